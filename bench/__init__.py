@@ -1,0 +1,1 @@
+"""Doorbuster's benchmarks. Run them with scripts/bench; docs/performance.md has the method."""

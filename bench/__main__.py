@@ -1,0 +1,55 @@
+"""Plays every scenario in interleaved rounds against one node, so that a noisy moment hits all of them alike.
+
+Exit status: 0 if every target is met, 1 if one is missed, 2 if the run says nothing about speed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+from . import report
+from .load import Buyers
+from .scenarios import CONSTANT, SCENARIOS, Run
+from .stack import BenchError, Stack, running
+
+
+def play(stack: Stack, count: int, seconds: int) -> list[report.Round]:
+    buyers = Buyers(stack.buyer_secret)
+    # Nothing outruns the constant, so a warm-up with it tells how many requests to build, with room for noise.
+    fastest = CONSTANT.play(Run(stack, buyers, 1, 10_000, "warm-up")).per_second
+    supply = int(2 * fastest * seconds)
+
+    rounds: list[report.Round] = []
+    for number in range(1, count + 1):
+        rounds.append({})
+        for scenario in SCENARIOS:
+            sample = scenario.play(Run(stack, buyers, seconds, supply, f"{scenario.name}-{number}"))
+            rounds[-1][scenario.name] = sample
+            print(f"round {number} of {count}: {scenario.name:14}{sample.per_second:9,.0f} a second", file=sys.stderr)
+    return rounds
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--binary", type=Path, required=True, help="the doorbuster to measure")
+    parser.add_argument("--quick", action="store_true", help="3 rounds of 2 s a scenario, not 5 of 5 s")
+    parser.add_argument("--json", action="store_true", help="print the results and every round as JSON")
+    options = parser.parse_args()
+
+    # Unwinding stops the node and removes its folder.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with running(options.binary.resolve()) as stack:
+            rounds = play(stack, 3, 2) if options.quick else play(stack, 5, 5)
+    except (BenchError, OSError, KeyboardInterrupt) as error:
+        print(f"bench: {str(error) or 'interrupted'}", file=sys.stderr)
+        return 2
+    print(report.as_json(rounds) if options.json else report.as_text(rounds))
+    return 0 if all(result.met for result in report.results(rounds)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

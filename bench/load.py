@@ -1,0 +1,96 @@
+"""The load generator: builds requests ahead of time and has wrk send them.
+
+Every request has the same size, so wrk does the same work in every scenario.
+"""
+
+from __future__ import annotations
+
+import base64
+import hmac
+import itertools
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .stack import BenchError
+
+REQUEST_BYTES = 400
+CONNECTIONS = 256
+SCRIPT = Path(__file__).with_name("replay.lua")
+
+
+@dataclass(frozen=True)
+class Load:
+    """What wrk sent and saw. Requests in flight when the time ran out are sent but not answered."""
+
+    sent: int
+    statuses: dict[str, int]
+    socket_errors: int
+    micros: int
+    p50_micros: int
+    p99_micros: int
+
+    @property
+    def answered(self) -> int:
+        return sum(self.statuses.values())
+
+    @property
+    def per_second(self) -> float:
+        return self.answered * 1e6 / self.micros
+
+
+def base64url(raw: bytes) -> str:
+    return base64.urlsafe_b64encode(raw).rstrip(b"=").decode()
+
+
+class Buyers:
+    """An endless supply of buyers, none of whom comes twice."""
+
+    def __init__(self, secret: str) -> None:
+        self._secret = secret.encode()
+        self._numbers = itertools.count()
+        self._header = base64url(b'{"alg":"HS256","typ":"JWT"}')
+        self._expiry = int(time.time()) + 86_400
+
+    def token(self, buyer: str) -> str:
+        claims = f'{{"sub":"{buyer}","exp":{self._expiry}}}'
+        signed = f"{self._header}.{base64url(claims.encode())}"
+        return f"{signed}.{base64url(hmac.digest(self._secret, signed.encode(), 'sha256'))}"
+
+    def request(self, method: str, path: str, body: str) -> bytes:
+        """The next buyer's request, with a token and an idempotency key of their own."""
+        number = next(self._numbers)
+        head = (
+            f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n"
+            f"Authorization: Bearer {self.token(f'buyer-{number:010}')}\r\nIdempotency-Key: key-{number:010}\r\n"
+            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nUser-Agent: wrk"
+        )
+        tail = f"\r\n\r\n{body}"
+        request = (head.ljust(REQUEST_BYTES - len(tail), "-") + tail).encode()
+        if len(request) != REQUEST_BYTES:
+            raise BenchError(f"a request for {path} takes {len(request)} bytes, over {REQUEST_BYTES}")
+        return request
+
+
+@contextmanager
+def prepared(requests: Iterator[bytes], count: int) -> Iterator[Path]:
+    """A temporary file with the first `count` requests."""
+    with tempfile.NamedTemporaryFile(prefix="doorbuster-requests-") as file:
+        file.writelines(itertools.islice(requests, count))
+        file.flush()
+        yield Path(file.name)
+
+
+def send(url: str, requests: Path, seconds: int) -> Load:
+    """Sends the file's requests for `seconds`, starting over if they run out."""
+    options = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", "--timeout=30s"]
+    command = ["wrk", *options, f"--script={SCRIPT}", url, "--", str(requests), str(REQUEST_BYTES)]
+    wrk = subprocess.run(command, capture_output=True, text=True, timeout=seconds + 120)
+    if wrk.returncode != 0 or wrk.stderr:
+        raise BenchError(f"wrk failed: {wrk.stderr.strip() or wrk.stdout.strip()}")
+    return Load(**json.loads(wrk.stdout.splitlines()[-1]))

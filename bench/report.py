@@ -1,0 +1,53 @@
+"""Turns rounds into results. A ratio is taken within each round, and the median of those is reported."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from statistics import median
+
+from .scenarios import CONSTANT, SCENARIOS, Sample
+
+Round = dict[str, Sample]
+
+COLUMNS = {
+    "per_second": ("per second", ",.0f"),
+    "p50_ms": ("p50 ms", ".1f"),
+    "p99_ms": ("p99 ms", ".1f"),
+    "server_cpu_us": ("server µs", ".1f"),
+    "postgres_cpu_us": ("Postgres µs", ".1f"),
+    "deferred_cpu_us": ("deferred µs", ".1f"),
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    ratio: float
+    target: float
+    met: bool
+
+
+def results(rounds: list[Round]) -> list[Result]:
+    found = []
+    for scenario in SCENARIOS:
+        if scenario.target is not None:
+            ratio = median(each[scenario.name].per_second / each[CONSTANT.name].per_second for each in rounds)
+            found.append(Result(scenario.name, round(ratio, 4), scenario.target, ratio >= scenario.target))
+    return found
+
+
+def as_json(rounds: list[Round]) -> str:
+    return json.dumps({"results": results(rounds), "rounds": rounds}, default=asdict, indent=2)
+
+
+def as_text(rounds: list[Round]) -> str:
+    lines = [" " * 14 + "".join(f"{title:>13}" for title, _ in COLUMNS.values())]
+    for name in rounds[0]:
+        cells = (format(median(getattr(each[name], key) for each in rounds), to) for key, (_, to) in COLUMNS.items())
+        lines.append(f"{name:14}" + "".join(f"{cell:>13}" for cell in cells))
+    lines += ["", f"Medians of {len(rounds)} rounds. µs: CPU time per request; deferred: spent after the load.", ""]
+    for result in results(rounds):
+        verdict = "met" if result.met else "MISSED"
+        lines.append(f"{result.name:14}{result.ratio:6.1%} of the constant, target {result.target:.0%}: {verdict}")
+    return "\n".join(lines)

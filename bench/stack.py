@@ -1,0 +1,132 @@
+"""The system under test: one node with its private Postgres and Redis, in a folder that is gone afterwards."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import subprocess
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+# A proxy named in the environment must not come between us and loopback.
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+CATCH_UP_SECONDS = 300
+
+
+class BenchError(Exception):
+    """The run says nothing about speed: it could not start, or an answer was wrong."""
+
+
+@dataclass(frozen=True)
+class Cpu:
+    """Seconds of CPU time, user and system together."""
+
+    server: float
+    postgres: float
+
+    def since(self, earlier: Cpu) -> Cpu:
+        return Cpu(self.server - earlier.server, self.postgres - earlier.postgres)
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    parent: int
+    own_seconds: float
+    reaped_seconds: float
+
+
+def processes() -> dict[int, Process]:
+    """Every process by its id, from the fields that proc(5) gives for /proc/PID/stat."""
+    found = {}
+    tick = os.sysconf("SC_CLK_TCK")
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):  # It has ended since the listing.
+            head, _, rest = stat.read_text().rpartition(")")
+            fields = rest.split()
+            user, system, reaped_user, reaped_system = (int(field) / tick for field in fields[11:15])
+            process = Process(head.partition("(")[2], int(fields[1]), user + system, reaped_user + reaped_system)
+            found[int(stat.parent.name)] = process
+    return found
+
+
+@dataclass(frozen=True)
+class Stack:
+    url: str
+    pid: int
+    admin_key: str
+    buyer_secret: str
+
+    def call(self, path: str, body: object = None, key: str | None = None) -> tuple[int, Any]:
+        """A GET, or with a body a POST, as the admin unless another credential is given."""
+        headers = {"Authorization": f"Bearer {key or self.admin_key}", "Content-Type": "application/json"}
+        data = None if body is None else json.dumps(body).encode()
+        try:
+            with DIRECT.open(urllib.request.Request(self.url + path, data, headers), timeout=60) as reply:
+                return reply.status, json.load(reply)
+        except urllib.error.HTTPError as problem:
+            return problem.code, json.load(problem)
+
+    def expect(self, status: int, path: str, body: object = None, key: str | None = None) -> Any:  # noqa: ANN401
+        got, answer = self.call(path, body, key)
+        if got != status:
+            raise BenchError(f"{path} answered {got}, not {status}: {answer}")
+        return answer
+
+    def cpu(self) -> Cpu:
+        table = processes()
+        family, postgres = [self.pid], 0.0
+        for pid in family:
+            family.extend(child for child, process in table.items() if process.parent == pid)
+            if table[pid].name == "postgres":
+                postgres += table[pid].own_seconds + table[pid].reaped_seconds
+        return Cpu(table[self.pid].own_seconds, postgres)
+
+    def catch_up(self, activity: str) -> None:
+        """Waits until the orders have every event and the stack is idle, so that no run pays for the one before."""
+        deadline = time.monotonic() + CATCH_UP_SECONDS
+        while time.monotonic() < deadline:
+            seq = self.expect(200, f"/v1/activities/{activity}")["seq"]
+            status, _ = self.call(f"/v1/orders?activity={activity}&min_seq={seq}&limit=1")
+            before = self.cpu()
+            time.sleep(0.25)
+            used = self.cpu().since(before)
+            if status == 200 and used.server + used.postgres < 0.03:
+                return
+        raise BenchError(f"the projections of {activity} did not catch up in {CATCH_UP_SECONDS} s")
+
+
+@contextmanager
+def running(binary: Path) -> Iterator[Stack]:
+    """Starts a node with default settings, whatever the environment says."""
+    if not Path("/proc/self/stat").exists():
+        raise BenchError("the benchmark reads CPU time from /proc, so it needs Linux")
+    admin_key, buyer_secret = secrets.token_hex(32), secrets.token_hex(32)
+    env = {name: value for name, value in os.environ.items() if not name.startswith("DOORBUSTER_")}
+    env.update(DOORBUSTER_ADMIN_KEY=admin_key, DOORBUSTER_BUYER_SECRET=buyer_secret)
+
+    # /tmp is often held in memory, where fsync is free; /var/tmp is on a disk.
+    with tempfile.TemporaryDirectory(prefix="doorbuster-bench-", dir="/var/tmp") as folder:
+        log = Path(folder, "node.log")
+        # Under root, Postgres runs as another user, who must be able to pass through.
+        Path(folder).chmod(0o711)
+        command = [str(binary), "serve", "--listen", "127.0.0.1:0", "--data-dir", f"{folder}/data"]
+        with (
+            log.open("w") as stderr,
+            subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True) as node,
+        ):
+            try:
+                ready = next((line for line in node.stdout or () if line.startswith("listening on ")), None)
+                if ready is None:
+                    raise BenchError(f"the node did not start: {log.read_text().strip()}")
+                yield Stack(ready.split()[-1], node.pid, admin_key, buyer_secret)
+            finally:
+                node.terminate()
