@@ -1,0 +1,175 @@
+//! The private Postgres. Its cluster exists whole or not at all, and it commits as durably as any other.
+//! It asks for no password because its only socket lies inside the cluster's folder, which has mode 0700.
+
+use std::fs::{self, DirBuilder, File};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, chown};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
+use nix::unistd::{User, dup, geteuid};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{Connection, PgConnection};
+use tokio::process::Command;
+
+use super::folder::{Folder, if_found};
+use super::programs;
+use super::server::Server;
+
+const CLUSTER: &str = "postgres";
+const SOCKET: &str = ".s.PGSQL.5432";
+/// The SQLSTATE of a server that is still starting up.
+const CANNOT_CONNECT_NOW: &str = "57P03";
+
+/// Given on the command line, where they outrank anything in the cluster's own files.
+const SETTINGS: &[&str] = &[
+    "listen_addresses=",
+    "port=5432",
+    "fsync=on",
+    "synchronous_commit=on",
+    "full_page_writes=on",
+    "max_connections=200",
+    // A rush is a burst of inserts: give it room, so that no checkpoint is forced in the middle of one.
+    "shared_buffers=256MB",
+    "wal_buffers=16MB",
+    "max_wal_size=2GB",
+];
+
+impl Folder {
+    pub fn database_url(&self) -> String {
+        let host = self.short_path().join(CLUSTER);
+        format!("postgres:///doorbuster?host={}&port=5432&user=doorbuster&sslmode=disable", host.display())
+    }
+}
+
+pub struct Postgres {
+    pub server: Server,
+    folder: Folder,
+    bin: PathBuf,
+    /// Who runs the server in place of root, whom Postgres refuses.
+    stand_in: Option<User>,
+}
+
+/// The path by which Postgres is to open a cluster, and the descriptor that it may rest on.
+struct Entrance {
+    path: PathBuf,
+    _inherited: Option<OwnedFd>,
+}
+
+impl Postgres {
+    pub fn find(folder: &Folder, bin: Option<&Path>) -> Result<Self> {
+        let cluster = folder.short_path().join(CLUSTER);
+        let major = fs::read_to_string(cluster.join("PG_VERSION")).ok().and_then(|text| text.trim().parse().ok());
+        Ok(Self {
+            // To Postgres, SIGINT means a fast shutdown: end the sessions, write a checkpoint, exit.
+            server: Server::new("postgres", folder, cluster.join(SOCKET), Signal::SIGINT),
+            folder: folder.clone(),
+            bin: programs::postgres(bin, major)?,
+            stand_in: geteuid().is_root().then(stand_in).transpose()?,
+        })
+    }
+
+    pub async fn start(&mut self) -> Result<()> {
+        let cluster = self.folder.short_path().join(CLUSTER);
+        if !cluster.try_exists()? {
+            self.create_cluster(&cluster).await?;
+        }
+        let vacancy = self.server.vacate().await?;
+        forget_dead_server(&cluster, &vacancy.last_pid)?;
+
+        let entrance = self.entrance(&cluster)?;
+        let mut command = self.command("postgres");
+        command.arg("-D").arg(&entrance.path).arg("-k").arg(&entrance.path);
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        self.server.spawn(command, vacancy)?;
+        drop(entrance);
+
+        let connection = self.first_connection().await?;
+        create_database(connection).await.context("cannot create the database in the private Postgres")
+    }
+
+    /// Builds the cluster under another name, so that an interrupted attempt is never taken for the real one.
+    async fn create_cluster(&mut self, cluster: &Path) -> Result<()> {
+        tracing::info!("creating a database in {}", self.folder.path().display());
+        let vacancy = self.server.vacate().await?;
+        let draft = cluster.with_extension("new");
+        if_found(fs::remove_dir_all(&draft)).with_context(|| format!("cannot remove {}", draft.display()))?;
+        DirBuilder::new().mode(0o700).create(&draft)?;
+        if let Some(user) = &self.stand_in {
+            chown(&draft, Some(user.uid.as_raw()), Some(user.gid.as_raw()))
+                .with_context(|| format!("cannot give {} to the user {}", draft.display(), user.name))?;
+        }
+
+        let entrance = self.entrance(&draft)?;
+        let mut command = self.command("initdb");
+        command.args(["--username=doorbuster", "--encoding=UTF8", "--locale=C"]);
+        command.args(["--auth-local=trust", "--auth-host=reject", "-D"]).arg(&entrance.path);
+        self.server.spawn(command, vacancy)?;
+        if !self.server.exited().await.is_some_and(|status| status.success()) {
+            return Err(self.server.failure("could not be set up"));
+        }
+        fs::rename(&draft, cluster)?;
+        Ok(self.folder.sync()?)
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.bin.join(program));
+        if let Some(user) = &self.stand_in {
+            command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+        }
+        command
+    }
+
+    /// Root's stand-in may not pass through the folders above the cluster, such as `/root`. Rather than open those
+    /// up, hand it the cluster's folder already open: Linux lets a path start from an inherited descriptor.
+    fn entrance(&self, cluster: &Path) -> Result<Entrance> {
+        if self.stand_in.is_none() {
+            return Ok(Entrance { path: cluster.to_owned(), _inherited: None });
+        }
+        // Unlike the original, a duplicate stays open across `exec`.
+        let inherited = dup(File::open(cluster)?)?;
+        Ok(Entrance { path: format!("/proc/self/fd/{}", inherited.as_raw_fd()).into(), _inherited: Some(inherited) })
+    }
+
+    async fn first_connection(&mut self) -> Result<PgConnection> {
+        let options = self.folder.database_url().parse::<PgConnectOptions>()?.database("postgres");
+        let since = Instant::now();
+        loop {
+            match PgConnection::connect_with(&options).await {
+                Ok(connection) => return Ok(connection),
+                Err(sqlx::Error::Io(_)) => {}
+                Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(CANNOT_CONNECT_NOW) => {}
+                Err(error) => return Err(error).context("cannot connect to the private Postgres"),
+            }
+            self.server.still_starting(since).await?;
+        }
+    }
+}
+
+fn stand_in() -> Result<User> {
+    ensure!(Path::new("/proc/self/fd").is_dir(), "Postgres can't be started by root here: run as an ordinary user");
+    ["postgres", "nobody"].into_iter().find_map(|name| User::from_name(name).ok().flatten()).context(
+        "Postgres refuses root, and there is no user `postgres` or `nobody` to run it: run as an ordinary user",
+    )
+}
+
+/// Postgres won't start while the pid in its lock files exists, though it be a zombie or, after a reboot, a stranger.
+/// Files that name any process but our own dead one are left for Postgres to judge.
+fn forget_dead_server(cluster: &Path, dead_pid: &str) -> Result<()> {
+    for file in [cluster.join("postmaster.pid"), cluster.join(format!("{SOCKET}.lock"))] {
+        if fs::read_to_string(&file).is_ok_and(|text| text.lines().next() == Some(dead_pid)) {
+            fs::remove_file(file)?;
+        }
+    }
+    Ok(())
+}
+
+async fn create_database(mut connection: PgConnection) -> sqlx::Result<()> {
+    let find = sqlx::query("SELECT FROM pg_database WHERE datname = 'doorbuster'");
+    if find.fetch_optional(&mut connection).await?.is_none() {
+        sqlx::raw_sql("CREATE DATABASE doorbuster").execute(&mut connection).await?;
+    }
+    connection.close().await
+}
