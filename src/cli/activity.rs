@@ -1,0 +1,102 @@
+//! `doorbuster activity`: creates, lists and shows activities through a node's HTTP interface.
+//! The node alone judges an activity, and `--json` passes on its answer with every field.
+
+use std::iter::once;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::builder::NonEmptyStringValueParser;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::activity_file;
+use super::client::{Client, Target};
+use super::output::{Output, table};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Create an activity; doing so again with the same file changes nothing
+    Create {
+        /// A JSON or TOML file, or `-` for standard input
+        file: PathBuf,
+    },
+    /// List the activities
+    List,
+    /// Show an activity's state and stock
+    Show {
+        /// The activity's id
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        activity: String,
+    },
+}
+
+pub async fn run(args: Args, output: Output) -> Result<()> {
+    let client = args.target.client()?;
+    match args.action {
+        Action::Create { file } => create(&client, &file, output).await,
+        Action::List => list(&client, output).await,
+        Action::Show { activity } => {
+            let status = client.json(client.request(Method::GET, &["v1", "activities", &activity])).await?;
+            output.print(&status, describe(&status))
+        }
+    }
+}
+
+async fn create(client: &Client, file: &Path, output: Output) -> Result<()> {
+    let request = client.request(Method::POST, &["v1", "activities"]).header(CONTENT_TYPE, "application/json");
+    let response = client.send(request.body(activity_file::read_as_json(file)?)).await?;
+    let outcome = if response.status() == StatusCode::CREATED { "created" } else { "already there:" };
+    let activity: Value = response.json().await.context("cannot read the node's answer")?;
+    output.print(&activity, format_args!("{outcome} {}", cell(&activity["id"])))
+}
+
+async fn list(client: &Client, output: Output) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Page {
+        activities: Vec<Value>,
+        next_cursor: Option<String>,
+    }
+    let (mut activities, mut cursor) = (Vec::new(), None);
+    loop {
+        let request = client.request(Method::GET, &["v1", "activities"]).query(&[("cursor", &cursor)]);
+        let page: Page = client.json(request).await?;
+        activities.extend(page.activities);
+        cursor = page.next_cursor;
+        if cursor.is_none() {
+            let text = columns(["id", "state", "opens_at", "closes_at", "title"], &activities);
+            return output.print(&json!({"activities": activities}), text);
+        }
+    }
+}
+
+fn describe(status: &Value) -> String {
+    let fields = ["id", "title", "state", "opens_at", "closes_at", "currency", "limit_per_buyer", "hold_seconds"];
+    let terms = table(fields.map(|field| [field.to_owned(), cell(&status[field])]));
+    let items = status["items"].as_array().map(Vec::as_slice).unwrap_or_default();
+    format!("{terms}\n\n{}", columns(["id", "price", "stock", "available", "held", "sold", "title"], items))
+}
+
+/// A table of the named fields. Titles belong last, where wide characters can't push other columns about.
+fn columns<const N: usize>(fields: [&str; N], records: &[Value]) -> String {
+    let rows = records.iter().map(|record| fields.map(|field| cell(&record[field])));
+    table(once(fields.map(str::to_uppercase)).chain(rows))
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "-".to_owned(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}

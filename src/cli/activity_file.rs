@@ -1,0 +1,65 @@
+//! Reads an activity's file, JSON or TOML, into the JSON that a node takes.
+//! Only the syntax is checked here, where an error can name its line; no value changes on the way.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::de::IgnoredAny;
+use serde_json::{Number, Value};
+
+/// As much as a node accepts.
+const MAX_MIB: u64 = 4;
+
+/// The path `-` is standard input.
+pub fn read_as_json(path: &Path) -> Result<String> {
+    let (name, text) = if path == "-" {
+        ("standard input".to_owned(), read_text(io::stdin()))
+    } else {
+        (path.display().to_string(), File::open(path).map_err(Into::into).and_then(read_text))
+    };
+    let text = text.with_context(|| format!("cannot read {name}"))?;
+    ensure!(!text.trim().is_empty(), "{name} is empty");
+
+    // No TOML document starts with a brace.
+    if text.trim_start().starts_with('{') || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")) {
+        serde_json::from_str::<IgnoredAny>(&text).with_context(|| format!("{name} is not valid JSON"))?;
+        return Ok(text);
+    }
+    let table: toml::Table = text.parse().with_context(|| format!("{name} is not valid TOML"))?;
+    Ok(to_json(table.into()).context(name)?.to_string())
+}
+
+fn read_text(source: impl Read) -> Result<String> {
+    let mut bytes = Vec::new();
+    let length = source.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes)?;
+    ensure!(length as u64 <= MAX_MIB << 20, "it is larger than {MAX_MIB} MiB");
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!malformed, "it is not {} text; save it as UTF-8", encoding.name());
+    Ok(text.into_owned())
+}
+
+/// Serde's own conversion would turn a date into a table, and `inf` into a `null` that means "no limit".
+fn to_json(value: toml::Value) -> Result<Value> {
+    Ok(match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Float(number) => {
+            Number::from_f64(number).with_context(|| format!("{number} is not a finite number"))?.into()
+        }
+        toml::Value::Datetime(mut moment) => {
+            // TOML lets the seconds be left out, and RFC 3339 doesn't.
+            if let Some(time) = &mut moment.time {
+                time.second.get_or_insert(0);
+            }
+            moment.to_string().into()
+        }
+        toml::Value::Array(values) => values.into_iter().map(to_json).collect::<Result<_>>()?,
+        toml::Value::Table(table) => table
+            .into_iter()
+            .map(|(key, value)| to_json(value).with_context(|| key.clone()).map(|value| (key, value)))
+            .collect::<Result<_>>()?,
+    })
+}

@@ -1,0 +1,112 @@
+//! The command line: its grammar, and what all commands share. Results go to standard output and all else to
+//! standard error. The exit status is 0 for success, 1 for a refusal or a fault found, 2 for "could not run".
+
+mod activity;
+mod activity_file;
+mod client;
+mod data_dir;
+mod env;
+mod output;
+mod token;
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::builder::BoolishValueParser;
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use self::output::{Output, ReaderLeft};
+
+/// A flash-sale engine: sells each unit once, and says yes only after Postgres has it.
+#[derive(Parser)]
+#[command(name = "doorbuster", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print results as JSON
+    #[arg(long, env = "DOORBUSTER_JSON", global = true, display_order = 100, value_parser = BoolishValueParser::new())]
+    json: bool,
+
+    /// What to log: a level, or levels by module such as `warn,doorbuster::actors=debug`
+    #[arg(long, env = "DOORBUSTER_LOG", global = true, display_order = 101, value_name = "FILTER")]
+    #[arg(default_value = "warn,doorbuster=info", value_parser = log_filter)]
+    log: Targets,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the private stack's URLs and keys, for `eval "$(doorbuster env)"`
+    Env(env::Args),
+    /// Sign a buyer's token, for trying things
+    Token(token::Args),
+    /// Create and inspect activities
+    Activity(activity::Args),
+}
+
+/// The command ran, and the answer is no. Any other error means that it could not run.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refused(String);
+
+/// Runs the command that the process's arguments name, and returns its exit status.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(cli.log);
+    warn_of_unknown_variables();
+    match execute(cli.command, Output { json: cli.json }) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::from(if error.is::<Refused>() { 1 } else { 2 })
+        }
+    }
+}
+
+fn execute(command: Command, output: Output) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    match command {
+        Command::Env(args) => env::run(&args, output),
+        Command::Token(args) => token::run(args, output),
+        Command::Activity(args) => runtime.block_on(activity::run(args, output)),
+    }
+}
+
+/// A bare word that is no level would be taken for a module's name, and so silence the whole log.
+fn log_filter(text: &str) -> Result<Targets> {
+    for word in text.split(',').filter(|directive| !directive.contains('=')) {
+        word.parse::<tracing::level_filters::LevelFilter>()?;
+    }
+    Ok(text.parse()?)
+}
+
+fn start_logging(filter: Targets) {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        // It would report a closed standard error on standard error, and panic.
+        .log_internal_errors(false);
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+/// A misspelt variable would otherwise leave its setting at the default, unnoticed.
+fn warn_of_unknown_variables() {
+    fn variables(command: &clap::Command) -> HashSet<&OsStr> {
+        let own = command.get_arguments().filter_map(clap::Arg::get_env);
+        own.chain(command.get_subcommands().flat_map(variables)).collect()
+    }
+    let grammar = Cli::command();
+    let known = variables(&grammar);
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"DOORBUSTER_") && !known.contains(name.as_os_str()) {
+            tracing::warn!("ignoring the unknown variable {}", name.display());
+        }
+    }
+}

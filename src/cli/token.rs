@@ -1,0 +1,41 @@
+//! `doorbuster token`: signs a buyer's token as a shop's own login would, with the first buyer secret.
+
+use anyhow::{Context, Result};
+use chrono::{SubsecRound, TimeDelta, Utc};
+use clap::builder::NonEmptyStringValueParser;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use serde_json::json;
+
+use super::data_dir::DataDir;
+use super::output::Output;
+use crate::local::Keys;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The buyer's id
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    buyer: String,
+
+    /// How long the token lasts
+    #[arg(long, env = "DOORBUSTER_TOKEN_SECONDS", value_name = "SECONDS", default_value_t = 3600)]
+    token_seconds: u32,
+
+    /// The secret to sign with; of a list, the first [default: the data folder's]
+    #[arg(long, env = "DOORBUSTER_BUYER_SECRET", value_name = "SECRET", hide_env_values = true, value_delimiter = ',')]
+    buyer_secret: Vec<String>,
+
+    #[command(flatten)]
+    data_dir: DataDir,
+}
+
+pub fn run(mut args: Args, output: Output) -> Result<()> {
+    if args.buyer_secret.is_empty() {
+        args.buyer_secret = Keys::in_force(&args.data_dir.folder()?).context("no --buyer-secret")?.buyer_secret;
+    }
+    let secret = args.buyer_secret.first().context("the data folder has no buyer secret")?;
+    let key = EncodingKey::from_secret(secret.as_bytes()).context("cannot sign with the buyer secret")?;
+    let expires_at = Utc::now().trunc_subsecs(0) + TimeDelta::seconds(args.token_seconds.into());
+    let claims = json!({"sub": args.buyer, "exp": expires_at.timestamp()});
+    let token = jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &key)?;
+    output.print(&json!({"token": token, "buyer": args.buyer, "expires_at": expires_at}), &token)
+}
