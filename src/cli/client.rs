@@ -62,7 +62,7 @@ pub struct Client {
 }
 
 impl Client {
-    fn new(url: Url, key: Option<&str>) -> Result<Self> {
+    pub fn new(url: Url, key: Option<&str>) -> Result<Self> {
         ensure!(url.password().is_none(), "--url must not hold a password: give the key with --key");
         let mut headers = HeaderMap::new();
         if let Some(key) = key {

@@ -5,6 +5,7 @@ mod activity;
 mod activity_file;
 mod client;
 mod data_dir;
+mod demo;
 mod env;
 mod output;
 mod token;
@@ -41,6 +42,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a whole sale against a simulated crowd, on a throwaway private stack, and audit it
+    Demo,
     /// Print the private stack's URLs and keys, for `eval "$(doorbuster env)"`
     Env(env::Args),
     /// Sign a buyer's token, for trying things
@@ -72,6 +75,7 @@ pub fn run() -> ExitCode {
 fn execute(command: Command, output: Output) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     match command {
+        Command::Demo => runtime.block_on(demo::run(output)),
         Command::Env(args) => env::run(&args, output),
         Command::Token(args) => token::run(args, output),
         Command::Activity(args) => runtime.block_on(activity::run(args, output)),

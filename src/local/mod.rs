@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub use self::folder::{Folder, Tenancy};
+pub use self::folder::{Folder, RunningNode, Tenancy};
 pub use self::keys::Keys;
 use self::postgres::Postgres;
 use self::redis::Redis;

@@ -1,0 +1,55 @@
+//! A throwaway node: `doorbuster serve` as a child process, with a private stack in a temporary folder.
+//! None of the user's settings reach it, so it can never touch a real database.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+use crate::local::{Folder, RunningNode};
+
+/// Runs a program, and sends SIGTERM to the process group made for it once its standard input closes.
+/// So the node stops even if this process is killed.
+const UNTIL_INPUT_CLOSES: &str = r#"exec 3<&0; { read -r _ <&3; kill -TERM 0; } >/dev/null 2>&1 & exec "$@""#;
+
+pub struct Stage {
+    node: Child,
+    folder: TempDir,
+}
+
+impl Stage {
+    pub fn start() -> Result<Self> {
+        let folder = TempDir::with_prefix("doorbuster-demo-").context("cannot make a temporary folder")?;
+        let settings_left_out =
+            std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"DOORBUSTER_"));
+        let node = Command::new("/bin/sh")
+            .args(["-c", UNTIL_INPUT_CLOSES, "sh"])
+            .arg(std::env::current_exe()?)
+            .args(["serve", "--listen", "127.0.0.1:0", "--log", "warn", "--data-dir"])
+            .arg(folder.path())
+            .env_clear()
+            .envs(settings_left_out)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start a node")?;
+        Ok(Self { node, folder })
+    }
+
+    /// Waits until the node listens, and gives its URL and keys. If it fails, it says why on standard error.
+    pub async fn ready(&mut self) -> Result<RunningNode> {
+        let mut lines = BufReader::new(self.node.stdout.as_mut().context("the node has no output")?).lines();
+        while !lines.next_line().await?.context("the node did not start")?.starts_with("listening on") {}
+        Folder::at(self.folder.path())?.running_node()?.context("the node has stopped")
+    }
+
+    /// Returns once the node, its servers and their data are gone.
+    pub async fn clear(mut self) -> Result<()> {
+        drop(self.node.stdin.take());
+        self.node.wait().await?;
+        self.folder.close().context("cannot remove the demo's data")
+    }
+}
