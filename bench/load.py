@@ -29,15 +29,13 @@ class Load:
     """What wrk sent and saw. Requests in flight when the time ran out are sent but not answered."""
 
     sent: int
-    statuses: dict[str, int]
+    answered: int
+    wrong: int
+    wrong_status: int
     socket_errors: int
     micros: int
     p50_micros: int
     p99_micros: int
-
-    @property
-    def answered(self) -> int:
-        return sum(self.statuses.values())
 
     @property
     def per_second(self) -> float:
@@ -86,11 +84,14 @@ def prepared(requests: Iterator[bytes], count: int) -> Iterator[Path]:
         yield Path(file.name)
 
 
-def send(url: str, requests: Path, seconds: int) -> Load:
-    """Sends the file's requests for `seconds`, starting over if they run out."""
+def send(url: str, requests: Path, seconds: int, status: int) -> Load:
+    """Sends the file's requests for `seconds`, starting over if they run out. Every answer must have `status`."""
     options = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", "--timeout=30s"]
-    command = ["wrk", *options, f"--script={SCRIPT}", url, "--", str(requests), str(REQUEST_BYTES)]
+    command = ["wrk", *options, f"--script={SCRIPT}", url, "--", str(requests), str(REQUEST_BYTES), str(status)]
     wrk = subprocess.run(command, capture_output=True, text=True, timeout=seconds + 120)
     if wrk.returncode != 0 or wrk.stderr:
-        raise BenchError(f"wrk failed: {wrk.stderr.strip() or wrk.stdout.strip()}")
-    return Load(**json.loads(wrk.stdout.splitlines()[-1]))
+        raise BenchError(f"wrk ended with status {wrk.returncode}: {wrk.stderr.strip() or wrk.stdout.strip()}")
+    load = Load(**json.loads(wrk.stdout.splitlines()[-1]))
+    if load.wrong or load.socket_errors or not load.answered:
+        raise BenchError(f"every request should be answered {status}, but wrk saw {load}")
+    return load

@@ -1,9 +1,12 @@
--- A wrk script that sends the requests in a file, one after another, and prints the answers' tally as JSON.
+-- A wrk script that sends the requests in a file, one after another, and prints a tally of the answers as JSON.
 -- All requests are read before the clock starts, so each costs the same whatever it says.
--- Arguments: the file, and the size in bytes that all its requests have.
+-- Arguments: the file, the size in bytes that all its requests have, and the status that every answer should have.
 
 local requests = {}
-local worker
+local worker, right_status
+
+-- `done` runs in another Lua state, and can read only globals from this one. wrk 4.1 crashes if they are tables.
+sent, wrong, wrong_status = 0, 0, 0
 
 function setup(thread)
   assert(worker == nil, "use one thread: wrk would start the first while the second still reads its requests")
@@ -16,27 +19,35 @@ function init(args)
     requests[#requests + 1] = text
   end
   file:close()
-  -- Global, since `done` runs in another Lua state and can read only globals from this one.
-  tally = { sent = 0, statuses = {} }
+  right_status = tonumber(args[3])
 end
 
 function request()
-  tally.sent = tally.sent + 1
-  return requests[(tally.sent - 1) % #requests + 1]
+  sent = sent + 1
+  return requests[(sent - 1) % #requests + 1]
 end
 
 function response(status)
-  tally.statuses[status] = (tally.statuses[status] or 0) + 1
+  if status ~= right_status then
+    wrong, wrong_status = wrong + 1, status
+  end
 end
 
 function done(summary, latency)
-  local counted, statuses, errors = worker:get("tally"), {}, summary.errors
-  for status, count in pairs(counted.statuses) do
-    statuses[#statuses + 1] = string.format('"%d": %d', status, count)
+  local errors = summary.errors
+  local tally = {
+    sent = worker:get("sent"),
+    answered = summary.requests,
+    wrong = worker:get("wrong"),
+    wrong_status = worker:get("wrong_status"),
+    socket_errors = errors.connect + errors.read + errors.write + errors.timeout,
+    micros = summary.duration,
+    p50_micros = latency:percentile(50),
+    p99_micros = latency:percentile(99),
+  }
+  local fields = {}
+  for name, value in pairs(tally) do
+    fields[#fields + 1] = string.format('"%s": %d', name, value)
   end
-  print(string.format(
-    '{"sent": %d, "statuses": {%s}, "socket_errors": %d, "micros": %d, "p50_micros": %d, "p99_micros": %d}',
-    counted.sent, table.concat(statuses, ", "), errors.connect + errors.read + errors.write + errors.timeout,
-    summary.duration, latency:percentile(50), latency:percentile(99)
-  ))
+  print("{" .. table.concat(fields, ", ") .. "}")
 end

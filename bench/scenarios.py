@@ -61,10 +61,8 @@ class Run:
     def measure(self, requests: Iterator[bytes], status: int, settle: Callable[[], None]) -> tuple[Load, Sample]:
         with prepared(requests, self.supply) as file:
             start = self.stack.cpu()
-            load = send(self.stack.url, file, self.seconds)
+            load = send(self.stack.url, file, self.seconds, status)
             end = self.stack.cpu()
-        if load.socket_errors or set(load.statuses) != {str(status)}:
-            raise BenchError(f"{self.activity}: every answer should be a {status}, but wrk saw {load}")
         settle()
         return load, Sample.of(load, end.since(start), self.stack.cpu().since(end))
 
