@@ -1,0 +1,19 @@
+//! Black-box tests: the real binary on real Postgres and Redis, seen through HTTP, SQL and Redis alone.
+//! One file for each topic; `support` starts the services.
+
+mod support;
+
+mod activities;
+mod bad_input;
+mod callers;
+mod durability;
+mod holds;
+mod layering;
+mod limits;
+mod log;
+mod mirror;
+mod orders;
+mod refusals;
+mod retries;
+mod stock;
+mod window;

@@ -1,0 +1,105 @@
+//! Redis holds a copy of the counts and is never believed: whatever happens to it, the sale goes on and it heals.
+
+use std::collections::HashMap;
+
+use redis::cmd;
+use serde_json::json;
+
+use crate::support::{ITEM, Rush, Sale, at_once, tally, until};
+
+const KEY: &str = "doorbuster:{drop}:status";
+
+/// Waits until the mirror says what the public status says.
+async fn until_mirrored(sale: &Sale) {
+    let status = sale.status().await;
+    let counts = ["stock", "available", "held", "sold"];
+    let mut expected =
+        HashMap::from(counts.map(|count| (format!("item:{ITEM}:{count}"), status["items"][0][count].to_string())));
+    expected.insert("seq".into(), status["seq"].to_string());
+    expected.insert("state".into(), status["state"].as_str().unwrap().into());
+    until(&format!("the mirror has {expected:?}"), async || {
+        let mirror = sale.redis.hash(KEY).await;
+        expected.iter().all(|(field, value)| mirror.get(field) == Some(value))
+    })
+    .await;
+}
+
+async fn copy(sale: &Sale) -> Vec<u8> {
+    until_mirrored(sale).await;
+    sale.redis.query(cmd("DUMP").arg(KEY)).await
+}
+
+async fn restore(sale: &Sale, copy: &[u8]) {
+    sale.redis.query(cmd("RESTORE").arg(KEY).arg(0).arg(copy).arg("REPLACE")).await
+}
+
+async fn flush(sale: &Sale) {
+    sale.redis.query::<()>(&cmd("FLUSHALL")).await;
+    sale.redis.query::<()>(cmd("SCRIPT").arg("FLUSH")).await;
+}
+
+#[tokio::test]
+async fn the_mirror_follows_the_sale_and_would_expire_without_its_owner() {
+    let sale = Sale::with_stock(5).await;
+    let hold = sale.reserve("ann").await.held();
+    sale.reserve("bob").await.held();
+    sale.confirm(&hold, "pay-1").await.ok();
+
+    until_mirrored(&sale).await;
+
+    assert!(sale.redis.query::<i64>(cmd("PTTL").arg(KEY)).await > 0);
+    flush(&sale).await;
+    until_mirrored(&sale).await;
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_rush_does_not_notice_redis_being_flushed_frozen_or_restored_to_an_old_copy() {
+    let sale = Sale::with_stock(Rush::STOCK).await;
+    let old = copy(&sale).await;
+    let rush = Rush::on(&sale, 16);
+    rush.wins(100).await;
+
+    flush(&sale).await;
+    rush.wins(100).await;
+    sale.redis.freeze();
+    rush.wins(300).await;
+    sale.redis.thaw();
+    restore(&sale, &old).await;
+    rush.wins(100).await;
+
+    let holds = rush.stop_unharmed().await;
+    assert_eq!(sale.counts(ITEM).await, [Rush::STOCK - holds, holds, 0]);
+    until_mirrored(&sale).await;
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn an_old_copy_neither_grants_a_unit_that_is_gone_nor_refuses_one_that_is_back() {
+    let sale = Sale::with_stock(1).await;
+    let in_stock = copy(&sale).await;
+    let hold = sale.reserve("ann").await.held();
+    let gone = copy(&sale).await;
+
+    restore(&sale, &in_stock).await;
+    sale.reserve("bob").await.refused("all_held");
+    until_mirrored(&sale).await;
+
+    sale.release(&hold).await.ok();
+    restore(&sale, &gone).await;
+    sale.reserve("bob").await.held();
+    until_mirrored(&sale).await;
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn with_redis_gone_a_node_starts_is_ready_and_sells_exactly_its_stock() {
+    let sale = Sale::with(10, json!({"segments": 4})).await;
+
+    sale.redis.kill().await;
+    sale.node.restart().await;
+
+    sale.node.anyone().get("/readyz").await.ok();
+    assert_eq!(tally(&at_once((0..50).map(|n| sale.reserve(&format!("buyer-{n}")))).await), "10 201, 40 all_held");
+    sale.audit().await;
+}

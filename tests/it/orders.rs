@@ -1,0 +1,116 @@
+//! The projections: orders can be filtered and paged, and their rows are what a rebuild from the log would give.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::{ITEM, Reply, Rush, Sale, Stack, at_once, until};
+
+async fn buyers(sale: &Sale, query: &str) -> Vec<String> {
+    let orders = sale.order_pages(query).await.concat();
+    let mut buyers: Vec<_> = orders.iter().map(|order| order["buyer"].as_str().unwrap().to_owned()).collect();
+    buyers.sort();
+    buyers
+}
+
+#[tokio::test]
+async fn an_order_shows_its_items_title_and_price_as_soon_as_it_is_asked_for_by_seq() {
+    let sale = Sale::with(5, json!({"limit_per_buyer": 2})).await;
+    let hold = sale.reserve("ann").lines(&[(ITEM, 2)]).await.held();
+    let paid = sale.confirm(&hold, "pay-1").await.ok();
+
+    let page = sale.node.shop().get(&format!("/v1/orders?activity=drop&min_seq={}", paid["seq"])).await.ok();
+
+    let order = &page["orders"][0];
+    for field in ["id", "activity", "buyer", "status", "total", "currency", "created_at", "payment_ref"] {
+        assert_eq!(order[field], paid[field], "{field}");
+    }
+    assert_eq!(order["lines"], json!([{"item": ITEM, "title": "Running shoe", "quantity": 2, "price": 500}]));
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn orders_are_filtered_by_activity_buyer_status_and_payment() {
+    let sale = Sale::with_stock(10).await;
+    let other = sale.stack.sale(10, json!({"id": "other"})).await;
+    let replies = at_once(["ann", "bob", "cat", "o'neil"].map(|buyer| sale.reserve(buyer))).await;
+    sale.confirm(&replies[0].held(), "pay-1").await.ok();
+    sale.release(&replies[1].held()).await.ok();
+    other.reserve("ann").await.held();
+
+    assert_eq!(buyers(&sale, "").await, ["ann", "bob", "cat", "o'neil"]);
+    assert_eq!(buyers(&other, "").await, ["ann"]);
+    assert_eq!(buyers(&sale, "&status=held").await, ["cat", "o'neil"]);
+    assert_eq!(buyers(&sale, "&status=released").await, ["bob"]);
+    assert_eq!(buyers(&sale, "&payment_ref=pay-1").await, ["ann"]);
+    assert_eq!(buyers(&sale, "&buyer=o'neil").await, ["o'neil"]);
+    assert!(buyers(&sale, "&buyer=ann&status=held").await.is_empty());
+
+    let everywhere = sale.node.shop().get("/v1/orders?buyer=ann").await.ok();
+    let activities = everywhere["orders"].as_array().unwrap().iter().map(|order| order["activity"].as_str().unwrap());
+    assert_eq!(BTreeSet::from_iter(activities), ["drop", "other"].into());
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn pages_of_orders_hold_each_order_once() {
+    let sale = Sale::with_stock(100).await;
+    let replies = at_once((0..25).map(|n| sale.reserve(&format!("buyer-{n}")))).await;
+
+    let pages = sale.order_pages("&limit=10").await;
+
+    assert_eq!(Vec::from_iter(pages.iter().map(Vec::len)), [10, 10, 5]);
+    let id = |order: &Value| order["id"].as_str().unwrap().to_owned();
+    let paged: BTreeSet<_> = pages.iter().flatten().map(id).collect();
+    assert_eq!(paged, replies.iter().map(Reply::held).map(|hold| hold.id).collect());
+    sale.audit().await;
+}
+
+/// Every projection's rows, once each has reached the head of its stream.
+async fn projected(stack: &Stack, sales: &[Sale]) -> [Vec<String>; 3] {
+    for sale in sales {
+        sale.audit().await;
+    }
+    let at_head = "SELECT count(*) FROM doorbuster.cursors JOIN doorbuster.streams USING (stream, seq)
+                   WHERE projection IN ('orders', 'stock')";
+    until("the projections catch up", async || stack.database.number(at_head).await == 2 * sales.len() as i64).await;
+    [stack.database.rows("orders").await, stack.database.rows("stock").await, stack.database.rows("cursors").await]
+}
+
+#[tokio::test]
+async fn projections_killed_midway_through_many_activities_end_equal_to_a_rebuild() {
+    let stack = Stack::start().await;
+    let (mut sales, mut rushes) = (Vec::new(), Vec::new());
+    for n in 0..8 {
+        sales.push(stack.sale(Rush::STOCK, json!({"id": format!("drop-{n}")})).await);
+    }
+    for sale in &sales {
+        let (paid, dropped) = (sale.reserve("ann").await.held(), sale.reserve("bob").await.held());
+        rushes.push(Rush::on(sale, 2));
+        sale.confirm(&paid, "pay-1").await.ok();
+        sale.release(&dropped).await.ok();
+    }
+    let some_orders = "SELECT count(*) FROM doorbuster.orders";
+    until("projecting is under way", async || stack.database.number(some_orders).await > 100).await;
+
+    // Catches a projection inside its transaction, with events still to come, and kills the node under it.
+    let lock = stack.database.block_writes_to("orders").await;
+    stack.database.until_a_write_is_blocked("orders").await;
+    for rush in &rushes {
+        rush.wins(10).await;
+    }
+    stack.node.kill().await;
+    drop(lock);
+    for rush in rushes {
+        rush.stop().await;
+    }
+    stack.node.start().await;
+    let interrupted = projected(&stack, &sales).await;
+
+    stack.node.terminate().await;
+    let forget = "DELETE FROM doorbuster.orders; DELETE FROM doorbuster.stock; DELETE FROM doorbuster.cursors";
+    stack.database.execute(forget).await.unwrap();
+    stack.node.start().await;
+
+    assert!(projected(&stack, &sales).await == interrupted, "a rebuild gives other rows");
+}

@@ -1,0 +1,98 @@
+//! The check that ends a test: folds an activity's events with none of the engine's code, and compares the result
+//! with the public status and the orders.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::sale::Sale;
+use super::wait::eventually;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Counts {
+    stock: i64,
+    available: i64,
+    held: i64,
+    sold: i64,
+}
+
+#[derive(Debug, Default)]
+struct Ledger {
+    items: BTreeMap<String, Counts>,
+    /// Each reservation's status.
+    reservations: BTreeMap<String, String>,
+}
+
+impl Sale {
+    pub async fn audit(&self) {
+        // Holds may be expiring meanwhile: the three readings count only if the stream stood still across them.
+        let (status, orders, events) = eventually("the status, orders and events are of one moment", async || {
+            let status = self.node.auditor().get(&self.path("")).retried().await.ok();
+            let orders = self.order_pages("&limit=10000").await.concat();
+            let events = self.events().await;
+            (status["seq"] == events.last()?["seq"]).then_some((status, orders, events))
+        })
+        .await;
+
+        let mut ledger = Ledger::default();
+        for (seq, event) in (1..).zip(&events) {
+            assert_eq!(event["seq"], seq, "the stream has a gap");
+            ledger.apply(event);
+            let negative = ledger.items.values().any(|counts| counts.available.min(counts.held).min(counts.sold) < 0);
+            assert!(!negative, "{event} leaves {:?}", ledger.items);
+        }
+
+        let shown = list(&status["items"]).iter().map(|item| {
+            let [stock, available, held, sold] = ["stock", "available", "held", "sold"].map(|name| number(&item[name]));
+            (text(&item["id"]), Counts { stock, available, held, sold })
+        });
+        assert_eq!(BTreeMap::from_iter(shown), ledger.items, "the status disagrees with the log");
+        assert_eq!(orders.len(), ledger.reservations.len(), "there is not one order for each reservation");
+        let projected = orders.iter().map(|order| (text(&order["id"]), text(&order["status"])));
+        assert_eq!(BTreeMap::from_iter(projected), ledger.reservations, "the orders disagree with the log");
+    }
+}
+
+impl Ledger {
+    fn apply(&mut self, event: &Value) {
+        match event["type"].as_str().unwrap() {
+            "created" => {
+                for item in list(&event["data"]["items"]) {
+                    let stock = number(&item["stock"]);
+                    self.items.insert(text(&item["id"]), Counts { stock, available: stock, held: 0, sold: 0 });
+                }
+            }
+            "reserved" => self.change(event, None, "held", [-1, 1, 0]),
+            "confirmed" => self.change(event, Some("held"), "confirmed", [0, -1, 1]),
+            ended @ ("expired" | "released") => self.change(event, Some("held"), ended, [1, -1, 0]),
+            _ => {}
+        }
+    }
+
+    /// Takes a reservation from one status to another, and each of its units from one count to another.
+    fn change(&mut self, event: &Value, from: Option<&str>, to: &str, [available, held, sold]: [i64; 3]) {
+        let before = self.reservations.insert(text(&event["data"]["reservation"]), to.into());
+        assert_eq!(before.as_deref(), from, "a hold begins once and ends once, but: {event}");
+        for line in list(&event["data"]["lines"]) {
+            let (counts, quantity) = (self.items.get_mut(&text(&line["item"])).unwrap(), number(&line["quantity"]));
+            counts.available += available * quantity;
+            counts.held += held * quantity;
+            counts.sold += sold * quantity;
+        }
+    }
+}
+
+#[track_caller]
+fn list(value: &Value) -> &[Value] {
+    value.as_array().expect("a list")
+}
+
+#[track_caller]
+fn text(value: &Value) -> String {
+    value.as_str().expect("a string").into()
+}
+
+#[track_caller]
+fn number(value: &Value) -> i64 {
+    value.as_i64().expect("an integer")
+}

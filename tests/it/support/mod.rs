@@ -1,0 +1,22 @@
+//! What the tests stand on: real Postgres and Redis, a real node, and callers that speak HTTP to it.
+//! Everything listens on loopback and goes away with the test process.
+
+mod audit;
+mod call;
+mod node;
+mod postgres;
+mod process;
+mod proxy;
+mod redis;
+mod reply;
+mod rush;
+mod sale;
+mod stack;
+mod wait;
+
+pub use call::at_once;
+pub use reply::{Hold, Reply, tally};
+pub use rush::{Attempt, Rush};
+pub use sale::{ITEM, Sale, activity, in_seconds, time};
+pub use stack::Stack;
+pub use wait::{eventually, until};

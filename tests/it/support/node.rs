@@ -1,0 +1,160 @@
+//! The real `doorbuster` binary as a child process, and the callers that it knows.
+//! Its keys are random, so that a stray request can never land on another test's node.
+
+use std::process::{ExitStatus, Output};
+use std::sync::Arc;
+
+use jsonwebtoken::{EncodingKey, Header};
+use nix::sys::signal::Signal;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::call::Caller;
+use super::process::{Process, tethered};
+use super::wait::PATIENCE;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_doorbuster");
+
+pub fn secret() -> String {
+    hex::encode(rand::random::<[u8; 20]>())
+}
+
+#[derive(Clone)]
+pub struct Keys {
+    pub admin: String,
+    pub shop: String,
+    pub auditor: String,
+    pub buyer_secret: String,
+}
+
+impl Keys {
+    pub fn random() -> Self {
+        Self { admin: secret(), shop: secret(), auditor: secret(), buyer_secret: secret() }
+    }
+}
+
+pub struct Node {
+    pub keys: Keys,
+    variables: Vec<(&'static str, String)>,
+    flags: Vec<String>,
+    http: reqwest::Client,
+    address: Mutex<String>,
+    /// Every run so far; only the last can be alive.
+    runs: Mutex<Vec<Arc<Process>>>,
+}
+
+impl Node {
+    pub async fn serve(database_url: &str, redis_url: &str, keys: Keys, flags: &[&str]) -> Self {
+        let node = Self {
+            variables: vec![
+                ("DOORBUSTER_DATABASE_URL", database_url.into()),
+                ("DOORBUSTER_REDIS_URL", redis_url.into()),
+                ("DOORBUSTER_ADMIN_KEY", keys.admin.clone()),
+                ("DOORBUSTER_SHOP_KEY", keys.shop.clone()),
+                ("DOORBUSTER_AUDITOR_KEY", keys.auditor.clone()),
+                ("DOORBUSTER_BUYER_SECRET", keys.buyer_secret.clone()),
+            ],
+            keys,
+            flags: flags.iter().map(ToString::to_string).collect(),
+            http: reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap(),
+            address: Mutex::default(),
+            runs: Mutex::default(),
+        };
+        node.start().await;
+        node
+    }
+
+    /// Starts a node that is down, on a new port, and waits until it listens.
+    pub async fn start(&self) {
+        let mut command = tethered(BINARY);
+        command.args(["serve", "--listen", "127.0.0.1:0"]).args(&self.flags).env_clear().envs(self.variables.clone());
+        let run = Arc::new(Process::spawn(&mut command));
+        self.runs.lock().push(run.clone());
+        let address = run.announces(&run.stdout, "listening on http://").await;
+        *self.address.lock() = address.expect("the node listens before it exits");
+    }
+
+    /// `kill -9`.
+    pub async fn kill(&self) {
+        self.signal(Signal::SIGKILL);
+        self.exits().await;
+    }
+
+    /// Asks for a graceful shutdown, and expects a clean exit.
+    pub async fn terminate(&self) {
+        self.signal(Signal::SIGTERM);
+        let status = self.exits().await;
+        assert!(status.success(), "the node ended with {status}");
+    }
+
+    pub async fn restart(&self) {
+        self.terminate().await;
+        self.start().await;
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.last_run().signal(signal);
+    }
+
+    pub async fn exits(&self) -> ExitStatus {
+        self.last_run().exits().await
+    }
+
+    fn last_run(&self) -> Arc<Process> {
+        self.runs.lock().last().unwrap().clone()
+    }
+
+    /// `host:port` of the latest run.
+    pub fn address(&self) -> String {
+        self.address.lock().clone()
+    }
+
+    /// What every run has written to standard error.
+    pub fn log(&self) -> String {
+        self.runs.lock().iter().map(|run| run.stderr.text()).collect()
+    }
+
+    /// Runs `doorbuster ARGUMENTS` against this node, as its admin.
+    pub async fn command(&self, arguments: &[&str]) -> Output {
+        let mut command = tokio::process::Command::new(BINARY);
+        command.args(arguments).env_clear().envs(self.variables.clone()).kill_on_drop(true);
+        command.env("DOORBUSTER_URL", format!("http://{}", self.address())).env("DOORBUSTER_KEY", &self.keys.admin);
+        tokio::time::timeout(PATIENCE, command.output()).await.expect("the command ends").unwrap()
+    }
+
+    pub fn anyone(&self) -> Caller {
+        Caller::new(self.http.clone(), format!("http://{}", self.address()))
+    }
+
+    pub fn admin(&self) -> Caller {
+        self.anyone().bearing(&self.keys.admin)
+    }
+
+    pub fn shop(&self) -> Caller {
+        self.anyone().bearing(&self.keys.shop)
+    }
+
+    pub fn auditor(&self) -> Caller {
+        self.anyone().bearing(&self.keys.auditor)
+    }
+
+    pub fn buyer(&self, id: &str) -> Caller {
+        self.claiming(&json!({"sub": id, "exp": chrono::Utc::now().timestamp() + 3600}))
+    }
+
+    /// A buyer whose token has exactly these claims, and a good signature.
+    pub fn claiming(&self, claims: &Value) -> Caller {
+        let key = EncodingKey::from_secret(self.keys.buyer_secret.as_bytes()).unwrap();
+        self.anyone().bearing(&jsonwebtoken::encode(&Header::default(), claims, &key).unwrap())
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("The end of the node's log:\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! One activity on a running stack, and the things that buyers and a shop do to it.
+//! A sale dereferences to its stack: `sale.node`, `sale.database`, `sale.redis`.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use serde_json::{Value, json};
+
+use super::call::Call;
+use super::reply::Hold;
+use super::stack::Stack;
+use super::wait::eventually;
+
+/// The one item of a sale whose settings name none.
+pub const ITEM: &str = "shoe";
+
+/// The body that creates the activity `drop`, with `stock` of [`ITEM`] at 500. Fields of `settings` replace or add
+/// to these, and all else is the product's default.
+pub fn activity(stock: u64, settings: Value) -> Value {
+    let item = json!({"id": ITEM, "title": "Running shoe", "price": 500, "stock": stock});
+    let mut body = json!({"id": "drop", "currency": "EUR", "items": [item]});
+    body.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+    body
+}
+
+/// An RFC 3339 time this far from now.
+pub fn in_seconds(seconds: i64) -> String {
+    (Utc::now() + TimeDelta::seconds(seconds)).to_rfc3339_opts(SecondsFormat::Millis, true)
+}
+
+/// The time in a field of a reply.
+#[track_caller]
+pub fn time(field: &Value) -> DateTime<Utc> {
+    field.as_str().expect("a time").parse().unwrap()
+}
+
+#[derive(Clone)]
+pub struct Sale {
+    pub stack: Arc<Stack>,
+    pub id: String,
+}
+
+impl Deref for Sale {
+    type Target = Stack;
+
+    fn deref(&self) -> &Stack {
+        &self.stack
+    }
+}
+
+impl Sale {
+    pub async fn with_stock(stock: u64) -> Self {
+        Self::with(stock, json!({})).await
+    }
+
+    /// [`activity`]`(stock, settings)` on a stack of its own.
+    pub async fn with(stock: u64, settings: Value) -> Self {
+        Stack::start().await.sale(stock, settings).await
+    }
+
+    /// `rest` under this activity's route.
+    pub fn path(&self, rest: &str) -> String {
+        format!("/v1/activities/{}{rest}", self.id)
+    }
+
+    /// One [`ITEM`], with the buyer's own token.
+    pub fn reserve(&self, buyer: &str) -> Call {
+        self.node.buyer(buyer).post(&self.path("/reservations"), json!({"lines": [{"item": ITEM}]}))
+    }
+
+    /// One [`ITEM`], by the shop in the buyer's name.
+    pub fn reserve_for(&self, buyer: impl Into<Value>) -> Call {
+        self.reserve("unused").by(self.node.shop()).with("buyer", buyer)
+    }
+
+    pub fn confirm(&self, hold: &Hold, payment_ref: &str) -> Call {
+        let path = self.path(&format!("/reservations/{}/confirm", hold.id));
+        self.node.shop().post(&path, json!({"payment_ref": payment_ref}))
+    }
+
+    pub fn release(&self, hold: &Hold) -> Call {
+        self.node.buyer(&hold.buyer).post(&self.path(&format!("/reservations/{}/release", hold.id)), json!({}))
+    }
+
+    pub fn read(&self, hold: &Hold) -> Call {
+        self.node.shop().get(&self.path(&format!("/reservations/{}", hold.id)))
+    }
+
+    /// The public status.
+    pub async fn status(&self) -> Value {
+        self.node.anyone().get(&self.path("")).await.ok()
+    }
+
+    /// An item's units that are `[available, held, sold]`.
+    pub async fn counts(&self, item: &str) -> [u64; 3] {
+        let status = self.status().await;
+        let item = status["items"].as_array().unwrap().iter().find(|shown| shown["id"] == item).unwrap();
+        ["available", "held", "sold"].map(|count| item[count].as_u64().unwrap())
+    }
+
+    pub async fn until_counts(&self, item: &str, counts: [u64; 3]) {
+        super::until(&format!("{item} has {counts:?}"), async || self.counts(item).await == counts).await;
+    }
+
+    pub async fn until_state(&self, state: &str) -> Value {
+        let what = format!("{} is {state}", self.id);
+        eventually(&what, async || Some(self.status().await).filter(|status| status["state"] == state)).await
+    }
+
+    /// The whole stream.
+    pub async fn events(&self) -> Vec<Value> {
+        let mut events: Vec<Value> = Vec::new();
+        loop {
+            let after = events.last().map_or(0, |event| event["seq"].as_u64().unwrap());
+            let page = self.node.auditor().get(&self.path(&format!("/events?after={after}&limit=10000"))).await.ok();
+            match page["events"].as_array().unwrap().as_slice() {
+                [] => return events,
+                more => events.extend_from_slice(more),
+            }
+        }
+    }
+
+    pub async fn events_of_type(&self, kind: &str) -> Vec<Value> {
+        self.events().await.into_iter().filter(|event| event["type"] == kind).collect()
+    }
+
+    /// Every page of this activity's orders that match `query`, such as `&status=held&limit=2`.
+    pub async fn order_pages(&self, query: &str) -> Vec<Vec<Value>> {
+        let seq = &self.status().await["seq"];
+        let first_page = format!("/v1/orders?activity={}&min_seq={seq}{query}", self.id);
+        let (mut pages, mut path) = (Vec::new(), first_page.clone());
+        loop {
+            let page = self.node.auditor().get(&path).await.ok();
+            pages.push(page["orders"].as_array().unwrap().clone());
+            let Some(cursor) = page["next_cursor"].as_str() else { return pages };
+            path = format!("{first_page}&cursor={cursor}");
+        }
+    }
+
+    /// SQL for this activity's number in the `stream` column of every table.
+    pub fn stream_sql(&self) -> String {
+        format!("(SELECT stream FROM doorbuster.streams WHERE activity = '{}')", self.id)
+    }
+}
