@@ -5,3 +5,4 @@ mod cli;
 mod local;
 
 pub use cli::run;
+mod domain;

@@ -1,0 +1,129 @@
+//! The state that spans buyers: the rules and the counts.
+//! `available` is what `held` and `sold` leave of `stock`, and an event that would make it negative is refused.
+
+use std::sync::Arc;
+
+use super::{Event, Line, Refusal, Request, Rules, Seq, Shortage, Taken, Time, Units, Want};
+
+/// An event that cannot follow the ones before it: a bug if it is new, damage if it is stored.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Broken(pub String);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub stock: Units,
+    pub held: Units,
+    pub sold: Units,
+}
+
+impl Counts {
+    /// `None` if they do not add up.
+    pub fn checked(stock: Units, held: Units, sold: Units) -> Option<Self> {
+        (held.checked_add(sold)? <= stock).then_some(Self { stock, held, sold })
+    }
+
+    pub fn available(self) -> Units {
+        self.stock - self.held - self.sold
+    }
+
+    /// Why `quantity` units can't be had, if they can't.
+    pub fn shortage(self, quantity: Units) -> Option<Shortage> {
+        match self.available() {
+            available if available >= quantity => None,
+            0 if self.held == 0 => Some(Shortage::SoldOut),
+            0 => Some(Shortage::AllHeld),
+            _ => Some(Shortage::NotEnough),
+        }
+    }
+
+    /// Adds a multiple of `quantity` to each count, unless the result would not add up.
+    fn moved(self, quantity: Units, [stock, held, sold]: [i64; 3]) -> Option<Self> {
+        let quantity = i64::try_from(quantity).ok()?;
+        let moved = |count: Units, sign: i64| count.checked_add_signed(sign * quantity);
+        Self::checked(moved(self.stock, stock)?, moved(self.held, held)?, moved(self.sold, sold)?)
+    }
+}
+
+/// The rules and counts at one seq.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub seq: Seq,
+    pub rules: Arc<Rules>,
+    /// In the order of the terms' items.
+    pub counts: Vec<Counts>,
+}
+
+impl Snapshot {
+    pub fn held(&self) -> Units {
+        self.counts.iter().map(|counts| counts.held).sum()
+    }
+
+    /// Judges a buyer who has never had a reservation: the rules first, then the stock.
+    pub fn judge_stranger(&self, request: &Request, now: Time) -> Result<(), Refusal> {
+        self.rules.judge(request, &Taken::default(), now)?;
+        self.check_stock(&request.wants)
+    }
+
+    pub(super) fn check_stock(&self, wants: &[Want]) -> Result<(), Refusal> {
+        let short = |want| Some((self.counts[self.rules.index(want)].shortage(want.quantity)?, want));
+        match wants.iter().filter_map(short).min_by_key(|(shortage, _)| *shortage) {
+            Some((shortage, want)) => Err(Refusal::Short { item: want.item.clone(), shortage }),
+            None => Ok(()),
+        }
+    }
+
+    /// The state after a stream's first event.
+    pub fn created(event: &Event) -> Result<Self, Broken> {
+        let Event::Created { terms, stock, .. } = event else {
+            return Err(Broken("the first event is not `created`".into()));
+        };
+        let counts = stock.iter().map(|&stock| Counts { stock, ..Counts::default() }).collect();
+        Ok(Self { seq: 1, rules: Arc::new(Rules { terms: terms.clone() }), counts })
+    }
+
+    /// After an error the state is spoilt, and must be thrown away.
+    pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
+        match event {
+            Event::Created { .. } => return Err(Broken("the activity is created twice".into())),
+            Event::Reserved { hold, .. } => self.shift(&hold.lines, [0, 1, 0])?,
+            Event::Confirmed { hold, .. } => self.shift(&hold.lines, [0, -1, 1])?,
+            Event::Expired { hold } | Event::Released { hold, .. } => self.shift(&hold.lines, [0, -1, 0])?,
+            Event::PaymentRejected { .. } => {}
+        }
+        self.seq += 1;
+        Ok(())
+    }
+
+    /// Moves each line's units, with these signs for stock, held and sold.
+    fn shift(&mut self, lines: &[Line], signs: [i64; 3]) -> Result<(), Broken> {
+        for Line { item, quantity, .. } in lines {
+            let index = self.rules.terms.items.get_index_of(item);
+            let counts = &mut self.counts[index.ok_or_else(|| Broken(format!("there is no item {item}")))?];
+            *counts = counts
+                .moved(*quantity, signs)
+                .ok_or_else(|| Broken(format!("moving {quantity} of {item} does not add up with {counts:?}")))?;
+        }
+        Ok(())
+    }
+}
+
+/// All that the journal knows.
+#[derive(Clone, Debug)]
+pub struct Activity {
+    snapshot: Snapshot,
+}
+
+impl Activity {
+    pub fn created(event: &Event) -> Result<Self, Broken> {
+        Ok(Self { snapshot: Snapshot::created(event)? })
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
+        self.snapshot.apply(event)
+    }
+}

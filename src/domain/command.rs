@@ -1,0 +1,108 @@
+//! What callers ask of a segment, and what they are told.
+
+use smallvec::SmallVec;
+
+use super::refusal::within;
+use super::terms::MAX_PRICE;
+use super::{BuyerId, Invalid, ItemId, Money, Refusal, Reservation, ReservationId, Text, Time, Units};
+
+const MAX_LINES: usize = 50;
+const MAX_QUANTITY: Units = 10_000;
+/// The dearest basket. It is below 2^53, so every amount is exact in JavaScript.
+const MAX_AMOUNT: Money = MAX_LINES as Money * MAX_QUANTITY * MAX_PRICE;
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Reserve(Request),
+    Confirm {
+        target: Target,
+        payment: Payment,
+    },
+    Release {
+        target: Target,
+        by: Text,
+        reason: Option<Text>,
+    },
+    Read {
+        target: Target,
+    },
+    List {
+        buyer: BuyerId,
+    },
+    /// Expires a bounded lot of the holds that are due.
+    Sweep,
+}
+
+/// A buyer's wish for a basket.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The id that the reservation gets, if it is made.
+    pub id: ReservationId,
+    pub buyer: BuyerId,
+    pub wants: SmallVec<[Want; 1]>,
+    pub key: Option<Text>,
+    pub by: Text,
+}
+
+#[derive(Clone, Debug)]
+pub struct Want {
+    pub item: ItemId,
+    pub quantity: Units,
+    /// The price that the buyer saw.
+    pub price: Option<Money>,
+}
+
+/// A reservation as a caller names it. With `buyer` set, another buyer's reservation is not found.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub id: ReservationId,
+    pub buyer: Option<BuyerId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Payment {
+    pub payment_ref: Text,
+    /// What was paid, if the shop said.
+    pub amount: Option<Money>,
+    pub by: Text,
+}
+
+pub type Outcome = Result<Answer, Refusal>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// A reservation that this very command made.
+    Made(Box<Reservation>),
+    Reservation(Box<Reservation>),
+    /// The payment is logged, but bought nothing.
+    RefundRequired(Box<Reservation>),
+    Reservations(Vec<Reservation>),
+    /// When the next hold may fall due.
+    Swept {
+        next: Option<Time>,
+    },
+}
+
+impl Want {
+    /// Checks a basket's shape. Whether its items exist is for the rules to say.
+    pub fn check_all(wants: &[Self]) -> Result<(), Invalid> {
+        if !(1..=MAX_LINES).contains(&wants.len()) {
+            return Err(Invalid::new("lines", format!("must have 1 to {MAX_LINES} lines")));
+        }
+        for (index, want) in wants.iter().enumerate() {
+            within(format_args!("lines[{index}].quantity"), want.quantity, 1..=MAX_QUANTITY)?;
+            within(format_args!("lines[{index}].price"), want.price.unwrap_or(0), 0..=MAX_PRICE)?;
+            if wants[..index].iter().any(|earlier| earlier.item == want.item) {
+                let problem = format!("{} is in an earlier line; give one line a quantity", want.item);
+                return Err(Invalid::new(format_args!("lines[{index}].item"), problem));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Payment {
+    pub fn check(&self) -> Result<(), Invalid> {
+        within("amount", self.amount.unwrap_or(0), 0..=MAX_AMOUNT)
+    }
+}

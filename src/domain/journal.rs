@@ -1,0 +1,193 @@
+//! The journal's step: it orders an activity's events, keeps the running counts and the pool, and cuts commits.
+//! Stock is called short only when no unit of that item is out in a slice, so the count is exact.
+
+use std::collections::VecDeque;
+
+use super::segment::Message;
+use super::{Activity, Event, Outcome, Request, Seq, Snapshot, Taken, Time, Units};
+
+/// An item with fewer units than this for each segment stays in the pool: dealing it would only force a recall.
+const SMALLEST_SLICE: Units = 8;
+/// A commit takes no further decision once it has this many events.
+const FULL_BATCH: usize = 5_000;
+
+/// What a segment tells the journal. Notes from one segment arrive in the order sent.
+#[derive(Debug)]
+pub enum Note<T> {
+    /// What a segment decided alone, at the time `at`. A `Reserved` among the events came out of its slice.
+    Decided {
+        events: Vec<Event>,
+        at: Time,
+        ticket: T,
+        outcome: Outcome,
+    },
+    Ask(Box<Ask<T>>),
+    /// The answer to a recall.
+    Returned {
+        item: usize,
+        units: Units,
+    },
+}
+
+#[derive(Debug)]
+pub struct Ask<T> {
+    pub segment: usize,
+    pub ticket: T,
+    pub request: Request,
+    pub taken: Taken,
+}
+
+/// What to commit in one statement, and who may be answered after that.
+#[derive(Debug)]
+pub struct Batch<T> {
+    pub events: Vec<Event>,
+    /// No earlier than any decision in the batch.
+    pub at: Time,
+    /// The activity after the last of the events.
+    pub snapshot: Snapshot,
+    /// Each with a seq at which its outcome is true.
+    pub replies: Vec<(T, Outcome, Seq)>,
+}
+
+/// One item's units outside the pool.
+#[derive(Clone, Copy, Debug, Default)]
+struct Dealt {
+    /// In slices, or sold from one in a note that is still on its way.
+    units: Units,
+    recalled: bool,
+}
+
+#[derive(Debug)]
+pub struct Journal<T> {
+    activity: Activity,
+    segments: usize,
+    dealt: Vec<Dealt>,
+    /// Asks that wait for a recall.
+    waiting: Vec<Ask<T>>,
+    events: Vec<Event>,
+    replies: Vec<(T, Outcome, Seq)>,
+    latest: Time,
+    full: VecDeque<Batch<T>>,
+    messages: Vec<(usize, Message<T>)>,
+}
+
+impl<T> Journal<T> {
+    /// Deals the stock. The slices are the first [`Self::messages`].
+    pub fn new(activity: Activity, segments: usize) -> Self {
+        let mut journal = Self {
+            activity,
+            segments,
+            dealt: Vec::new(),
+            waiting: Vec::new(),
+            events: Vec::new(),
+            replies: Vec::new(),
+            latest: Time::default(),
+            full: VecDeque::new(),
+            messages: Vec::new(),
+        };
+        journal.deal();
+        journal
+    }
+
+    pub fn step(&mut self, note: Note<T>, now: Time) {
+        match note {
+            Note::Decided { events, at, ticket, outcome } => {
+                events.iter().for_each(|event| self.count_slice_sale(event));
+                self.record(events, at);
+                self.replies.push((ticket, outcome, self.now().seq));
+            }
+            Note::Ask(ask) => self.decide(*ask, now),
+            Note::Returned { item, units } => {
+                self.dealt[item].units -= units;
+                std::mem::take(&mut self.waiting).into_iter().for_each(|ask| self.decide(ask, now));
+            }
+        }
+        if self.events.len() >= FULL_BATCH {
+            let batch = self.cut();
+            self.full.push_back(batch);
+        }
+    }
+
+    /// What to send to which segment, in order.
+    pub fn messages(&mut self) -> impl Iterator<Item = (usize, Message<T>)> {
+        self.messages.drain(..)
+    }
+
+    /// What has gathered since the last batch. Batches must be committed in order, one at a time.
+    pub fn next_batch(&mut self) -> Option<Batch<T>> {
+        self.full.pop_front().or_else(|| (!self.events.is_empty() || !self.replies.is_empty()).then(|| self.cut()))
+    }
+
+    fn now(&self) -> &Snapshot {
+        self.activity.snapshot()
+    }
+
+    fn deal(&mut self) {
+        let segments = self.segments as Units;
+        let share = |available: Units| Some(available / segments).filter(|&share| share >= SMALLEST_SLICE).unwrap_or(0);
+        let slice: Vec<Units> = self.now().counts.iter().map(|counts| share(counts.available())).collect();
+        self.dealt = slice.iter().map(|share| Dealt { units: share * segments, recalled: false }).collect();
+        let rules = self.now().rules.clone();
+        self.tell_all(|| Message::Deal { rules: rules.clone(), slice: slice.clone() });
+    }
+
+    fn count_slice_sale(&mut self, event: &Event) {
+        let Event::Reserved { hold, .. } = event else { return };
+        for line in &hold.lines {
+            let item = self.now().rules.terms.items.get_index_of(&line.item).expect("a slice is of a known item");
+            let dealt = &mut self.dealt[item];
+            dealt.units = dealt.units.checked_sub(line.quantity).expect("a segment sells only what it was dealt");
+        }
+    }
+
+    fn decide(&mut self, ask: Ask<T>, now: Time) {
+        let judged = self.now().rules.judge(&ask.request, &ask.taken, now);
+        if judged.is_ok() && self.recall_for(&ask.request) {
+            return self.waiting.push(ask);
+        }
+        let Ask { segment, ticket, request, .. } = ask;
+        let (buyer, id) = (request.buyer.clone(), request.id);
+        let events =
+            judged.and_then(|()| self.now().check_stock(&request.wants)).map(|()| self.now().rules.grant(request, now));
+        if let Ok(events) = &events {
+            self.record(events.clone(), now);
+        }
+        self.messages.push((segment, Message::Verdict { ticket, buyer, id, events }));
+    }
+
+    /// Recalls each item that the pool lacks while slices of it are out. Returns whether there is one to wait for.
+    fn recall_for(&mut self, request: &Request) -> bool {
+        let mut must_wait = false;
+        for want in &request.wants {
+            let item = self.now().rules.index(want);
+            let Dealt { units, recalled } = self.dealt[item];
+            let pool = self.now().counts[item].available() - units;
+            if pool < want.quantity && units > 0 {
+                must_wait = true;
+                if !recalled {
+                    self.dealt[item].recalled = true;
+                    self.tell_all(|| Message::Recall { item });
+                }
+            }
+        }
+        must_wait
+    }
+
+    fn tell_all(&mut self, message: impl Fn() -> Message<T>) {
+        self.messages.extend((0..self.segments).map(|segment| (segment, message())));
+    }
+
+    /// An event that does not add up panics here, before it can be committed.
+    fn record(&mut self, events: Vec<Event>, at: Time) {
+        for event in events {
+            self.activity.apply(&event).expect("stock adds up after every event");
+            self.events.push(event);
+            self.latest = self.latest.max(at);
+        }
+    }
+
+    fn cut(&mut self) -> Batch<T> {
+        let (events, replies) = (std::mem::take(&mut self.events), std::mem::take(&mut self.replies));
+        Batch { events, at: self.latest, snapshot: self.now().clone(), replies }
+    }
+}

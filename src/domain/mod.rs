@@ -1,0 +1,37 @@
+//! The rules of a sale, with no clock, I/O, async or randomness: time and ids are passed in.
+//! There are two states, [`Activity`] and [`Buyers`], and events are the only thing that changes them.
+
+mod activity;
+mod buyers;
+mod command;
+mod event;
+mod ids;
+pub mod journal;
+mod refusal;
+mod replay;
+mod reservation;
+mod rules;
+pub mod segment;
+mod terms;
+mod time;
+
+pub use activity::{Activity, Broken, Counts, Snapshot};
+pub use buyers::{Buyers, Taken};
+pub use command::{Answer, Command, Outcome, Payment, Request, Target, Want};
+pub use event::{Event, Hold, Line, Lines};
+pub use ids::{ActivityId, BuyerId, Home, ItemId, ReservationId, Text};
+pub use refusal::{Invalid, Refusal, Shortage};
+pub use replay::Replay;
+pub use reservation::{Rejection, Reservation, Status};
+pub use rules::{Rules, State};
+pub use terms::{Item, MAX_SEGMENTS, Rate, RateLimits, Terms};
+pub use time::Time;
+
+/// A number of units of an item.
+pub type Units = u64;
+
+/// An amount in the currency's minor unit.
+pub type Money = u64;
+
+/// An event's place in its stream, counted from 1.
+pub type Seq = u64;

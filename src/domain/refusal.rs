@@ -1,0 +1,71 @@
+//! The ways to say no. A refusal is a value: it changes nothing and is not remembered.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use super::{ItemId, Money, Reservation, Time, Units};
+
+/// Where several apply to a reservation, the one that stands first here is given.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    Invalid(Invalid),
+    NoSuchReservation,
+    KeyReused,
+    NotOpen {
+        opens_at: Time,
+    },
+    Closed,
+    PriceChanged {
+        item: ItemId,
+        price: Money,
+    },
+    /// `item` is set if the limit is that item's own. The buyer's segment fills in `reservations`.
+    LimitReached {
+        limit: Units,
+        item: Option<ItemId>,
+        reservations: Vec<Reservation>,
+    },
+    Short {
+        item: ItemId,
+        shortage: Shortage,
+    },
+    AlreadyConfirmed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shortage {
+    /// Some units are available, but too few.
+    NotEnough,
+    /// None is available, but holds may come back.
+    AllHeld,
+    SoldOut,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct Invalid {
+    pub field: String,
+    pub problem: String,
+}
+
+impl Invalid {
+    pub fn new(field: impl Display, problem: impl Display) -> Self {
+        Self { field: field.to_string(), problem: problem.to_string() }
+    }
+}
+
+impl From<Invalid> for Refusal {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(invalid)
+    }
+}
+
+pub(super) fn within<T>(field: impl Display, value: T, range: RangeInclusive<T>) -> Result<(), Invalid>
+where
+    T: Display + PartialOrd,
+{
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Invalid::new(field, format!("must be from {} to {}, not {value}", range.start(), range.end())))
+}

@@ -1,0 +1,103 @@
+//! Judges a request on everything but stock. The view, the segments and the journal all call this one function,
+//! so they refuse alike and in the same order.
+
+use std::sync::Arc;
+
+use super::{Event, Hold, Invalid, Item, Line, Refusal, Request, Taken, Terms, Time, Want};
+
+/// What binds a new reservation now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rules {
+    pub terms: Arc<Terms>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Scheduled,
+    Open,
+    Closed,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Scheduled => "scheduled",
+            Self::Open => "open",
+            Self::Closed => "closed",
+        }
+    }
+}
+
+impl Rules {
+    pub fn state(&self, now: Time) -> State {
+        if self.terms.closes_at.is_some_and(|closes_at| now >= closes_at) {
+            State::Closed
+        } else if now < self.terms.opens_at {
+            State::Scheduled
+        } else {
+            State::Open
+        }
+    }
+
+    pub fn check_items(&self, wants: &[Want]) -> Result<(), Invalid> {
+        match wants.iter().position(|want| !self.terms.items.contains_key(&want.item)) {
+            Some(index) => Err(Invalid::new(
+                format_args!("lines[{index}].item"),
+                format_args!("this activity has no item {}", wants[index].item),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// May a buyer who has `taken` so much have this basket, stock allowing?
+    pub fn judge(&self, request: &Request, taken: &Taken, now: Time) -> Result<(), Refusal> {
+        self.check_items(&request.wants)?;
+        match self.state(now) {
+            State::Scheduled => return Err(Refusal::NotOpen { opens_at: self.terms.opens_at }),
+            State::Closed => return Err(Refusal::Closed),
+            State::Open => {}
+        }
+        for want in &request.wants {
+            let price = self.item(want).price;
+            if want.price.is_some_and(|seen| seen != price) {
+                return Err(Refusal::PriceChanged { item: want.item.clone(), price });
+            }
+        }
+        self.check_limits(&request.wants, taken)
+    }
+
+    fn check_limits(&self, wants: &[Want], taken: &Taken) -> Result<(), Refusal> {
+        let reached = |limit, item| Err(Refusal::LimitReached { limit, item, reservations: Vec::new() });
+        if let Some(limit) = self.terms.limit_per_buyer
+            && taken.total() + wants.iter().map(|want| want.quantity).sum::<u64>() > limit
+        {
+            return reached(limit, None);
+        }
+        for want in wants {
+            if let Some(limit) = self.item(want).limit_per_buyer
+                && taken.of(&want.item) + want.quantity > limit
+            {
+                return reached(limit, Some(want.item.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The events of a request that was judged and has its units.
+    pub(super) fn grant(&self, request: Request, now: Time) -> Vec<Event> {
+        let line =
+            |want: &Want| Line { item: want.item.clone(), quantity: want.quantity, price: self.item(want).price };
+        let hold = Hold { id: request.id, buyer: request.buyer, lines: request.wants.iter().map(line).collect() };
+        let expires_at = now.plus_seconds(self.terms.hold_seconds);
+        vec![Event::Reserved { hold, key: request.key, decided_at: now, expires_at, by: request.by }]
+    }
+
+    /// The position of a known item.
+    pub(super) fn index(&self, want: &Want) -> usize {
+        self.terms.items.get_index_of(&want.item).expect("items are checked first")
+    }
+
+    fn item(&self, want: &Want) -> &Item {
+        &self.terms.items[&want.item]
+    }
+}

@@ -1,0 +1,211 @@
+//! A segment's step: it serves its share of the buyers, alone when its slice covers the basket, else by asking.
+//! Every answer leaves through the journal, behind the events that it rests on. `T` is the caller's ticket.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::buyers::Place;
+use super::journal::{Ask, Note};
+use super::{Answer, BuyerId, Buyers, Command, Event, Outcome, Refusal, Request, Reservation, ReservationId};
+use super::{Rules, Target, Time, Units};
+
+/// The most deadlines that one sweep looks at, so that mass expiry takes turns with buyers.
+const SWEEP_LOT: usize = 1_000;
+/// The most reservations that a `limit_reached` lists.
+const LISTED_WITH_LIMIT: usize = 100;
+
+#[derive(Debug)]
+pub enum Message<T> {
+    Command(T, Command),
+    /// Units of each item, by position, and the rules that they may be sold under.
+    Deal {
+        rules: Arc<Rules>,
+        slice: Vec<Units>,
+    },
+    /// Give back what is left of this item.
+    Recall {
+        item: usize,
+    },
+    /// The journal's decision on an ask. It has already applied the events.
+    Verdict {
+        ticket: T,
+        buyer: BuyerId,
+        id: ReservationId,
+        events: Result<Vec<Event>, Refusal>,
+    },
+}
+
+#[derive(Debug)]
+pub struct Segment<T> {
+    number: usize,
+    buyers: Buyers,
+    /// Without rules, a segment judges nothing and asks.
+    rules: Option<Arc<Rules>>,
+    slice: Vec<Units>,
+    /// The buyers with an ask at the journal, each with the commands that came for them since.
+    asking: HashMap<BuyerId, VecDeque<(T, Command)>>,
+    notes: Vec<Note<T>>,
+}
+
+impl<T> Segment<T> {
+    pub fn new(number: usize, buyers: Buyers) -> Self {
+        Self { number, buyers, rules: None, slice: Vec::new(), asking: HashMap::new(), notes: Vec::new() }
+    }
+
+    /// Returns what to send to the journal, in order.
+    pub fn step(&mut self, message: Message<T>, now: Time) -> impl Iterator<Item = Note<T>> {
+        match message {
+            Message::Command(ticket, command) => self.command(ticket, command, now),
+            Message::Deal { rules, slice } => (self.rules, self.slice) = (Some(rules), slice),
+            Message::Recall { item } => {
+                let units = std::mem::take(&mut self.slice[item]);
+                self.notes.push(Note::Returned { item, units });
+            }
+            Message::Verdict { ticket, buyer, id, events } => self.hear(ticket, &buyer, id, events, now),
+        }
+        self.notes.drain(..)
+    }
+
+    fn command(&mut self, ticket: T, command: Command, now: Time) {
+        if let Some(queue) = self.queue_for(&command) {
+            return queue.push_back((ticket, command));
+        }
+        let mut events = Vec::new();
+        let outcome = match command {
+            Command::Reserve(request) => return self.reserve(ticket, request, now),
+            Command::Confirm { target, payment } => self.open(&target, now, &mut events).map(|place| {
+                let payment_ref = payment.payment_ref.clone();
+                let reservation = self.change(place, &mut events, self.buyers.at(place).confirm(payment));
+                match reservation.accepted(&payment_ref) {
+                    true => Answer::Reservation(reservation),
+                    false => Answer::RefundRequired(reservation),
+                }
+            }),
+            Command::Release { target, by, reason } => self.open(&target, now, &mut events).and_then(|place| {
+                let released = self.buyers.at(place).release(by, reason)?;
+                Ok(Answer::Reservation(self.change(place, &mut events, released)))
+            }),
+            Command::Read { target } => {
+                self.open(&target, now, &mut events).map(|place| Answer::Reservation(self.copy(place)))
+            }
+            Command::List { buyer } => Ok(Answer::Reservations(self.buyers.of(&buyer).cloned().collect())),
+            Command::Sweep => Ok(self.sweep(now, &mut events)),
+        };
+        self.answer(ticket, events, outcome, now);
+    }
+
+    /// Where a command must wait, if its buyer has an ask at the journal.
+    fn queue_for(&mut self, command: &Command) -> Option<&mut VecDeque<(T, Command)>> {
+        let buyer = match command {
+            Command::Reserve(Request { buyer, .. }) | Command::List { buyer } => buyer,
+            Command::Confirm { target, .. } | Command::Release { target, .. } | Command::Read { target } => {
+                &self.buyers.at(self.buyers.find(target.id)?).hold.buyer
+            }
+            Command::Sweep => return None,
+        };
+        self.asking.get_mut(buyer)
+    }
+
+    fn reserve(&mut self, ticket: T, request: Request, now: Time) {
+        let mut events = Vec::new();
+        if let Some(place) = request.key.as_ref().and_then(|key| self.buyers.find_by_key(&request.buyer, key)) {
+            self.record(&mut events, self.buyers.at(place).expire(now));
+            let same = self.buyers.at(place).matches(&request.wants);
+            let outcome = same.then(|| Answer::Reservation(self.copy(place))).ok_or(Refusal::KeyReused);
+            return self.answer(ticket, events, outcome, now);
+        }
+
+        let taken = self.buyers.taken(&request.buyer);
+        if let Some(rules) = &self.rules {
+            if let Err(refusal) = rules.judge(&request, &taken, now) {
+                return self.refuse(ticket, &request.buyer, refusal, now);
+            }
+            if request.wants.iter().all(|want| self.slice[rules.index(want)] >= want.quantity) {
+                request.wants.iter().for_each(|want| self.slice[rules.index(want)] -= want.quantity);
+                let id = request.id;
+                let events = rules.grant(request, now);
+                let made = self.adopt(id, &events);
+                return self.answer(ticket, events, Ok(made), now);
+            }
+        }
+        self.asking.insert(request.buyer.clone(), VecDeque::new());
+        self.notes.push(Note::Ask(Box::new(Ask { segment: self.number, ticket, request, taken })));
+    }
+
+    fn hear(&mut self, ticket: T, buyer: &BuyerId, id: ReservationId, events: Result<Vec<Event>, Refusal>, now: Time) {
+        match events {
+            Ok(events) => {
+                let made = self.adopt(id, &events);
+                self.answer(ticket, Vec::new(), Ok(made), now);
+            }
+            Err(refusal) => self.refuse(ticket, buyer, refusal, now),
+        }
+        let mut queue = self.asking.remove(buyer).expect("a verdict answers an ask");
+        while let Some((ticket, command)) = queue.pop_front() {
+            self.command(ticket, command, now);
+            if let Some(behind_the_next_ask) = self.asking.get_mut(buyer) {
+                *behind_the_next_ask = queue;
+                break;
+            }
+        }
+    }
+
+    fn sweep(&mut self, now: Time, events: &mut Vec<Event>) -> Answer {
+        for _ in 0..SWEEP_LOT {
+            let Some(place) = self.buyers.pop_due(now) else { break };
+            if self.asking.contains_key(&self.buyers.at(place).hold.buyer) {
+                self.buyers.look_again_at(Time(now.0 + 1_000), place);
+            } else {
+                self.record(events, self.buyers.at(place).expire(now));
+            }
+        }
+        Answer::Swept { next: self.buyers.next_deadline() }
+    }
+
+    /// Finds a reservation, and expires it first if it is due, so that no command depends on the sweep's timing.
+    fn open(&mut self, target: &Target, now: Time, events: &mut Vec<Event>) -> Result<Place, Refusal> {
+        let is_theirs =
+            |&place: &Place| target.buyer.as_ref().is_none_or(|buyer| *buyer == self.buyers.at(place).hold.buyer);
+        let place = self.buyers.find(target.id).filter(is_theirs).ok_or(Refusal::NoSuchReservation)?;
+        self.record(events, self.buyers.at(place).expire(now));
+        Ok(place)
+    }
+
+    /// Applies the events that make reservation `id`.
+    fn adopt(&mut self, id: ReservationId, events: &[Event]) -> Answer {
+        events.iter().for_each(|event| self.apply(event));
+        Answer::Made(self.copy(self.buyers.find(id).expect("a grant makes its reservation")))
+    }
+
+    fn change(&mut self, place: Place, events: &mut Vec<Event>, event: Option<Event>) -> Box<Reservation> {
+        self.record(events, event);
+        self.copy(place)
+    }
+
+    fn record(&mut self, events: &mut Vec<Event>, event: Option<Event>) {
+        events.extend(event.inspect(|event| self.apply(event)));
+    }
+
+    fn apply(&mut self, event: &Event) {
+        self.buyers.apply(event).expect("a decision fits the state that it was made from");
+    }
+
+    fn copy(&self, place: Place) -> Box<Reservation> {
+        Box::new(self.buyers.at(place).clone())
+    }
+
+    fn refuse(&mut self, ticket: T, buyer: &BuyerId, mut refusal: Refusal, now: Time) {
+        if let Refusal::LimitReached { reservations, .. } = &mut refusal {
+            let newest = self.buyers.of(buyer).rev().filter(|reservation| reservation.is_live());
+            reservations.extend(newest.take(LISTED_WITH_LIMIT).cloned());
+            reservations.reverse();
+        }
+        self.answer(ticket, Vec::new(), Err(refusal), now);
+    }
+
+    fn answer(&mut self, ticket: T, events: Vec<Event>, outcome: Outcome, at: Time) {
+        self.notes.push(Note::Decided { events, at, ticket, outcome });
+    }
+}

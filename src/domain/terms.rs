@@ -1,0 +1,93 @@
+//! What an activity sells, when, and to whom. Terms that pass [`Terms::check`] are safe to store and to multiply.
+
+use indexmap::IndexMap;
+
+use super::refusal::within;
+use super::{Invalid, ItemId, Money, Text, Time, Units};
+
+pub const MAX_ITEMS: u64 = 1_000;
+pub const MAX_STOCK: Units = 1_000_000_000;
+pub const MAX_PRICE: Money = 10_000_000_000;
+pub const MAX_SEGMENTS: u16 = 256;
+pub const MAX_HOLD_SECONDS: u32 = 24 * 60 * 60;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Terms {
+    pub title: Text,
+    /// Inclusive.
+    pub opens_at: Time,
+    /// Exclusive.
+    pub closes_at: Option<Time>,
+    pub currency: Text,
+    /// Items are never removed or reordered, so an item's position indexes its counts.
+    pub items: IndexMap<ItemId, Item>,
+    /// Units held or bought, over all items.
+    pub limit_per_buyer: Option<Units>,
+    pub hold_seconds: u32,
+    pub segments: Option<u16>,
+    pub rate_limits: RateLimits,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Item {
+    pub title: Text,
+    pub price: Money,
+    pub limit_per_buyer: Option<Units>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RateLimits {
+    pub buyer: Option<Rate>,
+}
+
+/// A token bucket.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rate {
+    pub per_second: f64,
+    pub burst: u32,
+}
+
+impl Terms {
+    /// Checks the terms, and the `stock` of each item in order.
+    pub fn check(&self, stock: &[Units]) -> Result<(), Invalid> {
+        if self.closes_at.is_some_and(|closes_at| closes_at <= self.opens_at) {
+            return Err(Invalid::new("closes_at", format!("must be after opens_at ({})", self.opens_at)));
+        }
+        if self.currency.len() != 3 || !self.currency.bytes().all(|byte| byte.is_ascii_uppercase()) {
+            return Err(Invalid::new("currency", "must be three capital letters, such as CNY"));
+        }
+        if !(1..=MAX_ITEMS).contains(&(self.items.len() as u64)) {
+            return Err(Invalid::new("items", format!("must have 1 to {MAX_ITEMS} items")));
+        }
+        within("limit_per_buyer", self.limit_per_buyer.unwrap_or(1), 1..=MAX_STOCK)?;
+        within("hold_seconds", self.hold_seconds, 1..=MAX_HOLD_SECONDS)?;
+        within("segments", self.segments.unwrap_or(1), 1..=MAX_SEGMENTS)?;
+        for (index, (item, &stock)) in self.items.values().zip(stock).enumerate() {
+            within(format_args!("items[{index}].price"), item.price, 0..=MAX_PRICE)?;
+            within(format_args!("items[{index}].stock"), stock, 0..=MAX_STOCK)?;
+            self.check_item_limit(index, item)?;
+        }
+        self.rate_limits.check()
+    }
+
+    fn check_item_limit(&self, index: usize, item: &Item) -> Result<(), Invalid> {
+        let field = format_args!("items[{index}].limit_per_buyer");
+        match (item.limit_per_buyer, self.limit_per_buyer) {
+            (Some(own), Some(overall)) if own > overall => {
+                Err(Invalid::new(field, format!("must not be above the activity's limit_per_buyer ({overall})")))
+            }
+            (own, _) => within(field, own.unwrap_or(1), 1..=MAX_STOCK),
+        }
+    }
+}
+
+impl RateLimits {
+    fn check(&self) -> Result<(), Invalid> {
+        for (name, rate) in [("buyer", self.buyer)] {
+            let Some(rate) = rate else { continue };
+            within(format_args!("rate_limits.{name}.per_second"), rate.per_second, 0.001..=10_000_000.0)?;
+            within(format_args!("rate_limits.{name}.burst"), rate.burst, 1..=10_000_000)?;
+        }
+        Ok(())
+    }
+}
