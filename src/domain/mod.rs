@@ -12,6 +12,8 @@ mod replay;
 mod reservation;
 mod rules;
 pub mod segment;
+#[cfg(test)]
+mod simulation;
 mod terms;
 mod time;
 
