@@ -45,7 +45,7 @@ pub struct Batch<T> {
     pub at: Time,
     /// The activity after the last of the events.
     pub snapshot: Snapshot,
-    /// Each with a seq at which its outcome is true.
+    /// Each with a seq at which the reservations in its outcome are as it says.
     pub replies: Vec<(T, Outcome, Seq)>,
 }
 

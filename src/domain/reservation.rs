@@ -11,6 +11,8 @@ pub enum Status {
 }
 
 impl Status {
+    pub const ALL: &[Self] = &[Self::Held, Self::Confirmed, Self::Expired, Self::Released];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Held => "held",

@@ -19,6 +19,8 @@ pub enum State {
 }
 
 impl State {
+    pub const ALL: &[Self] = &[Self::Scheduled, Self::Open, Self::Closed];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Scheduled => "scheduled",

@@ -164,7 +164,7 @@ impl<T> Segment<T> {
         Answer::Swept { next: self.buyers.next_deadline() }
     }
 
-    /// Finds a reservation, and expires it first if it is due, so that no command depends on the sweep's timing.
+    /// Finds a reservation, and expires it first if it is due, so that a payment's fate never depends on the sweep.
     fn open(&mut self, target: &Target, now: Time, events: &mut Vec<Event>) -> Result<Place, Refusal> {
         let is_theirs =
             |&place: &Place| target.buyer.as_ref().is_none_or(|buyer| *buyer == self.buyers.at(place).hold.buyer);

@@ -1,0 +1,41 @@
+-- The log: one stream of events for each activity. Everything else can be rebuilt from it.
+
+-- A stream's head. Every commit moves it, in the statement that appends the events.
+CREATE TABLE doorbuster.streams (
+    stream      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    activity    text COLLATE "C" NOT NULL UNIQUE,
+    -- Raised by each load. A commit that names an older epoch writes nothing.
+    epoch       bigint NOT NULL DEFAULT 0,
+    seq         bigint NOT NULL,
+    hash        bytea NOT NULL,
+    -- The node that may raise the epoch, until its lease runs out.
+    owner       uuid,
+    lease_until timestamptz NOT NULL DEFAULT '-infinity',
+    -- Closed, with nothing left to do: loaded only when asked for.
+    resting     boolean NOT NULL DEFAULT false
+) WITH (fillfactor = 20); -- Room for a head's next versions on its own page, so that a commit touches no index.
+
+-- No foreign key and no row trigger: either would run once for every event.
+CREATE TABLE doorbuster.events (
+    stream  bigint NOT NULL,
+    seq     bigint NOT NULL,
+    at      timestamptz NOT NULL,
+    version smallint NOT NULL,
+    type    text NOT NULL,
+    payload bytea NOT NULL,
+    hash    bytea NOT NULL,
+    PRIMARY KEY (stream, seq)
+);
+
+CREATE FUNCTION doorbuster.refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'the log is append-only: % on %.% is refused', TG_OP, TG_TABLE_SCHEMA, TG_TABLE_NAME
+        USING ERRCODE = 'insufficient_privilege';
+END
+$$;
+
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON doorbuster.events
+    FOR EACH STATEMENT EXECUTE FUNCTION doorbuster.refuse_change();
+
+CREATE TRIGGER keep_heads BEFORE DELETE OR TRUNCATE ON doorbuster.streams
+    FOR EACH STATEMENT EXECUTE FUNCTION doorbuster.refuse_change();

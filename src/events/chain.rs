@@ -1,0 +1,58 @@
+//! The hash chain. Each hash covers its event and the hash before it, so the last one vouches for the whole stream.
+
+use sha2::{Digest, Sha256};
+
+use super::{Damage, Record};
+use crate::domain::{ActivityId, Seq, Time};
+
+pub type Hash = [u8; 32];
+
+const TAG: &str = "doorbuster.event.v1";
+
+/// The end of a stream, as far as it has been written or verified.
+#[derive(Clone, Debug)]
+pub struct Chain {
+    activity: ActivityId,
+    pub seq: Seq,
+    pub at: Time,
+    pub hash: Hash,
+}
+
+impl Chain {
+    pub fn start(activity: ActivityId) -> Self {
+        Self { activity, seq: 0, at: Time::default(), hash: [0; 32] }
+    }
+
+    /// Adds a link, and returns its hash.
+    pub fn extend(&mut self, at: Time, kind: &str, version: i16, payload: &[u8]) -> Hash {
+        (self.seq, self.at) = (self.seq + 1, at);
+        let mut digest = Sha256::new();
+        sized(&mut digest, TAG.as_bytes());
+        digest.update(self.hash);
+        sized(&mut digest, self.activity.as_bytes());
+        digest.update(self.seq.to_be_bytes());
+        digest.update(at.0.to_be_bytes());
+        sized(&mut digest, kind.as_bytes());
+        digest.update(version.to_be_bytes());
+        sized(&mut digest, payload);
+        self.hash = digest.finalize().into();
+        self.hash
+    }
+
+    /// Checks that `record` is the next link, and moves on to it.
+    pub fn follow(&mut self, record: &Record) -> Result<(), Damage> {
+        record.expect_seq(self.seq + 1)?;
+        if record.at < self.at {
+            return Err(Damage::at(record.seq, "its time is before that of the event before it"));
+        }
+        if self.extend(record.at, &record.kind, record.version, &record.payload) != record.hash {
+            return Err(Damage::at(record.seq, "its hash does not match its contents and the hash before it"));
+        }
+        Ok(())
+    }
+}
+
+fn sized(digest: &mut Sha256, bytes: &[u8]) {
+    digest.update((bytes.len() as u32).to_be_bytes());
+    digest.update(bytes);
+}

@@ -1,0 +1,64 @@
+//! Turns stored structs into bytes and back. The row names the type and version; the payload has no tag of its own.
+
+use bincode::config::{self, Config};
+use bincode::{BorrowDecode, Encode};
+use serde::Serialize;
+
+use super::stored::*;
+
+/// What decoding one payload may allocate, so that a damaged length cannot ask for more.
+const DECODE_LIMIT: usize = 64 << 20;
+
+fn format() -> impl Config {
+    config::standard().with_limit::<DECODE_LIMIT>()
+}
+
+macro_rules! event_types {
+    ($($kind:literal $version:literal => $variant:ident($stored:ident),)*) => {
+        /// Any stored event. This enum is never stored.
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(untagged)]
+        pub enum Data<'a> {
+            $($variant($stored<'a>),)*
+        }
+
+        impl<'a> Data<'a> {
+            pub const TYPES: &'static [&'static str] = &[$($kind),*];
+
+            /// The type, the version and the payload.
+            pub(super) fn encode(&self) -> (&'static str, i16, Vec<u8>) {
+                match self {
+                    $(Self::$variant(stored) => ($kind, $version, encode(stored)),)*
+                }
+            }
+
+            pub(super) fn decode(kind: &str, version: i16, payload: &'a [u8]) -> Result<Self, String> {
+                match (kind, version) {
+                    $(($kind, $version) => decode(payload).map(Self::$variant),)*
+                    _ => Err(format!("this release does not know version {version} of the event type {kind:?}")),
+                }
+            }
+        }
+    };
+}
+
+event_types! {
+    "created" 1 => Created(CreatedV1),
+    "reserved" 1 => Reserved(ReservedV1),
+    "confirmed" 1 => Confirmed(ConfirmedV1),
+    "expired" 1 => Expired(ExpiredV1),
+    "released" 1 => Released(ReleasedV1),
+    "payment_rejected" 1 => PaymentRejected(PaymentRejectedV1),
+}
+
+fn encode(stored: &impl Encode) -> Vec<u8> {
+    bincode::encode_to_vec(stored, format()).expect("encoding into memory cannot fail")
+}
+
+fn decode<'a, T: BorrowDecode<'a, ()>>(payload: &'a [u8]) -> Result<T, String> {
+    match bincode::borrow_decode_from_slice(payload, format()) {
+        Ok((stored, length)) if length == payload.len() => Ok(stored),
+        Ok((_, length)) => Err(format!("its payload has {} bytes too many", payload.len() - length)),
+        Err(error) => Err(format!("its payload cannot be decoded: {error}")),
+    }
+}

@@ -1,0 +1,125 @@
+//! Connections to Postgres. Commits have a pool of their own, so that no reader can hold up a sale.
+
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use anyhow::Context;
+use sqlx::pool::PoolConnection;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Postgres};
+
+use super::LogError;
+
+const COMMIT_CONNECTIONS: u32 = 8;
+const READ_CONNECTIONS: u32 = 12;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
+/// For a statement that someone is waiting on.
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// A yes must be on disk whatever the server's default, but a stronger setting than `on` is left alone.
+const SESSION_SETTINGS: &str = "
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SET default_transaction_isolation = 'read committed';
+    SET jit = off";
+
+#[derive(Clone)]
+pub struct Database {
+    commits: PgPool,
+    reads: PgPool,
+}
+
+impl Database {
+    /// Connects, and brings the schema up to date.
+    pub async fn open(url: &str) -> anyhow::Result<Self> {
+        let options: PgConnectOptions = url.parse().context("the database URL is not a Postgres URL")?;
+        let options = options.application_name("doorbuster").disable_statement_logging();
+        migrate(&options).await?;
+        let pool = |connections| {
+            PgPoolOptions::new()
+                .max_connections(connections)
+                .acquire_timeout(ACQUIRE_TIMEOUT)
+                .after_connect(|connection, _| {
+                    Box::pin(async { sqlx::raw_sql(SESSION_SETTINGS).execute(connection).await.map(drop) })
+                })
+                // A ping would double a commit's round trips. Only a connection that has sat idle is worth one.
+                .test_before_acquire(false)
+                .before_acquire(|connection, age| {
+                    Box::pin(async move { Ok(age.idle_for.as_millis() < 500 || connection.ping().await.is_ok()) })
+                })
+                .connect_lazy_with(options.clone())
+        };
+        Ok(Self { commits: pool(COMMIT_CONNECTIONS), reads: pool(READ_CONNECTIONS) })
+    }
+
+    /// A connection for anything but the log's own writes.
+    pub async fn session(&self) -> sqlx::Result<Session> {
+        Ok(Session(Some(self.reads.acquire().await?), false))
+    }
+
+    pub(super) async fn commit_session(&self) -> sqlx::Result<Session> {
+        Ok(Session(Some(self.commits.acquire().await?), false))
+    }
+
+    /// Gives up on `work` when someone has waited long enough for it.
+    pub async fn promptly<T>(work: impl Future<Output = Result<T, LogError>>) -> Result<T, LogError> {
+        tokio::time::timeout(STATEMENT_TIMEOUT, work).await.map_err(|_| LogError::Timeout)?
+    }
+
+    pub async fn ping(&self) -> Result<(), LogError> {
+        Self::promptly(async {
+            let mut session = self.commit_session().await?;
+            session.ping().await?;
+            Ok(session.done(()))
+        })
+        .await
+    }
+}
+
+/// A pooled connection that goes back to its pool only after [`Session::done`]. Dropped after an error or in
+/// mid-statement, it is closed, since it may be waiting for a reply that never comes.
+pub struct Session(Option<PoolConnection<Postgres>>, bool);
+
+impl Session {
+    pub fn done<T>(mut self, result: T) -> T {
+        self.1 = true;
+        result
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if !self.1 {
+            drop(self.0.take().map(PoolConnection::detach));
+        }
+    }
+}
+
+impl Deref for Session {
+    type Target = PgConnection;
+
+    fn deref(&self) -> &PgConnection {
+        self.0.as_ref().expect("taken only on drop")
+    }
+}
+
+impl DerefMut for Session {
+    fn deref_mut(&mut self) -> &mut PgConnection {
+        self.0.as_mut().expect("taken only on drop")
+    }
+}
+
+async fn migrate(options: &PgConnectOptions) -> anyhow::Result<()> {
+    let connected = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await;
+    let mut connection = connected.context("Postgres did not answer in time")?.context("cannot connect to Postgres")?;
+
+    let encoding: String = sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut connection).await?;
+    anyhow::ensure!(encoding == "UTF8", "the database's encoding is {encoding}; create it with ENCODING 'UTF8'");
+
+    // Everything is in a schema of its own, so the database can be shared with a shop that also uses sqlx.
+    let mut migrator = sqlx::migrate!();
+    migrator.create_schema("doorbuster");
+    migrator.dangerous_set_table_name("doorbuster.migrations");
+    migrator.run(&mut connection).await.context("cannot migrate the database")?;
+    Ok(connection.close().await?)
+}

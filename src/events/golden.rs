@@ -1,0 +1,94 @@
+//! Pins the bytes, the JSON and the hash of every event. `golden.jsonl` only ever gains lines: they are what users
+//! have stored. Each must decode for good, and the samples here must still encode to lines that are in it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use smallvec::smallvec;
+
+use super::stored::Data;
+use super::{Chain, Record};
+use crate::domain::*;
+
+const GOLDEN: &str = include_str!("golden.jsonl");
+const AT: Time = Time(1_800_000_000_123_456);
+
+fn samples() -> Vec<Event> {
+    let text = Text::stored;
+    let item = Item { title: text("四十二码"), price: 89_900, limit_per_buyer: Some(2) };
+    let terms = Arc::new(Terms {
+        title: text("Winter runner"),
+        opens_at: AT,
+        closes_at: Some(AT.plus_seconds(7_200)),
+        currency: text("CNY"),
+        items: [(ItemId::stored("size-42"), item)].into(),
+        limit_per_buyer: Some(3),
+        hold_seconds: 900,
+        segments: Some(8),
+        rate_limits: RateLimits { buyer: Some(Rate { per_second: 0.5, burst: 10 }) },
+    });
+    let buyer = BuyerId::stored("u-1001");
+    let line = Line { item: ItemId::stored("size-42"), quantity: 2, price: 89_900 };
+    let hold = Hold { id: ReservationId::new(AT, buyer.home(), 0x0123_4567_89ab_cdef), buyer, lines: smallvec![line] };
+    let hold = || hold.clone();
+    let payment = || Payment { payment_ref: text("pay-1"), amount: Some(179_800), by: text("shop") };
+    let (key, expires_at) = (Some(text("k")), AT.plus_seconds(900));
+    vec![
+        Event::Created { terms, stock: vec![100], by: text("admin") },
+        Event::Reserved { hold: hold(), key, decided_at: AT, expires_at, by: text("buyer") },
+        Event::Confirmed { hold: hold(), payment: payment() },
+        Event::Expired { hold: hold() },
+        Event::Released { hold: hold(), by: text("buyer"), reason: Some(text("wrong size")) },
+        Event::PaymentRejected { hold: hold(), payment: payment(), cause: Rejection::AlreadyPaid },
+    ]
+}
+
+/// An event as the first of a stream.
+fn line(kind: &str, version: i16, payload: Vec<u8>) -> (Record, Value) {
+    let activity = ActivityId::stored("drop");
+    let hash = Chain::start(activity.clone()).extend(AT, kind, version, &payload);
+    let record = Record { seq: 1, at: AT, kind: kind.into(), version, payload, hash };
+    let json =
+        json!({"version": version, "payload": hex::encode(&record.payload), "event": record.json(&activity).unwrap()});
+    (record, json)
+}
+
+fn golden() -> Vec<Value> {
+    GOLDEN.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn every_type_of_event_is_written_as_its_golden_bytes() {
+    let (mut kinds, mut new) = (Vec::new(), String::new());
+    for event in samples() {
+        let (kind, version, payload) = Data::from(&event).encode();
+        let (record, json) = line(kind, version, payload);
+        assert_eq!(record.event().unwrap(), event);
+        kinds.push(kind);
+        if !golden().contains(&json) {
+            new += &format!("{json}\n");
+        }
+    }
+    assert_eq!(kinds, Data::TYPES);
+    assert!(new.is_empty(), "these lines are not in golden.jsonl:\n{new}");
+}
+
+#[test]
+fn every_golden_line_is_read_as_it_always_was() {
+    for expected in golden() {
+        let (kind, version) = (expected["event"]["type"].as_str().unwrap(), expected["version"].as_i64().unwrap());
+        let (record, json) = line(kind, version as i16, hex::decode(expected["payload"].as_str().unwrap()).unwrap());
+        record.event().unwrap();
+        assert_eq!(json, expected);
+    }
+}
+
+#[test]
+fn a_payload_that_is_cut_padded_or_of_an_unknown_version_is_refused() {
+    for event in samples() {
+        let (kind, version, payload) = Data::from(&event).encode();
+        assert!(Data::decode(kind, version, &payload[..payload.len() - 1]).is_err());
+        assert!(Data::decode(kind, version, &[&payload[..], &[0]].concat()).is_err());
+        assert!(Data::decode(kind, 99, &payload).unwrap_err().contains("version 99"));
+    }
+}

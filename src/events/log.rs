@@ -1,0 +1,153 @@
+//! Creates, finds and reads streams. Readers get events in order and without a gap, or an error.
+
+use sqlx::postgres::PgRow;
+use sqlx::{FromRow, PgConnection, Row};
+
+use super::stored::Data;
+use super::{Chain, Damage, Database, Hash, LogError, Record};
+use crate::domain::{ActivityId, Event, Seq, Time};
+
+/// Events read in one statement.
+const PAGE: u64 = 10_000;
+
+/// An activity's id, and the number that the tables know it by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stream {
+    pub id: i64,
+    pub activity: ActivityId,
+}
+
+/// Where a stream ended when it was looked up.
+#[derive(Clone, Debug)]
+pub struct Head {
+    pub stream: Stream,
+    pub epoch: i64,
+    pub seq: Seq,
+    pub hash: Hash,
+}
+
+impl FromRow<'_, PgRow> for Head {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            stream: Stream { id: row.try_get("stream")?, activity: ActivityId::stored(row.try_get("activity")?) },
+            epoch: row.try_get("epoch")?,
+            seq: row.try_get::<i64, _>("seq")? as Seq,
+            hash: row.try_get::<&[u8], _>("hash")?.try_into().unwrap_or_default(),
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Log {
+    pub database: Database,
+}
+
+impl Log {
+    /// Starts a stream with its first event. Returns false, and writes nothing, if the id is taken.
+    pub async fn create(&self, activity: &ActivityId, created: &Event, at: Time) -> Result<bool, LogError> {
+        let (kind, version, payload) = Data::from(created).encode();
+        let hash = Chain::start(activity.clone()).extend(at, kind, version, &payload);
+        let insert = sqlx::query(
+            "WITH head AS (
+                INSERT INTO doorbuster.streams (activity, seq, hash) VALUES ($1, 1, $2)
+                ON CONFLICT (activity) DO NOTHING RETURNING stream
+            )
+            INSERT INTO doorbuster.events (stream, seq, at, type, version, payload, hash)
+            SELECT stream, 1, $3, $4, $5, $6, $2 FROM head",
+        );
+        let insert = insert.bind(&**activity).bind(hash).bind(at.utc()).bind(kind).bind(version).bind(payload);
+        Database::promptly(async {
+            let mut session = self.database.commit_session().await?;
+            let inserted = insert.execute(&mut *session).await?;
+            Ok(session.done(inserted.rows_affected() == 1))
+        })
+        .await
+    }
+
+    pub async fn head(&self, activity: &ActivityId) -> Result<Option<Head>, LogError> {
+        let query = sqlx::query_as("SELECT * FROM doorbuster.streams WHERE activity = $1").bind(&**activity);
+        Ok(self.heads(query).await?.pop())
+    }
+
+    /// In the order of their ids.
+    pub async fn heads_after(&self, activity: &str, limit: u32) -> Result<Vec<Head>, LogError> {
+        let query = sqlx::query_as("SELECT * FROM doorbuster.streams WHERE activity > $1 ORDER BY activity LIMIT $2");
+        self.heads(query.bind(activity).bind(i64::from(limit))).await
+    }
+
+    /// The streams that need an owner: all but those closed with nothing left to do.
+    pub async fn awake(&self) -> Result<Vec<Head>, LogError> {
+        self.heads(sqlx::query_as("SELECT * FROM doorbuster.streams WHERE NOT resting")).await
+    }
+
+    async fn heads(&self, query: HeadQuery<'_>) -> Result<Vec<Head>, LogError> {
+        Database::promptly(async {
+            let mut session = self.database.session().await?;
+            let heads = query.fetch_all(&mut *session).await?;
+            Ok(session.done(heads))
+        })
+        .await
+    }
+
+    /// Exactly the events after `after`, up to and with `last`, which must have been committed.
+    pub async fn read(&self, stream: &Stream, after: Seq, last: Seq) -> Result<Vec<Record>, LogError> {
+        Database::promptly(async {
+            let mut session = self.database.session().await?;
+            let records = Self::read_on(&mut session, stream, after, last).await?;
+            Ok(session.done(records))
+        })
+        .await
+    }
+
+    /// [`Log::read`] on the caller's connection.
+    pub async fn read_on(
+        connection: &mut PgConnection,
+        stream: &Stream,
+        after: Seq,
+        last: Seq,
+    ) -> Result<Vec<Record>, LogError> {
+        let query = sqlx::query_as(
+            "SELECT seq, at, type, version, payload, hash FROM doorbuster.events
+            WHERE stream = $1 AND seq > $2 AND seq <= $3 ORDER BY seq",
+        );
+        let records: Vec<Record> =
+            query.bind(stream.id).bind(after as i64).bind(last as i64).fetch_all(connection).await?;
+        records.iter().zip(after + 1..).try_for_each(|(record, seq)| record.expect_seq(seq))?;
+        match after + records.len() as Seq {
+            reached if reached < last => Err(Damage::at(reached + 1, "it is missing").into()),
+            _ => Ok(records),
+        }
+    }
+
+    /// Reads a whole stream as far as `head`, verifying its chain.
+    pub fn reader(&self, head: Head) -> Reader {
+        Reader { log: self.clone(), chain: Chain::start(head.stream.activity.clone()), head }
+    }
+}
+
+type HeadQuery<'q> = sqlx::query::QueryAs<'q, sqlx::Postgres, Head, sqlx::postgres::PgArguments>;
+
+pub struct Reader {
+    log: Log,
+    head: Head,
+    chain: Chain,
+}
+
+impl Reader {
+    pub async fn next_page(&mut self) -> Result<Option<Vec<Record>>, LogError> {
+        if self.chain.seq == self.head.seq {
+            return match self.chain.hash == self.head.hash {
+                true => Ok(None),
+                false => Err(Damage::at(self.head.seq, "its hash is not the one in the stream's head").into()),
+            };
+        }
+        let last = self.head.seq.min(self.chain.seq + PAGE);
+        let records = self.log.read(&self.head.stream, self.chain.seq, last).await?;
+        records.iter().try_for_each(|record| self.chain.follow(record))?;
+        Ok(Some(records))
+    }
+
+    pub fn into_chain(self) -> Chain {
+        self.chain
+    }
+}

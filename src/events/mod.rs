@@ -1,0 +1,52 @@
+//! The log in Postgres: one gapless, hash-chained stream of events for each activity.
+//! Only a [`Writer`] appends, and only while its epoch is the stream's.
+
+mod chain;
+mod codec;
+mod convert;
+mod database;
+#[cfg(test)]
+mod golden;
+mod log;
+mod record;
+pub mod stored;
+mod writer;
+
+pub use chain::{Chain, Hash};
+pub use database::Database;
+pub use log::{Head, Log, Reader, Stream};
+pub use record::{Record, RecordJson};
+pub use writer::{NodeId, Writer};
+
+use crate::domain::{Seq, Time};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("Postgres failed: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("Postgres did not answer in time")]
+    Timeout,
+    #[error("another load has taken the stream")]
+    Fenced,
+    #[error(transparent)]
+    Damaged(#[from] Damage),
+}
+
+/// A stored event that cannot be trusted or understood. It is never skipped.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the log cannot be read at seq {seq}: {cause}")]
+pub struct Damage {
+    pub seq: Seq,
+    pub cause: String,
+}
+
+impl Damage {
+    pub fn at(seq: Seq, cause: impl ToString) -> Self {
+        Self { seq, cause: cause.to_string() }
+    }
+}
+
+/// The wall clock. The domain has none, and is handed this.
+pub fn now() -> Time {
+    chrono::Utc::now().into()
+}

@@ -1,0 +1,69 @@
+//! One row of the log, and the one JSON form that every reader is given.
+
+use chrono::{DateTime, Utc};
+use compact_str::CompactString;
+use serde::Serialize;
+use sqlx::postgres::PgRow;
+use sqlx::{FromRow, Row};
+
+use super::stored::Data;
+use super::{Damage, Hash};
+use crate::domain::{ActivityId, Event, Seq, Time};
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub seq: Seq,
+    pub at: Time,
+    pub kind: CompactString,
+    pub version: i16,
+    pub payload: Vec<u8>,
+    pub hash: Hash,
+}
+
+#[derive(Serialize)]
+pub struct RecordJson<'a> {
+    activity: &'a str,
+    seq: Seq,
+    at: Time,
+    #[serde(rename = "type")]
+    kind: &'a str,
+    hash: String,
+    data: Data<'a>,
+}
+
+impl Record {
+    pub fn data(&self) -> Result<Data<'_>, Damage> {
+        Data::decode(&self.kind, self.version, &self.payload).map_err(|cause| Damage::at(self.seq, cause))
+    }
+
+    pub fn event(&self) -> Result<Event, Damage> {
+        self.data()?.try_into().map_err(|cause: String| Damage::at(self.seq, cause))
+    }
+
+    pub fn json<'a>(&'a self, activity: &'a ActivityId) -> Result<RecordJson<'a>, Damage> {
+        let Self { seq, at, .. } = *self;
+        Ok(RecordJson { activity, seq, at, kind: &self.kind, hash: hex::encode(self.hash), data: self.data()? })
+    }
+
+    pub(super) fn expect_seq(&self, seq: Seq) -> Result<(), Damage> {
+        match self.seq == seq {
+            true => Ok(()),
+            false => Err(Damage::at(seq, format!("it is missing, and seq {} stands in its place", self.seq))),
+        }
+    }
+}
+
+/// Reads `seq, at, type, version, payload, hash`, by position.
+impl FromRow<'_, PgRow> for Record {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            seq: row.try_get::<i64, _>(0)? as Seq,
+            at: row.try_get::<DateTime<Utc>, _>(1)?.into(),
+            kind: row.try_get::<&str, _>(2)?.into(),
+            version: row.try_get(3)?,
+            payload: row.try_get(4)?,
+            // A hash of another length is as wrong as zeros, and the chain then names the seq.
+            hash: row.try_get::<&[u8], _>(5)?.try_into().unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! The stored form of every event: one frozen struct for each type and version, which is also its JSON `data`.
+//! bincode is positional, so a released struct never changes. A new field is a new struct with a new version.
+
+use bincode::{BorrowDecode, Encode};
+use serde::{Serialize, Serializer};
+
+use crate::domain::Time;
+
+/// Derives the two forms. serde's attributes shape the JSON alone: bincode's derive does not read them.
+macro_rules! frozen {
+    ($($item:item)*) => {
+        $(#[derive(Clone, Debug, PartialEq, Encode, BorrowDecode, Serialize)] $item)*
+    };
+}
+
+frozen! {
+    pub struct CreatedV1<'a> {
+        #[serde(flatten)]
+        pub terms: TermsV1<'a>,
+        pub by: &'a str,
+    }
+
+    pub struct ReservedV1<'a> {
+        #[serde(flatten)]
+        pub hold: HoldV1<'a>,
+        pub decided_at: Micros,
+        pub expires_at: Micros,
+        pub key: Option<&'a str>,
+        pub by: &'a str,
+    }
+
+    pub struct ConfirmedV1<'a> {
+        #[serde(flatten)]
+        pub hold: HoldV1<'a>,
+        #[serde(flatten)]
+        pub payment: PaymentV1<'a>,
+    }
+
+    pub struct ExpiredV1<'a> {
+        #[serde(flatten)]
+        pub hold: HoldV1<'a>,
+    }
+
+    pub struct ReleasedV1<'a> {
+        #[serde(flatten)]
+        pub hold: HoldV1<'a>,
+        pub by: &'a str,
+        pub reason: Option<&'a str>,
+    }
+
+    pub struct PaymentRejectedV1<'a> {
+        #[serde(flatten)]
+        pub hold: HoldV1<'a>,
+        #[serde(flatten)]
+        pub payment: PaymentV1<'a>,
+        pub cause: &'a str,
+    }
+
+    pub struct HoldV1<'a> {
+        pub reservation: Uuid,
+        pub buyer: &'a str,
+        pub lines: Vec<LineV1<'a>>,
+    }
+
+    pub struct LineV1<'a> {
+        pub item: &'a str,
+        pub quantity: u64,
+        pub price: u64,
+    }
+
+    pub struct PaymentV1<'a> {
+        pub payment_ref: &'a str,
+        pub amount: Option<u64>,
+        pub by: &'a str,
+    }
+
+    pub struct TermsV1<'a> {
+        pub title: &'a str,
+        pub opens_at: Micros,
+        pub closes_at: Option<Micros>,
+        pub currency: &'a str,
+        pub items: Vec<ItemV1<'a>>,
+        pub limit_per_buyer: Option<u64>,
+        pub hold_seconds: u32,
+        pub segments: Option<u16>,
+        pub rate_limits: RateLimitsV1,
+    }
+
+    pub struct ItemV1<'a> {
+        pub id: &'a str,
+        pub title: &'a str,
+        pub price: u64,
+        pub stock: u64,
+        pub limit_per_buyer: Option<u64>,
+    }
+
+    pub struct RateLimitsV1 {
+        pub buyer: Option<RateV1>,
+    }
+
+    pub struct RateV1 {
+        pub per_second: f64,
+        pub burst: u32,
+    }
+}
+
+/// Microseconds since the Unix epoch; RFC 3339 in JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, BorrowDecode)]
+pub struct Micros(pub i64);
+
+impl Serialize for Micros {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Time(self.0).serialize(serializer)
+    }
+}
+
+/// Sixteen bytes; hyphenated in JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, BorrowDecode)]
+pub struct Uuid(pub [u8; 16]);
+
+impl Serialize for Uuid {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        uuid::Uuid::from_bytes(self.0).serialize(serializer)
+    }
+}
+
+pub use super::codec::Data;
