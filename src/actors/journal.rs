@@ -1,0 +1,97 @@
+//! The actor around the journal's step. One commit is in flight at a time, and the next takes all that gathered
+//! meanwhile. The view is updated after the commit, and replies leave after that.
+
+use std::sync::Arc;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+
+use super::live::Ticket;
+use super::view::View;
+use crate::domain::journal::{Batch, Journal, Note};
+use crate::domain::segment::Message;
+use crate::events::{LogError, Writer, now};
+
+pub enum JournalMessage {
+    /// Segments and journal need each other's addresses, so the journal learns them in its first message.
+    Start(Vec<ActorRef<Message<Ticket>>>),
+    Note(Note<Ticket>),
+    Committed(Box<(Result<Writer, LogError>, Batch<Ticket>)>),
+}
+
+pub struct JournalActor {
+    pub view: Arc<View>,
+}
+
+pub struct JournalState {
+    pub journal: Journal<Ticket>,
+    /// Away while a commit is in flight.
+    pub writer: Option<Writer>,
+    pub segments: Vec<ActorRef<Message<Ticket>>>,
+}
+
+impl Actor for JournalActor {
+    type Msg = JournalMessage;
+    type State = JournalState;
+    type Arguments = JournalState;
+
+    async fn pre_start(&self, _: ActorRef<Self::Msg>, state: JournalState) -> Result<JournalState, ActorProcessingErr> {
+        Ok(state)
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Self::Msg>,
+        message: JournalMessage,
+        state: &mut JournalState,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            JournalMessage::Start(segments) => state.segments = segments,
+            JournalMessage::Note(note) => state.journal.step(note, now()),
+            JournalMessage::Committed(result) => {
+                let (writer, batch) = *result;
+                self.publish(batch, state.writer.insert(writer?));
+            }
+        }
+        for (segment, message) in state.journal.messages() {
+            state.segments[segment].cast(message).map_err(|_| "a segment has stopped")?;
+        }
+        self.commit_next(&myself, state);
+        Ok(())
+    }
+}
+
+impl JournalActor {
+    fn commit_next(&self, myself: &ActorRef<JournalMessage>, state: &mut JournalState) {
+        while state.writer.is_some()
+            && let Some(batch) = state.journal.next_batch()
+        {
+            match state.writer.take_if(|writer| !batch.events.is_empty() || writer.needs_renewal()) {
+                Some(writer) => drop(tokio::spawn(commit(myself.clone(), writer, batch))),
+                None => self.publish(batch, state.writer.as_ref().expect("it was not taken")),
+            }
+        }
+    }
+
+    fn publish(&self, batch: Batch<Ticket>, writer: &Writer) {
+        self.view.advance(&batch.events, batch.snapshot, writer.trusted_until());
+        for (ticket, outcome, seq) in batch.replies {
+            ticket.answer((outcome, seq));
+        }
+    }
+}
+
+/// Runs in a task of its own, which no request can cancel.
+async fn commit(journal: ActorRef<JournalMessage>, writer: Writer, batch: Batch<Ticket>) {
+    // Were this task to panic, the journal would wait for its writer for good.
+    struct StopUnlessDone(Option<ActorRef<JournalMessage>>);
+    impl Drop for StopUnlessDone {
+        fn drop(&mut self) {
+            self.0.take().inspect(|journal| journal.stop(Some("a commit panicked".into())));
+        }
+    }
+
+    let mut guard = StopUnlessDone(Some(journal));
+    let writer = writer.commit(&batch.events, batch.at.max(now())).await;
+    // A journal that has stopped drops the batch, and with it the tickets.
+    guard.0.take().map(|journal| journal.cast(JournalMessage::Committed(Box::new((writer, batch)))));
+}

@@ -1,0 +1,98 @@
+//! The handle on one load of one activity. A call is answered after its events are committed, or not at all.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ractor::ActorRef;
+use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::view::View;
+use crate::domain::segment::Message;
+use crate::domain::{Command, Home, Outcome, Refusal, Request, Seq, Snapshot, Time};
+use crate::events::Head;
+
+/// An outcome, and a place in the stream at which it is true.
+pub type Reply = (Outcome, Seq);
+
+/// The activity cannot answer now. Whether a command took effect is unknown.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub Arc<str>);
+
+/// Travels with a command. Dropping it tells the caller that the outcome is unknown.
+pub struct Ticket {
+    reply: oneshot::Sender<Reply>,
+    /// Freed when the work ends, not when the client leaves: permits are what bounds the mailboxes.
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Ticket {
+    pub fn answer(self, reply: Reply) {
+        // The caller may have left.
+        let _ = self.reply.send(reply);
+    }
+}
+
+pub struct Live {
+    /// The stream as it was taken, with this load's epoch.
+    pub taken: Head,
+    /// Cancelled when this load is over.
+    pub ended: CancellationToken,
+    pub(super) view: Arc<View>,
+    pub(super) segments: Vec<ActorRef<Message<Ticket>>>,
+    pub(super) used: AtomicBool,
+}
+
+impl Live {
+    /// The last that this load committed.
+    pub fn latest(&self) -> Arc<Snapshot> {
+        self.view.latest()
+    }
+
+    /// The committed state, known to be current.
+    pub async fn snapshot(&self) -> Result<Arc<Snapshot>, Unavailable> {
+        if !self.view.is_trusted() {
+            // Any answer renews a stale lease first.
+            self.call_segment(0, Command::Sweep, None).await?.0.ok();
+        }
+        Ok(self.latest())
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.view.changes()
+    }
+
+    /// Refuses from memory what is sure to be refused.
+    pub fn screen(&self, request: &Request, now: Time) -> Result<(), Refusal> {
+        self.view.screen(request, now)
+    }
+
+    pub async fn call(&self, home: Home, command: Command, permit: OwnedSemaphorePermit) -> Result<Reply, Unavailable> {
+        self.call_segment(home.segment(self.segments.len()), command, Some(permit)).await
+    }
+
+    pub(super) async fn call_segment(
+        &self,
+        segment: usize,
+        command: Command,
+        permit: Option<OwnedSemaphorePermit>,
+    ) -> Result<Reply, Unavailable> {
+        let (reply, answer) = oneshot::channel();
+        // A segment that has stopped drops the ticket.
+        let _ = self.segments[segment].cast(Message::Command(Ticket { reply, _permit: permit }, command));
+        answer.await.map_err(|_| Unavailable("the activity is reloading after a failure".into()))
+    }
+
+    pub(super) fn mark_used(&self) {
+        // Reading first keeps the cores from fighting over the cache line.
+        if !self.used.load(Ordering::Relaxed) {
+            self.used.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether anyone has asked for the activity since this was last called.
+    pub fn was_used(&self) -> bool {
+        self.used.swap(false, Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,12 @@
+//! The actors that carry out the domain's steps: a registry, and for each activity a supervisor, its segments and
+//! its journal. Any failure has one remedy: throw that activity's actors away, raise the epoch, and replay.
+
+mod journal;
+mod live;
+mod registry;
+mod segment;
+mod supervisor;
+mod view;
+
+pub use live::{Live, Reply, Unavailable};
+pub use registry::Registry;

@@ -1,0 +1,175 @@
+//! Finds an activity's current load, and has each activity loaded once however many ask.
+//! Lookups read a shared map; the registry's actor only starts supervisors, and restarts one that panics.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use parking_lot::RwLock;
+use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::sync::{mpsc, watch};
+
+use super::live::{Live, Unavailable};
+use super::supervisor::{Host, Order, Presence, Supervisor};
+use crate::domain::{ActivityId, Seq};
+use crate::events::{Log, NodeId, Stream};
+
+/// How long a request waits for a first load.
+const LOAD_WAIT: Duration = Duration::from_secs(5);
+const RESTART_AFTER: Duration = Duration::from_secs(1);
+
+type Slots = Arc<RwLock<HashMap<ActivityId, watch::Sender<Presence>>>>;
+
+pub struct Registry {
+    slots: Slots,
+    host: Host,
+    actor: ActorRef<Request>,
+}
+
+impl Registry {
+    /// Also returns the receiver that is told of every load.
+    pub async fn start(log: Log) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<Arc<Live>>)> {
+        let (slots, (loads, receiver)) = (Slots::default(), mpsc::unbounded_channel());
+        let (actor, _) = Actor::spawn(None, RegistryActor { slots: slots.clone() }, ()).await?;
+        Ok((Self { slots, host: Host { log, node: NodeId::random(), loads }, actor }, receiver))
+    }
+
+    /// `None` if the activity is not loaded, or is in its first load.
+    pub fn get(&self, activity: &ActivityId) -> Option<Result<Arc<Live>, Unavailable>> {
+        let found = found(&self.slots.read().get(activity)?.borrow())?;
+        Some(found.inspect(|live| live.mark_used()))
+    }
+
+    /// Like [`Registry::get`], but it does not keep an idle activity loaded.
+    pub fn peek(&self, activity: &ActivityId) -> Option<Arc<Live>> {
+        found(&self.slots.read().get(activity)?.borrow())?.ok()
+    }
+
+    /// Loads the activity if need be, and waits a little for that.
+    pub async fn load(&self, stream: &Stream) -> Result<Arc<Live>, Unavailable> {
+        let mut presence = self.open(stream);
+        let loaded = tokio::time::timeout(LOAD_WAIT, presence.wait_for(|now| !matches!(now, Presence::Loading))).await;
+        let found = loaded.ok().and_then(|presence| found(&*presence.ok()?));
+        found.unwrap_or_else(|| Err(Unavailable("the activity is still loading".into())))
+    }
+
+    /// Loads the activity, outlasting a lease or a failure, until it is live or found damaged.
+    pub async fn settle(&self, stream: &Stream) {
+        let _ = self.open(stream).wait_for(|now| matches!(now, Presence::Live(_) | Presence::Damaged(_))).await;
+    }
+
+    /// Unloads an activity that has nothing left to do at `seq`.
+    pub fn rest(&self, activity: &ActivityId, seq: Seq) {
+        let _ = self.actor.cast(Request::Rest(activity.clone(), seq));
+    }
+
+    /// Unloads every activity and frees its lease.
+    pub async fn stop(&self, patience: Duration) {
+        let _ = self.actor.cast(Request::Stop);
+        if self.actor.wait(Some(patience)).await.is_err() {
+            self.actor.kill();
+        }
+    }
+
+    fn open(&self, stream: &Stream) -> watch::Receiver<Presence> {
+        let mut slots = self.slots.write();
+        let slot = slots.entry(stream.activity.clone()).or_insert_with(|| {
+            let presence = watch::Sender::new(Presence::Loading);
+            let supervisor = Supervisor { host: self.host.clone(), stream: stream.clone(), presence: presence.clone() };
+            let _ = self.actor.cast(Request::Start(supervisor));
+            presence
+        });
+        slot.subscribe()
+    }
+}
+
+fn found(presence: &Presence) -> Option<Result<Arc<Live>, Unavailable>> {
+    match presence {
+        Presence::Loading => None,
+        Presence::Live(live) => Some(Ok(live.clone())),
+        Presence::Away(why) | Presence::Damaged(why) => Some(Err(why.clone())),
+    }
+}
+
+enum Request {
+    Start(Supervisor),
+    Rest(ActivityId, Seq),
+    Stop,
+}
+
+struct RegistryActor {
+    slots: Slots,
+}
+
+#[derive(Default)]
+struct Children {
+    running: HashMap<ActorId, (ActorRef<Order>, Supervisor)>,
+    stopping: bool,
+}
+
+impl Children {
+    fn stop_when_empty(&self, myself: &ActorRef<Request>) {
+        if self.stopping && self.running.is_empty() {
+            myself.stop(None);
+        }
+    }
+}
+
+impl Actor for RegistryActor {
+    type Msg = Request;
+    type State = Children;
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<Request>, (): ()) -> Result<Children, ActorProcessingErr> {
+        Ok(Children::default())
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Request>,
+        request: Request,
+        children: &mut Children,
+    ) -> Result<(), ActorProcessingErr> {
+        match request {
+            Request::Start(_) if children.stopping => {}
+            Request::Start(supervisor) => {
+                let (actor, _) = myself.spawn_linked(None, supervisor.clone(), ()).await?;
+                children.running.insert(actor.get_id(), (actor, supervisor));
+            }
+            Request::Rest(activity, seq) => {
+                let child = children.running.values().find(|(_, child)| child.stream.activity == activity);
+                child.map(|(actor, _)| actor.cast(Order::Unload(Some(seq))));
+            }
+            Request::Stop => {
+                children.stopping = true;
+                children.running.values().for_each(|(actor, _)| drop(actor.cast(Order::Unload(None))));
+            }
+        }
+        children.stop_when_empty(&myself);
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        myself: ActorRef<Request>,
+        event: SupervisionEvent,
+        children: &mut Children,
+    ) -> Result<(), ActorProcessingErr> {
+        let (cell, failure) = match event {
+            SupervisionEvent::ActorTerminated(cell, ..) => (cell, None),
+            SupervisionEvent::ActorFailed(cell, error) => (cell, Some(error)),
+            _ => return Ok(()),
+        };
+        match (children.running.remove(&cell.get_id()), failure) {
+            (Some((_, supervisor)), None) => drop(self.slots.write().remove(&supervisor.stream.activity)),
+            (Some((_, supervisor)), Some(error)) => {
+                tracing::error!(activity = %supervisor.stream.activity, "its supervisor failed: {error}");
+                supervisor.presence.send_replace(Presence::Away(Unavailable("the activity failed to load".into())));
+                myself.send_after(RESTART_AFTER, || Request::Start(supervisor));
+            }
+            (None, _) => {}
+        }
+        children.stop_when_empty(&myself);
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! The actor around a segment's step, and the clock that makes it expire holds.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+
+use super::journal::JournalMessage;
+use super::live::{Live, Ticket, Unavailable};
+use crate::domain::segment::{Message, Segment};
+use crate::domain::{Answer, Command, Time};
+use crate::events::now;
+
+/// No hold is shorter, so a sweeper never sleeps through a new deadline. Its calls also keep the lease renewed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+pub struct SegmentActor {
+    pub journal: ActorRef<JournalMessage>,
+}
+
+impl Actor for SegmentActor {
+    type Msg = Message<Ticket>;
+    type State = Segment<Ticket>;
+    type Arguments = Segment<Ticket>;
+
+    async fn pre_start(&self, _: ActorRef<Self::Msg>, segment: Self::State) -> Result<Self::State, ActorProcessingErr> {
+        Ok(segment)
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<Self::Msg>,
+        message: Self::Msg,
+        segment: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        for note in segment.step(message, now()) {
+            self.journal.cast(JournalMessage::Note(note)).map_err(|_| "the journal has stopped")?;
+        }
+        Ok(())
+    }
+}
+
+/// Expires every hold that is due, and returns the next deadline. Each lot waits for the commit of the one before,
+/// which is what meters a mass expiry.
+pub async fn sweep(live: &Live, segment: usize) -> Result<Option<Time>, Unavailable> {
+    loop {
+        let started = now();
+        match live.call_segment(segment, Command::Sweep, None).await?.0 {
+            Ok(Answer::Swept { next }) if next.is_none_or(|next| next > started) => return Ok(next),
+            _ => {}
+        }
+    }
+}
+
+/// Runs until the segment stops.
+pub async fn keep_sweeping(live: Arc<Live>, segment: usize) {
+    while let Ok(next) = sweep(&live, segment).await {
+        tokio::time::sleep(next.map_or(LONGEST_SLEEP, |next| next.since(now()).min(LONGEST_SLEEP))).await;
+    }
+}

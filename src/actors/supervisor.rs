@@ -1,0 +1,209 @@
+//! Keeps one activity loaded. When a child fails, it withdraws the activity, discards every child and its mailbox,
+//! and loads again under a new epoch. An activity is published only after its overdue holds have expired.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::journal::{JournalActor, JournalMessage, JournalState};
+use super::live::{Live, Unavailable};
+use super::segment::{SegmentActor, keep_sweeping, sweep};
+use super::view::View;
+use crate::domain::journal::Journal;
+use crate::domain::segment::Segment;
+use crate::domain::{Event, MAX_SEGMENTS, Replay, Seq};
+use crate::events::{Damage, Log, LogError, NodeId, Stream, Writer};
+
+const RETRY: Duration = Duration::from_millis(250);
+/// Damage does not heal by itself, but an operator may restore the rows.
+const RETRY_DAMAGED: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub enum Presence {
+    Loading,
+    Live(Arc<Live>),
+    /// Worth trying again soon.
+    Away(Unavailable),
+    Damaged(Unavailable),
+}
+
+/// What every activity's supervisor on a node has in common.
+#[derive(Clone)]
+pub struct Host {
+    pub log: Log,
+    pub node: NodeId,
+    /// Told of each load.
+    pub loads: mpsc::UnboundedSender<Arc<Live>>,
+}
+
+#[derive(Clone)]
+pub struct Supervisor {
+    pub host: Host,
+    pub stream: Stream,
+    pub presence: watch::Sender<Presence>,
+}
+
+pub enum Order {
+    Load,
+    /// The overdue holds of this load have expired.
+    Publish(Arc<Live>),
+    /// Frees the stream and stops. With a seq, the stream rests if it still ends there.
+    Unload(Option<Seq>),
+}
+
+/// The current load, which ends when this is dropped.
+pub struct Loaded(Arc<Live>);
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        self.0.ended.cancel();
+    }
+}
+
+impl Actor for Supervisor {
+    type Msg = Order;
+    type State = Option<Loaded>;
+    type Arguments = ();
+
+    async fn pre_start(&self, myself: ActorRef<Order>, (): ()) -> Result<Self::State, ActorProcessingErr> {
+        myself.cast(Order::Load).map_err(|_| "the supervisor has stopped")?;
+        Ok(None)
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Order>,
+        order: Order,
+        loaded: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        match order {
+            Order::Load => match self.replay().await {
+                Ok(Some((writer, replay))) => *loaded = Some(self.start(&myself, writer, replay).await?),
+                Ok(None) => self.retry(&myself, "another node holds the activity's lease"),
+                Err(LogError::Damaged(damage)) => {
+                    tracing::error!(activity = %self.stream.activity, "stopped: {damage}");
+                    self.presence.send_replace(Presence::Damaged(Unavailable(damage.to_string().into())));
+                    myself.send_after(RETRY_DAMAGED, || Order::Load);
+                }
+                Err(error) => {
+                    tracing::debug!(activity = %self.stream.activity, "cannot load: {error}");
+                    self.retry(&myself, "Postgres is not answering");
+                }
+            },
+            Order::Publish(live) if !live.ended.is_cancelled() => self.publish(live),
+            Order::Publish(_) => {}
+            Order::Unload(rest_at) => {
+                if let Some(loaded) = self.withdraw(&myself, loaded, "the activity is being unloaded")
+                    && let Err(error) = Writer::release(&self.host.log, &loaded.taken, rest_at).await
+                {
+                    tracing::warn!(activity = %self.stream.activity, "its lease is left to run out: {error}");
+                }
+                myself.stop(None);
+            }
+        }
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        myself: ActorRef<Order>,
+        event: SupervisionEvent,
+        loaded: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        let cause = match event {
+            SupervisionEvent::ActorFailed(_, error) => error.to_string(),
+            SupervisionEvent::ActorTerminated(_, _, Some(reason)) => reason,
+            _ => return Ok(()),
+        };
+        if self.withdraw(&myself, loaded, "the activity is reloading after a failure").is_some() {
+            tracing::error!(activity = %self.stream.activity, "reloading: {cause}");
+            myself.send_after(RETRY / 5, || Order::Load);
+        }
+        Ok(())
+    }
+}
+
+impl Supervisor {
+    /// Takes the stream and folds it, unless another node has it.
+    async fn replay(&self) -> Result<Option<(Writer, Replay)>, LogError> {
+        let Some(mut writer) = Writer::take(&self.host.log, self.stream.id, self.host.node).await? else {
+            return Ok(None);
+        };
+        let mut folded: Option<Replay> = None;
+        writer
+            .replay(|record| {
+                let event = record.event()?;
+                let applied = match &mut folded {
+                    Some(replay) => replay.apply(&event),
+                    None => Replay::new(&event, segments_for(&event)).map(|replay| folded = Some(replay)),
+                };
+                Ok(applied.map_err(|broken| Damage::at(record.seq, broken))?)
+            })
+            .await?;
+        Ok(Some((writer, folded.ok_or_else(|| Damage::at(1, "it is missing"))?)))
+    }
+
+    async fn start(
+        &self,
+        myself: &ActorRef<Order>,
+        writer: Writer,
+        replay: Replay,
+    ) -> Result<Loaded, ActorProcessingErr> {
+        let (view, taken) = (Arc::new(View::new(&replay)), writer.head().clone());
+        let journal = Journal::new(replay.activity, replay.buyers.len());
+        let state = JournalState { journal, writer: Some(writer), segments: Vec::new() };
+        let (journal, _) = myself.spawn_linked(None, JournalActor { view: view.clone() }, state).await?;
+        let mut segments = Vec::new();
+        for (number, buyers) in replay.buyers.into_iter().enumerate() {
+            let actor = SegmentActor { journal: journal.clone() };
+            segments.push(myself.spawn_linked(None, actor, Segment::new(number, buyers)).await?.0);
+        }
+        journal.cast(JournalMessage::Start(segments.clone())).map_err(|_| "the journal has stopped")?;
+
+        let live =
+            Arc::new(Live { taken, ended: CancellationToken::new(), view, segments, used: AtomicBool::new(true) });
+        let (supervisor, starting) = (myself.clone(), live.clone());
+        tokio::spawn(async move {
+            if try_join_all((0..starting.segments.len()).map(|segment| sweep(&starting, segment))).await.is_ok() {
+                let _ = supervisor.cast(Order::Publish(starting));
+            }
+        });
+        Ok(Loaded(live))
+    }
+
+    fn publish(&self, live: Arc<Live>) {
+        tracing::info!(activity = %self.stream.activity, epoch = live.taken.epoch, seq = live.latest().seq, "loaded");
+        for segment in 0..live.segments.len() {
+            tokio::spawn(keep_sweeping(live.clone(), segment));
+        }
+        self.presence.send_replace(Presence::Live(live.clone()));
+        let _ = self.host.loads.send(live);
+    }
+
+    fn withdraw(&self, myself: &ActorRef<Order>, loaded: &mut Option<Loaded>, why: &str) -> Option<Arc<Live>> {
+        let live = loaded.take()?.0.clone();
+        self.presence.send_replace(Presence::Away(Unavailable(why.into())));
+        for child in myself.get_children() {
+            // Unlinked first, so that a discarded child's end is not taken for a failure of the next load.
+            child.unlink(myself.get_cell());
+            child.kill();
+        }
+        Some(live)
+    }
+
+    fn retry(&self, myself: &ActorRef<Order>, why: &str) {
+        self.presence.send_replace(Presence::Away(Unavailable(why.into())));
+        myself.send_after(RETRY, || Order::Load);
+    }
+}
+
+fn segments_for(created: &Event) -> usize {
+    let hint = if let Event::Created { terms, .. } = created { terms.segments } else { None };
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    hint.map_or_else(cores, usize::from).clamp(1, MAX_SEGMENTS.into())
+}
