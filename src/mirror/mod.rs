@@ -1,0 +1,8 @@
+//! Redis: a copy of each activity's counts and state, for other nodes and edge proxies to read.
+//! Redis never grants or refuses a unit, so with it slow, empty or gone the sale goes on.
+
+mod connection;
+mod status;
+
+pub use connection::Redis;
+pub use status::Mirror;

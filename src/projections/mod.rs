@@ -1,0 +1,11 @@
+//! Read models in Postgres, folded from the log. They share one cursor for each stream, which moves in the same
+//! transaction as their rows: no event is skipped or applied twice, and the tables always agree with each other.
+
+mod order_query;
+mod orders;
+mod payments;
+mod runner;
+mod stock;
+
+pub use order_query::{Order, OrderFilter, Position};
+pub use runner::Projections;

@@ -1,0 +1,104 @@
+//! Reads orders, a page at a time, in the order in which they were made. An order never changes its position, so
+//! paging through a running sale repeats none.
+
+use chrono::{DateTime, Utc};
+use serde_json::value::RawValue;
+use sqlx::types::Json;
+use sqlx::{FromRow, Postgres, QueryBuilder};
+use uuid::Uuid;
+
+use super::Projections;
+use crate::domain::{BuyerId, Text};
+use crate::events::{Database, LogError, Stream};
+
+const DETAILS: &str = "
+    SELECT page.*, streams.activity, activities.currency, paid.payment_ref,
+        coalesce(paid.rejected, '[]') AS rejected_payments
+    FROM page
+    JOIN doorbuster.streams USING (stream)
+    JOIN doorbuster.activities USING (stream),
+    LATERAL (
+        SELECT min(payment_ref) FILTER (WHERE rejection IS NULL) AS payment_ref,
+            json_agg(json_build_object('payment_ref', payment_ref, 'amount', amount, 'cause', rejection) ORDER BY seq)
+                FILTER (WHERE rejection IS NOT NULL) AS rejected
+        FROM doorbuster.payments WHERE stream = page.stream AND reservation = page.id
+    ) AS paid
+    ORDER BY page.stream, page.created_seq";
+
+#[derive(Clone, Default)]
+pub struct OrderFilter {
+    pub stream: Option<Stream>,
+    pub buyer: Option<BuyerId>,
+    pub status: Option<&'static str>,
+    /// Matches an accepted or a rejected payment.
+    pub payment_ref: Option<Text>,
+    /// Whether the order has a payment that must go back.
+    pub refund_due: Option<bool>,
+}
+
+/// An order's stream, and the seq of the event that made it.
+pub type Position = (i64, i64);
+
+#[derive(FromRow)]
+pub struct Order {
+    stream: i64,
+    created_seq: i64,
+    pub id: Uuid,
+    pub activity: String,
+    pub buyer: String,
+    pub status: String,
+    pub lines: Json<Box<RawValue>>,
+    pub total: i64,
+    pub currency: String,
+    pub created_at: DateTime<Utc>,
+    pub expires_at: DateTime<Utc>,
+    pub payment_ref: Option<String>,
+    pub rejected_payments: Json<Box<RawValue>>,
+    pub seq: i64,
+}
+
+impl Order {
+    pub fn position(&self) -> Position {
+        (self.stream, self.created_seq)
+    }
+}
+
+impl Projections {
+    pub async fn orders(&self, filter: &OrderFilter, after: Position, limit: u32) -> Result<Vec<Order>, LogError> {
+        let mut sql =
+            QueryBuilder::new("WITH page AS (SELECT * FROM doorbuster.orders WHERE (stream, created_seq) > (");
+        sql.push_bind(after.0).push(", ").push_bind(after.1).push(")");
+        filter.push_conditions(&mut sql, after);
+        sql.push(" ORDER BY stream, created_seq LIMIT ").push_bind(i64::from(limit)).push(")").push(DETAILS);
+        Database::promptly(async {
+            let mut session = self.log.database.session().await?;
+            // Not kept as a prepared statement: a plan made for one stream's size is wrong for another's.
+            let orders = sql.build_query_as().persistent(false).fetch_all(&mut *session).await?;
+            Ok(session.done(orders))
+        })
+        .await
+    }
+}
+
+impl OrderFilter {
+    fn push_conditions(&self, sql: &mut QueryBuilder<Postgres>, after: Position) {
+        if let Some(stream) = &self.stream {
+            sql.push(" AND stream = ").push_bind(stream.id);
+            // Said again, since with the stream fixed Postgres would start its scan at the stream's first order.
+            sql.push(" AND created_seq > ").push_bind(if after.0 == stream.id { after.1 } else { 0 });
+        }
+        if let Some(buyer) = &self.buyer {
+            sql.push(" AND buyer = ").push_bind(buyer.to_string());
+        }
+        if let Some(status) = self.status {
+            sql.push(" AND status = ").push_bind(status);
+        }
+        const PAID: &str = "EXISTS (SELECT FROM doorbuster.payments WHERE stream = orders.stream AND reservation = id";
+        if let Some(payment_ref) = &self.payment_ref {
+            sql.push(" AND ").push(PAID).push(" AND payment_ref = ").push_bind(payment_ref.to_string()).push(")");
+        }
+        if let Some(due) = self.refund_due {
+            sql.push(if due { " AND " } else { " AND NOT " }).push(PAID).push(" AND rejection IS NOT NULL)");
+        }
+    }
+}

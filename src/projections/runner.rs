@@ -1,0 +1,151 @@
+//! Moves a stream's cursor, a page of events at a time. It keeps no state between pages: the cursor's row lock makes
+//! any number of runners safe, and one that is killed loses nothing.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sqlx::{Connection, PgConnection};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+
+use super::orders::Orders;
+use super::payments::Payments;
+use super::stock::Stock;
+use crate::domain::{Seq, Snapshot};
+use crate::events::{Database, Log, LogError, Stream};
+
+const PAGE: Seq = 5_000;
+/// Runners at work at once, over all activities, so that they leave connections for readers.
+const RUNNERS: usize = 2;
+/// Events gather for this long between pages.
+const BREATH: Duration = Duration::from_millis(20);
+/// More events than this in one breath is a rush.
+const RUSH: Seq = 20;
+/// In a rush, a runner rests this many times as long as it worked.
+const RUSH_REST: u32 = 19;
+const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_millis(500);
+
+pub struct Projections {
+    pub(super) log: Log,
+    runners: Semaphore,
+}
+
+impl Projections {
+    pub fn new(log: Log) -> Self {
+        Self { log, runners: Semaphore::new(RUNNERS) }
+    }
+
+    /// Keeps a stream's rows up with `changes`. Returns only if the log is damaged.
+    pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>) {
+        loop {
+            let head = changes.borrow_and_update().seq;
+            match self.project_page(stream, head).await {
+                Ok((cursor, worked)) => {
+                    give_way(&changes, worked).await;
+                    if cursor >= head {
+                        let _ = changes.wait_for(|snapshot| snapshot.seq > head).await;
+                    }
+                }
+                Err(LogError::Damaged(damage)) => {
+                    return tracing::error!(activity = %stream.activity, "its projections have stopped: {damage}");
+                }
+                Err(error) => {
+                    tracing::warn!(activity = %stream.activity, "its projections will try again: {error}");
+                    sleep(RETRY).await;
+                }
+            }
+        }
+    }
+
+    /// Returns the new cursor, and how long the work took.
+    async fn project_page(&self, stream: &Stream, head: Seq) -> Result<(Seq, Duration), LogError> {
+        let _turn = self.runners.acquire().await;
+        let started = Instant::now();
+        let work = async {
+            let mut session = self.log.database.session().await?;
+            let mut transaction = session.begin().await?;
+            let cursor = lock_cursor(&mut transaction, stream).await?;
+            let cursor = project(&mut transaction, stream, cursor, head.min(cursor + PAGE)).await?;
+            transaction.commit().await?;
+            Ok(session.done((cursor, started.elapsed())))
+        };
+        timeout(PAGE_TIMEOUT, work).await.map_err(|_| LogError::Timeout)?
+    }
+
+    /// The seq that a stream's rows have reached.
+    pub async fn cursor(&self, stream: &Stream) -> Result<Seq, LogError> {
+        let query =
+            sqlx::query_scalar("SELECT seq FROM doorbuster.cursors WHERE stream = $1 AND projection = 'tables'");
+        Database::promptly(async {
+            let mut session = self.log.database.session().await?;
+            let seq: Option<i64> = query.bind(stream.id).fetch_optional(&mut *session).await?;
+            Ok(session.done(seq.unwrap_or(0) as Seq))
+        })
+        .await
+    }
+
+    /// Whether a stream's rows reached `seq` within `patience`.
+    pub async fn wait_for(&self, stream: &Stream, seq: Seq, patience: Duration) -> Result<bool, LogError> {
+        let deadline = Instant::now() + patience;
+        while self.cursor(stream).await? < seq {
+            if Instant::now() >= deadline {
+                return Ok(false);
+            }
+            sleep(BREATH).await;
+        }
+        Ok(true)
+    }
+
+    /// A stream's rules and counts at its cursor, for an activity that is not loaded.
+    pub async fn snapshot(&self, stream: &Stream) -> Result<Option<Snapshot>, LogError> {
+        Database::promptly(async {
+            let mut session = self.log.database.session().await?;
+            let stock = Stock::load(&mut session, stream).await?;
+            Ok(session.done(stock.into_snapshot()))
+        })
+        .await
+    }
+}
+
+/// Takes a breath, and more of them while a rush lasts, so that buyers get the machine first.
+async fn give_way(changes: &watch::Receiver<Arc<Snapshot>>, worked: Duration) {
+    let until = Instant::now() + worked * RUSH_REST;
+    loop {
+        let before = changes.borrow().seq;
+        sleep(BREATH).await;
+        if changes.borrow().seq - before <= RUSH || Instant::now() >= until {
+            return;
+        }
+    }
+}
+
+async fn lock_cursor(connection: &mut PgConnection, stream: &Stream) -> Result<Seq, LogError> {
+    let lock = sqlx::query_scalar::<_, i64>(
+        "INSERT INTO doorbuster.cursors VALUES ($1, 'tables', 0)
+        ON CONFLICT (stream, projection) DO UPDATE SET seq = cursors.seq RETURNING seq",
+    );
+    Ok(lock.bind(stream.id).fetch_one(connection).await? as Seq)
+}
+
+/// Applies the events after `cursor`, up to `last`. Returns the new cursor.
+async fn project(connection: &mut PgConnection, stream: &Stream, cursor: Seq, last: Seq) -> Result<Seq, LogError> {
+    if last <= cursor {
+        return Ok(cursor);
+    }
+    let mut stock = Stock::load(connection, stream).await?;
+    let (mut orders, mut payments) = (Orders::default(), Payments::default());
+    for record in Log::read_on(connection, stream, cursor, last).await? {
+        let event = record.event()?;
+        let terms = &stock.apply(&record, &event)?.rules.terms;
+        orders.apply(&record, &event, terms);
+        payments.apply(&record, &event);
+    }
+    stock.write(connection, stream).await?;
+    orders.write(connection, stream).await?;
+    payments.write(connection, stream).await?;
+
+    let advance = sqlx::query("UPDATE doorbuster.cursors SET seq = $2 WHERE stream = $1 AND projection = 'tables'");
+    advance.bind(stream.id).bind(last as i64).execute(connection).await?;
+    Ok(last)
+}
