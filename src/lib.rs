@@ -1,8 +1,14 @@
 //! Doorbuster, an event-sourced flash-sale engine. Its interfaces are HTTP and the command line;
 //! the library exports only the command line's entry point.
 
+mod actors;
 mod cli;
+mod domain;
+mod events;
+mod http;
 mod local;
+mod mirror;
+mod node;
+mod projections;
 
 pub use cli::run;
-mod domain;

@@ -1,0 +1,154 @@
+//! Creating and reading activities.
+
+use axum::body::Body;
+use axum::http::{HeaderMap, StatusCode, header};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::State;
+use super::auth::{Caller, Role};
+use super::draft::ActivitySettings;
+use super::extract::{ADMIN_BODY, Ids, Query, one_of, page_size};
+use super::permits::Lane;
+use super::problem::Problem;
+use super::reply::{Handled, json, ok};
+use crate::domain::{self, ActivityId, Shortage, Snapshot, Time};
+use crate::events::now;
+
+#[derive(Serialize, ToSchema)]
+pub struct ActivityStatus<'a> {
+    id: &'a str,
+    title: &'a str,
+    /// `scheduled`, `open` or `closed`.
+    state: &'static str,
+    opens_at: Time,
+    closes_at: Option<Time>,
+    currency: &'a str,
+    limit_per_buyer: Option<u64>,
+    hold_seconds: u32,
+    seq: u64,
+    items: Vec<ItemStatus<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ItemStatus<'a> {
+    id: &'a str,
+    title: &'a str,
+    price: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit_per_buyer: Option<u64>,
+    /// `available`, `all_held` or `sold_out`.
+    availability: &'static str,
+    stock: u64,
+    available: u64,
+    held: u64,
+    sold: u64,
+}
+
+impl<'a> ActivityStatus<'a> {
+    pub fn new(id: &'a str, snapshot: &'a Snapshot, at: Time) -> Self {
+        let terms = &snapshot.rules.terms;
+        let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemStatus {
+            id,
+            title: &item.title,
+            price: item.price,
+            limit_per_buyer: item.limit_per_buyer,
+            availability: match counts.shortage(1) {
+                None => "available",
+                Some(Shortage::SoldOut) => "sold_out",
+                Some(_) => "all_held",
+            },
+            stock: counts.stock,
+            available: counts.available(),
+            held: counts.held,
+            sold: counts.sold,
+        });
+        Self {
+            id,
+            title: &terms.title,
+            state: snapshot.rules.state(at).name(),
+            opens_at: terms.opens_at,
+            closes_at: terms.closes_at,
+            currency: &terms.currency,
+            limit_per_buyer: terms.limit_per_buyer,
+            hold_seconds: terms.hold_seconds,
+            seq: snapshot.seq,
+            items: items.collect(),
+        }
+    }
+}
+
+/// Creates an activity. For an admin.
+#[utoipa::path(
+    post, path = "/v1/activities", tag = "activities", security(("bearer" = [])), request_body = ActivitySettings,
+    responses(
+        (status = 201, description = "Created", body = ActivityStatus),
+        (status = 200, description = "It was created before, with the same settings", body = ActivityStatus),
+    ),
+)]
+pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled {
+    caller.require(Role::ADMIN)?;
+    let _permit = app.door.permits.take(Lane::Admin)?;
+    let settings: ActivitySettings = app.door.json(body, ADMIN_BODY).await?;
+    let is_new = app.node.create(&settings.id, caller.name, |now| settings.terms(now)).await?;
+    let snapshot = app.node.activity(&settings.id).await?.snapshot().await?;
+    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok(json(status, &ActivityStatus::new(&settings.id, &snapshot, now())))
+}
+
+/// An activity's state and stock. Public, and from memory.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}", tag = "activities",
+    responses((status = 200, description = "The status", body = ActivityStatus)),
+)]
+pub async fn get_status(app: State, ids: Ids) -> Handled {
+    let snapshot = app.node.activity(ids.activity()?).await?.snapshot().await?;
+    ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
+}
+
+/// Everything as it is set now. For any key.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/settings", tag = "activities", security(("bearer" = [])),
+    responses((status = 200, description = "The settings", body = ActivitySettings)),
+)]
+pub async fn get_settings(app: State, caller: Caller, ids: Ids) -> Handled {
+    caller.require(Role::KEYS)?;
+    let snapshot = app.node.activity(ids.activity()?).await?.snapshot().await?;
+    ok(&ActivitySettings::of(ids.activity()?, &snapshot))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ListQuery {
+    state: Option<String>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<ActivityId>,
+    /// Default: 100.
+    limit: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ActivityPage<'a> {
+    activities: Vec<ActivityStatus<'a>>,
+    next_cursor: Option<ActivityId>,
+}
+
+/// Activities in the order of their ids. Only a key sees any.
+#[utoipa::path(
+    get, path = "/v1/activities", tag = "activities", security((), ("bearer" = [])), params(ListQuery),
+    responses((status = 200, description = "A page", body = ActivityPage)),
+)]
+pub async fn list_activities(app: State, caller: Result<Caller, Problem>, headers: HeaderMap, query: Query) -> Handled {
+    let has_key = headers.contains_key(header::AUTHORIZATION) && caller?.role != Role::Buyer;
+    let ListQuery { state, cursor, limit } = query.parse()?;
+    let state = state.map(|state| one_of("state", &state, domain::State::ALL, domain::State::name)).transpose()?;
+    let limit = page_size(limit)? as usize;
+    if !has_key {
+        return ok(&ActivityPage { activities: Vec::new(), next_cursor: None });
+    }
+    let _permit = app.door.permits.take(Lane::Admin)?;
+    let (page, next_cursor) = app.node.activities(cursor.as_deref().unwrap_or_default(), limit, state).await?;
+    let activities = page.iter().map(|(id, snapshot)| ActivityStatus::new(id, snapshot, now())).collect();
+    ok(&ActivityPage { activities, next_cursor })
+}

@@ -1,0 +1,181 @@
+//! Who is calling, and what they may do. There is no default secret: a kind of caller with no key cannot call.
+
+use std::sync::Arc;
+
+use anyhow::{anyhow, ensure};
+use axum::extract::FromRequestParts;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use serde::Deserialize;
+use subtle::ConstantTimeEq;
+
+use super::problem::{Code, Problem};
+use super::{App, Settings};
+use crate::domain::{BuyerId, Invalid, Text};
+
+const SHORTEST_KEY: usize = 32;
+/// For the difference between the signer's clock and ours.
+const LEEWAY_SECONDS: u64 = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Buyer,
+    Shop,
+    Auditor,
+    Admin,
+}
+
+impl Role {
+    pub const ADMIN: &[Self] = &[Self::Admin];
+    pub const SELLERS: &[Self] = &[Self::Shop, Self::Admin];
+    pub const SHOPPERS: &[Self] = &[Self::Buyer, Self::Shop, Self::Admin];
+    pub const KEYS: &[Self] = &[Self::Shop, Self::Auditor, Self::Admin];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Buyer => "buyer",
+            Self::Shop => "shop",
+            Self::Auditor => "auditor",
+            Self::Admin => "admin",
+        }
+    }
+}
+
+pub struct Caller {
+    pub role: Role,
+    /// What events say of who caused them.
+    pub name: Text,
+    /// Set for a token, which speaks for this buyer alone.
+    pub buyer: Option<BuyerId>,
+}
+
+impl Caller {
+    pub fn require(&self, roles: &[Role]) -> Result<(), Problem> {
+        if roles.contains(&self.role) {
+            return Ok(());
+        }
+        let allowed = roles.iter().map(|role| role.name()).collect::<Vec<_>>().join(" or ");
+        Err(Problem::new(Code::Forbidden, format!("this is for the {allowed}, not the {}", self.role.name())))
+    }
+
+    /// The buyer that a request is about: a token's own, or the one that a key names.
+    pub fn subject(&self, named: Option<BuyerId>) -> Result<BuyerId, Problem> {
+        match (&self.buyer, named) {
+            (Some(own), Some(named)) if *own != named => {
+                Err(Problem::new(Code::Forbidden, "buyer: a token speaks only for its own `sub`"))
+            }
+            (Some(own), _) => Ok(own.clone()),
+            (None, named) => named.ok_or_else(|| Invalid::new("buyer", "is required when calling with a key").into()),
+        }
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let header = parts.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
+        let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let (_, credential) =
+            bearer.ok_or_else(|| unauthenticated("send `Authorization: Bearer` with a key or token"))?;
+        app.door.credentials.identify(credential.trim_start())
+    }
+}
+
+struct Key {
+    role: Role,
+    name: Text,
+    secret: String,
+}
+
+pub struct Credentials {
+    keys: Vec<Key>,
+    buyer_secrets: Vec<DecodingKey>,
+    validation: Validation,
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    sub: BuyerId,
+}
+
+impl Credentials {
+    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let mut keys: Vec<Key> = Vec::new();
+        let lists = [
+            (Role::Admin, &settings.admin_key),
+            (Role::Shop, &settings.shop_key),
+            (Role::Auditor, &settings.auditor_key),
+        ];
+        for (role, list) in lists {
+            for given in list {
+                let key = Key::parse(role, given.trim())?;
+                let is_shared = keys.iter().any(|other| other.secret == key.secret && other.role != role)
+                    || settings.buyer_secret.contains(&key.secret);
+                ensure!(!is_shared, "--{}-key: a key must not serve two kinds of caller", role.name());
+                keys.push(key);
+            }
+        }
+
+        let mut buyer_secrets = Vec::new();
+        for secret in settings.buyer_secret.iter().map(|secret| secret.trim()) {
+            ensure!(secret.len() >= SHORTEST_KEY, "--buyer-secret: each needs at least {SHORTEST_KEY} characters");
+            buyer_secrets.push(DecodingKey::from_secret(secret.as_bytes())?);
+        }
+        ensure!(
+            !keys.is_empty() || !buyer_secrets.is_empty(),
+            "nobody could call this node: set --admin-key, and --shop-key or --buyer-secret"
+        );
+        let mut validation = Validation::new(Algorithm::HS256);
+        (validation.validate_nbf, validation.validate_aud, validation.leeway) = (true, false, LEEWAY_SECONDS);
+        Ok(Self { keys, buyer_secrets, validation })
+    }
+
+    fn identify(&self, credential: &str) -> Result<Caller, Problem> {
+        // A named key may be sent as it was set, with its name.
+        let secret = credential.split_once(':').map_or(credential, |(_, secret)| secret);
+        let matches = |key: &&Key, given: &str| bool::from(key.secret.as_bytes().ct_eq(given.as_bytes()));
+        if let Some(key) = self.keys.iter().find(|key| matches(key, credential) || matches(key, secret)) {
+            return Ok(Caller { role: key.role, name: key.name.clone(), buyer: None });
+        }
+        let Claims { sub } = self.verify(credential)?;
+        Ok(Caller { role: Role::Buyer, name: Text::stored(Role::Buyer.name()), buyer: Some(sub) })
+    }
+
+    fn verify(&self, token: &str) -> Result<Claims, Problem> {
+        for secret in &self.buyer_secrets {
+            match jsonwebtoken::decode(token, secret, &self.validation).map_err(|error| error.into_kind()) {
+                Ok(verified) => return Ok(verified.claims),
+                Err(ErrorKind::InvalidSignature) => {}
+                Err(ErrorKind::ExpiredSignature) => return Err(unauthenticated("the token has expired")),
+                Err(ErrorKind::ImmatureSignature) => return Err(unauthenticated("the token is not valid yet")),
+                Err(ErrorKind::MissingRequiredClaim(claim)) => {
+                    return Err(unauthenticated(format!("the token has no `{claim}`")));
+                }
+                Err(ErrorKind::Json(error)) => return Err(unauthenticated(format!("the token is not valid: {error}"))),
+                Err(_) => break,
+            }
+        }
+        Err(unauthenticated("this is neither a key nor a token with a signature that the node knows"))
+    }
+}
+
+impl Key {
+    fn parse(role: Role, given: &str) -> anyhow::Result<Self> {
+        let flag = format!("--{}-key", role.name());
+        let (name, secret) = given.split_once(':').unwrap_or((role.name(), given));
+        ensure!(
+            secret.len() >= SHORTEST_KEY,
+            "{flag}: each needs at least {SHORTEST_KEY} characters, after any `name:`"
+        );
+        ensure!(secret.bytes().all(|byte| byte.is_ascii_graphic()), "{flag}: a key must be ASCII, with no spaces");
+        let name = name.parse().map_err(|problem| anyhow!("{flag}: the name before the colon {problem}"))?;
+        Ok(Self { role, name, secret: secret.into() })
+    }
+}
+
+fn unauthenticated(detail: impl Into<std::borrow::Cow<'static, str>>) -> Problem {
+    Problem::new(Code::Unauthenticated, detail)
+}

@@ -1,0 +1,143 @@
+//! Reads paths, queries, headers and bodies. Whatever is wrong with them becomes a problem that names the field.
+
+use std::sync::Arc;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequestParts, RawPathParams};
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
+use bytes::Bytes;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+
+use super::problem::{Code, Problem};
+use super::{App, Door};
+use crate::domain::{ActivityId, Invalid, Refusal, ReservationId, Text};
+use crate::node::Failure;
+
+pub const BUYER_BODY: usize = 16 << 10;
+pub const ADMIN_BODY: usize = 4 << 20;
+const LARGEST_PAGE: u32 = 10_000;
+const USUAL_PAGE: u32 = 100;
+
+/// The ids in a path. One that cannot exist is not found, but only once the caller and the body have been judged.
+pub struct Ids {
+    activity: Option<ActivityId>,
+    inner: Option<uuid::Uuid>,
+}
+
+impl FromRequestParts<Arc<App>> for Ids {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let params = RawPathParams::from_request_parts(parts, app).await.ok();
+        let mut values = params.iter().flatten().map(|(_, value)| value);
+        let activity = values.next().and_then(|text| text.parse().ok());
+        Ok(Self { activity, inner: values.next().and_then(|text| text.parse().ok()) })
+    }
+}
+
+impl Ids {
+    pub fn activity(&self) -> Result<&ActivityId, Problem> {
+        self.activity.as_ref().ok_or_else(|| Failure::NoSuchActivity.into())
+    }
+
+    pub fn reservation(&self) -> Result<ReservationId, Problem> {
+        self.inner.map(ReservationId).ok_or_else(|| Refusal::NoSuchReservation.into())
+    }
+}
+
+/// A query string, still to be parsed.
+pub struct Query(axum::http::Uri);
+
+impl FromRequestParts<Arc<App>> for Query {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<App>) -> Result<Self, Problem> {
+        Ok(Self(parts.uri.clone()))
+    }
+}
+
+impl Query {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        let pairs = form_urlencoded::parse(self.0.query().unwrap_or_default().as_bytes());
+        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
+            .map_err(|error| invalid("query", error))
+    }
+}
+
+pub fn page_size(limit: Option<u32>) -> Result<u32, Invalid> {
+    match limit.unwrap_or(USUAL_PAGE) {
+        limit @ 1..=LARGEST_PAGE => Ok(limit),
+        _ => Err(Invalid::new("limit", format!("must be from 1 to {LARGEST_PAGE}"))),
+    }
+}
+
+/// The one of `choices` that is called `given`.
+pub fn one_of<T: Copy>(field: &str, given: &str, choices: &[T], name: fn(T) -> &'static str) -> Result<T, Invalid> {
+    choices.iter().copied().find(|&choice| name(choice) == given).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().copied().map(name).collect();
+        Invalid::new(field, format!("must be one of {}", names.join(", ")))
+    })
+}
+
+pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<Text>, Invalid> {
+    let Some(header) = headers.get("idempotency-key") else { return Ok(None) };
+    let key = str::from_utf8(header.as_bytes()).map_err(|_| "must be UTF-8").and_then(str::parse);
+    key.map(Some).map_err(|problem| Invalid::new("Idempotency-Key", problem))
+}
+
+/// Tells `null`, which is `Some(None)`, from a field that is left out.
+pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<Option<T>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
+}
+
+impl Door {
+    /// Reads a JSON object of at most `limit` bytes. An empty body is an empty object.
+    pub(super) async fn json<T: DeserializeOwned>(&self, body: Body, limit: usize) -> Result<T, Problem> {
+        let bytes = self.bytes(body, limit).await?;
+        parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii())
+    }
+
+    async fn bytes(&self, body: Body, limit: usize) -> Result<Bytes, Problem> {
+        let too_large = || Problem::new(Code::TooLarge, format!("the body must be at most {limit} bytes"));
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large());
+        }
+        match tokio::time::timeout(self.patience(), Limited::new(body, limit).collect()).await {
+            Ok(Ok(collected)) => Ok(collected.to_bytes()),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+            Ok(Err(error)) => Err(Problem::new(Code::Malformed, format!("the body could not be read: {error}"))),
+            Err(_) => Err(Problem::new(Code::TooSlow, "the body did not arrive in time")),
+        }
+    }
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    let json = if bytes.is_empty() { b"{}" } else { bytes };
+    // Tracking the path costs time, so only a body that has failed is parsed again for it.
+    if json.starts_with(b"{")
+        && let Ok(value) = serde_json::from_slice(json)
+    {
+        return Ok(value);
+    }
+    let malformed =
+        |cause: &dyn std::fmt::Display| Problem::new(Code::Malformed, format!("the body is not JSON: {cause}"));
+    let text = str::from_utf8(json).map_err(|error| malformed(&error))?;
+    serde_json::from_str::<IgnoredAny>(text).map_err(|error| malformed(&error))?;
+    if !text.starts_with('{') {
+        return Err(Invalid::new("body", "must be a JSON object").into());
+    }
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| match bytes {
+        [] => Problem::new(Code::Malformed, format!("the body is empty: {error}")),
+        _ => invalid("body", error),
+    })
+}
+
+fn invalid(whole: &str, error: serde_path_to_error::Error<impl std::fmt::Display>) -> Problem {
+    let field = error.path().iter().next().map_or_else(|| whole.to_string(), |_| error.path().to_string());
+    Invalid::new(field, error.inner()).into()
+}

@@ -1,0 +1,55 @@
+//! The door: it authenticates, limits, and refuses what the view can refuse, before anything reaches an actor.
+//! Handlers stand beside their wire types, and hold no SQL and no rules.
+
+mod activities;
+mod auth;
+mod buckets;
+mod draft;
+mod events;
+mod extract;
+mod health;
+mod limits;
+mod openapi;
+mod orders;
+mod permits;
+mod problem;
+mod reply;
+mod reservations;
+mod reserve;
+mod router;
+mod server;
+mod settings;
+
+use std::sync::Arc;
+
+pub use server::listen;
+pub use settings::Settings;
+
+use crate::node::Node;
+
+/// What the door needs besides a node. It is made first, so that a bad setting is reported before anything starts.
+pub struct Door {
+    settings: Settings,
+    credentials: auth::Credentials,
+    limits: limits::Limits,
+    permits: permits::Permits,
+}
+
+impl Door {
+    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+        Ok(Self {
+            credentials: auth::Credentials::new(settings)?,
+            limits: limits::Limits::default(),
+            permits: permits::Permits::new(settings.max_in_flight),
+            settings: settings.clone(),
+        })
+    }
+}
+
+/// What every handler is given.
+struct App {
+    door: Door,
+    node: Arc<Node>,
+}
+
+type State = axum::extract::State<Arc<App>>;

@@ -1,0 +1,128 @@
+//! Reading orders, from the projection: it trails the log, and `min_seq` waits for it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+
+use super::auth::{Caller, Role};
+use super::extract::{Query, one_of, page_size};
+use super::permits::Lane;
+use super::problem::{Code, Problem};
+use super::reply::{Handled, ok};
+use super::reservations::RejectedPayment;
+use super::{App, State};
+use crate::domain::{ActivityId, BuyerId, Invalid, Status, Text, Time};
+use crate::projections::{Order, OrderFilter, Position};
+
+const MIN_SEQ_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct OrderQuery {
+    activity: Option<ActivityId>,
+    buyer: Option<BuyerId>,
+    status: Option<String>,
+    /// Of an accepted or a rejected payment.
+    payment_ref: Option<Text>,
+    /// Whether the order has a payment that must go back.
+    refund_due: Option<bool>,
+    /// With `activity`: waits up to 10 s until the orders include this seq.
+    min_seq: Option<u64>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    /// Default: 100.
+    limit: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Order)]
+struct OrderBody<'a> {
+    id: uuid::Uuid,
+    activity: &'a str,
+    buyer: &'a str,
+    status: &'a str,
+    /// Each has `item`, `title`, `quantity` and `price`, as they were when the hold was made.
+    #[schema(value_type = Vec<Object>)]
+    lines: &'a RawValue,
+    total: i64,
+    currency: &'a str,
+    created_at: Time,
+    expires_at: Time,
+    payment_ref: Option<&'a str>,
+    #[schema(value_type = Vec<RejectedPayment>)]
+    rejected_payments: &'a RawValue,
+    /// Of the last event that changed the order.
+    seq: i64,
+}
+
+impl<'a> From<&'a Order> for OrderBody<'a> {
+    fn from(order: &'a Order) -> Self {
+        Self {
+            id: order.id,
+            activity: &order.activity,
+            buyer: &order.buyer,
+            status: &order.status,
+            lines: &order.lines,
+            total: order.total,
+            currency: &order.currency,
+            created_at: order.created_at.into(),
+            expires_at: order.expires_at.into(),
+            payment_ref: order.payment_ref.as_deref(),
+            rejected_payments: &order.rejected_payments,
+            seq: order.seq,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct OrderPage<'a> {
+    orders: Vec<OrderBody<'a>>,
+    next_cursor: Option<String>,
+}
+
+/// Orders, by activity and then oldest first. For any key.
+#[utoipa::path(
+    get, path = "/v1/orders", tag = "reading", security(("bearer" = [])), params(OrderQuery),
+    responses((status = 200, description = "A page", body = OrderPage)),
+)]
+pub async fn list_orders(app: State, caller: Caller, query: Query) -> Handled {
+    caller.require(Role::KEYS)?;
+    let query: OrderQuery = query.parse()?;
+    let limit = page_size(query.limit)?;
+    let after = query.cursor.as_deref().map(parse_cursor).transpose()?.unwrap_or_default();
+    let _permit = app.door.permits.take(Lane::Admin)?;
+    let filter = query.into_filter(&app).await?;
+
+    let orders = app.node.projections.orders(&filter, after, limit + 1).await?;
+    let (page, more) = orders.split_at(orders.len().min(limit as usize));
+    let last = page.last().filter(|_| !more.is_empty()).map(Order::position);
+    let next_cursor = last.map(|(stream, seq)| format!("{stream}-{seq}"));
+    ok(&OrderPage { orders: page.iter().map(OrderBody::from).collect(), next_cursor })
+}
+
+impl OrderQuery {
+    /// Finds the activity, and waits for `min_seq`.
+    async fn into_filter(self, app: &App) -> Result<OrderFilter, Problem> {
+        let Self { activity, buyer, status, payment_ref, refund_due, min_seq, .. } = self;
+        let status = status.map(|status| one_of("status", &status, Status::ALL, Status::name)).transpose()?;
+        let stream = match &activity {
+            Some(activity) => Some(app.node.head(activity).await?.stream),
+            None => None,
+        };
+        if let Some(seq) = min_seq {
+            let stream = stream.as_ref().ok_or_else(|| Invalid::new("min_seq", "needs an `activity`"))?;
+            if !app.node.projections.wait_for(stream, seq, MIN_SEQ_PATIENCE).await? {
+                return Err(Problem::new(Code::Unavailable, format!("the orders have not reached min_seq {seq} yet")));
+            }
+        }
+        Ok(OrderFilter { stream, buyer, status: status.map(Status::name), payment_ref, refund_due })
+    }
+}
+
+fn parse_cursor(cursor: &str) -> Result<Position, Invalid> {
+    let parsed = cursor.split_once('-').and_then(|(stream, seq)| Some((stream.parse().ok()?, seq.parse().ok()?)));
+    parsed.ok_or_else(|| Invalid::new("cursor", "must be a `next_cursor` from this route"))
+}

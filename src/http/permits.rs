@@ -1,0 +1,33 @@
+//! Bounds the work in flight, since mailboxes have no bound of their own. Each lane has its own permits, so that a
+//! crowd of buyers can never keep a payment out.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::problem::{Code, Problem};
+
+#[derive(Clone, Copy)]
+pub enum Lane {
+    Reserving,
+    /// Buyers looking at their reservations.
+    Reading,
+    Releasing,
+    /// Calls with a key about one reservation: above all, payments.
+    Paying,
+    /// Calls that wait on Postgres for themselves.
+    Admin,
+}
+
+pub struct Permits([Arc<Semaphore>; 5]);
+
+impl Permits {
+    pub fn new(reserving: u32) -> Self {
+        Self([reserving as usize, 2_048, 2_048, 8_192, 256].map(|permits| Arc::new(Semaphore::new(permits))))
+    }
+
+    pub fn take(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Problem> {
+        let permit = self.0[lane as usize].clone().try_acquire_owned();
+        permit.map_err(|_| Problem::new(Code::Overloaded, "too many such requests are in hand; nothing was done"))
+    }
+}

@@ -1,0 +1,190 @@
+//! Every "no" on the wire: `application/problem+json` (RFC 9457), with a stable `code` and a `detail` for people.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::reply::{to_json, typed};
+use crate::actors::Unavailable;
+use crate::domain::{Invalid, Refusal, Shortage};
+use crate::events::LogError;
+use crate::node::Failure;
+
+macro_rules! codes {
+    ($($code:ident $status:literal,)*) => {
+        /// Clients must tolerate new codes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Code {
+            $($code,)*
+        }
+
+        impl Code {
+            fn status(self) -> StatusCode {
+                StatusCode::from_u16(match self { $(Self::$code => $status,)* }).expect("a status of three digits")
+            }
+        }
+    };
+}
+
+codes! {
+    Unauthenticated 401,
+    Forbidden 403,
+    Malformed 400,
+    TooSlow 408,
+    TooLarge 413,
+    Invalid 422,
+    NotFound 404,
+    MethodNotAllowed 405,
+    RateLimited 429,
+    KeyReused 422,
+    NotOpen 409,
+    Closed 409,
+    PriceChanged 409,
+    LimitReached 409,
+    NotEnoughStock 409,
+    AllHeld 409,
+    SoldOut 409,
+    ActivityExists 409,
+    AlreadyConfirmed 409,
+    RefundRequired 409,
+    Overloaded 503,
+    Unavailable 503,
+}
+
+#[derive(Debug)]
+pub struct Problem {
+    code: Code,
+    detail: Cow<'static, str>,
+    members: Vec<(&'static str, Value)>,
+    headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+/// Some codes bring further members, such as `field`, `item`, `opens_at`, `limit` or `reservations`.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct ProblemBody<'a> {
+    title: &'a str,
+    status: u16,
+    code: Code,
+    detail: &'a str,
+    #[serde(flatten, serialize_with = "as_map")]
+    #[schema(value_type = Object)]
+    members: &'a [(&'static str, Value)],
+}
+
+fn as_map<S: Serializer>(members: &&[(&'static str, Value)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(members.iter().map(|(name, value)| (name, value)))
+}
+
+impl Problem {
+    pub fn new(code: Code, detail: impl Into<Cow<'static, str>>) -> Self {
+        let problem = Self { code, detail: detail.into(), members: Vec::new(), headers: Vec::new() };
+        match code {
+            Code::Unauthenticated => problem.header(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            Code::Overloaded | Code::Unavailable => problem.retry_after(Duration::from_secs(1)),
+            _ => problem,
+        }
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
+        self.members.push((name, serde_json::to_value(value).expect("wire types are plain data")));
+        self
+    }
+
+    pub fn header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.push((name, value));
+        self
+    }
+
+    pub fn retry_after(self, wait: Duration) -> Self {
+        self.header(RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).into())
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = self.code.status();
+        let title = status.canonical_reason().unwrap_or_default();
+        let body = ProblemBody {
+            title,
+            status: status.as_u16(),
+            code: self.code,
+            detail: &self.detail,
+            members: &self.members,
+        };
+        let mut response = typed(status, "application/problem+json", to_json(&body));
+        response.headers_mut().extend(self.headers);
+        response
+    }
+}
+
+impl From<Invalid> for Problem {
+    fn from(invalid: Invalid) -> Self {
+        Self::new(Code::Invalid, invalid.to_string()).with("field", invalid.field)
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Invalid(invalid) => invalid.into(),
+            Refusal::NoSuchReservation => Self::new(Code::NotFound, "there is no such reservation"),
+            Refusal::KeyReused => Self::new(Code::KeyReused, "this Idempotency-Key was used for other lines"),
+            Refusal::NotOpen { opens_at } => {
+                Self::new(Code::NotOpen, "the activity has not opened yet").with("opens_at", opens_at)
+            }
+            Refusal::Closed => Self::new(Code::Closed, "the activity has closed"),
+            Refusal::PriceChanged { item, price } => {
+                let detail = format!("the price of {item} is {price}");
+                Self::new(Code::PriceChanged, detail).with("item", item).with("price", price)
+            }
+            Refusal::LimitReached { limit, item: None, .. } => {
+                Self::new(Code::LimitReached, format!("limit_per_buyer is {limit}"))
+            }
+            Refusal::LimitReached { limit, item: Some(item), .. } => {
+                Self::new(Code::LimitReached, format!("limit_per_buyer of {item} is {limit}")).with("item", item)
+            }
+            Refusal::Short { item, shortage } => {
+                let (code, detail) = match shortage {
+                    Shortage::NotEnough => (Code::NotEnoughStock, "fewer units of the item are available"),
+                    Shortage::AllHeld => (Code::AllHeld, "no unit of the item is available, but holds may come back"),
+                    Shortage::SoldOut => (Code::SoldOut, "the item is sold out"),
+                };
+                Self::new(code, detail).with("item", item)
+            }
+            Refusal::AlreadyConfirmed => Self::new(Code::AlreadyConfirmed, "the reservation has been paid for"),
+        }
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::NoSuchActivity => Self::new(Code::NotFound, "there is no such activity"),
+            Failure::ActivityExists(id) => {
+                Self::new(Code::ActivityExists, format!("the activity {id} was created with other settings"))
+            }
+            Failure::Refused(refusal) => refusal.into(),
+            Failure::Unavailable(why) => why.into(),
+        }
+    }
+}
+
+impl From<Unavailable> for Problem {
+    fn from(why: Unavailable) -> Self {
+        Self::new(Code::Unavailable, why.to_string())
+    }
+}
+
+impl From<LogError> for Problem {
+    fn from(error: LogError) -> Self {
+        Failure::from(error).into()
+    }
+}

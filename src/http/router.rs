@@ -1,0 +1,30 @@
+//! Every route.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{get, post};
+
+use super::problem::{Code, Problem};
+use super::{App, activities, events, health, openapi, orders, reservations, reserve};
+
+pub fn router(app: Arc<App>) -> Router {
+    let activity = |rest: &str| format!("/v1/activities/{{activity}}{rest}");
+    let reservation = |rest: &str| activity(&format!("/reservations/{{reservation}}{rest}"));
+    Router::new()
+        .route("/v1/activities", get(activities::list_activities).post(activities::create_activity))
+        .route(&activity(""), get(activities::get_status))
+        .route(&activity("/settings"), get(activities::get_settings))
+        .route(&activity("/events"), get(events::list_events))
+        .route(&activity("/reservations"), get(reservations::list_reservations).post(reserve::create_reservation))
+        .route(&reservation(""), get(reservations::get_reservation))
+        .route(&reservation("/confirm"), post(reservations::confirm_reservation))
+        .route(&reservation("/release"), post(reservations::release_reservation))
+        .route("/v1/orders", get(orders::list_orders))
+        .route("/healthz", get(health::check_health))
+        .route("/readyz", get(health::check_readiness))
+        .route("/openapi.json", get(openapi::get_document))
+        .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
+        .method_not_allowed_fallback(async || Problem::new(Code::MethodNotAllowed, "this route has no such method"))
+        .with_state(app)
+}

@@ -1,0 +1,76 @@
+//! Accepts connections and serves them, with the bounds that `axum::serve` lacks: a deep backlog, a cap, a header
+//! timeout, and a shutdown that finishes what was accepted.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::router::router;
+use super::{App, Door};
+use crate::node::Node;
+
+/// The kernel lowers this to its own limit.
+const BACKLOG: u32 = 65_535;
+/// A request's line and headers. More gets a 431.
+const MAX_HEAD_BYTES: usize = 32 * 1024;
+const DRAIN_PATIENCE: Duration = Duration::from_secs(15);
+
+pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    bind().with_context(|| format!("cannot listen on {address}"))
+}
+
+impl Door {
+    /// Serves until `shutdown`, and then until the requests in hand are answered.
+    pub async fn serve(self, listener: TcpListener, node: Arc<Node>, shutdown: CancellationToken) {
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(self.patience()).max_buf_size(MAX_HEAD_BYTES);
+        let room = Arc::new(Semaphore::new(self.settings.max_connections as usize));
+        let service = TowerToHyperService::new(router(Arc::new(App { door: self, node })));
+        let connections = GracefulShutdown::new();
+
+        let accept = || async { (room.clone().acquire_owned().await, listener.accept().await) };
+        while let Some((place, accepted)) = shutdown.run_until_cancelled(accept()).await {
+            let socket = match accepted {
+                Ok((socket, _)) => socket,
+                Err(error) => {
+                    // Most likely out of file descriptors, which only time cures.
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
+            };
+            let _ = socket.set_nodelay(true);
+            let connection = connections.watch(http.serve_connection(TokioIo::new(socket), service.clone()));
+            tokio::spawn(async move {
+                // A client that leaves or talks nonsense is not the node's error.
+                let _ = connection.await;
+                drop(place);
+            });
+        }
+
+        drop(listener);
+        if tokio::time::timeout(DRAIN_PATIENCE, connections.shutdown()).await.is_err() {
+            tracing::warn!("stopping with requests still open");
+        }
+    }
+
+    /// How long a client may dawdle.
+    pub(super) fn patience(&self) -> Duration {
+        Duration::from_secs(self.settings.header_timeout_seconds)
+    }
+}

@@ -1,0 +1,36 @@
+//! The door's flags.
+
+#[derive(Clone, clap::Args)]
+#[group(id = "door")]
+pub struct Settings {
+    /// Keys that may do everything, comma-separated; `name:key` puts the name in events
+    #[arg(long, env = "DOORBUSTER_ADMIN_KEY", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
+    pub admin_key: Vec<String>,
+
+    /// Keys that may act for any buyer, report payments, and read orders and events
+    #[arg(long, env = "DOORBUSTER_SHOP_KEY", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
+    pub shop_key: Vec<String>,
+
+    /// Keys that may read everything and change nothing
+    #[arg(long, env = "DOORBUSTER_AUDITOR_KEY", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
+    pub auditor_key: Vec<String>,
+
+    /// Secrets that verify buyers' HS256 tokens
+    #[arg(long, env = "DOORBUSTER_BUYER_SECRET", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
+    pub buyer_secret: Vec<String>,
+
+    /// How long a client may take to send a request's headers, or its body, and may stay idle
+    #[arg(long, env = "DOORBUSTER_HEADER_TIMEOUT_SECONDS", value_name = "SECONDS", default_value_t = 10)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
+    pub header_timeout_seconds: u64,
+
+    /// Reservations being decided or committed at once; more get a 503
+    #[arg(long, env = "DOORBUSTER_MAX_IN_FLIGHT", value_name = "N", default_value_t = 8192)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub max_in_flight: u32,
+
+    /// Open connections
+    #[arg(long, env = "DOORBUSTER_MAX_CONNECTIONS", value_name = "N", default_value_t = 16_384)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    pub max_connections: u32,
+}

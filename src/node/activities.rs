@@ -1,0 +1,77 @@
+//! Creates, finds and lists activities.
+
+use std::sync::Arc;
+
+use super::{Failure, Node};
+use crate::actors::Live;
+use crate::domain::{ActivityId, Event, Invalid, Snapshot, State, Terms, Text, Time, Units};
+use crate::events::{Head, LogError, now};
+
+/// The most activities that one page looks at, however few of them match.
+const LIST_SCAN: u32 = 10_000;
+
+impl Node {
+    /// The activity's current load, loading it if need be.
+    pub async fn activity(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
+        match self.registry.get(activity) {
+            Some(live) => Ok(live?),
+            // Boxed, so that the rare path does not make every request's future larger.
+            None => Box::pin(async { Ok(self.registry.load(&self.head(activity).await?.stream).await?) }).await,
+        }
+    }
+
+    /// Where the activity's stream ends, according to Postgres.
+    pub async fn head(&self, activity: &ActivityId) -> Result<Head, Failure> {
+        self.log.head(activity).await?.ok_or(Failure::NoSuchActivity)
+    }
+
+    /// Returns whether the activity is new. `draft` gives the terms and stock for a time of creation, which fills in
+    /// a missing `opens_at`: so a repeated request is compared as of the first one's time.
+    pub async fn create(
+        &self,
+        activity: &ActivityId,
+        by: Text,
+        draft: impl Fn(Time) -> Result<(Terms, Vec<Units>), Invalid>,
+    ) -> Result<bool, Failure> {
+        let draft = |at| draft(at).map_err(|invalid| Failure::Refused(invalid.into()));
+        if self.log.head(activity).await?.is_none() {
+            let at = now();
+            let (terms, stock) = draft(at)?;
+            if self.log.create(activity, &Event::Created { terms: Arc::new(terms), stock, by }, at).await? {
+                return Ok(true);
+            }
+        }
+        let first = self.log.read(&self.head(activity).await?.stream, 0, 1).await?.remove(0);
+        let wanted = draft(first.at)?;
+        match first.event().map_err(LogError::from)? {
+            Event::Created { terms, stock, .. } if (&*terms, &stock) == (&wanted.0, &wanted.1) => Ok(false),
+            _ => Err(Failure::ActivityExists(activity.clone())),
+        }
+    }
+
+    /// Activities in the order of their ids, and the id to go on after, if there may be more.
+    pub async fn activities(
+        &self,
+        after: &str,
+        limit: usize,
+        state: Option<State>,
+    ) -> Result<(Vec<(ActivityId, Arc<Snapshot>)>, Option<ActivityId>), Failure> {
+        let heads = self.log.heads_after(after, LIST_SCAN).await?;
+        let mut page: Vec<(ActivityId, _)> = Vec::new();
+        for Head { stream, .. } in &heads {
+            let snapshot = match self.registry.peek(&stream.activity) {
+                Some(live) => Some(live.latest()),
+                None => self.projections.snapshot(stream).await?.map(Arc::new),
+            };
+            let Some(snapshot) = snapshot.filter(|it| state.is_none_or(|state| it.rules.state(now()) == state)) else {
+                continue;
+            };
+            if page.len() == limit {
+                let last = page.last().map(|(activity, _)| activity.clone());
+                return Ok((page, last));
+            }
+            page.push((stream.activity.clone(), snapshot));
+        }
+        Ok((page, heads.get(LIST_SCAN as usize - 1).map(|head| head.stream.activity.clone())))
+    }
+}

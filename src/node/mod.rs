@@ -1,0 +1,102 @@
+//! One running node: the log, the actors, and what follows them. The folders below it know nothing of each other;
+//! this one introduces them.
+
+mod activities;
+mod followers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::actors::{Registry, Unavailable};
+use crate::domain::{ActivityId, Refusal};
+use crate::events::{Database, Log, LogError};
+use crate::mirror::Redis;
+use crate::projections::Projections;
+
+/// Longer than a lease, so that a node restarted after a crash has its activities back before it says it is ready.
+const START_PATIENCE: Duration = Duration::from_secs(8);
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, clap::Args)]
+#[group(id = "node")]
+pub struct Settings {
+    /// Postgres to keep the log in [default: a private one in the data folder]
+    #[arg(long, env = "DOORBUSTER_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    pub database_url: Option<String>,
+
+    /// Redis to keep the mirror in [default: a private one beside a private Postgres, else none]
+    #[arg(long, env = "DOORBUSTER_REDIS_URL", value_name = "URL", hide_env_values = true)]
+    pub redis_url: Option<String>,
+}
+
+/// Why the node did not do what was asked.
+#[derive(Debug)]
+pub enum Failure {
+    NoSuchActivity,
+    ActivityExists(ActivityId),
+    Refused(Refusal),
+    Unavailable(Unavailable),
+}
+
+impl From<Unavailable> for Failure {
+    fn from(why: Unavailable) -> Self {
+        Self::Unavailable(why)
+    }
+}
+
+impl From<LogError> for Failure {
+    fn from(error: LogError) -> Self {
+        if let LogError::Damaged(damage) = error {
+            return Unavailable(damage.to_string().into()).into();
+        }
+        tracing::warn!("a request failed: {error}");
+        Unavailable("Postgres is not answering".into()).into()
+    }
+}
+
+pub struct Node {
+    pub log: Log,
+    pub projections: Projections,
+    registry: Registry,
+    redis: Option<Arc<Redis>>,
+    background: parking_lot::Mutex<Vec<AbortOnDropHandle<()>>>,
+}
+
+impl Node {
+    /// Connects, migrates, and loads every activity that is not resting.
+    pub async fn start(settings: &Settings) -> anyhow::Result<Arc<Self>> {
+        let redis = settings.redis_url.as_deref().map(Redis::new).transpose()?.map(Arc::new);
+        let url = settings.database_url.as_deref().ok_or_else(|| anyhow::anyhow!("a node needs a database URL"))?;
+        let log = Log { database: Database::open(url).await? };
+        let (registry, loads) = Registry::start(log.clone()).await?;
+        let projections = Projections::new(log.clone());
+        let node = Arc::new(Self { log, projections, registry, redis, background: Default::default() });
+        node.spawn(node.clone().follow_loads(loads));
+
+        let awake = node.log.awake().await?;
+        let loading = join_all(awake.iter().map(|head| node.registry.settle(&head.stream)));
+        if tokio::time::timeout(START_PATIENCE, loading).await.is_err() {
+            tracing::warn!("some activities are not loaded yet, and answer 503 until they are");
+        }
+        Ok(node)
+    }
+
+    /// Frees every activity for the next node. Requests should have drained first.
+    pub async fn stop(&self) {
+        self.registry.stop(STOP_PATIENCE).await;
+        self.background.lock().clear();
+    }
+
+    /// Whether the node can commit.
+    pub async fn check_ready(&self) -> Result<(), Failure> {
+        Ok(self.log.database.ping().await?)
+    }
+
+    /// Runs `task` until the node stops.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.background.lock().push(AbortOnDropHandle::new(tokio::spawn(task)));
+    }
+}
