@@ -8,6 +8,7 @@ mod data_dir;
 mod demo;
 mod env;
 mod output;
+mod serve;
 mod token;
 
 use std::collections::HashSet;
@@ -42,6 +43,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a node; with no database URL, on a private Postgres and Redis
+    Serve(Box<serve::Args>),
     /// Run a whole sale against a simulated crowd, on a throwaway private stack, and audit it
     Demo,
     /// Print the private stack's URLs and keys, for `eval "$(doorbuster env)"`
@@ -75,6 +78,7 @@ pub fn run() -> ExitCode {
 fn execute(command: Command, output: Output) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     match command {
+        Command::Serve(args) => runtime.block_on(serve::run(*args, output)),
         Command::Demo => runtime.block_on(demo::run(output)),
         Command::Env(args) => env::run(&args, output),
         Command::Token(args) => token::run(args, output),

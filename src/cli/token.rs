@@ -33,7 +33,7 @@ pub fn run(mut args: Args, output: Output) -> Result<()> {
         args.buyer_secret = Keys::in_force(&args.data_dir.folder()?).context("no --buyer-secret")?.buyer_secret;
     }
     let secret = args.buyer_secret.first().context("the data folder has no buyer secret")?;
-    let key = EncodingKey::from_secret(secret.as_bytes()).context("cannot sign with the buyer secret")?;
+    let key = EncodingKey::from_secret(secret.trim().as_bytes()).context("cannot sign with the buyer secret")?;
     let expires_at = Utc::now().trunc_subsecs(0) + TimeDelta::seconds(args.token_seconds.into());
     let claims = json!({"sub": args.buyer, "exp": expires_at.timestamp()});
     let token = jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &key)?;

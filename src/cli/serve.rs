@@ -1,0 +1,151 @@
+//! `doorbuster serve`: runs a node until SIGINT or SIGTERM, on the user's Postgres or on a private stack.
+//! What can fail quickly is tried first, and things stop from the outside in: door, node, then servers.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::data_dir::DataDir;
+use super::output::Output;
+use crate::http::{self, Door};
+use crate::local::{Folder, Keys, Stack};
+use crate::node::{self, Node};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to listen on; port 0 picks a free one
+    #[arg(long, env = "DOORBUSTER_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
+    listen: SocketAddr,
+
+    #[command(flatten)]
+    data_dir: DataDir,
+
+    /// The folder with the private stack's `initdb` and `postgres` [default: PATH, then the usual places]
+    #[arg(long, env = "DOORBUSTER_POSTGRES_BIN", value_name = "DIR")]
+    postgres_bin: Option<PathBuf>,
+
+    #[command(flatten)]
+    node: node::Settings,
+
+    #[command(flatten)]
+    http: http::Settings,
+}
+
+pub async fn run(args: Args, output: Output) -> Result<()> {
+    let shutdown = on_signal().context("cannot handle signals")?;
+    raise_open_files_limit();
+    // A shell that has evaluated `doorbuster env` names the private stack's URLs, and still means the private stack.
+    match (&args.node.database_url, args.data_dir.folder()) {
+        (None, folder) => serve_private(args, &folder?, shutdown, output).await,
+        (Some(url), Ok(folder)) if *url == folder.database_url() => {
+            serve_private(args, &folder, shutdown, output).await
+        }
+        (Some(_), _) => Front::prepare(&args)?.serve(&args.node, shutdown, output, || Ok(())).await,
+    }
+}
+
+async fn serve_private(mut args: Args, folder: &Folder, shutdown: CancellationToken, output: Output) -> Result<()> {
+    let mut tenancy = folder.occupy()?;
+    let folder = tenancy.folder().clone();
+    let keys = settle_keys(&mut args.http, Keys::read_or_make(&tenancy)?);
+    let front = Front::prepare(&args)?;
+    let other_redis = args.node.redis_url.take().filter(|url| *url != folder.redis_url());
+    let mut stack = Stack::find(&tenancy, args.postgres_bin.as_deref(), other_redis.is_none())?;
+
+    let outcome = async {
+        let Some(started) = shutdown.run_until_cancelled(stack.start()).await else { return Ok(()) };
+        started?;
+        args.node.database_url = Some(folder.database_url());
+        args.node.redis_url = other_redis.or_else(|| stack.has_redis().then(|| folder.redis_url()));
+        let address = front.address;
+        let announce = || tenancy.announce(address, args.node.redis_url.clone(), keys);
+        tokio::select! {
+            served = front.serve(&args.node, shutdown, output, announce) => served,
+            never = stack.keep_running() => match never {},
+        }
+    }
+    .await;
+    stack.stop().await;
+    outcome
+}
+
+/// Gives each kind of key that no flag has set the folder's, and returns those now in force.
+fn settle_keys(settings: &mut http::Settings, stored: Keys) -> Keys {
+    let settle = |setting: &mut Vec<String>, stored| {
+        if setting.is_empty() {
+            *setting = stored;
+        }
+        setting.clone()
+    };
+    Keys {
+        admin_key: settle(&mut settings.admin_key, stored.admin_key),
+        shop_key: settle(&mut settings.shop_key, stored.shop_key),
+        auditor_key: settle(&mut settings.auditor_key, stored.auditor_key),
+        buyer_secret: settle(&mut settings.buyer_secret, stored.buyer_secret),
+    }
+}
+
+/// A door whose keys are sound and whose port is taken, with no node behind it yet.
+struct Front {
+    door: Door,
+    listener: TcpListener,
+    address: SocketAddr,
+}
+
+impl Front {
+    fn prepare(args: &Args) -> Result<Self> {
+        let door = Door::new(&args.http)?;
+        let listener = http::listen(args.listen)?;
+        Ok(Self { door, address: listener.local_addr()?, listener })
+    }
+
+    async fn serve(
+        self,
+        settings: &node::Settings,
+        shutdown: CancellationToken,
+        output: Output,
+        announce: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let Some(node) = shutdown.run_until_cancelled(Node::start(settings)).await.transpose()? else { return Ok(()) };
+        let announced = announce();
+        if announced.is_ok() {
+            let url = format!("http://{}", self.address);
+            // That nobody reads this line is no reason to stop selling.
+            let _ = output.print(&json!({"url": url}), format_args!("listening on {url}"));
+            self.door.serve(self.listener, node.clone(), shutdown).await;
+        }
+        node.stop().await;
+        announced
+    }
+}
+
+fn on_signal() -> std::io::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let shutdown = CancellationToken::new();
+    let trigger = shutdown.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        tracing::info!("stopping");
+        trigger.cancel();
+    });
+    Ok(shutdown)
+}
+
+/// Each connection is an open file, and the usual soft limit of 1,024 is less than a crowd.
+fn raise_open_files_limit() {
+    // macOS calls its hard limit infinite, yet may refuse more than this.
+    const OPEN_MAX: u64 = 10_240;
+    let raised = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(soft, hard)| {
+        let raise_to = |limit| setrlimit(Resource::RLIMIT_NOFILE, limit, hard);
+        raise_to(hard).or_else(|_| raise_to(soft.max(OPEN_MAX)))
+    });
+    if let Err(error) = raised {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+}
