@@ -5,6 +5,7 @@ mod audit;
 mod call;
 mod node;
 mod postgres;
+mod private;
 mod process;
 mod proxy;
 mod redis;
@@ -15,6 +16,8 @@ mod stack;
 mod wait;
 
 pub use call::at_once;
+pub use private::Home;
+pub use process::Process;
 pub use reply::{Hold, Reply, tally};
 pub use rush::{Attempt, Rush};
 pub use sale::{ITEM, Sale, activity, in_seconds, time};

@@ -75,6 +75,11 @@ impl Process {
         .await
     }
 
+    /// Also the id of its process group.
+    pub fn id(&self) -> Pid {
+        Pid::from_raw(self.child.lock().id().cast_signed())
+    }
+
     pub fn signal(&self, signal: Signal) {
         let mut child = self.child.lock();
         // The id of a process that has been reaped may be someone else's by now.
