@@ -6,6 +6,8 @@ mod live;
 mod registry;
 mod segment;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 mod view;
 
 pub use live::{Live, Reply, Unavailable};

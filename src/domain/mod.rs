@@ -5,6 +5,8 @@ mod activity;
 mod buyers;
 mod command;
 mod event;
+#[cfg(test)]
+mod examples;
 mod ids;
 pub mod journal;
 mod refusal;

@@ -1,0 +1,50 @@
+//! A panic cannot be caused from outside, so this test reaches into a mailbox. It runs on a real Postgres.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+use super::{Live, Registry};
+use crate::domain::segment::Message;
+use crate::domain::*;
+use crate::events::{Database, Log, now};
+use crate::local::{Folder, Stack};
+
+async fn open(log: &Log, registry: &Registry, id: &str) -> Arc<Live> {
+    let (id, terms) = (ActivityId::stored(id), Arc::new(Terms::example()));
+    log.create(&id, &Event::Created { terms, stock: vec![100], by: Text::stored("admin") }, now()).await.unwrap();
+    registry.load(&log.head(&id).await.unwrap().unwrap().stream).await.unwrap()
+}
+
+async fn reserve(live: &Live) -> Option<Outcome> {
+    let request = Request::example(now());
+    let permit = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
+    Some(live.call(request.id.home(), Command::Reserve(request), permit).await.ok()?.0)
+}
+
+#[tokio::test]
+async fn a_panic_reloads_that_activity_alone_and_loses_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    let tenancy = Folder::at(directory.path()).unwrap().occupy().unwrap();
+    let mut stack = Stack::find(&tenancy, None, false).unwrap();
+    stack.start().await.unwrap();
+    let log = Log { database: Database::open(&tenancy.folder().database_url()).await.unwrap() };
+    let (registry, mut loads) = Registry::start(log.clone()).await.unwrap();
+    let (failing, other) = (open(&log, &registry, "failing").await, open(&log, &registry, "other").await);
+    let Some(Ok(Answer::Made(hold))) = reserve(&failing).await else { panic!("no hold") };
+
+    assert!(failing.segments[0].cast(Message::Recall { item: usize::MAX }).is_ok());
+    let reloaded = loop {
+        let live = tokio::time::timeout(Duration::from_secs(60), loads.recv()).await.unwrap().unwrap();
+        if live.taken.stream == failing.taken.stream && live.taken.epoch > failing.taken.epoch {
+            break live;
+        }
+    };
+
+    assert!(failing.ended.is_cancelled() && reserve(&failing).await.is_none());
+    assert_eq!(reserve(&reloaded).await, Some(Ok(Answer::Reservation(hold))));
+    assert!(!other.ended.is_cancelled() && matches!(reserve(&other).await, Some(Ok(Answer::Made(_)))));
+    registry.stop(Duration::from_secs(5)).await;
+    stack.stop().await;
+}

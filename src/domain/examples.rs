@@ -1,0 +1,37 @@
+//! Plain values for tests to start from.
+
+use smallvec::smallvec;
+
+use super::*;
+
+impl Terms {
+    /// One item, `shoe`, on sale for good.
+    pub fn example() -> Self {
+        let item = Item { title: Text::stored("Shoe"), price: 100, limit_per_buyer: None };
+        Self {
+            title: Text::stored("Sale"),
+            opens_at: Time(0),
+            closes_at: None,
+            currency: Text::stored("CNY"),
+            items: [(ItemId::stored("shoe"), item)].into(),
+            limit_per_buyer: Some(1),
+            hold_seconds: 900,
+            segments: None,
+            rate_limits: RateLimits::default(),
+        }
+    }
+}
+
+impl Request {
+    /// Ann wants one shoe, with a key.
+    pub fn example(now: Time) -> Self {
+        let buyer = BuyerId::stored("ann");
+        Self {
+            id: ReservationId::new(now, buyer.home(), 1),
+            buyer,
+            wants: smallvec![Want { item: ItemId::stored("shoe"), quantity: 1, price: None }],
+            key: Some(Text::stored("k")),
+            by: Text::stored("buyer"),
+        }
+    }
+}
