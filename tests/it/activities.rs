@@ -116,6 +116,26 @@ async fn a_wrong_or_unknown_setting_is_refused_by_name_and_creates_nothing() {
 }
 
 #[tokio::test]
+async fn a_setting_is_kept_or_refused_by_name_and_never_dropped() {
+    let stack = Stack::start().await;
+    let optional = json!({
+        "title": "Winter runner", "hold_seconds": 60, "segments": 3, "limit_per_buyer": 4, "checkout": "instant",
+        "grace_seconds": 30, "max_hold_seconds": 1800, "limit_per_identity": {"phone": 1}, "tiers": ["verified"],
+        "challenge": true, "show_stock": false, "listed": true, "admission": "draw", "waiting_list": true,
+    });
+
+    for (field, value) in optional.as_object().unwrap() {
+        let body = activity(5, json!({"id": field, "opens_at": "2099-01-01T00:00:00Z", field: value}));
+        let reply = stack.node.admin().post("/v1/activities", body).await;
+        if reply.status == 201 {
+            assert_eq!(&stack.node.admin().get(&format!("/v1/activities/{field}/settings")).await.ok()[field], value);
+        } else {
+            reply.invalid(field);
+        }
+    }
+}
+
+#[tokio::test]
 async fn the_largest_basket_of_the_largest_activity_is_priced_exactly() {
     let settings = json!({"id": "x".repeat(64), "items": items(1_000), "segments": 256, "limit_per_buyer": null});
     let sale = Sale::with(0, settings).await;

@@ -46,6 +46,37 @@ async fn each_event_of_a_reservation_stands_on_its_own() {
     sale.audit().await;
 }
 
+/// SQL for the hash of a row `event`, which has the hash before it in `previous`, of the stream named `activity`.
+fn hash_sql() -> String {
+    let sized = |bytes: &str| format!("int4send(length({bytes})) || {bytes}");
+    let [tag, activity, kind] =
+        ["'doorbuster.event.v1'", "activity", "type"].map(|text| sized(&format!("convert_to({text}, 'UTF8')")));
+    let (micros, payload) = ("int8send((extract(epoch FROM at) * 1000000)::bigint)", sized("payload"));
+    format!(
+        "sha256({tag} || previous || {activity} || int8send(event.seq) || {micros} || {kind} || int2send(version)
+                || {payload})"
+    )
+}
+
+#[tokio::test]
+async fn the_hash_chain_can_be_recomputed_in_plain_sql_across_a_restart() {
+    let sale = Sale::with_stock(30).await;
+    at_once((0..20).map(|n| sale.reserve(&format!("buyer-{n}")))).await;
+    sale.node.restart().await;
+    sale.reserve("ann").await.held();
+
+    let sound_links = format!(
+        "SELECT count(*)
+         FROM (SELECT *, lag(hash, 1, decode(repeat('00', 32), 'hex')) OVER (ORDER BY seq) AS previous
+               FROM doorbuster.events) event
+         JOIN doorbuster.streams USING (stream) WHERE event.hash = {}",
+        hash_sql()
+    );
+
+    assert_eq!(sale.database.number(&sound_links).await, 22);
+    sale.audit().await;
+}
+
 #[tokio::test]
 async fn events_come_in_pages_that_name_the_head() {
     let sale = Sale::with_stock(10).await;
@@ -73,10 +104,17 @@ async fn an_event_from_a_newer_release_stops_its_own_activity_and_no_other() {
     newer.reserve("ann").await.held();
     sale.node.terminate().await;
     let stream = newer.stream_sql();
+    let hash = hash_sql();
     let append = format!(
-        "INSERT INTO doorbuster.events (stream, seq, at, type, version, payload, hash)
-         SELECT stream, 3, at, type, 99, payload, hash FROM doorbuster.events WHERE stream = {stream} AND seq = 2;
-         UPDATE doorbuster.streams SET seq = 3 WHERE stream = {stream}"
+        "WITH event AS (
+             SELECT stream, seq + 1 AS seq, at, type, 99::smallint AS version, payload, hash AS previous
+             FROM doorbuster.events WHERE stream = {stream} AND seq = 2
+         ), appended AS (
+             INSERT INTO doorbuster.events (stream, seq, at, type, version, payload, hash)
+             SELECT stream, event.seq, at, type, version, payload, {hash}
+             FROM event JOIN doorbuster.streams USING (stream) RETURNING seq, hash
+         )
+         UPDATE doorbuster.streams SET (seq, hash) = (SELECT * FROM appended) WHERE stream = {stream}"
     );
     sale.database.execute(&append).await.unwrap();
 

@@ -7,6 +7,7 @@ mod activities;
 mod bad_input;
 mod callers;
 mod commands;
+mod demo;
 mod durability;
 mod holds;
 mod layering;
