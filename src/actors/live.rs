@@ -81,7 +81,13 @@ impl Live {
         let (reply, answer) = oneshot::channel();
         // A segment that has stopped drops the ticket.
         let _ = self.segments[segment].cast(Message::Command(Ticket { reply, _permit: permit }, command));
-        answer.await.map_err(|_| Unavailable("the activity is reloading after a failure".into()))
+        // One that stops in mid-send may leave the ticket in a mailbox that nobody reads.
+        let reply = tokio::select! {
+            biased;
+            reply = answer => reply.ok(),
+            () = self.ended.cancelled() => None,
+        };
+        reply.ok_or_else(|| Unavailable("the activity is reloading after a failure".into()))
     }
 
     pub(super) fn mark_used(&self) {

@@ -71,7 +71,8 @@ impl Registry {
         }
     }
 
-    fn open(&self, stream: &Stream) -> watch::Receiver<Presence> {
+    /// Starts to load the activity, unless that has been done.
+    pub fn open(&self, stream: &Stream) -> watch::Receiver<Presence> {
         let mut slots = self.slots.write();
         let slot = slots.entry(stream.activity.clone()).or_insert_with(|| {
             let presence = watch::Sender::new(Presence::Loading);

@@ -3,13 +3,15 @@
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
 use crate::domain::{BuyerId, Event, Refusal, Replay, Request, Snapshot, Time};
+
+const LONGEST_COMMIT: Duration = Duration::from_secs(10);
 
 pub struct View {
     committed: RwLock<Committed>,
@@ -28,6 +30,11 @@ struct Committed {
 impl Committed {
     fn knows(&self, hash: u64) -> bool {
         self.buyers.find(hash, |&known| known == hash).is_some()
+    }
+
+    /// Whether a hold that was made before the close may still be in a commit, and so unknown here.
+    fn has_just_closed(&self, now: Time) -> bool {
+        self.snapshot.rules.terms.closes_at.is_some_and(|closes_at| now.since(closes_at) < LONGEST_COMMIT)
     }
 
     fn learn(&mut self, hash: u64) {
@@ -80,6 +87,7 @@ impl View {
         let hash = self.hash(&request.buyer);
         let committed = self.committed.read();
         match committed.snapshot.judge_stranger(request, now) {
+            Err(Refusal::Closed) if request.key.is_some() && committed.has_just_closed(now) => Ok(()),
             Err(refusal) if !committed.knows(hash) && Instant::now() < committed.trusted_until => Err(refusal),
             _ => Ok(()),
         }

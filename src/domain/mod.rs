@@ -22,7 +22,7 @@ mod time;
 pub use activity::{Activity, Broken, Counts, Snapshot};
 pub use buyers::{Buyers, Taken};
 pub use command::{Answer, Command, Outcome, Payment, Request, Target, Want};
-pub use event::{Event, Hold, Line, Lines};
+pub use event::{Event, Hold, Line};
 pub use ids::{ActivityId, BuyerId, Home, ItemId, ReservationId, Text};
 pub use refusal::{Invalid, Refusal, Shortage};
 pub use replay::Replay;

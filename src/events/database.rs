@@ -1,6 +1,8 @@
 //! Connections to Postgres. Commits have a pool of their own, so that no reader can hold up a sale.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -14,19 +16,27 @@ const COMMIT_CONNECTIONS: u32 = 8;
 const READ_CONNECTIONS: u32 = 12;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
+/// For a connection while Postgres is away, and for a ping of one that has sat idle.
+const SHORT_TIMEOUT: Duration = Duration::from_millis(500);
 /// For a statement that someone is waiting on.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// A yes must be on disk whatever the server's default, but a stronger setting than `on` is left alone.
+/// The timeouts free the locks of a session whose node has frozen or been cut off.
 const SESSION_SETTINGS: &str = "
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
     SET default_transaction_isolation = 'read committed';
+    SET idle_in_transaction_session_timeout = '20s';
+    SET lock_timeout = '30s';
+    SET statement_timeout = '10min';
     SET jit = off";
 
 #[derive(Clone)]
 pub struct Database {
     commits: PgPool,
     reads: PgPool,
+    /// Whether the last ping failed.
+    away: Arc<AtomicBool>,
 }
 
 impl Database {
@@ -45,20 +55,32 @@ impl Database {
                 // A ping would double a commit's round trips. Only a connection that has sat idle is worth one.
                 .test_before_acquire(false)
                 .before_acquire(|connection, age| {
-                    Box::pin(async move { Ok(age.idle_for.as_millis() < 500 || connection.ping().await.is_ok()) })
+                    Box::pin(async move {
+                        if age.idle_for > SHORT_TIMEOUT {
+                            let pinged = tokio::time::timeout(SHORT_TIMEOUT, connection.ping()).await;
+                            pinged.map_err(|_| sqlx::Error::PoolTimedOut)??;
+                        }
+                        Ok(true)
+                    })
                 })
                 .connect_lazy_with(options.clone())
         };
-        Ok(Self { commits: pool(COMMIT_CONNECTIONS), reads: pool(READ_CONNECTIONS) })
+        Ok(Self { commits: pool(COMMIT_CONNECTIONS), reads: pool(READ_CONNECTIONS), away: Arc::default() })
     }
 
     /// A connection for anything but the log's own writes.
     pub async fn session(&self) -> sqlx::Result<Session> {
-        Ok(Session(Some(self.reads.acquire().await?), false))
+        self.acquire(&self.reads).await
     }
 
     pub(super) async fn commit_session(&self) -> sqlx::Result<Session> {
-        Ok(Session(Some(self.commits.acquire().await?), false))
+        self.acquire(&self.commits).await
+    }
+
+    async fn acquire(&self, pool: &PgPool) -> sqlx::Result<Session> {
+        let patience = if self.is_away() { SHORT_TIMEOUT } else { ACQUIRE_TIMEOUT };
+        let connection = tokio::time::timeout(patience, pool.acquire()).await;
+        Ok(Session(Some(connection.map_err(|_| sqlx::Error::PoolTimedOut)??), false))
     }
 
     /// Gives up on `work` when someone has waited long enough for it.
@@ -66,13 +88,18 @@ impl Database {
         tokio::time::timeout(STATEMENT_TIMEOUT, work).await.map_err(|_| LogError::Timeout)?
     }
 
-    pub async fn ping(&self) -> Result<(), LogError> {
-        Self::promptly(async {
-            let mut session = self.commit_session().await?;
-            session.ping().await?;
-            Ok(session.done(()))
-        })
-        .await
+    /// Finds out what [`Database::is_away`] says.
+    pub async fn ping(&self) {
+        let pinged = Self::promptly(async {
+            let mut connection = Session(Some(self.commits.acquire().await?), false);
+            let pinged = connection.ping().await;
+            Ok(pinged.map(|()| connection.done(()))?)
+        });
+        self.away.store(pinged.await.is_err(), Ordering::Relaxed);
+    }
+
+    pub fn is_away(&self) -> bool {
+        self.away.load(Ordering::Relaxed)
     }
 }
 

@@ -14,7 +14,7 @@ mod writer;
 
 pub use chain::{Chain, Hash};
 pub use database::Database;
-pub use log::{Head, Log, Reader, Stream};
+pub use log::{Head, Log, Stream};
 pub use record::{Record, RecordJson};
 pub use writer::{NodeId, Writer};
 

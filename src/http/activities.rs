@@ -11,7 +11,7 @@ use super::draft::ActivitySettings;
 use super::extract::{ADMIN_BODY, Ids, Query, one_of, page_size};
 use super::permits::Lane;
 use super::problem::Problem;
-use super::reply::{Handled, json, ok};
+use super::reply::{Handled, json, ok, public};
 use crate::domain::{self, ActivityId, Shortage, Snapshot, Time};
 use crate::events::now;
 
@@ -99,11 +99,14 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
 /// An activity's state and stock. Public, and from memory.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}", tag = "activities",
-    responses((status = 200, description = "The status", body = ActivityStatus)),
+    responses(
+        (status = 200, description = "The status", body = ActivityStatus),
+        (status = 304, description = "It still has the ETag in `If-None-Match`"),
+    ),
 )]
-pub async fn get_status(app: State, ids: Ids) -> Handled {
+pub async fn get_status(app: State, ids: Ids, headers: HeaderMap) -> Handled {
     let snapshot = app.node.activity(ids.activity()?).await?.snapshot().await?;
-    ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
+    public(&headers, &ActivityStatus::new(ids.activity()?, &snapshot, now()))
 }
 
 /// Everything as it is set now. For any key.

@@ -4,7 +4,6 @@ use axum::http::StatusCode;
 use axum::response::Response;
 
 use super::State;
-use super::permits::Lane;
 use super::reply::{Handled, typed};
 
 /// Whether the process is serving. The reply is a constant.
@@ -16,7 +15,6 @@ pub async fn check_health() -> Response {
 /// Whether the node can commit: 503 while Postgres is away. Redis does not count.
 #[utoipa::path(get, path = "/readyz", tag = "node", responses((status = 200, description = "It can", body = Object)))]
 pub async fn check_readiness(app: State) -> Handled {
-    let _permit = app.door.permits.take(Lane::Admin)?;
-    app.node.check_ready().await?;
+    app.node.check_ready()?;
     Ok(check_health().await)
 }

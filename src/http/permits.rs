@@ -10,10 +10,9 @@ use super::problem::{Code, Problem};
 #[derive(Clone, Copy)]
 pub enum Lane {
     Reserving,
-    /// Buyers looking at their reservations.
+    /// Looking at reservations.
     Reading,
     Releasing,
-    /// Calls with a key about one reservation: above all, payments.
     Paying,
     /// Calls that wait on Postgres for themselves.
     Admin,

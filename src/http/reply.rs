@@ -1,10 +1,11 @@
 //! Builds JSON responses. Nothing is cacheable unless a handler says so.
 
 use axum::body::Body;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::Response;
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use super::problem::Problem;
 
@@ -12,6 +13,26 @@ pub type Handled = Result<Response, Problem>;
 
 pub fn ok(body: &impl Serialize) -> Handled {
     Ok(json(StatusCode::OK, body))
+}
+
+/// A reply that a CDN may keep for a second, unless it was asked for with a credential.
+/// Its ETag comes from the body alone, so every node gives the same one.
+pub fn public(request: &HeaderMap, body: &impl Serialize) -> Handled {
+    if request.contains_key(AUTHORIZATION) {
+        return ok(body);
+    }
+    let body = to_json(body);
+    let etag = format!("\"{}\"", hex::encode(&Sha256::digest(&body)[..12]));
+    let known = request.get_all(IF_NONE_MATCH).iter().flat_map(|tags| tags.to_str().unwrap_or_default().split(','));
+    let mut response = match known.map(|tag| tag.trim().trim_start_matches("W/")).any(|tag| tag == etag || tag == "*") {
+        true => typed(StatusCode::NOT_MODIFIED, "application/json", Body::empty()),
+        false => typed(StatusCode::OK, "application/json", body),
+    };
+    let headers = response.headers_mut();
+    headers.insert(ETAG, HeaderValue::try_from(etag).expect("hex is a valid header"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("public, max-age=1"));
+    headers.insert(VARY, HeaderValue::from_static("authorization"));
+    Ok(response)
 }
 
 pub fn json(status: StatusCode, body: &impl Serialize) -> Response {

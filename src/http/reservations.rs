@@ -105,7 +105,7 @@ pub fn refuse(live: &Live, mut refusal: Refusal, seq: Seq) -> Problem {
     Problem::from(refusal).with("reservations", ReservationBody::all(live, &reservations, seq))
 }
 
-/// Sends a command about the reservation in the path. A buyer's goes in `lane`; a key's counts as paying.
+/// Sends a command about the reservation in the path.
 async fn command(
     app: &App,
     caller: Caller,
@@ -115,7 +115,7 @@ async fn command(
 ) -> Handled {
     let live = app.node.activity(ids.activity()?).await?;
     let id = ids.reservation()?;
-    let permit = app.door.permits.take(if caller.role == Role::Buyer { lane } else { Lane::Paying })?;
+    let permit = app.door.permits.take(lane)?;
     respond(&live, live.call(id.home(), make(Target { id, buyer: caller.buyer }, caller.name), permit).await?)
 }
 
@@ -144,7 +144,7 @@ struct BuyerQuery {
 pub async fn list_reservations(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
     let buyer = caller.subject(query.parse::<BuyerQuery>()?.buyer)?;
     let live = app.node.activity(ids.activity()?).await?;
-    let permit = app.door.permits.take(if caller.role == Role::Buyer { Lane::Reading } else { Lane::Paying })?;
+    let permit = app.door.permits.take(Lane::Reading)?;
     respond(&live, live.call(buyer.home(), Command::List { buyer }, permit).await?)
 }
 

@@ -18,6 +18,7 @@ use crate::projections::Projections;
 
 /// Longer than a lease, so that a node restarted after a crash has its activities back before it says it is ready.
 const START_PATIENCE: Duration = Duration::from_secs(8);
+const PATROL: Duration = Duration::from_millis(500);
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, clap::Args)]
@@ -81,6 +82,7 @@ impl Node {
         if tokio::time::timeout(START_PATIENCE, loading).await.is_err() {
             tracing::warn!("some activities are not loaded yet, and answer 503 until they are");
         }
+        node.spawn(node.clone().patrol());
         Ok(node)
     }
 
@@ -91,8 +93,22 @@ impl Node {
     }
 
     /// Whether the node can commit.
-    pub async fn check_ready(&self) -> Result<(), Failure> {
-        Ok(self.log.database.ping().await?)
+    pub fn check_ready(&self) -> Result<(), Failure> {
+        match self.log.database.is_away() {
+            true => Err(Unavailable("Postgres is not answering".into()).into()),
+            false => Ok(()),
+        }
+    }
+
+    /// Watches Postgres, and loads whatever has work to do, such as an activity that changed as it was unloaded.
+    async fn patrol(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(PATROL).await;
+            self.log.database.ping().await;
+            for head in self.log.awake().await.unwrap_or_default() {
+                self.registry.open(&head.stream);
+            }
+        }
     }
 
     /// Runs `task` until the node stops.

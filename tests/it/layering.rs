@@ -91,7 +91,7 @@ fn handlers_hold_no_sql_and_only_the_log_inserts_events() {
 
 #[test]
 fn the_domain_has_no_clock_io_async_or_randomness() {
-    let is_test = |source: &Source| source.path.iter().any(|part| part == "tests" || part == "tests.rs");
+    let is_test = |source: &Source| source.path.iter().any(|part| part == "simulation");
     for source in sources().iter().filter(|source| source.folder == "domain" && !is_test(source)) {
         let rules = source.code.split("#[cfg(test)]\nmod tests {").next().unwrap();
         for impurity in ["::now()", "async ", "tokio::", "sqlx::", "rand::", "std::fs", "std::net", "std::env"] {

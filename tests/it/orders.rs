@@ -72,8 +72,8 @@ async fn projected(stack: &Stack, sales: &[Sale]) -> [Vec<String>; 3] {
         sale.audit().await;
     }
     let at_head = "SELECT count(*) FROM doorbuster.cursors JOIN doorbuster.streams USING (stream, seq)
-                   WHERE projection IN ('orders', 'stock')";
-    until("the projections catch up", async || stack.database.number(at_head).await == 2 * sales.len() as i64).await;
+                   WHERE projection = 'tables'";
+    until("the projections catch up", async || stack.database.number(at_head).await == sales.len() as i64).await;
     [stack.database.rows("orders").await, stack.database.rows("stock").await, stack.database.rows("cursors").await]
 }
 
@@ -108,7 +108,8 @@ async fn projections_killed_midway_through_many_activities_end_equal_to_a_rebuil
     let interrupted = projected(&stack, &sales).await;
 
     stack.node.terminate().await;
-    let forget = "DELETE FROM doorbuster.orders; DELETE FROM doorbuster.stock; DELETE FROM doorbuster.cursors";
+    let forget = "TRUNCATE doorbuster.activities, doorbuster.stock, doorbuster.orders, doorbuster.payments,
+                  doorbuster.cursors";
     stack.database.execute(forget).await.unwrap();
     stack.node.start().await;
 
