@@ -4,20 +4,18 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, ensure};
 use axum::extract::FromRequestParts;
+use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
-use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
 use super::problem::{Code, Problem};
+use super::tokens::Tokens;
 use super::{App, Settings};
-use crate::domain::{BuyerId, Invalid, Text};
+use crate::domain::{BuyerId, Invalid, Text, Time};
+use crate::events::now;
 
-const SHORTEST_KEY: usize = 32;
-/// For the difference between the signer's clock and ours.
-const LEEWAY_SECONDS: u64 = 5;
+pub const SHORTEST_KEY: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -76,11 +74,7 @@ impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let header = parts.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
-        let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let (_, credential) =
-            bearer.ok_or_else(|| unauthenticated("send `Authorization: Bearer` with a key or token"))?;
-        app.door.credentials.identify(credential.trim_start())
+        app.door.credentials.identify(&parts.headers, now())
     }
 }
 
@@ -92,13 +86,7 @@ struct Key {
 
 pub struct Credentials {
     keys: Vec<Key>,
-    buyer_secrets: Vec<DecodingKey>,
-    validation: Validation,
-}
-
-#[derive(Deserialize)]
-struct Claims {
-    sub: BuyerId,
+    tokens: Tokens,
 }
 
 impl Credentials {
@@ -119,46 +107,28 @@ impl Credentials {
             }
         }
 
-        let mut buyer_secrets = Vec::new();
-        for secret in settings.buyer_secret.iter().map(|secret| secret.trim()) {
-            ensure!(secret.len() >= SHORTEST_KEY, "--buyer-secret: each needs at least {SHORTEST_KEY} characters");
-            buyer_secrets.push(DecodingKey::from_secret(secret.as_bytes())?);
-        }
         ensure!(
-            !keys.is_empty() || !buyer_secrets.is_empty(),
+            !keys.is_empty() || !settings.buyer_secret.is_empty(),
             "nobody could call this node: set --admin-key, and --shop-key or --buyer-secret"
         );
-        let mut validation = Validation::new(Algorithm::HS256);
-        (validation.validate_nbf, validation.validate_aud, validation.leeway) = (true, false, LEEWAY_SECONDS);
-        Ok(Self { keys, buyer_secrets, validation })
+        Ok(Self { keys, tokens: Tokens::new(settings)? })
     }
 
-    fn identify(&self, credential: &str) -> Result<Caller, Problem> {
+    pub fn identify(&self, headers: &HeaderMap, now: Time) -> Result<Caller, Problem> {
+        let header = headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
+        let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let (_, credential) =
+            bearer.ok_or_else(|| unauthenticated("send `Authorization: Bearer` with a key or token"))?;
+        let credential = credential.trim_start();
+
         // A named key may be sent as it was set, with its name.
         let secret = credential.split_once(':').map_or(credential, |(_, secret)| secret);
         let matches = |key: &&Key, given: &str| bool::from(key.secret.as_bytes().ct_eq(given.as_bytes()));
         if let Some(key) = self.keys.iter().find(|key| matches(key, credential) || matches(key, secret)) {
             return Ok(Caller { role: key.role, name: key.name.clone(), buyer: None });
         }
-        let Claims { sub } = self.verify(credential)?;
-        Ok(Caller { role: Role::Buyer, name: Text::stored(Role::Buyer.name()), buyer: Some(sub) })
-    }
-
-    fn verify(&self, token: &str) -> Result<Claims, Problem> {
-        for secret in &self.buyer_secrets {
-            match jsonwebtoken::decode(token, secret, &self.validation).map_err(|error| error.into_kind()) {
-                Ok(verified) => return Ok(verified.claims),
-                Err(ErrorKind::InvalidSignature) => {}
-                Err(ErrorKind::ExpiredSignature) => return Err(unauthenticated("the token has expired")),
-                Err(ErrorKind::ImmatureSignature) => return Err(unauthenticated("the token is not valid yet")),
-                Err(ErrorKind::MissingRequiredClaim(claim)) => {
-                    return Err(unauthenticated(format!("the token has no `{claim}`")));
-                }
-                Err(ErrorKind::Json(error)) => return Err(unauthenticated(format!("the token is not valid: {error}"))),
-                Err(_) => break,
-            }
-        }
-        Err(unauthenticated("this is neither a key nor a token with a signature that the node knows"))
+        let claims = self.tokens.verify(credential, now)?;
+        Ok(Caller { role: Role::Buyer, name: Text::stored(Role::Buyer.name()), buyer: Some(claims.sub) })
     }
 }
 
@@ -176,6 +146,6 @@ impl Key {
     }
 }
 
-fn unauthenticated(detail: impl Into<std::borrow::Cow<'static, str>>) -> Problem {
+pub fn unauthenticated(detail: impl Into<std::borrow::Cow<'static, str>>) -> Problem {
     Problem::new(Code::Unauthenticated, detail)
 }

@@ -39,6 +39,10 @@ impl FromRequestParts<Arc<App>> for Ids {
 }
 
 impl Ids {
+    pub fn of(activity: ActivityId) -> Self {
+        Self { activity: Some(activity), inner: None }
+    }
+
     pub fn activity(&self) -> Result<&ActivityId, Problem> {
         self.activity.as_ref().ok_or_else(|| Failure::NoSuchActivity.into())
     }

@@ -7,6 +7,7 @@ mod buckets;
 mod draft;
 mod events;
 mod extract;
+mod front;
 mod health;
 mod limits;
 mod openapi;
@@ -19,6 +20,7 @@ mod reserve;
 mod router;
 mod server;
 mod settings;
+mod tokens;
 
 use std::sync::Arc;
 

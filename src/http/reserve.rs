@@ -5,12 +5,12 @@ use axum::extract::Request as HttpRequest;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::State;
-use super::auth::{Caller, Role};
+use super::auth::Role;
 use super::extract::{BUYER_BODY, Ids, idempotency_key};
 use super::permits::Lane;
 use super::reply::Handled;
 use super::reservations::{ReservationBody, refuse, respond};
+use super::{App, State};
 use crate::domain::{BuyerId, Command, ItemId, Request, ReservationId, Want};
 use crate::events::now;
 
@@ -42,7 +42,12 @@ struct NewLine {
         (status = 200, description = "The reservation that this key made before, as it is now", body = ReservationBody),
     ),
 )]
-pub async fn create_reservation(app: State, caller: Caller, ids: Ids, http: HttpRequest) -> Handled {
+pub async fn create_reservation(app: State, ids: Ids, http: HttpRequest) -> Handled {
+    reserve(&app, ids, http).await
+}
+
+pub async fn reserve(app: &App, ids: Ids, http: HttpRequest) -> Handled {
+    let caller = app.door.credentials.identify(http.headers(), now())?;
     caller.require(Role::SHOPPERS)?;
     let key = idempotency_key(http.headers());
     let NewReservation { lines, buyer } = app.door.json(http.into_body(), BUYER_BODY).await?;

@@ -1,20 +1,21 @@
 //! Accepts connections and serves them, with the bounds that `axum::serve` lacks: a deep backlog, a cap, a header
 //! timeout, and a shutdown that finishes what was accepted.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::router::router;
+use super::front::Front;
 use super::{App, Door};
 use crate::node::Node;
 
@@ -39,8 +40,10 @@ impl Door {
     pub async fn serve(self, listener: TcpListener, node: Arc<Node>, shutdown: CancellationToken) {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(self.patience()).max_buf_size(MAX_HEAD_BYTES);
+        // Replies are small: copying one into a single buffer costs less than a vectored write.
+        http.writev(false);
         let room = Arc::new(Semaphore::new(self.settings.max_connections as usize));
-        let service = TowerToHyperService::new(router(Arc::new(App { door: self, node })));
+        let front = Arc::new(Front::new(Arc::new(App { door: self, node })));
         let connections = GracefulShutdown::new();
 
         let accept = || async { (room.clone().acquire_owned().await, listener.accept().await) };
@@ -55,8 +58,10 @@ impl Door {
                 }
             };
             let _ = socket.set_nodelay(true);
-            let connection = connections.watch(http.serve_connection(TokioIo::new(socket), service.clone()));
+            let (front, http, watcher) = (front.clone(), http.clone(), connections.watcher());
             tokio::spawn(async move {
+                let service = service_fn(|request| async { Ok::<_, Infallible>(front.answer(request).await) });
+                let connection = watcher.watch(http.serve_connection(TokioIo::new(socket), service));
                 // A client that leaves or talks nonsense is not the node's error.
                 let _ = connection.await;
                 drop(place);
