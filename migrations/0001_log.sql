@@ -12,7 +12,9 @@ CREATE TABLE doorbuster.streams (
     owner       uuid,
     lease_until timestamptz NOT NULL DEFAULT '-infinity',
     -- Closed, with nothing left to do: loaded only when asked for.
-    resting     boolean NOT NULL DEFAULT false
+    resting     boolean NOT NULL DEFAULT false,
+    -- Its events are gone. The row stays, for the id and the last hash.
+    purged_at   timestamptz
 ) WITH (fillfactor = 20); -- Room for a head's next versions on its own page, so that a commit touches no index.
 
 -- No foreign key and no row trigger: either would run once for every event.
@@ -34,8 +36,25 @@ BEGIN
 END
 $$;
 
-CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON doorbuster.events
+CREATE TRIGGER append_only BEFORE UPDATE OR TRUNCATE ON doorbuster.events
     FOR EACH STATEMENT EXECUTE FUNCTION doorbuster.refuse_change();
+
+-- The one DELETE that is allowed takes every event of a stream that `purge` has marked.
+CREATE FUNCTION doorbuster.refuse_partial_delete() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM (SELECT DISTINCT stream FROM gone) AS gone LEFT JOIN doorbuster.streams USING (stream)
+        WHERE purged_at IS NULL OR EXISTS (SELECT FROM doorbuster.events WHERE events.stream = gone.stream)
+    ) THEN
+        RAISE EXCEPTION 'the log is append-only: only doorbuster.purge deletes events'
+            USING ERRCODE = 'insufficient_privilege';
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+CREATE TRIGGER purge_only AFTER DELETE ON doorbuster.events REFERENCING OLD TABLE AS gone
+    FOR EACH STATEMENT EXECUTE FUNCTION doorbuster.refuse_partial_delete();
 
 CREATE TRIGGER keep_heads BEFORE DELETE OR TRUNCATE ON doorbuster.streams
     FOR EACH STATEMENT EXECUTE FUNCTION doorbuster.refuse_change();

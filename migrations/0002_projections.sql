@@ -62,3 +62,35 @@ CREATE TABLE doorbuster.payments (
     PRIMARY KEY (stream, reservation, payment_ref)
 );
 CREATE INDEX payments_by_ref ON doorbuster.payments (payment_ref);
+
+-- Whoever writes a stream's rows holds this advisory lock until they commit.
+CREATE FUNCTION doorbuster.rows_lock(stream bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+    RETURN hashtextextended('doorbuster.rows', stream);
+
+CREATE FUNCTION doorbuster.forget_rows(of_stream bigint) RETURNS void LANGUAGE sql AS $$
+    SELECT pg_advisory_xact_lock(doorbuster.rows_lock(of_stream));
+    DELETE FROM doorbuster.cursors WHERE stream = of_stream AND projection = 'tables';
+    DELETE FROM doorbuster.activities WHERE stream = of_stream;
+    DELETE FROM doorbuster.stock WHERE stream = of_stream;
+    DELETE FROM doorbuster.orders WHERE stream = of_stream;
+    DELETE FROM doorbuster.payments WHERE stream = of_stream;
+$$;
+
+-- Deletes a stream that the projections, being up to date, show as closed with no holds. Returns whether it did.
+-- Raising the epoch fences the stream's owner.
+CREATE FUNCTION doorbuster.purge(of_stream bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE doorbuster.streams SET purged_at = now(), epoch = epoch + 1, owner = NULL, resting = true
+    WHERE stream = of_stream
+        AND seq = (SELECT seq FROM doorbuster.cursors WHERE stream = of_stream AND projection = 'tables')
+        AND (SELECT closes_at <= now() FROM doorbuster.activities WHERE stream = of_stream)
+        AND NOT EXISTS (SELECT FROM doorbuster.stock WHERE stream = of_stream AND held > 0);
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    PERFORM doorbuster.forget_rows(of_stream);
+    DELETE FROM doorbuster.cursors WHERE stream = of_stream;
+    DELETE FROM doorbuster.events WHERE stream = of_stream;
+    RETURN true;
+END
+$$;

@@ -2,11 +2,13 @@
 //! the library exports only the command line's entry point.
 
 mod actors;
+mod audit;
 mod cli;
 mod domain;
 mod events;
 mod http;
 mod local;
+mod metrics;
 mod mirror;
 mod node;
 mod projections;

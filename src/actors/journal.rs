@@ -10,6 +10,7 @@ use super::view::View;
 use crate::domain::journal::{Batch, Journal, Note};
 use crate::domain::segment::Message;
 use crate::events::{LogError, Writer, now};
+use crate::metrics::METRICS;
 
 pub enum JournalMessage {
     /// Segments and journal need each other's addresses, so the journal learns them in its first message.
@@ -73,6 +74,7 @@ impl JournalActor {
     }
 
     fn publish(&self, batch: Batch<Ticket>, writer: &Writer) {
+        METRICS.events.inc_by(batch.events.len() as u64);
         self.view.advance(&batch.events, batch.snapshot, writer.trusted_until());
         for (ticket, outcome, seq) in batch.replies {
             ticket.answer((outcome, seq));

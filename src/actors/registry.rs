@@ -58,9 +58,17 @@ impl Registry {
         let _ = self.open(stream).wait_for(|now| matches!(now, Presence::Live(_) | Presence::Damaged(_))).await;
     }
 
-    /// Unloads an activity that has nothing left to do at `seq`.
-    pub fn rest(&self, activity: &ActivityId, seq: Seq) {
-        let _ = self.actor.cast(Request::Rest(activity.clone(), seq));
+    /// Unloads an activity. If it still ends at `rest_at`, it stays unloaded until it is asked for.
+    pub fn unload(&self, activity: &ActivityId, rest_at: Option<Seq>) {
+        let _ = self.actor.cast(Request::Unload(activity.clone(), rest_at));
+    }
+
+    /// Unloads an activity, and waits a little until that is done.
+    pub async fn forget(&self, activity: &ActivityId) {
+        let Some(mut presence) = self.slots.read().get(activity).map(watch::Sender::subscribe) else { return };
+        self.unload(activity, None);
+        // The channel closes with the slot.
+        let _ = tokio::time::timeout(LOAD_WAIT, presence.wait_for(|_| false)).await;
     }
 
     /// Unloads every activity and frees its lease.
@@ -94,7 +102,7 @@ fn found(presence: &Presence) -> Option<Result<Arc<Live>, Unavailable>> {
 
 enum Request {
     Start(Supervisor),
-    Rest(ActivityId, Seq),
+    Unload(ActivityId, Option<Seq>),
     Stop,
 }
 
@@ -137,9 +145,9 @@ impl Actor for RegistryActor {
                 let (actor, _) = myself.spawn_linked(None, supervisor.clone(), ()).await?;
                 children.running.insert(actor.get_id(), (actor, supervisor));
             }
-            Request::Rest(activity, seq) => {
+            Request::Unload(activity, rest_at) => {
                 let child = children.running.values().find(|(_, child)| child.stream.activity == activity);
-                child.map(|(actor, _)| actor.cast(Order::Unload(Some(seq))));
+                child.map(|(actor, _)| actor.cast(Order::Unload(rest_at)));
             }
             Request::Stop => {
                 children.stopping = true;

@@ -84,6 +84,7 @@ impl Actor for Supervisor {
         match order {
             Order::Load => match self.replay().await {
                 Ok(Some((writer, replay))) => *loaded = Some(self.start(&myself, writer, replay).await?),
+                Ok(None) if self.is_purged().await => myself.stop(None),
                 Ok(None) => self.retry(&myself, "another node holds the activity's lease"),
                 Err(LogError::Damaged(damage)) => {
                     tracing::error!(activity = %self.stream.activity, "stopped: {damage}");
@@ -146,6 +147,10 @@ impl Supervisor {
             })
             .await?;
         Ok(Some((writer, folded.ok_or_else(|| Damage::at(1, "it is missing"))?)))
+    }
+
+    async fn is_purged(&self) -> bool {
+        matches!(self.host.log.head(&self.stream.activity).await, Ok(Some(head)) if head.purged)
     }
 
     async fn start(

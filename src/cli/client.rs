@@ -16,6 +16,7 @@ use super::output::printable;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
+const LONG_READ_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The flags that say which node to call, and as whom.
 #[derive(clap::Args)]
@@ -34,20 +35,29 @@ pub struct Target {
 
 impl Target {
     pub fn client(self) -> Result<Client> {
+        self.client_that_waits(READ_TIMEOUT)
+    }
+
+    /// For a call whose answer begins only when a whole log has been read.
+    pub fn patient_client(self) -> Result<Client> {
+        self.client_that_waits(LONG_READ_TIMEOUT)
+    }
+
+    fn client_that_waits(self, patience: Duration) -> Result<Client> {
         if let Some(url) = self.url {
             let local_key = || {
                 let node = self.data_dir.folder().ok()?.running_node().ok()??;
                 node.keys.admin_credential().filter(|_| node.url.parse().as_ref() == Ok(&url)).map(str::to_owned)
             };
             let key = self.key.or_else(local_key);
-            return Client::new(url, key.as_deref());
+            return Client::waiting(url, key.as_deref(), patience);
         }
         let folder = self.data_dir.folder()?;
         let node = folder.running_node()?.with_context(|| {
             let path = folder.path().display();
             format!("no node is running in {path}: start one with `doorbuster serve`, or give --url and --key")
         })?;
-        Client::new(node.url.parse()?, self.key.as_deref().or(node.keys.admin_credential()))
+        Client::waiting(node.url.parse()?, self.key.as_deref().or(node.keys.admin_credential()), patience)
     }
 }
 
@@ -63,6 +73,10 @@ pub struct Client {
 
 impl Client {
     pub fn new(url: Url, key: Option<&str>) -> Result<Self> {
+        Self::waiting(url, key, READ_TIMEOUT)
+    }
+
+    fn waiting(url: Url, key: Option<&str>, patience: Duration) -> Result<Self> {
         ensure!(url.password().is_none(), "--url must not hold a password: give the key with --key");
         let mut headers = HeaderMap::new();
         if let Some(key) = key {
@@ -74,7 +88,7 @@ impl Client {
             .default_headers(headers)
             .redirect(Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT);
+            .read_timeout(patience);
         if url.scheme() == "http" {
             // A proxy named in the environment would see the key in the clear. Nor are certificates needed.
             builder = builder.no_proxy().tls_certs_only([]);

@@ -3,6 +3,7 @@
 
 mod activity;
 mod activity_file;
+mod audit;
 mod client;
 mod data_dir;
 mod demo;
@@ -53,6 +54,10 @@ enum Command {
     Token(token::Args),
     /// Create and inspect activities
     Activity(activity::Args),
+    /// Check an activity's log, actors, mirror and projections against each other, or check an export
+    Audit(audit::Args),
+    /// Make an activity's projections and mirror anew from its log
+    Rebuild(audit::RebuildArgs),
 }
 
 /// The command ran, and the answer is no. Any other error means that it could not run.
@@ -80,6 +85,8 @@ fn execute(command: Command, output: Output) -> Result<()> {
     match command {
         Command::Serve(args) => runtime.block_on(serve::run(*args, output)),
         Command::Demo => runtime.block_on(demo::run(output)),
+        Command::Audit(args) => runtime.block_on(audit::run(args, output)),
+        Command::Rebuild(args) => runtime.block_on(audit::rebuild(args, output)),
         Command::Env(args) => env::run(&args, output),
         Command::Token(args) => token::run(args, output),
         Command::Activity(args) => runtime.block_on(activity::run(args, output)),

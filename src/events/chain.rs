@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::{Damage, Record};
+use super::{Damage, Head, Record};
 use crate::domain::{ActivityId, Seq, Time};
 
 pub type Hash = [u8; 32];
@@ -49,6 +49,14 @@ impl Chain {
             return Err(Damage::at(record.seq, "its hash does not match its contents and the hash before it"));
         }
         Ok(())
+    }
+
+    /// Checks that the chain, followed as far as `head`, ends as that says.
+    pub fn expect_head(&self, head: &Head) -> Result<(), Damage> {
+        match self.hash == head.hash {
+            true => Ok(()),
+            false => Err(Damage::at(head.seq, "its hash is not the one in the stream's head")),
+        }
     }
 }
 

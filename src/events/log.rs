@@ -1,5 +1,6 @@
 //! Creates, finds and reads streams. Readers get events in order and without a gap, or an error.
 
+use chrono::{DateTime, Utc};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row};
 
@@ -24,6 +25,14 @@ pub struct Head {
     pub epoch: i64,
     pub seq: Seq,
     pub hash: Hash,
+    /// Its events are gone, and only this is kept.
+    pub purged: bool,
+}
+
+impl Head {
+    pub async fn read_on(connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<Self> {
+        sqlx::query_as("SELECT * FROM doorbuster.streams WHERE stream = $1").bind(stream.id).fetch_one(connection).await
+    }
 }
 
 impl FromRow<'_, PgRow> for Head {
@@ -33,6 +42,7 @@ impl FromRow<'_, PgRow> for Head {
             epoch: row.try_get("epoch")?,
             seq: row.try_get::<i64, _>("seq")? as Seq,
             hash: row.try_get::<&[u8], _>("hash")?.try_into().unwrap_or_default(),
+            purged: row.try_get::<Option<DateTime<Utc>>, _>("purged_at")?.is_some(),
         })
     }
 }
@@ -71,13 +81,22 @@ impl Log {
 
     /// In the order of their ids.
     pub async fn heads_after(&self, activity: &str, limit: u32) -> Result<Vec<Head>, LogError> {
-        let query = sqlx::query_as("SELECT * FROM doorbuster.streams WHERE activity > $1 ORDER BY activity LIMIT $2");
+        let query = sqlx::query_as(
+            "SELECT * FROM doorbuster.streams WHERE activity > $1 AND purged_at IS NULL ORDER BY activity LIMIT $2",
+        );
         self.heads(query.bind(activity).bind(i64::from(limit))).await
     }
 
     /// The streams that need an owner: all but those closed with nothing left to do.
     pub async fn awake(&self) -> Result<Vec<Head>, LogError> {
         self.heads(sqlx::query_as("SELECT * FROM doorbuster.streams WHERE NOT resting")).await
+    }
+
+    /// Deletes a stream's events and rows. Returns false unless the projections show it closed, with no holds.
+    pub async fn purge(&self, stream: &Stream) -> Result<bool, LogError> {
+        let mut session = self.database.session().await?;
+        let purged = sqlx::query_scalar("SELECT doorbuster.purge($1)").bind(stream.id).fetch_one(&mut *session).await?;
+        Ok(session.done(purged))
     }
 
     async fn heads(&self, query: HeadQuery<'_>) -> Result<Vec<Head>, LogError> {
@@ -136,10 +155,7 @@ pub struct Reader {
 impl Reader {
     pub async fn next_page(&mut self) -> Result<Option<Vec<Record>>, LogError> {
         if self.chain.seq == self.head.seq {
-            return match self.chain.hash == self.head.hash {
-                true => Ok(None),
-                false => Err(Damage::at(self.head.seq, "its hash is not the one in the stream's head").into()),
-            };
+            return Ok(self.chain.expect_head(&self.head).map(|()| None)?);
         }
         let last = self.head.seq.min(self.chain.seq + PAGE);
         let records = self.log.read(&self.head.stream, self.chain.seq, last).await?;

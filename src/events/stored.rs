@@ -1,6 +1,8 @@
 //! The stored form of every event: one frozen struct for each type and version, which is also its JSON `data`.
 //! bincode is positional, so a released struct never changes. A new field is a new struct with a new version.
 
+use std::fmt;
+
 use bincode::{BorrowDecode, Encode};
 use serde::{Serialize, Serializer};
 
@@ -120,7 +122,13 @@ pub struct Uuid(pub [u8; 16]);
 
 impl Serialize for Uuid {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        uuid::Uuid::from_bytes(self.0).serialize(serializer)
+        serializer.collect_str(self)
+    }
+}
+
+impl fmt::Display for Uuid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        uuid::Uuid::from_bytes(self.0).fmt(f)
     }
 }
 

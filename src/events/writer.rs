@@ -18,7 +18,7 @@ const RENEW_AFTER: Duration = Duration::from_millis(900);
 const TAKE: &str = "
     UPDATE doorbuster.streams
     SET epoch = epoch + 1, owner = $2, lease_until = clock_timestamp() + $3, resting = false
-    WHERE stream = $1 AND (owner = $2 OR lease_until < clock_timestamp())
+    WHERE stream = $1 AND purged_at IS NULL AND (owner = $2 OR lease_until < clock_timestamp())
     RETURNING *";
 
 /// The INSERT selects from the UPDATE, so a lost fence writes nothing. With no events, it only renews the lease.

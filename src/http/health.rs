@@ -1,10 +1,12 @@
-//! What load balancers and orchestrators ask.
+//! What load balancers, orchestrators and Prometheus ask.
 
 use axum::http::StatusCode;
 use axum::response::Response;
 
 use super::State;
+use super::auth::{Caller, Role};
 use super::reply::{Handled, typed};
+use crate::metrics::METRICS;
 
 /// Whether the process is serving. The reply is a constant.
 #[utoipa::path(get, path = "/healthz", tag = "node", responses((status = 200, description = "It is", body = Object)))]
@@ -17,4 +19,14 @@ pub async fn check_health() -> Response {
 pub async fn check_readiness(app: State) -> Handled {
     app.node.check_ready()?;
     Ok(check_health().await)
+}
+
+/// This node's metrics. For any key.
+#[utoipa::path(
+    get, path = "/metrics", tag = "node", security(("bearer" = [])),
+    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
+)]
+pub async fn get_metrics(caller: Caller) -> Handled {
+    caller.require(Role::KEYS)?;
+    Ok(typed(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", METRICS.text()))
 }

@@ -2,6 +2,7 @@
 //! Handlers stand beside their wire types, and hold no SQL and no rules.
 
 mod activities;
+mod audits;
 mod auth;
 mod buckets;
 mod draft;

@@ -11,7 +11,7 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 
 use super::problem::ProblemBody;
 use super::reply::typed;
-use super::{activities, events, health, orders, reservations, reserve};
+use super::{activities, audits, events, health, orders, reservations, reserve};
 use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
 
 #[derive(OpenApi)]
@@ -22,6 +22,9 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         activities::list_activities,
         activities::get_status,
         activities::get_settings,
+        audits::purge_activity,
+        audits::audit_activity,
+        audits::rebuild_activity,
         reserve::create_reservation,
         reservations::list_reservations,
         reservations::get_reservation,
@@ -31,6 +34,7 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         orders::list_orders,
         health::check_health,
         health::check_readiness,
+        health::get_metrics,
     ),
     components(schemas(ProblemBody, ActivityId, BuyerId, Text, Time))
 )]

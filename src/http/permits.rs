@@ -16,13 +16,15 @@ pub enum Lane {
     Paying,
     /// Calls that wait on Postgres for themselves.
     Admin,
+    /// Audits, rebuilds and purges.
+    Chore,
 }
 
-pub struct Permits([Arc<Semaphore>; 5]);
+pub struct Permits([Arc<Semaphore>; 6]);
 
 impl Permits {
     pub fn new(reserving: u32) -> Self {
-        Self([reserving as usize, 2_048, 2_048, 8_192, 256].map(|permits| Arc::new(Semaphore::new(permits))))
+        Self([reserving as usize, 2_048, 2_048, 8_192, 256, 32].map(|permits| Arc::new(Semaphore::new(permits))))
     }
 
     pub fn take(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Problem> {

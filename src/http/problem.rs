@@ -52,6 +52,7 @@ codes! {
     AllHeld 409,
     SoldOut 409,
     ActivityExists 409,
+    NotClosed 409,
     AlreadyConfirmed 409,
     RefundRequired 409,
     Overloaded 503,
@@ -169,8 +170,11 @@ impl From<Failure> for Problem {
         match failure {
             Failure::NoSuchActivity => Self::new(Code::NotFound, "there is no such activity"),
             Failure::ActivityExists(id) => {
-                Self::new(Code::ActivityExists, format!("the activity {id} was created with other settings"))
+                Self::new(Code::ActivityExists, format!("the activity {id} was created with other settings, or purged"))
             }
+            Failure::Purged => Self::new(Code::NotFound, "the activity has been purged"),
+            Failure::NotClosed => Self::new(Code::NotClosed, "only a closed activity with no holds can be purged"),
+            Failure::Damaged(damage) => Self::new(Code::Unavailable, damage.to_string()).with("seq", damage.seq),
             Failure::Refused(refusal) => refusal.into(),
             Failure::Unavailable(why) => why.into(),
         }

@@ -6,14 +6,16 @@ use axum::Router;
 use axum::routing::{get, post};
 
 use super::problem::{Code, Problem};
-use super::{App, activities, events, health, openapi, orders, reservations, reserve};
+use super::{App, activities, audits, events, health, openapi, orders, reservations, reserve};
 
 pub fn router(app: Arc<App>) -> Router {
     let activity = |rest: &str| format!("/v1/activities/{{activity}}{rest}");
     let reservation = |rest: &str| activity(&format!("/reservations/{{reservation}}{rest}"));
     Router::new()
         .route("/v1/activities", get(activities::list_activities).post(activities::create_activity))
-        .route(&activity(""), get(activities::get_status))
+        .route(&activity(""), get(activities::get_status).delete(audits::purge_activity))
+        .route(&activity("/audit"), get(audits::audit_activity))
+        .route(&activity("/rebuild"), post(audits::rebuild_activity))
         .route(&activity("/settings"), get(activities::get_settings))
         .route(&activity("/events"), get(events::list_events))
         .route(&activity("/reservations"), get(reservations::list_reservations).post(reserve::create_reservation))
@@ -23,6 +25,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/orders", get(orders::list_orders))
         .route("/healthz", get(health::check_health))
         .route("/readyz", get(health::check_readiness))
+        .route("/metrics", get(health::get_metrics))
         .route("/openapi.json", get(openapi::get_document))
         .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
         .method_not_allowed_fallback(async || Problem::new(Code::MethodNotAllowed, "this route has no such method"))

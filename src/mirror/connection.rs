@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
-use redis::{AsyncConnectionConfig, Client, FromRedisValue, IntoConnectionInfo, RedisResult, ScriptInvocation};
+use redis::{AsyncConnectionConfig, Client, IntoConnectionInfo, RedisResult};
 use tokio::sync::Mutex;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -25,9 +25,12 @@ impl Redis {
         Ok(Self { client, connection: Mutex::new(None), failing: AtomicBool::new(false) })
     }
 
-    /// Runs a script, loading it if Redis has forgotten it. `None` if Redis failed.
-    pub(super) async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Option<T> {
-        let attempt = async { script.invoke_async(&mut self.connect().await?).await };
+    /// `None` if Redis failed.
+    pub(super) async fn run<T, F>(&self, call: impl FnOnce(MultiplexedConnection) -> F) -> Option<T>
+    where
+        F: Future<Output = RedisResult<T>>,
+    {
+        let attempt = async { call(self.connect().await?).await };
         let result = match tokio::time::timeout(TIMEOUT, attempt).await {
             Ok(result) => result.map_err(|error| error.to_string()),
             Err(_) => Err("it did not answer in time".into()),

@@ -5,4 +5,4 @@ mod connection;
 mod status;
 
 pub use connection::Redis;
-pub use status::Mirror;
+pub use status::{Copy, Mirror, fields};

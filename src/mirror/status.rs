@@ -1,14 +1,15 @@
-//! Writes an activity's mirror after each change and every second besides, so it heals whatever befalls Redis.
+//! Writes an activity's mirror after each change and every second besides, so it heals when Redis loses it.
 //! A mirror that nobody renews expires.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use redis::Script;
+use redis::{AsyncCommands, Script};
 use tokio::sync::watch;
 
 use super::Redis;
-use crate::domain::{ActivityId, Snapshot};
+use crate::domain::{ActivityId, Seq, Snapshot, Units};
 use crate::events::now;
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../../lua/write_mirror.lua")));
@@ -17,43 +18,61 @@ const SHORTEST_GAP: Duration = Duration::from_millis(50);
 const LONGEST_GAP: Duration = Duration::from_millis(900);
 const LIFETIME_MILLIS: u64 = 5_000;
 
-/// One load's hand on its activity's mirror.
+/// One activity's mirror.
 pub struct Mirror {
     redis: Arc<Redis>,
     key: String,
-    epoch: i64,
+}
+
+/// What Redis has.
+pub struct Copy {
+    pub epoch: i64,
+    pub seq: Seq,
+    /// Those of [`fields`].
+    pub fields: BTreeMap<String, String>,
+}
+
+/// The counts, under their names in the mirror.
+pub fn fields(snapshot: &Snapshot) -> impl Iterator<Item = (String, Units)> {
+    snapshot.rules.terms.items.keys().zip(&snapshot.counts).flat_map(|(item, counts)| {
+        [("stock", counts.stock), ("available", counts.available()), ("held", counts.held), ("sold", counts.sold)]
+            .map(|(name, units)| (format!("item:{item}:{name}"), units))
+    })
 }
 
 impl Mirror {
-    pub fn new(redis: Arc<Redis>, activity: &ActivityId, epoch: i64) -> Self {
+    pub fn new(redis: Arc<Redis>, activity: &ActivityId) -> Self {
         // The braces are a hash tag: in a cluster, an activity's keys stay together.
-        Self { redis, key: format!("doorbuster:{{{activity}}}:status"), epoch }
+        Self { redis, key: format!("doorbuster:{{{activity}}}:status") }
     }
 
-    pub async fn follow(&self, mut changes: watch::Receiver<Arc<Snapshot>>) {
+    pub async fn follow(&self, epoch: i64, mut changes: watch::Receiver<Arc<Snapshot>>) {
         loop {
             let snapshot = changes.borrow_and_update().clone();
-            self.write(&snapshot).await;
+            self.write(epoch, &snapshot).await;
             tokio::time::sleep(SHORTEST_GAP).await;
             let _ = tokio::time::timeout(LONGEST_GAP, changes.changed()).await;
         }
     }
 
     /// Returns the epoch and seq that the mirror has now.
-    async fn write(&self, snapshot: &Snapshot) -> Option<(i64, u64)> {
+    pub async fn write(&self, epoch: i64, snapshot: &Snapshot) -> Option<(i64, Seq)> {
         let mut call = WRITE.key(&self.key);
-        call.arg((self.epoch, snapshot.seq, LIFETIME_MILLIS)).arg(("state", snapshot.rules.state(now()).name()));
-        for (item, counts) in snapshot.rules.terms.items.keys().zip(&snapshot.counts) {
-            let fields = [
-                ("stock", counts.stock),
-                ("available", counts.available()),
-                ("held", counts.held),
-                ("sold", counts.sold),
-            ];
-            for (name, units) in fields {
-                call.arg((format!("item:{item}:{name}"), units));
-            }
-        }
-        self.redis.run(&call).await
+        call.arg((epoch, snapshot.seq, LIFETIME_MILLIS, snapshot.rules.state(now()).name()));
+        call.arg(fields(snapshot).collect::<Vec<_>>());
+        self.redis.run(|mut redis| async move { call.invoke_async(&mut redis).await }).await
+    }
+
+    /// `None` if there is no mirror, or Redis is away.
+    pub async fn read(&self) -> Option<Copy> {
+        let read = self.redis.run(|mut redis| async move { redis.hgetall(&self.key).await });
+        let mut fields: BTreeMap<String, String> = read.await?;
+        let (epoch, seq) = (fields.get("epoch")?.parse().ok()?, fields.get("seq")?.parse().ok()?);
+        fields.retain(|name, _| name.starts_with("item:"));
+        Some(Copy { epoch, seq, fields })
+    }
+
+    pub async fn forget(&self) {
+        self.redis.run(|mut redis| async move { redis.del::<_, ()>(&self.key).await }).await;
     }
 }

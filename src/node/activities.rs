@@ -1,14 +1,17 @@
-//! Creates, finds and lists activities.
+//! Creates, finds, lists and purges activities.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Failure, Node};
-use crate::actors::Live;
+use crate::actors::{Live, Unavailable};
 use crate::domain::{ActivityId, Event, Invalid, Snapshot, State, Terms, Text, Time, Units};
 use crate::events::{Head, LogError, now};
 
 /// The most activities that one page looks at, however few of them match.
 const LIST_SCAN: u32 = 10_000;
+
+const PURGE_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Node {
     /// The activity's current load, loading it if need be.
@@ -22,7 +25,29 @@ impl Node {
 
     /// Where the activity's stream ends, according to Postgres.
     pub async fn head(&self, activity: &ActivityId) -> Result<Head, Failure> {
-        self.log.head(activity).await?.ok_or(Failure::NoSuchActivity)
+        let head = self.log.head(activity).await?.ok_or(Failure::NoSuchActivity)?;
+        if head.purged { Err(Failure::Purged) } else { Ok(head) }
+    }
+
+    /// Deletes all of a closed activity but its head, which is returned.
+    pub async fn purge(&self, activity: &ActivityId) -> Result<Head, Failure> {
+        let _turn = self.chores.acquire().await;
+        loop {
+            let head = self.log.head(activity).await?.ok_or(Failure::NoSuchActivity)?;
+            if head.purged {
+                self.registry.forget(activity).await;
+                if let Some(mirror) = self.mirror(activity) {
+                    mirror.forget().await;
+                }
+                return Ok(head);
+            }
+            if !self.projections.wait_for(&head.stream, head.seq, PURGE_PATIENCE).await? {
+                return Err(Unavailable("the projections, which show whether it is closed, are behind".into()).into());
+            }
+            if !self.log.purge(&head.stream).await? {
+                return Err(Failure::NotClosed);
+            }
+        }
     }
 
     /// Returns whether the activity is new. `draft` gives the terms and stock for a time of creation, which fills in
@@ -41,7 +66,9 @@ impl Node {
                 return Ok(true);
             }
         }
-        let first = self.log.read(&self.head(activity).await?.stream, 0, 1).await?.remove(0);
+        let head = self.log.head(activity).await?.filter(|head| !head.purged);
+        let head = head.ok_or_else(|| Failure::ActivityExists(activity.clone()))?;
+        let first = self.log.read(&head.stream, 0, 1).await?.remove(0);
         let wanted = draft(first.at)?;
         match first.event().map_err(LogError::from)? {
             Event::Created { terms, stock, .. } if (&*terms, &stock) == (&wanted.0, &wanted.1) => Ok(false),

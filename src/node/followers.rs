@@ -1,5 +1,5 @@
-//! What runs beside each load of an activity, off the buyer's path: its projections, its mirror, and the watch that
-//! unloads it when it is closed and idle. All of it ends with the load.
+//! What runs beside each load of an activity, off the buyer's path: its projections, its mirror, its audits, and
+//! the watch that unloads it when it is closed and idle. All of it ends with the load.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,6 @@ use super::Node;
 use crate::actors::Live;
 use crate::domain::State;
 use crate::events::now;
-use crate::mirror::Mirror;
 
 const IDLE: Duration = Duration::from_secs(60);
 
@@ -25,11 +24,16 @@ impl Node {
     async fn follow(&self, live: &Live) {
         let stream = &live.taken.stream;
         let mirror = async {
-            if let Some(redis) = &self.redis {
-                Mirror::new(redis.clone(), &stream.activity, live.taken.epoch).follow(live.changes()).await;
+            if let Some(mirror) = self.mirror(&stream.activity) {
+                mirror.follow(live.taken.epoch, live.changes()).await;
             }
         };
-        tokio::join!(self.projections.follow(stream, live.changes()), mirror, self.rest_when_idle(live));
+        tokio::join!(
+            self.projections.follow(stream, live.changes()),
+            mirror,
+            self.reconcile(live),
+            self.rest_when_idle(live)
+        );
     }
 
     async fn rest_when_idle(&self, live: &Live) {
@@ -39,7 +43,7 @@ impl Node {
             let snapshot = live.latest();
             let over = !live.was_used() && snapshot.rules.state(now()) == State::Closed && snapshot.held() == 0;
             if over && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq) {
-                self.registry.rest(&stream.activity, snapshot.seq);
+                self.registry.unload(&stream.activity, Some(snapshot.seq));
             }
         }
     }

@@ -2,17 +2,19 @@
 //! this one introduces them.
 
 mod activities;
+mod audits;
 mod followers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::actors::{Registry, Unavailable};
 use crate::domain::{ActivityId, Refusal};
-use crate::events::{Database, Log, LogError};
+use crate::events::{Damage, Database, Log, LogError};
 use crate::mirror::Redis;
 use crate::projections::Projections;
 
@@ -31,6 +33,11 @@ pub struct Settings {
     /// Redis to keep the mirror in [default: a private one beside a private Postgres, else none]
     #[arg(long, env = "DOORBUSTER_REDIS_URL", value_name = "URL", hide_env_values = true)]
     pub redis_url: Option<String>,
+
+    /// The least time between an activity's automatic audits
+    #[arg(long, env = "DOORBUSTER_RECONCILE_SECONDS", value_name = "SECONDS", default_value_t = 60)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=604_800))]
+    pub reconcile_seconds: u64,
 }
 
 /// Why the node did not do what was asked.
@@ -38,6 +45,10 @@ pub struct Settings {
 pub enum Failure {
     NoSuchActivity,
     ActivityExists(ActivityId),
+    Purged,
+    /// Still selling, or with holds.
+    NotClosed,
+    Damaged(Damage),
     Refused(Refusal),
     Unavailable(Unavailable),
 }
@@ -51,7 +62,7 @@ impl From<Unavailable> for Failure {
 impl From<LogError> for Failure {
     fn from(error: LogError) -> Self {
         if let LogError::Damaged(damage) = error {
-            return Unavailable(damage.to_string().into()).into();
+            return Self::Damaged(damage);
         }
         tracing::warn!("a request failed: {error}");
         Unavailable("Postgres is not answering".into()).into()
@@ -63,6 +74,10 @@ pub struct Node {
     pub projections: Projections,
     registry: Registry,
     redis: Option<Arc<Redis>>,
+    reconcile_every: Duration,
+    /// Turns for audits, rebuilds and purges, each of which keeps a connection for long.
+    chores: Semaphore,
+    reconciling: Semaphore,
     background: parking_lot::Mutex<Vec<AbortOnDropHandle<()>>>,
 }
 
@@ -74,7 +89,16 @@ impl Node {
         let log = Log { database: Database::open(url).await? };
         let (registry, loads) = Registry::start(log.clone()).await?;
         let projections = Projections::new(log.clone());
-        let node = Arc::new(Self { log, projections, registry, redis, background: Default::default() });
+        let node = Arc::new(Self {
+            log,
+            projections,
+            registry,
+            redis,
+            reconcile_every: Duration::from_secs(settings.reconcile_seconds),
+            chores: Semaphore::new(2),
+            reconciling: Semaphore::new(1),
+            background: Default::default(),
+        });
         node.spawn(node.clone().follow_loads(loads));
 
         let awake = node.log.awake().await?;

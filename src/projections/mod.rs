@@ -4,6 +4,7 @@
 mod order_query;
 mod orders;
 mod payments;
+mod rebuild;
 mod runner;
 mod stock;
 

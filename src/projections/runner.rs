@@ -1,4 +1,4 @@
-//! Moves a stream's cursor, a page of events at a time. It keeps no state between pages: the cursor's row lock makes
+//! Moves a stream's cursor, a page of events at a time. It keeps no state between pages: a lock in Postgres makes
 //! any number of runners safe, and one that is killed loses nothing.
 
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use super::orders::Orders;
 use super::payments::Payments;
 use super::stock::Stock;
 use crate::domain::{Seq, Snapshot};
-use crate::events::{Database, Log, LogError, Stream};
+use crate::events::{Database, Log, LogError, Record, Stream};
 
-const PAGE: Seq = 5_000;
+pub(super) const PAGE: Seq = 5_000;
 /// Runners at work at once, over all activities, so that they leave connections for readers.
 const RUNNERS: usize = 2;
 /// Events gather for this long between pages.
@@ -24,6 +24,8 @@ const RUSH: Seq = 20;
 /// In a rush, a runner rests this many times as long as it worked.
 const RUSH_REST: u32 = 19;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
+/// A rebuild may have cured it.
+const RETRY_DAMAGED: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(500);
 
 pub struct Projections {
@@ -36,7 +38,7 @@ impl Projections {
         Self { log, runners: Semaphore::new(RUNNERS) }
     }
 
-    /// Keeps a stream's rows up with `changes`. Returns only if the log is damaged.
+    /// Keeps a stream's rows up with `changes`.
     pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>) {
         loop {
             let head = changes.borrow_and_update().seq;
@@ -48,7 +50,8 @@ impl Projections {
                     }
                 }
                 Err(LogError::Damaged(damage)) => {
-                    return tracing::error!(activity = %stream.activity, "its projections have stopped: {damage}");
+                    tracing::error!(activity = %stream.activity, "its projections are stuck: {damage}");
+                    sleep(RETRY_DAMAGED).await;
                 }
                 Err(error) => {
                     tracing::warn!(activity = %stream.activity, "its projections will try again: {error}");
@@ -58,15 +61,19 @@ impl Projections {
         }
     }
 
-    /// Returns the new cursor, and how long the work took.
+    /// Returns the new cursor, or 0 if the rows are locked, and how long the work took.
     async fn project_page(&self, stream: &Stream, head: Seq) -> Result<(Seq, Duration), LogError> {
         let _turn = self.runners.acquire().await;
         let started = Instant::now();
         let work = async {
             let mut session = self.log.database.session().await?;
             let mut transaction = session.begin().await?;
-            let cursor = lock_cursor(&mut transaction, stream).await?;
-            let cursor = project(&mut transaction, stream, cursor, head.min(cursor + PAGE)).await?;
+            let mut cursor = 0;
+            if let Some(after) = lock_cursor(&mut transaction, stream).await? {
+                cursor = head.clamp(after, after + PAGE);
+                let records = Log::read_on(&mut transaction, stream, after, cursor).await?;
+                project(&mut transaction, stream, &records).await?;
+            }
             transaction.commit().await?;
             Ok(session.done((cursor, started.elapsed())))
         };
@@ -75,12 +82,10 @@ impl Projections {
 
     /// The seq that a stream's rows have reached.
     pub async fn cursor(&self, stream: &Stream) -> Result<Seq, LogError> {
-        let query =
-            sqlx::query_scalar("SELECT seq FROM doorbuster.cursors WHERE stream = $1 AND projection = 'tables'");
         Database::promptly(async {
             let mut session = self.log.database.session().await?;
-            let seq: Option<i64> = query.bind(stream.id).fetch_optional(&mut *session).await?;
-            Ok(session.done(seq.unwrap_or(0) as Seq))
+            let cursor = read_cursor(&mut session, stream).await?;
+            Ok(session.done(cursor))
         })
         .await
     }
@@ -120,32 +125,44 @@ async fn give_way(changes: &watch::Receiver<Arc<Snapshot>>, worked: Duration) {
     }
 }
 
-async fn lock_cursor(connection: &mut PgConnection, stream: &Stream) -> Result<Seq, LogError> {
-    let lock = sqlx::query_scalar::<_, i64>(
-        "INSERT INTO doorbuster.cursors VALUES ($1, 'tables', 0)
-        ON CONFLICT (stream, projection) DO UPDATE SET seq = cursors.seq RETURNING seq",
-    );
-    Ok(lock.bind(stream.id).fetch_one(connection).await? as Seq)
+/// `None` while a rebuild or another runner has the stream's rows.
+async fn lock_cursor(connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<Option<Seq>> {
+    let lock = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock(doorbuster.rows_lock($1))");
+    match lock.bind(stream.id).fetch_one(&mut *connection).await? {
+        true => read_cursor(connection, stream).await.map(Some),
+        false => Ok(None),
+    }
 }
 
-/// Applies the events after `cursor`, up to `last`. Returns the new cursor.
-async fn project(connection: &mut PgConnection, stream: &Stream, cursor: Seq, last: Seq) -> Result<Seq, LogError> {
-    if last <= cursor {
-        return Ok(cursor);
-    }
+async fn read_cursor(connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<Seq> {
+    let query = sqlx::query_scalar("SELECT seq FROM doorbuster.cursors WHERE stream = $1 AND projection = 'tables'");
+    let seq: Option<i64> = query.bind(stream.id).fetch_optional(connection).await?;
+    Ok(seq.unwrap_or(0) as Seq)
+}
+
+/// Applies the events that come next after the cursor, and moves it.
+pub(super) async fn project(
+    connection: &mut PgConnection,
+    stream: &Stream,
+    records: &[Record],
+) -> Result<(), LogError> {
+    let Some(last) = records.last() else { return Ok(()) };
     let mut stock = Stock::load(connection, stream).await?;
     let (mut orders, mut payments) = (Orders::default(), Payments::default());
-    for record in Log::read_on(connection, stream, cursor, last).await? {
+    for record in records {
         let event = record.event()?;
-        let terms = &stock.apply(&record, &event)?.rules.terms;
-        orders.apply(&record, &event, terms);
-        payments.apply(&record, &event);
+        let terms = &stock.apply(record, &event)?.rules.terms;
+        orders.apply(record, &event, terms);
+        payments.apply(record, &event);
     }
     stock.write(connection, stream).await?;
     orders.write(connection, stream).await?;
     payments.write(connection, stream).await?;
 
-    let advance = sqlx::query("UPDATE doorbuster.cursors SET seq = $2 WHERE stream = $1 AND projection = 'tables'");
-    advance.bind(stream.id).bind(last as i64).execute(connection).await?;
-    Ok(last)
+    let advance = sqlx::query(
+        "INSERT INTO doorbuster.cursors VALUES ($1, 'tables', $2)
+        ON CONFLICT (stream, projection) DO UPDATE SET seq = excluded.seq",
+    );
+    advance.bind(stream.id).bind(last.seq as i64).execute(connection).await?;
+    Ok(())
 }

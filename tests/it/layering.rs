@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// A folder may use those in earlier layers, and none in its own or a later one.
 const LAYERS: [&[&str]; 6] = [
-    &["domain"],
+    &["domain", "metrics"],
     &["events", "local"],
     &["actors", "projections", "mirror", "audit", "webhooks"],
     &["node"],

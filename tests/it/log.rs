@@ -47,7 +47,7 @@ async fn each_event_of_a_reservation_stands_on_its_own() {
 }
 
 /// SQL for the hash of a row `event`, which has the hash before it in `previous`, of the stream named `activity`.
-fn hash_sql() -> String {
+pub fn hash_sql() -> String {
     let sized = |bytes: &str| format!("int4send(length({bytes})) || {bytes}");
     let [tag, activity, kind] =
         ["'doorbuster.event.v1'", "activity", "type"].map(|text| sized(&format!("convert_to({text}, 'UTF8')")));

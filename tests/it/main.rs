@@ -4,6 +4,7 @@
 mod support;
 
 mod activities;
+mod auditing;
 mod bad_input;
 mod callers;
 mod commands;

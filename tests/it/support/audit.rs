@@ -1,5 +1,5 @@
 //! The check that ends a test: folds an activity's events with none of the engine's code, and compares the result
-//! with the public status and the orders.
+//! with the public status and the orders. Then it asks for the node's own audit.
 
 use std::collections::BTreeMap;
 
@@ -50,6 +50,9 @@ impl Sale {
         assert_eq!(orders.len(), ledger.reservations.len(), "there is not one order for each reservation");
         let projected = orders.iter().map(|order| (text(&order["id"]), text(&order["status"])));
         assert_eq!(BTreeMap::from_iter(projected), ledger.reservations, "the orders disagree with the log");
+
+        let verdict = self.node.auditor().get(&self.path("/audit")).await.ok();
+        assert_eq!(verdict["findings"], Value::Array(Vec::new()), "the node's own audit has findings");
     }
 }
 

@@ -1,0 +1,103 @@
+//! An independent check of a stream. It shares the codec and the chain's formula with the engine, and none of its
+//! rules, so a fault in those cannot vouch for itself.
+
+mod export;
+mod ledger;
+mod stream;
+mod tables;
+mod witness;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::export::{Noted, check_export};
+use self::ledger::Ledger;
+pub use self::stream::check_stream;
+pub use self::witness::Witness;
+use crate::domain::{ActivityId, Seq};
+use crate::events::{Chain, Damage, Record};
+
+/// One fault often brings many more, and the first say the most.
+const MOST_FINDINGS: usize = 100;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    /// The numbering, the hashes or an event's bytes. Nothing after such a finding is checked.
+    Chain,
+    /// An event that is intact, and should not have happened.
+    Rules,
+    Actors,
+    Mirror,
+    Projections,
+}
+
+impl Place {
+    pub const ALL: [Self; 5] = [Self::Chain, Self::Rules, Self::Actors, Self::Mirror, Self::Projections];
+
+    pub fn name(self) -> &'static str {
+        ["chain", "rules", "actors", "mirror", "projections"][self as usize]
+    }
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Finding {
+    pub place: Place,
+    pub seq: Seq,
+    pub difference: String,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Verdict {
+    pub ok: bool,
+    /// Of the last event that was verified.
+    pub seq: Seq,
+    pub hash: String,
+    /// The seq at which each copy was compared with the log.
+    pub compared: BTreeMap<Place, Seq>,
+    pub findings: Vec<Finding>,
+}
+
+/// An audit under way.
+struct Audit {
+    chain: Chain,
+    ledger: Ledger,
+    compared: BTreeMap<Place, Seq>,
+    findings: Findings,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, place: Place, seq: Seq, difference: impl Display) {
+        if self.0.len() < MOST_FINDINGS || place == Place::Chain {
+            self.0.push(Finding { place, seq, difference: difference.to_string() });
+        }
+    }
+}
+
+impl Audit {
+    fn new(activity: ActivityId) -> Self {
+        let (chain, ledger) = (Chain::start(activity), Ledger::default());
+        Self { chain, ledger, compared: BTreeMap::new(), findings: Findings::default() }
+    }
+
+    fn follow(&mut self, record: &Record) -> Result<(), Damage> {
+        self.chain.follow(record)?;
+        for fault in self.ledger.apply(record.seq, record.at.0, &record.data()?) {
+            self.findings.add(Place::Rules, record.seq, fault);
+        }
+        Ok(())
+    }
+
+    fn conclude(mut self, damage: Option<Damage>) -> Verdict {
+        if let Some(Damage { seq, cause }) = damage {
+            self.findings.add(Place::Chain, seq, cause);
+        }
+        let Self { chain, compared, findings: Findings(findings), .. } = self;
+        Verdict { ok: findings.is_empty(), seq: chain.seq, hash: hex::encode(chain.hash), compared, findings }
+    }
+}

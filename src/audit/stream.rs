@@ -1,0 +1,77 @@
+//! Audits a stream in Postgres. The head, the events and the tables are read from one snapshot of the database, so
+//! the sale can go on meanwhile.
+
+use futures_util::TryStreamExt;
+use sqlx::{Connection, PgConnection};
+
+use super::{Audit, Place, Verdict, Witness};
+use crate::domain::Seq;
+use crate::events::{Damage, Head, Log, LogError, Record, Stream};
+
+/// Statistics know nothing of a stream that has only just grown, and would have Postgres sort it on disk.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_sort = off";
+
+const EVENTS: &str = "
+    SELECT seq, at, type, version, payload, hash FROM doorbuster.events
+    WHERE stream = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq";
+
+/// The witnesses must have been read before this is called: then none can be ahead of a sound log.
+pub async fn check_stream(log: &Log, stream: &Stream, witnesses: &[Witness]) -> Result<Verdict, LogError> {
+    let mut session = log.database.session().await?;
+    let mut transaction = session.begin_with(BEGIN).await?;
+    let mut audit = Audit::new(stream.activity.clone());
+    let verdict = match audit.run(&mut transaction, stream, witnesses).await {
+        Ok(()) => audit.conclude(None),
+        // The connection is in mid-reply, and is not worth draining.
+        Err(LogError::Damaged(damage)) => return Ok(audit.conclude(Some(damage))),
+        Err(error) => return Err(error),
+    };
+    transaction.commit().await?;
+    Ok(session.done(verdict))
+}
+
+impl Audit {
+    async fn run(&mut self, db: &mut PgConnection, stream: &Stream, witnesses: &[Witness]) -> Result<(), LogError> {
+        let head = Head::read_on(db, stream).await?;
+        let cursor =
+            sqlx::query_scalar("SELECT seq FROM doorbuster.cursors WHERE stream = $1 AND projection = 'tables'");
+        let cursor: i64 = cursor.bind(stream.id).fetch_optional(&mut *db).await?.unwrap_or(0);
+
+        self.fold(db, &head, (i64::MIN, cursor), witnesses).await?;
+        if self.chain.seq as i64 == cursor {
+            self.compare_tables(db, stream).await?;
+        }
+        self.fold(db, &head, (cursor.saturating_add(1), i64::MAX), witnesses).await?;
+        if self.chain.seq < head.seq {
+            return Err(Damage::at(self.chain.seq + 1, "it is missing").into());
+        }
+        self.chain.expect_head(&head)?;
+
+        let claims = witnesses.iter().map(|witness| (witness.place, witness.epoch, witness.seq));
+        for (place, epoch, seq) in claims.chain([(Place::Projections, 0, cursor as Seq)]) {
+            if seq > head.seq || epoch > head.epoch {
+                let difference = format!("it is ahead of the log, which is at epoch {}, seq {}", head.epoch, head.seq);
+                self.findings.add(place, seq, difference);
+            }
+        }
+        Ok(())
+    }
+
+    async fn fold(
+        &mut self,
+        db: &mut PgConnection,
+        head: &Head,
+        (first, last): (i64, i64),
+        witnesses: &[Witness],
+    ) -> Result<(), LogError> {
+        let mut records = sqlx::query_as::<_, Record>(EVENTS).bind(head.stream.id).bind(first).bind(last).fetch(db);
+        while let Some(record) = records.try_next().await? {
+            if self.chain.seq == head.seq {
+                return Err(Damage::at(record.seq, format!("it is past the stream's head, seq {}", head.seq)).into());
+            }
+            self.follow(&record)?;
+            witnesses.iter().filter(|witness| witness.seq == record.seq).for_each(|witness| self.hear(witness));
+        }
+        Ok(())
+    }
+}

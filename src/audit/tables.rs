@@ -1,0 +1,167 @@
+//! Compares the projections, row by row, with the ledger as it stands at their cursor.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::{Debug, Display};
+
+use chrono::{DateTime, Utc};
+use futures_util::TryStreamExt;
+use serde::Deserialize;
+use sqlx::postgres::PgRow;
+use sqlx::{PgConnection, Row};
+
+use super::ledger::{Ledger, Order};
+use super::{Audit, Findings, Place};
+use crate::domain::{Seq, Time};
+use crate::events::Stream;
+use crate::events::stored::Uuid;
+
+/// The two small tables, as named fields.
+const FIELDS: &str = "
+    SELECT 'item:' || item || ':' || key, value
+    FROM doorbuster.stock, jsonb_each_text(to_jsonb(stock.*) - '{stream,item}'::text[]) WHERE stream = $1
+    UNION ALL
+    SELECT key, value FROM doorbuster.activities, LATERAL (VALUES
+        ('title', title), ('currency', currency),
+        ('opens_at', (extract(epoch FROM opens_at) * 1000000)::bigint::text),
+        ('closes_at', (extract(epoch FROM closes_at) * 1000000)::bigint::text)
+    ) AS field (key, value) WHERE stream = $1 AND value IS NOT NULL";
+
+const ORDERS: &str = "
+    SELECT id, created_seq, seq, total, created_at, expires_at, status, buyer, lines::text
+    FROM doorbuster.orders WHERE stream = $1";
+
+const PAYMENTS: &str =
+    "SELECT reservation, payment_ref, seq, at, amount, rejection FROM doorbuster.payments WHERE stream = $1";
+
+#[derive(Debug, Deserialize, PartialEq)]
+struct Line<'a> {
+    #[serde(borrow)]
+    item: Cow<'a, str>,
+    #[serde(borrow)]
+    title: Cow<'a, str>,
+    quantity: u64,
+    price: u64,
+}
+
+/// One row under comparison.
+struct Compared<'a> {
+    findings: &'a mut Findings,
+    seq: Seq,
+    name: &'a dyn Display,
+}
+
+impl Compared<'_> {
+    fn field<T: Debug + PartialEq>(&mut self, field: &str, found: T, expected: T) {
+        if found != expected {
+            let difference = format_args!("{}: {field} is {found:?}, and the log says {expected:?}", self.name);
+            self.findings.add(Place::Projections, self.seq, difference);
+        }
+    }
+}
+
+impl Audit {
+    pub(super) async fn compare_tables(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        let fields: Vec<(String, String)> = sqlx::query_as(FIELDS).bind(stream.id).fetch_all(&mut *db).await?;
+        self.compare(Place::Projections, &fields.into_iter().collect(), &fields_of(&self.ledger));
+        self.compare_orders(db, stream).await?;
+        self.compare_payments(db, stream).await
+    }
+
+    async fn compare_orders(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        let Self { ledger, findings, chain, .. } = self;
+        let (mut seen, mut next) = (vec![false; ledger.orders.len()], 0);
+        let mut rows = sqlx::query(ORDERS).bind(stream.id).fetch(db);
+        while let Some(row) = rows.try_next().await? {
+            let id = Uuid(row.try_get::<uuid::Uuid, _>(0)?.into_bytes());
+            // Rows mostly come in the order of their making, which spares a lookup.
+            let in_turn = ledger.orders.get_index(next).filter(|(expected, _)| **expected == id).map(|_| next);
+            let Some(index) = in_turn.or_else(|| ledger.orders.get_index_of(&id)) else {
+                findings.add(Place::Projections, chain.seq, format_args!("order {id} is not in the log"));
+                continue;
+            };
+            (seen[index], next) = (true, index + 1);
+            let order = &ledger.orders[index];
+            compare_order(
+                Compared { findings, seq: order.seq, name: &format_args!("order {id}") },
+                &row,
+                order,
+                ledger,
+            )?;
+        }
+        for ((id, order), _) in ledger.orders.iter().zip(seen).filter(|(_, seen)| !seen) {
+            findings.add(Place::Projections, order.seq, format_args!("order {id} has no row"));
+        }
+        Ok(())
+    }
+
+    async fn compare_payments(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        let Self { ledger, findings, chain, .. } = self;
+        let mut seen = vec![false; ledger.payments.len()];
+        let mut rows = sqlx::query(PAYMENTS).bind(stream.id).fetch(db);
+        while let Some(row) = rows.try_next().await? {
+            let key = (Uuid(row.try_get::<uuid::Uuid, _>(0)?.into_bytes()), row.try_get::<&str, _>(1)?.into());
+            let name = format_args!("payment {:?} of order {}", key.1, key.0);
+            let Some((index, _, payment)) = ledger.payments.get_full(&key) else {
+                findings.add(Place::Projections, chain.seq, format_args!("{name} is not in the log"));
+                continue;
+            };
+            seen[index] = true;
+            let mut compared = Compared { findings, seq: payment.seq, name: &name };
+            compared.field("seq", row.try_get(2)?, payment.seq as i64);
+            compared.field("at", row.try_get::<DateTime<Utc>, _>(3)?, Time(payment.at).utc());
+            compared.field("amount", row.try_get(4)?, payment.amount.map(|amount| amount as i64));
+            compared.field("rejection", row.try_get(5)?, payment.rejection.as_deref());
+        }
+        for (((id, payment_ref), payment), _) in ledger.payments.iter().zip(seen).filter(|(_, seen)| !seen) {
+            findings.add(Place::Projections, payment.seq, format!("payment {payment_ref:?} of order {id} has no row"));
+        }
+        Ok(())
+    }
+}
+
+fn compare_order(mut compared: Compared, row: &PgRow, order: &Order, ledger: &Ledger) -> sqlx::Result<()> {
+    let value = order.lines.iter().map(|line| u128::from(line.quantity) * u128::from(line.price));
+    compared.field("created_seq", row.try_get(1)?, order.created_seq as i64);
+    compared.field("seq", row.try_get(2)?, order.seq as i64);
+    compared.field("total", row.try_get(3)?, value.fold(0, u128::saturating_add) as i64);
+    compared.field("created_at", row.try_get::<DateTime<Utc>, _>(4)?, Time(order.created_at).utc());
+    compared.field("expires_at", row.try_get::<DateTime<Utc>, _>(5)?, Time(order.expires_at).utc());
+    compared.field("status", row.try_get(6)?, order.status);
+    let buyer = ledger.buyers.get_index(order.buyer as usize).map(|(buyer, _)| buyer.as_str());
+    compared.field("buyer", row.try_get(7)?, buyer.unwrap_or_default());
+    let lines = order.lines.iter().map(|line| Line {
+        item: ledger.items.get_index(line.item as usize).map_or("", |(id, _)| id).into(),
+        title: ledger.titles[line.title as usize].as_str().into(),
+        quantity: line.quantity,
+        price: line.price,
+    });
+    compared.field("lines", serde_json::from_str(row.try_get(8)?).unwrap_or_default(), Vec::from_iter(lines));
+    Ok(())
+}
+
+fn fields_of(ledger: &Ledger) -> BTreeMap<String, String> {
+    let mut fields = BTreeMap::new();
+    let mut set = |name: String, value: &dyn Display| fields.insert(name, value.to_string());
+    if let Some(terms) = &ledger.terms {
+        set("title".into(), &terms.title);
+        set("currency".into(), &terms.currency);
+        set("opens_at".into(), &terms.opens_at);
+        terms.closes_at.map(|closes_at| set("closes_at".into(), &closes_at));
+    }
+    for ((id, item), position) in ledger.items.iter().zip(1..) {
+        let columns: [(_, &dyn Display); _] = [
+            ("position", &position),
+            ("title", &ledger.titles[item.title as usize]),
+            ("price", &item.price),
+            ("stock", &item.stock),
+            ("available", &item.available()),
+            ("held", &item.held),
+            ("sold", &item.sold),
+        ];
+        for (column, value) in columns {
+            set(format!("item:{id}:{column}"), value);
+        }
+    }
+    fields
+}

@@ -1,0 +1,94 @@
+//! `doorbuster audit` and `rebuild`. An export is audited here, with no node; an activity, by its node.
+
+use std::fmt::Write;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use reqwest::Method;
+use serde_json::Value;
+
+use super::Refused;
+use super::client::Target;
+use super::output::{Output, printable};
+use crate::audit::{Finding, Noted, Verdict, check_export};
+use crate::events::Hash;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The activity to audit on its node
+    #[arg(required_unless_present = "file", conflicts_with_all = ["file", "head", "passes"])]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    activity: Option<String>,
+
+    /// An export to audit, or `-` for standard input
+    #[arg(long)]
+    file: Option<PathBuf>,
+
+    /// The hash that the export must end with
+    #[arg(long, value_name = "HASH", value_parser = hash)]
+    head: Option<Hash>,
+
+    /// A hash noted in mid-sale, which the export must pass through
+    #[arg(long, value_name = "HASH", value_parser = hash)]
+    passes: Option<Hash>,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+pub struct RebuildArgs {
+    /// The activity's id
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    activity: String,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(args: Args, output: Output) -> Result<()> {
+    let verdict: Verdict = match (&args.file, &args.activity) {
+        (Some(path), _) => check_file(path, Noted { head: args.head, passes: args.passes })
+            .with_context(|| format!("cannot read {}", path.display()))?,
+        (None, activity) => {
+            let client = args.target.patient_client()?;
+            let path = ["v1", "activities", activity.as_deref().unwrap_or_default(), "audit"];
+            client.json(client.request(Method::GET, &path)).await?
+        }
+    };
+    // The exit status must tell of a fault even if nobody reads the findings.
+    let printed = output.print(&verdict, describe(&verdict));
+    ensure!(verdict.ok, Refused("the audit found a fault".into()));
+    printed
+}
+
+pub async fn rebuild(args: RebuildArgs, output: Output) -> Result<()> {
+    let client = args.target.patient_client()?;
+    let request = client.request(Method::POST, &["v1", "activities", &args.activity, "rebuild"]);
+    let rebuilt: Value = client.json(request).await?;
+    output.print(&rebuilt, format_args!("rebuilt up to seq {}", rebuilt["seq"]))
+}
+
+fn check_file(path: &Path, noted: Noted) -> io::Result<Verdict> {
+    let bytes: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    check_export(BufReader::new(DecodeReaderBytesBuilder::new().build(bytes)), noted)
+}
+
+fn hash(text: &str) -> Result<Hash> {
+    hex::FromHex::from_hex(text.trim()).context("a hash is 64 hex digits")
+}
+
+fn describe(verdict: &Verdict) -> String {
+    let mut text = String::new();
+    for Finding { place, seq, difference } in &verdict.findings {
+        let _ = writeln!(text, "FAULT  {}, seq {seq}: {}", place.name(), printable(difference));
+    }
+    for (place, seq) in &verdict.compared {
+        let _ = writeln!(text, "compared the {} at seq {seq}", place.name());
+    }
+    format!("{text}{}: seq {}, hash {}", if verdict.ok { "ok" } else { "not ok" }, verdict.seq, verdict.hash)
+}

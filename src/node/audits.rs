@@ -1,0 +1,105 @@
+//! Audits, on request and by themselves, and the two remedies: rebuilding what the log can rebuild, and stopping an
+//! activity whose log is damaged.
+
+use std::time::{Duration, Instant};
+
+use super::{Failure, Node};
+use crate::actors::Live;
+use crate::audit::{self, Finding, Place, Verdict, Witness};
+use crate::domain::{ActivityId, Seq};
+use crate::events::Stream;
+use crate::metrics::METRICS;
+use crate::mirror::{self, Mirror};
+
+/// An activity is left alone this many times as long as its last audit took.
+const REST: u32 = 200;
+/// More events than this in a second, over the whole node, is a rush.
+const RUSH: u64 = 100;
+
+impl Node {
+    pub async fn audit(&self, activity: &ActivityId) -> Result<Verdict, Failure> {
+        let stream = self.head(activity).await?.stream;
+        let _turn = self.chores.acquire().await;
+        self.check(&stream).await
+    }
+
+    async fn check(&self, stream: &Stream) -> Result<Verdict, Failure> {
+        let mut witnesses = Vec::new();
+        if let Some(live) = self.registry.peek(&stream.activity) {
+            let snapshot = live.latest();
+            let fields = mirror::fields(&snapshot).map(|(name, units)| (name, units.to_string())).collect();
+            witnesses.push(Witness { place: Place::Actors, epoch: live.taken.epoch, seq: snapshot.seq, fields });
+        }
+        if let Some(mirror) = self.mirror(&stream.activity)
+            && let Some(mirror::Copy { epoch, seq, fields }) = mirror.read().await
+        {
+            witnesses.push(Witness { place: Place::Mirror, epoch, seq, fields });
+        }
+        let verdict = audit::check_stream(&self.log, stream, &witnesses).await?;
+        METRICS.audits.inc();
+        for place in Place::ALL {
+            // Adding zero makes the series exist, so that an alert sees its first rise.
+            let found = verdict.findings.iter().filter(|finding| finding.place == place).count();
+            METRICS.audit_findings.get_or_create(&[("place", place.name())]).inc_by(found as u64);
+        }
+        Ok(verdict)
+    }
+
+    /// Audits a loaded activity again and again, never starting in a rush.
+    pub(super) async fn reconcile(&self, live: &Live) {
+        let (activity, mut rest) = (&live.taken.stream.activity, self.reconcile_every);
+        loop {
+            tokio::time::sleep(rest).await;
+            until_quiet().await;
+            let _turn = self.reconciling.acquire().await;
+            let started = Instant::now();
+            let findings = self.check(&live.taken.stream).await.map(|verdict| verdict.findings).unwrap_or_default();
+            rest = self.reconcile_every.max(started.elapsed() * REST);
+
+            for Finding { place, seq, difference } in &findings {
+                match place {
+                    Place::Mirror => tracing::warn!(%activity, seq, "repairing the mirror: {difference}"),
+                    _ => tracing::error!(%activity, seq, place = place.name(), "the audit found a fault: {difference}"),
+                }
+            }
+            if findings.iter().any(|finding| finding.place == Place::Mirror) {
+                self.repair_mirror(activity).await;
+            }
+            if findings.iter().any(|finding| finding.place == Place::Chain) {
+                // The next load meets the damage, and answers with it.
+                self.registry.unload(activity, None);
+            }
+        }
+    }
+
+    /// Returns the seq that the new rows have reached.
+    pub async fn rebuild(&self, activity: &ActivityId) -> Result<Seq, Failure> {
+        let stream = self.head(activity).await?.stream;
+        let _turn = self.chores.acquire().await;
+        let seq = self.projections.rebuild(&stream).await?;
+        self.repair_mirror(activity).await;
+        Ok(seq)
+    }
+
+    async fn repair_mirror(&self, activity: &ActivityId) {
+        let Some(mirror) = self.mirror(activity) else { return };
+        mirror.forget().await;
+        if let Some(live) = self.registry.peek(activity) {
+            mirror.write(live.taken.epoch, &live.latest()).await;
+        }
+    }
+
+    pub(super) fn mirror(&self, activity: &ActivityId) -> Option<Mirror> {
+        self.redis.clone().map(|redis| Mirror::new(redis, activity))
+    }
+}
+
+async fn until_quiet() {
+    loop {
+        let before = METRICS.events.get();
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        if (METRICS.events.get() - before) * 4 <= RUSH {
+            return;
+        }
+    }
+}
