@@ -84,7 +84,8 @@ async fn an_export_is_checked_with_no_node_and_every_edit_is_found_at_its_line()
     assert!(ran.status.success(), "{ran:?}");
     assert_starts(&first_finding(&sale, &["--file", path, "--head", earlier]).await, "chain 5: line 5: it comes after");
 
-    let edits: [(fn(&mut Vec<String>), _); _] = [
+    type Edit = fn(&mut Vec<String>);
+    let edits: [(Edit, _); _] = [
         (|lines| lines[2] = lines[2].replace("bob", "eve"), r#"chain 3: line 3: data.buyer is "eve""#),
         (|lines| lines[2] = with_another_buyer(&lines[2]), "chain 3: line 3: its hash"),
         (|lines| drop(lines.remove(3)), "chain 4: line 4: it is missing"),
