@@ -80,7 +80,7 @@ async fn list(client: &Client, output: Output) -> Result<()> {
     }
 }
 
-fn describe(status: &Value) -> String {
+pub fn describe(status: &Value) -> String {
     let fields = ["id", "title", "state", "opens_at", "closes_at", "currency", "limit_per_buyer", "hold_seconds"];
     let terms = table(fields.map(|field| [field.to_owned(), cell(&status[field])]));
     let items = status["items"].as_array().map(Vec::as_slice).unwrap_or_default();
@@ -93,7 +93,7 @@ fn columns<const N: usize>(fields: [&str; N], records: &[Value]) -> String {
     table(once(fields.map(str::to_uppercase)).chain(rows))
 }
 
-fn cell(value: &Value) -> String {
+pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".to_owned(),
         Value::String(text) => text.clone(),

@@ -8,6 +8,8 @@ mod client;
 mod data_dir;
 mod demo;
 mod env;
+mod events;
+mod history;
 mod output;
 mod serve;
 mod token;
@@ -54,6 +56,12 @@ enum Command {
     Token(token::Args),
     /// Create and inspect activities
     Activity(activity::Args),
+    /// Print an activity's events, or follow them live
+    Events(events::Args),
+    /// Show an activity's state and stock as they were at a time or seq
+    Replay(history::ReplayArgs),
+    /// Show a buyer's events, and the state and stock around a time
+    Timeline(history::TimelineArgs),
     /// Check an activity's log, actors, mirror and projections against each other, or check an export
     Audit(audit::Args),
     /// Make an activity's projections and mirror anew from its log
@@ -90,6 +98,9 @@ fn execute(command: Command, output: Output) -> Result<()> {
         Command::Env(args) => env::run(&args, output),
         Command::Token(args) => token::run(args, output),
         Command::Activity(args) => runtime.block_on(activity::run(args, output)),
+        Command::Events(args) => runtime.block_on(events::run(args, output)),
+        Command::Replay(args) => runtime.block_on(history::replay(args, output)),
+        Command::Timeline(args) => runtime.block_on(history::timeline(args, output)),
     }
 }
 

@@ -23,7 +23,6 @@ macro_rules! event_types {
         }
 
         impl<'a> Data<'a> {
-            #[cfg(test)]
             pub const TYPES: &'static [&'static str] = &[$($kind),*];
 
             /// The type, the version and the payload.

@@ -9,6 +9,7 @@ mod database;
 mod golden;
 mod log;
 mod record;
+mod search;
 pub mod stored;
 mod writer;
 
@@ -16,6 +17,7 @@ pub use chain::{Chain, Hash};
 pub use database::Database;
 pub use log::{Head, Log, Stream};
 pub use record::{Record, RecordJson};
+pub use search::{Filter, Found};
 pub use writer::{NodeId, Writer};
 
 use crate::domain::{Seq, Time};

@@ -1,14 +1,17 @@
-//! Reading an activity's log.
+//! Reading an activity's log, in pages or as a live stream.
 
+use axum::http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::State;
 use super::auth::{Caller, Role};
-use super::extract::{Ids, Query, page_size};
+use super::extract::{Ids, Query, one_of, page_size};
 use super::permits::Lane;
 use super::reply::{Handled, ok};
-use crate::events::{LogError, RecordJson};
+use super::{State, follow};
+use crate::domain::{ActivityId, BuyerId, Invalid, ReservationId};
+use crate::events::stored::Data;
+use crate::events::{Filter, Found, LogError, Record, RecordJson};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -16,8 +19,16 @@ use crate::events::{LogError, RecordJson};
 struct EventQuery {
     /// Only events with a higher seq. Default: 0.
     after: Option<u64>,
-    /// Default: 100.
+    /// Default: 100. Not for a live stream.
     limit: Option<u32>,
+    /// Only events of this type.
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    /// Only events about this buyer.
+    buyer: Option<BuyerId>,
+    /// Only events about this reservation.
+    #[param(value_type = Option<uuid::Uuid>)]
+    reservation: Option<ReservationId>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -27,21 +38,38 @@ struct EventPage<'a> {
     events: Vec<RecordJson<'a>>,
     /// The seq of the stream's last event.
     head: u64,
+    /// The `after` of the next page; null at the head. A filtered page may be short or empty and still have one.
+    next_after: Option<u64>,
 }
 
 /// An activity's events, in order. For any key.
 #[utoipa::path(
-    get, path = "/v1/activities/{activity}/events", tag = "reading", security(("bearer" = [])), params(EventQuery),
-    responses((status = 200, description = "A page", body = EventPage)),
+    get, path = "/v1/activities/{activity}/events", tag = "reading", security(("bearer" = [])),
+    params(EventQuery, ("Last-Event-ID" = Option<u64>, Header, description = "For a live stream: overrides `after`")),
+    responses((
+        status = 200, description = "A page; with `Accept: text/event-stream`, a live stream whose ids are seqs",
+        content((EventPage = "application/json"), (String = "text/event-stream")),
+    )),
 )]
-pub async fn list_events(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
+pub async fn list_events(app: State, caller: Caller, ids: Ids, headers: HeaderMap, query: Query) -> Handled {
     caller.require(Role::KEYS)?;
-    let EventQuery { after, limit } = query.parse()?;
+    let EventQuery { after, limit, kind, buyer, reservation } = query.parse()?;
+    let kind = kind.map(|kind| one_of("type", &kind, Data::TYPES, |name| name)).transpose()?;
+    let (filter, after) = (Filter { kind, buyer, reservation }, after.unwrap_or(0));
+    if follow::is_wanted(&headers) {
+        if limit.is_some() {
+            return Err(Invalid::new("limit", "is for pages, and a live stream has none").into());
+        }
+        return follow::start(app.0, ids.activity()?, filter, after, &headers).await;
+    }
     let limit = page_size(limit)?;
     let _permit = app.door.permits.take(Lane::Admin)?;
     let head = app.node.head(ids.activity()?).await?;
-    let after = after.unwrap_or(0).min(head.seq);
-    let records = app.node.log.read(&head.stream, after, head.seq.min(after + u64::from(limit))).await?;
-    let events = records.iter().map(|record| record.json(&head.stream.activity)).collect::<Result<_, _>>();
-    ok(&EventPage { events: events.map_err(LogError::from)?, head: head.seq })
+    let Found { records, reached } = app.node.log.search(&head, &filter, after, limit as usize).await?;
+    let events = as_json(&records, &head.stream.activity)?;
+    ok(&EventPage { events, head: head.seq, next_after: (reached < head.seq).then_some(reached) })
+}
+
+pub fn as_json<'a>(records: &'a [Record], activity: &'a ActivityId) -> Result<Vec<RecordJson<'a>>, LogError> {
+    records.iter().map(|record| Ok(record.json(activity)?)).collect()
 }

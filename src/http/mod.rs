@@ -8,8 +8,10 @@ mod buckets;
 mod draft;
 mod events;
 mod extract;
+mod follow;
 mod front;
 mod health;
+mod history;
 mod limits;
 mod openapi;
 mod orders;
@@ -53,6 +55,7 @@ impl Door {
 struct App {
     door: Door,
     node: Arc<Node>,
+    shutdown: tokio_util::sync::CancellationToken,
 }
 
 type State = axum::extract::State<Arc<App>>;

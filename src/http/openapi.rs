@@ -11,7 +11,7 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 
 use super::problem::ProblemBody;
 use super::reply::typed;
-use super::{activities, audits, events, health, orders, reservations, reserve};
+use super::{activities, audits, events, health, history, orders, reservations, reserve};
 use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
 
 #[derive(OpenApi)]
@@ -31,6 +31,8 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         reservations::confirm_reservation,
         reservations::release_reservation,
         events::list_events,
+        history::replay_activity,
+        history::get_timeline,
         orders::list_orders,
         health::check_health,
         health::check_readiness,

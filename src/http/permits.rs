@@ -16,15 +16,17 @@ pub enum Lane {
     Paying,
     /// Calls that wait on Postgres for themselves.
     Admin,
+    /// Live streams of events, each of which polls Postgres.
+    Following,
     /// Audits, rebuilds and purges.
     Chore,
 }
 
-pub struct Permits([Arc<Semaphore>; 6]);
+pub struct Permits([Arc<Semaphore>; 7]);
 
 impl Permits {
     pub fn new(reserving: u32) -> Self {
-        Self([reserving as usize, 2_048, 2_048, 8_192, 256, 32].map(|permits| Arc::new(Semaphore::new(permits))))
+        Self([reserving as usize, 2_048, 2_048, 8_192, 256, 128, 32].map(|permits| Arc::new(Semaphore::new(permits))))
     }
 
     pub fn take(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Problem> {

@@ -6,7 +6,7 @@ use axum::Router;
 use axum::routing::{get, post};
 
 use super::problem::{Code, Problem};
-use super::{App, activities, audits, events, health, openapi, orders, reservations, reserve};
+use super::{App, activities, audits, events, health, history, openapi, orders, reservations, reserve};
 
 pub fn router(app: Arc<App>) -> Router {
     let activity = |rest: &str| format!("/v1/activities/{{activity}}{rest}");
@@ -18,6 +18,8 @@ pub fn router(app: Arc<App>) -> Router {
         .route(&activity("/rebuild"), post(audits::rebuild_activity))
         .route(&activity("/settings"), get(activities::get_settings))
         .route(&activity("/events"), get(events::list_events))
+        .route(&activity("/replay"), get(history::replay_activity))
+        .route(&activity("/timeline"), get(history::get_timeline))
         .route(&activity("/reservations"), get(reservations::list_reservations).post(reserve::create_reservation))
         .route(&reservation(""), get(reservations::get_reservation))
         .route(&reservation("/confirm"), post(reservations::confirm_reservation))

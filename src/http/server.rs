@@ -2,8 +2,11 @@
 //! timeout, and a shutdown that finishes what was accepted.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -24,6 +27,12 @@ const BACKLOG: u32 = 65_535;
 /// A request's line and headers. More gets a 431.
 const MAX_HEAD_BYTES: usize = 32 * 1024;
 const DRAIN_PATIENCE: Duration = Duration::from_secs(15);
+const ENDLESS_PATIENCE: Duration = Duration::from_millis(250);
+
+/// Marks a response that is its connection's last, and that only a shutdown ends. A reader who has stalled would never
+/// take its last bytes, so the connection is cut rather than drained.
+#[derive(Clone)]
+pub struct Endless;
 
 pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     let bind = || {
@@ -43,7 +52,7 @@ impl Door {
         // Replies are small: copying one into a single buffer costs less than a vectored write.
         http.writev(false);
         let room = Arc::new(Semaphore::new(self.settings.max_connections as usize));
-        let front = Arc::new(Front::new(Arc::new(App { door: self, node })));
+        let front = Arc::new(Front::new(Arc::new(App { door: self, node, shutdown: shutdown.clone() })));
         let connections = GracefulShutdown::new();
 
         let accept = || async { (room.clone().acquire_owned().await, listener.accept().await) };
@@ -59,11 +68,27 @@ impl Door {
             };
             let _ = socket.set_nodelay(true);
             let (front, http, watcher) = (front.clone(), http.clone(), connections.watcher());
+            let shutdown = shutdown.clone();
             tokio::spawn(async move {
-                let service = service_fn(|request| async { Ok::<_, Infallible>(front.answer(request).await) });
+                let is_endless = AtomicBool::new(false);
+                let service = service_fn(|request| async {
+                    let response = front.answer(request).await;
+                    is_endless.store(response.extensions().get::<Endless>().is_some(), Ordering::Relaxed);
+                    Ok::<_, Infallible>(response)
+                });
                 let connection = watcher.watch(http.serve_connection(TokioIo::new(socket), service));
-                // A client that leaves or talks nonsense is not the node's error.
-                let _ = connection.await;
+                let cut = async {
+                    // No waker is needed: only polling the connection sets the flag, and this is polled right after.
+                    poll_fn(|_| if is_endless.load(Ordering::Relaxed) { Poll::Ready(()) } else { Poll::Pending }).await;
+                    shutdown.cancelled().await;
+                    tokio::time::sleep(ENDLESS_PATIENCE).await;
+                };
+                tokio::select! {
+                    biased;
+                    // A client that leaves or talks nonsense is not the node's error.
+                    _ = connection => {}
+                    () = cut => {}
+                }
                 drop(place);
             });
         }

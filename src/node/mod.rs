@@ -4,6 +4,8 @@
 mod activities;
 mod audits;
 mod followers;
+pub mod history;
+pub mod timeline;
 
 use std::sync::Arc;
 use std::time::Duration;

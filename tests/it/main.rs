@@ -18,6 +18,7 @@ mod mirror;
 mod orders;
 mod private_stack;
 mod refusals;
+mod replay;
 mod retries;
 mod stock;
 mod window;

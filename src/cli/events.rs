@@ -1,0 +1,159 @@
+//! `doorbuster events`: prints an activity's log, one event on each line. When following, it asks again from the last
+//! seq that it printed, so that a lost connection leaves no gap and no repeat.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::builder::NonEmptyStringValueParser;
+use futures_util::StreamExt;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{Method, RequestBuilder, Response};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sse_stream::SseByteStream;
+
+use super::Refused;
+use super::activity::cell;
+use super::client::{Client, Target};
+use super::output::{Output, printable};
+use crate::domain::Seq;
+
+const PAGE: u32 = 5_000;
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+const EVENT_STREAM: &str = "text/event-stream";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The activity's id
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    activity: String,
+
+    #[command(flatten)]
+    selection: Selection,
+
+    /// Keep printing events as they happen, also across a restart of the node
+    #[arg(long, short)]
+    follow: bool,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args, Serialize)]
+struct Selection {
+    /// Only events with a higher seq
+    #[arg(long, value_name = "SEQ", default_value_t = 0)]
+    after: Seq,
+
+    /// Only events of this type, such as `confirmed`
+    #[arg(long = "type", value_name = "TYPE")]
+    #[serde(rename = "type")]
+    kind: Option<String>,
+
+    /// Only events about this buyer
+    #[arg(long)]
+    buyer: Option<String>,
+
+    /// Only events about this reservation
+    #[arg(long, value_name = "ID")]
+    reservation: Option<String>,
+}
+
+pub async fn run(Args { activity, selection, follow, target }: Args, output: Output) -> Result<()> {
+    let mut printer = Printer { client: target.client()?, activity, selection, output };
+    if follow { printer.follow().await } else { printer.list().await }
+}
+
+struct Printer {
+    client: Client,
+    activity: String,
+    /// Its `after` moves on as events are printed.
+    selection: Selection,
+    output: Output,
+}
+
+impl Printer {
+    fn request(&self) -> RequestBuilder {
+        self.client.request(Method::GET, &["v1", "activities", &self.activity, "events"]).query(&self.selection)
+    }
+
+    async fn list(&mut self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Page {
+            events: Vec<Value>,
+            head: Seq,
+            next_after: Option<Seq>,
+        }
+        // A rush may write faster than a terminal prints.
+        let mut first_head = None;
+        loop {
+            let page: Page = self.client.json(self.request().query(&[("limit", PAGE)])).await?;
+            page.events.iter().try_for_each(|event| self.print(event))?;
+            let end = *first_head.get_or_insert(page.head);
+            let Some(after) = page.next_after.filter(|&after| after < end) else { return Ok(()) };
+            self.selection.after = after;
+        }
+    }
+
+    /// Only the first connection must succeed: its failure is more likely a wrong address than a restart.
+    async fn follow(&mut self) -> Result<()> {
+        let mut response = self.connect().await?;
+        loop {
+            self.print_stream(response).await?;
+            tracing::warn!("the stream broke off after seq {}; reconnecting", self.selection.after);
+            response = loop {
+                tokio::time::sleep(RECONNECT_PAUSE).await;
+                match self.connect().await {
+                    Err(error) if !error.is::<Refused>() => tracing::debug!("{error:#}"),
+                    settled => break settled?,
+                }
+            };
+            tracing::info!("following again");
+        }
+    }
+
+    async fn connect(&self) -> Result<Response> {
+        let response = self.client.send(self.request().header(ACCEPT, EVENT_STREAM)).await?;
+        match response.headers().get(CONTENT_TYPE) {
+            Some(kind) if kind.as_bytes().starts_with(EVENT_STREAM.as_bytes()) => Ok(response),
+            _ => bail!("{} did not answer with a live stream", response.url()),
+        }
+    }
+
+    /// Returns when the connection ends, in whatever way.
+    async fn print_stream(&mut self, response: Response) -> Result<()> {
+        let mut messages = pin!(SseByteStream::new(response.bytes_stream()));
+        while let Some(Ok(message)) = messages.next().await {
+            let Some(data) = message.data else { continue };
+            let data: Value = serde_json::from_str(&data).context("cannot read an event from the node")?;
+            match message.event.as_deref() {
+                None => self.print(&data)?,
+                Some("damaged") => bail!(printable(&cell(&data["detail"]))),
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, event: &Value) -> Result<()> {
+        self.selection.after = event["seq"].as_u64().context("the node sent an event with no seq")?;
+        self.output.print(event, std::fmt::from_fn(|f| f.write_str(&line(event))))
+    }
+}
+
+fn line(event: &Value) -> String {
+    let [seq, at, kind] = ["seq", "at", "type"].map(|field| cell(&event[field]));
+    printable(&format!("{seq:>6}  {at:27}  {kind:16}  {}", particulars(event)))
+}
+
+/// An event's data as `name=value`, whatever its type. A value that is not one plain word stays JSON.
+pub fn particulars(event: &Value) -> String {
+    let is_word = |text: &str| !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || "\"=".contains(c));
+    let fields = event["data"].as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let pairs = fields.map(|(name, value)| match value {
+        Value::String(text) if is_word(text) => format!("{name}={text}"),
+        other => format!("{name}={other}"),
+    });
+    pairs.collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,117 @@
+//! Finds a stream's events by type, buyer or reservation, with no index: Postgres sifts a bounded range of seq by
+//! the payload's bytes, and the decoded event decides. A gap in what was searched is an error, as for any reader.
+
+use super::{Damage, Database, Head, Log, LogError, Record, Stream};
+use crate::domain::{BuyerId, Event, ReservationId, Seq};
+
+/// Events sifted in one statement.
+const RANGE: Seq = 10_000;
+/// Events sifted in one search, however few of them match.
+const REACH: Seq = 200_000;
+/// A short buyer id occurs in many payloads by chance, so even a small page asks for this many candidates at a time.
+const FEWEST_CANDIDATES: usize = 500;
+
+/// An event must meet every condition that is given.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub kind: Option<&'static str>,
+    pub buyer: Option<BuyerId>,
+    pub reservation: Option<ReservationId>,
+}
+
+pub struct Found {
+    pub records: Vec<Record>,
+    /// Every match up to and with this seq is in `records`.
+    pub reached: Seq,
+}
+
+impl Event {
+    /// A type that names buyers must store their ids as plain text, or the sifting in Postgres would pass it over.
+    pub fn is_about(&self, buyer: &BuyerId) -> bool {
+        match self {
+            Self::Created { .. } => false,
+            Self::Reserved { hold, .. }
+            | Self::Confirmed { hold, .. }
+            | Self::Expired { hold }
+            | Self::Released { hold, .. }
+            | Self::PaymentRejected { hold, .. } => hold.buyer == *buyer,
+        }
+    }
+}
+
+impl Filter {
+    fn is_empty(&self) -> bool {
+        self.kind.is_none() && self.buyer.is_none() && self.reservation.is_none()
+    }
+
+    /// For a candidate, whose type is already known to be right.
+    fn confirms(&self, candidate: &Record) -> Result<bool, Damage> {
+        let event = candidate.event()?;
+        Ok(self.buyer.as_ref().is_none_or(|buyer| event.is_about(buyer))
+            && self.reservation.is_none_or(|id| event.hold().is_some_and(|hold| hold.id == id)))
+    }
+}
+
+impl Log {
+    /// The first `limit` matches after `after`. There may be fewer, or none, though the head was not reached.
+    pub async fn search(&self, head: &Head, filter: &Filter, after: Seq, limit: usize) -> Result<Found, LogError> {
+        let after = after.min(head.seq);
+        if filter.is_empty() {
+            let reached = head.seq.min(after + limit as Seq);
+            return Ok(Found { records: self.read(&head.stream, after, reached).await?, reached });
+        }
+        let end = head.seq.min(after + REACH);
+        let mut found = Found { records: Vec::new(), reached: after };
+        while found.reached < end {
+            let last = end.min(found.reached + RANGE);
+            let candidates = self.sift(&head.stream, filter, found.reached, last, limit.max(FEWEST_CANDIDATES)).await?;
+            for record in candidates.records {
+                if filter.confirms(&record)? {
+                    found.reached = record.seq;
+                    found.records.push(record);
+                    if found.records.len() == limit {
+                        return Ok(found);
+                    }
+                }
+            }
+            found.reached = candidates.reached;
+        }
+        Ok(found)
+    }
+
+    /// At most `most` events that may match.
+    async fn sift(
+        &self,
+        stream: &Stream,
+        filter: &Filter,
+        after: Seq,
+        last: Seq,
+        most: usize,
+    ) -> Result<Found, LogError> {
+        let candidates = sqlx::query_as(
+            "SELECT seq, at, type, version, payload, hash FROM doorbuster.events
+            WHERE stream = $1 AND seq > $2 AND seq <= $3 AND ($4::text IS NULL OR type = $4)
+                AND ($5::bytea IS NULL OR position($5 IN payload) > 0)
+                AND ($6::bytea IS NULL OR position($6 IN payload) > 0)
+            ORDER BY seq LIMIT $7",
+        );
+        let candidates = candidates.bind(stream.id).bind(after as i64).bind(last as i64).bind(filter.kind);
+        let candidates = candidates.bind(filter.buyer.as_ref().map(|buyer| buyer.as_bytes()));
+        let candidates = candidates.bind(filter.reservation.map(|id| id.0.into_bytes())).bind(most as i64);
+        let count =
+            sqlx::query_scalar("SELECT count(*) FROM doorbuster.events WHERE stream = $1 AND seq > $2 AND seq <= $3");
+        Database::promptly(async {
+            let mut session = self.database.session().await?;
+            let records: Vec<Record> = candidates.fetch_all(&mut *session).await?;
+            let reached = records.get(most - 1).map_or(last, |record| record.seq);
+            let present: i64 =
+                count.bind(stream.id).bind(after as i64).bind(reached as i64).fetch_one(&mut *session).await?;
+            if present as Seq != reached - after {
+                // Reading the range in full names the seq that is missing.
+                Self::read_on(&mut session, stream, after, reached).await?;
+            }
+            Ok(session.done(Found { records, reached }))
+        })
+        .await
+    }
+}

@@ -1,0 +1,128 @@
+//! Looking back: an activity's status at any point, and one buyer's timeline.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::State;
+use super::activities::ActivityStatus;
+use super::auth::{Caller, Role};
+use super::events::as_json;
+use super::extract::{Ids, Query};
+use super::permits::Lane;
+use super::reply::{Handled, ok};
+use crate::domain::{BuyerId, Invalid, Shortage, Time};
+use crate::events::RecordJson;
+use crate::node::history::{Moment, Point};
+use crate::node::timeline::{Became, Change, Timeline};
+
+const NOTE: &str = "Refusals are not stored. An attempt that was turned down left no event: \
+                    compare its time with the state and the availability.";
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ReplayQuery {
+    /// A time, inclusive. Default: now.
+    at: Option<Time>,
+    /// In place of `at`: just after the event with this seq.
+    at_seq: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PastStatus<'a> {
+    /// The time that `state` is as of. For `at_seq`, that event's.
+    at: Time,
+    #[serde(flatten)]
+    status: ActivityStatus<'a>,
+}
+
+/// The status as it was, folded from the log. For any key.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/replay", tag = "reading", security(("bearer" = [])), params(ReplayQuery),
+    responses((status = 200, description = "The status", body = PastStatus)),
+)]
+pub async fn replay_activity(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
+    caller.require(Role::KEYS)?;
+    let ReplayQuery { at, at_seq } = query.parse()?;
+    if at.is_some() && at_seq.is_some() {
+        return Err(Invalid::new("at_seq", "give either at or at_seq, not both").into());
+    }
+    let _permit = app.door.permits.take(Lane::Admin)?;
+    let point = at.map(Point::Time).or(at_seq.map(Point::Seq));
+    let Moment { at, snapshot } = app.node.replay(ids.activity()?, point).await?;
+    ok(&PastStatus { at, status: ActivityStatus::new(ids.activity()?, &snapshot, at) })
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct TimelineQuery {
+    buyer: BuyerId,
+    /// When the buyer tried. Default: now.
+    at: Option<Time>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct BuyerTimeline<'a> {
+    buyer: &'a str,
+    at: Time,
+    /// As it was at `at`.
+    status: ActivityStatus<'a>,
+    /// The buyer's first 1,000 events, from before and after `at`.
+    #[schema(value_type = Vec<Object>)]
+    events: Vec<RecordJson<'a>>,
+    /// If the buyer has more events: the `after` with which the events route gives them.
+    next_after: Option<u64>,
+    /// The last 20 up to `at` and the first 20 after it, in order.
+    changes: Vec<TimelineChange<'a>>,
+    more_changes_before: bool,
+    more_changes_after: bool,
+    note: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TimelineChange<'a> {
+    at: Time,
+    /// Null for an opening or closing on time.
+    seq: Option<u64>,
+    /// Null if the change is of the activity's state.
+    item: Option<&'a str>,
+    /// The activity's new `state`, or the item's new `availability`.
+    became: &'static str,
+}
+
+impl<'a> From<&'a Change> for TimelineChange<'a> {
+    fn from(Change { at, seq, became }: &'a Change) -> Self {
+        let (item, became) = match became {
+            Became::State(state) => (None, state.name()),
+            Became::Item(item, None) => (Some(&**item), "available"),
+            Became::Item(item, Some(Shortage::SoldOut)) => (Some(&**item), "sold_out"),
+            Became::Item(item, Some(_)) => (Some(&**item), "all_held"),
+        };
+        Self { at: *at, seq: *seq, item, became }
+    }
+}
+
+/// A buyer's events, and the state and stock around a time. For any key.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/timeline", tag = "reading", security(("bearer" = [])), params(TimelineQuery),
+    responses((status = 200, description = "The timeline", body = BuyerTimeline)),
+)]
+pub async fn get_timeline(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
+    caller.require(Role::KEYS)?;
+    let TimelineQuery { buyer, at } = query.parse()?;
+    let _permit = app.door.permits.take(Lane::Admin)?;
+    let activity = ids.activity()?;
+    let Timeline { moment, records, more_records, changes } = app.node.timeline(activity, &buyer, at).await?;
+    ok(&BuyerTimeline {
+        buyer: &buyer,
+        at: moment.at,
+        status: ActivityStatus::new(activity, &moment.snapshot, moment.at),
+        events: as_json(&records, activity)?,
+        next_after: records.last().filter(|_| more_records).map(|record| record.seq),
+        changes: changes.before.iter().chain(&changes.after).map(Into::into).collect(),
+        more_changes_before: changes.more_before,
+        more_changes_after: changes.more_after,
+        note: NOTE,
+    })
+}

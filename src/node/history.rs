@@ -1,0 +1,89 @@
+//! An activity as it was: its log folded from the first event, with the chain verified. No actor is asked, so any
+//! node can answer for any activity.
+
+use std::ops::ControlFlow;
+
+use super::{Failure, Node};
+use crate::domain::{ActivityId, Event, Invalid, Seq, Snapshot, Time};
+use crate::events::{Damage, Head, LogError, Record, now};
+
+/// A point in a stream. An event that is exactly at it counts as having happened.
+#[derive(Clone, Copy)]
+pub enum Point {
+    Seq(Seq),
+    Time(Time),
+}
+
+/// The rules and counts at a time, which also decides the state.
+pub struct Moment {
+    pub at: Time,
+    pub snapshot: Snapshot,
+}
+
+impl Node {
+    /// With no point, as of now.
+    pub async fn replay(&self, activity: &ActivityId, point: Option<Point>) -> Result<Moment, Failure> {
+        let head = self.head(activity).await?;
+        let (last, until) = match point {
+            None => (head.seq, None),
+            Some(Point::Time(at)) => (head.seq, Some(self.check_past(&head, at).await?)),
+            Some(Point::Seq(seq)) if (1..=head.seq).contains(&seq) => (seq, None),
+            Some(Point::Seq(_)) => {
+                return Err(invalid("at_seq", format!("must be from 1, the creation, to {}, the head", head.seq)));
+            }
+        };
+        let is_later = |record: &Record| record.seq > last || until.is_some_and(|until| record.at > until);
+        let Moment { at, snapshot } = self.fold(head, is_later, |_, _, _| {}).await?;
+        let at = if point.is_none() { at.max(now()) } else { until.unwrap_or(at) };
+        Ok(Moment { at, snapshot })
+    }
+
+    /// Refuses a time of which the log can say nothing.
+    pub(super) async fn check_past(&self, head: &Head, at: Time) -> Result<Time, Failure> {
+        let (created, now) = (self.log.read(&head.stream, 0, 1).await?.remove(0).at, now());
+        if at < created {
+            Err(invalid("at", format!("is before the activity was created, at {created}")))
+        } else if at > now {
+            Err(invalid("at", format!("is in the future: it is now {now}")))
+        } else {
+            Ok(at)
+        }
+    }
+
+    /// Folds the first event, and the others until one `is_later`. `visit` sees each with the state that it leaves.
+    pub(super) async fn fold(
+        &self,
+        head: Head,
+        is_later: impl Fn(&Record) -> bool,
+        mut visit: impl FnMut(&Record, &Event, &Snapshot),
+    ) -> Result<Moment, LogError> {
+        let mut folded: Option<Moment> = None;
+        let mut step = |record: &Record| -> Result<ControlFlow<()>, Damage> {
+            if folded.is_some() && is_later(record) {
+                return Ok(ControlFlow::Break(()));
+            }
+            let event = record.event()?;
+            let snapshot = match folded.take() {
+                None => Snapshot::created(&event),
+                Some(Moment { mut snapshot, .. }) => snapshot.apply(&event).map(|()| snapshot),
+            };
+            let snapshot = snapshot.map_err(|broken| Damage::at(record.seq, broken))?;
+            visit(record, &event, &snapshot);
+            folded = Some(Moment { at: record.at, snapshot });
+            Ok(ControlFlow::Continue(()))
+        };
+        let mut reader = self.log.reader(head);
+        'pages: while let Some(page) = reader.next_page().await? {
+            for record in &page {
+                if step(record)?.is_break() {
+                    break 'pages;
+                }
+            }
+        }
+        Ok(folded.ok_or_else(|| Damage::at(1, "it is missing"))?)
+    }
+}
+
+fn invalid(field: &str, problem: String) -> Failure {
+    Failure::Refused(Invalid::new(field, problem).into())
+}

@@ -1,0 +1,138 @@
+//! What one buyer met: their events, the activity at a time, and what changed around that time.
+//! It takes one pass over the log, and keeps a bounded number of events and changes.
+
+use std::collections::VecDeque;
+
+use super::history::Moment;
+use super::{Failure, Node};
+use crate::domain::{ActivityId, BuyerId, Event, ItemId, Seq, Shortage, Snapshot, State, Time};
+use crate::events::{Record, now};
+
+const MOST_EVENTS: usize = 1_000;
+/// On each side of the time asked about.
+const MOST_CHANGES: usize = 20;
+
+pub struct Timeline {
+    pub moment: Moment,
+    /// The buyer's first events, whether before or after the moment.
+    pub records: Vec<Record>,
+    pub more_records: bool,
+    pub changes: Changes,
+}
+
+pub struct Change {
+    pub at: Time,
+    /// None if the clock made the change, and no event.
+    pub seq: Option<Seq>,
+    pub became: Became,
+}
+
+pub enum Became {
+    State(State),
+    /// What a buyer of one unit would be told.
+    Item(ItemId, Option<Shortage>),
+}
+
+/// The changes nearest to a time.
+#[derive(Default)]
+pub struct Changes {
+    around: Time,
+    /// Also those exactly at the time.
+    pub before: VecDeque<Change>,
+    pub after: Vec<Change>,
+    pub more_before: bool,
+    pub more_after: bool,
+}
+
+impl Changes {
+    fn note(&mut self, change: Change) {
+        if change.at <= self.around {
+            self.before.push_back(change);
+            if self.before.len() > MOST_CHANGES {
+                self.before.pop_front();
+                self.more_before = true;
+            }
+        } else if self.after.len() < MOST_CHANGES {
+            self.after.push(change);
+        } else {
+            self.more_after = true;
+        }
+    }
+}
+
+/// Follows a fold, and notices what a buyer would have noticed.
+#[derive(Default)]
+struct Watch {
+    changes: Changes,
+    state: Option<State>,
+    last: Option<Moment>,
+    /// The activity at the time asked about, once an event has gone past it.
+    then: Option<Snapshot>,
+}
+
+impl Watch {
+    fn see(&mut self, at: Time, snapshot: &Snapshot) {
+        self.wait_until(at);
+        let seq = Some(snapshot.seq);
+        self.enter(snapshot.rules.state(at), at, seq);
+        let Some(last) = self.last.replace(Moment { at, snapshot: snapshot.clone() }) else { return };
+        let items = snapshot.rules.terms.items.keys().zip(&snapshot.counts);
+        for (index, (item, counts)) in items.enumerate() {
+            let shortage = counts.shortage(1);
+            if last.snapshot.counts.get(index).is_none_or(|before| before.shortage(1) != shortage) {
+                self.changes.note(Change { at, seq, became: Became::Item(item.clone(), shortage) });
+            }
+        }
+        if at > self.changes.around {
+            self.then.get_or_insert(last.snapshot);
+        }
+    }
+
+    /// Opening and closing on time leave no event.
+    fn wait_until(&mut self, until: Time) {
+        let Some(Moment { at: since, snapshot }) = &self.last else { return };
+        let rules = &snapshot.rules;
+        let passed = [Some(rules.terms.opens_at), rules.terms.closes_at]
+            .map(|edge| edge.filter(|edge| since < edge && *edge <= until).map(|edge| (rules.state(edge), edge)));
+        for (state, at) in passed.into_iter().flatten() {
+            self.enter(state, at, None);
+        }
+    }
+
+    fn enter(&mut self, state: State, at: Time, seq: Option<Seq>) {
+        if self.state.replace(state) != Some(state) {
+            self.changes.note(Change { at, seq, became: Became::State(state) });
+        }
+    }
+}
+
+impl Node {
+    /// With no time, around now.
+    pub async fn timeline(
+        &self,
+        activity: &ActivityId,
+        buyer: &BuyerId,
+        at: Option<Time>,
+    ) -> Result<Timeline, Failure> {
+        let (asked_at, head) = (now(), self.head(activity).await?);
+        let at = match at {
+            Some(at) => self.check_past(&head, at).await?,
+            None => asked_at,
+        };
+        let mut watch = Watch { changes: Changes { around: at, ..Changes::default() }, ..Watch::default() };
+        let (mut records, mut more_records) = (Vec::new(), false);
+        let visit = |record: &Record, event: &Event, snapshot: &Snapshot| {
+            watch.see(record.at, snapshot);
+            if event.is_about(buyer) {
+                match records.len() < MOST_EVENTS {
+                    true => records.push(record.clone()),
+                    false => more_records = true,
+                }
+            }
+        };
+        let end = self.fold(head, |_| false, visit).await?;
+        watch.wait_until(asked_at.max(at));
+        let moment = Moment { at, snapshot: watch.then.unwrap_or(end.snapshot) };
+        Ok(Timeline { moment, records, more_records, changes: watch.changes })
+    }
+}
