@@ -42,7 +42,8 @@ async fn printed(sale: &Sale, arguments: &[&str]) -> String {
 
 async fn ask_to_follow(sale: &Sale, query: &str, last_id: &str) -> reqwest::Response {
     let url = format!("http://{}{}", sale.node.address(), sale.path(&format!("/events{query}")));
-    let request = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap().get(url);
+    // Loading the system's certificates for each of many clients would outlast the node's patience for a request.
+    let request = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap().get(url);
     let request = request.bearer_auth(&sale.node.keys.auditor).header("accept", "text/event-stream");
     request.header("last-event-id", last_id).send().await.unwrap()
 }
