@@ -7,10 +7,14 @@ mod audit;
 mod client;
 mod data_dir;
 mod demo;
+mod download;
 mod env;
 mod events;
+mod export;
 mod history;
+mod orders;
 mod output;
+mod report;
 mod serve;
 mod token;
 
@@ -66,6 +70,12 @@ enum Command {
     Audit(audit::Args),
     /// Make an activity's projections and mirror anew from its log
     Rebuild(audit::RebuildArgs),
+    /// Write an activity's whole log as JSON Lines
+    Export(export::Args),
+    /// Write an activity's orders as CSV
+    Orders(orders::Args),
+    /// Show a sale in figures: revenue, conversion and time to sell out
+    Report(report::Args),
 }
 
 /// The command ran, and the answer is no. Any other error means that it could not run.
@@ -98,6 +108,9 @@ fn execute(command: Command, output: Output) -> Result<()> {
         Command::Env(args) => env::run(&args, output),
         Command::Token(args) => token::run(args, output),
         Command::Activity(args) => runtime.block_on(activity::run(args, output)),
+        Command::Export(args) => runtime.block_on(export::run(args)),
+        Command::Orders(args) => runtime.block_on(orders::run(args)),
+        Command::Report(args) => runtime.block_on(report::run(args, output)),
         Command::Events(args) => runtime.block_on(events::run(args, output)),
         Command::Replay(args) => runtime.block_on(history::replay(args, output)),
         Command::Timeline(args) => runtime.block_on(history::timeline(args, output)),

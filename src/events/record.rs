@@ -1,5 +1,6 @@
 //! One row of the log, and the one JSON form that every reader is given.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Utc};
 use compact_str::CompactString;
 use serde::Serialize;
@@ -31,6 +32,15 @@ pub struct RecordJson<'a> {
     data: Data<'a>,
 }
 
+/// A line of an export: the event, and the stored bytes that its hash covers.
+#[derive(Serialize)]
+struct ExportLine<'a> {
+    #[serde(flatten)]
+    event: RecordJson<'a>,
+    version: i16,
+    payload: String,
+}
+
 impl Record {
     pub fn data(&self) -> Result<Data<'_>, Damage> {
         Data::decode(&self.kind, self.version, &self.payload).map_err(|cause| Damage::at(self.seq, cause))
@@ -43,6 +53,11 @@ impl Record {
     pub fn json<'a>(&'a self, activity: &'a ActivityId) -> Result<RecordJson<'a>, Damage> {
         let Self { seq, at, .. } = *self;
         Ok(RecordJson { activity, seq, at, kind: &self.kind, hash: hex::encode(self.hash), data: self.data()? })
+    }
+
+    pub fn export_line<'a>(&'a self, activity: &'a ActivityId) -> Result<impl Serialize + 'a, Damage> {
+        let payload = BASE64_STANDARD.encode(&self.payload);
+        Ok(ExportLine { event: self.json(activity)?, version: self.version, payload })
     }
 
     pub(super) fn expect_seq(&self, seq: Seq) -> Result<(), Damage> {

@@ -7,6 +7,7 @@ mod auth;
 mod buckets;
 mod draft;
 mod events;
+mod export;
 mod extract;
 mod follow;
 mod front;
@@ -14,16 +15,19 @@ mod health;
 mod history;
 mod limits;
 mod openapi;
+mod order_csv;
 mod orders;
 mod permits;
 mod problem;
 mod reply;
+mod report;
 mod reservations;
 mod reserve;
 mod router;
 mod server;
 mod settings;
 mod tokens;
+mod transfer;
 
 use std::sync::Arc;
 

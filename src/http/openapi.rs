@@ -11,7 +11,7 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 
 use super::problem::ProblemBody;
 use super::reply::typed;
-use super::{activities, audits, events, health, history, orders, reservations, reserve};
+use super::{activities, audits, events, export, health, history, orders, report, reservations, reserve};
 use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
 
 #[derive(OpenApi)]
@@ -33,6 +33,8 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         events::list_events,
         history::replay_activity,
         history::get_timeline,
+        export::export_events,
+        report::get_report,
         orders::list_orders,
         health::check_health,
         health::check_readiness,

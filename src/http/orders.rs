@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use axum::http::{HeaderMap, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
@@ -12,7 +13,8 @@ use super::permits::Lane;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, ok};
 use super::reservations::RejectedPayment;
-use super::{App, State};
+use super::transfer::transfer;
+use super::{App, State, order_csv};
 use crate::domain::{ActivityId, BuyerId, Invalid, Status, Text, Time};
 use crate::projections::{Order, OrderFilter, Position};
 
@@ -86,11 +88,17 @@ struct OrderPage<'a> {
 /// Orders, by activity and then oldest first. For any key.
 #[utoipa::path(
     get, path = "/v1/orders", tag = "reading", security(("bearer" = [])), params(OrderQuery),
-    responses((status = 200, description = "A page", body = OrderPage)),
+    responses((
+        status = 200, description = "A page; or, with `Accept: text/csv`, all that match. A failure aborts the body.",
+        content((OrderPage = "application/json"), (String = "text/csv")),
+    )),
 )]
-pub async fn list_orders(app: State, caller: Caller, query: Query) -> Handled {
+pub async fn list_orders(app: State, caller: Caller, query: Query, headers: HeaderMap, version: Version) -> Handled {
     caller.require(Role::KEYS)?;
     let query: OrderQuery = query.parse()?;
+    if order_csv::is_wanted(&headers) {
+        return all_as_csv(&app, query, version).await;
+    }
     let limit = page_size(query.limit)?;
     let after = query.cursor.as_deref().map(parse_cursor).transpose()?.unwrap_or_default();
     let _permit = app.door.permits.take(Lane::Admin)?;
@@ -101,6 +109,16 @@ pub async fn list_orders(app: State, caller: Caller, query: Query) -> Handled {
     let last = page.last().filter(|_| !more.is_empty()).map(Order::position);
     let next_cursor = last.map(|(stream, seq)| format!("{stream}-{seq}"));
     ok(&OrderPage { orders: page.iter().map(OrderBody::from).collect(), next_cursor })
+}
+
+async fn all_as_csv(app: &App, query: OrderQuery, version: Version) -> Handled {
+    if query.cursor.is_some() || query.limit.is_some() {
+        let field = if query.cursor.is_some() { "cursor" } else { "limit" };
+        return Err(Invalid::new(field, "does not apply to CSV, which has all the orders that match").into());
+    }
+    let permit = app.door.permits.take(Lane::Transfer)?;
+    let orders = app.node.projections.all_orders(&query.into_filter(app).await?).await?;
+    transfer(permit, version, order_csv::CONTENT_TYPE, order_csv::pages(orders)).await
 }
 
 impl OrderQuery {

@@ -20,13 +20,17 @@ pub enum Lane {
     Following,
     /// Audits, rebuilds and purges.
     Chore,
+    /// Calls that read a whole log, or all orders. They are few, since each keeps a core and a connection busy.
+    Transfer,
 }
 
-pub struct Permits([Arc<Semaphore>; 7]);
+pub struct Permits([Arc<Semaphore>; 8]);
 
 impl Permits {
     pub fn new(reserving: u32) -> Self {
-        Self([reserving as usize, 2_048, 2_048, 8_192, 256, 128, 32].map(|permits| Arc::new(Semaphore::new(permits))))
+        Self(
+            [reserving as usize, 2_048, 2_048, 8_192, 256, 128, 32, 6].map(|permits| Arc::new(Semaphore::new(permits))),
+        )
     }
 
     pub fn take(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Problem> {

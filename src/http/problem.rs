@@ -55,6 +55,7 @@ codes! {
     NotClosed 409,
     AlreadyConfirmed 409,
     RefundRequired 409,
+    LogDamaged 409,
     Overloaded 503,
     Unavailable 503,
 }

@@ -6,7 +6,7 @@ use axum::Router;
 use axum::routing::{get, post};
 
 use super::problem::{Code, Problem};
-use super::{App, activities, audits, events, health, history, openapi, orders, reservations, reserve};
+use super::{App, activities, audits, events, export, health, history, openapi, orders, report, reservations, reserve};
 
 pub fn router(app: Arc<App>) -> Router {
     let activity = |rest: &str| format!("/v1/activities/{{activity}}{rest}");
@@ -24,6 +24,8 @@ pub fn router(app: Arc<App>) -> Router {
         .route(&reservation(""), get(reservations::get_reservation))
         .route(&reservation("/confirm"), post(reservations::confirm_reservation))
         .route(&reservation("/release"), post(reservations::release_reservation))
+        .route(&activity("/export"), get(export::export_events))
+        .route(&activity("/report"), get(report::get_report))
         .route("/v1/orders", get(orders::list_orders))
         .route("/healthz", get(health::check_health))
         .route("/readyz", get(health::check_readiness))

@@ -5,8 +5,10 @@ mod order_query;
 mod orders;
 mod payments;
 mod rebuild;
+mod report;
 mod runner;
 mod stock;
 
 pub use order_query::{Order, OrderFilter, Position};
+pub use report::Report;
 pub use runner::Projections;

@@ -2,6 +2,7 @@
 //! paging through a running sale repeats none.
 
 use chrono::{DateTime, Utc};
+use futures_util::stream;
 use serde_json::value::RawValue;
 use sqlx::types::Json;
 use sqlx::{FromRow, Postgres, QueryBuilder};
@@ -10,6 +11,8 @@ use uuid::Uuid;
 use super::Projections;
 use crate::domain::{BuyerId, Text};
 use crate::events::{Database, LogError, Stream};
+
+const FETCH: &str = "FETCH 5000 FROM all_orders";
 
 const DETAILS: &str = "
     SELECT page.*, streams.activity, activities.currency, paid.payment_ref,
@@ -68,7 +71,7 @@ impl Projections {
         let mut sql =
             QueryBuilder::new("WITH page AS (SELECT * FROM doorbuster.orders WHERE (stream, created_seq) > (");
         sql.push_bind(after.0).push(", ").push_bind(after.1).push(")");
-        filter.push_conditions(&mut sql, after);
+        filter.push_conditions(&mut sql, after, "");
         sql.push(" ORDER BY stream, created_seq LIMIT ").push_bind(i64::from(limit)).push(")").push(DETAILS);
         Database::promptly(async {
             let mut session = self.log.database.session().await?;
@@ -78,10 +81,36 @@ impl Projections {
         })
         .await
     }
+
+    /// Every match as of one moment, in pages, of which the last is empty.
+    ///
+    /// It is one query, because without statistics Postgres may plan each page of many as a sort of all that is left.
+    /// `WITH HOLD` puts the result aside at once, so a slow reader keeps no snapshot open while a sale runs.
+    pub async fn all_orders(
+        &self,
+        filter: &OrderFilter,
+    ) -> Result<impl stream::Stream<Item = Result<Vec<Order>, LogError>> + use<>, LogError> {
+        let mut sql = QueryBuilder::new(
+            "DECLARE all_orders NO SCROLL CURSOR WITH HOLD FOR WITH page AS (SELECT * FROM doorbuster.orders WHERE true",
+        );
+        // `OFFSET 0` forces one index lookup for each order, where a join might read all payments for each.
+        filter.push_conditions(&mut sql, Position::default(), " OFFSET 0");
+        sql.push(")").push(DETAILS);
+        // The session is never `done`: closing its connection frees the cursor, however the transfer ends.
+        let mut session = self.log.database.session().await?;
+        sql.build().persistent(false).execute(&mut *session).await?;
+        Ok(stream::try_unfold(Some(session), |session| async move {
+            let Some(mut session) = session else { return Ok(None) };
+            let fetch = sqlx::query_as(FETCH).persistent(false);
+            let orders: Vec<Order> = Database::promptly(async { Ok(fetch.fetch_all(&mut *session).await?) }).await?;
+            let session = (!orders.is_empty()).then_some(session);
+            Ok(Some((orders, session)))
+        }))
+    }
 }
 
 impl OrderFilter {
-    fn push_conditions(&self, sql: &mut QueryBuilder<Postgres>, after: Position) {
+    fn push_conditions(&self, sql: &mut QueryBuilder<Postgres>, after: Position, fence: &str) {
         if let Some(stream) = &self.stream {
             sql.push(" AND stream = ").push_bind(stream.id);
             // Said again, since with the stream fixed Postgres would start its scan at the stream's first order.
@@ -98,7 +127,8 @@ impl OrderFilter {
             sql.push(" AND ").push(PAID).push(" AND payment_ref = ").push_bind(payment_ref.to_string()).push(")");
         }
         if let Some(due) = self.refund_due {
-            sql.push(if due { " AND " } else { " AND NOT " }).push(PAID).push(" AND rejection IS NOT NULL)");
+            sql.push(if due { " AND " } else { " AND NOT " }).push(PAID).push(" AND rejection IS NOT NULL");
+            sql.push(fence).push(")");
         }
     }
 }

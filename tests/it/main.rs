@@ -19,6 +19,8 @@ mod orders;
 mod private_stack;
 mod refusals;
 mod replay;
+mod reporting;
 mod retries;
 mod stock;
+mod transfers;
 mod window;

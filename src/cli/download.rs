@@ -1,0 +1,51 @@
+//! Saves a streamed answer. A file gets its name only once it is whole and on disk, so a failure leaves what was there.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::Response;
+
+use super::output::ReaderLeft;
+
+#[derive(clap::Args)]
+pub struct Destination {
+    /// Write to this file, which appears only when it is whole [default: standard output]
+    #[arg(long, short, env = "DOORBUSTER_OUTPUT", value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+/// The node or the network failed before the end of the body.
+#[derive(Debug, thiserror::Error)]
+#[error("the transfer was cut off, so the result is incomplete")]
+struct CutOff(#[source] reqwest::Error);
+
+impl Destination {
+    pub async fn save(&self, response: Response) -> Result<()> {
+        match &self.output {
+            Some(path) => replace(path, response).await.with_context(|| format!("{} was not written", path.display())),
+            None => copy(response, &mut io::stdout()).await.map_err(|error| match error.downcast_ref::<io::Error>() {
+                Some(cause) if cause.kind() == ErrorKind::BrokenPipe => ReaderLeft.into(),
+                _ => error,
+            }),
+        }
+    }
+}
+
+async fn replace(path: &Path, response: Response) -> Result<()> {
+    // A rename would put a file in the place of a device or a pipe.
+    ensure!(!path.exists() || path.is_file(), "it is not a regular file");
+    let path = std::path::absolute(path)?;
+    let mut file = tempfile::NamedTempFile::with_prefix_in(".partial-", path.parent().unwrap_or(&path))?;
+    copy(response, &mut file).await?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+async fn copy(mut response: Response, to: &mut impl Write) -> Result<()> {
+    while let Some(chunk) = response.chunk().await.map_err(CutOff)? {
+        to.write_all(&chunk)?;
+    }
+    Ok(to.flush()?)
+}

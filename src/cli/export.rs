@@ -1,0 +1,38 @@
+//! `doorbuster export`: an activity's log as JSON Lines. It succeeds only if every line arrived.
+
+use anyhow::Result;
+use reqwest::Method;
+
+use super::Refused;
+use super::client::Target;
+use super::download::Destination;
+use super::output::ReaderLeft;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The activity's id
+    activity: String,
+
+    #[command(flatten)]
+    destination: Destination,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(Args { activity, destination, target }: Args) -> Result<()> {
+    let client = target.client()?;
+    let get = |route| client.send(client.request(Method::GET, &["v1", "activities", &activity, route]));
+    let Err(error) = async { destination.save(get("export").await?).await }.await else { return Ok(()) };
+    // An aborted body cannot say why, and may take its headers with it. The report reads the log in the same way
+    // before it answers, so it names any damage.
+    if !error.is::<Refused>()
+        && !error.is::<ReaderLeft>()
+        && !error.is::<std::io::Error>()
+        && let Err(cause) = get("report").await
+        && cause.is::<Refused>()
+    {
+        return Err(cause.context("the export is incomplete"));
+    }
+    Err(error)
+}

@@ -1,0 +1,228 @@
+//! A sale in figures. They are folded from the verified log and read no table, so all are true at one seq.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Projections;
+use crate::domain::{ActivityId, Broken, Counts, Event, Hold, ItemId, Snapshot, Text, Time};
+use crate::events::{Damage, Head, LogError};
+
+const SECOND: i64 = 1_000_000;
+
+#[derive(Serialize, ToSchema)]
+pub struct Report {
+    #[schema(value_type = String)]
+    activity: ActivityId,
+    /// The last event that the figures include.
+    seq: u64,
+    currency: Text,
+    opens_at: Time,
+    #[serde(flatten)]
+    totals: Tally,
+    /// `paid` over `holds`; null until there is a hold.
+    conversion: Option<f64>,
+    #[serde(flatten)]
+    stock: Stock,
+    items: Vec<ItemReport>,
+    /// Only the seconds in which something was counted.
+    per_second: Vec<Second>,
+}
+
+/// What happened to reservations: to all, to those with one item, or within one second.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
+struct Tally {
+    holds: u64,
+    paid: u64,
+    expired: u64,
+    released: u64,
+    rejected_payments: u64,
+    units_paid: u64,
+    /// The value of what was paid for, in the currency's minor unit. The limits allow more than 64 bits.
+    revenue: u128,
+}
+
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
+struct Stock {
+    stock: u64,
+    available: u64,
+    held: u64,
+    sold: u64,
+    /// The first moment at which nothing was available.
+    all_taken: Option<Moment>,
+    /// The first moment at which all was sold.
+    sold_out: Option<Moment>,
+}
+
+#[derive(Clone, Copy, Serialize, ToSchema)]
+struct Moment {
+    seq: u64,
+    at: Time,
+    /// Since the activity opened, or was created if that was later.
+    after_seconds: f64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ItemReport {
+    #[schema(value_type = String)]
+    id: ItemId,
+    title: Text,
+    #[serde(flatten)]
+    totals: Tally,
+    conversion: Option<f64>,
+    #[serde(flatten)]
+    stock: Stock,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Second {
+    at: Time,
+    #[serde(flatten)]
+    totals: Tally,
+}
+
+impl Tally {
+    /// Counts an event about `units` that are worth `value`. This is all that the report knows of event types.
+    fn count(&mut self, event: &Event, units: u64, value: u64) {
+        match event {
+            Event::Created { .. } => {}
+            Event::Reserved { .. } => self.holds += 1,
+            Event::Confirmed { .. } => {
+                self.paid += 1;
+                self.units_paid += units;
+                self.revenue += u128::from(value);
+            }
+            Event::Expired { .. } => self.expired += 1,
+            Event::Released { .. } => self.released += 1,
+            Event::PaymentRejected { .. } => self.rejected_payments += 1,
+        }
+    }
+
+    fn conversion(&self) -> Option<f64> {
+        (self.holds > 0).then(|| self.paid as f64 / self.holds as f64)
+    }
+}
+
+impl Stock {
+    fn counts(&self) -> Counts {
+        Counts { stock: self.stock, held: self.held, sold: self.sold }
+    }
+
+    fn observe(&mut self, counts: Counts, now: Moment) {
+        let (Counts { stock, held, sold }, available) = (counts, counts.available());
+        // What never had any stock has not sold out.
+        let gone = stock > 0 && available == 0;
+        let all_taken = self.all_taken.or(gone.then_some(now));
+        let sold_out = self.sold_out.or((gone && held == 0).then_some(now));
+        *self = Self { stock, available, held, sold, all_taken, sold_out };
+    }
+}
+
+struct Fold {
+    snapshot: Snapshot,
+    created_at: Time,
+    whole: (Tally, Stock),
+    /// In the order of the terms' items.
+    items: Vec<(Tally, Stock)>,
+    seconds: Vec<Second>,
+}
+
+impl Fold {
+    fn start(created_at: Time, event: &Event) -> Result<Self, Broken> {
+        let snapshot = Snapshot::created(event)?;
+        let mut fold = Self { snapshot, created_at, whole: Default::default(), items: Vec::new(), seconds: Vec::new() };
+        fold.observe_all(created_at);
+        Ok(fold)
+    }
+
+    fn apply(&mut self, at: Time, event: &Event) -> Result<(), Broken> {
+        self.snapshot.apply(event)?;
+        match event.hold() {
+            Some(hold) => self.count(at, event, hold),
+            None => {
+                self.observe_all(at);
+                Ok(())
+            }
+        }
+    }
+
+    /// Looks only at the hold's own items, so that an event costs the same in a sale of a thousand.
+    fn count(&mut self, at: Time, event: &Event, hold: &Hold) -> Result<(), Broken> {
+        let (now, mut whole) = (self.moment(at), self.whole.1.counts());
+        for line in &hold.lines {
+            let index = self.snapshot.rules.terms.items.get_index_of(&line.item);
+            let index = index.ok_or_else(|| Broken(format!("there is no item {}", line.item)))?;
+            let ((tally, item), counts) = (&mut self.items[index], self.snapshot.counts[index]);
+            whole.stock = whole.stock + counts.stock - item.stock;
+            whole.held = whole.held + counts.held - item.held;
+            whole.sold = whole.sold + counts.sold - item.sold;
+            item.observe(counts, now);
+            tally.count(event, line.quantity, line.quantity * line.price);
+        }
+        self.whole.1.observe(whole, now);
+
+        let second = Time(at.0 - at.0.rem_euclid(SECOND));
+        let current = self.seconds.pop_if(|last| last.at == second);
+        let mut current = current.unwrap_or(Second { at: second, totals: Tally::default() });
+        for tally in [&mut self.whole.0, &mut current.totals] {
+            tally.count(event, hold.lines.iter().map(|line| line.quantity).sum(), hold.total());
+        }
+        self.seconds.extend((current.totals != Tally::default()).then_some(current));
+        Ok(())
+    }
+
+    /// After an event that may have added items, or changed the stock of any.
+    fn observe_all(&mut self, at: Time) {
+        let (now, counts) = (self.moment(at), &self.snapshot.counts);
+        self.items.resize_with(counts.len(), Default::default);
+        self.items.iter_mut().zip(counts).for_each(|((_, item), &counts)| item.observe(counts, now));
+        let sum = |count: fn(&Counts) -> u64| counts.iter().map(count).sum();
+        let whole = Counts { stock: sum(|it| it.stock), held: sum(|it| it.held), sold: sum(|it| it.sold) };
+        self.whole.1.observe(whole, now);
+    }
+
+    fn moment(&self, at: Time) -> Moment {
+        let start = self.snapshot.rules.terms.opens_at.max(self.created_at);
+        Moment { seq: self.snapshot.seq, at, after_seconds: at.since(start).as_secs_f64() }
+    }
+
+    fn finish(self, activity: ActivityId) -> Report {
+        let (terms, (totals, stock)) = (&self.snapshot.rules.terms, self.whole);
+        let items = terms.items.iter().zip(self.items).map(|((id, item), (totals, stock))| ItemReport {
+            id: id.clone(),
+            title: item.title.clone(),
+            conversion: totals.conversion(),
+            totals,
+            stock,
+        });
+        Report {
+            activity,
+            seq: self.snapshot.seq,
+            currency: terms.currency.clone(),
+            opens_at: terms.opens_at,
+            conversion: totals.conversion(),
+            totals,
+            stock,
+            items: items.collect(),
+            per_second: self.seconds,
+        }
+    }
+}
+
+impl Projections {
+    /// The figures as of `head`.
+    pub async fn report(&self, head: Head) -> Result<Report, LogError> {
+        let activity = head.stream.activity.clone();
+        let (mut reader, mut fold) = (self.log.reader(head), None::<Fold>);
+        while let Some(records) = reader.next_page().await? {
+            for record in records {
+                let event = record.event()?;
+                let applied = match &mut fold {
+                    Some(fold) => fold.apply(record.at, &event),
+                    None => Fold::start(record.at, &event).map(|started| fold = Some(started)),
+                };
+                applied.map_err(|broken| Damage::at(record.seq, broken))?;
+            }
+        }
+        Ok(fold.ok_or_else(|| Damage::at(1, "it is missing"))?.finish(activity))
+    }
+}
