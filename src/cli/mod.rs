@@ -4,6 +4,7 @@
 mod activity;
 mod activity_file;
 mod audit;
+mod backup;
 mod client;
 mod data_dir;
 mod demo;
@@ -56,6 +57,10 @@ enum Command {
     Demo,
     /// Print the private stack's URLs and keys, for `eval "$(doorbuster env)"`
     Env(env::Args),
+    /// Save the private stack's database to a file, whether or not its node is running
+    Backup(backup::Args),
+    /// Replace the private stack's database with a backup
+    Restore(backup::RestoreArgs),
     /// Sign a buyer's token, for trying things
     Token(token::Args),
     /// Create and inspect activities
@@ -106,6 +111,8 @@ fn execute(command: Command, output: Output) -> Result<()> {
         Command::Audit(args) => runtime.block_on(audit::run(args, output)),
         Command::Rebuild(args) => runtime.block_on(audit::rebuild(args, output)),
         Command::Env(args) => env::run(&args, output),
+        Command::Backup(args) => runtime.block_on(backup::backup(args, output)),
+        Command::Restore(args) => runtime.block_on(backup::restore(args, output)),
         Command::Token(args) => token::run(args, output),
         Command::Activity(args) => runtime.block_on(activity::run(args, output)),
         Command::Export(args) => runtime.block_on(export::run(args)),

@@ -125,7 +125,7 @@ impl Front {
     }
 }
 
-fn on_signal() -> std::io::Result<CancellationToken> {
+pub(super) fn on_signal() -> std::io::Result<CancellationToken> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let shutdown = CancellationToken::new();
     let trigger = shutdown.clone();

@@ -59,7 +59,8 @@ impl Folder {
         );
         if !try_lock(&lock).with_context(unusable)? {
             bail!(
-                "the data folder {shown} is in use by another node: stop that one, or choose another with --data-dir"
+                "the data folder {shown} is in use by another node, or by a backup or restore: \
+                 stop that one, or choose another with --data-dir"
             );
         }
         let tenancy = Tenancy { folder: Self::at(&self.path)?, announcement: None, _lock: lock };

@@ -1,6 +1,7 @@
 //! The private stack: a Postgres and a Redis that a node runs as its children, under one data folder.
 //! They listen on no port, only on sockets that no other user can reach, and they don't outlive the node.
 
+mod archive;
 mod folder;
 mod keys;
 mod postgres;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use self::archive::Archiver;
 pub use self::folder::{Folder, RunningNode, Tenancy};
 pub use self::keys::Keys;
 use self::postgres::Postgres;

@@ -18,6 +18,7 @@ use super::folder::{Folder, if_found};
 use super::programs;
 use super::server::Server;
 
+pub(super) const DATABASE: &str = "doorbuster";
 const CLUSTER: &str = "postgres";
 const SOCKET: &str = ".s.PGSQL.5432";
 /// The SQLSTATE of a server that is still starting up.
@@ -39,8 +40,22 @@ const SETTINGS: &[&str] = &[
 
 impl Folder {
     pub fn database_url(&self) -> String {
+        self.url_of(DATABASE)
+    }
+
+    pub fn has_database(&self) -> bool {
+        self.path().join(CLUSTER).exists()
+    }
+
+    pub(super) fn url_of(&self, database: &str) -> String {
         let host = self.short_path().join(CLUSTER);
-        format!("postgres:///doorbuster?host={}&port=5432&user=doorbuster&sslmode=disable", host.display())
+        format!("postgres:///{database}?host={}&port=5432&user=doorbuster&sslmode=disable", host.display())
+    }
+
+    /// Where the programs are that suit this folder's cluster.
+    pub(super) fn postgres_bin(&self, chosen: Option<&Path>) -> Result<PathBuf> {
+        let version = fs::read_to_string(self.path().join(CLUSTER).join("PG_VERSION"));
+        programs::postgres(chosen, version.ok().and_then(|text| text.trim().parse().ok()))
     }
 }
 
@@ -61,12 +76,11 @@ struct Entrance {
 impl Postgres {
     pub fn find(folder: &Folder, bin: Option<&Path>) -> Result<Self> {
         let cluster = folder.short_path().join(CLUSTER);
-        let major = fs::read_to_string(cluster.join("PG_VERSION")).ok().and_then(|text| text.trim().parse().ok());
         Ok(Self {
             // To Postgres, SIGINT means a fast shutdown: end the sessions, write a checkpoint, exit.
             server: Server::new("postgres", folder, cluster.join(SOCKET), Signal::SIGINT),
             folder: folder.clone(),
-            bin: programs::postgres(bin, major)?,
+            bin: folder.postgres_bin(bin)?,
             stand_in: geteuid().is_root().then(stand_in).transpose()?,
         })
     }

@@ -75,12 +75,7 @@ impl Server {
 
     pub fn spawn(&mut self, mut command: Command, Vacancy { mut lock, .. }: Vacancy) -> Result<()> {
         let log = open_private(&self.log).with_context(|| format!("cannot open {}", self.log.display()))?;
-        // The node's secrets are not the server's business, and `PGDATA` or `PGPORT` are meant for another server.
-        for (name, _) in std::env::vars_os() {
-            if name.to_str().is_some_and(|name| name.starts_with("DOORBUSTER_") || name.starts_with("PG")) {
-                command.env_remove(name);
-            }
-        }
+        withhold_settings(&mut command);
         command.env("LC_ALL", "C").current_dir("/").process_group(0);
         command.stdin(lock.try_clone()?).stdout(log.try_clone()?).stderr(log);
         let process =
@@ -143,6 +138,15 @@ impl Server {
                 return;
             }
             tracing::warn!("the private {} did not stop on {signal}", self.name);
+        }
+    }
+}
+
+/// The node's secrets are not a child's business, and `PGDATA` or `PGPORT` are meant for another server.
+pub fn withhold_settings(command: &mut Command) {
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("DOORBUSTER_") || name.starts_with("PG")) {
+            command.env_remove(name);
         }
     }
 }

@@ -11,6 +11,7 @@ use std::process::{Command, Output};
 use nix::unistd::{User, geteuid};
 use tempfile::TempDir;
 
+use super::call::Caller;
 use super::process::{Process, tethered};
 use super::wait::PATIENCE;
 
@@ -90,6 +91,13 @@ impl Home {
         command.arg("-c").arg(format!("doorbuster() {{ \"$0\" \"$@\"; }}; {line}")).arg(&self.binary);
         let output = tokio::process::Command::from(command).kill_on_drop(true).output();
         Ran(tokio::time::timeout(PATIENCE, output).await.expect("the command ends").unwrap())
+    }
+
+    /// The admin of the node that is running.
+    pub async fn admin(&self) -> Caller {
+        let settings = self.settings().await;
+        let http = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+        Caller::new(http, settings["DOORBUSTER_URL"].clone()).bearing(&settings["DOORBUSTER_KEY"])
     }
 
     /// What `doorbuster env` prints.
