@@ -5,11 +5,13 @@ mod support;
 
 mod activities;
 mod auditing;
+mod backup;
 mod bad_input;
 mod callers;
 mod commands;
 mod demo;
 mod durability;
+mod examples;
 mod holds;
 mod layering;
 mod limits;

@@ -1,0 +1,195 @@
+#!/usr/bin/env python3
+"""Checks what `doorbuster export` wrote: the chain, each line's readable data, and the stock.
+
+It follows docs/storage.md, and shares no code with Doorbuster. Exit status: 0 fine, 1 a fault, 2 could not run.
+"""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import hashlib
+import io
+import json
+import struct
+import sys
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+# Each struct's fields, in stored order. `name:?T` is optional, `name:*T` a list, and `:T` lends T's fields to its
+# parent. An event's struct is named for its type and version: `payment_rejected` 1 is PaymentRejectedV1.
+LAYOUTS = {
+    "CreatedV1": ":TermsV1 by:str",
+    "ReservedV1": ":HoldV1 decided_at:time expires_at:time key:?str by:str",
+    "ConfirmedV1": ":HoldV1 :PaymentV1",
+    "ExpiredV1": ":HoldV1",
+    "ReleasedV1": ":HoldV1 by:str reason:?str",
+    "PaymentRejectedV1": ":HoldV1 :PaymentV1 cause:str",
+    "HoldV1": "reservation:uuid buyer:str lines:*LineV1",
+    "LineV1": "item:str quantity:u64 price:u64",
+    "PaymentV1": "payment_ref:str amount:?u64 by:str",
+    "TermsV1": "title:str opens_at:time closes_at:?time currency:str items:*ItemV1 limit_per_buyer:?u64 "
+    "hold_seconds:u32 segments:?u16 rate_limits:RateLimitsV1",
+    "ItemV1": "id:str title:str price:u64 stock:u64 limit_per_buyer:?u64",
+    "RateLimitsV1": "buyer:?RateV1",
+    "RateV1": "per_second:f64 burst:u32",
+}
+
+# Where each type of event takes its reservation's units from, and where it puts them.
+MOVES = {
+    "reserved": ("available", "held"),
+    "confirmed": ("held", "sold"),
+    "expired": ("held", "available"),
+    "released": ("held", "available"),
+}
+
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+MICROSECOND = timedelta(microseconds=1)
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def rfc3339(micros: int) -> str:
+    digits = "microseconds" if micros % 1000 else "milliseconds" if micros % 1_000_000 else "seconds"
+    return (EPOCH + micros * MICROSECOND).isoformat(timespec=digits).replace("+00:00", "Z")
+
+
+class Payload(io.BytesIO):
+    """Reads bincode into the values that JSON would give."""
+
+    def take(self, count: int) -> bytes:
+        taken = self.read(count)
+        require(len(taken) == count, "the payload ends too soon")
+        return taken
+
+    def unsigned(self) -> int:
+        first = self.take(1)[0]
+        return first if first < 251 else int.from_bytes(self.take(2 << (first - 251)), "little")
+
+    def signed(self) -> int:
+        zigzag = self.unsigned()
+        return (zigzag >> 1) ^ -(zigzag & 1)
+
+    def flag(self) -> bool:
+        return (False, True)[self.take(1)[0]]
+
+    def value(self, kind: str) -> Any:  # noqa: ANN401
+        if kind[0] == "?":
+            return self.value(kind[1:]) if self.flag() else None
+        if kind[0] == "*":
+            return [self.value(kind[1:]) for _ in range(self.unsigned())]
+        if kind in PRIMITIVES:
+            return PRIMITIVES[kind](self)
+        fields: dict[str, Any] = {}
+        for name, inner in (field.split(":") for field in LAYOUTS[kind].split()):
+            fields.update({name: self.value(inner)} if name else self.value(inner))
+        return fields
+
+
+PRIMITIVES: dict[str, Callable[[Payload], object]] = {
+    "bool": Payload.flag,
+    "u16": Payload.unsigned,
+    "u32": Payload.unsigned,
+    "u64": Payload.unsigned,
+    "i64": Payload.signed,
+    "f64": lambda payload: struct.unpack("<d", payload.take(8))[0],
+    "str": lambda payload: payload.take(payload.unsigned()).decode(),
+    "time": lambda payload: rfc3339(payload.signed()),
+    "uuid": lambda payload: str(uuid.UUID(bytes=payload.take(16))),
+    "hex16": lambda payload: payload.take(16).hex(),
+    "hex32": lambda payload: payload.take(32).hex(),
+}
+
+
+def decode(kind: str, version: int, raw: bytes) -> Any:  # noqa: ANN401
+    layout, payload = f"{kind.title().replace('_', '')}V{version}", Payload(raw)
+    require(layout in LAYOUTS, f"this checker does not know version {version} of {kind!r}")
+    data = payload.value(layout)
+    require(not payload.read(), "the payload has bytes left over")
+    return data
+
+
+def sized(raw: bytes) -> bytes:
+    return struct.pack(">I", len(raw)) + raw
+
+
+def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """With a name given twice, a reader could see one value while the other is checked."""
+    require(len(dict(pairs)) == len(pairs), "a field is given twice")
+    return dict(pairs)
+
+
+class Sale:
+    """A stream, as far as it has been checked."""
+
+    def __init__(self) -> None:
+        self.activity, self.seq, self.micros, self.hash = "", 0, 0, bytes(32)
+        self.stock: dict[str, Counter[str]] = {}
+        self.holds: dict[str, object] = {}
+
+    def follow(self, event: dict[str, Any]) -> None:
+        payload = base64.b64decode(event["payload"], validate=True)
+        self.check_link(event, payload)
+        data = decode(event["type"], event["version"], payload)
+        require(data == event["data"], "the data differs from the payload")
+        self.check_stock(event["type"], data)
+        self.seq += 1
+
+    def check_link(self, event: dict[str, Any], payload: bytes) -> None:
+        require(event["seq"] == self.seq + 1, f"seq {event['seq']!r} stands in its place")
+        self.activity = self.activity or event["activity"]
+        require(event["activity"] == self.activity, "it belongs to another activity")
+        micros = (datetime.fromisoformat(event["at"].replace("Z", "+00:00")) - EPOCH) // MICROSECOND
+        require(micros >= self.micros, "its time is before that of the event before it")
+        link = sized(b"doorbuster.event.v1") + self.hash + sized(self.activity.encode())
+        link += struct.pack(">Qq", event["seq"], micros) + sized(event["type"].encode())
+        link += struct.pack(">h", event["version"]) + sized(payload)
+        self.micros, self.hash = micros, hashlib.sha256(link).digest()
+        require(event["hash"] == self.hash.hex(), "the hash does not match its contents and the hash before it")
+
+    def check_stock(self, kind: str, data: dict[str, Any]) -> None:
+        require((kind == "created") == (self.seq == 0), "a stream has one `created`, at its start")
+        if kind == "created":
+            self.stock = {item["id"]: Counter(available=item["stock"]) for item in data["items"]}
+        if kind not in MOVES:
+            return
+        source, target = MOVES[kind]
+        live = self.holds.pop(data["reservation"], None)
+        require(live == (data["lines"] if source == "held" else None), f"the reservation cannot be {kind} now")
+        if target == "held":
+            self.holds[data["reservation"]] = data["lines"]
+        for line in data["lines"]:
+            units = self.stock[line["item"]]
+            units.update({source: -line["quantity"], target: line["quantity"]})
+            require(units[source] >= 0, f"{line['item']!r} is oversold")
+
+
+def check(lines: Iterable[bytes], head: str | None) -> int:
+    sale = Sale()
+    try:
+        for line in filter(bytes.strip, lines):
+            sale.follow(json.loads(line, object_pairs_hook=once_each))
+        require(sale.seq, "the export is empty")
+        require(head in (None, sale.hash.hex()), "the export does not end at the given head: is it cut off?")
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, struct.error) as fault:
+        cause = fault if type(fault) is ValueError else f"the line is malformed ({type(fault).__name__}: {fault})"
+        print(f"seq {sale.seq + 1}: {cause}", file=sys.stderr)
+        return 1
+    print(f"ok: {sale.seq} events, head {sale.hash.hex()}")
+    for item, units in sale.stock.items():
+        print(f"{item}: {units['available']} available, {units['held']} held, {units['sold']} sold")
+    return 0
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=argparse.FileType("rb"), help="the export, or - for standard input")
+    parser.add_argument("--head", type=str.lower, metavar="HASH", help="the hash that the last event must have")
+    options = parser.parse_args()
+    sys.exit(check(options.file, options.head))
