@@ -10,7 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import report
+from . import report, scale
 from .load import Buyers
 from .scenarios import CONSTANT, SCENARIOS, Run
 from .stack import BenchError, Stack, running
@@ -36,19 +36,30 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--binary", type=Path, required=True, help="the doorbuster to measure")
     parser.add_argument("--quick", action="store_true", help="3 rounds of 2 s a scenario, not 5 of 5 s")
+    parser.add_argument("--scale", action="store_true", help="measure audit, export, orders and rebuild instead")
+    parser.add_argument("--events", type=int, default=100_000, help="the smaller size for --scale (100,000)")
     parser.add_argument("--json", action="store_true", help="print the results and every round as JSON")
     options = parser.parse_args()
+    if options.events < 1:
+        parser.error("--events must be at least 1")
 
     # Unwinding stops the node and removes its folder.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with running(options.binary.resolve()) as stack:
-            rounds = play(stack, 3, 2) if options.quick else play(stack, 5, 5)
+            if options.scale:
+                sizes = scale.play(stack, options.events)
+                results = report.scale_results(*sizes)
+                shown = report.scale_as_json(*sizes) if options.json else report.scale_as_text(*sizes)
+            else:
+                rounds = play(stack, 3, 2) if options.quick else play(stack, 5, 5)
+                results = report.results(rounds)
+                shown = report.as_json(rounds) if options.json else report.as_text(rounds)
     except (BenchError, OSError, KeyboardInterrupt) as error:
         print(f"bench: {str(error) or 'interrupted'}", file=sys.stderr)
         return 2
-    print(report.as_json(rounds) if options.json else report.as_text(rounds))
-    return 0 if all(result.met for result in report.results(rounds)) else 1
+    print(shown)
+    return 0 if all(result.met for result in results) else 1
 
 
 if __name__ == "__main__":

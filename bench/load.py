@@ -84,14 +84,25 @@ def prepared(requests: Iterator[bytes], count: int) -> Iterator[Path]:
         yield Path(file.name)
 
 
+def wrk(url: str, requests: Path, seconds: int, *arguments: int) -> str:
+    options = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", "--timeout=30s"]
+    command = ["wrk", *options, f"--script={SCRIPT}", url, "--", *map(str, [requests, REQUEST_BYTES, *arguments])]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=seconds + 120)
+    if ran.returncode != 0 or ran.stderr:
+        raise BenchError(f"wrk ended with status {ran.returncode}: {ran.stderr.strip() or ran.stdout.strip()}")
+    return ran.stdout
+
+
 def send(url: str, requests: Path, seconds: int, status: int) -> Load:
     """Sends the file's requests for `seconds`, starting over if they run out. Every answer must have `status`."""
-    options = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", "--timeout=30s"]
-    command = ["wrk", *options, f"--script={SCRIPT}", url, "--", str(requests), str(REQUEST_BYTES), str(status)]
-    wrk = subprocess.run(command, capture_output=True, text=True, timeout=seconds + 120)
-    if wrk.returncode != 0 or wrk.stderr:
-        raise BenchError(f"wrk ended with status {wrk.returncode}: {wrk.stderr.strip() or wrk.stdout.strip()}")
-    load = Load(**json.loads(wrk.stdout.splitlines()[-1]))
+    load = Load(**json.loads(wrk(url, requests, seconds, status).splitlines()[-1]))
     if load.wrong or load.socket_errors or not load.answered:
         raise BenchError(f"every request should be answered {status}, but wrk saw {load}")
     return load
+
+
+def send_until(url: str, requests: Iterator[bytes], count: int, status: int) -> None:
+    """Sends requests until `count` have been answered `status`. Up to one more on each connection takes effect."""
+    with prepared(requests, count + 2 * CONNECTIONS) as file:
+        if '"answered"' in (output := wrk(url, file, 120, status, count)):
+            raise BenchError(f"wrk ran out of time before {count} answers: {output.splitlines()[-1]}")

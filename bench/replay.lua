@@ -1,9 +1,10 @@
 -- A wrk script that sends the requests in a file, one after another, and prints a tally of the answers as JSON.
 -- All requests are read before the clock starts, so each costs the same whatever it says.
 -- Arguments: the file, the size in bytes that all its requests have, and the status that every answer should have.
+-- With a fourth, it prints no tally: it exits after that many answers, or with status 1 at the first wrong one.
 
 local requests = {}
-local worker, right_status
+local worker, right_status, awaited
 
 -- `done` runs in another Lua state, and can read only globals from this one. wrk 4.1 crashes if they are tables.
 sent, wrong, wrong_status = 0, 0, 0
@@ -19,7 +20,7 @@ function init(args)
     requests[#requests + 1] = text
   end
   file:close()
-  right_status = tonumber(args[3])
+  right_status, awaited = tonumber(args[3]), tonumber(args[4])
 end
 
 function request()
@@ -30,6 +31,16 @@ end
 function response(status)
   if status ~= right_status then
     wrong, wrong_status = wrong + 1, status
+  end
+  if awaited then
+    awaited = awaited - 1
+    if wrong > 0 then
+      io.stderr:write("a request was answered ", status)
+      os.exit(1)
+    elseif awaited == 0 then
+      -- Stopping the thread would leave wrk asleep until its time is up.
+      os.exit(0)
+    end
   end
 end
 

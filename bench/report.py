@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict, dataclass
 from statistics import median
 
+from .scale import GROWTH, Size
 from .scenarios import CONSTANT, SCENARIOS, Sample
 
 Round = dict[str, Sample]
@@ -50,4 +51,43 @@ def as_text(rounds: list[Round]) -> str:
     for result in results(rounds):
         verdict = "met" if result.met else "MISSED"
         lines.append(f"{result.name:14}{result.ratio:6.1%} of the constant, target {result.target:.0%}: {verdict}")
+    return "\n".join(lines)
+
+
+def scale_results(small: Size, large: Size) -> list[Result]:
+    """Here a target is the most that a ratio may be. Times are compared per event, as the sizes are not exact."""
+
+    def at_most(target: float, name: str, ratio: float) -> Result:
+        return Result(name, round(ratio, 4), target, ratio <= target)
+
+    def slowdown(name: str) -> float:
+        return GROWTH * (large.costs[name].seconds / large.events) / (small.costs[name].seconds / small.events)
+
+    return [
+        *(at_most(12, f"{name} time", slowdown(name)) for name in ("audit", "export", "orders", "rebuild")),
+        *(at_most(2, f"{name} memory", large.costs[name].mib / small.costs[name].mib) for name in ("export", "orders")),
+        at_most(3, "audit to copy", large.costs["audit"].seconds / large.costs["copy"].seconds),
+    ]
+
+
+def scale_as_json(small: Size, large: Size) -> str:
+    return json.dumps({"results": scale_results(small, large), "sizes": [small, large]}, default=asdict, indent=2)
+
+
+def scale_as_text(small: Size, large: Size) -> str:
+    titles = "events", "seconds", "µs an event", "server +MiB", "command MiB"
+    lines = [" " * 14 + "".join(f"{title:>13}" for title in titles)]
+    for name in small.costs:
+        for size in small, large:
+            cost = size.costs[name]
+            figures = cost.seconds, cost.seconds * 1e6 / size.events, cost.server_growth_mib, cost.command_peak_mib
+            lines.append(f"{name:14}{size.events:13,}" + "".join(f"{figure:13.2f}" for figure in figures))
+    lines += [
+        "",
+        f"Time and memory: at {GROWTH} times the size, against the smaller. Audit to copy: at the larger.",
+        "",
+    ]
+    for result in scale_results(small, large):
+        verdict = "met" if result.met else "MISSED"
+        lines.append(f"{result.name:14}{result.ratio:6.2f} times, target at most {result.target:g}: {verdict}")
     return "\n".join(lines)

@@ -66,11 +66,13 @@ class Run:
         settle()
         return load, Sample.of(load, end.since(start), self.stack.cpu().since(end))
 
+    def reservations(self) -> Iterator[bytes]:
+        path, body = f"{self.path}/reservations", json.dumps(BASKET)
+        return iter(lambda: self.buyers.request("POST", path, body), None)
+
     def rush(self, status: int) -> tuple[Load, Sample]:
         """New buyers each ask for one unit, and must all get `status`."""
-        path, body = f"{self.path}/reservations", json.dumps(BASKET)
-        requests = iter(lambda: self.buyers.request("POST", path, body), None)
-        load, sample = self.measure(requests, status, lambda: self.stack.catch_up(self.activity))
+        load, sample = self.measure(self.reservations(), status, lambda: self.stack.catch_up(self.activity))
         if load.sent > self.supply:
             raise BenchError(f"{self.activity} used up its {self.supply} buyers, so some came twice")
         return load, sample

@@ -64,6 +64,20 @@ class Stack:
     pid: int
     admin_key: str
     buyer_secret: str
+    binary: Path
+    data_dir: Path
+
+    @property
+    def client_env(self) -> dict[str, str]:
+        """All that a command needs to find this node, and nothing that could point it at another."""
+        return {"DOORBUSTER_DATA_DIR": str(self.data_dir)}
+
+    def psql(self) -> list[str]:
+        """The server's own psql, and not the wrapper on Debian's PATH, whose start-up would count as its time."""
+        cluster = self.data_dir / "postgres"
+        pid = (cluster / "postmaster.pid").read_text().split()[0]
+        server = Path(Path(f"/proc/{pid}/cmdline").read_text().split("\0")[0])
+        return [str(server.with_name("psql")), "--no-psqlrc", f"--host={cluster}", "--port=5432", "-U", "doorbuster"]
 
     def call(self, path: str, body: object = None, key: str | None = None) -> tuple[int, Any]:
         """A GET, or with a body a POST, as the admin unless another credential is given."""
@@ -127,6 +141,6 @@ def running(binary: Path) -> Iterator[Stack]:
                 ready = next((line for line in node.stdout or () if line.startswith("listening on ")), None)
                 if ready is None:
                     raise BenchError(f"the node did not start: {log.read_text().strip()}")
-                yield Stack(ready.split()[-1], node.pid, admin_key, buyer_secret)
+                yield Stack(ready.split()[-1], node.pid, admin_key, buyer_secret, binary, Path(folder, "data"))
             finally:
                 node.terminate()
