@@ -76,7 +76,7 @@ class Stack:
         """The server's own psql, and not the wrapper on Debian's PATH, whose start-up would count as its time."""
         cluster = self.data_dir / "postgres"
         pid = (cluster / "postmaster.pid").read_text().split()[0]
-        server = Path(Path(f"/proc/{pid}/cmdline").read_text().split("\0")[0])
+        server = Path(Path(f"/proc/{pid}/cmdline").read_text().split("\0")[0]).resolve()
         return [str(server.with_name("psql")), "--no-psqlrc", f"--host={cluster}", "--port=5432", "-U", "doorbuster"]
 
     def call(self, path: str, body: object = None, key: str | None = None) -> tuple[int, Any]:

@@ -35,7 +35,10 @@ pub struct Archiver {
 
 impl Archiver {
     pub fn find(folder: &Folder, postgres_bin: Option<&Path>) -> Result<Self> {
-        Ok(Self { folder: folder.clone(), bin: folder.postgres_bin(postgres_bin)? })
+        // PATH may have links to the server alone. The clients of its version lie beside the real file.
+        let mut bin = folder.postgres_bin(postgres_bin)?.join("postgres").canonicalize()?;
+        bin.pop();
+        Ok(Self { folder: folder.clone(), bin })
     }
 
     /// How many activities the folder has, purged ones too. `None` if no node has ever set its database up.
