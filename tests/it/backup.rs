@@ -73,7 +73,7 @@ async fn restores_what_was_saved(mut home: Home) {
     assert!(home.shell("doorbuster restore running.dump --force").await.ok().contains("activities: 2"));
     let node = home.serve().await;
     assert_eq!([audit(&home, "drop").await, audit(&home, "brief").await], saved);
-    home.shell("doorbuster activity show later").await.fails(1, "later");
+    home.shell("doorbuster activity show later").await.fails(1, "no such activity");
     let basket = json!({"buyer": "di", "lines": [{"item": "shoe"}]});
     home.admin().await.post("/v1/activities/drop/reservations", basket).retried().await.held();
     assert_eq!(audit(&home, "drop").await.0, saved[0].0.as_u64().unwrap() + 1);
