@@ -1,4 +1,4 @@
-//! `doorbuster activity`: creates, lists and shows activities through a node's HTTP interface.
+//! `doorbuster activity`: creates, lists, shows and purges activities through a node's HTTP interface.
 //! The node alone judges an activity, and `--json` passes on its answer with every field.
 
 use std::iter::once;
@@ -39,16 +39,27 @@ enum Action {
         #[arg(value_parser = NonEmptyStringValueParser::new())]
         activity: String,
     },
+    /// Delete a closed activity's events and orders for good, keeping only its id and last hash
+    Purge {
+        /// The activity's id
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        activity: String,
+    },
 }
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
-    let client = args.target.client()?;
+    let is_long = matches!(args.action, Action::Purge { .. });
+    let client = if is_long { args.target.patient_client()? } else { args.target.client()? };
     match args.action {
         Action::Create { file } => create(&client, &file, output).await,
         Action::List => list(&client, output).await,
         Action::Show { activity } => {
             let status = client.json(client.request(Method::GET, &["v1", "activities", &activity])).await?;
             output.print(&status, describe(&status))
+        }
+        Action::Purge { activity } => {
+            let kept: Value = client.json(client.request(Method::DELETE, &["v1", "activities", &activity])).await?;
+            output.print(&kept, format_args!("purged; it ended at seq {}, hash {}", kept["seq"], cell(&kept["hash"])))
         }
     }
 }

@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { activity, target }: Args, output: Output) -> Result<()> {
-    let client = target.client()?;
+    let client = target.patient_client()?;
     let raw: Box<RawValue> =
         client.json(client.request(Method::GET, &["v1", "activities", &activity, "report"])).await?;
     let report: Value = serde_json::from_str(raw.get())?;

@@ -175,7 +175,8 @@ impl From<Failure> for Problem {
             }
             Failure::Purged => Self::new(Code::NotFound, "the activity has been purged"),
             Failure::NotClosed => Self::new(Code::NotClosed, "only a closed activity with no holds can be purged"),
-            Failure::Damaged(damage) => Self::new(Code::Unavailable, damage.to_string()).with("seq", damage.seq),
+            // To someone who reads the log itself, damage is the answer, and no reason to try again.
+            Failure::Damaged(damage) => Self::new(Code::LogDamaged, damage.to_string()).with("seq", damage.seq),
             Failure::Refused(refusal) => refusal.into(),
             Failure::Unavailable(why) => why.into(),
         }

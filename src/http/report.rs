@@ -5,7 +5,6 @@ use super::auth::{Caller, Role};
 use super::extract::Ids;
 use super::permits::Lane;
 use super::reply::{Handled, ok};
-use super::transfer::unreadable;
 use crate::projections::Report;
 
 /// Revenue, conversion, time to sell out, and figures per item and per second. For any key.
@@ -17,5 +16,5 @@ pub async fn get_report(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::KEYS)?;
     let _permit = app.door.permits.take(Lane::Transfer)?;
     let head = app.node.head(ids.activity()?).await?;
-    ok(&app.node.projections.report(head).await.map_err(unreadable)?)
+    ok(&app.node.projections.report(head).await?)
 }

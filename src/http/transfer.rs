@@ -29,7 +29,7 @@ pub async fn transfer(
         return Err(Problem::new(Code::Malformed, detail));
     }
     let mut pages = Box::pin(pages.fuse());
-    let first = pages.try_next().await.map_err(unreadable)?;
+    let first = pages.try_next().await?;
     // `None` marks the end. A channel that closes without it has failed.
     let (sender, receiver) = mpsc::channel::<Option<Vec<u8>>>(1);
     tokio::spawn(async move {
@@ -47,12 +47,4 @@ pub async fn transfer(
         io::Result::Ok(page.map(|page| (page, receiver)))
     });
     Ok(typed(StatusCode::OK, content_type, Body::from_stream(body)))
-}
-
-/// To someone who reads the log itself, damage is the answer, and no reason to try again.
-pub fn unreadable(error: LogError) -> Problem {
-    match error {
-        LogError::Damaged(damage) => Problem::new(Code::LogDamaged, damage.to_string()).with("seq", damage.seq),
-        error => error.into(),
-    }
 }

@@ -232,7 +232,7 @@ async fn by_itself_a_node_repairs_the_mirror_reports_a_row_and_stops_only_a_dama
     until("the activity has stopped", async || sale.node.anyone().get(&sale.path("")).await.text.contains("seq 4"))
         .await;
     sale.reserve("dan").await.refused("unavailable");
-    sale.node.admin().post(&sale.path("/rebuild"), json!({})).await.refused("unavailable");
+    sale.node.admin().post(&sale.path("/rebuild"), json!({})).await.refused("log_damaged");
     other.reserve("dan").await.held();
     other.audit().await;
 }

@@ -276,7 +276,7 @@ async fn every_reader_of_a_damaged_log_is_told_the_seq() {
         sale.database.execute(&sql).await.unwrap();
     };
     let names = async |route: &str, seq: &str| {
-        let problem = get(&sale, route).await.refused("unavailable");
+        let problem = get(&sale, route).await.refused("log_damaged");
         assert!(problem["detail"].as_str().unwrap().contains(seq), "{route}: {problem}");
     };
     tamper("UPDATE doorbuster.events SET at = at + interval '1 microsecond' WHERE seq = 5").await;
