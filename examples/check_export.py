@@ -46,6 +46,7 @@ MOVES = {
     "released": ("held", "available"),
 }
 
+FIELDS = {"activity", "seq", "at", "type", "hash", "data", "version", "payload"}
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 MICROSECOND = timedelta(microseconds=1)
 
@@ -134,6 +135,7 @@ class Sale:
         self.holds: dict[str, object] = {}
 
     def follow(self, event: dict[str, Any]) -> None:
+        require(set(event) == FIELDS, "its fields are not those of an event")
         payload = base64.b64decode(event["payload"], validate=True)
         self.check_link(event, payload)
         data = decode(event["type"], event["version"], payload)

@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::unique_keys::UniqueKeys;
 use super::{Audit, Verdict};
 use crate::domain::{ActivityId, Seq, Time};
 use crate::events::{Damage, Hash, Record};
@@ -74,7 +75,8 @@ impl Check {
         if hash.is_some() && hash == self.noted.head {
             return Err(wrong("it comes after the noted head; for a hash noted in mid-sale, use --passes".into()));
         }
-        let line: Line = serde_json::from_slice(text).map_err(|error| wrong(format!("it is not an event: {error}")))?;
+        let line = serde_json::from_slice(text).and_then(|UniqueKeys| serde_json::from_slice::<Line>(text));
+        let line = line.map_err(|error| wrong(format!("it is not an event: {error}")))?;
         let payload = BASE64_STANDARD.decode(&line.payload).map_err(|error| wrong(format!("payload: {error}")))?;
         let hash = hex::FromHex::from_hex(&line.hash).map_err(|error| wrong(format!("hash: {error}")))?;
         let record =

@@ -17,6 +17,9 @@ type Ordered<K, V> = IndexMap<K, V, DefaultHashBuilder>;
 #[derive(Default)]
 pub struct Ledger {
     pub terms: Option<Settings>,
+    pub created_at: i64,
+    /// Of the event that holds the terms in force.
+    pub terms_seq: Seq,
     pub items: Ordered<Name, Item>,
     /// Oldest first.
     pub orders: Ordered<Uuid, Order>,
@@ -104,7 +107,10 @@ impl Ledger {
     fn enter(&mut self, seq: Seq, at: i64, data: &Data) -> Result<(), String> {
         match data {
             Data::Created(_) if self.terms.is_some() => return Err("the activity is created twice".into()),
-            Data::Created(CreatedV1 { terms, .. }) => self.set_terms(terms),
+            Data::Created(CreatedV1 { terms, .. }) => {
+                self.created_at = at;
+                self.set_terms(seq, terms);
+            }
             _ if self.terms.is_none() => return Err("the activity has not been created".into()),
             Data::Reserved(reserved) => self.reserve(seq, at, reserved)?,
             Data::Confirmed(ConfirmedV1 { hold, payment }) => {
@@ -131,7 +137,8 @@ impl Ledger {
         Ok(())
     }
 
-    fn set_terms(&mut self, terms: &TermsV1) {
+    fn set_terms(&mut self, seq: Seq, terms: &TermsV1) {
+        self.terms_seq = seq;
         for given in &terms.items {
             let fresh = || Item { stock: given.stock.into(), ..Item::default() };
             let item = self.items.entry(given.id.into()).or_insert_with(fresh);

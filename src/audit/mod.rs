@@ -5,6 +5,7 @@ mod export;
 mod ledger;
 mod stream;
 mod tables;
+mod unique_keys;
 mod witness;
 
 use std::collections::BTreeMap;

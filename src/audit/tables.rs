@@ -23,6 +23,7 @@ const FIELDS: &str = "
     UNION ALL
     SELECT key, value FROM doorbuster.activities, LATERAL (VALUES
         ('title', title), ('currency', currency),
+        ('terms_seq', terms_seq::text), ('created_at', (extract(epoch FROM created_at) * 1000000)::bigint::text),
         ('opens_at', (extract(epoch FROM opens_at) * 1000000)::bigint::text),
         ('closes_at', (extract(epoch FROM closes_at) * 1000000)::bigint::text)
     ) AS field (key, value) WHERE stream = $1 AND value IS NOT NULL";
@@ -146,6 +147,8 @@ fn fields_of(ledger: &Ledger) -> BTreeMap<String, String> {
     if let Some(terms) = &ledger.terms {
         set("title".into(), &terms.title);
         set("currency".into(), &terms.currency);
+        set("terms_seq".into(), &ledger.terms_seq);
+        set("created_at".into(), &ledger.created_at);
         set("opens_at".into(), &terms.opens_at);
         terms.closes_at.map(|closes_at| set("closes_at".into(), &closes_at));
     }

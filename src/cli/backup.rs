@@ -52,7 +52,7 @@ pub async fn backup(args: Args, output: Output) -> Result<()> {
     };
     let bytes = match folder.running_node()? {
         Some(_) => unless_interrupted(save(Archiver::find(&folder, args.postgres_bin.as_deref())?)).await?,
-        None => args.with_postgres(&folder, save).await?,
+        None => args.with_postgres(&folder, async |archiver| unless_interrupted(save(archiver)).await).await?,
     };
     let file = args.file.display().to_string();
     output.print(&json!({"file": file, "bytes": bytes}), format_args!("saved {file} ({bytes} bytes)"))
@@ -73,7 +73,8 @@ pub async fn restore(RestoreArgs { place, force }: RestoreArgs, output: Output) 
         }
         // Opening brings an older backup's schema up to date, and fails on one that a node could not start on.
         let vet = async |url: &str| Database::open(url).await.map(drop).context("this release cannot use it");
-        archiver.restore(archive, vet).await.with_context(|| format!("cannot restore {file}"))
+        let interrupted = on_signal().context("cannot handle signals")?;
+        archiver.restore(archive, vet, interrupted).await.with_context(|| format!("cannot restore {file}"))
     };
     let activities = place.with_postgres(&folder, replace).await?;
     let text = format_args!("restored {file} into {shown} (activities: {activities})");
@@ -97,10 +98,10 @@ impl Args {
         let tenancy = folder.occupy()?;
         let archiver = Archiver::find(tenancy.folder(), self.postgres_bin.as_deref())?;
         let mut stack = Stack::find(&tenancy, self.postgres_bin.as_deref(), false)?;
-        let outcome = unless_interrupted(async {
-            stack.start().await?;
+        let outcome = async {
+            unless_interrupted(stack.start()).await?;
             work(archiver).await
-        })
+        }
         .await;
         stack.stop().await;
         outcome

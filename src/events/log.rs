@@ -30,8 +30,9 @@ pub struct Head {
 }
 
 impl Head {
-    pub async fn read_on(connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<Self> {
-        sqlx::query_as("SELECT * FROM doorbuster.streams WHERE stream = $1").bind(stream.id).fetch_one(connection).await
+    pub async fn read_on(connection: &mut PgConnection, stream: &Stream) -> Result<Self, LogError> {
+        let query = sqlx::query_as("SELECT * FROM doorbuster.streams WHERE stream = $1 AND purged_at IS NULL");
+        query.bind(stream.id).fetch_optional(connection).await?.ok_or(LogError::Purged)
     }
 }
 
@@ -135,6 +136,26 @@ impl Log {
         match after + records.len() as Seq {
             reached if reached < last => Err(Damage::at(reached + 1, "it is missing").into()),
             _ => Ok(records),
+        }
+    }
+
+    /// Looks for a row that lies outside the stream, where no reader would meet it.
+    pub(super) async fn check_bounds(&self, stream: &Stream) -> Result<(), LogError> {
+        let query = sqlx::query_as(
+            "SELECT (SELECT min(seq) FROM doorbuster.events WHERE stream = $1),
+                (SELECT max(seq) FROM doorbuster.events WHERE stream = $1), seq
+            FROM doorbuster.streams WHERE stream = $1",
+        );
+        let bounds: (Option<i64>, Option<i64>, i64) = Database::promptly(async {
+            let mut session = self.database.session().await?;
+            let bounds = query.bind(stream.id).fetch_one(&mut *session).await?;
+            Ok(session.done(bounds))
+        })
+        .await?;
+        match bounds {
+            (Some(..1), ..) => Err(Damage::at(1, "a row stands before it").into()),
+            (_, Some(last), head) if last > head => Err(Damage::at(last as Seq, "it is past the stream's head").into()),
+            _ => Ok(()),
         }
     }
 

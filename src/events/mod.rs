@@ -30,6 +30,8 @@ pub enum LogError {
     Timeout,
     #[error("another load has taken the stream")]
     Fenced,
+    #[error("the stream has been purged")]
+    Purged,
     #[error(transparent)]
     Damaged(#[from] Damage),
 }

@@ -80,6 +80,7 @@ impl Writer {
 
     /// Hands every stored event to `fold`, keeping the lease meanwhile.
     pub async fn replay(&mut self, mut fold: impl FnMut(&Record) -> Result<(), LogError>) -> Result<(), LogError> {
+        self.log.check_bounds(&self.head.stream).await?;
         let mut reader = self.log.reader(self.head.clone());
         while let Some(page) = reader.next_page().await? {
             page.iter().try_for_each(&mut fold)?;

@@ -47,7 +47,7 @@ pub async fn replay_activity(app: State, caller: Caller, ids: Ids, query: Query)
     if at.is_some() && at_seq.is_some() {
         return Err(Invalid::new("at_seq", "give either at or at_seq, not both").into());
     }
-    let _permit = app.door.permits.take(Lane::Admin)?;
+    let _permit = app.door.permits.take(Lane::Transfer)?;
     let point = at.map(Point::Time).or(at_seq.map(Point::Seq));
     let Moment { at, snapshot } = app.node.replay(ids.activity()?, point).await?;
     ok(&PastStatus { at, status: ActivityStatus::new(ids.activity()?, &snapshot, at) })
@@ -111,7 +111,7 @@ impl<'a> From<&'a Change> for TimelineChange<'a> {
 pub async fn get_timeline(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
     caller.require(Role::KEYS)?;
     let TimelineQuery { buyer, at } = query.parse()?;
-    let _permit = app.door.permits.take(Lane::Admin)?;
+    let _permit = app.door.permits.take(Lane::Transfer)?;
     let activity = ids.activity()?;
     let Timeline { moment, records, more_records, changes } = app.node.timeline(activity, &buyer, at).await?;
     ok(&BuyerTimeline {

@@ -8,6 +8,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use sqlx::{Connection, PgConnection};
 use tokio::process::Command;
+use tokio_util::sync::CancellationToken;
 
 use super::folder::{Folder, if_found};
 use super::postgres::DATABASE;
@@ -68,17 +69,23 @@ impl Archiver {
     }
 
     /// Replaces the database with the archive's, if `vet` accepts that at the URL it is given.
-    /// Returns how many activities it has.
-    pub async fn restore(&self, archive: File, vet: impl AsyncFnOnce(&str) -> Result<()>) -> Result<i64> {
+    /// Returns how many activities it has. `interrupted` is heeded only until the swap.
+    pub async fn restore(
+        &self,
+        archive: File,
+        vet: impl AsyncFnOnce(&str) -> Result<()>,
+        interrupted: CancellationToken,
+    ) -> Result<i64> {
         let mut server = self.connect("postgres").await?;
         drop_leftovers(&mut server).await?;
         let restored = async {
             sqlx::raw_sql("CREATE DATABASE doorbuster_restoring TEMPLATE template0").execute(&mut server).await?;
-            let activities = self.load(archive).await?;
+            let activities = interrupted.run_until_cancelled(self.load(archive)).await.context("interrupted")??;
             vet(&self.folder.url_of(SCRATCH)).await?;
             let mut scratch = self.connect(SCRATCH).await?;
             sqlx::raw_sql(SETTLE).execute(&mut scratch).await?;
             scratch.close().await?;
+            ensure!(!interrupted.is_cancelled(), "interrupted");
             sqlx::raw_sql(SWAP).execute(&mut server).await?;
             Ok(activities)
         }

@@ -41,11 +41,16 @@ impl Node {
                 }
                 return Ok(head);
             }
-            if !self.projections.wait_for(&head.stream, head.seq, PURGE_PATIENCE).await? {
-                return Err(Unavailable("the projections, which show whether it is closed, are behind".into()).into());
+            // The log decides. The database then checks the projections too, as a second guard.
+            let snapshot = self.activity(activity).await?.snapshot().await?;
+            if snapshot.rules.state(now()) != State::Closed || snapshot.held() > 0 {
+                return Err(Failure::NotClosed);
+            }
+            if !self.projections.wait_for(&head.stream, snapshot.seq, PURGE_PATIENCE).await? {
+                return Err(Unavailable("the projections are behind".into()).into());
             }
             if !self.log.purge(&head.stream).await? {
-                return Err(Failure::NotClosed);
+                return Err(Unavailable("the projections do not show it as closed; rebuild them".into()).into());
             }
         }
     }

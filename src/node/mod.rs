@@ -63,11 +63,14 @@ impl From<Unavailable> for Failure {
 
 impl From<LogError> for Failure {
     fn from(error: LogError) -> Self {
-        if let LogError::Damaged(damage) = error {
-            return Self::Damaged(damage);
+        match error {
+            LogError::Damaged(damage) => Self::Damaged(damage),
+            LogError::Purged => Self::Purged,
+            error => {
+                tracing::warn!("a request failed: {error}");
+                Unavailable("Postgres is not answering".into()).into()
+            }
         }
-        tracing::warn!("a request failed: {error}");
-        Unavailable("Postgres is not answering".into()).into()
     }
 }
 

@@ -88,6 +88,7 @@ async fn an_export_is_checked_with_no_node_and_every_edit_is_found_at_its_line()
     let edits: [(Edit, _); _] = [
         (|lines| lines[2] = lines[2].replace("bob", "eve"), r#"chain 3: line 3: data.buyer is "eve""#),
         (|lines| lines[2] = with_another_buyer(&lines[2]), "chain 3: line 3: its hash"),
+        (|lines| lines[2] = lines[2].replace(r#""data":{"#, r#""data":{"buyer":"eve","#), "chain 3: line 3"),
         (|lines| drop(lines.remove(3)), "chain 4: line 4: it is missing"),
         (|lines| lines.swap(2, 3), "chain 3: line 3: it is missing, and seq 4"),
         (|lines| lines.push(lines[6].replace(r#""seq":7"#, r#""seq":8"#)), "chain 8: line 8"),
@@ -238,13 +239,26 @@ async fn by_itself_a_node_repairs_the_mirror_reports_a_row_and_stops_only_a_dama
 }
 
 #[tokio::test]
+async fn a_row_past_the_head_stops_its_activity_at_the_next_load() {
+    let sale = mixed_sale(&[]).await;
+    let append = "INSERT INTO doorbuster.events
+        SELECT stream, 50, at, version, type, payload, hash FROM doorbuster.events WHERE seq = 7";
+    sale.database.execute(append).await.unwrap();
+    sale.node.restart().await;
+    assert!(sale.reserve("dan").await.refused("unavailable")["detail"].as_str().unwrap().contains("seq 50"));
+}
+
+#[tokio::test]
 async fn a_purge_takes_only_a_closed_activity_and_keeps_its_id_and_last_hash() {
     let stack = Stack::start().await;
     let other = stack.sale(1, json!({"id": "other"})).await;
     let sale = stack.sale(2, json!({"closes_at": in_seconds(4)})).await;
     let hold = sale.reserve("ann").await.held();
     let purge = || sale.node.admin().delete(&sale.path(""));
+    other.audit().await;
+    tamper(&other, "UPDATE doorbuster.activities SET closes_at = '2020-01-01Z' WHERE stream = 1").await;
     other.node.admin().delete(&other.path("")).await.refused("not_closed");
+    other.node.admin().post(&other.path("/rebuild"), json!({})).await.ok();
     sale.until_state("closed").await;
     purge().await.refused("not_closed");
     sale.confirm(&hold, "pay-1").await.ok();
