@@ -23,18 +23,25 @@ from typing import Any
 # parent. An event's struct is named for its type and version: `payment_rejected` 1 is PaymentRejectedV1.
 LAYOUTS = {
     "CreatedV1": ":TermsV1 by:str",
-    "ReservedV1": ":HoldV1 decided_at:time expires_at:time key:?str by:str",
+    "EditedV1": ":TermsV1 :WhyV1",
+    "BlockedV1": "buyers:*str :WhyV1",
+    "UnblockedV1": "buyers:*str :WhyV1",
+    "ReservedV1": ":HoldV1 decided_at:time expires_at:time key:?str by:str identities:*IdentityV1 proof:?hex16",
     "ConfirmedV1": ":HoldV1 :PaymentV1",
     "ExpiredV1": ":HoldV1",
-    "ReleasedV1": ":HoldV1 by:str reason:?str",
+    "ReleasedV1": ":HoldV1 :WhyV1",
     "PaymentRejectedV1": ":HoldV1 :PaymentV1 cause:str",
     "HoldV1": "reservation:uuid buyer:str lines:*LineV1",
+    "WhyV1": "by:str reason:?str",
+    "IdentityV1": "kind:str hash:hex16",
+    "IdentityLimitV1": "kind:str limit:u64",
     "LineV1": "item:str quantity:u64 price:u64",
     "PaymentV1": "payment_ref:str amount:?u64 by:str",
     "TermsV1": "title:str opens_at:time closes_at:?time currency:str items:*ItemV1 limit_per_buyer:?u64 "
-    "hold_seconds:u32 segments:?u16 rate_limits:RateLimitsV1",
+    "hold_seconds:u32 segments:?u16 rate_limits:RateLimitsV1 limit_per_identity:*IdentityLimitV1 "
+    "tiers:?*str challenge:bool show_stock:bool listed:bool",
     "ItemV1": "id:str title:str price:u64 stock:u64 limit_per_buyer:?u64",
-    "RateLimitsV1": "buyer:?RateV1",
+    "RateLimitsV1": "buyer:?RateV1 device:?RateV1 ip:?RateV1 activity:?RateV1",
     "RateV1": "per_second:f64 burst:u32",
 }
 
@@ -157,8 +164,8 @@ class Sale:
 
     def check_stock(self, kind: str, data: dict[str, Any]) -> None:
         require((kind == "created") == (self.seq == 0), "a stream has one `created`, at its start")
-        if kind == "created":
-            self.stock = {item["id"]: Counter(available=item["stock"]) for item in data["items"]}
+        for item in data.get("items", []):
+            self.stock.setdefault(item["id"], Counter(available=item["stock"]))
         if kind not in MOVES:
             return
         source, target = MOVES[kind]

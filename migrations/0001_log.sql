@@ -58,3 +58,9 @@ CREATE TRIGGER purge_only AFTER DELETE ON doorbuster.events REFERENCING OLD TABL
 
 CREATE TRIGGER keep_heads BEFORE DELETE OR TRUNCATE ON doorbuster.streams
     FOR EACH STATEMENT EXECUTE FUNCTION doorbuster.refuse_change();
+
+-- Keys that all nodes share, such as the one that hashes identities. The log cannot rebuild them.
+CREATE TABLE doorbuster.secrets (
+    name  text PRIMARY KEY,
+    value bytea NOT NULL
+);

@@ -14,6 +14,7 @@ CREATE TABLE doorbuster.activities (
     created_at timestamptz NOT NULL,
     opens_at   timestamptz NOT NULL,
     closes_at  timestamptz,
+    listed     boolean NOT NULL,
     -- The event that holds the terms in force.
     terms_seq  bigint NOT NULL
 );

@@ -7,17 +7,23 @@ CREATE TABLE doorbuster.layouts (name text PRIMARY KEY, fields text NOT NULL);
 
 INSERT INTO doorbuster.layouts VALUES
     ('created/1', 'terms1 by:text'),
-    ('reserved/1', 'hold1 decided_at:time expires_at:time key:?text by:text'),
+    ('edited/1', 'terms1 why1'),
+    ('blocked/1', 'buyers:*text why1'),
+    ('unblocked/1', 'buyers:*text why1'),
+    ('reserved/1', 'hold1 decided_at:time expires_at:time key:?text by:text identities:*identity1 proof:?hex16'),
     ('confirmed/1', 'hold1 payment1'),
     ('expired/1', 'hold1'),
-    ('released/1', 'hold1 by:text reason:?text'),
+    ('released/1', 'hold1 why1'),
     ('payment_rejected/1', 'hold1 payment1 cause:text'),
     ('hold1', 'reservation:uuid buyer:text lines:*line1'),
+    ('why1', 'by:text reason:?text'),
+    ('identity1', 'kind:text hash:hex16'),
+    ('identity_limit1', 'kind:text limit:u64'),
     ('line1', 'item:text quantity:u64 price:u64'),
     ('payment1', 'payment_ref:text amount:?u64 by:text'),
-    ('terms1', 'title:text opens_at:time closes_at:?time currency:text items:*item1 limit_per_buyer:?u64 hold_seconds:u32 segments:?u16 rate_limits:rate_limits1'),
+    ('terms1', 'title:text opens_at:time closes_at:?time currency:text items:*item1 limit_per_buyer:?u64 hold_seconds:u32 segments:?u16 rate_limits:rate_limits1 limit_per_identity:*identity_limit1 tiers:?*text challenge:bool show_stock:bool listed:bool'),
     ('item1', 'id:text title:text price:u64 stock:u64 limit_per_buyer:?u64'),
-    ('rate_limits1', 'buyer:?rate1'),
+    ('rate_limits1', 'buyer:?rate1 device:?rate1 ip:?rate1 activity:?rate1'),
     ('rate1', 'per_second:f64 burst:u32');
 
 -- Reads one value in bincode's standard format, from the offset `pos`, which it moves past the value.

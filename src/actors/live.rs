@@ -7,9 +7,11 @@ use ractor::ActorRef;
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::journal::JournalMessage;
 use super::view::View;
+use crate::domain::journal::Note;
 use crate::domain::segment::Message;
-use crate::domain::{Command, Home, Outcome, Refusal, Request, Seq, Snapshot, Time};
+use crate::domain::{Change, Command, Home, Outcome, Refusal, Request, Seq, Snapshot, Time, Why};
 use crate::events::Head;
 
 /// An outcome, and a place in the stream at which it is true.
@@ -41,6 +43,7 @@ pub struct Live {
     pub ended: CancellationToken,
     pub(super) view: Arc<View>,
     pub(super) segments: Vec<ActorRef<Message<Ticket>>>,
+    pub(super) journal: ActorRef<JournalMessage>,
     pub(super) used: AtomicBool,
 }
 
@@ -72,7 +75,18 @@ impl Live {
         self.call_segment(home.segment(self.segments.len()), command, Some(permit)).await
     }
 
-    pub(super) async fn call_segment(
+    pub async fn change(&self, change: Change, why: Why) -> Result<Reply, Unavailable> {
+        let (reply, answer) = oneshot::channel();
+        let change = Box::new((Ticket { reply, _permit: None }, change, why));
+        let _ = self.journal.cast(JournalMessage::Note(Note::Change(change)));
+        self.wait(answer).await
+    }
+
+    pub fn segment_count(&self) -> usize {
+        self.segments.len()
+    }
+
+    pub async fn call_segment(
         &self,
         segment: usize,
         command: Command,
@@ -81,7 +95,11 @@ impl Live {
         let (reply, answer) = oneshot::channel();
         // A segment that has stopped drops the ticket.
         let _ = self.segments[segment].cast(Message::Command(Ticket { reply, _permit: permit }, command));
-        // One that stops in mid-send may leave the ticket in a mailbox that nobody reads.
+        self.wait(answer).await
+    }
+
+    async fn wait(&self, answer: oneshot::Receiver<Reply>) -> Result<Reply, Unavailable> {
+        // An actor that stops in mid-send may leave the ticket in a mailbox that nobody reads.
         let reply = tokio::select! {
             biased;
             reply = answer => reply.ok(),

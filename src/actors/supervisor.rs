@@ -16,7 +16,7 @@ use super::segment::{SegmentActor, keep_sweeping, sweep};
 use super::view::View;
 use crate::domain::journal::Journal;
 use crate::domain::segment::Segment;
-use crate::domain::{Event, MAX_SEGMENTS, Replay, Seq};
+use crate::domain::{Event, MAX_SEGMENTS, Replay, Seq, Terms};
 use crate::events::{Damage, Log, LogError, NodeId, Stream, Writer};
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -135,18 +135,13 @@ impl Supervisor {
         let Some(mut writer) = Writer::take(&self.host.log, self.stream.id, self.host.node).await? else {
             return Ok(None);
         };
-        let mut folded: Option<Replay> = None;
-        writer
-            .replay(|record| {
-                let event = record.event()?;
-                let applied = match &mut folded {
-                    Some(replay) => replay.apply(&event),
-                    None => Replay::new(&event, segments_for(&event)).map(|replay| folded = Some(replay)),
-                };
-                Ok(applied.map_err(|broken| Damage::at(record.seq, broken))?)
-            })
-            .await?;
-        Ok(Some((writer, folded.ok_or_else(|| Damage::at(1, "it is missing"))?)))
+        let mut replay = fold(&mut writer, None).await?;
+        let segments = segments_for(&replay.activity.snapshot().rules.terms);
+        if segments != replay.buyers.len() {
+            // An edit has changed the number.
+            replay = fold(&mut writer, Some(segments)).await?;
+        }
+        Ok(Some((writer, replay)))
     }
 
     async fn is_purged(&self) -> bool {
@@ -170,8 +165,14 @@ impl Supervisor {
         }
         journal.cast(JournalMessage::Start(segments.clone())).map_err(|_| "the journal has stopped")?;
 
-        let live =
-            Arc::new(Live { taken, ended: CancellationToken::new(), view, segments, used: AtomicBool::new(true) });
+        let live = Arc::new(Live {
+            taken,
+            ended: CancellationToken::new(),
+            view,
+            segments,
+            journal,
+            used: AtomicBool::new(true),
+        });
         let (supervisor, starting) = (myself.clone(), live.clone());
         tokio::spawn(async move {
             if try_join_all((0..starting.segments.len()).map(|segment| sweep(&starting, segment))).await.is_ok() {
@@ -207,8 +208,26 @@ impl Supervisor {
     }
 }
 
-fn segments_for(created: &Event) -> usize {
-    let hint = if let Event::Created { terms, .. } = created { terms.segments } else { None };
+/// Into so many segments, or else as many as the activity was created with.
+async fn fold(writer: &mut Writer, segments: Option<usize>) -> Result<Replay, LogError> {
+    let mut folded: Option<Replay> = None;
+    writer
+        .replay(|record| {
+            let event = record.event()?;
+            let applied = match (&mut folded, &event) {
+                (Some(replay), _) => replay.apply(&event),
+                (None, Event::Created { terms, .. }) => {
+                    Replay::new(&event, segments.unwrap_or(segments_for(terms))).map(|replay| folded = Some(replay))
+                }
+                (None, _) => return Err(Damage::at(1, "it is not `created`").into()),
+            };
+            Ok(applied.map_err(|broken| Damage::at(record.seq, broken))?)
+        })
+        .await?;
+    Ok(folded.ok_or_else(|| Damage::at(1, "it is missing"))?)
+}
+
+fn segments_for(terms: &Terms) -> usize {
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-    hint.map_or_else(cores, usize::from).clamp(1, MAX_SEGMENTS.into())
+    terms.segments.map_or_else(cores, usize::from).clamp(1, MAX_SEGMENTS.into())
 }

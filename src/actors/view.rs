@@ -1,7 +1,7 @@
 //! What is committed, readable without asking an actor. Counts and buyers change under one lock, so a reader never
 //! sees a unit gone without also knowing its buyer.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
-use crate::domain::{BuyerId, Event, Refusal, Replay, Request, Snapshot, Time};
+use crate::domain::{Event, Refusal, Replay, Request, Snapshot, Time};
 
 const LONGEST_COMMIT: Duration = Duration::from_secs(10);
 
@@ -21,7 +21,7 @@ pub struct View {
 
 struct Committed {
     snapshot: Arc<Snapshot>,
-    /// Hashes of all who ever had a reservation. A collision only sends a loser to their segment.
+    /// Hashes of all who ever had a reservation, and of their identities. A collision only sends a loser to their segment.
     buyers: HashTable<u64>,
     /// An answer from memory commits nothing, so the fence cannot stop it. The lease does.
     trusted_until: Instant,
@@ -51,6 +51,7 @@ impl View {
         for buyer in replay.buyers.iter().flat_map(|buyers| buyers.ids()) {
             committed.learn(hasher.hash_one(buyer));
         }
+        replay.activity.identities.all().for_each(|identity| committed.learn(hasher.hash_one(identity)));
         Self { committed: RwLock::new(committed), hasher, changes }
     }
 
@@ -61,8 +62,9 @@ impl View {
             return;
         }
         for event in events {
-            if let Event::Reserved { hold, .. } = event {
+            if let Event::Reserved { hold, identities, .. } = event {
                 committed.learn(self.hash(&hold.buyer));
+                identities.iter().for_each(|identity| committed.learn(self.hash(identity)));
             }
         }
         committed.snapshot = Arc::new(snapshot);
@@ -84,16 +86,19 @@ impl View {
 
     /// Refuses a buyer who never had a reservation. Anyone else may be a winner who retries, and must go home.
     pub fn screen(&self, request: &Request, now: Time) -> Result<(), Refusal> {
-        let hash = self.hash(&request.buyer);
         let committed = self.committed.read();
+        let is_known = || {
+            let identities = request.identities.iter().map(|identity| self.hash(identity));
+            identities.chain([self.hash(&request.buyer)]).any(|hash| committed.knows(hash))
+        };
         match committed.snapshot.judge_stranger(request, now) {
             Err(Refusal::Closed) if request.key.is_some() && committed.has_just_closed(now) => Ok(()),
-            Err(refusal) if !committed.knows(hash) && Instant::now() < committed.trusted_until => Err(refusal),
+            Err(refusal) if !is_known() && Instant::now() < committed.trusted_until => Err(refusal),
             _ => Ok(()),
         }
     }
 
-    fn hash(&self, buyer: &BuyerId) -> u64 {
-        self.hasher.hash_one(buyer)
+    fn hash(&self, known_by: impl Hash) -> u64 {
+        self.hasher.hash_one(known_by)
     }
 }

@@ -4,7 +4,7 @@
 use std::hash::BuildHasher;
 
 use compact_str::CompactString;
-use hashbrown::{DefaultHashBuilder, HashSet};
+use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
@@ -28,6 +28,11 @@ pub struct Ledger {
     /// Every title that an item has had.
     pub titles: Vec<Name>,
     pub payments: Ordered<(Uuid, Name), Payment>,
+    blocked: HashSet<Name>,
+    /// Of the orders that have any, and the units taken under each.
+    identities: HashMap<usize, Vec<(Name, Hex16)>>,
+    shared: HashMap<(Name, Hex16), i128>,
+    proofs: HashSet<Hex16>,
     /// Hashes of buyer and idempotency key.
     keys: HashSet<u64>,
     hasher: DefaultHashBuilder,
@@ -39,7 +44,9 @@ pub struct Settings {
     pub currency: Name,
     pub opens_at: i64,
     pub closes_at: Option<i64>,
+    pub listed: bool,
     limit_per_buyer: Option<u64>,
+    limit_per_identity: Vec<(Name, u64)>,
     hold_seconds: u32,
 }
 
@@ -112,6 +119,9 @@ impl Ledger {
                 self.set_terms(seq, terms);
             }
             _ if self.terms.is_none() => return Err("the activity has not been created".into()),
+            Data::Edited(EditedV1 { terms, .. }) => self.set_terms(seq, terms),
+            Data::Blocked(BlocksV1 { buyers, .. }) => self.blocked.extend(buyers.iter().copied().map(Name::from)),
+            Data::Unblocked(BlocksV1 { buyers, .. }) => buyers.iter().for_each(|&buyer| _ = self.blocked.remove(buyer)),
             Data::Reserved(reserved) => self.reserve(seq, at, reserved)?,
             Data::Confirmed(ConfirmedV1 { hold, payment }) => {
                 let order = self.end_hold(seq, hold, "confirmed")?;
@@ -144,14 +154,18 @@ impl Ledger {
             let item = self.items.entry(given.id.into()).or_insert_with(fresh);
             (item.title, item.price) = (self.titles.len() as u32, given.price);
             item.limit_per_buyer = given.limit_per_buyer;
+            require!(self, item.stock == given.stock.into(), "an edit gives {} another stock", given.id);
             self.titles.push(given.title.into());
         }
+        require!(self, self.items.len() == terms.items.len(), "the terms leave an item out, or name one twice");
         self.terms = Some(Settings {
             title: terms.title.into(),
             currency: terms.currency.into(),
             opens_at: terms.opens_at.0,
             closes_at: terms.closes_at.map(|time| time.0),
             limit_per_buyer: terms.limit_per_buyer,
+            listed: terms.listed,
+            limit_per_identity: terms.limit_per_identity.iter().map(|it| (it.kind.into(), it.limit)).collect(),
             hold_seconds: terms.hold_seconds,
         });
     }
@@ -185,6 +199,10 @@ impl Ledger {
         require!(self, created_at <= at, "the hold was decided after it was logged");
         let lasts = self.settings().hold_seconds;
         require!(self, expires_at == Time(created_at).plus_seconds(lasts).0, "the hold does not last {lasts} s");
+        require!(self, reserved.proof.is_none_or(|proof| self.proofs.insert(proof)), "a proof of work is used twice");
+        if !reserved.identities.is_empty() {
+            self.identities.insert(order, reserved.identities.iter().map(|it| (it.kind.into(), it.hash)).collect());
+        }
         self.shift(order, [0, 1, 0]);
         self.check_sale(order, created_at);
         Ok(())
@@ -200,8 +218,16 @@ impl Ledger {
         let is_open = decided_at >= opens_at && closes_at.is_none_or(|closes_at| decided_at < closes_at);
         require!(self, is_open, "units were sold at {}, outside the window", Time(decided_at));
 
+        let identities = self.identities.get(&order).map_or(&[][..], Vec::as_slice);
+        for (kind, limit) in self.terms.iter().flat_map(|terms| &terms.limit_per_identity) {
+            let units = identities.iter().find(|(given, _)| given == kind).and_then(|it| self.shared.get(it));
+            let held = units.is_some_and(|&units| units <= i128::from(*limit));
+            require!(self, held, "the {kind} is missing, or has more units than its limit of {limit}");
+        }
+
         let order = &self.orders[order];
         let (buyer, taken) = self.buyers.get_index(order.buyer as usize).expect("an order has a buyer");
+        require!(self, !self.blocked.contains(buyer), "{buyer:?} is blocked");
         let total = taken.iter().map(|(_, units)| u128::from(*units)).sum::<u128>();
         let limit = limit_per_buyer.unwrap_or(u64::MAX);
         require!(self, total <= limit.into(), "{buyer:?} has {total} units, and limit_per_buyer is {limit}");
@@ -252,6 +278,9 @@ impl Ledger {
             let is_sound = available >= before.min(0);
             require!(self, is_sound, "{id} is oversold: stock {stock}, held {now_held}, sold {now_sold}");
 
+            for identity in self.identities.get(&order).into_iter().flatten() {
+                *self.shared.entry(identity.clone()).or_default() += (held + sold) * quantity;
+            }
             if !taken.iter().any(|(item, _)| *item == line.item) {
                 taken.push((line.item, 0));
             }

@@ -22,7 +22,7 @@ const FIELDS: &str = "
     FROM doorbuster.stock, jsonb_each_text(to_jsonb(stock.*) - '{stream,item}'::text[]) WHERE stream = $1
     UNION ALL
     SELECT key, value FROM doorbuster.activities, LATERAL (VALUES
-        ('title', title), ('currency', currency),
+        ('title', title), ('currency', currency), ('listed', listed::text),
         ('terms_seq', terms_seq::text), ('created_at', (extract(epoch FROM created_at) * 1000000)::bigint::text),
         ('opens_at', (extract(epoch FROM opens_at) * 1000000)::bigint::text),
         ('closes_at', (extract(epoch FROM closes_at) * 1000000)::bigint::text)
@@ -149,6 +149,7 @@ fn fields_of(ledger: &Ledger) -> BTreeMap<String, String> {
         set("currency".into(), &terms.currency);
         set("terms_seq".into(), &ledger.terms_seq);
         set("created_at".into(), &ledger.created_at);
+        set("listed".into(), &terms.listed);
         set("opens_at".into(), &terms.opens_at);
         terms.closes_at.map(|closes_at| set("closes_at".into(), &closes_at));
     }

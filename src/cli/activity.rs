@@ -1,4 +1,4 @@
-//! `doorbuster activity`: creates, lists, shows and purges activities through a node's HTTP interface.
+//! `doorbuster activity`: manages activities through a node's HTTP interface.
 //! The node alone judges an activity, and `--json` passes on its answer with every field.
 
 use std::iter::once;
@@ -33,11 +33,19 @@ enum Action {
     },
     /// List the activities
     List,
-    /// Show an activity's state and stock
+    /// Show an activity's state and stock, and whether it is ready
     Show {
         /// The activity's id
         #[arg(value_parser = NonEmptyStringValueParser::new())]
         activity: String,
+    },
+    /// Change an activity's settings; those that the file leaves out stay
+    Edit {
+        /// The activity's id
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        activity: String,
+        /// A JSON or TOML file of settings and a `reason`, or `-` for standard input
+        file: PathBuf,
     },
     /// Delete a closed activity's events and orders for good, keeping only its id and last hash
     Purge {
@@ -53,8 +61,10 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     match args.action {
         Action::Create { file } => create(&client, &file, output).await,
         Action::List => list(&client, output).await,
-        Action::Show { activity } => {
-            let status = client.json(client.request(Method::GET, &["v1", "activities", &activity])).await?;
+        Action::Show { activity } => show(&client, &activity, output).await,
+        Action::Edit { activity, file } => {
+            let request = client.request(Method::PATCH, &["v1", "activities", &activity]);
+            let status = client.json(request.body(activity_file::read_as_json(&file)?)).await?;
             output.print(&status, describe(&status))
         }
         Action::Purge { activity } => {
@@ -70,6 +80,20 @@ async fn create(client: &Client, file: &Path, output: Output) -> Result<()> {
     let outcome = if response.status() == StatusCode::CREATED { "created" } else { "already there:" };
     let activity: Value = response.json().await.context("cannot read the node's answer")?;
     output.print(&activity, format_args!("{outcome} {}", cell(&activity["id"])))
+}
+
+async fn show(client: &Client, activity: &str, output: Output) -> Result<()> {
+    let mut status: Value = client.json(client.request(Method::GET, &["v1", "activities", activity])).await?;
+    let mut text = describe(&status);
+    if client.has_key {
+        let ready: Value =
+            client.json(client.request(Method::GET, &["v1", "activities", activity, "readiness"])).await?;
+        let word = |part: &str| ready[part].as_bool().map_or("off", |is| if is { "ready" } else { "NOT READY" }).into();
+        text =
+            format!("{text}\n\n{}", table(["actors", "mirror", "projections"].map(|part| [part.into(), word(part)])));
+        status["ready"] = ready;
+    }
+    output.print(&status, text)
 }
 
 async fn list(client: &Client, output: Output) -> Result<()> {

@@ -69,6 +69,7 @@ fn http_url(text: &str) -> Result<Url> {
 pub struct Client {
     http: reqwest::Client,
     url: Url,
+    pub has_key: bool,
 }
 
 impl Client {
@@ -93,7 +94,7 @@ impl Client {
             // A proxy named in the environment would see the key in the clear. Nor are certificates needed.
             builder = builder.no_proxy().tls_certs_only([]);
         }
-        Ok(Self { http: builder.build()?, url })
+        Ok(Self { http: builder.build()?, url, has_key: key.is_some() })
     }
 
     /// Begins a request. Each part of `path` is escaped, so that a user's text stays one part.

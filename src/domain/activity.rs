@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use super::{Event, Line, Refusal, Request, Rules, Seq, Shortage, Taken, Time, Units, Want};
+use super::identities::Identities;
+use super::{Event, Line, Refusal, Request, Rules, Seq, Shortage, Taken, Terms, Time, Units, Want};
 
 /// An event that cannot follow the ones before it: a bug if it is new, damage if it is stored.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -59,9 +60,11 @@ impl Snapshot {
         self.counts.iter().map(|counts| counts.held).sum()
     }
 
-    /// Judges a buyer who has never had a reservation: the rules first, then the stock.
+    /// Judges a buyer who has never had a reservation, nor shares an identity with one: the rules first, then the stock.
     pub fn judge_stranger(&self, request: &Request, now: Time) -> Result<(), Refusal> {
         self.rules.judge(request, &Taken::default(), now)?;
+        // Nobody has their identities either, so only the basket counts against those limits.
+        Identities::default().check(&self.rules.terms, &request.identities, request.units())?;
         self.check_stock(&request.wants)
     }
 
@@ -79,19 +82,35 @@ impl Snapshot {
             return Err(Broken("the first event is not `created`".into()));
         };
         let counts = stock.iter().map(|&stock| Counts { stock, ..Counts::default() }).collect();
-        Ok(Self { seq: 1, rules: Arc::new(Rules { terms: terms.clone() }), counts })
+        Ok(Self { seq: 1, rules: Arc::new(Rules::new(terms.clone())), counts })
     }
 
     /// After an error the state is spoilt, and must be thrown away.
     pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
         match event {
             Event::Created { .. } => return Err(Broken("the activity is created twice".into())),
+            Event::Edited { terms, stock, .. } => self.edit(terms, stock)?,
+            Event::Blocked { buyers, .. } => Arc::make_mut(&mut self.rules).blocked.extend(buyers.iter().cloned()),
+            Event::Unblocked { buyers, .. } => {
+                let rules = Arc::make_mut(&mut self.rules);
+                buyers.iter().for_each(|buyer| drop(rules.blocked.remove(buyer)));
+            }
             Event::Reserved { hold, .. } => self.shift(&hold.lines, [0, 1, 0])?,
             Event::Confirmed { hold, .. } => self.shift(&hold.lines, [0, -1, 1])?,
             Event::Expired { hold } | Event::Released { hold, .. } => self.shift(&hold.lines, [0, -1, 0])?,
             Event::PaymentRejected { .. } => {}
         }
         self.seq += 1;
+        Ok(())
+    }
+
+    fn edit(&mut self, terms: &Arc<Terms>, stock: &[Units]) -> Result<(), Broken> {
+        if !self.rules.terms.items.keys().eq(terms.items.keys().take(self.counts.len())) {
+            return Err(Broken("an edit removes or moves an item".into()));
+        }
+        let added = &stock[self.counts.len()..];
+        self.counts.extend(added.iter().map(|&stock| Counts { stock, ..Counts::default() }));
+        Arc::make_mut(&mut self.rules).terms = terms.clone();
         Ok(())
     }
 
@@ -112,18 +131,43 @@ impl Snapshot {
 #[derive(Clone, Debug)]
 pub struct Activity {
     snapshot: Snapshot,
+    pub identities: Identities,
+    has_sold: bool,
 }
 
 impl Activity {
     pub fn created(event: &Event) -> Result<Self, Broken> {
-        Ok(Self { snapshot: Snapshot::created(event)? })
+        Ok(Self { snapshot: Snapshot::created(event)?, identities: Identities::default(), has_sold: false })
     }
 
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
     }
 
+    /// Whether there has ever been a reservation.
+    pub(super) fn has_sold(&self) -> bool {
+        self.has_sold
+    }
+
+    /// [`Rules::judge`], and then the limits that span buyers.
+    pub(super) fn judge(&self, request: &Request, taken: &Taken, now: Time) -> Result<(), Refusal> {
+        self.snapshot.rules.judge(request, taken, now)?;
+        self.identities.check(&self.snapshot.rules.terms, &request.identities, request.units())
+    }
+
     pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
-        self.snapshot.apply(event)
+        self.snapshot.apply(event)?;
+        match event {
+            Event::Reserved { hold, identities, .. } => {
+                self.has_sold = true;
+                self.identities.register(hold, identities);
+                self.identities.add(hold.id, hold.units() as i64);
+            }
+            Event::Expired { hold } | Event::Released { hold, .. } => {
+                self.identities.add(hold.id, -(hold.units() as i64))
+            }
+            _ => {}
+        }
+        Ok(())
     }
 }

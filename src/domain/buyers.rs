@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::{DefaultHashBuilder, HashSet, HashTable};
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
@@ -20,6 +20,8 @@ pub struct Buyers {
     buyers: IndexMap<BuyerId, Buyer, DefaultHashBuilder>,
     by_id: HashTable<Place>,
     by_key: HashTable<Place>,
+    /// The nonces of the challenges that have bought something.
+    spent: HashSet<[u8; 16]>,
     hasher: DefaultHashBuilder,
     /// A hold that ends early stays here until its time, and is then passed over.
     deadlines: BinaryHeap<Reverse<(Time, Place)>>,
@@ -64,6 +66,14 @@ impl Buyers {
         &self.reservations[place as usize]
     }
 
+    pub(super) fn get(&self, place: Place) -> Option<&Reservation> {
+        self.reservations.get(place as usize)
+    }
+
+    pub(super) fn is_spent(&self, nonce: &[u8; 16]) -> bool {
+        self.spent.contains(nonce)
+    }
+
     pub(super) fn find(&self, id: ReservationId) -> Option<Place> {
         self.by_id.find(self.hasher.hash_one(id), |&place| self.at(place).hold.id == id).copied()
     }
@@ -99,7 +109,8 @@ impl Buyers {
     pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
         let Some(hold) = event.hold() else { return Ok(()) };
         match (event, self.find(hold.id)) {
-            (Event::Reserved { key, decided_at, expires_at, .. }, None) => {
+            (Event::Reserved { key, decided_at, expires_at, proof, .. }, None) => {
+                self.spent.extend(proof);
                 self.insert(Reservation::new(hold.clone(), key.clone(), *decided_at, *expires_at));
             }
             (_, None) => return Err(Broken(format!("reservation {} was never made", hold.id))),

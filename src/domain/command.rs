@@ -1,10 +1,15 @@
 //! What callers ask of a segment, and what they are told.
 
+use std::sync::Arc;
+
+use hashbrown::HashSet;
 use smallvec::SmallVec;
 
 use super::refusal::within;
 use super::terms::MAX_PRICE;
-use super::{BuyerId, Invalid, ItemId, Money, Refusal, Reservation, ReservationId, Text, Time, Units};
+use super::{
+    BuyerId, Hold, Identity, Invalid, ItemId, Money, Refusal, Reservation, ReservationId, Text, Time, Units, Why,
+};
 
 const MAX_LINES: usize = 50;
 const MAX_QUANTITY: Units = 10_000;
@@ -20,8 +25,14 @@ pub enum Command {
     },
     Release {
         target: Target,
-        by: Text,
-        reason: Option<Text>,
+        why: Why,
+    },
+    /// Releases a bounded lot of the `holds` made up to `until`, looking from the segment's `from`th reservation on.
+    ReleaseMany {
+        holds: Arc<Holds>,
+        from: u32,
+        until: Time,
+        why: Why,
     },
     Read {
         target: Target,
@@ -42,6 +53,40 @@ pub struct Request {
     pub wants: SmallVec<[Want; 1]>,
     pub key: Option<Text>,
     pub by: Text,
+    pub tier: Option<Text>,
+    pub identities: Vec<Identity>,
+    pub proof: Proof,
+}
+
+/// What the door made of a request's proof of work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// The caller has a key.
+    Waived,
+    /// None was sent, or it is wrong, expired or spent.
+    Missing,
+    /// It is right. With its challenge's nonce.
+    Solved([u8; 16]),
+}
+
+/// Some of an activity's holds.
+#[derive(Debug)]
+pub enum Holds {
+    OfBuyers(HashSet<BuyerId>),
+}
+
+impl Holds {
+    pub(super) fn include(&self, hold: &Hold) -> bool {
+        match self {
+            Self::OfBuyers(buyers) => buyers.contains(&hold.buyer),
+        }
+    }
+}
+
+impl Request {
+    pub(super) fn units(&self) -> Units {
+        self.wants.iter().map(|want| want.quantity).sum()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +122,11 @@ pub enum Answer {
     /// The payment is logged, but bought nothing.
     RefundRequired(Box<Reservation>),
     Reservations(Vec<Reservation>),
+    /// How many things were changed, and where a command that works in lots goes on.
+    Changed {
+        count: usize,
+        more_from: Option<u32>,
+    },
     /// When the next hold may fall due.
     Swept {
         next: Option<Time>,

@@ -4,17 +4,56 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{BuyerId, ItemId, Money, Payment, Rejection, ReservationId, Terms, Text, Time, Units};
+use super::{BuyerId, Identity, ItemId, Money, Payment, Rejection, ReservationId, Terms, Text, Time, Units, Why};
 
-/// `by` is who caused the event: the name of their key, or else `buyer`, `shop` or `admin`.
+/// `by` is who caused the event, as in [`Why`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
-    Created { terms: Arc<Terms>, stock: Vec<Units>, by: Text },
-    Reserved { hold: Hold, key: Option<Text>, decided_at: Time, expires_at: Time, by: Text },
-    Confirmed { hold: Hold, payment: Payment },
-    Expired { hold: Hold },
-    Released { hold: Hold, by: Text, reason: Option<Text> },
-    PaymentRejected { hold: Hold, payment: Payment, cause: Rejection },
+    Created {
+        terms: Arc<Terms>,
+        stock: Vec<Units>,
+        by: Text,
+    },
+    /// Holds all of the terms, and each item's stock at that moment.
+    Edited {
+        terms: Arc<Terms>,
+        stock: Vec<Units>,
+        why: Why,
+    },
+    Blocked {
+        buyers: Vec<BuyerId>,
+        why: Why,
+    },
+    Unblocked {
+        buyers: Vec<BuyerId>,
+        why: Why,
+    },
+    /// `proof` is the nonce of the challenge that was spent on it.
+    Reserved {
+        hold: Hold,
+        key: Option<Text>,
+        decided_at: Time,
+        expires_at: Time,
+        by: Text,
+        identities: Vec<Identity>,
+        proof: Option<[u8; 16]>,
+    },
+    Confirmed {
+        hold: Hold,
+        payment: Payment,
+    },
+    Expired {
+        hold: Hold,
+    },
+    Released {
+        hold: Hold,
+        why: Why,
+    },
+    PaymentRejected {
+        hold: Hold,
+        payment: Payment,
+        cause: Rejection,
+    },
 }
 
 /// The part of a reservation that never changes.
@@ -39,7 +78,7 @@ impl Event {
     /// The reservation that this event is about, if any.
     pub fn hold(&self) -> Option<&Hold> {
         match self {
-            Self::Created { .. } => None,
+            Self::Created { .. } | Self::Edited { .. } | Self::Blocked { .. } | Self::Unblocked { .. } => None,
             Self::Reserved { hold, .. }
             | Self::Confirmed { hold, .. }
             | Self::Expired { hold }
@@ -50,6 +89,10 @@ impl Event {
 }
 
 impl Hold {
+    pub fn units(&self) -> Units {
+        self.lines.iter().map(|line| line.quantity).sum()
+    }
+
     pub fn total(&self) -> Money {
         self.lines.iter().map(|line| line.quantity * line.price).sum()
     }

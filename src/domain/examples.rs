@@ -18,6 +18,11 @@ impl Terms {
             hold_seconds: 900,
             segments: None,
             rate_limits: RateLimits::default(),
+            limit_per_identity: Default::default(),
+            tiers: None,
+            challenge: false,
+            show_stock: true,
+            listed: false,
         }
     }
 }
@@ -32,6 +37,9 @@ impl Request {
             wants: smallvec![Want { item: ItemId::stored("shoe"), quantity: 1, price: None }],
             key: Some(Text::stored("k")),
             by: Text::stored("buyer"),
+            tier: None,
+            identities: Vec::new(),
+            proof: Proof::Missing,
         }
     }
 }

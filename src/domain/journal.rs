@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use super::segment::Message;
-use super::{Activity, Event, Outcome, Request, Seq, Snapshot, Taken, Time, Units};
+use super::{Activity, Answer, Change, Event, Outcome, Request, Seq, Snapshot, Taken, Time, Units, Why};
 
 /// An item with fewer units than this for each segment stays in the pool: dealing it would only force a recall.
 const SMALLEST_SLICE: Units = 8;
@@ -27,6 +27,12 @@ pub enum Note<T> {
         item: usize,
         units: Units,
     },
+    /// The answer to a recall of everything.
+    ReturnedAll {
+        slice: Vec<Units>,
+    },
+    /// From an admin, not a segment.
+    Change(Box<(T, Change, Why)>),
 }
 
 #[derive(Debug)]
@@ -64,6 +70,9 @@ pub struct Journal<T> {
     dealt: Vec<Dealt>,
     /// Asks that wait for a recall.
     waiting: Vec<Ask<T>>,
+    /// Changes that wait for every slice, and how many are still out.
+    changes: Vec<(T, Change, Why)>,
+    unreturned: usize,
     events: Vec<Event>,
     replies: Vec<(T, Outcome, Seq)>,
     latest: Time,
@@ -79,6 +88,8 @@ impl<T> Journal<T> {
             segments,
             dealt: Vec::new(),
             waiting: Vec::new(),
+            changes: Vec::new(),
+            unreturned: 0,
             events: Vec::new(),
             replies: Vec::new(),
             latest: Time::default(),
@@ -99,7 +110,22 @@ impl<T> Journal<T> {
             Note::Ask(ask) => self.decide(*ask, now),
             Note::Returned { item, units } => {
                 self.dealt[item].units -= units;
-                std::mem::take(&mut self.waiting).into_iter().for_each(|ask| self.decide(ask, now));
+                self.decide_waiting(now);
+            }
+            Note::ReturnedAll { slice } => {
+                self.dealt.iter_mut().zip(slice).for_each(|(dealt, units)| dealt.units -= units);
+                self.unreturned -= 1;
+                self.decide_waiting(now);
+                if self.unreturned == 0 {
+                    self.make_changes(now);
+                }
+            }
+            Note::Change(change) => {
+                if self.changes.is_empty() {
+                    self.unreturned = self.segments;
+                    self.tell_all(|| Message::RecallAll);
+                }
+                self.changes.push(*change);
             }
         }
         if self.events.len() >= FULL_BATCH {
@@ -124,11 +150,34 @@ impl<T> Journal<T> {
 
     fn deal(&mut self) {
         let segments = self.segments as Units;
-        let share = |available: Units| Some(available / segments).filter(|&share| share >= SMALLEST_SLICE).unwrap_or(0);
+        // Whatever spans buyers can only be judged here.
+        let can_deal = self.now().rules.terms.limit_per_identity.is_empty();
+        let share =
+            |units: Units| Some(units / segments).filter(|&share| can_deal && share >= SMALLEST_SLICE).unwrap_or(0);
         let slice: Vec<Units> = self.now().counts.iter().map(|counts| share(counts.available())).collect();
         self.dealt = slice.iter().map(|share| Dealt { units: share * segments, recalled: false }).collect();
         let rules = self.now().rules.clone();
         self.tell_all(|| Message::Deal { rules: rules.clone(), slice: slice.clone() });
+    }
+
+    /// No segment has rules now, and all that they sold under the old ones is in the log.
+    fn make_changes(&mut self, now: Time) {
+        for (ticket, change, why) in std::mem::take(&mut self.changes) {
+            let outcome = self.activity.change(change, why, now).map(|event| {
+                let count = match &event {
+                    Some(Event::Blocked { buyers, .. } | Event::Unblocked { buyers, .. }) => buyers.len(),
+                    other => other.iter().count(),
+                };
+                self.record(Vec::from_iter(event), now);
+                Answer::Changed { count, more_from: None }
+            });
+            self.replies.push((ticket, outcome, self.now().seq));
+        }
+        self.deal();
+    }
+
+    fn decide_waiting(&mut self, now: Time) {
+        std::mem::take(&mut self.waiting).into_iter().for_each(|ask| self.decide(ask, now));
     }
 
     fn count_slice_sale(&mut self, event: &Event) {
@@ -141,7 +190,7 @@ impl<T> Journal<T> {
     }
 
     fn decide(&mut self, ask: Ask<T>, now: Time) {
-        let judged = self.now().rules.judge(&ask.request, &ask.taken, now);
+        let judged = self.activity.judge(&ask.request, &ask.taken, now);
         if judged.is_ok() && self.recall_for(&ask.request) {
             return self.waiting.push(ask);
         }

@@ -3,10 +3,12 @@
 
 mod activity;
 mod buyers;
+mod change;
 mod command;
 mod event;
 #[cfg(test)]
 mod examples;
+mod identities;
 mod ids;
 pub mod journal;
 mod refusal;
@@ -21,14 +23,16 @@ mod time;
 
 pub use activity::{Activity, Broken, Counts, Snapshot};
 pub use buyers::{Buyers, Taken};
-pub use command::{Answer, Command, Outcome, Payment, Request, Target, Want};
+pub use change::{Change, Why};
+pub use command::{Answer, Command, Holds, Outcome, Payment, Proof, Request, Target, Want};
 pub use event::{Event, Hold, Line};
+pub use identities::Identity;
 pub use ids::{ActivityId, BuyerId, Home, ItemId, ReservationId, Text};
-pub use refusal::{Invalid, Refusal, Shortage};
+pub use refusal::{Invalid, Refusal, Scope, Shortage};
 pub use replay::Replay;
 pub use reservation::{Rejection, Reservation, Status};
 pub use rules::{Rules, State};
-pub use terms::{Item, MAX_SEGMENTS, Rate, RateLimits, Terms};
+pub use terms::{Item, MAX_IDENTITIES, MAX_SEGMENTS, Rate, RateLimits, Terms};
 pub use time::Time;
 
 /// A number of units of an item.

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use super::{ItemId, Money, Reservation, Time, Units};
+use super::{ItemId, Money, Reservation, Text, Time, Units};
 
 /// Where several apply to a reservation, the one that stands first here is given.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,14 +15,19 @@ pub enum Refusal {
         opens_at: Time,
     },
     Closed,
+    Blocked,
+    WrongTier,
+    /// The activity limits this kind of identity, and the request has none.
+    NoIdentity(Text),
+    ChallengeRequired,
     PriceChanged {
         item: ItemId,
         price: Money,
     },
-    /// `item` is set if the limit is that item's own. The buyer's segment fills in `reservations`.
+    /// The buyer's segment fills in `reservations`.
     LimitReached {
         limit: Units,
-        item: Option<ItemId>,
+        scope: Scope,
         reservations: Vec<Reservation>,
     },
     Short {
@@ -30,6 +35,16 @@ pub enum Refusal {
         shortage: Shortage,
     },
     AlreadyConfirmed,
+    /// An edit was made from terms that are no longer in force.
+    EditedMeanwhile,
+}
+
+/// What a limit is on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scope {
+    Buyer,
+    Item(ItemId),
+    Identity(Text),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,6 +1,6 @@
 //! One reservation's life. A hold ends once; a payment ref gets one answer for good; asking again changes nothing.
 
-use super::{Broken, Event, Hold, Payment, Refusal, Text, Time, Want};
+use super::{Broken, Event, Hold, Payment, Refusal, Text, Time, Want, Why};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -127,9 +127,9 @@ impl Reservation {
         Some(Event::PaymentRejected { hold, payment, cause })
     }
 
-    pub(super) fn release(&self, by: Text, reason: Option<Text>) -> Result<Option<Event>, Refusal> {
+    pub(super) fn release(&self, why: Why) -> Result<Option<Event>, Refusal> {
         match self.status {
-            Status::Held => Ok(Some(Event::Released { hold: self.hold.clone(), by, reason })),
+            Status::Held => Ok(Some(Event::Released { hold: self.hold.clone(), why })),
             Status::Released | Status::Expired => Ok(None),
             Status::Confirmed => Err(Refusal::AlreadyConfirmed),
         }

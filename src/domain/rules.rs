@@ -3,12 +3,14 @@
 
 use std::sync::Arc;
 
-use super::{Event, Hold, Invalid, Item, Line, Refusal, Request, Taken, Terms, Time, Want};
+use super::{BuyerId, Event, Hold, Invalid, Item, Line, Proof, Refusal, Request, Scope, Taken, Terms, Time, Want};
 
 /// What binds a new reservation now.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     pub terms: Arc<Terms>,
+    /// A persistent set, so that blocking one more buyer does not copy a long list.
+    pub blocked: imbl::HashSet<BuyerId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +33,10 @@ impl State {
 }
 
 impl Rules {
+    pub fn new(terms: Arc<Terms>) -> Self {
+        Self { terms, blocked: imbl::HashSet::new() }
+    }
+
     pub fn state(&self, now: Time) -> State {
         if self.terms.closes_at.is_some_and(|closes_at| now >= closes_at) {
             State::Closed
@@ -59,6 +65,10 @@ impl Rules {
             State::Closed => return Err(Refusal::Closed),
             State::Open => {}
         }
+        if !self.blocked.is_empty() && self.blocked.contains(&request.buyer) {
+            return Err(Refusal::Blocked);
+        }
+        self.check_standing(request)?;
         for want in &request.wants {
             let price = self.item(want).price;
             if want.price.is_some_and(|seen| seen != price) {
@@ -68,18 +78,30 @@ impl Rules {
         self.check_limits(&request.wants, taken)
     }
 
+    fn check_standing(&self, request: &Request) -> Result<(), Refusal> {
+        let Terms { tiers, limit_per_identity, challenge, .. } = &*self.terms;
+        if tiers.as_ref().is_some_and(|tiers| request.tier.as_ref().is_none_or(|tier| !tiers.contains(tier))) {
+            return Err(Refusal::WrongTier);
+        }
+        match limit_per_identity.keys().find(|&kind| request.identities.iter().all(|given| given.kind != *kind)) {
+            Some(kind) => Err(Refusal::NoIdentity(kind.clone())),
+            None if *challenge && request.proof == Proof::Missing => Err(Refusal::ChallengeRequired),
+            None => Ok(()),
+        }
+    }
+
     fn check_limits(&self, wants: &[Want], taken: &Taken) -> Result<(), Refusal> {
-        let reached = |limit, item| Err(Refusal::LimitReached { limit, item, reservations: Vec::new() });
+        let reached = |limit, scope| Err(Refusal::LimitReached { limit, scope, reservations: Vec::new() });
         if let Some(limit) = self.terms.limit_per_buyer
             && taken.total() + wants.iter().map(|want| want.quantity).sum::<u64>() > limit
         {
-            return reached(limit, None);
+            return reached(limit, Scope::Buyer);
         }
         for want in wants {
             if let Some(limit) = self.item(want).limit_per_buyer
                 && taken.of(&want.item) + want.quantity > limit
             {
-                return reached(limit, Some(want.item.clone()));
+                return reached(limit, Scope::Item(want.item.clone()));
             }
         }
         Ok(())
@@ -91,7 +113,10 @@ impl Rules {
             |want: &Want| Line { item: want.item.clone(), quantity: want.quantity, price: self.item(want).price };
         let hold = Hold { id: request.id, buyer: request.buyer, lines: request.wants.iter().map(line).collect() };
         let expires_at = now.plus_seconds(self.terms.hold_seconds);
-        vec![Event::Reserved { hold, key: request.key, decided_at: now, expires_at, by: request.by }]
+        let Request { key, by, mut identities, proof, .. } = request;
+        identities.retain(|identity| self.terms.limit_per_identity.contains_key(&identity.kind));
+        let proof = if let Proof::Solved(nonce) = proof { Some(nonce) } else { None };
+        vec![Event::Reserved { hold, key, decided_at: now, expires_at, by, identities, proof }]
     }
 
     /// The position of a known item.

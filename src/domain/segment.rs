@@ -9,9 +9,9 @@ use hashbrown::HashMap;
 use super::buyers::Place;
 use super::journal::{Ask, Note};
 use super::{Answer, BuyerId, Buyers, Command, Event, Outcome, Refusal, Request, Reservation, ReservationId};
-use super::{Rules, Target, Time, Units};
+use super::{Holds, Proof, Rules, Status, Target, Time, Units, Why};
 
-/// The most deadlines that one sweep looks at, so that mass expiry takes turns with buyers.
+/// The most holds that one sweep or release looks at, so that a mass of them takes turns with buyers.
 const SWEEP_LOT: usize = 1_000;
 /// The most reservations that a `limit_reached` lists.
 const LISTED_WITH_LIMIT: usize = 100;
@@ -28,6 +28,8 @@ pub enum Message<T> {
     Recall {
         item: usize,
     },
+    /// Give back every slice, and the rules.
+    RecallAll,
     /// The journal's decision on an ask. It has already applied the events.
     Verdict {
         ticket: T,
@@ -63,6 +65,10 @@ impl<T> Segment<T> {
                 let units = std::mem::take(&mut self.slice[item]);
                 self.notes.push(Note::Returned { item, units });
             }
+            Message::RecallAll => {
+                self.rules = None;
+                self.notes.push(Note::ReturnedAll { slice: self.slice.iter_mut().map(std::mem::take).collect() });
+            }
             Message::Verdict { ticket, buyer, id, events } => self.hear(ticket, &buyer, id, events, now),
         }
         self.notes.drain(..)
@@ -83,10 +89,13 @@ impl<T> Segment<T> {
                     false => Answer::RefundRequired(reservation),
                 }
             }),
-            Command::Release { target, by, reason } => self.open(&target, now, &mut events).and_then(|place| {
-                let released = self.buyers.at(place).release(by, reason)?;
+            Command::Release { target, why } => self.open(&target, now, &mut events).and_then(|place| {
+                let released = self.buyers.at(place).release(why)?;
                 Ok(Answer::Reservation(self.change(place, &mut events, released)))
             }),
+            Command::ReleaseMany { holds, from, until, why } => {
+                Ok(self.release_many(&holds, from, until, &why, &mut events))
+            }
             Command::Read { target } => {
                 self.open(&target, now, &mut events).map(|place| Answer::Reservation(self.copy(place)))
             }
@@ -103,12 +112,12 @@ impl<T> Segment<T> {
             Command::Confirm { target, .. } | Command::Release { target, .. } | Command::Read { target } => {
                 &self.buyers.at(self.buyers.find(target.id)?).hold.buyer
             }
-            Command::Sweep => return None,
+            Command::Sweep | Command::ReleaseMany { .. } => return None,
         };
         self.asking.get_mut(buyer)
     }
 
-    fn reserve(&mut self, ticket: T, request: Request, now: Time) {
+    fn reserve(&mut self, ticket: T, mut request: Request, now: Time) {
         let mut events = Vec::new();
         if let Some(place) = request.key.as_ref().and_then(|key| self.buyers.find_by_key(&request.buyer, key)) {
             self.record(&mut events, self.buyers.at(place).expire(now));
@@ -117,6 +126,9 @@ impl<T> Segment<T> {
             return self.answer(ticket, events, outcome, now);
         }
 
+        if matches!(&request.proof, Proof::Solved(nonce) if self.buyers.is_spent(nonce)) {
+            request.proof = Proof::Missing;
+        }
         let taken = self.buyers.taken(&request.buyer);
         if let Some(rules) = &self.rules {
             if let Err(refusal) = rules.judge(&request, &taken, now) {
@@ -162,6 +174,20 @@ impl<T> Segment<T> {
             }
         }
         Answer::Swept { next: self.buyers.next_deadline() }
+    }
+
+    /// It need not wait for a buyer's ask: that was sent first, and may be judged as if it came first.
+    fn release_many(&mut self, holds: &Holds, from: Place, until: Time, why: &Why, events: &mut Vec<Event>) -> Answer {
+        let next = from + SWEEP_LOT as Place;
+        for place in from..next {
+            let Some(Reservation { hold, status, created_at, .. }) = self.buyers.get(place) else { break };
+            if *status == Status::Held && *created_at <= until && holds.include(hold) {
+                self.record(events, Some(Event::Released { hold: hold.clone(), why: why.clone() }));
+            }
+        }
+        // Stopping at newer reservations keeps a rush from making this endless.
+        let more_from = self.buyers.get(next).filter(|next| next.created_at <= until).map(|_| next);
+        Answer::Changed { count: events.len(), more_from }
     }
 
     /// Finds a reservation, and expires it first if it is due, so that a payment's fate never depends on the sweep.

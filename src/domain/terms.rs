@@ -1,5 +1,7 @@
 //! What an activity sells, when, and to whom. Terms that pass [`Terms::check`] are safe to store and to multiply.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 
 use super::refusal::within;
@@ -9,6 +11,8 @@ pub const MAX_ITEMS: u64 = 1_000;
 pub const MAX_STOCK: Units = 1_000_000_000;
 pub const MAX_PRICE: Money = 10_000_000_000;
 pub const MAX_SEGMENTS: u16 = 256;
+pub const MAX_IDENTITIES: usize = 8;
+const MAX_TIERS: usize = 100;
 pub const MAX_HOLD_SECONDS: u32 = 24 * 60 * 60;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +30,14 @@ pub struct Terms {
     pub hold_seconds: u32,
     pub segments: Option<u16>,
     pub rate_limits: RateLimits,
+    /// By kind of identity: units over all buyers who share a value.
+    pub limit_per_identity: BTreeMap<Text, Units>,
+    /// The account tiers that may buy. `None`: all.
+    pub tiers: Option<Vec<Text>>,
+    /// Whether a buyer's own call needs a proof of work.
+    pub challenge: bool,
+    pub show_stock: bool,
+    pub listed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +50,9 @@ pub struct Item {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RateLimits {
     pub buyer: Option<Rate>,
+    pub device: Option<Rate>,
+    pub ip: Option<Rate>,
+    pub activity: Option<Rate>,
 }
 
 /// A token bucket.
@@ -67,6 +82,15 @@ impl Terms {
             within(format_args!("items[{index}].stock"), stock, 0..=MAX_STOCK)?;
             self.check_item_limit(index, item)?;
         }
+        if self.limit_per_identity.len() > MAX_IDENTITIES {
+            return Err(Invalid::new("limit_per_identity", format!("must have at most {MAX_IDENTITIES} kinds")));
+        }
+        for (kind, &limit) in &self.limit_per_identity {
+            within(format_args!("limit_per_identity.{kind}"), limit, 1..=MAX_STOCK)?;
+        }
+        if self.tiers.as_ref().is_some_and(|tiers| !(1..=MAX_TIERS).contains(&tiers.len())) {
+            return Err(Invalid::new("tiers", format!("must have 1 to {MAX_TIERS} tiers, or be null to admit all")));
+        }
         self.rate_limits.check()
     }
 
@@ -83,7 +107,9 @@ impl Terms {
 
 impl RateLimits {
     fn check(&self) -> Result<(), Invalid> {
-        for (name, rate) in [("buyer", self.buyer)] {
+        for (name, rate) in
+            [("buyer", self.buyer), ("device", self.device), ("ip", self.ip), ("activity", self.activity)]
+        {
             let Some(rate) = rate else { continue };
             within(format_args!("rate_limits.{name}.per_second"), rate.per_second, 0.001..=10_000_000.0)?;
             within(format_args!("rate_limits.{name}.burst"), rate.burst, 1..=10_000_000)?;

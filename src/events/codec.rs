@@ -44,6 +44,9 @@ macro_rules! event_types {
 
 event_types! {
     "created" 1 => Created(CreatedV1),
+    "edited" 1 => Edited(EditedV1),
+    "blocked" 1 => Blocked(BlocksV1),
+    "unblocked" 1 => Unblocked(BlocksV1),
     "reserved" 1 => Reserved(ReservedV1),
     "confirmed" 1 => Confirmed(ConfirmedV1),
     "expired" 1 => Expired(ExpiredV1),

@@ -16,6 +16,7 @@ const AT: Time = Time(1_800_000_000_123_456);
 fn samples() -> Vec<Event> {
     let text = Text::stored;
     let item = Item { title: text("四十二码"), price: 89_900, limit_per_buyer: Some(2) };
+    let rate = |per_second| Some(Rate { per_second, burst: 10 });
     let terms = Arc::new(Terms {
         title: text("Winter runner"),
         opens_at: AT,
@@ -25,7 +26,12 @@ fn samples() -> Vec<Event> {
         limit_per_buyer: Some(3),
         hold_seconds: 900,
         segments: Some(8),
-        rate_limits: RateLimits { buyer: Some(Rate { per_second: 0.5, burst: 10 }) },
+        rate_limits: RateLimits { buyer: rate(0.5), device: None, ip: rate(50.0), activity: rate(20_000.0) },
+        limit_per_identity: [(text("phone"), 1)].into(),
+        tiers: Some(vec![text("verified")]),
+        challenge: true,
+        show_stock: false,
+        listed: true,
     });
     let buyer = BuyerId::stored("u-1001");
     let line = Line { item: ItemId::stored("size-42"), quantity: 2, price: 89_900 };
@@ -33,12 +39,18 @@ fn samples() -> Vec<Event> {
     let hold = || hold.clone();
     let payment = || Payment { payment_ref: text("pay-1"), amount: Some(179_800), by: text("shop") };
     let (key, expires_at) = (Some(text("k")), AT.plus_seconds(900));
+    let why = |by, reason| Why { by: text(by), reason: Some(text(reason)) };
+    let buyers = || vec![BuyerId::stored("bot-1"), BuyerId::stored("bot-2")];
+    let (identities, proof) = (vec![Identity { kind: text("phone"), hash: [0xab; 16] }], Some([7; 16]));
     vec![
-        Event::Created { terms, stock: vec![100], by: text("admin") },
-        Event::Reserved { hold: hold(), key, decided_at: AT, expires_at, by: text("buyer") },
+        Event::Created { terms: terms.clone(), stock: vec![100], by: text("admin") },
+        Event::Edited { terms, stock: vec![100], why: why("admin", "wrong price") },
+        Event::Blocked { buyers: buyers(), why: why("admin", "scalpers") },
+        Event::Unblocked { buyers: buyers(), why: why("admin", "a mistake") },
+        Event::Reserved { hold: hold(), key, decided_at: AT, expires_at, by: text("buyer"), identities, proof },
         Event::Confirmed { hold: hold(), payment: payment() },
         Event::Expired { hold: hold() },
-        Event::Released { hold: hold(), by: text("buyer"), reason: Some(text("wrong size")) },
+        Event::Released { hold: hold(), why: why("buyer", "wrong size") },
         Event::PaymentRejected { hold: hold(), payment: payment(), cause: Rejection::AlreadyPaid },
     ]
 }

@@ -80,6 +80,11 @@ impl Log {
         Ok(self.heads(query).await?.pop())
     }
 
+    /// Those of the activities that exist.
+    pub async fn heads_of(&self, activities: &[&str]) -> Result<Vec<Head>, LogError> {
+        self.heads(sqlx::query_as("SELECT * FROM doorbuster.streams WHERE activity = ANY($1)").bind(activities)).await
+    }
+
     /// In the order of their ids.
     pub async fn heads_after(&self, activity: &str, limit: u32) -> Result<Vec<Head>, LogError> {
         let query = sqlx::query_as(

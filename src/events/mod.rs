@@ -4,12 +4,14 @@
 mod chain;
 mod codec;
 mod convert;
+mod convert_terms;
 mod database;
 #[cfg(test)]
 mod golden;
 mod log;
 mod record;
 mod search;
+mod secrets;
 pub mod stored;
 mod writer;
 

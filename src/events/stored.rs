@@ -22,6 +22,19 @@ frozen! {
         pub by: &'a str,
     }
 
+    pub struct EditedV1<'a> {
+        #[serde(flatten)]
+        pub terms: TermsV1<'a>,
+        #[serde(flatten)]
+        pub why: WhyV1<'a>,
+    }
+
+    pub struct BlocksV1<'a> {
+        pub buyers: Vec<&'a str>,
+        #[serde(flatten)]
+        pub why: WhyV1<'a>,
+    }
+
     pub struct ReservedV1<'a> {
         #[serde(flatten)]
         pub hold: HoldV1<'a>,
@@ -29,6 +42,8 @@ frozen! {
         pub expires_at: Micros,
         pub key: Option<&'a str>,
         pub by: &'a str,
+        pub identities: Vec<IdentityV1<'a>>,
+        pub proof: Option<Hex16>,
     }
 
     pub struct ConfirmedV1<'a> {
@@ -46,8 +61,8 @@ frozen! {
     pub struct ReleasedV1<'a> {
         #[serde(flatten)]
         pub hold: HoldV1<'a>,
-        pub by: &'a str,
-        pub reason: Option<&'a str>,
+        #[serde(flatten)]
+        pub why: WhyV1<'a>,
     }
 
     pub struct PaymentRejectedV1<'a> {
@@ -62,6 +77,21 @@ frozen! {
         pub reservation: Uuid,
         pub buyer: &'a str,
         pub lines: Vec<LineV1<'a>>,
+    }
+
+    pub struct WhyV1<'a> {
+        pub by: &'a str,
+        pub reason: Option<&'a str>,
+    }
+
+    pub struct IdentityV1<'a> {
+        pub kind: &'a str,
+        pub hash: Hex16,
+    }
+
+    pub struct IdentityLimitV1<'a> {
+        pub kind: &'a str,
+        pub limit: u64,
     }
 
     pub struct LineV1<'a> {
@@ -86,6 +116,11 @@ frozen! {
         pub hold_seconds: u32,
         pub segments: Option<u16>,
         pub rate_limits: RateLimitsV1,
+        pub limit_per_identity: Vec<IdentityLimitV1<'a>>,
+        pub tiers: Option<Vec<&'a str>>,
+        pub challenge: bool,
+        pub show_stock: bool,
+        pub listed: bool,
     }
 
     pub struct ItemV1<'a> {
@@ -98,6 +133,9 @@ frozen! {
 
     pub struct RateLimitsV1 {
         pub buyer: Option<RateV1>,
+        pub device: Option<RateV1>,
+        pub ip: Option<RateV1>,
+        pub activity: Option<RateV1>,
     }
 
     pub struct RateV1 {
@@ -113,6 +151,16 @@ pub struct Micros(pub i64);
 impl Serialize for Micros {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         Time(self.0).serialize(serializer)
+    }
+}
+
+/// Sixteen bytes; hex in JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, BorrowDecode)]
+pub struct Hex16(pub [u8; 16]);
+
+impl Serialize for Hex16 {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        hex::encode(self.0).serialize(serializer)
     }
 }
 

@@ -26,7 +26,10 @@ pub struct ActivityStatus<'a> {
     currency: &'a str,
     limit_per_buyer: Option<u64>,
     hold_seconds: u32,
-    seq: u64,
+    challenge: bool,
+    /// Left out, like the counts, where `show_stock` hides it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seq: Option<u64>,
     items: Vec<ItemStatus<'a>>,
 }
 
@@ -39,15 +42,24 @@ struct ItemStatus<'a> {
     limit_per_buyer: Option<u64>,
     /// `available`, `all_held` or `sold_out`.
     availability: &'static str,
-    stock: u64,
-    available: u64,
-    held: u64,
-    sold: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stock: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    available: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sold: Option<u64>,
 }
 
 impl<'a> ActivityStatus<'a> {
     pub fn new(id: &'a str, snapshot: &'a Snapshot, at: Time) -> Self {
+        Self::for_caller(id, snapshot, at, true)
+    }
+
+    fn for_caller(id: &'a str, snapshot: &'a Snapshot, at: Time, has_key: bool) -> Self {
         let terms = &snapshot.rules.terms;
+        let shown = |number: u64| (has_key || terms.show_stock).then_some(number);
         let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemStatus {
             id,
             title: &item.title,
@@ -58,10 +70,10 @@ impl<'a> ActivityStatus<'a> {
                 Some(Shortage::SoldOut) => "sold_out",
                 Some(_) => "all_held",
             },
-            stock: counts.stock,
-            available: counts.available(),
-            held: counts.held,
-            sold: counts.sold,
+            stock: shown(counts.stock),
+            available: shown(counts.available()),
+            held: shown(counts.held),
+            sold: shown(counts.sold),
         });
         Self {
             id,
@@ -72,7 +84,8 @@ impl<'a> ActivityStatus<'a> {
             currency: &terms.currency,
             limit_per_buyer: terms.limit_per_buyer,
             hold_seconds: terms.hold_seconds,
-            seq: snapshot.seq,
+            challenge: terms.challenge,
+            seq: shown(snapshot.seq),
             items: items.collect(),
         }
     }
@@ -104,9 +117,37 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
         (status = 304, description = "It still has the ETag in `If-None-Match`"),
     ),
 )]
-pub async fn get_status(app: State, ids: Ids, headers: HeaderMap) -> Handled {
+pub async fn get_status(app: State, caller: Result<Caller, Problem>, ids: Ids, headers: HeaderMap) -> Handled {
+    let has_key = has_key(&headers, caller)?;
     let snapshot = app.node.activity(ids.activity()?).await?.snapshot().await?;
-    public(&headers, &ActivityStatus::new(ids.activity()?, &snapshot, now()))
+    public(&headers, &ActivityStatus::for_caller(ids.activity()?, &snapshot, now(), has_key))
+}
+
+/// A credential that is sent must be good, even where none is needed.
+fn has_key(headers: &HeaderMap, caller: Result<Caller, Problem>) -> Result<bool, Problem> {
+    Ok(headers.contains_key(header::AUTHORIZATION) && caller?.role != Role::Buyer)
+}
+
+#[derive(Serialize, ToSchema)]
+struct Readiness {
+    /// The activity is in memory.
+    actors: bool,
+    /// Redis has its counts. `null` on a node with no Redis.
+    mirror: Option<bool>,
+    /// The orders have every event.
+    projections: bool,
+}
+
+/// Whether the activity is ready for its crowd. For any key.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/readiness", tag = "activities", security(("bearer" = [])),
+    responses((status = 200, description = "Each part", body = Readiness)),
+)]
+pub async fn get_readiness(app: State, caller: Caller, ids: Ids) -> Handled {
+    caller.require(Role::KEYS)?;
+    let _permit = app.door.permits.take(Lane::Admin)?;
+    let ready = app.node.readiness(ids.activity()?).await?;
+    ok(&Readiness { actors: ready.actors, mirror: ready.mirror, projections: ready.projections })
 }
 
 /// Everything as it is set now. For any key.
@@ -137,21 +178,22 @@ struct ActivityPage<'a> {
     next_cursor: Option<ActivityId>,
 }
 
-/// Activities in the order of their ids. Only a key sees any.
+/// Activities in the order of their ids. A key sees all; others, the `listed` ones, from memory.
 #[utoipa::path(
     get, path = "/v1/activities", tag = "activities", security((), ("bearer" = [])), params(ListQuery),
     responses((status = 200, description = "A page", body = ActivityPage)),
 )]
 pub async fn list_activities(app: State, caller: Result<Caller, Problem>, headers: HeaderMap, query: Query) -> Handled {
-    let has_key = headers.contains_key(header::AUTHORIZATION) && caller?.role != Role::Buyer;
+    let has_key = has_key(&headers, caller)?;
     let ListQuery { state, cursor, limit } = query.parse()?;
     let state = state.map(|state| one_of("state", &state, domain::State::ALL, domain::State::name)).transpose()?;
     let limit = page_size(limit)? as usize;
-    if !has_key {
-        return ok(&ActivityPage { activities: Vec::new(), next_cursor: None });
-    }
-    let _permit = app.door.permits.take(Lane::Admin)?;
-    let (page, next_cursor) = app.node.activities(cursor.as_deref().unwrap_or_default(), limit, state).await?;
-    let activities = page.iter().map(|(id, snapshot)| ActivityStatus::new(id, snapshot, now())).collect();
-    ok(&ActivityPage { activities, next_cursor })
+    let (page, next_cursor) = if has_key {
+        let _permit = app.door.permits.take(Lane::Admin)?;
+        app.node.activities(cursor.as_deref().unwrap_or_default(), limit, state).await?
+    } else {
+        app.node.listed(cursor.as_ref(), limit, state)
+    };
+    let activities = page.iter().map(|(id, it)| ActivityStatus::for_caller(id, it, now(), has_key)).collect();
+    public(&headers, &ActivityPage { activities, next_cursor })
 }

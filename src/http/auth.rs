@@ -11,6 +11,7 @@ use subtle::ConstantTimeEq;
 
 use super::problem::{Code, Problem};
 use super::tokens::Tokens;
+use super::visitor::Visitor;
 use super::{App, Settings};
 use crate::domain::{BuyerId, Invalid, Text, Time};
 use crate::events::now;
@@ -47,6 +48,8 @@ pub struct Caller {
     pub name: Text,
     /// Set for a token, which speaks for this buyer alone.
     pub buyer: Option<BuyerId>,
+    /// Set for a token: what it says of its buyer.
+    pub claimed: Option<Visitor>,
 }
 
 impl Caller {
@@ -125,10 +128,17 @@ impl Credentials {
         let secret = credential.split_once(':').map_or(credential, |(_, secret)| secret);
         let matches = |key: &&Key, given: &str| bool::from(key.secret.as_bytes().ct_eq(given.as_bytes()));
         if let Some(key) = self.keys.iter().find(|key| matches(key, credential) || matches(key, secret)) {
-            return Ok(Caller { role: key.role, name: key.name.clone(), buyer: None });
+            return Ok(Caller { role: key.role, name: key.name.clone(), buyer: None, claimed: None });
         }
         let claims = self.tokens.verify(credential, now)?;
-        Ok(Caller { role: Role::Buyer, name: Text::stored(Role::Buyer.name()), buyer: Some(claims.sub) })
+        let visitor =
+            Visitor { client_ip: None, device: claims.device, tier: claims.tier, identities: claims.identities };
+        Ok(Caller {
+            role: Role::Buyer,
+            name: Text::stored(Role::Buyer.name()),
+            buyer: Some(claims.sub),
+            claimed: Some(visitor),
+        })
     }
 }
 

@@ -1,11 +1,15 @@
 //! An activity's settings on the wire: what an admin writes, with its defaults, and what is read back.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::extract::nullable;
-use crate::domain::{ActivityId, Invalid, Item, ItemId, Rate, RateLimits, Snapshot, Terms, Text, Time, Units};
+use super::extract::{from_value, nullable};
+use super::problem::Problem;
+use crate::domain::{ActivityId, Change, Invalid, Item, ItemId, Rate, RateLimits, Snapshot, Terms, Text, Time, Units};
 
 const HOLD_SECONDS: u32 = 900;
 const BUYER_RATE: Rate = Rate { per_second: 5.0, burst: 10 };
@@ -33,6 +37,16 @@ pub struct ActivitySettings {
     /// `null` turns every limit off.
     #[serde(default, deserialize_with = "nullable")]
     rate_limits: Option<Option<RateLimitSettings>>,
+    /// Such as `{"phone": 1}`: units over all buyers who share a value.
+    limit_per_identity: Option<BTreeMap<Text, u64>>,
+    /// The account tiers that may buy. Default: all.
+    tiers: Option<Vec<Text>>,
+    /// Whether a buyer's call needs a `proof`. Default: false.
+    challenge: Option<bool>,
+    /// Whether the public status has counts and `seq`. Default: true.
+    show_stock: Option<bool>,
+    /// Whether it is in the public list. Default: false.
+    listed: Option<bool>,
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]
@@ -54,6 +68,9 @@ struct RateLimitSettings {
     /// Default: 5 a second, with a burst of 10.
     #[serde(default, deserialize_with = "nullable")]
     buyer: Option<Option<RateSettings>>,
+    device: Option<RateSettings>,
+    ip: Option<RateSettings>,
+    activity: Option<RateSettings>,
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]
@@ -75,9 +92,9 @@ impl ActivitySettings {
             }
         }
         let rate_limits = match &self.rate_limits {
-            None => RateLimitSettings::default().over(RateLimits { buyer: Some(BUYER_RATE) }),
+            None => RateLimitSettings::default().limits(),
             Some(None) => RateLimits::default(),
-            Some(Some(given)) => given.over(RateLimits { buyer: Some(BUYER_RATE) }),
+            Some(Some(given)) => given.limits(),
         };
         let terms = Terms {
             title: self.title.clone().unwrap_or_else(|| Text::stored(&self.id)),
@@ -89,6 +106,11 @@ impl ActivitySettings {
             hold_seconds: self.hold_seconds.unwrap_or(HOLD_SECONDS),
             segments: self.segments,
             rate_limits,
+            limit_per_identity: self.limit_per_identity.clone().unwrap_or_default(),
+            tiers: self.tiers.clone(),
+            challenge: self.challenge.unwrap_or(false),
+            show_stock: self.show_stock.unwrap_or(true),
+            listed: self.listed.unwrap_or(false),
         };
         let stock: Vec<Units> = self.items.iter().map(|item| item.stock).collect();
         terms.check(&stock)?;
@@ -105,6 +127,8 @@ impl ActivitySettings {
             limit_per_buyer: item.limit_per_buyer,
         });
         let rate = |Rate { per_second, burst }| RateSettings { per_second, burst: Some(burst) };
+        let RateLimits { buyer, device, ip, activity } = terms.rate_limits;
+        let [buyer, device, ip, activity] = [buyer, device, ip, activity].map(|limit| limit.map(rate));
         Self {
             id: id.clone(),
             title: Some(terms.title.clone()),
@@ -115,17 +139,67 @@ impl ActivitySettings {
             limit_per_buyer: Some(terms.limit_per_buyer),
             hold_seconds: Some(terms.hold_seconds),
             segments: terms.segments,
-            rate_limits: Some(Some(RateLimitSettings { buyer: Some(terms.rate_limits.buyer.map(rate)) })),
+            rate_limits: Some(Some(RateLimitSettings { buyer: Some(buyer), device, ip, activity })),
+            limit_per_identity: Some(terms.limit_per_identity.clone()),
+            tiers: terms.tiers.clone(),
+            challenge: Some(terms.challenge),
+            show_stock: Some(terms.show_stock),
+            listed: Some(terms.listed),
         }
+    }
+
+    /// Lays a patch over the settings in force, and judges the result as it would a new activity.
+    pub fn edit(
+        id: &ActivityId,
+        snapshot: &Snapshot,
+        patch: &Map<String, Value>,
+        now: Time,
+    ) -> Result<Change, Problem> {
+        let mut merged = serde_json::to_value(Self::of(id, snapshot)).expect("wire types are plain data");
+        let (from, mut restocked) = (snapshot.rules.terms.clone(), None);
+        for (field, given) in patch {
+            match (field.as_str(), &mut merged[field], given) {
+                ("items", Value::Array(items), Value::Array(given)) => {
+                    for (index, item) in given.iter().enumerate() {
+                        let id = from_value::<ItemId>(item["id"].clone()).ok();
+                        let Some(known) = id.and_then(|id| from.items.get_index_of(&id)) else {
+                            items.push(item.clone());
+                            continue;
+                        };
+                        restocked = restocked.or(item.get("stock").map(|_| index));
+                        overlay(&mut items[known], item);
+                    }
+                }
+                ("rate_limits", kept, Value::Object(_)) => overlay(kept, given),
+                (_, kept, _) => *kept = given.clone(),
+            }
+        }
+        let settings: Self = from_value(merged)?;
+        if settings.id != *id {
+            return Err(Invalid::new("id", "cannot be changed").into());
+        }
+        let (to, stock) = settings.terms(now)?;
+        // A patch that has added an item may be sent again.
+        let is_repeat = to == *from && stock.iter().eq(snapshot.counts.iter().map(|counts| &counts.stock));
+        if let Some(index) = restocked.filter(|_| !is_repeat) {
+            let problem = "cannot be edited once the item exists; make a stock adjustment";
+            return Err(Invalid::new(format_args!("items[{index}].stock"), problem).into());
+        }
+        Ok(Change::Edit { from, to: to.into(), stock })
+    }
+}
+
+fn overlay(kept: &mut Value, given: &Value) {
+    for (field, value) in given.as_object().into_iter().flatten() {
+        kept[field] = value.clone();
     }
 }
 
 impl RateLimitSettings {
-    /// Limits that are left out stay as they are in `base`.
-    fn over(&self, base: RateLimits) -> RateLimits {
+    fn limits(&self) -> RateLimits {
         let rate =
             |RateSettings { per_second, burst }| Rate { per_second, burst: burst.unwrap_or(per_second.ceil() as u32) };
-        let pick = |given: Option<Option<RateSettings>>, base| given.map_or(base, |given| given.map(rate));
-        RateLimits { buyer: pick(self.buyer, base.buyer) }
+        let [device, ip, activity] = [self.device, self.ip, self.activity].map(|given| given.map(rate));
+        RateLimits { buyer: self.buyer.map_or(Some(BUYER_RATE), |given| given.map(rate)), device, ip, activity }
     }
 }

@@ -141,6 +141,11 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     })
 }
 
+/// Reads JSON that has been parsed already.
+pub fn from_value<T: DeserializeOwned>(value: serde_json::Value) -> Result<T, Problem> {
+    serde_path_to_error::deserialize(value).map_err(|error| invalid("body", error))
+}
+
 fn invalid(whole: &str, error: serde_path_to_error::Error<impl std::fmt::Display>) -> Problem {
     let field = error.path().iter().next().map_or_else(|| whole.to_string(), |_| error.path().to_string());
     Invalid::new(field, error.inner()).into()

@@ -5,7 +5,9 @@ use axum::response::Response;
 
 use super::State;
 use super::auth::{Caller, Role};
-use super::reply::{Handled, typed};
+use super::reply::{Handled, ok, typed};
+use crate::domain::Time;
+use crate::events::now;
 use crate::metrics::METRICS;
 
 /// Whether the process is serving. The reply is a constant.
@@ -29,4 +31,15 @@ pub async fn check_readiness(app: State) -> Handled {
 pub async fn get_metrics(caller: Caller) -> Handled {
     caller.require(Role::KEYS)?;
     Ok(typed(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", METRICS.text()))
+}
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+struct Clock {
+    now: Time,
+}
+
+/// The time by which activities open and holds expire, for countdowns.
+#[utoipa::path(get, path = "/v1/time", tag = "node", responses((status = 200, description = "Now", body = Clock)))]
+pub async fn get_time() -> Handled {
+    ok(&Clock { now: now() })
 }

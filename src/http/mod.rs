@@ -5,6 +5,7 @@ mod activities;
 mod audits;
 mod auth;
 mod buckets;
+mod changes;
 mod draft;
 mod events;
 mod export;
@@ -28,6 +29,7 @@ mod server;
 mod settings;
 mod tokens;
 mod transfer;
+mod visitor;
 
 use std::sync::Arc;
 

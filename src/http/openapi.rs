@@ -11,7 +11,7 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 
 use super::problem::ProblemBody;
 use super::reply::typed;
-use super::{activities, audits, events, export, health, history, orders, report, reservations, reserve};
+use super::{activities, audits, changes, events, export, health, history, orders, report, reservations, reserve};
 use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
 
 #[derive(OpenApi)]
@@ -22,6 +22,10 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         activities::list_activities,
         activities::get_status,
         activities::get_settings,
+        activities::get_readiness,
+        changes::edit_activity,
+        changes::block_buyers,
+        changes::unblock_buyers,
         audits::purge_activity,
         audits::audit_activity,
         audits::rebuild_activity,
@@ -36,6 +40,7 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         export::export_events,
         report::get_report,
         orders::list_orders,
+        health::get_time,
         health::check_health,
         health::check_readiness,
         health::get_metrics,

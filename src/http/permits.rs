@@ -16,6 +16,8 @@ pub enum Lane {
     Paying,
     /// Calls that wait on Postgres for themselves.
     Admin,
+    /// Changes to an activity, which no reader may keep out.
+    Changing,
     /// Live streams of events, each of which polls Postgres.
     Following,
     /// Audits, rebuilds and purges.
@@ -24,13 +26,13 @@ pub enum Lane {
     Transfer,
 }
 
-pub struct Permits([Arc<Semaphore>; 8]);
+/// One for each lane, in their order.
+pub struct Permits([Arc<Semaphore>; 9]);
 
 impl Permits {
     pub fn new(reserving: u32) -> Self {
-        Self(
-            [reserving as usize, 2_048, 2_048, 8_192, 256, 128, 32, 6].map(|permits| Arc::new(Semaphore::new(permits))),
-        )
+        let sizes = [reserving as usize, 2_048, 2_048, 8_192, 256, 64, 128, 32, 6];
+        Self(sizes.map(|permits| Arc::new(Semaphore::new(permits))))
     }
 
     pub fn take(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Problem> {

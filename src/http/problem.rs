@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::reply::{to_json, typed};
 use crate::actors::Unavailable;
-use crate::domain::{Invalid, Refusal, Shortage};
+use crate::domain::{Invalid, Refusal, Scope, Shortage};
 use crate::events::LogError;
 use crate::node::Failure;
 
@@ -46,6 +46,9 @@ codes! {
     KeyReused 422,
     NotOpen 409,
     Closed 409,
+    Blocked 403,
+    NotEligible 403,
+    ChallengeRequired 403,
     PriceChanged 409,
     LimitReached 409,
     NotEnoughStock 409,
@@ -143,15 +146,26 @@ impl From<Refusal> for Problem {
                 Self::new(Code::NotOpen, "the activity has not opened yet").with("opens_at", opens_at)
             }
             Refusal::Closed => Self::new(Code::Closed, "the activity has closed"),
+            Refusal::Blocked => Self::new(Code::Blocked, "this buyer is blocked from the activity"),
+            Refusal::WrongTier => Self::new(Code::NotEligible, "tier: the activity is not open to this buyer's tier"),
+            Refusal::NoIdentity(kind) => Self::new(Code::NotEligible, format!("identities.{kind} is required")),
+            Refusal::ChallengeRequired => Self::new(
+                Code::ChallengeRequired,
+                "proof: solve a new challenge; none was sent, or it is wrong or spent",
+            ),
+            Refusal::EditedMeanwhile => Self::new(Code::Overloaded, "the activity is being edited; nothing was done"),
             Refusal::PriceChanged { item, price } => {
                 let detail = format!("the price of {item} is {price}");
                 Self::new(Code::PriceChanged, detail).with("item", item).with("price", price)
             }
-            Refusal::LimitReached { limit, item: None, .. } => {
+            Refusal::LimitReached { limit, scope: Scope::Buyer, .. } => {
                 Self::new(Code::LimitReached, format!("limit_per_buyer is {limit}"))
             }
-            Refusal::LimitReached { limit, item: Some(item), .. } => {
+            Refusal::LimitReached { limit, scope: Scope::Item(item), .. } => {
                 Self::new(Code::LimitReached, format!("limit_per_buyer of {item} is {limit}")).with("item", item)
+            }
+            Refusal::LimitReached { limit, scope: Scope::Identity(kind), .. } => {
+                Self::new(Code::LimitReached, format!("limit_per_identity of {kind} is {limit}")).with("identity", kind)
             }
             Refusal::Short { item, shortage } => {
                 let (code, detail) = match shortage {
@@ -172,6 +186,9 @@ impl From<Failure> for Problem {
             Failure::NoSuchActivity => Self::new(Code::NotFound, "there is no such activity"),
             Failure::ActivityExists(id) => {
                 Self::new(Code::ActivityExists, format!("the activity {id} was created with other settings, or purged"))
+            }
+            Failure::Overloaded => {
+                Self::new(Code::Overloaded, "too many activities are being looked up; nothing was done")
             }
             Failure::Purged => Self::new(Code::NotFound, "the activity has been purged"),
             Failure::NotClosed => Self::new(Code::NotClosed, "only a closed activity with no holds can be purged"),

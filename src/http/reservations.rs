@@ -12,7 +12,7 @@ use super::problem::{Code, Problem};
 use super::reply::{Handled, json, ok};
 use super::{App, State};
 use crate::actors::{Live, Reply};
-use crate::domain::{Answer, BuyerId, Command, Payment, Refusal, Reservation, Seq, Target, Text, Time};
+use crate::domain::{Answer, BuyerId, Command, Payment, Refusal, Reservation, Seq, Target, Text, Time, Why};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Reservation)]
@@ -95,7 +95,7 @@ pub fn respond(live: &Live, (outcome, seq): Reply) -> Handled {
             Err(problem.with("reservation", ReservationBody::new(live, &reservation, seq)))
         }
         Answer::Reservations(all) => ok(&ReservationList { reservations: ReservationBody::all(live, &all, seq) }),
-        Answer::Swept { .. } => unreachable!("no route sweeps"),
+        Answer::Swept { .. } | Answer::Changed { .. } => unreachable!("these answer no call about a reservation"),
     }
 }
 
@@ -187,5 +187,5 @@ struct Release {
 pub async fn release_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
     caller.require(Role::SHOPPERS)?;
     let Release { reason } = app.door.json(body, BUYER_BODY).await?;
-    command(&app, caller, ids, Lane::Releasing, |target, by| Command::Release { target, by, reason }).await
+    command(&app, caller, ids, Lane::Releasing, |target, by| Command::Release { target, why: Why { by, reason } }).await
 }

@@ -1,6 +1,10 @@
 //! The hot route. In order: authenticate, read the body, charge the buyer's bucket, refuse from the view, take a
 //! permit, ask the segment. A loser stops at the view.
 
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use axum::Extension;
 use axum::extract::Request as HttpRequest;
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -10,8 +14,9 @@ use super::extract::{BUYER_BODY, Ids, idempotency_key};
 use super::permits::Lane;
 use super::reply::Handled;
 use super::reservations::{ReservationBody, refuse, respond};
+use super::visitor::Visitor;
 use super::{App, State};
-use crate::domain::{BuyerId, Command, ItemId, Request, ReservationId, Want};
+use crate::domain::{BuyerId, Command, ItemId, Proof, Request, ReservationId, Text, Want};
 use crate::events::now;
 
 #[derive(Deserialize, ToSchema)]
@@ -20,6 +25,14 @@ struct NewReservation {
     lines: Vec<NewLine>,
     /// With a key only: a token's buyer is its `sub`.
     buyer: Option<BuyerId>,
+    /// With a key only: the buyer's address, for the `ip` rate limit.
+    #[schema(value_type = Option<String>)]
+    client_ip: Option<IpAddr>,
+    /// With a key only, like `tier` and `identities`: a token has these as claims.
+    device: Option<Text>,
+    tier: Option<Text>,
+    /// Such as `{"phone": "+8613800000000"}`, normalised by the shop.
+    identities: Option<BTreeMap<Text, Text>>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -42,23 +55,29 @@ struct NewLine {
         (status = 200, description = "The reservation that this key made before, as it is now", body = ReservationBody),
     ),
 )]
-pub async fn create_reservation(app: State, ids: Ids, http: HttpRequest) -> Handled {
-    reserve(&app, ids, http).await
+pub async fn create_reservation(app: State, ids: Ids, peer: Extension<IpAddr>, http: HttpRequest) -> Handled {
+    reserve(&app, ids, *peer, http).await
 }
 
-pub async fn reserve(app: &App, ids: Ids, http: HttpRequest) -> Handled {
+pub async fn reserve(app: &App, ids: Ids, _peer: IpAddr, http: HttpRequest) -> Handled {
     let caller = app.door.credentials.identify(http.headers(), now())?;
     caller.require(Role::SHOPPERS)?;
     let key = idempotency_key(http.headers());
-    let NewReservation { lines, buyer } = app.door.json(http.into_body(), BUYER_BODY).await?;
+    let NewReservation { lines, buyer, client_ip, device, tier, identities } =
+        app.door.json(http.into_body(), BUYER_BODY).await?;
     let buyer = caller.subject(buyer)?;
+    let given = Visitor { client_ip, device, tier, identities: identities.unwrap_or_default() };
+    let mut visitor = Visitor::choose(caller.claimed, given)?;
     let want = |NewLine { item, quantity, price }| Want { item, quantity: quantity.unwrap_or(1), price };
     let (now, home) = (now(), buyer.home());
     let id = ReservationId::new(now, home, rand::random());
-    let request = Request { id, buyer, wants: lines.into_iter().map(want).collect(), key: key?, by: caller.name };
-    Want::check_all(&request.wants)?;
+    let (wants, key): (smallvec::SmallVec<_>, _) = (lines.into_iter().map(want).collect(), key?);
+    Want::check_all(&wants)?;
 
     let live = app.node.activity(ids.activity()?).await?;
+    let identities = visitor.hashed_identities(ids.activity()?, &app.node.secrets);
+    let proof = if caller.role == Role::Buyer { Proof::Missing } else { Proof::Waived };
+    let request = Request { id, buyer, wants, key, by: caller.name, tier: visitor.tier.take(), identities, proof };
     let snapshot = live.latest();
     snapshot.rules.check_items(&request.wants)?;
     app.door.limits.charge(live.taken.stream.id, &snapshot.rules.terms.rate_limits, &request.buyer)?;

@@ -6,14 +6,19 @@ use axum::Router;
 use axum::routing::{get, post};
 
 use super::problem::{Code, Problem};
-use super::{App, activities, audits, events, export, health, history, openapi, orders, report, reservations, reserve};
+use super::{
+    App, activities, audits, changes, events, export, health, history, openapi, orders, report, reservations, reserve,
+};
 
 pub fn router(app: Arc<App>) -> Router {
     let activity = |rest: &str| format!("/v1/activities/{{activity}}{rest}");
     let reservation = |rest: &str| activity(&format!("/reservations/{{reservation}}{rest}"));
     Router::new()
         .route("/v1/activities", get(activities::list_activities).post(activities::create_activity))
-        .route(&activity(""), get(activities::get_status).delete(audits::purge_activity))
+        .route(&activity(""), get(activities::get_status).patch(changes::edit_activity).delete(audits::purge_activity))
+        .route(&activity("/readiness"), get(activities::get_readiness))
+        .route(&activity("/blocks"), post(changes::block_buyers))
+        .route(&activity("/unblocks"), post(changes::unblock_buyers))
         .route(&activity("/audit"), get(audits::audit_activity))
         .route(&activity("/rebuild"), post(audits::rebuild_activity))
         .route(&activity("/settings"), get(activities::get_settings))
@@ -27,6 +32,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route(&activity("/export"), get(export::export_events))
         .route(&activity("/report"), get(report::get_report))
         .route("/v1/orders", get(orders::list_orders))
+        .route("/v1/time", get(health::get_time))
         .route("/healthz", get(health::check_health))
         .route("/readyz", get(health::check_readiness))
         .route("/metrics", get(health::get_metrics))

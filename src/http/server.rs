@@ -57,8 +57,8 @@ impl Door {
 
         let accept = || async { (room.clone().acquire_owned().await, listener.accept().await) };
         while let Some((place, accepted)) = shutdown.run_until_cancelled(accept()).await {
-            let socket = match accepted {
-                Ok((socket, _)) => socket,
+            let (socket, peer) = match accepted {
+                Ok((socket, peer)) => (socket, peer.ip().to_canonical()),
                 Err(error) => {
                     // Most likely out of file descriptors, which only time cures.
                     tracing::warn!("cannot accept a connection: {error}");
@@ -72,7 +72,7 @@ impl Door {
             tokio::spawn(async move {
                 let is_endless = AtomicBool::new(false);
                 let service = service_fn(|request| async {
-                    let response = front.answer(request).await;
+                    let response = front.answer(request, peer).await;
                     is_endless.store(response.extensions().get::<Endless>().is_some(), Ordering::Relaxed);
                     Ok::<_, Infallible>(response)
                 });

@@ -4,6 +4,8 @@
 //! HS256 is checked here because every loser brings a token: `jsonwebtoken` sets the key up anew and parses the claims
 //! twice for each one.
 
+use std::collections::BTreeMap;
+
 use anyhow::ensure;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -16,7 +18,7 @@ use smallvec::SmallVec;
 use super::Settings;
 use super::auth::{SHORTEST_KEY, unauthenticated};
 use super::problem::Problem;
-use crate::domain::{BuyerId, Time};
+use crate::domain::{BuyerId, Text, Time};
 
 /// For the difference between the signer's clock and ours.
 const LEEWAY_SECONDS: f64 = 5.0;
@@ -35,6 +37,10 @@ struct Header<'a> {
 #[derive(Deserialize)]
 pub struct Claims {
     pub sub: BuyerId,
+    pub device: Option<Text>,
+    pub tier: Option<Text>,
+    #[serde(default)]
+    pub identities: BTreeMap<Text, Text>,
     exp: f64,
     nbf: Option<f64>,
 }

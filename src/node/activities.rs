@@ -3,15 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::catalogue::Page;
 use super::{Failure, Node};
 use crate::actors::{Live, Unavailable};
-use crate::domain::{ActivityId, Event, Invalid, Snapshot, State, Terms, Text, Time, Units};
+use crate::domain::{ActivityId, Event, Invalid, State, Terms, Text, Time, Units};
 use crate::events::{Head, LogError, now};
 
 /// The most activities that one page looks at, however few of them match.
 const LIST_SCAN: u32 = 10_000;
 
 const PURGE_PATIENCE: Duration = Duration::from_secs(30);
+const READY_PATIENCE: Duration = Duration::from_millis(250);
+
+pub struct Readiness {
+    pub actors: bool,
+    pub mirror: Option<bool>,
+    pub projections: bool,
+}
+
+fn existing(head: Option<Head>) -> Result<Head, Failure> {
+    Some(head.ok_or(Failure::NoSuchActivity)?).filter(|head| !head.purged).ok_or(Failure::Purged)
+}
 
 impl Node {
     /// The activity's current load, loading it if need be.
@@ -19,14 +31,28 @@ impl Node {
         match self.registry.get(activity) {
             Some(live) => Ok(live?),
             // Boxed, so that the rare path does not make every request's future larger.
-            None => Box::pin(async { Ok(self.registry.load(&self.head(activity).await?.stream).await?) }).await,
+            None => Box::pin(self.load(activity)).await,
         }
+    }
+
+    async fn load(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
+        Ok(self.registry.load(&existing(self.lookups.head(activity).await?)?.stream).await?)
+    }
+
+    /// Whether the parts that a sale needs are ready for it. The mirror is `None` on a node with no Redis.
+    pub async fn readiness(&self, activity: &ActivityId) -> Result<Readiness, Failure> {
+        let head = self.head(activity).await?;
+        let mirror = match self.mirror(activity) {
+            Some(mirror) => Some(mirror.read().await.is_some_and(|copy| copy.epoch == head.epoch)),
+            None => None,
+        };
+        let projections = self.projections.wait_for(&head.stream, head.seq, READY_PATIENCE).await?;
+        Ok(Readiness { actors: self.registry.peek(activity).is_some(), mirror, projections })
     }
 
     /// Where the activity's stream ends, according to Postgres.
     pub async fn head(&self, activity: &ActivityId) -> Result<Head, Failure> {
-        let head = self.log.head(activity).await?.ok_or(Failure::NoSuchActivity)?;
-        if head.purged { Err(Failure::Purged) } else { Ok(head) }
+        existing(self.log.head(activity).await?)
     }
 
     /// Deletes all of a closed activity but its head, which is returned.
@@ -81,13 +107,8 @@ impl Node {
         }
     }
 
-    /// Activities in the order of their ids, and the id to go on after, if there may be more.
-    pub async fn activities(
-        &self,
-        after: &str,
-        limit: usize,
-        state: Option<State>,
-    ) -> Result<(Vec<(ActivityId, Arc<Snapshot>)>, Option<ActivityId>), Failure> {
+    /// Listed or not.
+    pub async fn activities(&self, after: &str, limit: usize, state: Option<State>) -> Result<Page, Failure> {
         let heads = self.log.heads_after(after, LIST_SCAN).await?;
         let mut page: Vec<(ActivityId, _)> = Vec::new();
         for Head { stream, .. } in &heads {

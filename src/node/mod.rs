@@ -3,8 +3,12 @@
 
 mod activities;
 mod audits;
+mod catalogue;
+mod changes;
 mod followers;
 pub mod history;
+mod lookups;
+mod secrets;
 pub mod timeline;
 
 use std::sync::Arc;
@@ -14,6 +18,9 @@ use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::catalogue::Catalogue;
+use self::lookups::Lookups;
+pub use self::secrets::Secrets;
 use crate::actors::{Registry, Unavailable};
 use crate::domain::{ActivityId, Refusal};
 use crate::events::{Damage, Database, Log, LogError};
@@ -48,11 +55,18 @@ pub enum Failure {
     NoSuchActivity,
     ActivityExists(ActivityId),
     Purged,
+    Overloaded,
     /// Still selling, or with holds.
     NotClosed,
     Damaged(Damage),
     Refused(Refusal),
     Unavailable(Unavailable),
+}
+
+impl Failure {
+    fn postgres_is_away() -> Self {
+        Unavailable("Postgres is not answering".into()).into()
+    }
 }
 
 impl From<Unavailable> for Failure {
@@ -68,7 +82,7 @@ impl From<LogError> for Failure {
             LogError::Purged => Self::Purged,
             error => {
                 tracing::warn!("a request failed: {error}");
-                Unavailable("Postgres is not answering".into()).into()
+                Self::postgres_is_away()
             }
         }
     }
@@ -77,7 +91,10 @@ impl From<LogError> for Failure {
 pub struct Node {
     pub log: Log,
     pub projections: Projections,
+    pub secrets: Secrets,
     registry: Registry,
+    lookups: Lookups,
+    catalogue: parking_lot::RwLock<Arc<Catalogue>>,
     redis: Option<Arc<Redis>>,
     reconcile_every: Duration,
     /// Turns for audits, rebuilds and purges, each of which keeps a connection for long.
@@ -94,7 +111,11 @@ impl Node {
         let log = Log { database: Database::open(url).await? };
         let (registry, loads) = Registry::start(log.clone()).await?;
         let projections = Projections::new(log.clone());
+        let (lookups, answering) = Lookups::new(log.clone());
         let node = Arc::new(Self {
+            secrets: Secrets::read(&log.database).await?,
+            lookups,
+            catalogue: Default::default(),
             log,
             projections,
             registry,
@@ -104,6 +125,8 @@ impl Node {
             reconciling: Semaphore::new(1),
             background: Default::default(),
         });
+        node.spawn(answering);
+        node.spawn(node.clone().keep_catalogue());
         node.spawn(node.clone().follow_loads(loads));
 
         let awake = node.log.awake().await?;
@@ -124,7 +147,7 @@ impl Node {
     /// Whether the node can commit.
     pub fn check_ready(&self) -> Result<(), Failure> {
         match self.log.database.is_away() {
-            true => Err(Unavailable("Postgres is not answering".into()).into()),
+            true => Err(Failure::postgres_is_away()),
             false => Ok(()),
         }
     }

@@ -84,7 +84,7 @@ impl Tally {
     /// Counts an event about `units` that are worth `value`. This is all that the report knows of event types.
     fn count(&mut self, event: &Event, units: u64, value: u64) {
         match event {
-            Event::Created { .. } => {}
+            Event::Created { .. } | Event::Edited { .. } | Event::Blocked { .. } | Event::Unblocked { .. } => {}
             Event::Reserved { .. } => self.holds += 1,
             Event::Confirmed { .. } => {
                 self.paid += 1;

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::orders::Orders;
 use super::payments::Payments;
 use super::stock::Stock;
-use crate::domain::{Seq, Snapshot};
+use crate::domain::{ActivityId, Seq, Snapshot};
 use crate::events::{Database, Log, LogError, Record, Stream};
 
 pub(super) const PAGE: Seq = 5_000;
@@ -100,6 +100,24 @@ impl Projections {
             sleep(BREATH).await;
         }
         Ok(true)
+    }
+
+    /// The `listed` activities, each with its cursor.
+    pub async fn listed(&self) -> Result<Vec<(Stream, Seq)>, LogError> {
+        let query = sqlx::query_as(
+            "SELECT stream, activity, cursors.seq
+            FROM doorbuster.activities JOIN doorbuster.streams USING (stream) JOIN doorbuster.cursors USING (stream)
+            WHERE listed AND projection = 'tables'",
+        );
+        let rows: Vec<(i64, String, i64)> = Database::promptly(async {
+            let mut session = self.log.database.session().await?;
+            let rows = query.fetch_all(&mut *session).await?;
+            Ok(session.done(rows))
+        })
+        .await?;
+        let entry =
+            |(id, activity, seq): (_, String, _)| (Stream { id, activity: ActivityId::stored(&activity) }, seq as Seq);
+        Ok(rows.into_iter().map(entry).collect())
     }
 
     /// A stream's rules and counts at its cursor, for an activity that is not loaded.

@@ -1,4 +1,5 @@
 //! The `activities` and `stock` tables: an activity's snapshot at the cursor, kept as rows.
+//! Who is blocked is not kept.
 
 use std::sync::Arc;
 
@@ -16,10 +17,10 @@ const LOAD: &str = "
     WHERE stream = $1 AND projection = 'tables'";
 
 const WRITE_ACTIVITY: &str = "
-    INSERT INTO doorbuster.activities (stream, title, currency, created_at, opens_at, closes_at, terms_seq)
-    VALUES ($1, $2, $3, $4, $5, $6, $7)
-    ON CONFLICT (stream) DO UPDATE SET (title, currency, opens_at, closes_at, terms_seq)
-        = (excluded.title, excluded.currency, excluded.opens_at, excluded.closes_at, excluded.terms_seq)";
+    INSERT INTO doorbuster.activities (stream, title, currency, created_at, opens_at, closes_at, terms_seq, listed)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+    ON CONFLICT (stream) DO UPDATE SET (title, currency, opens_at, closes_at, terms_seq, listed)
+        = (excluded.title, excluded.currency, excluded.opens_at, excluded.closes_at, excluded.terms_seq, excluded.listed)";
 
 const WRITE_STOCK: &str = "
     INSERT INTO doorbuster.stock AS kept (stream, item, position, title, price, stock, available, held, sold)
@@ -48,7 +49,7 @@ impl Stock {
 
         let records = Log::read_on(connection, stream, terms_seq.saturating_sub(1), terms_seq).await?;
         let terms = match records.first().map(Record::event).transpose()? {
-            Some(Event::Created { terms, .. }) => terms,
+            Some(Event::Created { terms, .. } | Event::Edited { terms, .. }) => terms,
             _ => return Err(Damage::at(terms_seq, "the projections expect terms here; rebuild them").into()),
         };
         let count = |(stock, held, sold): (i64, i64, i64)| {
@@ -57,7 +58,7 @@ impl Stock {
         let counts = counts.into_iter().map(count).collect::<Option<Vec<_>>>();
         let counts = counts.filter(|counts| counts.len() == terms.items.len());
         let counts = counts.ok_or_else(|| Damage::at(seq, "the stock projection does not add up; rebuild it"))?;
-        let snapshot = Snapshot { seq, rules: Arc::new(Rules { terms }), counts };
+        let snapshot = Snapshot { seq, rules: Arc::new(Rules::new(terms)), counts };
         Ok(Self(Some(Row { snapshot, terms_seq, created_at: created_at.into() })))
     }
 
@@ -67,10 +68,13 @@ impl Stock {
 
     pub fn apply(&mut self, record: &Record, event: &Event) -> Result<&Snapshot, Damage> {
         let damage = |broken| Damage::at(record.seq, broken);
-        let row = match self.0.take() {
+        let mut row = match self.0.take() {
             Some(mut row) => row.snapshot.apply(event).map(|()| row).map_err(damage)?,
             None => Row { snapshot: Snapshot::created(event).map_err(damage)?, terms_seq: 1, created_at: record.at },
         };
+        if let Event::Edited { .. } = event {
+            row.terms_seq = record.seq;
+        }
         Ok(&self.0.insert(row).snapshot)
     }
 
@@ -79,7 +83,7 @@ impl Stock {
         let terms = &snapshot.rules.terms;
         let activity = sqlx::query(WRITE_ACTIVITY).bind(stream.id).bind(&*terms.title).bind(&*terms.currency);
         let activity = activity.bind(created_at.utc()).bind(terms.opens_at.utc()).bind(terms.closes_at.map(Time::utc));
-        activity.bind(terms_seq as i64).execute(&mut *connection).await?;
+        activity.bind(terms_seq as i64).bind(terms.listed).execute(&mut *connection).await?;
 
         let column =
             |of: fn(&Counts) -> u64| snapshot.counts.iter().map(|counts| of(counts) as i64).collect::<Vec<_>>();

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::model::{Model, Record, Stock};
 use crate::domain::{Answer, Command, Outcome, Refusal, Request, Reservation, Seq, Shortage, Status, Target};
-use crate::domain::{Time, Units};
+use crate::domain::{Scope, Time, Units};
 
 /// A request that waits for its answer.
 #[derive(Debug)]
@@ -70,10 +70,10 @@ impl Check<'_> {
                 *price == terms.items[item].price
                     && wants.any(|want| want.item == *item && want.price.is_some_and(|seen| seen != *price))
             }
-            Refusal::LimitReached { limit, item, reservations } => {
+            Refusal::LimitReached { limit, scope, reservations } => {
                 let live = model.records_of(&request.buyer, self.seq).filter(|record| record.is_live_at(self.seq));
                 self.list(reservations, live)?;
-                let item = item.as_ref();
+                let item = if let Scope::Item(item) = scope { Some(item) } else { None };
                 let counted = wants.filter(|want| item.is_none_or(|item| *item == want.item));
                 let wanted: Units = counted.map(|want| want.quantity).sum();
                 model.limit(item) == Some(*limit) && model.taken(&request.buyer, item, self.seq) + wanted > *limit
@@ -84,7 +84,7 @@ impl Check<'_> {
                 ensure!((self.call.sent_seq..=self.seq).any(was_so), "P2: stock was never that short in the request");
                 true
             }
-            Refusal::NoSuchReservation | Refusal::KeyReused | Refusal::AlreadyConfirmed => false,
+            _ => false,
         };
         ensure!(is_true, "the refusal is untrue");
         Ok(())

@@ -3,7 +3,7 @@
 
 use super::dice::Dice;
 use crate::domain::{Answer, BuyerId, Command, Hold, ItemId, Outcome, Payment, Request, ReservationId};
-use crate::domain::{Target, Terms, Text, Time, Units, Want};
+use crate::domain::{Proof, Target, Terms, Text, Time, Units, Want, Why};
 
 /// `None` if the move can't be made yet.
 type Move = fn(&Crowd, &mut Turn) -> Option<Command>;
@@ -99,7 +99,7 @@ impl Crowd {
     }
 
     fn release(&self, turn: &mut Turn) -> Option<Command> {
-        Some(Command::Release { target: self.target(turn)?, by: Text::stored("buyer"), reason: None })
+        Some(Command::Release { target: self.target(turn)?, why: Why { by: Text::stored("buyer"), reason: None } })
     }
 
     fn buyer(&self, turn: &mut Turn) -> BuyerId {
@@ -120,7 +120,16 @@ impl Crowd {
 
 impl Turn<'_> {
     pub fn request(&mut self, buyer: BuyerId, wants: Vec<Want>) -> Request {
-        Request { id: self.id_for(&buyer), buyer, wants: wants.into(), key: None, by: Text::stored("buyer") }
+        Request {
+            id: self.id_for(&buyer),
+            buyer,
+            wants: wants.into(),
+            key: None,
+            by: Text::stored("buyer"),
+            tier: None,
+            identities: Vec::new(),
+            proof: Proof::Waived,
+        }
     }
 
     fn id_for(&mut self, buyer: &BuyerId) -> ReservationId {

@@ -102,6 +102,7 @@ impl Model {
         self.history.push(self.stock().to_vec());
         match event {
             Event::Created { .. } => bail!("the activity is created twice"),
+            Event::Edited { .. } | Event::Blocked { .. } | Event::Unblocked { .. } => bail!("nobody asked for it"),
             Event::Reserved { hold, key, decided_at, expires_at, .. } => {
                 ensure!(self.terms.opens_at <= *decided_at && !self.is_closed(*decided_at), "sold outside the window");
                 ensure!(*expires_at == decided_at.plus_seconds(self.terms.hold_seconds), "the deadline is wrong");

@@ -55,7 +55,7 @@ impl Node {
             Command::Confirm { target, .. } | Command::Release { target, .. } | Command::Read { target } => {
                 target.id.home()
             }
-            Command::Sweep => return None,
+            Command::Sweep | Command::ReleaseMany { .. } => return None,
         };
         Some(home.segment(self.segments.len()))
     }

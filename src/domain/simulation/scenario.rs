@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::dice::Dice;
-use crate::domain::{Event, Item, ItemId, RateLimits, Terms, Text, Time, Units};
+use crate::domain::{Event, Item, ItemId, Terms, Text, Time, Units};
 
 pub const START: Time = Time(1_800_000_000_000_000);
 /// The clock moves in whole ticks, so that it often lands exactly on a deadline or an edge of the window.
@@ -29,8 +29,7 @@ pub fn created(dice: &mut Dice) -> Event {
         items,
         limit_per_buyer,
         hold_seconds: dice.roll(1..=8) as u32,
-        segments: None,
-        rate_limits: RateLimits::default(),
+        ..Terms::example()
     };
     terms.check(&stock).expect("the drawn terms are valid");
     Event::Created { terms: Arc::new(terms), stock, by: Text::stored("admin") }

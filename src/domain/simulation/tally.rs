@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::node::Ticket;
 use crate::domain::journal::Note;
 use crate::domain::segment::Message;
-use crate::domain::{Answer, Command, Event, Outcome, Refusal, Rejection, Shortage};
+use crate::domain::{Answer, Command, Event, Outcome, Refusal, Rejection, Scope, Shortage};
 
 const EXPECTED: &[&[&str]] = &[
     &["deal", "sale from a slice", "ask", "sale from the pool", "refusal from the pool", "recall", "units returned"],
@@ -73,12 +73,13 @@ impl Tally {
             Err(Refusal::NotOpen { .. }) => "not_open",
             Err(Refusal::Closed) => "closed",
             Err(Refusal::PriceChanged { .. }) => "price_changed",
-            Err(Refusal::LimitReached { item: None, .. }) => "overall limit",
-            Err(Refusal::LimitReached { item: Some(_), .. }) => "item limit",
+            Err(Refusal::LimitReached { scope: Scope::Buyer, .. }) => "overall limit",
+            Err(Refusal::LimitReached { scope: Scope::Item(_), .. }) => "item limit",
             Err(Refusal::Short { shortage: Shortage::NotEnough, .. }) => "not_enough_stock",
             Err(Refusal::Short { shortage: Shortage::AllHeld, .. }) => "all_held",
             Err(Refusal::Short { shortage: Shortage::SoldOut, .. }) => "sold_out",
             Err(Refusal::AlreadyConfirmed) => "already_confirmed",
+            _ => return,
         });
     }
 }

@@ -59,10 +59,10 @@ impl Sale {
 impl Ledger {
     fn apply(&mut self, event: &Value) {
         match event["type"].as_str().unwrap() {
-            "created" => {
+            "created" | "edited" => {
                 for item in list(&event["data"]["items"]) {
                     let stock = number(&item["stock"]);
-                    self.items.insert(text(&item["id"]), Counts { stock, available: stock, held: 0, sold: 0 });
+                    self.items.entry(text(&item["id"])).or_insert(Counts { stock, available: stock, held: 0, sold: 0 });
                 }
             }
             "reserved" => self.change(event, None, "held", [-1, 1, 0]),

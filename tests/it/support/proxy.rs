@@ -20,6 +20,8 @@ struct Faults {
     cut: Notify,
     doomed_request: Mutex<Option<Vec<u8>>>,
     replies_cut: AtomicUsize,
+    /// A marker, and how many requests have had it.
+    counting: Mutex<Option<(Vec<u8>, usize)>>,
 }
 
 pub struct Proxy {
@@ -63,6 +65,15 @@ impl Proxy {
     /// and never acknowledged.
     pub fn cut_reply_to(&self, marker: &str) {
         *self.faults.doomed_request.lock() = Some(marker.into());
+    }
+
+    /// Counts the requests that contain `marker`, from now on.
+    pub fn count(&self, marker: &str) {
+        *self.faults.counting.lock() = Some((marker.into(), 0));
+    }
+
+    pub fn counted(&self) -> usize {
+        self.faults.counting.lock().as_ref().map_or(0, |(_, count)| *count)
     }
 
     pub fn replies_cut(&self) -> usize {
@@ -129,7 +140,10 @@ impl Faults {
     }
 
     fn dooms(&self, request: &[u8]) -> bool {
-        let mut marker = self.doomed_request.lock();
-        marker.take_if(|marker| request.windows(marker.len()).any(|bytes| bytes == marker)).is_some()
+        let has = |marker: &[u8]| request.windows(marker.len()).any(|bytes| bytes == marker);
+        if let Some((marker, count)) = &mut *self.counting.lock() {
+            *count += usize::from(has(marker));
+        }
+        self.doomed_request.lock().take_if(|marker| has(marker)).is_some()
     }
 }

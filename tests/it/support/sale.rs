@@ -87,6 +87,15 @@ impl Sale {
         self.node.shop().get(&self.path(&format!("/reservations/{}", hold.id)))
     }
 
+    /// An admin's POST to a route under this activity.
+    pub fn admin(&self, route: &str, body: Value) -> Call {
+        self.node.admin().post(&self.path(route), body)
+    }
+
+    pub fn edit(&self, patch: Value) -> Call {
+        self.node.admin().patch(&self.path(""), patch)
+    }
+
     /// The public status.
     pub async fn status(&self) -> Value {
         self.node.anyone().get(&self.path("")).await.ok()
@@ -127,7 +136,7 @@ impl Sale {
 
     /// Every page of this activity's orders that match `query`, such as `&status=held&limit=2`.
     pub async fn order_pages(&self, query: &str) -> Vec<Vec<Value>> {
-        let seq = &self.status().await["seq"];
+        let seq = &self.node.auditor().get(&self.path("")).await.ok()["seq"];
         let first_page = format!("/v1/orders?activity={}&min_seq={seq}{query}", self.id);
         let (mut pages, mut path) = (Vec::new(), first_page.clone());
         loop {

@@ -1,0 +1,51 @@
+//! Looks up activities that are not in memory, for callers who may be anyone. All that wait share one query, and a
+//! miss is followed by a pause, so no crowd of wrong ids can make Postgres work harder than that.
+
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use tokio::sync::{mpsc, oneshot};
+
+use super::Failure;
+use crate::domain::ActivityId;
+use crate::events::{Head, Log};
+
+const MOST_WAITING: usize = 4_096;
+const PAUSE_AFTER_A_MISS: Duration = Duration::from_millis(50);
+
+type Lookup = (ActivityId, oneshot::Sender<Option<Head>>);
+
+pub struct Lookups(mpsc::Sender<Lookup>);
+
+impl Lookups {
+    /// Also returns the task that answers them.
+    pub fn new(log: Log) -> (Self, impl Future<Output = ()>) {
+        let (sender, receiver) = mpsc::channel(MOST_WAITING);
+        (Self(sender), answer(log, receiver))
+    }
+
+    pub async fn head(&self, activity: &ActivityId) -> Result<Option<Head>, Failure> {
+        let (reply, head) = oneshot::channel();
+        self.0.try_send((activity.clone(), reply)).map_err(|_| Failure::Overloaded)?;
+        head.await.map_err(|_| Failure::postgres_is_away())
+    }
+}
+
+async fn answer(log: Log, mut receiver: mpsc::Receiver<Lookup>) {
+    let mut waiting = Vec::new();
+    while receiver.recv_many(&mut waiting, MOST_WAITING).await > 0 {
+        let activities: Vec<&str> = waiting.iter().map(|(activity, _)| &**activity).collect();
+        let Ok(heads) = log.heads_of(&activities).await else {
+            waiting.clear();
+            continue;
+        };
+        let heads: HashMap<_, _> = heads.into_iter().map(|head| (head.stream.activity.clone(), head)).collect();
+        let missed = waiting.iter().any(|(activity, _)| heads.get(activity).is_none_or(|head| head.purged));
+        for (activity, reply) in waiting.drain(..) {
+            let _ = reply.send(heads.get(&activity).cloned());
+        }
+        if missed {
+            tokio::time::sleep(PAUSE_AFTER_A_MISS).await;
+        }
+    }
+}
