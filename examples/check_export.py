@@ -142,7 +142,7 @@ class Sale:
         self.holds: dict[str, object] = {}
 
     def follow(self, event: dict[str, Any]) -> None:
-        require(set(event) == FIELDS, "its fields are not those of an event")
+        require(set(event) == FIELDS, "the line is malformed: its fields are not those of an event")
         payload = base64.b64decode(event["payload"], validate=True)
         self.check_link(event, payload)
         data = decode(event["type"], event["version"], payload)
