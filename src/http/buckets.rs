@@ -21,6 +21,10 @@ pub struct Buckets {
     started: Instant,
 }
 
+/// Names a bucket in the table that made it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key(u64);
+
 struct Bucket {
     key: u64,
     /// In nanoseconds since `started`.
@@ -35,13 +39,32 @@ impl Default for Buckets {
 }
 
 impl Buckets {
-    /// Takes a token, or says how long it is until there is one.
-    pub fn take(&self, key: impl Hash, rate: Rate, now: Instant) -> Result<(), Duration> {
-        let key = self.hasher.hash_one(key);
-        let now = now.duration_since(self.started).as_nanos() as u64;
-        let token = (1e9 / rate.per_second) as u64;
-        let depth = token.saturating_mul(rate.burst.into());
+    /// The rate is part of the key: a bucket's number means nothing at another rate.
+    pub fn key(&self, name: impl Hash, rate: Rate) -> Key {
+        Key(self.hasher.hash_one((name, rate.per_second.to_bits(), rate.burst)))
+    }
 
+    /// Takes a token, or says how long it is until there is one.
+    pub fn take(&self, key: Key, rate: Rate, now: Instant) -> Result<(), Duration> {
+        let token = token_nanos(rate);
+        let depth = token.saturating_mul(rate.burst.into());
+        self.update(key, now, |until_full| match until_full.saturating_add(token).checked_sub(depth) {
+            Some(wait @ 1..) => Err(Duration::from_nanos(wait)),
+            _ => {
+                *until_full += token;
+                Ok(())
+            }
+        })
+    }
+
+    /// Lowers a bucket so that it needs at least this long to fill. It may be left in debt.
+    pub fn lower(&self, key: Key, at_least: Duration, now: Instant) {
+        let at_least = at_least.as_nanos().try_into().unwrap_or(u64::MAX);
+        self.update(key, now, |until_full| *until_full = at_least.max(*until_full));
+    }
+
+    fn update<T>(&self, Key(key): Key, now: Instant, change: impl FnOnce(&mut u64) -> T) -> T {
+        let now = now.duration_since(self.started).as_nanos() as u64;
         // The table uses a hash's lowest and highest bits.
         let mut shard = self.shards[(key >> 32) as usize % SHARDS].lock();
         if shard.len() == shard.capacity() || shard.len() >= SHARD_CAP {
@@ -49,16 +72,20 @@ impl Buckets {
         }
         let entry = shard.entry(key, |bucket| bucket.key == key, |bucket| bucket.key);
         let bucket = entry.or_insert(Bucket { key, full_at: now }).into_mut();
-        // A debt from a stricter rate is no more than an empty bucket at this one.
-        bucket.full_at = bucket.full_at.clamp(now, now.saturating_add(depth));
-        match (bucket.full_at - now + token).checked_sub(depth) {
-            Some(wait @ 1..) => Err(Duration::from_nanos(wait)),
-            _ => {
-                bucket.full_at += token;
-                Ok(())
-            }
-        }
+        let mut until_full = bucket.full_at.saturating_sub(now);
+        let result = change(&mut until_full);
+        bucket.full_at = now.saturating_add(until_full);
+        result
     }
+}
+
+/// How long a bucket takes to gain this many tokens.
+pub fn refill_time(rate: Rate, tokens: u32) -> Duration {
+    Duration::from_nanos(token_nanos(rate).saturating_mul(tokens.into()))
+}
+
+fn token_nanos(rate: Rate) -> u64 {
+    (1e9 / rate.per_second) as u64
 }
 
 /// Forgets full buckets and, at the cap, the fuller half: a flooder's is the emptiest, so it is the last to go.
@@ -83,19 +110,29 @@ mod tests {
     #[test]
     fn a_bucket_gives_its_burst_and_then_its_rate() {
         let (buckets, now) = (Buckets::default(), Instant::now());
-        assert_eq!((0..50).filter(|_| buckets.take("ann", RATE, now).is_ok()).count(), 10);
-        assert_eq!(buckets.take("ann", RATE, now), Err(Duration::from_millis(200)));
-        assert_eq!(buckets.take("bob", RATE, now), Ok(()));
+        assert_eq!((0..50).filter(|_| buckets.take(buckets.key("ann", RATE), RATE, now).is_ok()).count(), 10);
+        assert_eq!(buckets.take(buckets.key("ann", RATE), RATE, now), Err(Duration::from_millis(200)));
+        assert_eq!(buckets.take(buckets.key("bob", RATE), RATE, now), Ok(()));
         let later = now + Duration::from_secs(1);
-        assert_eq!((0..50).filter(|_| buckets.take("ann", RATE, later).is_ok()).count(), 5);
+        assert_eq!((0..50).filter(|_| buckets.take(buckets.key("ann", RATE), RATE, later).is_ok()).count(), 5);
+    }
+
+    #[test]
+    fn a_debt_is_paid_before_the_next_token_and_lowering_never_adds_one() {
+        let (buckets, now) = (Buckets::default(), Instant::now());
+        let key = buckets.key("ann", RATE);
+        buckets.lower(key, refill_time(RATE, 14), now);
+        buckets.lower(key, Duration::ZERO, now);
+        assert_eq!(buckets.take(key, RATE, now), Err(Duration::from_secs(1)));
+        assert_eq!(buckets.take(key, RATE, now + Duration::from_secs(1)), Ok(()));
     }
 
     #[test]
     fn a_crowd_past_the_cap_does_not_free_a_flooder() {
         let (buckets, now) = (Buckets::default(), Instant::now());
-        while buckets.take("flooder", RATE, now).is_ok() {}
-        assert!((0..SHARDS * SHARD_CAP * 5 / 4).all(|buyer| buckets.take(buyer, RATE, now).is_ok()));
+        while buckets.take(buckets.key("flooder", RATE), RATE, now).is_ok() {}
+        assert!((0..SHARDS * SHARD_CAP * 5 / 4).all(|buyer| buckets.take(buckets.key(buyer, RATE), RATE, now).is_ok()));
         assert!(buckets.shards.iter().all(|shard| shard.lock().len() <= SHARD_CAP));
-        assert!(buckets.take("flooder", RATE, now).is_err());
+        assert!(buckets.take(buckets.key("flooder", RATE), RATE, now).is_err());
     }
 }

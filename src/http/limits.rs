@@ -1,22 +1,170 @@
-//! Rate limits on reserving. Paying is never limited.
+//! Rate limits on reserving. The narrowest is charged first, so that a flooder spends nobody else's tokens.
+//! Every decision is made from memory. Paying is never limited.
 
-use std::time::Instant;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::buckets::Buckets;
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use ipnet::IpNet;
+use sha2::{Digest, Sha256};
+
+use super::buckets::{Buckets, Key, refill_time};
+use super::client_address::{client_address, parse_network, subscriber};
 use super::problem::{Code, Problem};
-use crate::domain::{BuyerId, RateLimits};
+use super::shared_buckets::{SharedBuckets, Width};
+use crate::domain::{ActivityId, BuyerId, Rate, Terms, Text, Time};
+use crate::mirror::{Redis, Spending};
 
-#[derive(Default)]
+#[derive(Clone, clap::Args)]
+#[group(id = "limits")]
+pub struct Settings {
+    /// Reservations a second over all activities, and all nodes that share a Redis [default: no limit]
+    #[arg(long, env = "DOORBUSTER_RATE_LIMIT", value_name = "PER_SECOND")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    rate_limit: Option<u32>,
+
+    /// How many of those may come at once [default: one second's worth]
+    #[arg(long, env = "DOORBUSTER_RATE_LIMIT_BURST", value_name = "N", requires = "rate_limit")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    rate_limit_burst: Option<u32>,
+
+    /// Addresses or networks whose X-Forwarded-For is believed, comma-separated
+    #[arg(long, env = "DOORBUSTER_TRUSTED_PROXIES", value_name = "CIDRS", value_delimiter = ',')]
+    #[arg(value_parser = parse_network)]
+    trusted_proxies: Vec<IpNet>,
+}
+
+/// One call to reserve, as the limits see it.
+pub struct Attempt<'a> {
+    pub activity: &'a ActivityId,
+    pub terms: &'a Terms,
+    pub buyer: &'a BuyerId,
+    pub device: Option<&'a Text>,
+    pub ip: Option<IpAddr>,
+}
+
+/// Whose bucket it is.
+#[derive(Clone, Copy, Hash)]
+enum Holder<'a> {
+    Buyer(&'a ActivityId, &'a BuyerId),
+    Device(&'a ActivityId, &'a Text),
+    Ip(&'a ActivityId, IpAddr),
+    Activity(&'a ActivityId),
+    Service,
+}
+
 pub struct Limits {
-    buckets: Buckets,
+    service: Option<Rate>,
+    trusted_proxies: Vec<IpNet>,
+    buckets: Arc<SharedBuckets>,
+    /// What a narrow bucket may spend before Redis hears of it. An ordinary buyer stays within this.
+    allowances: Buckets,
 }
 
 impl Limits {
-    pub fn charge(&self, stream: i64, limits: &RateLimits, buyer: &BuyerId) -> Result<(), Problem> {
-        let Some(rate) = limits.buyer else { return Ok(()) };
-        self.buckets.take((stream, buyer), rate, Instant::now()).map_err(|wait| {
-            let problem = Problem::new(Code::RateLimited, "the buyer rate limit is used up");
-            problem.with("limit", "buyer").retry_after(wait)
-        })
+    pub fn new(settings: &Settings) -> Self {
+        let rate = |limit: u32| Rate { per_second: limit.into(), burst: settings.rate_limit_burst.unwrap_or(limit) };
+        Self {
+            service: settings.rate_limit.map(rate),
+            trusted_proxies: settings.trusted_proxies.clone(),
+            buckets: Arc::default(),
+            allowances: Buckets::default(),
+        }
     }
+
+    pub fn client_address(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        client_address(&self.trusted_proxies, peer, headers)
+    }
+
+    /// Charges buyer, device and address, on this node alone.
+    pub fn charge_narrow(&self, attempt: &Attempt) -> Result<(), Problem> {
+        attempt.narrow().try_for_each(|(holder, rate)| self.take(holder, rate, Duration::ZERO).map(drop))
+    }
+
+    /// Charges activity and service, and shares what the attempt has spent. Only for one that the view let through:
+    /// a loser costs them nothing, and never reaches Redis.
+    pub fn charge_wide(&self, attempt: &Attempt, now: Time, redis: Option<&Arc<Redis>>) -> Result<(), Problem> {
+        let share = |holder: Holder, rate, key, width, shortfall| {
+            let Some(redis) = redis else { return };
+            let begin = || Spending { bucket: holder.redis_key(rate), cost: Duration::ZERO, shortfall };
+            self.buckets.note(redis, key, width, refill_time(rate, 1), begin);
+        };
+        for (holder, rate) in attempt.narrow().filter(|_| redis.is_some()) {
+            let key = self.buckets.local.key(holder, rate);
+            let allowance = Rate { per_second: rate.per_second / 10.0, burst: rate.burst.div_ceil(2) };
+            if self.allowances.take(key, allowance, Instant::now()).is_err() {
+                share(holder, rate, key, Width::Narrow, Duration::ZERO);
+            }
+        }
+
+        let Terms { opens_at, rate_limits, .. } = attempt.terms;
+        // It has been filling only since the opening.
+        let shortfall = |rate: Rate| refill_time(rate, rate.burst).saturating_sub(now.since(*opens_at));
+        let activity = rate_limits.activity.filter(|_| now >= *opens_at);
+        let activity = activity.map(|rate| (Holder::Activity(attempt.activity), rate, shortfall(rate)));
+        let service = self.service.map(|rate| (Holder::Service, rate, Duration::ZERO));
+        for (holder, rate, shortfall) in activity.into_iter().chain(service) {
+            share(holder, rate, self.take(holder, rate, shortfall)?, Width::Wide, shortfall);
+        }
+        Ok(())
+    }
+
+    /// Takes a token from a bucket that is at least `shortfall` from full.
+    fn take(&self, holder: Holder, rate: Rate, shortfall: Duration) -> Result<Key, Problem> {
+        let (local, now) = (&self.buckets.local, Instant::now());
+        let key = local.key(holder, rate);
+        if !shortfall.is_zero() {
+            local.lower(key, shortfall, now);
+        }
+        local.take(key, rate, now).map(|()| key).map_err(|wait| rate_limited(holder.limit(), rate, wait))
+    }
+}
+
+impl Attempt<'_> {
+    /// Narrowest first.
+    fn narrow(&self) -> impl Iterator<Item = (Holder<'_>, Rate)> {
+        let (activity, limits) = (self.activity, &self.terms.rate_limits);
+        let buyer = limits.buyer.map(|rate| (Holder::Buyer(activity, self.buyer), rate));
+        let device = self.device.zip(limits.device).map(|(device, rate)| (Holder::Device(activity, device), rate));
+        let ip = self.ip.zip(limits.ip).map(|(ip, rate)| (Holder::Ip(activity, subscriber(ip)), rate));
+        buyer.into_iter().chain(device).chain(ip)
+    }
+}
+
+impl Holder<'_> {
+    fn limit(self) -> &'static str {
+        match self {
+            Self::Buyer(..) => "buyer",
+            Self::Device(..) => "device",
+            Self::Ip(..) => "ip",
+            Self::Activity(_) => "activity",
+            Self::Service => "service",
+        }
+    }
+
+    fn redis_key(self, Rate { per_second, burst }: Rate) -> String {
+        let limit = format!("rate:{}:{per_second}:{burst}", self.limit());
+        let narrow = |activity: &ActivityId, who: String| {
+            format!("doorbuster:{{{activity}}}:{limit}:{}", hex::encode(&Sha256::digest(who)[..16]))
+        };
+        match self {
+            Self::Buyer(activity, buyer) => narrow(activity, buyer.to_string()),
+            Self::Device(activity, device) => narrow(activity, device.to_string()),
+            Self::Ip(activity, ip) => narrow(activity, ip.to_string()),
+            Self::Activity(activity) => format!("doorbuster:{{{activity}}}:{limit}"),
+            Self::Service => format!("doorbuster:{limit}"),
+        }
+    }
+}
+
+fn rate_limited(limit: &'static str, rate: Rate, wait: Duration) -> Problem {
+    let seconds = |span: Duration| span.as_secs_f64().ceil() as u64;
+    let value = |text: String| HeaderValue::try_from(text).expect("a name and numbers");
+    let policy = format!("\"{limit}\";q={};w={}", rate.burst, seconds(refill_time(rate, rate.burst)));
+    Problem::new(Code::RateLimited, format!("the {limit} rate limit is used up"))
+        .with("limit", limit)
+        .retry_after(wait)
+        .header(HeaderName::from_static("ratelimit"), value(format!("\"{limit}\";r=0;t={}", seconds(wait))))
+        .header(HeaderName::from_static("ratelimit-policy"), value(policy))
 }

@@ -6,6 +6,7 @@ mod audits;
 mod auth;
 mod buckets;
 mod changes;
+mod client_address;
 mod draft;
 mod events;
 mod export;
@@ -27,6 +28,7 @@ mod reserve;
 mod router;
 mod server;
 mod settings;
+mod shared_buckets;
 mod tokens;
 mod transfer;
 mod visitor;
@@ -50,7 +52,7 @@ impl Door {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
         Ok(Self {
             credentials: auth::Credentials::new(settings)?,
-            limits: limits::Limits::default(),
+            limits: limits::Limits::new(&settings.limits),
             permits: permits::Permits::new(settings.max_in_flight),
             settings: settings.clone(),
         })

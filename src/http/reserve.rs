@@ -1,5 +1,5 @@
-//! The hot route. In order: authenticate, read the body, charge the buyer's bucket, refuse from the view, take a
-//! permit, ask the segment. A loser stops at the view.
+//! The hot route. In order: authenticate, read the body, charge the narrow buckets, refuse from the view, charge
+//! the wide ones, take a permit, ask the segment. A loser stops at the view.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use super::auth::Role;
 use super::extract::{BUYER_BODY, Ids, idempotency_key};
+use super::limits::Attempt;
 use super::permits::Lane;
 use super::reply::Handled;
 use super::reservations::{ReservationBody, refuse, respond};
@@ -59,9 +60,11 @@ pub async fn create_reservation(app: State, ids: Ids, peer: Extension<IpAddr>, h
     reserve(&app, ids, *peer, http).await
 }
 
-pub async fn reserve(app: &App, ids: Ids, _peer: IpAddr, http: HttpRequest) -> Handled {
+pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, http: HttpRequest) -> Handled {
     let caller = app.door.credentials.identify(http.headers(), now())?;
     caller.require(Role::SHOPPERS)?;
+    // A shop's own address says nothing about its buyer.
+    let own_ip = (caller.role == Role::Buyer).then(|| app.door.limits.client_address(peer, http.headers()));
     let key = idempotency_key(http.headers());
     let NewReservation { lines, buyer, client_ip, device, tier, identities } =
         app.door.json(http.into_body(), BUYER_BODY).await?;
@@ -80,8 +83,16 @@ pub async fn reserve(app: &App, ids: Ids, _peer: IpAddr, http: HttpRequest) -> H
     let request = Request { id, buyer, wants, key, by: caller.name, tier: visitor.tier.take(), identities, proof };
     let snapshot = live.latest();
     snapshot.rules.check_items(&request.wants)?;
-    app.door.limits.charge(live.taken.stream.id, &snapshot.rules.terms.rate_limits, &request.buyer)?;
+    let attempt = Attempt {
+        activity: ids.activity()?,
+        terms: &snapshot.rules.terms,
+        buyer: &request.buyer,
+        device: visitor.device.as_ref(),
+        ip: own_ip.or(visitor.client_ip),
+    };
+    app.door.limits.charge_narrow(&attempt)?;
     live.screen(&request, now).map_err(|refusal| refuse(&live, refusal, snapshot.seq))?;
+    app.door.limits.charge_wide(&attempt, now, app.node.redis.as_ref())?;
     let permit = app.door.permits.take(Lane::Reserving)?;
     respond(&live, live.call(home, Command::Reserve(request), permit).await?)
 }

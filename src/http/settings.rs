@@ -19,6 +19,9 @@ pub struct Settings {
     #[arg(long, env = "DOORBUSTER_BUYER_SECRET", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
     pub buyer_secret: Vec<String>,
 
+    #[command(flatten)]
+    pub limits: super::limits::Settings,
+
     /// How long a client may take to send a request's headers, or its body, and may stay idle
     #[arg(long, env = "DOORBUSTER_HEADER_TIMEOUT_SECONDS", value_name = "SECONDS", default_value_t = 10)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]

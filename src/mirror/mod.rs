@@ -1,8 +1,11 @@
-//! Redis: a copy of each activity's counts and state, for other nodes and edge proxies to read.
+//! Redis: a copy of each activity's counts and state, for other nodes and edge proxies to read, and the token
+//! buckets that nodes share.
 //! Redis never grants or refuses a unit, so with it slow, empty or gone the sale goes on.
 
 mod connection;
+mod spending;
 mod status;
 
 pub use connection::Redis;
+pub use spending::Spending;
 pub use status::{Copy, Mirror, fields};

@@ -95,7 +95,7 @@ pub struct Node {
     registry: Registry,
     lookups: Lookups,
     catalogue: parking_lot::RwLock<Arc<Catalogue>>,
-    redis: Option<Arc<Redis>>,
+    pub redis: Option<Arc<Redis>>,
     reconcile_every: Duration,
     /// Turns for audits, rebuilds and purges, each of which keeps a connection for long.
     chores: Semaphore,

@@ -20,6 +20,7 @@ mod log;
 mod mirror;
 mod orders;
 mod private_stack;
+mod rate_limits;
 mod reads;
 mod refusals;
 mod replay;

@@ -1,0 +1,83 @@
+//! Holds a limit across nodes without making a request wait. A node hands out tokens from its own bucket, takes them
+//! from the shared one afterwards, in batches, and lowers its own to the level that Redis reports. What nodes
+//! overdraw between two batches is a debt, which they pay before they admit more.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+
+use super::buckets::{Buckets, Key};
+use crate::mirror::{Redis, Spending};
+
+const BATCH_GAP: Duration = Duration::from_millis(20);
+const BREAKER_OPEN_FOR: Duration = Duration::from_secs(1);
+/// Past this, further narrow buckets stay local until the next batch.
+const MOST_NARROW_PER_BATCH: usize = 2_000;
+
+#[derive(Default)]
+pub struct SharedBuckets {
+    pub local: Buckets,
+    batch: Mutex<Batch>,
+}
+
+#[derive(Default)]
+struct Batch {
+    spent: HashMap<Key, Spending>,
+    /// Whether a task is sending batches. There is none while nothing is spent.
+    is_tended: bool,
+    is_breaker_open: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Width {
+    Narrow,
+    Wide,
+}
+
+impl SharedBuckets {
+    /// Adds a token that was taken from the local bucket to the next batch. `begin` gives an empty spending.
+    pub fn note(
+        self: &Arc<Self>,
+        redis: &Arc<Redis>,
+        key: Key,
+        width: Width,
+        cost: Duration,
+        begin: impl FnOnce() -> Spending,
+    ) {
+        let mut batch = self.batch.lock();
+        let has_room = width == Width::Wide || batch.spent.len() < MOST_NARROW_PER_BATCH;
+        if batch.is_breaker_open || !(has_room || batch.spent.contains_key(&key)) {
+            return;
+        }
+        batch.spent.entry(key).or_insert_with(begin).cost += cost;
+        if !std::mem::replace(&mut batch.is_tended, true) {
+            tokio::spawn(self.clone().send_batches(redis.clone()));
+        }
+    }
+
+    async fn send_batches(self: Arc<Self>, redis: Arc<Redis>) {
+        while let Some((keys, spendings)) = self.next_batch() {
+            match redis.spend(&spendings).await {
+                Some(levels) => {
+                    let now = Instant::now();
+                    keys.into_iter().zip(levels).for_each(|(key, until_full)| self.local.lower(key, until_full, now));
+                    tokio::time::sleep(BATCH_GAP).await;
+                }
+                None => {
+                    // What is spent in an outage is forgotten, or its debt would stop the sale when Redis is back.
+                    *self.batch.lock() = Batch { spent: HashMap::new(), is_tended: true, is_breaker_open: true };
+                    tokio::time::sleep(BREAKER_OPEN_FOR).await;
+                    self.batch.lock().is_breaker_open = false;
+                }
+            }
+        }
+    }
+
+    fn next_batch(&self) -> Option<(Vec<Key>, Vec<Spending>)> {
+        let mut batch = self.batch.lock();
+        batch.is_tended = !batch.spent.is_empty();
+        batch.is_tended.then(|| batch.spent.drain().unzip())
+    }
+}
