@@ -12,6 +12,7 @@ has() {
         { on_path brew && compgen -G "$(brew --prefix)/opt/postgresql*/bin/initdb" >/dev/null; }
       ;;
     redis) on_path redis-server || on_path valkey-server ;;
+    nginx) on_path nginx || [[ -x /usr/sbin/nginx ]] ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     certificates) ! on_path apt-get || [[ -s /etc/ssl/certs/ca-certificates.crt ]] ;;
     *) on_path "$1" ;;

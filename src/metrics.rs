@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 type Labelled<M> = Family<[(&'static str, &'static str); 1], M>;
@@ -15,6 +17,18 @@ pub struct Metrics {
     pub events: Counter,
     pub audits: Counter,
     pub audit_findings: Labelled<Counter>,
+    outcomes: Family<[(&'static str, String); 1], Counter>,
+    pub reservation_seconds: Histogram,
+    pub commit_seconds: Histogram,
+    pub commit_batch_events: Histogram,
+    pub commit_failures: Counter,
+    pub reloads: Counter,
+    pub in_flight: Labelled<Gauge>,
+    pub in_flight_limit: Labelled<Gauge>,
+    pub connections: Labelled<Gauge>,
+    pub connections_limit: Labelled<Gauge>,
+    pub projection_lag_events: Gauge,
+    pub mirror_lag_events: Gauge,
 }
 
 impl Metrics {
@@ -28,11 +42,29 @@ impl Metrics {
                 }
             };
         }
+        let seconds = || Histogram::new(exponential_buckets(0.000_25, 2.0, 16));
         metrics! {
             events: "Events committed" = Counter::default(),
             audits: "Audits that ran to their end" = Counter::default(),
             audit_findings: "Differences that audits found, by place" = Family::default(),
+            outcomes: "Replies, by problem code, or else reserved or ok" = Family::default(),
+            reservation_seconds: "From handing a reservation to its segment until its reply" = seconds(),
+            commit_seconds: "Time to commit a batch of events" = seconds(),
+            commit_batch_events: "Events in a commit" = Histogram::new(exponential_buckets(1.0, 2.0, 14)),
+            commit_failures: "Commits and renewals of a lease that failed" = Counter::default(),
+            reloads: "Loads of an unfinished activity that this process had loaded before" = Counter::default(),
+            in_flight: "Permits in use, by lane" = Family::default(),
+            in_flight_limit: "Permits, by lane" = Family::default(),
+            connections: "Open connections, by pool" = Family::default(),
+            connections_limit: "Connections that may be open, by pool" = Family::default(),
+            projection_lag_events: "Events not yet projected, over all loaded activities" = Gauge::default(),
+            mirror_lag_events: "Events not yet in the mirror, over all loaded activities" = Gauge::default(),
         }
+    }
+
+    /// Takes a lock, so callers keep the counter.
+    pub fn outcome(&self, code: &str) -> Counter {
+        self.outcomes.get_or_create_owned(&[("code", code.to_owned())])
     }
 
     /// In the OpenMetrics text format.

@@ -2,6 +2,7 @@
 //! meanwhile. The view is updated after the commit, and replies leave after that.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
@@ -93,7 +94,14 @@ async fn commit(journal: ActorRef<JournalMessage>, writer: Writer, batch: Batch<
     }
 
     let mut guard = StopUnlessDone(Some(journal));
+    let started = Instant::now();
     let writer = writer.commit(&batch.events, batch.at.max(now())).await;
+    if writer.is_err() {
+        METRICS.commit_failures.inc();
+    } else if !batch.events.is_empty() {
+        METRICS.commit_seconds.observe(started.elapsed().as_secs_f64());
+        METRICS.commit_batch_events.observe(batch.events.len() as f64);
+    }
     // A journal that has stopped drops the batch, and with it the tickets.
     guard.0.take().map(|journal| journal.cast(JournalMessage::Committed(Box::new((writer, batch)))));
 }

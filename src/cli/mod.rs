@@ -13,6 +13,7 @@ mod env;
 mod events;
 mod export;
 mod history;
+mod logging;
 mod orders;
 mod output;
 mod report;
@@ -21,15 +22,15 @@ mod token;
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::builder::BoolishValueParser;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
+use self::logging::LogFormat;
 use self::output::{Output, ReaderLeft};
 
 /// A flash-sale engine: sells each unit once, and says yes only after Postgres has it.
@@ -47,6 +48,11 @@ struct Cli {
     #[arg(long, env = "DOORBUSTER_LOG", global = true, display_order = 101, value_name = "FILTER")]
     #[arg(default_value = "warn,doorbuster=info", value_parser = log_filter)]
     log: Targets,
+
+    /// How to write the log
+    #[arg(long, env = "DOORBUSTER_LOG_FORMAT", global = true, display_order = 102, value_name = "FORMAT")]
+    #[arg(default_value = "text")]
+    log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -91,13 +97,16 @@ struct Refused(String);
 /// Runs the command that the process's arguments name, and returns its exit status.
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
-    start_logging(cli.log);
+    logging::start(cli.log, cli.log_format);
     warn_of_unknown_variables();
     match execute(cli.command, Output { json: cli.json }) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
+            match cli.log_format {
+                LogFormat::Text => drop(writeln!(io::stderr(), "error: {error:#}")),
+                LogFormat::Json => tracing::error!("{error:#}"),
+            }
             ExitCode::from(if error.is::<Refused>() { 1 } else { 2 })
         }
     }
@@ -130,16 +139,6 @@ fn log_filter(text: &str) -> Result<Targets> {
         word.parse::<tracing::level_filters::LevelFilter>()?;
     }
     Ok(text.parse()?)
-}
-
-fn start_logging(filter: Targets) {
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .with_target(false)
-        // It would report a closed standard error on standard error, and panic.
-        .log_internal_errors(false);
-    tracing_subscriber::registry().with(lines).with(filter).init();
 }
 
 /// A misspelt variable would otherwise leave its setting at the default, unnoticed.

@@ -2,43 +2,121 @@
 //! router's allocations; the router knows them too, for other spellings of their paths.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::body::Body;
-use axum::http::{Method, Request};
+use axum::http::{Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
+use prometheus_client::metrics::counter::Counter;
 
-use super::extract::Ids;
+use super::auth::Role;
+use super::cors::Cors;
+use super::extract::{BUYER_BODY, Ids};
+use super::problem::{Code, Problem, REFUSALS};
+use super::room::OVERFLOW_PATIENCE;
 use super::router::router;
+use super::trace::Trace;
 use super::{App, health, reserve};
+use crate::events::now;
+use crate::metrics::METRICS;
 
 pub struct Front {
     app: Arc<App>,
     router: TowerToHyperService<Router>,
+    reserved: Counter,
+    ok: Counter,
 }
 
 impl Front {
     pub fn new(app: Arc<App>) -> Self {
-        Self { router: TowerToHyperService::new(router(app.clone())), app }
+        // A series that starts at zero lets an alert see its first rise.
+        LazyLock::force(&REFUSALS);
+        let router = TowerToHyperService::new(router(app.clone()));
+        Self { router, app, reserved: METRICS.outcome("reserved"), ok: METRICS.outcome("ok") }
     }
 
-    pub async fn answer(&self, mut request: Request<Incoming>, peer: IpAddr) -> Response {
+    pub async fn answer(&self, request: Request<Incoming>, peer: IpAddr, is_overflow: bool) -> Response {
+        let cors = Cors::judge(&self.app.door.settings.cors_origins, &request);
+        let trace = Trace::new(request.headers());
+        let answer = async {
+            if let Some(preflight) = cors.as_ref().and_then(Cors::preflight) {
+                return preflight.into_response();
+            }
+            let request = match is_overflow {
+                false => request.map(Body::new),
+                true => match Box::pin(self.triage(request)).await {
+                    Some(request) => request,
+                    None => {
+                        return Problem::new(Code::Overloaded, "the node is full; nothing was done").into_response();
+                    }
+                },
+            };
+            self.route(request, peer).await
+        };
+        let mut response = trace.follow(answer).await;
+        if let Some(cors) = cors {
+            cors.mark(response.headers_mut());
+        }
+        response
+    }
+
+    async fn route(&self, mut request: Request<Body>, peer: IpAddr) -> Response {
         let path = request.uri().path();
         if request.method() == Method::POST
             && let Some(activity) = path.strip_prefix("/v1/activities/").and_then(|it| it.strip_suffix("/reservations"))
             && let Ok(activity) = activity.parse()
         {
-            return reserve::reserve(&self.app, Ids::of(activity), peer, request.map(Body::new)).await.into_response();
+            let response = reserve::reserve(&self.app, Ids::of(activity), peer, request).await.into_response();
+            self.count(response.status(), true);
+            return response;
         }
         if request.method() == Method::GET && path == "/healthz" {
             return health::check_health().await;
         }
         request.extensions_mut().insert(peer);
         // Boxed, so that the crowd's futures stay small.
-        Box::pin(self.router.call(request)).await.into_response()
+        Box::pin(async {
+            let asked =
+                tracing::enabled!(tracing::Level::DEBUG).then(|| (request.method().clone(), request.uri().clone()));
+            let response = self.router.call(request).await.into_response();
+            self.count(response.status(), false);
+            if let Some((method, uri)) = asked {
+                tracing::debug!(%method, path = uri.path(), status = response.status().as_u16(), "answered");
+            }
+            response
+        })
+        .await
+    }
+
+    /// Problems count themselves.
+    fn count(&self, status: StatusCode, is_reservation: bool) {
+        if status.as_u16() < 400 {
+            if is_reservation && status == StatusCode::CREATED { &self.reserved } else { &self.ok }.inc();
+        }
+    }
+
+    /// Gives back a request from the overflow if it must get through: a health check, a release, or a key's call
+    /// other than a purchase. A path alone earns no more than a constant reply, since anyone can type one.
+    async fn triage(&self, request: Request<Incoming>) -> Option<Request<Body>> {
+        let (head, body) = request.into_parts();
+        let path = head.uri.path();
+        let posts_to = |end| head.method == Method::POST && path.ends_with(end);
+        let role = match posts_to("/reservations") || posts_to("/entries") {
+            true => None,
+            false => self.app.door.credentials.identify(&head.headers, now()).ok().map(|caller| caller.role),
+        };
+        if role.is_some_and(|role| Role::KEYS.contains(&role)) {
+            return Some(Request::from_parts(head, Body::new(body)));
+        }
+        let is_urgent = matches!(path, "/healthz" | "/readyz") || (role.is_some() && posts_to("/release"));
+        // Read even for a refusal: closing a socket with unread bytes resets it, and the reply may be lost.
+        let body =
+            tokio::time::timeout(OVERFLOW_PATIENCE, Limited::new(body, BUYER_BODY).collect()).await.ok()?.ok()?;
+        is_urgent.then(|| Request::from_parts(head, body.to_bytes().into()))
     }
 }

@@ -28,8 +28,9 @@ pub async fn check_readiness(app: State) -> Handled {
     get, path = "/metrics", tag = "node", security(("bearer" = [])),
     responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
 )]
-pub async fn get_metrics(caller: Caller) -> Handled {
+pub async fn get_metrics(app: State, caller: Caller) -> Handled {
     caller.require(Role::KEYS)?;
+    app.door.permits.measure();
     Ok(typed(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", METRICS.text()))
 }
 

@@ -7,6 +7,7 @@ mod auth;
 mod buckets;
 mod changes;
 mod client_address;
+mod cors;
 mod draft;
 mod events;
 mod export;
@@ -25,11 +26,14 @@ mod reply;
 mod report;
 mod reservations;
 mod reserve;
+mod room;
 mod router;
 mod server;
 mod settings;
 mod shared_buckets;
+mod socket;
 mod tokens;
+mod trace;
 mod transfer;
 mod visitor;
 
@@ -37,6 +41,7 @@ use std::sync::Arc;
 
 pub use server::listen;
 pub use settings::Settings;
+pub use trace::request_id;
 
 use crate::node::Node;
 

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::problem::{Code, Problem};
+use super::trace;
+use crate::metrics::METRICS;
 
 #[derive(Clone, Copy)]
 pub enum Lane {
@@ -27,16 +29,43 @@ pub enum Lane {
 }
 
 /// One for each lane, in their order.
-pub struct Permits([Arc<Semaphore>; 9]);
+pub struct Permits([Pool; 9]);
+
+struct Pool {
+    name: &'static str,
+    size: usize,
+    free: Arc<Semaphore>,
+}
 
 impl Permits {
     pub fn new(reserving: u32) -> Self {
-        let sizes = [reserving as usize, 2_048, 2_048, 8_192, 256, 64, 128, 32, 6];
-        Self(sizes.map(|permits| Arc::new(Semaphore::new(permits))))
+        let sizes = [
+            ("reserving", reserving as usize),
+            ("reading", 2_048),
+            ("releasing", 2_048),
+            ("paying", 8_192),
+            ("admin", 256),
+            ("changing", 64),
+            ("following", 128),
+            ("chore", 32),
+            ("transfer", 6),
+        ];
+        Self(sizes.map(|(name, size)| Pool { name, size, free: Arc::new(Semaphore::new(size)) }))
+    }
+
+    /// Sets the gauges. It is done for a scrape, so that taking a permit need not.
+    pub fn measure(&self) {
+        for Pool { name, size, free } in &self.0 {
+            METRICS.in_flight.get_or_create(&[("lane", *name)]).set((size - free.available_permits()) as i64);
+            METRICS.in_flight_limit.get_or_create(&[("lane", *name)]).set(*size as i64);
+        }
     }
 
     pub fn take(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Problem> {
-        let permit = self.0[lane as usize].clone().try_acquire_owned();
+        let permit = self.0[lane as usize].free.clone().try_acquire_owned();
+        if permit.is_ok() && matches!(lane, Lane::Reserving) {
+            trace::time_reservation();
+        }
         permit.map_err(|_| Problem::new(Code::Overloaded, "too many such requests are in hand; nothing was done"))
     }
 }

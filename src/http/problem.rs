@@ -1,11 +1,13 @@
 //! Every "no" on the wire: `application/problem+json` (RFC 9457), with a stable `code` and a `detail` for people.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use prometheus_client::metrics::counter::Counter;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -14,6 +16,7 @@ use super::reply::{to_json, typed};
 use crate::actors::Unavailable;
 use crate::domain::{Invalid, Refusal, Scope, Shortage};
 use crate::events::LogError;
+use crate::metrics::METRICS;
 use crate::node::Failure;
 
 macro_rules! codes {
@@ -26,6 +29,8 @@ macro_rules! codes {
         }
 
         impl Code {
+            const ALL: &[Self] = &[$(Self::$code,)*];
+
             fn status(self) -> StatusCode {
                 StatusCode::from_u16(match self { $(Self::$code => $status,)* }).expect("a status of three digits")
             }
@@ -62,6 +67,12 @@ codes! {
     Overloaded 503,
     Unavailable 503,
 }
+
+/// A counter for each code, in their order, so that counting a refusal is one atomic add.
+pub static REFUSALS: LazyLock<Vec<Counter>> = LazyLock::new(|| {
+    let counter = |code| METRICS.outcome(serde_json::json!(code).as_str().expect("a code is a string"));
+    Code::ALL.iter().map(counter).collect()
+});
 
 #[derive(Debug)]
 pub struct Problem {
@@ -115,6 +126,7 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
+        REFUSALS[self.code as usize].inc();
         let status = self.code.status();
         let title = status.canonical_reason().unwrap_or_default();
         let body = ProblemBody {

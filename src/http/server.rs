@@ -1,5 +1,5 @@
-//! Accepts connections and serves them, with the bounds that `axum::serve` lacks: a deep backlog, a cap, a header
-//! timeout, and a shutdown that finishes what was accepted.
+//! Accepts connections and serves them, with the bounds that `axum::serve` lacks: a deep backlog, a cap,
+//! timeouts, and a shutdown that finishes what was accepted.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -15,10 +15,11 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::front::Front;
+use super::room::{OVERFLOW_PATIENCE, Room};
+use super::socket::Socket;
 use super::{App, Door};
 use crate::node::Node;
 
@@ -51,14 +52,17 @@ impl Door {
         http.timer(TokioTimer::new()).header_read_timeout(self.patience()).max_buf_size(MAX_HEAD_BYTES);
         // Replies are small: copying one into a single buffer costs less than a vectored write.
         http.writev(false);
-        let room = Arc::new(Semaphore::new(self.settings.max_connections as usize));
+        let mut overflow = http.clone();
+        overflow.keep_alive(false).header_read_timeout(OVERFLOW_PATIENCE);
+        let room = Room::new(self.settings.max_connections);
+        let write_patience = Duration::from_secs(self.settings.write_timeout_seconds);
         let front = Arc::new(Front::new(Arc::new(App { door: self, node, shutdown: shutdown.clone() })));
         let connections = GracefulShutdown::new();
 
-        let accept = || async { (room.clone().acquire_owned().await, listener.accept().await) };
-        while let Some((place, accepted)) = shutdown.run_until_cancelled(accept()).await {
+        let accept = || async { (room.vacancy().await, listener.accept().await) };
+        while let Some((vacancy, accepted)) = shutdown.run_until_cancelled(accept()).await {
             let (socket, peer) = match accepted {
-                Ok((socket, peer)) => (socket, peer.ip().to_canonical()),
+                Ok((socket, peer)) => (Socket::new(socket, write_patience), peer.ip().to_canonical()),
                 Err(error) => {
                     // Most likely out of file descriptors, which only time cures.
                     tracing::warn!("cannot accept a connection: {error}");
@@ -66,13 +70,15 @@ impl Door {
                     continue;
                 }
             };
-            let _ = socket.set_nodelay(true);
+            let place = room.enter(vacancy);
+            let is_overflow = place.is_overflow();
+            let http = if is_overflow { &overflow } else { &http };
             let (front, http, watcher) = (front.clone(), http.clone(), connections.watcher());
             let shutdown = shutdown.clone();
             tokio::spawn(async move {
                 let is_endless = AtomicBool::new(false);
                 let service = service_fn(|request| async {
-                    let response = front.answer(request, peer).await;
+                    let response = front.answer(request, peer, is_overflow).await;
                     is_endless.store(response.extensions().get::<Endless>().is_some(), Ordering::Relaxed);
                     Ok::<_, Infallible>(response)
                 });

@@ -1,5 +1,7 @@
 //! The door's flags.
 
+use axum::http::HeaderValue;
+
 #[derive(Clone, clap::Args)]
 #[group(id = "door")]
 pub struct Settings {
@@ -27,13 +29,23 @@ pub struct Settings {
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     pub header_timeout_seconds: u64,
 
+    /// How long a client may leave a reply unread
+    #[arg(long, env = "DOORBUSTER_WRITE_TIMEOUT_SECONDS", value_name = "SECONDS", default_value_t = 60)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
+    pub write_timeout_seconds: u64,
+
+    /// Origins whose pages may call the node, comma-separated, such as `https://shop.example`
+    #[arg(long, env = "DOORBUSTER_CORS_ORIGINS", value_name = "ORIGINS", value_delimiter = ',')]
+    #[arg(value_parser = super::cors::parse_origin)]
+    pub cors_origins: Vec<HeaderValue>,
+
     /// Reservations being decided or committed at once; more get a 503
     #[arg(long, env = "DOORBUSTER_MAX_IN_FLIGHT", value_name = "N", default_value_t = 8192)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub max_in_flight: u32,
 
-    /// Open connections
+    /// Open connections; past three quarters of them, buyers get a 503
     #[arg(long, env = "DOORBUSTER_MAX_CONNECTIONS", value_name = "N", default_value_t = 16_384)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    #[arg(value_parser = clap::value_parser!(u32).range(2..=10_000_000))]
     pub max_connections: u32,
 }

@@ -46,10 +46,10 @@ impl Mirror {
         Self { redis, key: format!("doorbuster:{{{activity}}}:status") }
     }
 
-    pub async fn follow(&self, epoch: i64, mut changes: watch::Receiver<Arc<Snapshot>>) {
+    pub async fn follow(&self, epoch: i64, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
         loop {
             let snapshot = changes.borrow_and_update().clone();
-            self.write(epoch, &snapshot).await;
+            self.write(epoch, &snapshot).await.inspect(|(_, seq)| reached(*seq));
             tokio::time::sleep(SHORTEST_GAP).await;
             let _ = tokio::time::timeout(LONGEST_GAP, changes.changed()).await;
         }

@@ -7,6 +7,7 @@ mod catalogue;
 mod changes;
 mod followers;
 pub mod history;
+mod lag;
 mod lookups;
 mod secrets;
 pub mod timeline;

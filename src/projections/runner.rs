@@ -38,12 +38,13 @@ impl Projections {
         Self { log, runners: Semaphore::new(RUNNERS) }
     }
 
-    /// Keeps a stream's rows up with `changes`.
-    pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>) {
+    /// Keeps a stream's rows up with `changes`, and tells `reached` of their seq.
+    pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
         loop {
             let head = changes.borrow_and_update().seq;
             match self.project_page(stream, head).await {
                 Ok((cursor, worked)) => {
+                    reached(cursor);
                     give_way(&changes, worked).await;
                     if cursor >= head {
                         let _ = changes.wait_for(|snapshot| snapshot.seq > head).await;

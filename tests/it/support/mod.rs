@@ -3,6 +3,8 @@
 
 mod audit;
 mod call;
+mod metrics;
+mod nginx;
 mod node;
 mod postgres;
 mod private;
@@ -16,6 +18,7 @@ mod stack;
 mod wait;
 
 pub use call::at_once;
+pub use nginx::Nginx;
 pub use private::Home;
 pub use process::Process;
 pub use reply::{Hold, Reply, tally};

@@ -1,0 +1,71 @@
+# Prometheus alert rules, for a scrape job named doorbuster. See docs/operations.md.
+groups:
+  - name: doorbuster
+    rules:
+      - alert: DoorbusterDown
+        expr: up{job="doorbuster"} == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "The node does not answer scrapes."
+
+      - alert: DoorbusterAuditFault
+        expr: increase(doorbuster_audit_findings_total{place!="mirror"}[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "An audit found a fault in the {{ $labels.place }}. Run doorbuster audit."
+
+      - alert: DoorbusterUnavailable
+        expr: rate(doorbuster_outcomes_total{code="unavailable"}[1m]) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Requests are answered 503 unavailable. Check Postgres."
+
+      - alert: DoorbusterPaymentsQueueing
+        expr: doorbuster_in_flight{lane="paying"} / doorbuster_in_flight_limit > 0.5
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "Half of the permits for payments are in use."
+
+      - alert: DoorbusterOverflowFull
+        expr: doorbuster_connections{pool="overflow"} / doorbuster_connections_limit > 0.9
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "New connections, payments among them, are about to wait in the backlog."
+
+      - alert: DoorbusterReloading
+        expr: increase(doorbuster_reloads_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An activity was reloaded. The log has the cause."
+
+      - alert: DoorbusterShedding
+        expr: rate(doorbuster_outcomes_total{code="overloaded"}[1m]) > 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Buyers are being turned away with 503 overloaded."
+
+      - alert: DoorbusterSlowCommits
+        expr: histogram_quantile(0.99, rate(doorbuster_commit_seconds_bucket[2m])) > 0.25
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "One commit in a hundred takes over 250 ms. Check the database's disk."
+
+      - alert: DoorbusterProjectionsBehind
+        expr: min_over_time(doorbuster_projection_lag_events[5m]) > 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Orders and reports are behind the log."
+
+      - alert: DoorbusterMirrorBehind
+        expr: min_over_time(doorbuster_mirror_lag_events[2m]) > 1000
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The mirror is behind the log. Check Redis."
