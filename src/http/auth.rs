@@ -9,6 +9,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use subtle::ConstantTimeEq;
 
+use super::claims::Claims;
 use super::problem::{Code, Problem};
 use super::tokens::Tokens;
 use super::visitor::Visitor;
@@ -77,7 +78,7 @@ impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        app.door.credentials.identify(&parts.headers, now())
+        app.door.credentials.identify(&parts.headers, now()).await
     }
 }
 
@@ -111,13 +112,13 @@ impl Credentials {
         }
 
         ensure!(
-            !keys.is_empty() || !settings.buyer_secret.is_empty(),
-            "nobody could call this node: set --admin-key, and --shop-key or --buyer-secret"
+            !keys.is_empty() || !settings.buyer_secret.is_empty() || settings.buyers.buyer_jwks_url.is_some(),
+            "nobody could call this node: set --admin-key, and --shop-key or --buyer-secret or --buyer-jwks-url"
         );
         Ok(Self { keys, tokens: Tokens::new(settings)? })
     }
 
-    pub fn identify(&self, headers: &HeaderMap, now: Time) -> Result<Caller, Problem> {
+    pub async fn identify(&self, headers: &HeaderMap, now: Time) -> Result<Caller, Problem> {
         let header = headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
         let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let (_, credential) =
@@ -130,15 +131,18 @@ impl Credentials {
         if let Some(key) = self.keys.iter().find(|key| matches(key, credential) || matches(key, secret)) {
             return Ok(Caller { role: key.role, name: key.name.clone(), buyer: None, claimed: None });
         }
-        let claims = self.tokens.verify(credential, now)?;
-        let visitor =
-            Visitor { client_ip: None, device: claims.device, tier: claims.tier, identities: claims.identities };
-        Ok(Caller {
-            role: Role::Buyer,
-            name: Text::stored(Role::Buyer.name()),
-            buyer: Some(claims.sub),
-            claimed: Some(visitor),
-        })
+        if let Some(claims) = self.tokens.verify_with_secret(credential, now) {
+            return claims.map(Caller::from);
+        }
+        // Boxed, so that the crowd's futures stay small.
+        Box::pin(self.tokens.verify_with_provider(credential, now)).await.map(Caller::from)
+    }
+}
+
+impl From<Claims> for Caller {
+    fn from(Claims { sub, device, tier, identities }: Claims) -> Self {
+        let visitor = Visitor { client_ip: None, device, tier, identities };
+        Self { role: Role::Buyer, name: Text::stored(Role::Buyer.name()), buyer: Some(sub), claimed: Some(visitor) }
     }
 }
 

@@ -17,7 +17,7 @@ use super::reply::Handled;
 use super::reservations::{ReservationBody, refuse, respond};
 use super::visitor::Visitor;
 use super::{App, State};
-use crate::domain::{BuyerId, Command, ItemId, Proof, Request, ReservationId, Text, Want};
+use crate::domain::{BuyerId, Command, ItemId, Request, ReservationId, Text, Want};
 use crate::events::now;
 
 #[derive(Deserialize, ToSchema)]
@@ -34,6 +34,8 @@ struct NewReservation {
     tier: Option<Text>,
     /// Such as `{"phone": "+8613800000000"}`, normalised by the shop.
     identities: Option<BTreeMap<Text, Text>>,
+    /// Where the activity has `challenge`: the ALTCHA widget's base64 payload.
+    proof: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -62,11 +64,13 @@ pub async fn create_reservation(app: State, ids: Ids, peer: Extension<IpAddr>, h
 
 pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, http: HttpRequest) -> Handled {
     let caller = app.door.credentials.identify(http.headers(), now())?;
+pub async fn reserve(app: &App, ids: Ids, _peer: IpAddr, http: HttpRequest) -> Handled {
+    let caller = app.door.credentials.identify(http.headers(), now()).await?;
     caller.require(Role::SHOPPERS)?;
     // A shop's own address says nothing about its buyer.
     let own_ip = (caller.role == Role::Buyer).then(|| app.door.limits.client_address(peer, http.headers()));
     let key = idempotency_key(http.headers());
-    let NewReservation { lines, buyer, client_ip, device, tier, identities } =
+    let NewReservation { lines, buyer, client_ip, device, tier, identities, proof } =
         app.door.json(http.into_body(), BUYER_BODY).await?;
     let buyer = caller.subject(buyer)?;
     let given = Visitor { client_ip, device, tier, identities: identities.unwrap_or_default() };
@@ -79,7 +83,7 @@ pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, http: HttpRequest) -> Ha
 
     let live = app.node.activity(ids.activity()?).await?;
     let identities = visitor.hashed_identities(ids.activity()?, &app.node.secrets);
-    let proof = if caller.role == Role::Buyer { Proof::Missing } else { Proof::Waived };
+    let proof = super::challenges::judge(app, &live, caller.role, &buyer, proof);
     let request = Request { id, buyer, wants, key, by: caller.name, tier: visitor.tier.take(), identities, proof };
     let snapshot = live.latest();
     snapshot.rules.check_items(&request.wants)?;

@@ -19,6 +19,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route(&activity("/readiness"), get(activities::get_readiness))
         .route(&activity("/blocks"), post(changes::block_buyers))
         .route(&activity("/unblocks"), post(changes::unblock_buyers))
+        .route(&activity("/challenge"), get(super::challenges::get_challenge))
         .route(&activity("/audit"), get(audits::audit_activity))
         .route(&activity("/rebuild"), post(audits::rebuild_activity))
         .route(&activity("/settings"), get(activities::get_settings))

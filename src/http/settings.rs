@@ -23,6 +23,7 @@ pub struct Settings {
 
     #[command(flatten)]
     pub limits: super::limits::Settings,
+    pub buyers: super::tokens::BuyerSettings,
 
     /// How long a client may take to send a request's headers, or its body, and may stay idle
     #[arg(long, env = "DOORBUSTER_HEADER_TIMEOUT_SECONDS", value_name = "SECONDS", default_value_t = 10)]

@@ -3,28 +3,39 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::domain::{ActivityId, Identity, Text};
+use crate::domain::{ActivityId, BuyerId, Identity, Text};
 use crate::events::Database;
 
 pub struct Secrets {
     identities: Hmac<Sha256>,
+    challenges: Hmac<Sha256>,
 }
 
 impl Secrets {
     pub(super) async fn read(database: &Database) -> anyhow::Result<Self> {
-        Ok(Self { identities: Hmac::new_from_slice(&database.secret("identities").await?)? })
+        Ok(Self { identities: Hmac::new_from_slice(&database.secret("identities").await?)?, challenges: Hmac::new_from_slice(&database.secret("challenges").await?)? })
+    }
+
+    /// The two keys that sign a challenge and its answer. They differ for each activity and buyer, which is what
+    /// binds a proof to both.
+    pub fn challenge_keys(&self, activity: &ActivityId, buyer: &BuyerId) -> [String; 2] {
+        ["challenge", "answer"].map(|purpose| hex::encode(keyed_hash(&self.challenges, [purpose, activity, buyer])))
     }
 
     /// The activity is hashed too, so that two exports do not show who took part in both sales.
     /// Stored events carry the result, so this function can never change.
     pub fn identity(&self, activity: &ActivityId, kind: Text, value: &Text) -> Identity {
-        let mut mac = self.identities.clone();
-        // No part can hold a NUL.
-        for part in [&**activity, &kind, value] {
-            mac.update(part.as_bytes());
-            mac.update(&[0]);
-        }
-        let hash = *mac.finalize().into_bytes().first_chunk().expect("SHA-256 has 32 bytes");
-        Identity { kind, hash }
+        let hash = keyed_hash(&self.identities, [activity, &kind, value]);
+        Identity { kind, hash: *hash.first_chunk().expect("SHA-256 has 32 bytes") }
     }
+}
+
+fn keyed_hash(key: &Hmac<Sha256>, parts: [&str; 3]) -> [u8; 32] {
+    let mut mac = key.clone();
+    // No part can hold a NUL.
+    for part in parts {
+        mac.update(part.as_bytes());
+        mac.update(&[0]);
+    }
+    mac.finalize().into_bytes().into()
 }
