@@ -10,7 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import report, scale
+from . import door, losers, report, scale
 from .load import Buyers
 from .scenarios import CONSTANT, SCENARIOS, Run
 from .stack import BenchError, Stack, running
@@ -32,29 +32,39 @@ def play(stack: Stack, count: int, seconds: int) -> list[report.Round]:
     return rounds
 
 
+def measure(options: argparse.Namespace) -> tuple[list[report.Result], str]:
+    binary = options.binary.resolve()
+    if options.door or options.losers:
+        findings = door.play(binary, 1 if options.quick else 3) if options.door else losers.play(binary, options.buyers)
+        return findings.results, findings.as_json() if options.json else findings.as_text()
+    with running(binary) as stack:
+        if options.scale:
+            sizes = scale.play(stack, options.events)
+            shown = report.scale_as_json(*sizes) if options.json else report.scale_as_text(*sizes)
+            return report.scale_results(*sizes), shown
+        rounds = play(stack, 3, 2) if options.quick else play(stack, 5, 5)
+        return report.results(rounds), report.as_json(rounds) if options.json else report.as_text(rounds)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--binary", type=Path, required=True, help="the doorbuster to measure")
-    parser.add_argument("--quick", action="store_true", help="3 rounds of 2 s a scenario, not 5 of 5 s")
-    parser.add_argument("--scale", action="store_true", help="measure audit, export, orders and rebuild instead")
+    parser.add_argument("--quick", action="store_true", help="3 rounds of 2 s a scenario, not 5 of 5 s; --door: 1 round")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--scale", action="store_true", help="measure audit, export, orders and rebuild instead")
+    instead.add_argument("--door", action="store_true", help="measure a flood, an overload and a frozen Redis instead")
+    instead.add_argument("--losers", action="store_true", help="measure memory as losing buyers pile up instead")
+    parser.add_argument("--buyers", type=int, default=1_000_000, help="the smaller crowd for --losers (1,000,000)")
     parser.add_argument("--events", type=int, default=100_000, help="the smaller size for --scale (100,000)")
     parser.add_argument("--json", action="store_true", help="print the results and every round as JSON")
     options = parser.parse_args()
-    if options.events < 1:
-        parser.error("--events must be at least 1")
+    if min(options.events, options.buyers) < 1:
+        parser.error("--events and --buyers must be at least 1")
 
     # Unwinding stops the node and removes its folder.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with running(options.binary.resolve()) as stack:
-            if options.scale:
-                sizes = scale.play(stack, options.events)
-                results = report.scale_results(*sizes)
-                shown = report.scale_as_json(*sizes) if options.json else report.scale_as_text(*sizes)
-            else:
-                rounds = play(stack, 3, 2) if options.quick else play(stack, 5, 5)
-                results = report.results(rounds)
-                shown = report.as_json(rounds) if options.json else report.as_text(rounds)
+        results, shown = measure(options)
     except (BenchError, OSError, KeyboardInterrupt) as error:
         print(f"bench: {str(error) or 'interrupted'}", file=sys.stderr)
         return 2

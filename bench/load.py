@@ -30,6 +30,7 @@ class Load:
 
     sent: int
     answered: int
+    refused: int
     wrong: int
     wrong_status: int
     socket_errors: int
@@ -40,6 +41,10 @@ class Load:
     @property
     def per_second(self) -> float:
         return self.answered * 1e6 / self.micros
+
+    @property
+    def successes_per_second(self) -> float:
+        return (self.answered - self.refused) * 1e6 / self.micros
 
 
 def base64url(raw: bytes) -> str:
@@ -63,16 +68,19 @@ class Buyers:
     def request(self, method: str, path: str, body: str) -> bytes:
         """The next buyer's request, with a token and an idempotency key of their own."""
         number = next(self._numbers)
-        head = (
-            f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n"
-            f"Authorization: Bearer {self.token(f'buyer-{number:010}')}\r\nIdempotency-Key: key-{number:010}\r\n"
-            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nUser-Agent: wrk"
-        )
-        tail = f"\r\n\r\n{body}"
-        request = (head.ljust(REQUEST_BYTES - len(tail), "-") + tail).encode()
-        if len(request) != REQUEST_BYTES:
-            raise BenchError(f"a request for {path} takes {len(request)} bytes, over {REQUEST_BYTES}")
-        return request
+        return signed(method, path, body, self.token(f"buyer-{number:010}"), f"Idempotency-Key: key-{number:010}\r\n")
+
+
+def signed(method: str, path: str, body: str, token: str, headers: str = "") -> bytes:
+    head = (
+        f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n{headers}"
+        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nUser-Agent: wrk"
+    )
+    tail = f"\r\n\r\n{body}"
+    request = (head.ljust(REQUEST_BYTES - len(tail), "-") + tail).encode()
+    if len(request) != REQUEST_BYTES:
+        raise BenchError(f"a request for {path} takes {len(request)} bytes, over {REQUEST_BYTES}")
+    return request
 
 
 @contextmanager
@@ -84,18 +92,22 @@ def prepared(requests: Iterator[bytes], count: int) -> Iterator[Path]:
         yield Path(file.name)
 
 
-def wrk(url: str, requests: Path, seconds: int, *arguments: int) -> str:
-    options = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", "--timeout=30s"]
-    command = ["wrk", *options, f"--script={SCRIPT}", url, "--", *map(str, [requests, REQUEST_BYTES, *arguments])]
+def wrk(url: str, script: Path, seconds: int, connections: int, *arguments: object) -> str:
+    options = ["--threads=1", f"--connections={connections}", f"--duration={seconds}s", "--timeout=30s"]
+    command = ["wrk", *options, f"--script={script}", url, "--", *map(str, arguments)]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=seconds + 120)
     if ran.returncode != 0 or ran.stderr:
         raise BenchError(f"wrk ended with status {ran.returncode}: {ran.stderr.strip() or ran.stdout.strip()}")
     return ran.stdout
 
 
-def send(url: str, requests: Path, seconds: int, status: int) -> Load:
-    """Sends the file's requests for `seconds`, starting over if they run out. Every answer must have `status`."""
-    load = Load(**json.loads(wrk(url, requests, seconds, status).splitlines()[-1]))
+def send(url: str, requests: Path, seconds: int, status: int, connections: int = CONNECTIONS, **options: int) -> Load:
+    """Sends the file's requests for `seconds`, starting over if they run out. Every answer must have `status`.
+
+    The options are those of replay.lua.
+    """
+    arguments = [requests, REQUEST_BYTES, status, *(f"{name}={value}" for name, value in options.items())]
+    load = Load(**json.loads(wrk(url, SCRIPT, seconds, connections, *arguments).splitlines()[-1]))
     if load.wrong or load.socket_errors or not load.answered:
         raise BenchError(f"every request should be answered {status}, but wrk saw {load}")
     return load
@@ -104,5 +116,6 @@ def send(url: str, requests: Path, seconds: int, status: int) -> Load:
 def send_until(url: str, requests: Iterator[bytes], count: int, status: int) -> None:
     """Sends requests until `count` have been answered `status`. Up to one more on each connection takes effect."""
     with prepared(requests, count + 2 * CONNECTIONS) as file:
-        if '"answered"' in (output := wrk(url, file, 120, status, count)):
+        output = wrk(url, SCRIPT, 120, CONNECTIONS, file, REQUEST_BYTES, status, f"until={count}")
+        if '"answered"' in output:
             raise BenchError(f"wrk ran out of time before {count} answers: {output.splitlines()[-1]}")

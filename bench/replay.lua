@@ -1,13 +1,16 @@
 -- A wrk script that sends the requests in a file, one after another, and prints a tally of the answers as JSON.
 -- All requests are read before the clock starts, so each costs the same whatever it says.
 -- Arguments: the file, the size in bytes that all its requests have, and the status that every answer should have.
--- With a fourth, it prints no tally: it exits after that many answers, or with status 1 at the first wrong one.
+-- Options follow as name=number:
+--   until    print no tally: exit after that many answers, or with status 1 at the first wrong one
+--   refusal  a second status that is in order, and is counted apart
+--   pause    the mean of a random wait, in milliseconds, before each request on a connection
 
 local requests = {}
-local worker, right_status, awaited
+local worker, right_status, awaited, refusal
 
 -- `done` runs in another Lua state, and can read only globals from this one. wrk 4.1 crashes if they are tables.
-sent, wrong, wrong_status = 0, 0, 0
+sent, refused, wrong, wrong_status = 0, 0, 0, 0
 
 function setup(thread)
   assert(worker == nil, "use one thread: wrk would start the first while the second still reads its requests")
@@ -20,7 +23,18 @@ function init(args)
     requests[#requests + 1] = text
   end
   file:close()
-  right_status, awaited = tonumber(args[3]), tonumber(args[4])
+  local options = {}
+  for place = 4, #args do
+    local name, value = args[place]:match("(%a+)=(%d+)")
+    options[name] = tonumber(value)
+  end
+  right_status, awaited, refusal = tonumber(args[3]), options["until"], options.refusal
+  if options.pause then
+    -- wrk looks for this function after `init`, and sets no timers without it.
+    function delay()
+      return math.random(0, 2 * options.pause)
+    end
+  end
 end
 
 function request()
@@ -29,7 +43,9 @@ function request()
 end
 
 function response(status)
-  if status ~= right_status then
+  if status == refusal then
+    refused = refused + 1
+  elseif status ~= right_status then
     wrong, wrong_status = wrong + 1, status
   end
   if awaited then
@@ -49,6 +65,7 @@ function done(summary, latency)
   local tally = {
     sent = worker:get("sent"),
     answered = summary.requests,
+    refused = worker:get("refused"),
     wrong = worker:get("wrong"),
     wrong_status = worker:get("wrong_status"),
     socket_errors = errors.connect + errors.read + errors.write + errors.timeout,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from statistics import median
 
 from .scale import GROWTH, Size
@@ -27,6 +27,31 @@ class Result:
     ratio: float
     target: float
     met: bool
+
+
+@dataclass
+class Findings:
+    """Results that each have a sentence of their own, and the figures behind them."""
+
+    results: list[Result] = field(default_factory=list)
+    figures: dict[str, object] = field(default_factory=dict)
+    lines: list[str] = field(default_factory=list)
+
+    def add(self, result: Result, sentence: str) -> None:
+        self.results.append(result)
+        self.lines.append(f"{result.name:14}{sentence}: {'met' if result.met else 'MISSED'}")
+
+    def add_share(self, name: str, share: float, target: float, of: str) -> None:
+        self.add(Result(name, round(share, 4), target, share >= target), f"{share:6.1%} {of}, target {target:.0%}")
+
+    def note(self, sentence: str) -> None:
+        self.lines.append(" " * 14 + sentence)
+
+    def as_json(self) -> str:
+        return json.dumps({"results": self.results, **self.figures}, default=asdict, indent=2)
+
+    def as_text(self) -> str:
+        return "\n".join(self.lines)
 
 
 def results(rounds: list[Round]) -> list[Result]:

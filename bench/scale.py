@@ -52,10 +52,10 @@ class Size:
     costs: dict[str, Cost]
 
 
-def peak_mib(pid: int) -> float:
-    """The most that a process has had resident, or 0 once it has ended."""
+def memory_mib(pid: int, figure: str = "VmHWM") -> float:
+    """A figure of proc(5), by default the most that a process has had resident; or 0 once it has ended."""
     with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
+        if found := re.search(rf"{figure}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
             return int(found[1]) / 1024
     return 0
 
@@ -63,12 +63,12 @@ def peak_mib(pid: int) -> float:
 def timed(stack: Stack, command: list[str], stdout: int) -> tuple[Cost, bytes]:
     # This sets the peak back to the present level; see proc(5).
     Path(f"/proc/{stack.pid}/clear_refs").write_text("5")
-    level, peaks, ended = peak_mib(stack.pid), [0.0], threading.Event()
+    level, peaks, ended = memory_mib(stack.pid), [0.0], threading.Event()
 
     # The peak that `wait4` reports would include this script's own memory, which a child has until it execs.
     def watch(pid: int) -> None:
         while not ended.is_set():
-            peaks.append(peak_mib(pid))
+            peaks.append(memory_mib(pid))
             ended.wait(0.01)
 
     start = time.perf_counter()
@@ -80,7 +80,7 @@ def timed(stack: Stack, command: list[str], stdout: int) -> tuple[Cost, bytes]:
     if process.returncode != 0:
         said = (errors + (output or b"")).decode().strip()
         raise BenchError(f"{' '.join(command)} ended with status {process.returncode}: {said}")
-    return Cost(round(seconds, 4), round(max(0, peak_mib(stack.pid) - level), 1), round(max(peaks), 1)), output
+    return Cost(round(seconds, 4), round(max(0, memory_mib(stack.pid) - level), 1), round(max(peaks), 1)), output
 
 
 def listing(stack: Stack, command: str, activity: str, lines: int) -> Cost:

@@ -48,10 +48,22 @@ class Run:
     def path(self) -> str:
         return f"/v1/activities/{self.activity}"
 
-    def open_sale(self, stock: int) -> None:
+    def open_sale(self, stock: int, **settings: object) -> None:
         items = [{"id": "hot", "price": 9900, "stock": stock}]
-        sale = {"id": self.activity, "currency": "USD", "items": items, "limit_per_buyer": 1}
+        sale = {"id": self.activity, "currency": "USD", "items": items, "limit_per_buyer": 1, **settings}
         self.stack.expect(201, "/v1/activities", sale)
+
+    def sell_out(self) -> None:
+        self.open_sale(stock=1)
+        path = f"{self.path}/reservations"
+        hold = self.stack.expect(201, path, BASKET, self.buyers.token("winner"))
+        self.stack.expect(200, f"{path}/{hold['id']}/confirm", {"payment_ref": self.activity})
+
+    def expect_sold_out(self) -> None:
+        code = self.stack.expect(409, f"{self.path}/reservations", BASKET, self.buyers.token("loser"))["code"]
+        if code != "sold_out":
+            raise BenchError(f"{self.activity} refuses with {code}, not sold_out")
+        self.expect_units("sold", 1, 1)
 
     def expect_units(self, state: str, least: int, most: int) -> None:
         units = self.stack.expect(200, self.path)["items"][0][state]
@@ -94,14 +106,9 @@ def reservations(run: Run) -> Sample:
 
 def refusals(run: Run) -> Sample:
     """The only unit is paid for, and every buyer is told so."""
-    run.open_sale(stock=1)
-    path = f"{run.path}/reservations"
-    hold = run.stack.expect(201, path, BASKET, run.buyers.token("winner"))
-    run.stack.expect(200, f"{path}/{hold['id']}/confirm", {"payment_ref": run.activity})
+    run.sell_out()
     _, sample = run.rush(409)
-    if (code := run.stack.expect(409, path, BASKET, run.buyers.token("loser"))["code"]) != "sold_out":
-        raise BenchError(f"{run.activity} refuses with {code}, not sold_out")
-    run.expect_units("sold", 1, 1)
+    run.expect_sold_out()
     return sample
 
 

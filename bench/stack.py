@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import secrets
+import signal
 import subprocess
 import tempfile
 import time
@@ -63,6 +64,7 @@ class Stack:
     url: str
     pid: int
     admin_key: str
+    shop_key: str
     buyer_secret: str
     binary: Path
     data_dir: Path
@@ -104,6 +106,25 @@ class Stack:
                 postgres += table[pid].own_seconds + table[pid].reaped_seconds
         return Cpu(table[self.pid].own_seconds, postgres)
 
+    def redis_pid(self) -> int:
+        for pid, process in processes().items():
+            if process.parent == self.pid and process.name.startswith(("redis", "valkey")):
+                return pid
+        raise BenchError("the node has no Redis of its own")
+
+    @contextmanager
+    def redis_frozen(self) -> Iterator[None]:
+        """Stops the node's own Redis, whose connections stay open and get no answer."""
+        pid = self.redis_pid()
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+            if self.redis_pid() != pid:
+                raise BenchError("Redis was replaced while it should have been frozen")
+        finally:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
     def catch_up(self, activity: str) -> None:
         """Waits until the orders have every event and the stack is idle, so that no run pays for the one before."""
         deadline = time.monotonic() + CATCH_UP_SECONDS
@@ -119,20 +140,20 @@ class Stack:
 
 
 @contextmanager
-def running(binary: Path) -> Iterator[Stack]:
-    """Starts a node with default settings, whatever the environment says."""
+def running(binary: Path, *flags: str) -> Iterator[Stack]:
+    """Starts a node with default settings but for `flags`, whatever the environment says."""
     if not Path("/proc/self/stat").exists():
         raise BenchError("the benchmark reads CPU time from /proc, so it needs Linux")
-    admin_key, buyer_secret = secrets.token_hex(32), secrets.token_hex(32)
+    admin_key, shop_key, buyer_secret = (secrets.token_hex(32) for _ in range(3))
     env = {name: value for name, value in os.environ.items() if not name.startswith("DOORBUSTER_")}
-    env.update(DOORBUSTER_ADMIN_KEY=admin_key, DOORBUSTER_BUYER_SECRET=buyer_secret)
+    env.update(DOORBUSTER_ADMIN_KEY=admin_key, DOORBUSTER_SHOP_KEY=shop_key, DOORBUSTER_BUYER_SECRET=buyer_secret)
 
     # /tmp is often held in memory, where fsync is free; /var/tmp is on a disk.
     with tempfile.TemporaryDirectory(prefix="doorbuster-bench-", dir="/var/tmp") as folder:
         log = Path(folder, "node.log")
         # Under root, Postgres runs as another user, who must be able to pass through.
         Path(folder).chmod(0o711)
-        command = [str(binary), "serve", "--listen", "127.0.0.1:0", "--data-dir", f"{folder}/data"]
+        command = [str(binary), "serve", "--listen", "127.0.0.1:0", "--data-dir", f"{folder}/data", *flags]
         with (
             log.open("w") as stderr,
             subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True) as node,
@@ -141,6 +162,7 @@ def running(binary: Path) -> Iterator[Stack]:
                 ready = next((line for line in node.stdout or () if line.startswith("listening on ")), None)
                 if ready is None:
                     raise BenchError(f"the node did not start: {log.read_text().strip()}")
-                yield Stack(ready.split()[-1], node.pid, admin_key, buyer_secret, binary, Path(folder, "data"))
+                url = ready.split()[-1]
+                yield Stack(url, node.pid, admin_key, shop_key, buyer_secret, binary, Path(folder, "data"))
             finally:
                 node.terminate()

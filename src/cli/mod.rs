@@ -5,6 +5,8 @@ mod activity;
 mod activity_file;
 mod audit;
 mod backup;
+mod block;
+mod cell;
 mod client;
 mod data_dir;
 mod demo;
@@ -18,6 +20,7 @@ mod orders;
 mod output;
 mod report;
 mod serve;
+mod sheet;
 mod token;
 
 use std::collections::HashSet;
@@ -71,6 +74,10 @@ enum Command {
     Token(token::Args),
     /// Create and inspect activities
     Activity(activity::Args),
+    /// Keep the buyers in a CSV file from reserving
+    Block(block::Args),
+    /// Let the buyers in a CSV file reserve again
+    Unblock(block::List),
     /// Print an activity's events, or follow them live
     Events(events::Args),
     /// Show an activity's state and stock as they were at a time or seq
@@ -124,6 +131,8 @@ fn execute(command: Command, output: Output) -> Result<()> {
         Command::Restore(args) => runtime.block_on(backup::restore(args, output)),
         Command::Token(args) => token::run(args, output),
         Command::Activity(args) => runtime.block_on(activity::run(args, output)),
+        Command::Block(args) => runtime.block_on(block::block(args, output)),
+        Command::Unblock(args) => runtime.block_on(block::unblock(args, output)),
         Command::Export(args) => runtime.block_on(export::run(args)),
         Command::Orders(args) => runtime.block_on(orders::run(args)),
         Command::Report(args) => runtime.block_on(report::run(args, output)),

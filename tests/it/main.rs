@@ -7,6 +7,7 @@ mod activities;
 mod auditing;
 mod backup;
 mod bad_input;
+mod block_lists;
 mod callers;
 mod challenges;
 mod commands;

@@ -1,0 +1,174 @@
+"""Measures the front door under a flood, under overload, and with Redis frozen.
+
+wrk is a closed loop: a connection sends nothing while it waits for an answer. So for the overload it gets four times
+as many connections as the node lets reservations be in flight, and each pauses between requests, for as long as makes
+the connections that cannot be in flight offer twice the peak by themselves. A slow answer still lowers what is
+offered, so the rate that was reached is reported too. wrk shares the node's cores.
+"""
+
+from __future__ import annotations
+
+import json
+import resource
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from .load import Buyers, Load, prepared, send, signed
+from .report import Findings
+from .scenarios import BASKET, CONSTANT, Run
+from .stack import BenchError, Stack, running
+
+SECONDS = 2
+STOCK = 1_000_000_000
+# An answer that takes longer than this is no real answer.
+PATIENCE_SECONDS = 2
+FLOOD_SECONDS = 6
+FLOOD_LIMITS = {"buyer": {"per_second": 5, "burst": 10}, "activity": {"per_second": 500, "burst": 500}}
+GOOD_BUYERS_PER_SECOND = 200
+IN_FLIGHT = 256
+OVERLOAD_CONNECTIONS = 4 * IN_FLIGHT
+CONFIRMS = 100
+FAR_LIMIT = {"activity": {"per_second": 1_000_000, "burst": 1_000_000}}
+# Time for the node to trust Redis again, so that a normal round is not a second frozen one.
+THAW_SECONDS = 3
+
+
+def meanwhile(run: Run, load: Callable[[], Load], count: int, call: Callable[[int], int]) -> tuple[Load, Counter[str]]:
+    """Makes `count` calls at even times during the load, whatever became of those before, and tallies the outcomes."""
+
+    def attempt(number: int, due: float) -> str:
+        try:
+            status = call(number)
+        except OSError:
+            return "no answer"
+        return str(status) if time.monotonic() - due <= PATIENCE_SECONDS else "late"
+
+    with ThreadPoolExecutor(128) as pool:
+        seq = run.stack.expect(200, run.path)["seq"]
+        loading = pool.submit(load)
+        while not loading.done() and run.stack.expect(200, run.path)["seq"] == seq:
+            time.sleep(0.01)
+        start = time.monotonic()
+        calls: list[Future[str]] = []
+        for number in range(count):
+            # The last half second is left free, so that every call is made under load.
+            due = start + number * (run.seconds - 0.5) / count
+            time.sleep(max(0, due - time.monotonic()))
+            calls.append(pool.submit(attempt, number, due))
+        return loading.result(), Counter(each.result() for each in calls)
+
+
+def flood(run: Run, findings: Findings) -> None:
+    """One buyer asks as fast as wrk can, while others ask once each, on a new connection and from the same address."""
+    run.open_sale(STOCK, rate_limits=FLOOD_LIMITS, limit_per_buyer=None)
+    # The activity's bucket starts empty.
+    time.sleep(1)
+    path, count = f"{run.path}/reservations", int(GOOD_BUYERS_PER_SECOND * (run.seconds - 0.5))
+    # Without an idempotency key, each of the flooder's requests is a new attempt.
+    request = signed("POST", path, json.dumps(BASKET), run.buyers.token("flooder"))
+    with prepared(iter([request]), 1) as file:
+        load, outcomes = meanwhile(
+            run,
+            lambda: send(run.stack.url, file, run.seconds, 201, refusal=429),
+            count,
+            lambda number: run.stack.call(path, BASKET, run.buyers.token(f"good-{number}"))[0],
+        )
+    run.expect_units("held", outcomes["201"] + load.answered - load.refused, count + load.sent - load.refused)
+    if load.per_second < 2 * FLOOD_LIMITS["activity"]["per_second"]:
+        raise BenchError(f"{load.per_second:.0f} requests a second are no flood for this activity's limit")
+    findings.figures["flood"] = {"flooder": load, "buyers": dict(outcomes)}
+    findings.add_share("flood", outcomes["201"] / count, 0.99, f"of {count:,} buyers got a hold in time")
+    findings.note(f"the flooder sent {load.per_second:,.0f} a second, and {load.refused / load.answered:.1%} got 429")
+    run.stack.catch_up(run.activity)
+
+
+def checked(run: Run, load: Load) -> Load:
+    if load.sent > run.supply:
+        raise BenchError(f"{run.activity} used up its {run.supply} buyers, so some came twice")
+    run.stack.catch_up(run.activity)
+    run.expect_units("held", load.answered - load.refused, load.sent - load.refused + CONFIRMS)
+    print(f"{run.activity:14}{load.successes_per_second:9,.0f} holds a second", file=sys.stderr)
+    return load
+
+
+def rush(run: Run, connections: int = IN_FLIGHT, frozen: bool = False, **settings: object) -> Load:
+    run.open_sale(STOCK, **settings)
+    with prepared(run.reservations(), run.supply) as file, run.stack.redis_frozen() if frozen else nullcontext():
+        load = send(run.stack.url, file, run.seconds, 201, connections, refusal=429 if settings else 503)
+    return checked(run, load)
+
+
+def overloaded(run: Run, peak: float) -> tuple[Load, Counter[str]]:
+    run.open_sale(STOCK)
+    path = f"{run.path}/reservations"
+    holds = [run.stack.expect(201, path, BASKET, run.buyers.token(f"payer-{n}"))["id"] for n in range(CONFIRMS)]
+    pause = max(1, int(1000 * (OVERLOAD_CONNECTIONS - IN_FLIGHT) / (2 * peak)))
+    with prepared(run.reservations(), run.supply) as file:
+        load, outcomes = meanwhile(
+            run,
+            lambda: send(run.stack.url, file, run.seconds, 201, OVERLOAD_CONNECTIONS, refusal=503, pause=pause),
+            CONFIRMS,
+            lambda n: run.stack.call(f"{path}/{holds[n]}/confirm", {"payment_ref": holds[n]}, run.stack.shop_key)[0],
+        )
+    run.expect_units("sold", outcomes["200"], CONFIRMS)
+    return checked(run, load), outcomes
+
+
+def overload(run: Run, rounds: int, findings: Findings) -> None:
+    """The peak is the better of two loads that fit in flight."""
+    peaks, loads, confirms = [], [], Counter[str]()
+    for number in range(1, rounds + 1):
+        fitting = [rush(replace(run, activity=f"peak{n}-{number}"), n) for n in (IN_FLIGHT // 2, IN_FLIGHT)]
+        peaks.append(max(load.successes_per_second for load in fitting))
+        load, outcomes = overloaded(replace(run, activity=f"overload-{number}"), peaks[-1])
+        loads.append(load)
+        confirms += outcomes
+    kept = median(load.successes_per_second / peak for load, peak in zip(loads, peaks))
+    offered = median(load.per_second / peak for load, peak in zip(loads, peaks))
+    shed = median(load.refused / load.answered for load in loads)
+    findings.figures["overload"] = {"peaks": peaks, "loads": loads, "offered": offered, "confirms": dict(confirms)}
+    findings.add_share("overload", kept, 0.80, f"of the peak of {median(peaks):,.0f} holds a second")
+    findings.note(f"paced for twice the peak, wrk reached {offered:.2f} times it, and {shed:.0%} got 503")
+    count = rounds * CONFIRMS
+    findings.add_share("confirms", confirms["200"] / count, 1, f"of {count} succeeded in time, at the first try")
+
+
+def frozen_redis(run: Run, rounds: int, findings: Findings) -> None:
+    """Redis stops just before the load starts, so the time that the node takes to notice counts."""
+    pairs = []
+    for number in range(1, rounds + 1):
+        if number > 1:
+            time.sleep(THAW_SECONDS)
+        normal = rush(replace(run, activity=f"normal-{number}"), rate_limits=FAR_LIMIT)
+        pairs.append((normal, rush(replace(run, activity=f"frozen-{number}"), frozen=True, rate_limits=FAR_LIMIT)))
+    kept = median(frozen.successes_per_second / normal.successes_per_second for normal, frozen in pairs)
+    usual = median(normal.successes_per_second for normal, _ in pairs)
+    findings.figures["frozen_redis"] = [{"normal": normal, "frozen": frozen} for normal, frozen in pairs]
+    findings.add_share("frozen Redis", kept, 0.90, f"of the normal {usual:,.0f} holds a second")
+
+
+def warmed_up(stack: Stack) -> Run:
+    """Nothing outruns the constant, so it tells how many requests to build."""
+    run = Run(stack, Buyers(stack.buyer_secret), 1, 10_000, "warm-up")
+    return replace(run, seconds=SECONDS, supply=int(1.5 * SECONDS * CONSTANT.play(run).per_second))
+
+
+def play(binary: Path, rounds: int) -> Findings:
+    # wrk inherits the limit on open files, which is often 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, max(soft, 2 * OVERLOAD_CONNECTIONS)), hard))
+    findings = Findings()
+    with running(binary) as stack:
+        run = warmed_up(stack)
+        flood(replace(run, activity="flood", seconds=FLOOD_SECONDS), findings)
+        frozen_redis(run, rounds, findings)
+    with running(binary, f"--max-in-flight={IN_FLIGHT}") as stack:
+        overload(warmed_up(stack), rounds, findings)
+    return findings

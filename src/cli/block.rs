@@ -1,0 +1,133 @@
+//! `doorbuster block` and `unblock`: a spreadsheet's list of buyers. Nothing is sent until the whole file is sound.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexSet;
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::cell::mangled;
+use super::client::Target;
+use super::output::Output;
+use super::sheet::{Row, Sheet};
+use crate::domain::{BuyerId, Text};
+
+/// An id takes at most 513 bytes in a JSON list, so this many stay under the 4 MiB that a node accepts.
+const BUYERS_PER_CALL: usize = 8_000;
+const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "合计", "总计"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    list: List,
+
+    /// Also release these buyers' unpaid holds
+    #[arg(long, env = "DOORBUSTER_RELEASE_HOLDS", value_parser = clap::builder::BoolishValueParser::new())]
+    release_holds: bool,
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    /// The activity's id
+    activity: String,
+
+    /// A CSV file with a column of buyer ids, or `-` for standard input
+    file: PathBuf,
+
+    /// The header of that column [default: `buyer` or `buyer id`]
+    #[arg(long, env = "DOORBUSTER_COLUMN", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    column: Option<String>,
+
+    /// The file is a plain list: every line is an id
+    #[arg(long, env = "DOORBUSTER_NO_HEADER", conflicts_with = "column")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    no_header: bool,
+
+    /// Why, for the log
+    #[arg(long, env = "DOORBUSTER_REASON", value_name = "TEXT")]
+    reason: Option<Text>,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+struct Tally {
+    /// Distinct buyers in the file.
+    #[serde(default)]
+    listed: usize,
+    changed: usize,
+    released: usize,
+    blocked: usize,
+}
+
+pub async fn block(Args { list, release_holds }: Args, output: Output) -> Result<()> {
+    let tally @ Tally { listed, changed, released, blocked } = list.post("blocks", release_holds).await?;
+    let holds = if release_holds { format!("; holds released: {released}") } else { String::new() };
+    output.print(&tally, format_args!("listed: {listed}; newly blocked: {changed}{holds}; blocked now: {blocked}"))
+}
+
+pub async fn unblock(list: List, output: Output) -> Result<()> {
+    let tally @ Tally { listed, changed, blocked, .. } = list.post("unblocks", false).await?;
+    output.print(&tally, format_args!("listed: {listed}; unblocked: {changed}; blocked now: {blocked}"))
+}
+
+impl List {
+    async fn post(self, route: &str, release_holds: bool) -> Result<Tally> {
+        let buyers = self.buyers().context("nothing was changed")?;
+        let client = self.target.client()?;
+        let mut tally = Tally { listed: buyers.len(), ..Tally::default() };
+        for (calls, part) in buyers.chunks(BUYERS_PER_CALL).enumerate() {
+            let body = json!({"buyers": part, "reason": self.reason, "release_holds": release_holds});
+            let request = client.request(Method::POST, &["v1", "activities", &self.activity, route]).json(&body);
+            let answer: Tally = client.json(request).await.map_err(|error| match calls * BUYERS_PER_CALL {
+                0 => error,
+                done => error.context(format!("only the first {done} buyers are done; it is safe to run this again")),
+            })?;
+            tally.changed += answer.changed;
+            tally.released += answer.released;
+            tally.blocked = answer.blocked;
+        }
+        Ok(tally)
+    }
+
+    fn buyers(&self) -> Result<Vec<BuyerId>> {
+        let sheet = Sheet::open(&self.file)?;
+        let rows = self.rows(&sheet)?;
+        let last = rows.last().with_context(|| format!("{} lists no buyers", sheet.name))?;
+        if last.cells[0].is_one_of(&TOTALS) {
+            return Err(sheet.fault(last.number, "it looks like a total; delete it, or write ' before a real id"));
+        }
+
+        // One long id may end in a zero by chance. When all do, a spreadsheet has rounded them.
+        let long = Vec::from_iter(rows.iter().filter_map(|row| Some((row, row.cells[0].digits_at_risk()?))));
+        let digits = String::from_iter(long.iter().map(|(_, digits)| *digits));
+        if digits.len() >= 3 && digits.bytes().all(|digit| digit == b'0') {
+            return Err(sheet.fault(long[0].0.number, mangled(&long[0].0.cells[0].text)));
+        }
+
+        let buyers = rows.iter().map(|Row { number, cells: [cell] }| {
+            let id = cell.id().map_err(|cause| sheet.fault(*number, cause))?;
+            id.parse().map_err(|cause| sheet.fault(*number, format_args!("the buyer's id {cause}")))
+        });
+        Ok(Vec::from_iter(buyers.collect::<Result<IndexSet<BuyerId>>>()?))
+    }
+
+    fn rows(&self, sheet: &Sheet) -> Result<Vec<Row<1>>> {
+        let names = self.column.as_deref().map_or(vec!["buyer", "buyer id"], |name| vec![name]);
+        let table = sheet.table([&names[..]])?;
+        if self.no_header {
+            ensure!(table.is_none(), "{} has a header; leave out --no-header", sheet.name);
+            return sheet.list();
+        }
+        table.with_context(|| {
+            format!(
+                "{} has no column headed {:?}; name the column of buyer ids with --column, or give --no-header if \
+                 every line is an id",
+                sheet.name, names[0]
+            )
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! One cell of a spreadsheet: its text without the marks that keep it text, and whether it is still the id that it was.
+
+use anyhow::{Result, ensure};
+
+/// Excel keeps this many digits of a number, and turns the rest into zeros.
+const KEPT_DIGITS: usize = 15;
+const ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#DIV/0!"];
+
+pub struct Cell {
+    pub text: String,
+    /// A spreadsheet leaves marked text alone.
+    marked: bool,
+}
+
+impl Cell {
+    /// Undoes the marks of `http::order_csv`, and Excel's `="007"`.
+    pub fn read(field: &str, trim: bool) -> Self {
+        let mut text = if trim { field.trim() } else { field.strip_prefix('\t').unwrap_or(field) };
+        if trim && field.starts_with(' ') {
+            // After a space, a CSV reader takes quotes for text.
+            text = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text);
+        }
+        if let Some(text) = text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')) {
+            return Self { text: text.to_owned(), marked: true };
+        }
+        let parts = text.split_inclusive(';').map(|part| part.strip_prefix('\'').unwrap_or(part));
+        Self { text: parts.collect(), marked: field.starts_with('\t') || text.starts_with('\'') }
+    }
+
+    /// The text, unless it is what a spreadsheet makes of an id that it takes for a number.
+    pub fn id(&self) -> Result<&str> {
+        let text = self.text.as_str();
+        let is_error = ERRORS.contains(&text) || (text.len() > 2 && text.bytes().all(|byte| byte == b'#'));
+        ensure!(self.marked || !(is_error || has_exponent(text) || is_formatted(text)), mangled(text));
+        Ok(text)
+    }
+
+    /// Whether the text is one of these words, in any letter case, and has no mark that says it is meant as a value.
+    pub fn is_one_of(&self, words: &[&str]) -> bool {
+        !self.marked && words.iter().any(|word| word.eq_ignore_ascii_case(self.text.trim_end_matches(':')))
+    }
+
+    /// For a number too long for a spreadsheet, the digits that one would have turned into zeros.
+    pub fn digits_at_risk(&self) -> Option<&str> {
+        self.text.get(KEPT_DIGITS..).filter(|rest| !self.marked && !rest.is_empty() && is_digits(&self.text))
+    }
+}
+
+pub fn mangled(text: &str) -> String {
+    format!(
+        "{text:?} looks like an id that a spreadsheet has changed; import the original again with that column as \
+         text, or write ' before it if it is right"
+    )
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// `1.38E+10`, `1,38E10` or `1E+10`, but not `138e10`, which may be hexadecimal.
+fn has_exponent(text: &str) -> bool {
+    let Some((mantissa, exponent)) = text.split_once(['E', 'e']) else { return false };
+    let unsigned = exponent.strip_prefix('+');
+    is_digits(unsigned.unwrap_or(exponent))
+        && match mantissa.split_once(['.', ',']) {
+            Some((whole, fraction)) => is_digits(whole) && is_digits(fraction),
+            None => is_digits(mantissa) && unsigned.is_some(),
+        }
+}
+
+/// `1001.0` or `13,800,000,000`.
+fn is_formatted(text: &str) -> bool {
+    let is_grouped = |number: &str| {
+        let mut groups = number.split([',', '.', ' ', '\'', '’', '\u{a0}', '\u{202f}']);
+        groups.next().is_some_and(|first| is_digits(first) && first.len() <= 3 && first != number)
+            && groups.all(|group| is_digits(group) && group.len() == 3)
+    };
+    let whole = text.trim_end_matches('0').strip_suffix(['.', ',']).filter(|_| text.ends_with('0'));
+    is_grouped(text) || whole.is_some_and(|whole| is_digits(whole) || is_grouped(whole))
+}
