@@ -166,7 +166,15 @@ mod tests {
     fn plain_http_is_for_loopback_alone() {
         let is_safe = |url: &str| super::is_safe(&url.parse().unwrap());
 
-        assert!(["https://login.example", "http://localhost:1", "http://127.0.0.1", "http://[::1]"].into_iter().all(is_safe));
-        assert!(!["http://login.example", "http://127.0.0.1.example", "http://localhost@192.0.2.1"].into_iter().any(is_safe));
+        assert!(
+            ["https://login.example", "http://localhost:1", "http://127.0.0.1", "http://[::1]"]
+                .into_iter()
+                .all(is_safe)
+        );
+        assert!(
+            !["http://login.example", "http://127.0.0.1.example", "http://localhost@192.0.2.1"]
+                .into_iter()
+                .any(is_safe)
+        );
     }
 }

@@ -29,6 +29,7 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         audits::purge_activity,
         audits::audit_activity,
         audits::rebuild_activity,
+        super::challenges::get_challenge,
         reserve::create_reservation,
         reservations::list_reservations,
         reservations::get_reservation,

@@ -63,8 +63,6 @@ pub async fn create_reservation(app: State, ids: Ids, peer: Extension<IpAddr>, h
 }
 
 pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, http: HttpRequest) -> Handled {
-    let caller = app.door.credentials.identify(http.headers(), now())?;
-pub async fn reserve(app: &App, ids: Ids, _peer: IpAddr, http: HttpRequest) -> Handled {
     let caller = app.door.credentials.identify(http.headers(), now()).await?;
     caller.require(Role::SHOPPERS)?;
     // A shop's own address says nothing about its buyer.

@@ -23,6 +23,8 @@ pub struct Settings {
 
     #[command(flatten)]
     pub limits: super::limits::Settings,
+
+    #[command(flatten)]
     pub buyers: super::tokens::BuyerSettings,
 
     /// How long a client may take to send a request's headers, or its body, and may stay idle

@@ -105,7 +105,12 @@ impl Tokens {
         let (signed, signature) = token.rsplit_once('.').ok_or_else(unknown)?;
         let (header, claims) = signed.split_once('.').ok_or_else(unknown)?;
         let header = decode(header).and_then(|header| serde_json::from_slice(&header).ok());
-        let Some(ProviderHeader { alg: alg @ (Algorithm::RS256 | Algorithm::ES256 | Algorithm::EdDSA), kid, crit: None }) = header else {
+        let Some(ProviderHeader {
+            alg: alg @ (Algorithm::RS256 | Algorithm::ES256 | Algorithm::EdDSA),
+            kid,
+            crit: None,
+        }) = header
+        else {
             return Err(unknown());
         };
         let key = jwks.key(kid.as_deref(), alg).await.map_err(|why| match why {

@@ -13,7 +13,10 @@ pub struct Secrets {
 
 impl Secrets {
     pub(super) async fn read(database: &Database) -> anyhow::Result<Self> {
-        Ok(Self { identities: Hmac::new_from_slice(&database.secret("identities").await?)?, challenges: Hmac::new_from_slice(&database.secret("challenges").await?)? })
+        Ok(Self {
+            identities: Hmac::new_from_slice(&database.secret("identities").await?)?,
+            challenges: Hmac::new_from_slice(&database.secret("challenges").await?)?,
+        })
     }
 
     /// The two keys that sign a challenge and its answer. They differ for each activity and buyer, which is what

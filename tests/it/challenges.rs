@@ -49,7 +49,11 @@ async fn a_proof_buys_once_even_after_a_restart_and_a_retry_still_gets_its_hold(
 #[tokio::test]
 async fn a_proof_is_no_good_for_another_buyer_or_activity_or_once_changed() {
     let sale = guarded_sale().await;
-    sale.node.admin().post("/v1/activities", crate::support::activity(1, json!({"id": "other", "challenge": true}))).await.expect(201);
+    sale.node
+        .admin()
+        .post("/v1/activities", crate::support::activity(1, json!({"id": "other", "challenge": true})))
+        .await
+        .expect(201);
     let other = Sale { id: "other".into(), ..sale.clone() };
     let payload = solved(&sale, "ann").await;
     let changed = |pointer: &str, value: Value| {

@@ -253,7 +253,10 @@ async fn a_node_will_not_trust_a_provider_on_unsafe_terms() {
         ("https://127.0.0.1/keys", &parties[..2], "--buyer-audience"),
         ("https://127.0.0.1/keys", &parties[2..], "--buyer-issuer"),
     ] {
-        let output = sale.node.command(&[&["serve", "--listen", "127.0.0.1:0", "--buyer-jwks-url", url], parties].concat()).await;
+        let output = sale
+            .node
+            .command(&[&["serve", "--listen", "127.0.0.1:0", "--buyer-jwks-url", url], parties].concat())
+            .await;
         assert_eq!(output.status.code(), Some(2));
         assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
     }
