@@ -21,7 +21,7 @@ pub struct View {
 
 struct Committed {
     snapshot: Arc<Snapshot>,
-    /// Hashes of all who ever had a reservation, and of their identities. A collision only sends a loser to their segment.
+    /// Hashes of all who ever had a reservation. A collision only sends a loser to their segment.
     buyers: HashTable<u64>,
     /// An answer from memory commits nothing, so the fence cannot stop it. The lease does.
     trusted_until: Instant,
@@ -51,7 +51,6 @@ impl View {
         for buyer in replay.buyers.iter().flat_map(|buyers| buyers.ids()) {
             committed.learn(hasher.hash_one(buyer));
         }
-        replay.activity.identities.all().for_each(|identity| committed.learn(hasher.hash_one(identity)));
         Self { committed: RwLock::new(committed), hasher, changes }
     }
 
@@ -62,9 +61,8 @@ impl View {
             return;
         }
         for event in events {
-            if let Event::Reserved { hold, identities, .. } = event {
+            if let Event::Reserved { hold, .. } = event {
                 committed.learn(self.hash(&hold.buyer));
-                identities.iter().for_each(|identity| committed.learn(self.hash(identity)));
             }
         }
         committed.snapshot = Arc::new(snapshot);
@@ -87,10 +85,7 @@ impl View {
     /// Refuses a buyer who never had a reservation. Anyone else may be a winner who retries, and must go home.
     pub fn screen(&self, request: &Request, now: Time) -> Result<(), Refusal> {
         let committed = self.committed.read();
-        let is_known = || {
-            let identities = request.identities.iter().map(|identity| self.hash(identity));
-            identities.chain([self.hash(&request.buyer)]).any(|hash| committed.knows(hash))
-        };
+        let is_known = || committed.knows(self.hash(&request.buyer));
         match committed.snapshot.judge_stranger(request, now) {
             Err(Refusal::Closed) if request.key.is_some() && committed.has_just_closed(now) => Ok(()),
             Err(refusal) if !is_known() && Instant::now() < committed.trusted_until => Err(refusal),

@@ -3,8 +3,12 @@
 
 use std::sync::Arc;
 
-use super::identities::Identities;
-use super::{Event, Line, Refusal, Request, Rules, Seq, Shortage, Taken, Terms, Time, Units, Want};
+use hashbrown::HashMap;
+
+use super::identities::Shared;
+use super::{
+    Event, Identity, Line, Refusal, Request, ReservationId, Rules, Seq, Shortage, Taken, Terms, Time, Units, Want,
+};
 
 /// An event that cannot follow the ones before it: a bug if it is new, damage if it is stored.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -53,19 +57,29 @@ pub struct Snapshot {
     pub rules: Arc<Rules>,
     /// In the order of the terms' items.
     pub counts: Vec<Counts>,
+    /// Kept by [`Activity`], which alone knows whose identities a reservation has.
+    shared: Shared,
 }
 
 impl Snapshot {
+    pub fn new(seq: Seq, rules: Rules, counts: Vec<Counts>) -> Self {
+        Self { seq, rules: Arc::new(rules), counts, shared: Shared::default() }
+    }
+
     pub fn held(&self) -> Units {
         self.counts.iter().map(|counts| counts.held).sum()
     }
 
-    /// Judges a buyer who has never had a reservation, nor shares an identity with one: the rules first, then the stock.
+    /// Judges a buyer who has never had a reservation: the rules first, then the stock.
     pub fn judge_stranger(&self, request: &Request, now: Time) -> Result<(), Refusal> {
-        self.rules.judge(request, &Taken::default(), now)?;
-        // Nobody has their identities either, so only the basket counts against those limits.
-        Identities::default().check(&self.rules.terms, &request.identities, request.units())?;
+        self.judge(request, &Taken::default(), now)?;
         self.check_stock(&request.wants)
+    }
+
+    /// [`Rules::judge`], and then the limits that span buyers.
+    pub(super) fn judge(&self, request: &Request, taken: &Taken, now: Time) -> Result<(), Refusal> {
+        self.rules.judge(request, taken, now)?;
+        self.shared.check(&self.rules.terms, &request.identities, request.units())
     }
 
     pub(super) fn check_stock(&self, wants: &[Want]) -> Result<(), Refusal> {
@@ -82,7 +96,7 @@ impl Snapshot {
             return Err(Broken("the first event is not `created`".into()));
         };
         let counts = stock.iter().map(|&stock| Counts { stock, ..Counts::default() }).collect();
-        Ok(Self { seq: 1, rules: Arc::new(Rules::new(terms.clone())), counts })
+        Ok(Self::new(1, Rules::new(terms.clone()), counts))
     }
 
     /// After an error the state is spoilt, and must be thrown away.
@@ -131,13 +145,14 @@ impl Snapshot {
 #[derive(Clone, Debug)]
 pub struct Activity {
     snapshot: Snapshot,
-    pub identities: Identities,
+    /// Of the reservations that have any.
+    identities: HashMap<ReservationId, Box<[Identity]>>,
     has_sold: bool,
 }
 
 impl Activity {
     pub fn created(event: &Event) -> Result<Self, Broken> {
-        Ok(Self { snapshot: Snapshot::created(event)?, identities: Identities::default(), has_sold: false })
+        Ok(Self { snapshot: Snapshot::created(event)?, identities: HashMap::new(), has_sold: false })
     }
 
     pub fn snapshot(&self) -> &Snapshot {
@@ -149,24 +164,19 @@ impl Activity {
         self.has_sold
     }
 
-    /// [`Rules::judge`], and then the limits that span buyers.
-    pub(super) fn judge(&self, request: &Request, taken: &Taken, now: Time) -> Result<(), Refusal> {
-        self.snapshot.rules.judge(request, taken, now)?;
-        self.identities.check(&self.snapshot.rules.terms, &request.identities, request.units())
-    }
-
     pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
         self.snapshot.apply(event)?;
-        match event {
+        let (hold, sign) = match event {
             Event::Reserved { hold, identities, .. } => {
                 self.has_sold = true;
-                self.identities.register(hold, identities);
-                self.identities.add(hold.id, hold.units() as i64);
+                self.identities.extend((!identities.is_empty()).then(|| (hold.id, identities[..].into())));
+                (hold, 1)
             }
-            Event::Expired { hold } | Event::Released { hold, .. } => {
-                self.identities.add(hold.id, -(hold.units() as i64))
-            }
-            _ => {}
+            Event::Expired { hold } | Event::Released { hold, .. } => (hold, -1),
+            _ => return Ok(()),
+        };
+        if let Some(identities) = self.identities.get(&hold.id) {
+            self.snapshot.shared.add(identities, sign * hold.units() as i64);
         }
         Ok(())
     }

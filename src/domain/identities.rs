@@ -1,9 +1,7 @@
 //! Limits that span buyers: the units taken under each phone number, address, card or device.
 //! A value is known only by its keyed hash.
 
-use hashbrown::HashMap;
-
-use super::{Hold, Refusal, ReservationId, Terms, Text, Units};
+use super::{Refusal, Scope, Terms, Text, Units};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
@@ -11,40 +9,27 @@ pub struct Identity {
     pub hash: [u8; 16],
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Identities {
-    taken: HashMap<Identity, Units>,
-    /// Of the reservations that have any.
-    of: HashMap<ReservationId, Box<[Identity]>>,
-}
+/// A persistent map, so that each commit can hand it to the view without a copy.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Shared(imbl::HashMap<Identity, Units>);
 
-impl Identities {
-    pub fn all(&self) -> impl Iterator<Item = &Identity> {
-        self.taken.keys()
-    }
-
+impl Shared {
     pub(super) fn check(&self, terms: &Terms, identities: &[Identity], units: Units) -> Result<(), Refusal> {
         for identity in identities {
             if let Some(&limit) = terms.limit_per_identity.get(&identity.kind)
-                && self.taken.get(identity).unwrap_or(&0) + units > limit
+                && self.0.get(identity).unwrap_or(&0) + units > limit
             {
-                let scope = super::Scope::Identity(identity.kind.clone());
+                let scope = Scope::Identity(identity.kind.clone());
                 return Err(Refusal::LimitReached { limit, scope, reservations: Vec::new() });
             }
         }
         Ok(())
     }
 
-    pub(super) fn register(&mut self, hold: &Hold, identities: &[Identity]) {
-        if !identities.is_empty() {
-            self.of.insert(hold.id, identities.into());
-        }
-    }
-
-    /// Counts units for, or no longer for, the identities of a reservation.
-    pub(super) fn add(&mut self, id: ReservationId, units: i64) {
-        for identity in self.of.get(&id).into_iter().flatten() {
-            let taken = self.taken.entry(identity.clone()).or_default();
+    /// Counts units for, or no longer for, each of these.
+    pub(super) fn add(&mut self, identities: &[Identity], units: i64) {
+        for identity in identities {
+            let taken = self.0.entry(identity.clone()).or_default();
             *taken = taken.saturating_add_signed(units);
         }
     }

@@ -190,7 +190,7 @@ impl<T> Journal<T> {
     }
 
     fn decide(&mut self, ask: Ask<T>, now: Time) {
-        let judged = self.activity.judge(&ask.request, &ask.taken, now);
+        let judged = self.now().judge(&ask.request, &ask.taken, now);
         if judged.is_ok() && self.recall_for(&ask.request) {
             return self.waiting.push(ask);
         }

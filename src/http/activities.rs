@@ -119,7 +119,7 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
 )]
 pub async fn get_status(app: State, caller: Result<Caller, Problem>, ids: Ids, headers: HeaderMap) -> Handled {
     let has_key = has_key(&headers, caller)?;
-    let snapshot = app.node.activity(ids.activity()?).await?.snapshot().await?;
+    let snapshot = app.node.activity_for_crowd(ids.activity()?).await?.snapshot().await?;
     public(&headers, &ActivityStatus::for_caller(ids.activity()?, &snapshot, now(), has_key))
 }
 

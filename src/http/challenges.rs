@@ -38,7 +38,8 @@ struct ChallengeQuery {
 pub async fn get_challenge(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
     caller.require(Role::SHOPPERS)?;
     let buyer = caller.subject(query.parse::<ChallengeQuery>()?.buyer)?;
-    let snapshot = app.node.activity(ids.activity()?).await?.snapshot().await?;
+    let snapshot = app.node.activity_for_crowd(ids.activity()?).await?.snapshot().await?;
+    app.door.limits.charge_challenge(&buyer)?;
     let (rules, now) = (&snapshot.rules, now());
     if rules.state(now) == domain::State::Closed {
         return Err(Refusal::Closed.into());

@@ -191,7 +191,10 @@ impl ActivitySettings {
 
 fn overlay(kept: &mut Value, given: &Value) {
     for (field, value) in given.as_object().into_iter().flatten() {
-        kept[field] = value.clone();
+        match &mut kept[field] {
+            inner @ Value::Object(_) if value.is_object() => overlay(inner, value),
+            other => *other = value.clone(),
+        }
     }
 }
 

@@ -108,7 +108,10 @@ impl Front {
         let posts_to = |end| head.method == Method::POST && path.ends_with(end);
         let role = match posts_to("/reservations") || posts_to("/entries") {
             true => None,
-            false => self.app.door.credentials.identify(&head.headers, now()).await.ok().map(|caller| caller.role),
+            false => {
+                let caller = self.app.door.credentials.identify(&head.headers, now());
+                tokio::time::timeout(OVERFLOW_PATIENCE, caller).await.ok()?.ok().map(|caller| caller.role)
+            }
         };
         if role.is_some_and(|role| Role::KEYS.contains(&role)) {
             return Some(Request::from_parts(head, Body::new(body)));

@@ -16,6 +16,10 @@ use super::shared_buckets::{SharedBuckets, Width};
 use crate::domain::{ActivityId, BuyerId, Rate, Terms, Text, Time};
 use crate::mirror::{Redis, Spending};
 
+/// In bursts. More than this is not what nodes have overdrawn, but a jump of Redis's clock.
+const DEEPEST_DEBT: u32 = 4;
+const CHALLENGES: Rate = Rate { per_second: 2.0, burst: 20 };
+
 #[derive(Clone, clap::Args)]
 #[group(id = "limits")]
 pub struct Settings {
@@ -52,6 +56,7 @@ enum Holder<'a> {
     Ip(&'a ActivityId, IpAddr),
     Activity(&'a ActivityId),
     Service,
+    Challenge(&'a BuyerId),
 }
 
 pub struct Limits {
@@ -82,12 +87,18 @@ impl Limits {
         attempt.narrow().try_for_each(|(holder, rate)| self.take(holder, rate, Duration::ZERO).map(drop))
     }
 
+    /// A challenge costs the node one try of its proof.
+    pub fn charge_challenge(&self, buyer: &BuyerId) -> Result<(), Problem> {
+        self.take(Holder::Challenge(buyer), CHALLENGES, Duration::ZERO).map(drop)
+    }
+
     /// Charges activity and service, and shares what the attempt has spent. Only for one that the view let through:
     /// a loser costs them nothing, and never reaches Redis.
     pub fn charge_wide(&self, attempt: &Attempt, now: Time, redis: Option<&Arc<Redis>>) -> Result<(), Problem> {
         let share = |holder: Holder, rate, key, width, shortfall| {
             let Some(redis) = redis else { return };
-            let begin = || Spending { bucket: holder.redis_key(rate), cost: Duration::ZERO, shortfall };
+            let deepest = refill_time(rate, rate.burst) * DEEPEST_DEBT + Duration::from_secs(1);
+            let begin = || Spending { bucket: holder.redis_key(rate), cost: Duration::ZERO, shortfall, deepest };
             self.buckets.note(redis, key, width, refill_time(rate, 1), begin);
         };
         for (holder, rate) in attempt.narrow().filter(|_| redis.is_some()) {
@@ -140,6 +151,7 @@ impl Holder<'_> {
             Self::Ip(..) => "ip",
             Self::Activity(_) => "activity",
             Self::Service => "service",
+            Self::Challenge(_) => "challenge",
         }
     }
 
@@ -153,7 +165,7 @@ impl Holder<'_> {
             Self::Device(activity, device) => narrow(activity, device.to_string()),
             Self::Ip(activity, ip) => narrow(activity, ip.to_string()),
             Self::Activity(activity) => format!("doorbuster:{{{activity}}}:{limit}"),
-            Self::Service => format!("doorbuster:{limit}"),
+            Self::Service | Self::Challenge(_) => format!("doorbuster:{limit}"),
         }
     }
 }

@@ -113,9 +113,12 @@ async fn command(
     lane: Lane,
     make: impl FnOnce(Target, Text) -> Command,
 ) -> Handled {
-    let live = app.node.activity(ids.activity()?).await?;
-    let id = ids.reservation()?;
     let permit = app.door.permits.take(lane)?;
+    let live = match caller.role {
+        Role::Buyer => app.node.activity_for_crowd(ids.activity()?).await?,
+        _ => app.node.activity(ids.activity()?).await?,
+    };
+    let id = ids.reservation()?;
     respond(&live, live.call(id.home(), make(Target { id, buyer: caller.buyer }, caller.name), permit).await?)
 }
 
@@ -143,7 +146,7 @@ struct BuyerQuery {
 )]
 pub async fn list_reservations(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
     let buyer = caller.subject(query.parse::<BuyerQuery>()?.buyer)?;
-    let live = app.node.activity(ids.activity()?).await?;
+    let live = app.node.activity_for_crowd(ids.activity()?).await?;
     let permit = app.door.permits.take(Lane::Reading)?;
     respond(&live, live.call(buyer.home(), Command::List { buyer }, permit).await?)
 }

@@ -72,27 +72,28 @@ pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, http: HttpRequest) -> Ha
         app.door.json(http.into_body(), BUYER_BODY).await?;
     let buyer = caller.subject(buyer)?;
     let given = Visitor { client_ip, device, tier, identities: identities.unwrap_or_default() };
-    let mut visitor = Visitor::choose(caller.claimed, given)?;
+    let visitor = Visitor::choose(caller.claimed, given)?;
     let want = |NewLine { item, quantity, price }| Want { item, quantity: quantity.unwrap_or(1), price };
     let (now, home) = (now(), buyer.home());
     let id = ReservationId::new(now, home, rand::random());
     let (wants, key): (smallvec::SmallVec<_>, _) = (lines.into_iter().map(want).collect(), key?);
     Want::check_all(&wants)?;
 
-    let live = app.node.activity(ids.activity()?).await?;
-    let identities = visitor.hashed_identities(ids.activity()?, &app.node.secrets);
-    let proof = super::challenges::judge(app, &live, caller.role, &buyer, proof);
-    let request = Request { id, buyer, wants, key, by: caller.name, tier: visitor.tier.take(), identities, proof };
+    let live = app.node.activity_for_crowd(ids.activity()?).await?;
     let snapshot = live.latest();
-    snapshot.rules.check_items(&request.wants)?;
+    snapshot.rules.check_items(&wants)?;
     let attempt = Attempt {
         activity: ids.activity()?,
         terms: &snapshot.rules.terms,
-        buyer: &request.buyer,
+        buyer: &buyer,
         device: visitor.device.as_ref(),
         ip: own_ip.or(visitor.client_ip),
     };
     app.door.limits.charge_narrow(&attempt)?;
+    let identities = visitor.hashed_identities(ids.activity()?, &app.node.secrets);
+    let proof = super::challenges::judge(app, &live, caller.role, &buyer, proof);
+    let (buyer, by, tier) = (buyer.clone(), caller.name, visitor.tier.clone());
+    let request = Request { id, buyer, wants, key, by, tier, identities, proof };
     live.screen(&request, now).map_err(|refusal| refuse(&live, refusal, snapshot.seq))?;
     app.door.limits.charge_wide(&attempt, now, app.node.redis.as_ref())?;
     let permit = app.door.permits.take(Lane::Reserving)?;

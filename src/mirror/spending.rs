@@ -17,6 +17,8 @@ pub struct Spending {
     pub cost: Duration,
     /// The bucket was at least this far from full before them.
     pub shortfall: Duration,
+    /// It is never taken to be further from full than this.
+    pub deepest: Duration,
 }
 
 impl Redis {
@@ -25,8 +27,9 @@ impl Redis {
         let mut pipeline = redis::pipe();
         // A pipeline does not load a missing script by itself, and Redis may have restarted.
         pipeline.load_script(&SPEND).ignore();
-        for Spending { bucket, cost, shortfall } in spendings {
-            pipeline.invoke_script(SPEND.key(bucket).arg(cost.as_micros() as u64).arg(shortfall.as_micros() as u64));
+        for Spending { bucket, cost, shortfall, deepest } in spendings {
+            let micros = [cost, shortfall, deepest].map(|span| span.as_micros() as u64);
+            pipeline.invoke_script(SPEND.key(bucket).arg(&micros));
         }
         let micros: Vec<u64> = self.run(|mut redis| async move { pipeline.query_async(&mut redis).await }).await?;
         Some(micros.into_iter().map(Duration::from_micros).collect())

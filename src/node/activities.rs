@@ -26,16 +26,24 @@ fn existing(head: Option<Head>) -> Result<Head, Failure> {
 }
 
 impl Node {
-    /// The activity's current load, loading it if need be.
+    /// The activity's current load, loading it if need be. For a caller with a key, whom no crowd may hold up.
     pub async fn activity(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
         match self.registry.get(activity) {
             Some(live) => Ok(live?),
-            // Boxed, so that the rare path does not make every request's future larger.
-            None => Box::pin(self.load(activity)).await,
+            None => Ok(self.registry.load(&self.head(activity).await?.stream).await?),
         }
     }
 
-    async fn load(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
+    /// The same for a caller who may be anyone.
+    pub async fn activity_for_crowd(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
+        match self.registry.get(activity) {
+            Some(live) => Ok(live?),
+            // Boxed, so that the rare path does not make every request's future larger.
+            None => Box::pin(self.look_up(activity)).await,
+        }
+    }
+
+    async fn look_up(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
         Ok(self.registry.load(&existing(self.lookups.head(activity).await?)?.stream).await?)
     }
 

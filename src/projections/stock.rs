@@ -1,8 +1,6 @@
 //! The `activities` and `stock` tables: an activity's snapshot at the cursor, kept as rows.
 //! Who is blocked is not kept.
 
-use std::sync::Arc;
-
 use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
 
@@ -58,7 +56,7 @@ impl Stock {
         let counts = counts.into_iter().map(count).collect::<Option<Vec<_>>>();
         let counts = counts.filter(|counts| counts.len() == terms.items.len());
         let counts = counts.ok_or_else(|| Damage::at(seq, "the stock projection does not add up; rebuild it"))?;
-        let snapshot = Snapshot { seq, rules: Arc::new(Rules::new(terms)), counts };
+        let snapshot = Snapshot::new(seq, Rules::new(terms), counts);
         Ok(Self(Some(Row { snapshot, terms_seq, created_at: created_at.into() })))
     }
 

@@ -91,3 +91,19 @@ async fn a_device_is_an_identity_and_its_limit_comes_before_the_stock() {
     sale.reserve_for("bob").with("device", "d-2").await.refused("all_held");
     sale.audit().await;
 }
+
+#[tokio::test]
+async fn accounts_that_share_a_spent_phone_use_up_none_of_the_activitys_rate() {
+    let sale = Sale::with(5, json!({"limit_per_identity": {"phone": 1}})).await;
+    let with_phone = |buyer: &str, phone: &str| sale.reserve_for(buyer).with("identities", json!({"phone": phone}));
+    with_phone("bot-0", "1").await.held();
+    sale.edit(json!({"opens_at": in_seconds(-9_000), "rate_limits": {"activity": {"per_second": 0.001, "burst": 1}}}))
+        .await
+        .ok();
+
+    let bots = at_once((1..=20).map(|n| with_phone(&format!("bot-{n}"), "1"))).await;
+
+    assert_eq!(tally(&bots), "20 limit_reached");
+    with_phone("ann", "2").await.held();
+    sale.audit().await;
+}
