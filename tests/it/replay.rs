@@ -75,7 +75,7 @@ async fn filtered_pages_give_each_match_once_and_no_lookalike() {
             assert_eq!(seqs, expected, "{filter}, {limit} at a time");
         }
     }
-    get(&sale, "/events?type=sold").await.invalid("created, reserved");
+    get(&sale, "/events?type=sold").await.invalid("created, edited");
     get(&sale, "/events?reservation=7").await.invalid("reservation");
     for route in ["/events", "/replay", "/timeline?buyer=ann"] {
         sale.node.buyer("ann").get(&sale.path(route)).await.refused("forbidden");

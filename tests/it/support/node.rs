@@ -14,6 +14,8 @@ use super::process::{Process, tethered};
 use super::wait::PATIENCE;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_doorbuster");
+/// Less than the node allows, so that no request is sent on a connection that it is closing.
+const IDLE: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub fn secret() -> String {
     hex::encode(rand::random::<[u8; 20]>())
@@ -56,7 +58,7 @@ impl Node {
             ],
             keys,
             flags: flags.iter().map(ToString::to_string).collect(),
-            http: reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap(),
+            http: reqwest::Client::builder().no_proxy().pool_idle_timeout(IDLE).timeout(PATIENCE).build().unwrap(),
             address: Mutex::default(),
             runs: Mutex::default(),
         };
