@@ -135,7 +135,7 @@ def overload(run: Run, rounds: int, findings: Findings) -> None:
     shed = median(load.refused / load.answered for load in loads)
     findings.figures["overload"] = {"peaks": peaks, "loads": loads, "offered": offered, "confirms": dict(confirms)}
     findings.add_share("overload", kept, 0.80, f"of the peak of {median(peaks):,.0f} holds a second")
-    findings.note(f"paced for twice the peak, wrk reached {offered:.2f} times it, and {shed:.0%} got 503")
+    findings.add_share("offered", offered / 2, 1, f"of twice the peak was really offered, and {shed:.0%} got 503")
     count = rounds * CONFIRMS
     findings.add_share("confirms", confirms["200"] / count, 1, f"of {count} succeeded in time, at the first try")
 

@@ -29,6 +29,18 @@ async fn on_two_nodes(flags: &[&str], settings: Value) -> [Sale; 2] {
     [first.sale(10_000, settings.clone()).await, second.sale(10_000, settings).await]
 }
 
+/// The two logs have one activity id and so one mirror, which each is audited against while it alone writes it.
+async fn audit_both([first, second]: &[Sale; 2]) {
+    let forget_mirror = async || first.redis.query::<()>(redis::cmd("DEL").arg("doorbuster:{drop}:status")).await;
+    second.node.terminate().await;
+    forget_mirror().await;
+    first.audit().await;
+    first.node.terminate().await;
+    forget_mirror().await;
+    second.node.start().await;
+    second.audit().await;
+}
+
 async fn shared_buckets(sale: &Sale) -> Vec<String> {
     sale.redis.query(redis::cmd("KEYS").arg("doorbuster:*rate:*")).await
 }
@@ -147,7 +159,7 @@ async fn two_nodes_together_admit_the_services_limit() {
     let (admitted, allowed) = (f64::from(held.iter().sum::<u32>()), 10.0 + 20.0 * 6.0);
     println!("admitted {admitted} of {allowed}: {held:?}");
     assert!((0.8..=1.2).contains(&(admitted / allowed)), "admitted {admitted}, and the limit allows {allowed}");
-    join_all(sales.iter().map(Sale::audit)).await;
+    audit_both(&sales).await;
 }
 
 #[tokio::test]
@@ -170,8 +182,7 @@ async fn a_buyer_who_floods_one_node_is_stopped_early_on_another() {
     stopped_by("buyer", eventually("ann is stopped", refusal).await);
     assert!(second.counts(ITEM).await[1] < 40, "only the local bucket stopped the buyer");
     second.reserve("bob").await.held();
-    first.audit().await;
-    second.audit().await;
+    audit_both(&[first, second]).await;
 }
 
 #[tokio::test]
