@@ -24,13 +24,21 @@ from typing import Any
 LAYOUTS = {
     "CreatedV1": ":TermsV1 by:str",
     "EditedV1": ":TermsV1 :WhyV1",
+    "PausedV1": ":WhyV1",
+    "ResumedV1": ":WhyV1",
+    "ClosedV1": ":WhyV1",
+    "StockAdjustedV1": "item:str change:i64 key:str :WhyV1",
     "BlockedV1": "buyers:*str :WhyV1",
     "UnblockedV1": "buyers:*str :WhyV1",
-    "ReservedV1": ":HoldV1 decided_at:time expires_at:time key:?str by:str identities:*IdentityV1 proof:?hex16",
-    "ConfirmedV1": ":HoldV1 :PaymentV1",
+    "ReservedV1": ":HoldV1 decided_at:time expires_at:time grace_seconds:u32 key:?str by:str "
+    "identities:*IdentityV1 proof:?hex16",
+    "ConfirmedV1": ":HoldV1 payment_ref:?str amount:?u64 by:?str",
     "ExpiredV1": ":HoldV1",
     "ReleasedV1": ":HoldV1 :WhyV1",
+    "ExtendedV1": ":HoldV1 expires_at:time by:str",
+    "ReinstatedV1": ":HoldV1 decided_at:time by:str",
     "PaymentRejectedV1": ":HoldV1 :PaymentV1 cause:str",
+    "RefundedV1": ":HoldV1 refund_ref:str amount:u64 restock:bool payment_ref:?str ends_order:bool :WhyV1",
     "HoldV1": "reservation:uuid buyer:str lines:*LineV1",
     "WhyV1": "by:str reason:?str",
     "IdentityV1": "kind:str hash:hex16",
@@ -38,8 +46,9 @@ LAYOUTS = {
     "LineV1": "item:str quantity:u64 price:u64",
     "PaymentV1": "payment_ref:str amount:?u64 by:str",
     "TermsV1": "title:str opens_at:time closes_at:?time currency:str items:*ItemV1 limit_per_buyer:?u64 "
-    "hold_seconds:u32 segments:?u16 rate_limits:RateLimitsV1 limit_per_identity:*IdentityLimitV1 "
-    "tiers:?*str challenge:bool show_stock:bool listed:bool",
+    "checkout:str hold_seconds:u32 grace_seconds:u32 max_hold_seconds:?u32 segments:?u16 "
+    "rate_limits:RateLimitsV1 limit_per_identity:*IdentityLimitV1 tiers:?*str challenge:bool "
+    "show_stock:bool listed:bool",
     "ItemV1": "id:str title:str price:u64 stock:u64 limit_per_buyer:?u64",
     "RateLimitsV1": "buyer:?RateV1 device:?RateV1 ip:?RateV1 activity:?RateV1",
     "RateV1": "per_second:f64 burst:u32",
@@ -51,6 +60,7 @@ MOVES = {
     "confirmed": ("held", "sold"),
     "expired": ("held", "available"),
     "released": ("held", "available"),
+    "reinstated": ("available", "held"),
 }
 
 FIELDS = {"activity", "seq", "at", "type", "hash", "data", "version", "payload"}
@@ -166,6 +176,11 @@ class Sale:
         require((kind == "created") == (self.seq == 0), "a stream has one `created`, at its start")
         for item in data.get("items", []):
             self.stock.setdefault(item["id"], Counter(available=item["stock"]))
+        if kind == "stock_adjusted":
+            self.stock[data["item"]].update(available=data["change"])
+            require(self.stock[data["item"]]["available"] >= 0, f"too much of {data['item']!r} is withdrawn")
+        if kind == "refunded":
+            self.move(data["lines"], "sold", "available" if data["restock"] else "gone")
         if kind not in MOVES:
             return
         source, target = MOVES[kind]
@@ -173,7 +188,10 @@ class Sale:
         require(live == (data["lines"] if source == "held" else None), f"the reservation cannot be {kind} now")
         if target == "held":
             self.holds[data["reservation"]] = data["lines"]
-        for line in data["lines"]:
+        self.move(data["lines"], source, target)
+
+    def move(self, lines: list[dict[str, Any]], source: str, target: str) -> None:
+        for line in lines:
             units = self.stock[line["item"]]
             units.update({source: -line["quantity"], target: line["quantity"]})
             require(units[source] >= 0, f"{line['item']!r} is oversold")

@@ -15,6 +15,8 @@ CREATE TABLE doorbuster.activities (
     opens_at   timestamptz NOT NULL,
     closes_at  timestamptz,
     listed     boolean NOT NULL,
+    -- running, paused or closed: what an admin has said, whatever the window.
+    phase      text NOT NULL,
     -- The event that holds the terms in force.
     terms_seq  bigint NOT NULL
 );
@@ -41,6 +43,7 @@ CREATE TABLE doorbuster.orders (
     total       bigint NOT NULL,
     created_at  timestamptz NOT NULL,
     expires_at  timestamptz NOT NULL,
+    paid_at     timestamptz,
     status      text NOT NULL,
     buyer       text COLLATE "C" NOT NULL,
     -- [{item, title, quantity, price}], as they were when the hold was made.
@@ -64,6 +67,21 @@ CREATE TABLE doorbuster.payments (
 );
 CREATE INDEX payments_by_ref ON doorbuster.payments (payment_ref);
 
+CREATE TABLE doorbuster.refunds (
+    stream      bigint NOT NULL,
+    reservation uuid NOT NULL,
+    seq         bigint NOT NULL,
+    at          timestamptz NOT NULL,
+    amount      bigint NOT NULL,
+    restock     boolean NOT NULL,
+    refund_ref  text COLLATE "C" NOT NULL,
+    -- The rejected payment that it repays, if any.
+    payment_ref text COLLATE "C",
+    -- [{item, quantity, price}]
+    lines       json NOT NULL,
+    PRIMARY KEY (stream, reservation, refund_ref)
+);
+
 -- Whoever writes a stream's rows holds this advisory lock until they commit.
 CREATE FUNCTION doorbuster.rows_lock(stream bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
     RETURN hashtextextended('doorbuster.rows', stream);
@@ -75,6 +93,7 @@ CREATE FUNCTION doorbuster.forget_rows(of_stream bigint) RETURNS void LANGUAGE s
     DELETE FROM doorbuster.stock WHERE stream = of_stream;
     DELETE FROM doorbuster.orders WHERE stream = of_stream;
     DELETE FROM doorbuster.payments WHERE stream = of_stream;
+    DELETE FROM doorbuster.refunds WHERE stream = of_stream;
 $$;
 
 -- Deletes a stream that the projections, being up to date, show as closed with no holds. Returns whether it did.
@@ -84,7 +103,7 @@ BEGIN
     UPDATE doorbuster.streams SET purged_at = now(), epoch = epoch + 1, owner = NULL, resting = true
     WHERE stream = of_stream
         AND seq = (SELECT seq FROM doorbuster.cursors WHERE stream = of_stream AND projection = 'tables')
-        AND (SELECT closes_at <= now() FROM doorbuster.activities WHERE stream = of_stream)
+        AND (SELECT phase = 'closed' OR closes_at <= now() FROM doorbuster.activities WHERE stream = of_stream)
         AND NOT EXISTS (SELECT FROM doorbuster.stock WHERE stream = of_stream AND held > 0);
     IF NOT FOUND THEN
         RETURN false;

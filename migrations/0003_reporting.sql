@@ -8,20 +8,27 @@ CREATE TABLE doorbuster.layouts (name text PRIMARY KEY, fields text NOT NULL);
 INSERT INTO doorbuster.layouts VALUES
     ('created/1', 'terms1 by:text'),
     ('edited/1', 'terms1 why1'),
+    ('paused/1', 'why1'),
+    ('resumed/1', 'why1'),
+    ('closed/1', 'why1'),
+    ('stock_adjusted/1', 'item:text change:i64 key:text why1'),
     ('blocked/1', 'buyers:*text why1'),
     ('unblocked/1', 'buyers:*text why1'),
-    ('reserved/1', 'hold1 decided_at:time expires_at:time key:?text by:text identities:*identity1 proof:?hex16'),
-    ('confirmed/1', 'hold1 payment1'),
+    ('reserved/1', 'hold1 decided_at:time expires_at:time grace_seconds:u32 key:?text by:text identities:*identity1 proof:?hex16'),
+    ('confirmed/1', 'hold1 payment_ref:?text amount:?u64 by:?text'),
     ('expired/1', 'hold1'),
     ('released/1', 'hold1 why1'),
+    ('extended/1', 'hold1 expires_at:time by:text'),
+    ('reinstated/1', 'hold1 decided_at:time by:text'),
     ('payment_rejected/1', 'hold1 payment1 cause:text'),
+    ('refunded/1', 'hold1 refund_ref:text amount:u64 restock:bool payment_ref:?text ends_order:bool why1'),
     ('hold1', 'reservation:uuid buyer:text lines:*line1'),
     ('why1', 'by:text reason:?text'),
     ('identity1', 'kind:text hash:hex16'),
     ('identity_limit1', 'kind:text limit:u64'),
     ('line1', 'item:text quantity:u64 price:u64'),
     ('payment1', 'payment_ref:text amount:?u64 by:text'),
-    ('terms1', 'title:text opens_at:time closes_at:?time currency:text items:*item1 limit_per_buyer:?u64 hold_seconds:u32 segments:?u16 rate_limits:rate_limits1 limit_per_identity:*identity_limit1 tiers:?*text challenge:bool show_stock:bool listed:bool'),
+    ('terms1', 'title:text opens_at:time closes_at:?time currency:text items:*item1 limit_per_buyer:?u64 checkout:text hold_seconds:u32 grace_seconds:u32 max_hold_seconds:?u32 segments:?u16 rate_limits:rate_limits1 limit_per_identity:*identity_limit1 tiers:?*text challenge:bool show_stock:bool listed:bool'),
     ('item1', 'id:text title:text price:u64 stock:u64 limit_per_buyer:?u64'),
     ('rate_limits1', 'buyer:?rate1 device:?rate1 ip:?rate1 activity:?rate1'),
     ('rate1', 'per_second:f64 burst:u32');
@@ -120,7 +127,7 @@ $$;
 CREATE SCHEMA IF NOT EXISTS reporting;
 
 CREATE VIEW reporting.activities AS
-SELECT s.activity, a.title, a.currency, a.created_at, a.opens_at, a.closes_at, c.seq, s.seq AS head_seq
+SELECT s.activity, a.title, a.currency, a.created_at, a.opens_at, a.closes_at, c.seq, s.seq AS head_seq, a.phase
 FROM doorbuster.activities a
 JOIN doorbuster.streams s USING (stream)
 JOIN doorbuster.cursors c ON c.stream = a.stream AND c.projection = 'tables';
@@ -133,33 +140,52 @@ JOIN doorbuster.streams s USING (stream);
 -- Subqueries, here and below, force one index lookup for each row, whatever the statistics say after a rush.
 CREATE VIEW reporting.orders AS
 SELECT s.activity, o.id AS order_id, o.buyer, o.status, o.total, a.currency, o.created_at, o.expires_at,
-    paid.at AS paid_at, paid.payment_ref, o.seq
+    o.paid_at, paid.payment_ref, o.seq, (
+        SELECT coalesce(sum(r.amount), 0) FROM doorbuster.refunds r
+        WHERE r.stream = o.stream AND r.reservation = o.id AND r.payment_ref IS NULL
+    ) AS refunded
 FROM doorbuster.orders o
 JOIN doorbuster.streams s USING (stream)
 JOIN doorbuster.activities a USING (stream)
 LEFT JOIN LATERAL (
-    SELECT p.at, p.payment_ref FROM doorbuster.payments p
+    SELECT p.payment_ref FROM doorbuster.payments p
     WHERE p.stream = o.stream AND p.reservation = o.id AND p.rejection IS NULL LIMIT 1
 ) paid ON true;
 
 CREATE VIEW reporting.order_lines AS
 SELECT s.activity, o.id AS order_id, o.buyer, o.status, l.item, l.title, l.quantity, l.price,
-    l.quantity * l.price AS total
+    l.quantity * l.price AS total, (
+        SELECT coalesce(sum(back.quantity), 0)
+        FROM doorbuster.refunds r, json_to_recordset(r.lines) AS back (item text, quantity integer)
+        WHERE r.stream = o.stream AND r.reservation = o.id AND back.item = l.item
+    ) AS units_refunded
 FROM doorbuster.orders o
 JOIN doorbuster.streams s USING (stream),
 json_to_recordset(o.lines) AS l (item text, title text, quantity bigint, price bigint);
 
 CREATE VIEW reporting.sales_per_second AS
-SELECT s.activity, date_trunc('second', paid.at) AS at, count(*) AS paid,
+SELECT s.activity, date_trunc('second', o.paid_at) AS at, count(*) AS paid,
     sum((SELECT sum(quantity) FROM json_to_recordset(o.lines) AS l (quantity integer)))::bigint AS units_paid,
     sum(o.total) AS revenue
 FROM doorbuster.orders o
-JOIN doorbuster.streams s USING (stream),
-LATERAL (
-    SELECT p.at FROM doorbuster.payments p
-    WHERE p.stream = o.stream AND p.reservation = o.id AND p.rejection IS NULL LIMIT 1
-) paid
+JOIN doorbuster.streams s USING (stream)
+WHERE o.paid_at IS NOT NULL
 GROUP BY 1, 2;
+
+CREATE VIEW reporting.payments AS
+SELECT s.activity, p.reservation AS order_id, p.payment_ref, p.at, p.amount, p.rejection,
+    p.rejection IS NOT NULL AND NOT EXISTS (
+        SELECT FROM doorbuster.refunds r
+        WHERE r.stream = p.stream AND r.reservation = p.reservation AND r.payment_ref = p.payment_ref OFFSET 0
+    ) AS refund_due
+FROM doorbuster.payments p
+JOIN doorbuster.streams s USING (stream);
+
+CREATE VIEW reporting.refunds AS
+SELECT s.activity, r.reservation AS order_id, r.refund_ref, r.at, r.amount, r.restock, r.payment_ref,
+    (SELECT coalesce(sum(quantity), 0) FROM json_to_recordset(r.lines) AS l (quantity integer)) AS units
+FROM doorbuster.refunds r
+JOIN doorbuster.streams s USING (stream);
 
 CREATE VIEW reporting.events AS
 SELECT s.activity, e.seq, e.at, e.type, encode(e.hash, 'hex') AS hash,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
-use super::ledger::{Ledger, Order};
+use super::ledger::{Ledger, Name, Order, Ordered};
 use super::{Audit, Findings, Place};
 use crate::domain::{Seq, Time};
 use crate::events::Stream;
@@ -22,18 +22,21 @@ const FIELDS: &str = "
     FROM doorbuster.stock, jsonb_each_text(to_jsonb(stock.*) - '{stream,item}'::text[]) WHERE stream = $1
     UNION ALL
     SELECT key, value FROM doorbuster.activities, LATERAL (VALUES
-        ('title', title), ('currency', currency), ('listed', listed::text),
+        ('title', title), ('currency', currency), ('listed', listed::text), ('phase', phase),
         ('terms_seq', terms_seq::text), ('created_at', (extract(epoch FROM created_at) * 1000000)::bigint::text),
         ('opens_at', (extract(epoch FROM opens_at) * 1000000)::bigint::text),
         ('closes_at', (extract(epoch FROM closes_at) * 1000000)::bigint::text)
     ) AS field (key, value) WHERE stream = $1 AND value IS NOT NULL";
 
 const ORDERS: &str = "
-    SELECT id, created_seq, seq, total, created_at, expires_at, status, buyer, lines::text
+    SELECT id, created_seq, seq, total, created_at, expires_at, status, buyer, lines::text, paid_at
     FROM doorbuster.orders WHERE stream = $1";
 
 const PAYMENTS: &str =
     "SELECT reservation, payment_ref, seq, at, amount, rejection FROM doorbuster.payments WHERE stream = $1";
+
+const REFUNDS: &str = "
+    SELECT reservation, refund_ref, seq, at, amount, restock, payment_ref, lines FROM doorbuster.refunds WHERE stream = $1";
 
 #[derive(Debug, Deserialize, PartialEq)]
 struct Line<'a> {
@@ -66,7 +69,25 @@ impl Audit {
         let fields: Vec<(String, String)> = sqlx::query_as(FIELDS).bind(stream.id).fetch_all(&mut *db).await?;
         self.compare(Place::Projections, &fields.into_iter().collect(), &fields_of(&self.ledger));
         self.compare_orders(db, stream).await?;
-        self.compare_payments(db, stream).await
+        let (ledger, findings, seq) = (&self.ledger, &mut self.findings, self.chain.seq);
+        let payments = Table { name: "payment", query: PAYMENTS, entries: &ledger.payments, seq_of: |it| it.seq };
+        let compared = payments.compare(db, stream, findings, seq, |mut compared, row, payment| {
+            compared.field("at", row.try_get::<DateTime<Utc>, _>(3)?, Time(payment.at).utc());
+            compared.field("amount", row.try_get(4)?, payment.amount.map(|amount| amount as i64));
+            compared.field("rejection", row.try_get(5)?, payment.rejection.as_deref());
+            Ok(())
+        });
+        compared.await?;
+        let refunds = Table { name: "refund", query: REFUNDS, entries: &ledger.refunds, seq_of: |it| it.seq };
+        let compared = refunds.compare(db, stream, findings, seq, |mut compared, row, refund| {
+            compared.field("at", row.try_get::<DateTime<Utc>, _>(3)?, Time(refund.at).utc());
+            compared.field("amount", row.try_get(4)?, refund.amount as i64);
+            compared.field("restock", row.try_get(5)?, refund.restock);
+            compared.field("payment_ref", row.try_get(6)?, refund.payment_ref.as_deref());
+            compared.field("lines", &row.try_get(7)?, &refund.lines);
+            Ok(())
+        });
+        compared.await
     }
 
     async fn compare_orders(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
@@ -95,27 +116,42 @@ impl Audit {
         }
         Ok(())
     }
+}
 
-    async fn compare_payments(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
-        let Self { ledger, findings, chain, .. } = self;
-        let mut seen = vec![false; ledger.payments.len()];
-        let mut rows = sqlx::query(PAYMENTS).bind(stream.id).fetch(db);
+/// A table whose rows begin with an order's id, a ref and a seq.
+struct Table<'a, T> {
+    name: &'static str,
+    query: &'static str,
+    entries: &'a Ordered<(Uuid, Name), T>,
+    seq_of: fn(&T) -> Seq,
+}
+
+impl<T> Table<'_, T> {
+    async fn compare(
+        &self,
+        db: &mut PgConnection,
+        stream: &Stream,
+        findings: &mut Findings,
+        cursor: Seq,
+        other_fields: impl Fn(Compared, &PgRow, &T) -> sqlx::Result<()>,
+    ) -> sqlx::Result<()> {
+        let mut seen = vec![false; self.entries.len()];
+        let mut rows = sqlx::query(self.query).bind(stream.id).fetch(db);
         while let Some(row) = rows.try_next().await? {
             let key = (Uuid(row.try_get::<uuid::Uuid, _>(0)?.into_bytes()), row.try_get::<&str, _>(1)?.into());
-            let name = format_args!("payment {:?} of order {}", key.1, key.0);
-            let Some((index, _, payment)) = ledger.payments.get_full(&key) else {
-                findings.add(Place::Projections, chain.seq, format_args!("{name} is not in the log"));
+            let name = format_args!("{} {:?} of order {}", self.name, key.1, key.0);
+            let Some((index, _, entry)) = self.entries.get_full(&key) else {
+                findings.add(Place::Projections, cursor, format_args!("{name} is not in the log"));
                 continue;
             };
             seen[index] = true;
-            let mut compared = Compared { findings, seq: payment.seq, name: &name };
-            compared.field("seq", row.try_get(2)?, payment.seq as i64);
-            compared.field("at", row.try_get::<DateTime<Utc>, _>(3)?, Time(payment.at).utc());
-            compared.field("amount", row.try_get(4)?, payment.amount.map(|amount| amount as i64));
-            compared.field("rejection", row.try_get(5)?, payment.rejection.as_deref());
+            let mut compared = Compared { findings, seq: (self.seq_of)(entry), name: &name };
+            compared.field("seq", row.try_get(2)?, compared.seq as i64);
+            other_fields(compared, &row, entry)?;
         }
-        for (((id, payment_ref), payment), _) in ledger.payments.iter().zip(seen).filter(|(_, seen)| !seen) {
-            findings.add(Place::Projections, payment.seq, format!("payment {payment_ref:?} of order {id} has no row"));
+        for (((id, name), entry), _) in self.entries.iter().zip(seen).filter(|(_, seen)| !seen) {
+            let difference = format!("{} {name:?} of order {id} has no row", self.name);
+            findings.add(Place::Projections, (self.seq_of)(entry), difference);
         }
         Ok(())
     }
@@ -128,6 +164,7 @@ fn compare_order(mut compared: Compared, row: &PgRow, order: &Order, ledger: &Le
     compared.field("total", row.try_get(3)?, value.fold(0, u128::saturating_add) as i64);
     compared.field("created_at", row.try_get::<DateTime<Utc>, _>(4)?, Time(order.created_at).utc());
     compared.field("expires_at", row.try_get::<DateTime<Utc>, _>(5)?, Time(order.expires_at).utc());
+    compared.field("paid_at", row.try_get(9)?, order.paid_at.map(|at| Time(at).utc()));
     compared.field("status", row.try_get(6)?, order.status);
     let buyer = ledger.buyers.get_index(order.buyer as usize).map(|(buyer, _)| buyer.as_str());
     compared.field("buyer", row.try_get(7)?, buyer.unwrap_or_default());
@@ -149,6 +186,7 @@ fn fields_of(ledger: &Ledger) -> BTreeMap<String, String> {
         set("currency".into(), &terms.currency);
         set("terms_seq".into(), &ledger.terms_seq);
         set("created_at".into(), &ledger.created_at);
+        set("phase".into(), &ledger.phase);
         set("listed".into(), &terms.listed);
         set("opens_at".into(), &terms.opens_at);
         terms.closes_at.map(|closes_at| set("closes_at".into(), &closes_at));

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::identities::Shared;
-use super::{
-    Event, Identity, Line, Refusal, Request, ReservationId, Rules, Seq, Shortage, Taken, Terms, Time, Units, Want,
-};
+use super::{Event, Identity, ItemId, Refusal, Request, ReservationId, Rules, Seq, Shortage, Taken, Terms, Text};
+use super::{Time, Units, Want};
 
 /// An event that cannot follow the ones before it: a bug if it is new, damage if it is stored.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -109,10 +108,15 @@ impl Snapshot {
                 let rules = Arc::make_mut(&mut self.rules);
                 buyers.iter().for_each(|buyer| drop(rules.blocked.remove(buyer)));
             }
-            Event::Reserved { hold, .. } => self.shift(&hold.lines, [0, 1, 0])?,
-            Event::Confirmed { hold, .. } => self.shift(&hold.lines, [0, -1, 1])?,
-            Event::Expired { hold } | Event::Released { hold, .. } => self.shift(&hold.lines, [0, -1, 0])?,
-            Event::PaymentRejected { .. } => {}
+            Event::Switched { phase, .. } => Arc::make_mut(&mut self.rules).phase = *phase,
+            Event::StockAdjusted { item, change, .. } => {
+                self.shift(item, change.unsigned_abs(), [change.signum(), 0, 0])?
+            }
+            _ => {
+                for line in event.hold().iter().flat_map(|hold| &hold.lines) {
+                    self.shift(&line.item, line.quantity, event.signs())?;
+                }
+            }
         }
         self.seq += 1;
         Ok(())
@@ -128,15 +132,13 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Moves each line's units, with these signs for stock, held and sold.
-    fn shift(&mut self, lines: &[Line], signs: [i64; 3]) -> Result<(), Broken> {
-        for Line { item, quantity, .. } in lines {
-            let index = self.rules.terms.items.get_index_of(item);
-            let counts = &mut self.counts[index.ok_or_else(|| Broken(format!("there is no item {item}")))?];
-            *counts = counts
-                .moved(*quantity, signs)
-                .ok_or_else(|| Broken(format!("moving {quantity} of {item} does not add up with {counts:?}")))?;
-        }
+    /// Moves units of an item, with these signs for stock, held and sold.
+    fn shift(&mut self, item: &ItemId, quantity: Units, signs: [i64; 3]) -> Result<(), Broken> {
+        let index = self.rules.terms.items.get_index_of(item);
+        let counts = &mut self.counts[index.ok_or_else(|| Broken(format!("there is no item {item}")))?];
+        *counts = counts
+            .moved(quantity, signs)
+            .ok_or_else(|| Broken(format!("moving {quantity} of {item} does not add up with {counts:?}")))?;
         Ok(())
     }
 }
@@ -147,12 +149,15 @@ pub struct Activity {
     snapshot: Snapshot,
     /// Of the reservations that have any.
     identities: HashMap<ReservationId, Box<[Identity]>>,
+    /// Each stock adjustment, by its idempotency key.
+    pub(super) adjustments: HashMap<Text, (ItemId, i64)>,
     has_sold: bool,
 }
 
 impl Activity {
     pub fn created(event: &Event) -> Result<Self, Broken> {
-        Ok(Self { snapshot: Snapshot::created(event)?, identities: HashMap::new(), has_sold: false })
+        let snapshot = Snapshot::created(event)?;
+        Ok(Self { snapshot, identities: HashMap::new(), adjustments: HashMap::new(), has_sold: false })
     }
 
     pub fn snapshot(&self) -> &Snapshot {
@@ -166,18 +171,28 @@ impl Activity {
 
     pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
         self.snapshot.apply(event)?;
-        let (hold, sign) = match event {
+        match event {
             Event::Reserved { hold, identities, .. } => {
                 self.has_sold = true;
                 self.identities.extend((!identities.is_empty()).then(|| (hold.id, identities[..].into())));
-                (hold, 1)
             }
-            Event::Expired { hold } | Event::Released { hold, .. } => (hold, -1),
-            _ => return Ok(()),
-        };
-        if let Some(identities) = self.identities.get(&hold.id) {
-            self.snapshot.shared.add(identities, sign * hold.units() as i64);
+            Event::StockAdjusted { item, change, key, .. } => {
+                self.adjustments.insert(key.clone(), (item.clone(), *change));
+            }
+            _ => {}
+        }
+        if let Some(hold) = event.hold()
+            && let Some(identities) = self.identities.get(&hold.id)
+        {
+            self.snapshot.shared.add(identities, event.takes() * hold.units() as i64);
         }
         Ok(())
+    }
+
+    /// Gives the request for an expired hold the standing that its buyer had when the hold was made.
+    pub(super) fn vouch_for(&self, request: &mut Request) {
+        request.identities = self.identities.get(&request.id).map(|known| known.to_vec()).unwrap_or_default();
+        // A tier is not logged, so it is not judged again.
+        request.tier = self.snapshot.rules.terms.tiers.iter().flatten().next().cloned();
     }
 }

@@ -23,7 +23,7 @@ pub struct Buyers {
     /// The nonces of the challenges that have bought something.
     spent: HashSet<[u8; 16]>,
     hasher: DefaultHashBuilder,
-    /// A hold that ends early stays here until its time, and is then passed over.
+    /// A hold that ends early, or is extended, stays here until its time, and is then passed over.
     deadlines: BinaryHeap<Reverse<(Time, Place)>>,
 }
 
@@ -109,16 +109,19 @@ impl Buyers {
     pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
         let Some(hold) = event.hold() else { return Ok(()) };
         match (event, self.find(hold.id)) {
-            (Event::Reserved { key, decided_at, expires_at, proof, .. }, None) => {
+            (Event::Reserved { key, decided_at, expires_at, grace_seconds, proof, .. }, None) => {
                 self.spent.extend(proof);
-                self.insert(Reservation::new(hold.clone(), key.clone(), *decided_at, *expires_at));
+                self.insert(Reservation::new(hold.clone(), key.clone(), *decided_at, *expires_at, *grace_seconds));
             }
             (_, None) => return Err(Broken(format!("reservation {} was never made", hold.id))),
             (_, Some(place)) => {
                 let reservation = &mut self.reservations[place as usize];
                 reservation.apply(event)?;
-                if let Event::Expired { .. } | Event::Released { .. } = event {
-                    self.buyers[&reservation.hold.buyer].taken.add(&hold.lines, -1);
+                if event.takes() != 0 {
+                    self.buyers[&reservation.hold.buyer].taken.add(&hold.lines, event.takes());
+                }
+                if let Event::Extended { .. } = event {
+                    self.deadlines.push(Reverse((reservation.due_at(), place)));
                 }
             }
         }
@@ -130,7 +133,7 @@ impl Buyers {
         let buyer = self.buyers.entry(reservation.hold.buyer.clone()).or_default();
         buyer.places.push(place);
         buyer.taken.add(&reservation.hold.lines, 1);
-        self.look_again_at(reservation.expires_at, place);
+        self.look_again_at(reservation.due_at(), place);
         self.reservations.push(reservation);
 
         let Self { reservations, by_id, by_key, hasher, .. } = self;

@@ -4,7 +4,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Activity, BuyerId, Event, Invalid, Refusal, State, Terms, Text, Time, Units};
+use super::refusal::within;
+use super::terms::MAX_STOCK;
+use super::{Activity, BuyerId, Event, Invalid, ItemId, Phase, Refusal, Shortage, State, Terms, Text, Time, Units};
 
 #[derive(Clone, Debug)]
 pub enum Change {
@@ -13,6 +15,13 @@ pub enum Change {
         from: Arc<Terms>,
         to: Arc<Terms>,
         stock: Vec<Units>,
+    },
+    Switch(Phase),
+    /// Adds units, or takes available ones.
+    Adjust {
+        item: ItemId,
+        change: i64,
+        key: Text,
     },
     Block(Vec<BuyerId>),
     Unblock(Vec<BuyerId>),
@@ -36,16 +45,41 @@ impl Activity {
             Change::Block(buyers) => Ok(those(buyers, false).map(|buyers| Event::Blocked { buyers, why })),
             Change::Unblock(buyers) => Ok(those(buyers, true).map(|buyers| Event::Unblocked { buyers, why })),
             Change::Edit { to, .. } if to == rules.terms => Ok(None),
+            Change::Adjust { item, change, key } if self.adjustments.contains_key(&key) => {
+                (self.adjustments[&key] == (item, change)).then_some(None).ok_or(Refusal::KeyReused)
+            }
+            Change::Switch(Phase::Closed) if rules.state(now) == State::Closed => Ok(None),
             _ if rules.state(now) == State::Closed => Err(Refusal::Closed),
+            Change::Switch(phase) => Ok((phase != rules.phase).then_some(Event::Switched { phase, why })),
+            Change::Adjust { item, change, key } => {
+                self.check_adjustment(&item, change).map(|()| Some(Event::StockAdjusted { item, change, key, why }))
+            }
             Change::Edit { from, .. } if from != rules.terms => Err(Refusal::EditedMeanwhile),
             Change::Edit { to, stock, .. } => self.edit(to, stock, why, now).map(Some),
         }
     }
 
+    fn check_adjustment(&self, item: &ItemId, change: i64) -> Result<(), Refusal> {
+        let index = self.snapshot().rules.terms.items.get_index_of(item);
+        let index = index.ok_or_else(|| Invalid::new("item", format_args!("this activity has no item {item}")))?;
+        let counts = self.snapshot().counts[index];
+        within("change", change, -(MAX_STOCK as i64)..=(MAX_STOCK - counts.stock) as i64)?;
+        match change {
+            0 => Err(Invalid::new("change", "must not be 0").into()),
+            ..0 if change.unsigned_abs() > counts.available() => {
+                Err(Refusal::Short { item: item.clone(), shortage: Shortage::NotEnough })
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn edit(&self, terms: Arc<Terms>, mut stock: Vec<Units>, why: Why, now: Time) -> Result<Event, Refusal> {
         let old = &self.snapshot().rules.terms;
-        if (now >= old.opens_at || self.has_sold()) && terms.currency != old.currency {
-            return Err(Invalid::new("currency", "is fixed once the activity has opened").into());
+        let fixed = [("currency", terms.currency == old.currency), ("checkout", terms.instant == old.instant)];
+        if let Some((field, _)) = fixed.into_iter().find(|(_, is_kept)| !is_kept)
+            && (now >= old.opens_at || self.has_sold())
+        {
+            return Err(Invalid::new(field, "is fixed once the activity has opened").into());
         }
         stock.iter_mut().zip(&self.snapshot().counts).for_each(|(stock, counts)| *stock = counts.stock);
         Ok(Event::Edited { terms, stock, why })

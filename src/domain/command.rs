@@ -7,14 +7,13 @@ use smallvec::SmallVec;
 
 use super::refusal::within;
 use super::terms::MAX_PRICE;
-use super::{
-    BuyerId, Hold, Identity, Invalid, ItemId, Money, Refusal, Reservation, ReservationId, Text, Time, Units, Why,
-};
+use super::{BuyerId, Hold, Identity, Invalid, ItemId, Money, RefundRequest, Refusal, Reservation, ReservationId};
+use super::{Text, Time, Units, Why};
 
 const MAX_LINES: usize = 50;
 const MAX_QUANTITY: Units = 10_000;
 /// The dearest basket. It is below 2^53, so every amount is exact in JavaScript.
-const MAX_AMOUNT: Money = MAX_LINES as Money * MAX_QUANTITY * MAX_PRICE;
+pub(super) const MAX_AMOUNT: Money = MAX_LINES as Money * MAX_QUANTITY * MAX_PRICE;
 
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -26,6 +25,17 @@ pub enum Command {
     Release {
         target: Target,
         why: Why,
+    },
+    /// Moves a hold's expiry to `until`, if that is at most `longest_seconds` from its creation.
+    Extend {
+        target: Target,
+        until: Time,
+        longest_seconds: u32,
+        by: Text,
+    },
+    Refund {
+        target: Target,
+        request: Box<RefundRequest>,
     },
     /// Releases a bounded lot of the `holds` made up to `until`, looking from the segment's `from`th reservation on.
     ReleaseMany {
@@ -72,18 +82,31 @@ pub enum Proof {
 /// Some of an activity's holds.
 #[derive(Debug)]
 pub enum Holds {
+    All,
+    /// Those with a line of this item. A hold is released whole.
+    WithItem(ItemId),
     OfBuyers(HashSet<BuyerId>),
 }
 
 impl Holds {
     pub(super) fn include(&self, hold: &Hold) -> bool {
         match self {
+            Self::All => true,
+            Self::WithItem(item) => hold.lines.iter().any(|line| line.item == *item),
             Self::OfBuyers(buyers) => buyers.contains(&hold.buyer),
         }
     }
 }
 
 impl Request {
+    /// For the lines of a hold that has expired, at the same prices.
+    pub(super) fn again(hold: &Hold, by: Text) -> Self {
+        let wants =
+            hold.lines.iter().map(|it| Want { item: it.item.clone(), quantity: it.quantity, price: Some(it.price) });
+        let (id, buyer, wants) = (hold.id, hold.buyer.clone(), wants.collect());
+        Self { id, buyer, wants, key: None, by, tier: None, identities: Vec::new(), proof: Proof::Waived }
+    }
+
     pub(super) fn units(&self) -> Units {
         self.wants.iter().map(|want| want.quantity).sum()
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{BuyerId, Identity, ItemId, Money, Payment, Rejection, ReservationId, Terms, Text, Time, Units, Why};
+use super::{BuyerId, Identity, ItemId, Money, Payment, Phase, Refund, Rejection, ReservationId, Terms, Text, Time};
+use super::{Units, Why};
 
 /// `by` is who caused the event, as in [`Why`].
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +19,17 @@ pub enum Event {
     Edited {
         terms: Arc<Terms>,
         stock: Vec<Units>,
+        why: Why,
+    },
+    /// Paused, resumed or closed.
+    Switched {
+        phase: Phase,
+        why: Why,
+    },
+    StockAdjusted {
+        item: ItemId,
+        change: i64,
+        key: Text,
         why: Why,
     },
     Blocked {
@@ -34,13 +46,26 @@ pub enum Event {
         key: Option<Text>,
         decided_at: Time,
         expires_at: Time,
+        grace_seconds: u32,
         by: Text,
         identities: Vec<Identity>,
         proof: Option<[u8; 16]>,
     },
+    /// An instant checkout has no payment.
     Confirmed {
         hold: Hold,
-        payment: Payment,
+        payment: Option<Payment>,
+    },
+    Extended {
+        hold: Hold,
+        expires_at: Time,
+        by: Text,
+    },
+    /// An expired hold has its units again. `Confirmed` follows at once.
+    Reinstated {
+        hold: Hold,
+        decided_at: Time,
+        by: Text,
     },
     Expired {
         hold: Hold,
@@ -53,6 +78,13 @@ pub enum Event {
         hold: Hold,
         payment: Payment,
         cause: Rejection,
+    },
+    /// The hold has only the lines that are refunded. With `ends_order`, they are the last.
+    Refunded {
+        hold: Hold,
+        refund: Refund,
+        ends_order: bool,
+        why: Why,
     },
 }
 
@@ -78,13 +110,38 @@ impl Event {
     /// The reservation that this event is about, if any.
     pub fn hold(&self) -> Option<&Hold> {
         match self {
-            Self::Created { .. } | Self::Edited { .. } | Self::Blocked { .. } | Self::Unblocked { .. } => None,
+            Self::Created { .. }
+            | Self::Edited { .. }
+            | Self::Switched { .. }
+            | Self::StockAdjusted { .. }
+            | Self::Blocked { .. }
+            | Self::Unblocked { .. } => None,
             Self::Reserved { hold, .. }
             | Self::Confirmed { hold, .. }
             | Self::Expired { hold }
             | Self::Released { hold, .. }
-            | Self::PaymentRejected { hold, .. } => Some(hold),
+            | Self::Extended { hold, .. }
+            | Self::Reinstated { hold, .. }
+            | Self::PaymentRejected { hold, .. }
+            | Self::Refunded { hold, .. } => Some(hold),
         }
+    }
+
+    /// The signs with which the units of its hold are added to stock, held and sold.
+    pub(super) fn signs(&self) -> [i64; 3] {
+        match self {
+            Self::Reserved { .. } | Self::Reinstated { .. } => [0, 1, 0],
+            Self::Confirmed { .. } => [0, -1, 1],
+            Self::Expired { .. } | Self::Released { .. } => [0, -1, 0],
+            Self::Refunded { refund, .. } => [if refund.restock { 0 } else { -1 }, 0, -1],
+            _ => [0; 3],
+        }
+    }
+
+    /// The sign with which those units count against limits.
+    pub(super) fn takes(&self) -> i64 {
+        let [_, held, sold] = self.signs();
+        held + sold
     }
 }
 

@@ -4,7 +4,8 @@
 use std::collections::VecDeque;
 
 use super::segment::Message;
-use super::{Activity, Answer, Change, Event, Outcome, Request, Seq, Snapshot, Taken, Time, Units, Why};
+use super::{Activity, Answer, Change, Event, Hold, Outcome, Payment, Rejection, Request, Seq, Snapshot, Taken, Time};
+use super::{Units, Why};
 
 /// An item with fewer units than this for each segment stays in the pool: dealing it would only force a recall.
 const SMALLEST_SLICE: Units = 8;
@@ -20,6 +21,11 @@ pub enum Note<T> {
         at: Time,
         ticket: T,
         outcome: Outcome,
+    },
+    /// An expiry that the next note, an ask, rests on.
+    Expired {
+        events: Vec<Event>,
+        at: Time,
     },
     Ask(Box<Ask<T>>),
     /// The answer to a recall.
@@ -41,6 +47,8 @@ pub struct Ask<T> {
     pub ticket: T,
     pub request: Request,
     pub taken: Taken,
+    /// The expired hold that the request is for, and the payment that came for it.
+    pub late: Option<(Hold, Payment)>,
 }
 
 /// What to commit in one statement, and who may be answered after that.
@@ -107,6 +115,7 @@ impl<T> Journal<T> {
                 self.record(events, at);
                 self.replies.push((ticket, outcome, self.now().seq));
             }
+            Note::Expired { events, at } => self.record(events, at),
             Note::Ask(ask) => self.decide(*ask, now),
             Note::Returned { item, units } => {
                 self.dealt[item].units -= units;
@@ -189,15 +198,26 @@ impl<T> Journal<T> {
         }
     }
 
-    fn decide(&mut self, ask: Ask<T>, now: Time) {
+    fn decide(&mut self, mut ask: Ask<T>, now: Time) {
+        if ask.late.is_some() {
+            self.activity.vouch_for(&mut ask.request);
+        }
         let judged = self.now().judge(&ask.request, &ask.taken, now);
         if judged.is_ok() && self.recall_for(&ask.request) {
             return self.waiting.push(ask);
         }
-        let Ask { segment, ticket, request, .. } = ask;
+        let Ask { segment, ticket, request, late, .. } = ask;
         let (buyer, id) = (request.buyer.clone(), request.id);
-        let events =
-            judged.and_then(|()| self.now().check_stock(&request.wants)).map(|()| self.now().rules.grant(request, now));
+        let events = match (judged.and_then(|()| self.now().check_stock(&request.wants)), late) {
+            (judged, None) => judged.map(|()| self.now().rules.grant(request, now)),
+            (Ok(()), Some((hold, payment))) => Ok(vec![
+                Event::Reinstated { hold: hold.clone(), decided_at: now, by: request.by },
+                Event::Confirmed { hold, payment: Some(payment) },
+            ]),
+            (Err(_), Some((hold, payment))) => {
+                Ok(vec![Event::PaymentRejected { hold, payment, cause: Rejection::Expired }])
+            }
+        };
         if let Ok(events) = &events {
             self.record(events.clone(), now);
         }

@@ -11,6 +11,7 @@ mod examples;
 mod identities;
 mod ids;
 pub mod journal;
+mod refund;
 mod refusal;
 mod replay;
 mod reservation;
@@ -28,11 +29,12 @@ pub use command::{Answer, Command, Holds, Outcome, Payment, Proof, Request, Targ
 pub use event::{Event, Hold, Line};
 pub use identities::Identity;
 pub use ids::{ActivityId, BuyerId, Home, ItemId, ReservationId, Text};
+pub use refund::{Refund, RefundRequest};
 pub use refusal::{Invalid, Refusal, Scope, Shortage};
 pub use replay::Replay;
 pub use reservation::{Rejection, Reservation, Status};
-pub use rules::{Rules, State};
-pub use terms::{Item, MAX_IDENTITIES, MAX_SEGMENTS, Rate, RateLimits, Terms};
+pub use rules::{Phase, Rules, State};
+pub use terms::{Item, MAX_HOLD_SECONDS, MAX_IDENTITIES, MAX_SEGMENTS, Rate, RateLimits, Terms};
 pub use time::Time;
 
 /// A number of units of an item.

@@ -14,6 +14,7 @@ pub enum Refusal {
     NotOpen {
         opens_at: Time,
     },
+    Paused,
     Closed,
     Blocked,
     WrongTier,
@@ -35,6 +36,11 @@ pub enum Refusal {
         shortage: Shortage,
     },
     AlreadyConfirmed,
+    NotConfirmed,
+    HoldEnded,
+    HoldLimit {
+        latest: Time,
+    },
     /// An edit was made from terms that are no longer in force.
     EditedMeanwhile,
 }

@@ -1,6 +1,7 @@
 //! One reservation's life. A hold ends once; a payment ref gets one answer for good; asking again changes nothing.
 
-use super::{Broken, Event, Hold, Payment, Refusal, Text, Time, Want, Why};
+use super::event::Lines;
+use super::{Broken, Event, Hold, Payment, Refund, Refusal, Text, Time, Want, Why};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -8,10 +9,12 @@ pub enum Status {
     Confirmed,
     Expired,
     Released,
+    /// Paid for, and every unit given back.
+    Refunded,
 }
 
 impl Status {
-    pub const ALL: &[Self] = &[Self::Held, Self::Confirmed, Self::Expired, Self::Released];
+    pub const ALL: &[Self] = &[Self::Held, Self::Confirmed, Self::Expired, Self::Released, Self::Refunded];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -19,6 +22,7 @@ impl Status {
             Self::Confirmed => "confirmed",
             Self::Expired => "expired",
             Self::Released => "released",
+            Self::Refunded => "refunded",
         }
     }
 }
@@ -49,7 +53,9 @@ pub struct Reservation {
     pub key: Option<Text>,
     pub status: Status,
     pub created_at: Time,
+    /// As the buyer sees it.
     pub expires_at: Time,
+    grace_seconds: u32,
     /// Boxed, since most reservations in a rush have none yet.
     payments: Option<Box<Payments>>,
 }
@@ -58,11 +64,25 @@ pub struct Reservation {
 struct Payments {
     accepted: Option<Payment>,
     rejected: Vec<(Payment, Rejection)>,
+    refunds: Vec<(Refund, Lines)>,
+}
+
+/// What a payment calls for.
+pub(super) enum Settlement {
+    /// No event if the payment has had its answer.
+    Decided(Option<Event>),
+    /// The hold has expired, and only the journal knows whether its units can be had again.
+    Late(Payment),
 }
 
 impl Reservation {
-    pub(super) fn new(hold: Hold, key: Option<Text>, created_at: Time, expires_at: Time) -> Self {
-        Self { hold, key, status: Status::Held, created_at, expires_at, payments: None }
+    pub(super) fn new(hold: Hold, key: Option<Text>, created_at: Time, expires_at: Time, grace_seconds: u32) -> Self {
+        Self { hold, key, status: Status::Held, created_at, expires_at, grace_seconds, payments: None }
+    }
+
+    /// When its units go back, unless it is paid for.
+    pub(super) fn due_at(&self) -> Time {
+        self.expires_at.plus_seconds(self.grace_seconds)
     }
 
     pub fn payment(&self) -> Option<&Payment> {
@@ -71,6 +91,11 @@ impl Reservation {
 
     pub fn rejected_payments(&self) -> &[(Payment, Rejection)] {
         self.payments.as_ref().map_or(&[], |payments| &payments.rejected)
+    }
+
+    /// Oldest first, each with the lines that it gave back.
+    pub fn refunds(&self) -> &[(Refund, Lines)] {
+        self.payments.as_ref().map_or(&[], |payments| &payments.refunds)
     }
 
     /// Whether its units count against its buyer's limits.
@@ -97,7 +122,15 @@ impl Reservation {
         match (event, self.status) {
             (Event::Confirmed { payment, .. }, Status::Held) => {
                 self.status = Status::Confirmed;
-                self.payments.get_or_insert_default().accepted = Some(payment.clone());
+                self.payments.get_or_insert_default().accepted = payment.clone();
+            }
+            (Event::Extended { expires_at, .. }, Status::Held) => self.expires_at = *expires_at,
+            (Event::Reinstated { .. }, Status::Expired) => self.status = Status::Held,
+            (Event::Refunded { hold, refund, ends_order, .. }, status)
+                if status == Status::Confirmed || hold.lines.is_empty() =>
+            {
+                self.payments.get_or_insert_default().refunds.push((refund.clone(), hold.lines.clone()));
+                self.status = if *ends_order { Status::Refunded } else { status };
             }
             (Event::Expired { .. }, Status::Held) => self.status = Status::Expired,
             (Event::Released { .. }, Status::Held) => self.status = Status::Released,
@@ -110,28 +143,38 @@ impl Reservation {
     }
 
     pub(super) fn expire(&self, now: Time) -> Option<Event> {
-        (self.status == Status::Held && now >= self.expires_at).then(|| Event::Expired { hold: self.hold.clone() })
+        (self.status == Status::Held && now >= self.due_at()).then(|| Event::Expired { hold: self.hold.clone() })
     }
 
-    pub(super) fn confirm(&self, payment: Payment) -> Option<Event> {
+    pub(super) fn confirm(&self, payment: Payment) -> Settlement {
         if self.accepted(&payment.payment_ref) || self.rejected(&payment.payment_ref) {
-            return None;
+            return Settlement::Decided(None);
         }
         let hold = self.hold.clone();
         let cause = match self.status {
-            Status::Held => return Some(Event::Confirmed { hold, payment }),
-            Status::Confirmed => Rejection::AlreadyPaid,
-            Status::Expired => Rejection::Expired,
+            Status::Held => return Settlement::Decided(Some(Event::Confirmed { hold, payment: Some(payment) })),
+            Status::Expired => return Settlement::Late(payment),
+            Status::Confirmed | Status::Refunded => Rejection::AlreadyPaid,
             Status::Released => Rejection::Released,
         };
-        Some(Event::PaymentRejected { hold, payment, cause })
+        Settlement::Decided(Some(Event::PaymentRejected { hold, payment, cause }))
+    }
+
+    pub(super) fn extend(&self, until: Time, longest_seconds: u32, by: Text) -> Result<Option<Event>, Refusal> {
+        let latest = self.created_at.plus_seconds(longest_seconds).max(self.expires_at);
+        match self.status {
+            Status::Held if until <= self.expires_at => Ok(None),
+            Status::Held if until > latest => Err(Refusal::HoldLimit { latest }),
+            Status::Held => Ok(Some(Event::Extended { hold: self.hold.clone(), expires_at: until, by })),
+            _ => Err(Refusal::HoldEnded),
+        }
     }
 
     pub(super) fn release(&self, why: Why) -> Result<Option<Event>, Refusal> {
         match self.status {
             Status::Held => Ok(Some(Event::Released { hold: self.hold.clone(), why })),
             Status::Released | Status::Expired => Ok(None),
-            Status::Confirmed => Err(Refusal::AlreadyConfirmed),
+            Status::Confirmed | Status::Refunded => Err(Refusal::AlreadyConfirmed),
         }
     }
 }

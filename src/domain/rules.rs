@@ -9,24 +9,47 @@ use super::{BuyerId, Event, Hold, Invalid, Item, Line, Proof, Refusal, Request, 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     pub terms: Arc<Terms>,
+    pub phase: Phase,
     /// A persistent set, so that blocking one more buyer does not copy a long list.
     pub blocked: imbl::HashSet<BuyerId>,
+}
+
+/// What an admin has said. With the window, it makes the [`State`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Running,
+    Paused,
+    Closed,
+}
+
+impl Phase {
+    pub const ALL: &[Self] = &[Self::Running, Self::Paused, Self::Closed];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Paused => "paused",
+            Self::Closed => "closed",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Scheduled,
     Open,
+    Paused,
     Closed,
 }
 
 impl State {
-    pub const ALL: &[Self] = &[Self::Scheduled, Self::Open, Self::Closed];
+    pub const ALL: &[Self] = &[Self::Scheduled, Self::Open, Self::Paused, Self::Closed];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Scheduled => "scheduled",
             Self::Open => "open",
+            Self::Paused => "paused",
             Self::Closed => "closed",
         }
     }
@@ -34,12 +57,14 @@ impl State {
 
 impl Rules {
     pub fn new(terms: Arc<Terms>) -> Self {
-        Self { terms, blocked: imbl::HashSet::new() }
+        Self { terms, phase: Phase::Running, blocked: imbl::HashSet::new() }
     }
 
     pub fn state(&self, now: Time) -> State {
-        if self.terms.closes_at.is_some_and(|closes_at| now >= closes_at) {
+        if self.phase == Phase::Closed || self.terms.closes_at.is_some_and(|closes_at| now >= closes_at) {
             State::Closed
+        } else if self.phase == Phase::Paused {
+            State::Paused
         } else if now < self.terms.opens_at {
             State::Scheduled
         } else {
@@ -61,9 +86,10 @@ impl Rules {
     pub fn judge(&self, request: &Request, taken: &Taken, now: Time) -> Result<(), Refusal> {
         self.check_items(&request.wants)?;
         match self.state(now) {
-            State::Scheduled => return Err(Refusal::NotOpen { opens_at: self.terms.opens_at }),
-            State::Closed => return Err(Refusal::Closed),
             State::Open => {}
+            State::Closed => return Err(Refusal::Closed),
+            State::Paused if now >= self.terms.opens_at => return Err(Refusal::Paused),
+            State::Scheduled | State::Paused => return Err(Refusal::NotOpen { opens_at: self.terms.opens_at }),
         }
         if !self.blocked.is_empty() && self.blocked.contains(&request.buyer) {
             return Err(Refusal::Blocked);
@@ -116,7 +142,10 @@ impl Rules {
         let Request { key, by, mut identities, proof, .. } = request;
         identities.retain(|identity| self.terms.limit_per_identity.contains_key(&identity.kind));
         let proof = if let Proof::Solved(nonce) = proof { Some(nonce) } else { None };
-        vec![Event::Reserved { hold, key, decided_at: now, expires_at, by, identities, proof }]
+        let confirmed = self.terms.instant.then(|| Event::Confirmed { hold: hold.clone(), payment: None });
+        let grace_seconds = self.terms.grace_seconds;
+        let reserved = Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof };
+        std::iter::once(reserved).chain(confirmed).collect()
     }
 
     /// The position of a known item.

@@ -8,8 +8,9 @@ use hashbrown::HashMap;
 
 use super::buyers::Place;
 use super::journal::{Ask, Note};
+use super::reservation::Settlement;
 use super::{Answer, BuyerId, Buyers, Command, Event, Outcome, Refusal, Request, Reservation, ReservationId};
-use super::{Holds, Proof, Rules, Status, Target, Time, Units, Why};
+use super::{Hold, Holds, Payment, Proof, Rules, Status, Target, Time, Units, Why};
 
 /// The most holds that one sweep or release looks at, so that a mass of them takes turns with buyers.
 const SWEEP_LOT: usize = 1_000;
@@ -81,24 +82,16 @@ impl<T> Segment<T> {
         let mut events = Vec::new();
         let outcome = match command {
             Command::Reserve(request) => return self.reserve(ticket, request, now),
-            Command::Confirm { target, payment } => self.open(&target, now, &mut events).map(|place| {
-                let payment_ref = payment.payment_ref.clone();
-                let reservation = self.change(place, &mut events, self.buyers.at(place).confirm(payment));
-                match reservation.accepted(&payment_ref) {
-                    true => Answer::Reservation(reservation),
-                    false => Answer::RefundRequired(reservation),
-                }
-            }),
-            Command::Release { target, why } => self.open(&target, now, &mut events).and_then(|place| {
-                let released = self.buyers.at(place).release(why)?;
-                Ok(Answer::Reservation(self.change(place, &mut events, released)))
-            }),
+            Command::Confirm { target, payment } => return self.confirm(ticket, &target, payment, now),
+            Command::Release { target, why } => self.amend(&target, now, &mut events, |it| it.release(why)),
+            Command::Extend { target, until, longest_seconds, by } => {
+                self.amend(&target, now, &mut events, |it| it.extend(until, longest_seconds, by))
+            }
+            Command::Refund { target, request } => self.amend(&target, now, &mut events, |it| it.refund(&request)),
             Command::ReleaseMany { holds, from, until, why } => {
                 Ok(self.release_many(&holds, from, until, &why, &mut events))
             }
-            Command::Read { target } => {
-                self.open(&target, now, &mut events).map(|place| Answer::Reservation(self.copy(place)))
-            }
+            Command::Read { target } => self.amend(&target, now, &mut events, |_| Ok(None)),
             Command::List { buyer } => Ok(Answer::Reservations(self.buyers.of(&buyer).cloned().collect())),
             Command::Sweep => Ok(self.sweep(now, &mut events)),
         };
@@ -109,9 +102,11 @@ impl<T> Segment<T> {
     fn queue_for(&mut self, command: &Command) -> Option<&mut VecDeque<(T, Command)>> {
         let buyer = match command {
             Command::Reserve(Request { buyer, .. }) | Command::List { buyer } => buyer,
-            Command::Confirm { target, .. } | Command::Release { target, .. } | Command::Read { target } => {
-                &self.buyers.at(self.buyers.find(target.id)?).hold.buyer
-            }
+            Command::Confirm { target, .. }
+            | Command::Release { target, .. }
+            | Command::Extend { target, .. }
+            | Command::Refund { target, .. }
+            | Command::Read { target } => &self.buyers.at(self.buyers.find(target.id)?).hold.buyer,
             Command::Sweep | Command::ReleaseMany { .. } => return None,
         };
         self.asking.get_mut(buyer)
@@ -129,9 +124,8 @@ impl<T> Segment<T> {
         if matches!(&request.proof, Proof::Solved(nonce) if self.buyers.is_spent(nonce)) {
             request.proof = Proof::Missing;
         }
-        let taken = self.buyers.taken(&request.buyer);
         if let Some(rules) = &self.rules {
-            if let Err(refusal) = rules.judge(&request, &taken, now) {
+            if let Err(refusal) = rules.judge(&request, &self.buyers.taken(&request.buyer), now) {
                 return self.refuse(ticket, &request.buyer, refusal, now);
             }
             if request.wants.iter().all(|want| self.slice[rules.index(want)] >= want.quantity) {
@@ -142,8 +136,36 @@ impl<T> Segment<T> {
                 return self.answer(ticket, events, Ok(made), now);
             }
         }
+        self.ask(ticket, request, None);
+    }
+
+    fn confirm(&mut self, ticket: T, target: &Target, payment: Payment, now: Time) {
+        let (mut events, payment_ref) = (Vec::new(), payment.payment_ref.clone());
+        let place = match self.open(target, now, &mut events) {
+            Ok(place) => place,
+            Err(refusal) => return self.answer(ticket, events, Err(refusal), now),
+        };
+        match self.buyers.at(place).confirm(payment) {
+            Settlement::Decided(event) => {
+                self.record(&mut events, event);
+                let answer = match self.copy(place) {
+                    paid if paid.accepted(&payment_ref) => Answer::Reservation(paid),
+                    other => Answer::RefundRequired(other),
+                };
+                self.answer(ticket, events, Ok(answer), now);
+            }
+            Settlement::Late(payment) => {
+                let hold = self.buyers.at(place).hold.clone();
+                self.notes.push(Note::Expired { events, at: now });
+                self.ask(ticket, Request::again(&hold, payment.by.clone()), Some((hold, payment)));
+            }
+        }
+    }
+
+    fn ask(&mut self, ticket: T, request: Request, late: Option<(Hold, Payment)>) {
+        let taken = self.buyers.taken(&request.buyer);
         self.asking.insert(request.buyer.clone(), VecDeque::new());
-        self.notes.push(Note::Ask(Box::new(Ask { segment: self.number, ticket, request, taken })));
+        self.notes.push(Note::Ask(Box::new(Ask { segment: self.number, ticket, request, taken, late })));
     }
 
     fn hear(&mut self, ticket: T, buyer: &BuyerId, id: ReservationId, events: Result<Vec<Event>, Refusal>, now: Time) {
@@ -199,15 +221,28 @@ impl<T> Segment<T> {
         Ok(place)
     }
 
-    /// Applies the events that make reservation `id`.
-    fn adopt(&mut self, id: ReservationId, events: &[Event]) -> Answer {
-        events.iter().for_each(|event| self.apply(event));
-        Answer::Made(self.copy(self.buyers.find(id).expect("a grant makes its reservation")))
+    /// Carries out a decision that one reservation can make alone.
+    fn amend(
+        &mut self,
+        target: &Target,
+        now: Time,
+        events: &mut Vec<Event>,
+        decide: impl FnOnce(&Reservation) -> Result<Option<Event>, Refusal>,
+    ) -> Outcome {
+        let place = self.open(target, now, events)?;
+        self.record(events, decide(self.buyers.at(place))?);
+        Ok(Answer::Reservation(self.copy(place)))
     }
 
-    fn change(&mut self, place: Place, events: &mut Vec<Event>, event: Option<Event>) -> Box<Reservation> {
-        self.record(events, event);
-        self.copy(place)
+    /// Applies the events that make reservation `id`, or settle a late payment for it.
+    fn adopt(&mut self, id: ReservationId, events: &[Event]) -> Answer {
+        events.iter().for_each(|event| self.apply(event));
+        let reservation = self.copy(self.buyers.find(id).expect("the events are about this reservation"));
+        match events[0] {
+            Event::Reserved { .. } => Answer::Made(reservation),
+            Event::PaymentRejected { .. } => Answer::RefundRequired(reservation),
+            _ => Answer::Reservation(reservation),
+        }
     }
 
     fn record(&mut self, events: &mut Vec<Event>, event: Option<Event>) {

@@ -27,7 +27,13 @@ pub struct Terms {
     pub items: IndexMap<ItemId, Item>,
     /// Units held or bought, over all items.
     pub limit_per_buyer: Option<Units>,
+    /// Whether a reservation is confirmed as it is made.
+    pub instant: bool,
     pub hold_seconds: u32,
+    /// How long units stay held past the `expires_at` that the buyer sees.
+    pub grace_seconds: u32,
+    /// How far from its creation a buyer may extend a hold. `None`: not at all.
+    pub max_hold_seconds: Option<u32>,
     pub segments: Option<u16>,
     pub rate_limits: RateLimits,
     /// By kind of identity: units over all buyers who share a value.
@@ -76,6 +82,8 @@ impl Terms {
         }
         within("limit_per_buyer", self.limit_per_buyer.unwrap_or(1), 1..=MAX_STOCK)?;
         within("hold_seconds", self.hold_seconds, 1..=MAX_HOLD_SECONDS)?;
+        within("grace_seconds", self.grace_seconds, 0..=MAX_HOLD_SECONDS)?;
+        within("max_hold_seconds", self.longest_hold_seconds(), self.hold_seconds..=MAX_HOLD_SECONDS)?;
         within("segments", self.segments.unwrap_or(1), 1..=MAX_SEGMENTS)?;
         for (index, (item, &stock)) in self.items.values().zip(stock).enumerate() {
             within(format_args!("items[{index}].price"), item.price, 0..=MAX_PRICE)?;
@@ -92,6 +100,10 @@ impl Terms {
             return Err(Invalid::new("tiers", format!("must have 1 to {MAX_TIERS} tiers, or be null to admit all")));
         }
         self.rate_limits.check()
+    }
+
+    pub fn longest_hold_seconds(&self) -> u32 {
+        self.max_hold_seconds.unwrap_or(self.hold_seconds)
     }
 
     fn check_item_limit(&self, index: usize, item: &Item) -> Result<(), Invalid> {

@@ -45,13 +45,20 @@ macro_rules! event_types {
 event_types! {
     "created" 1 => Created(CreatedV1),
     "edited" 1 => Edited(EditedV1),
+    "paused" 1 => Paused(WhyV1),
+    "resumed" 1 => Resumed(WhyV1),
+    "closed" 1 => Closed(WhyV1),
+    "stock_adjusted" 1 => StockAdjusted(StockAdjustedV1),
     "blocked" 1 => Blocked(BlocksV1),
     "unblocked" 1 => Unblocked(BlocksV1),
     "reserved" 1 => Reserved(ReservedV1),
     "confirmed" 1 => Confirmed(ConfirmedV1),
     "expired" 1 => Expired(ExpiredV1),
     "released" 1 => Released(ReleasedV1),
+    "extended" 1 => Extended(ExtendedV1),
+    "reinstated" 1 => Reinstated(ReinstatedV1),
     "payment_rejected" 1 => PaymentRejected(PaymentRejectedV1),
+    "refunded" 1 => Refunded(RefundedV1),
 }
 
 fn encode(stored: &impl Encode) -> Vec<u8> {

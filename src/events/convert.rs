@@ -3,7 +3,7 @@
 
 use super::stored::*;
 use crate::domain::{BuyerId, Event, Hold, ItemId, Line, Payment, Rejection, ReservationId};
-use crate::domain::{Identity, Text, Time, Why};
+use crate::domain::{Identity, Phase, Refund, Text, Time, Why};
 
 impl<'a> From<&'a Event> for Data<'a> {
     fn from(event: &'a Event) -> Self {
@@ -12,13 +12,20 @@ impl<'a> From<&'a Event> for Data<'a> {
             Event::Edited { terms, stock, why } => {
                 Self::Edited(EditedV1 { terms: TermsV1::new(terms, stock), why: why.into() })
             }
+            Event::Switched { phase: Phase::Paused, why } => Self::Paused(why.into()),
+            Event::Switched { phase: Phase::Running, why } => Self::Resumed(why.into()),
+            Event::Switched { phase: Phase::Closed, why } => Self::Closed(why.into()),
+            Event::StockAdjusted { item, change, key, why } => {
+                Self::StockAdjusted(StockAdjustedV1 { item, change: *change, key, why: why.into() })
+            }
             Event::Blocked { buyers, why } => Self::Blocked(BlocksV1::new(buyers, why)),
             Event::Unblocked { buyers, why } => Self::Unblocked(BlocksV1::new(buyers, why)),
-            Event::Reserved { hold, key, decided_at, expires_at, by, identities, proof } => {
+            Event::Reserved { hold, key, decided_at, expires_at, grace_seconds, by, identities, proof } => {
                 Self::Reserved(ReservedV1 {
                     hold: hold.into(),
                     decided_at: Micros(decided_at.0),
                     expires_at: Micros(expires_at.0),
+                    grace_seconds: *grace_seconds,
                     key: key.as_deref(),
                     by,
                     identities: identities
@@ -28,9 +35,27 @@ impl<'a> From<&'a Event> for Data<'a> {
                     proof: proof.map(Hex16),
                 })
             }
-            Event::Confirmed { hold, payment } => {
-                Self::Confirmed(ConfirmedV1 { hold: hold.into(), payment: payment.into() })
+            Event::Confirmed { hold, payment } => Self::Confirmed(ConfirmedV1 {
+                hold: hold.into(),
+                payment_ref: payment.as_ref().map(|payment| &*payment.payment_ref),
+                amount: payment.as_ref().and_then(|payment| payment.amount),
+                by: payment.as_ref().map(|payment| &*payment.by),
+            }),
+            Event::Extended { hold, expires_at, by } => {
+                Self::Extended(ExtendedV1 { hold: hold.into(), expires_at: Micros(expires_at.0), by })
             }
+            Event::Reinstated { hold, decided_at, by } => {
+                Self::Reinstated(ReinstatedV1 { hold: hold.into(), decided_at: Micros(decided_at.0), by })
+            }
+            Event::Refunded { hold, refund, ends_order, why } => Self::Refunded(RefundedV1 {
+                hold: hold.into(),
+                refund_ref: &refund.refund_ref,
+                amount: refund.amount,
+                restock: refund.restock,
+                payment_ref: refund.repays.as_deref(),
+                ends_order: *ends_order,
+                why: why.into(),
+            }),
             Event::Expired { hold } => Self::Expired(ExpiredV1 { hold: hold.into() }),
             Event::Released { hold, why } => Self::Released(ReleasedV1 { hold: hold.into(), why: why.into() }),
             Event::PaymentRejected { hold, payment, cause } => Self::PaymentRejected(PaymentRejectedV1 {
@@ -55,22 +80,43 @@ impl TryFrom<Data<'_>> for Event {
                 let (terms, stock) = terms.split()?;
                 Self::Edited { terms, stock, why: why.into() }
             }
+            Data::Paused(why) => Self::Switched { phase: Phase::Paused, why: why.into() },
+            Data::Resumed(why) => Self::Switched { phase: Phase::Running, why: why.into() },
+            Data::Closed(why) => Self::Switched { phase: Phase::Closed, why: why.into() },
+            Data::StockAdjusted(StockAdjustedV1 { item, change, key, why }) => {
+                Self::StockAdjusted { item: ItemId::stored(item), change, key: Text::stored(key), why: why.into() }
+            }
             Data::Blocked(blocks) => Self::Blocked { buyers: blocks.buyers(), why: blocks.why.into() },
             Data::Unblocked(blocks) => Self::Unblocked { buyers: blocks.buyers(), why: blocks.why.into() },
-            Data::Reserved(ReservedV1 { hold, decided_at, expires_at, key, by, identities, proof }) => Self::Reserved {
-                hold: hold.into(),
-                key: key.map(Text::stored),
-                decided_at: Time(decided_at.0),
-                expires_at: Time(expires_at.0),
-                by: Text::stored(by),
-                identities: identities
-                    .iter()
-                    .map(|it| Identity { kind: Text::stored(it.kind), hash: it.hash.0 })
-                    .collect(),
-                proof: proof.map(|nonce| nonce.0),
-            },
-            Data::Confirmed(ConfirmedV1 { hold, payment }) => {
-                Self::Confirmed { hold: hold.into(), payment: payment.into() }
+            Data::Reserved(ReservedV1 { hold, decided_at, expires_at, grace_seconds, key, by, identities, proof }) => {
+                Self::Reserved {
+                    hold: hold.into(),
+                    key: key.map(Text::stored),
+                    decided_at: Time(decided_at.0),
+                    expires_at: Time(expires_at.0),
+                    grace_seconds,
+                    by: Text::stored(by),
+                    identities: identities
+                        .iter()
+                        .map(|it| Identity { kind: Text::stored(it.kind), hash: it.hash.0 })
+                        .collect(),
+                    proof: proof.map(|nonce| nonce.0),
+                }
+            }
+            Data::Confirmed(ConfirmedV1 { hold, payment_ref, amount, by }) => {
+                let payment = payment_ref.zip(by).map(|(payment_ref, by)| PaymentV1 { payment_ref, amount, by }.into());
+                Self::Confirmed { hold: hold.into(), payment }
+            }
+            Data::Extended(ExtendedV1 { hold, expires_at, by }) => {
+                Self::Extended { hold: hold.into(), expires_at: Time(expires_at.0), by: Text::stored(by) }
+            }
+            Data::Reinstated(ReinstatedV1 { hold, decided_at, by }) => {
+                Self::Reinstated { hold: hold.into(), decided_at: Time(decided_at.0), by: Text::stored(by) }
+            }
+            Data::Refunded(RefundedV1 { hold, refund_ref, amount, restock, payment_ref, ends_order, why }) => {
+                let (refund_ref, repays) = (Text::stored(refund_ref), payment_ref.map(Text::stored));
+                let refund = Refund { refund_ref, amount, restock, repays };
+                Self::Refunded { hold: hold.into(), refund, ends_order, why: why.into() }
             }
             Data::Expired(ExpiredV1 { hold }) => Self::Expired { hold: hold.into() },
             Data::Released(ReleasedV1 { hold, why }) => Self::Released { hold: hold.into(), why: why.into() },

@@ -24,7 +24,10 @@ impl<'a> TermsV1<'a> {
             currency: &terms.currency,
             items: terms.items.iter().zip(stock).map(item).collect(),
             limit_per_buyer: terms.limit_per_buyer,
+            checkout: if terms.instant { "instant" } else { "hold" },
             hold_seconds: terms.hold_seconds,
+            grace_seconds: terms.grace_seconds,
+            max_hold_seconds: terms.max_hold_seconds,
             segments: terms.segments,
             rate_limits: RateLimitsV1 { buyer, device, ip, activity },
             limit_per_identity: terms
@@ -55,7 +58,10 @@ impl<'a> TermsV1<'a> {
             currency: Text::stored(self.currency),
             items: self.items.iter().map(item).collect(),
             limit_per_buyer: self.limit_per_buyer,
+            instant: is_second(self.checkout, ["hold", "instant"])?,
             hold_seconds: self.hold_seconds,
+            grace_seconds: self.grace_seconds,
+            max_hold_seconds: self.max_hold_seconds,
             segments: self.segments,
             rate_limits: RateLimits { buyer, device, ip, activity },
             limit_per_identity: self.limit_per_identity.iter().map(|it| (Text::stored(it.kind), it.limit)).collect(),
@@ -69,4 +75,9 @@ impl<'a> TermsV1<'a> {
         }
         Ok((Arc::new(terms), self.items.iter().map(|item| item.stock).collect()))
     }
+}
+
+fn is_second(word: &str, choices: [&str; 2]) -> Result<bool, String> {
+    let position = choices.iter().position(|&choice| choice == word);
+    position.map(|position| position == 1).ok_or_else(|| format!("this release does not know the setting {word:?}"))
 }

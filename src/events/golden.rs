@@ -24,7 +24,10 @@ fn samples() -> Vec<Event> {
         currency: text("CNY"),
         items: [(ItemId::stored("size-42"), item)].into(),
         limit_per_buyer: Some(3),
+        instant: false,
         hold_seconds: 900,
+        grace_seconds: 30,
+        max_hold_seconds: Some(1_800),
         segments: Some(8),
         rate_limits: RateLimits { buyer: rate(0.5), device: None, ip: rate(50.0), activity: rate(20_000.0) },
         limit_per_identity: [(text("phone"), 1)].into(),
@@ -42,16 +45,33 @@ fn samples() -> Vec<Event> {
     let why = |by, reason| Why { by: text(by), reason: Some(text(reason)) };
     let buyers = || vec![BuyerId::stored("bot-1"), BuyerId::stored("bot-2")];
     let (identities, proof) = (vec![Identity { kind: text("phone"), hash: [0xab; 16] }], Some([7; 16]));
+    let refund = Refund { refund_ref: text("re-1"), amount: 179_800, restock: true, repays: None };
     vec![
         Event::Created { terms: terms.clone(), stock: vec![100], by: text("admin") },
         Event::Edited { terms, stock: vec![100], why: why("admin", "wrong price") },
+        Event::Switched { phase: Phase::Paused, why: why("admin", "checkout is down") },
+        Event::Switched { phase: Phase::Running, why: why("admin", "it is back") },
+        Event::Switched { phase: Phase::Closed, why: why("admin", "enough") },
+        Event::StockAdjusted { item: ItemId::stored("size-42"), change: -3, key: text("k"), why: why("admin", "lost") },
         Event::Blocked { buyers: buyers(), why: why("admin", "scalpers") },
         Event::Unblocked { buyers: buyers(), why: why("admin", "a mistake") },
-        Event::Reserved { hold: hold(), key, decided_at: AT, expires_at, by: text("buyer"), identities, proof },
-        Event::Confirmed { hold: hold(), payment: payment() },
+        Event::Reserved {
+            hold: hold(),
+            key,
+            decided_at: AT,
+            expires_at,
+            grace_seconds: 30,
+            by: text("buyer"),
+            identities,
+            proof,
+        },
+        Event::Confirmed { hold: hold(), payment: Some(payment()) },
         Event::Expired { hold: hold() },
         Event::Released { hold: hold(), why: why("buyer", "wrong size") },
+        Event::Extended { hold: hold(), expires_at, by: text("shop") },
+        Event::Reinstated { hold: hold(), decided_at: AT, by: text("shop") },
         Event::PaymentRejected { hold: hold(), payment: payment(), cause: Rejection::AlreadyPaid },
+        Event::Refunded { hold: hold(), refund, ends_order: true, why: why("shop", "returned") },
     ]
 }
 

@@ -29,13 +29,8 @@ impl Event {
     /// A type that names buyers must store their ids as plain text, or the sifting in Postgres would pass it over.
     pub fn is_about(&self, buyer: &BuyerId) -> bool {
         match self {
-            Self::Created { .. } | Self::Edited { .. } => false,
             Self::Blocked { buyers, .. } | Self::Unblocked { buyers, .. } => buyers.contains(buyer),
-            Self::Reserved { hold, .. }
-            | Self::Confirmed { hold, .. }
-            | Self::Expired { hold }
-            | Self::Released { hold, .. }
-            | Self::PaymentRejected { hold, .. } => hold.buyer == *buyer,
+            _ => self.hold().is_some_and(|hold| hold.buyer == *buyer),
         }
     }
 }

@@ -29,6 +29,14 @@ frozen! {
         pub why: WhyV1<'a>,
     }
 
+    pub struct StockAdjustedV1<'a> {
+        pub item: &'a str,
+        pub change: i64,
+        pub key: &'a str,
+        #[serde(flatten)]
+        pub why: WhyV1<'a>,
+    }
+
     pub struct BlocksV1<'a> {
         pub buyers: Vec<&'a str>,
         #[serde(flatten)]
@@ -40,6 +48,7 @@ frozen! {
         pub hold: HoldV1<'a>,
         pub decided_at: Micros,
         pub expires_at: Micros,
+        pub grace_seconds: u32,
         pub key: Option<&'a str>,
         pub by: &'a str,
         pub identities: Vec<IdentityV1<'a>>,
@@ -49,8 +58,35 @@ frozen! {
     pub struct ConfirmedV1<'a> {
         #[serde(flatten)]
         pub hold: HoldV1<'a>,
+        pub payment_ref: Option<&'a str>,
+        pub amount: Option<u64>,
+        pub by: Option<&'a str>,
+    }
+
+    pub struct ExtendedV1<'a> {
         #[serde(flatten)]
-        pub payment: PaymentV1<'a>,
+        pub hold: HoldV1<'a>,
+        pub expires_at: Micros,
+        pub by: &'a str,
+    }
+
+    pub struct ReinstatedV1<'a> {
+        #[serde(flatten)]
+        pub hold: HoldV1<'a>,
+        pub decided_at: Micros,
+        pub by: &'a str,
+    }
+
+    pub struct RefundedV1<'a> {
+        #[serde(flatten)]
+        pub hold: HoldV1<'a>,
+        pub refund_ref: &'a str,
+        pub amount: u64,
+        pub restock: bool,
+        pub payment_ref: Option<&'a str>,
+        pub ends_order: bool,
+        #[serde(flatten)]
+        pub why: WhyV1<'a>,
     }
 
     pub struct ExpiredV1<'a> {
@@ -113,7 +149,10 @@ frozen! {
         pub currency: &'a str,
         pub items: Vec<ItemV1<'a>>,
         pub limit_per_buyer: Option<u64>,
+        pub checkout: &'a str,
         pub hold_seconds: u32,
+        pub grace_seconds: u32,
+        pub max_hold_seconds: Option<u32>,
         pub segments: Option<u16>,
         pub rate_limits: RateLimitsV1,
         pub limit_per_identity: Vec<IdentityLimitV1<'a>>,

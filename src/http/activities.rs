@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::State;
 use super::auth::{Caller, Role};
-use super::draft::ActivitySettings;
+use super::draft::{ActivitySettings, Checkout};
 use super::extract::{ADMIN_BODY, Ids, Query, one_of, page_size};
 use super::permits::Lane;
 use super::problem::Problem;
@@ -19,13 +19,15 @@ use crate::events::now;
 pub struct ActivityStatus<'a> {
     id: &'a str,
     title: &'a str,
-    /// `scheduled`, `open` or `closed`.
+    /// `scheduled`, `open`, `paused` or `closed`.
     state: &'static str,
     opens_at: Time,
     closes_at: Option<Time>,
     currency: &'a str,
     limit_per_buyer: Option<u64>,
+    checkout: Checkout,
     hold_seconds: u32,
+    max_hold_seconds: u32,
     challenge: bool,
     /// Left out, like the counts, where `show_stock` hides it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,7 +85,9 @@ impl<'a> ActivityStatus<'a> {
             closes_at: terms.closes_at,
             currency: &terms.currency,
             limit_per_buyer: terms.limit_per_buyer,
+            checkout: Checkout::from(&**terms),
             hold_seconds: terms.hold_seconds,
+            max_hold_seconds: terms.longest_hold_seconds(),
             challenge: terms.challenge,
             seq: shown(snapshot.seq),
             items: items.collect(),

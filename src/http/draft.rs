@@ -30,8 +30,14 @@ pub struct ActivitySettings {
     /// Units held or bought, over all items. Default: 1. `null`: no limit.
     #[serde(default, deserialize_with = "nullable")]
     limit_per_buyer: Option<Option<u64>>,
+    /// Default: `hold`.
+    checkout: Option<Checkout>,
     /// Default: 900.
     hold_seconds: Option<u32>,
+    /// How long units stay held past the `expires_at` that the buyer sees. Default: 0.
+    grace_seconds: Option<u32>,
+    /// How far from its creation a buyer may extend a hold. Default: `hold_seconds`.
+    max_hold_seconds: Option<u32>,
     /// A hint. Default: one for each core.
     segments: Option<u16>,
     /// `null` turns every limit off.
@@ -47,6 +53,20 @@ pub struct ActivitySettings {
     show_stock: Option<bool>,
     /// Whether it is in the public list. Default: false.
     listed: Option<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Checkout {
+    Hold,
+    /// Confirmed at once, with no payment.
+    Instant,
+}
+
+impl From<&Terms> for Checkout {
+    fn from(terms: &Terms) -> Self {
+        if terms.instant { Self::Instant } else { Self::Hold }
+    }
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]
@@ -103,7 +123,10 @@ impl ActivitySettings {
             currency: Text::stored(&self.currency.to_ascii_uppercase()),
             items,
             limit_per_buyer: self.limit_per_buyer.unwrap_or(Some(1)),
+            instant: self.checkout == Some(Checkout::Instant),
             hold_seconds: self.hold_seconds.unwrap_or(HOLD_SECONDS),
+            grace_seconds: self.grace_seconds.unwrap_or(0),
+            max_hold_seconds: self.max_hold_seconds,
             segments: self.segments,
             rate_limits,
             limit_per_identity: self.limit_per_identity.clone().unwrap_or_default(),
@@ -137,7 +160,10 @@ impl ActivitySettings {
             currency: terms.currency.clone(),
             items: items.collect(),
             limit_per_buyer: Some(terms.limit_per_buyer),
+            checkout: Some(Checkout::from(&**terms)),
             hold_seconds: Some(terms.hold_seconds),
+            grace_seconds: Some(terms.grace_seconds),
+            max_hold_seconds: terms.max_hold_seconds,
             segments: terms.segments,
             rate_limits: Some(Some(RateLimitSettings { buyer: Some(buyer), device, ip, activity })),
             limit_per_identity: Some(terms.limit_per_identity.clone()),

@@ -27,6 +27,7 @@ mod permits;
 mod problem;
 mod reply;
 mod report;
+mod reservation_body;
 mod reservations;
 mod reserve;
 mod room;

@@ -6,7 +6,6 @@ use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use futures_util::{Stream, StreamExt};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use crate::domain::Time;
 use crate::events::LogError;
@@ -16,7 +15,7 @@ pub const CONTENT_TYPE: &str = "text/csv; charset=utf-8; header=present";
 
 /// Without the byte order mark, Excel reads the file in the system's code page.
 const HEADER: &str = "\u{feff}id,activity,buyer,status,items,titles,units,total,currency,created_at,expires_at,\
-                      payment_ref,rejected_payments,seq\r\n";
+                      payment_ref,rejected_payments,seq,units_refunded,refunded,refunds_due\r\n";
 /// East Asian editions also take the full-width signs.
 const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 /// Excel shows a longer number with an exponent, and drops the digits after the fifteenth.
@@ -44,6 +43,23 @@ struct Line<'a> {
     quantity: u64,
 }
 
+#[derive(Deserialize)]
+struct Rejected {
+    repaid: bool,
+}
+
+#[derive(Deserialize)]
+struct Refund {
+    lines: Vec<Refunded>,
+    amount: u64,
+    payment_ref: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Refunded {
+    quantity: u64,
+}
+
 pub fn is_wanted(headers: &HeaderMap) -> bool {
     let mut ranges = headers.get_all(ACCEPT).iter().flat_map(|value| value.to_str().unwrap_or_default().split(','));
     ranges.any(|range| {
@@ -68,9 +84,11 @@ pub fn pages(
     })
 }
 
-fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 14]> {
+fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 17]> {
     let lines: Vec<Line> = serde_json::from_str(order.lines.get())?;
-    let rejected: Vec<IgnoredAny> = serde_json::from_str(order.rejected_payments.get())?;
+    let rejected: Vec<Rejected> = serde_json::from_str(order.rejected_payments.get())?;
+    let mut refunds: Vec<Refund> = serde_json::from_str(order.refunds.get())?;
+    refunds.retain(|refund| refund.payment_ref.is_none());
     let items = Vec::from_iter(lines.iter().map(|line| format!("{} x {}", line.item, line.quantity)));
     let titles = Vec::from_iter(lines.iter().map(|line| &*line.title));
     Ok([
@@ -88,6 +106,9 @@ fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 14]> {
         text(order.payment_ref.as_deref().unwrap_or_default()).into(),
         rejected.len().to_string().into(),
         order.seq.to_string().into(),
+        refunds.iter().flat_map(|refund| &refund.lines).map(|line| line.quantity).sum::<u64>().to_string().into(),
+        refunds.iter().map(|refund| refund.amount).sum::<u64>().to_string().into(),
+        rejected.iter().filter(|payment| !payment.repaid).count().to_string().into(),
     ])
 }
 

@@ -12,7 +12,7 @@ use super::extract::{Query, one_of, page_size};
 use super::permits::Lane;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, ok};
-use super::reservations::RejectedPayment;
+use super::reservation_body::{RefundBody, RejectedPayment};
 use super::transfer::transfer;
 use super::{App, State, order_csv};
 use crate::domain::{ActivityId, BuyerId, Invalid, Status, Text, Time};
@@ -54,8 +54,12 @@ struct OrderBody<'a> {
     created_at: Time,
     expires_at: Time,
     payment_ref: Option<&'a str>,
+    /// What the shop said was paid, if it did.
+    paid_amount: Option<i64>,
     #[schema(value_type = Vec<RejectedPayment>)]
     rejected_payments: &'a RawValue,
+    #[schema(value_type = Vec<RefundBody>)]
+    refunds: &'a RawValue,
     /// Of the last event that changed the order.
     seq: i64,
 }
@@ -73,7 +77,9 @@ impl<'a> From<&'a Order> for OrderBody<'a> {
             created_at: order.created_at.into(),
             expires_at: order.expires_at.into(),
             payment_ref: order.payment_ref.as_deref(),
+            paid_amount: order.paid_amount,
             rejected_payments: &order.rejected_payments,
+            refunds: &order.refunds,
             seq: order.seq,
         }
     }

@@ -50,6 +50,7 @@ codes! {
     RateLimited 429,
     KeyReused 422,
     NotOpen 409,
+    Paused 409,
     Closed 409,
     Blocked 403,
     NotEligible 403,
@@ -62,6 +63,9 @@ codes! {
     ActivityExists 409,
     NotClosed 409,
     AlreadyConfirmed 409,
+    NotConfirmed 409,
+    HoldEnded 409,
+    HoldLimit 409,
     RefundRequired 409,
     LogDamaged 409,
     Overloaded 503,
@@ -153,10 +157,13 @@ impl From<Refusal> for Problem {
         match refusal {
             Refusal::Invalid(invalid) => invalid.into(),
             Refusal::NoSuchReservation => Self::new(Code::NotFound, "there is no such reservation"),
-            Refusal::KeyReused => Self::new(Code::KeyReused, "this Idempotency-Key was used for other lines"),
+            Refusal::KeyReused => {
+                Self::new(Code::KeyReused, "this Idempotency-Key or refund_ref was used with another body")
+            }
             Refusal::NotOpen { opens_at } => {
                 Self::new(Code::NotOpen, "the activity has not opened yet").with("opens_at", opens_at)
             }
+            Refusal::Paused => Self::new(Code::Paused, "the activity is paused"),
             Refusal::Closed => Self::new(Code::Closed, "the activity has closed"),
             Refusal::Blocked => Self::new(Code::Blocked, "this buyer is blocked from the activity"),
             Refusal::WrongTier => Self::new(Code::NotEligible, "tier: the activity is not open to this buyer's tier"),
@@ -188,6 +195,11 @@ impl From<Refusal> for Problem {
                 Self::new(code, detail).with("item", item)
             }
             Refusal::AlreadyConfirmed => Self::new(Code::AlreadyConfirmed, "the reservation has been paid for"),
+            Refusal::NotConfirmed => Self::new(Code::NotConfirmed, "the reservation has not been paid for"),
+            Refusal::HoldEnded => Self::new(Code::HoldEnded, "the hold has ended"),
+            Refusal::HoldLimit { latest } => {
+                Self::new(Code::HoldLimit, format!("expires_at: must not be after {latest}")).with("latest", latest)
+            }
         }
     }
 }

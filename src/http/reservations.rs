@@ -1,109 +1,17 @@
-//! A reservation on the wire, and the routes that read and end one. They ask its segment, so they are always current.
+//! The routes that read, extend and end a reservation. They ask its segment, so they are always current.
 
 use axum::body::Body;
-use axum::http::StatusCode;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Caller, Role};
 use super::extract::{BUYER_BODY, Ids, Query};
 use super::permits::Lane;
-use super::problem::{Code, Problem};
-use super::reply::{Handled, json, ok};
+use super::reply::Handled;
+use super::reservation_body::{ReservationBody, ReservationList, respond};
 use super::{App, State};
-use crate::actors::{Live, Reply};
-use crate::domain::{Answer, BuyerId, Command, Payment, Refusal, Reservation, Seq, Target, Text, Time, Why};
-
-#[derive(Serialize, ToSchema)]
-#[schema(as = Reservation)]
-pub struct ReservationBody<'a> {
-    id: uuid::Uuid,
-    activity: &'a str,
-    buyer: &'a str,
-    /// `held`, `confirmed`, `expired` or `released`.
-    status: &'static str,
-    lines: Vec<LineBody<'a>>,
-    total: u64,
-    currency: Text,
-    created_at: Time,
-    expires_at: Time,
-    payment_ref: Option<&'a str>,
-    /// Payments that bought nothing, and must go back.
-    rejected_payments: Vec<RejectedPayment<'a>>,
-    /// A place in the stream at which this is true.
-    seq: u64,
-}
-
-#[derive(Serialize, ToSchema)]
-#[schema(as = Line)]
-struct LineBody<'a> {
-    item: &'a str,
-    quantity: u64,
-    price: u64,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct RejectedPayment<'a> {
-    payment_ref: &'a str,
-    amount: Option<u64>,
-    cause: &'static str,
-}
-
-#[derive(Serialize, ToSchema)]
-struct ReservationList<'a> {
-    reservations: Vec<ReservationBody<'a>>,
-}
-
-impl<'a> ReservationBody<'a> {
-    fn new(live: &'a Live, reservation: &'a Reservation, seq: Seq) -> Self {
-        let hold = &reservation.hold;
-        let lines =
-            hold.lines.iter().map(|line| LineBody { item: &line.item, quantity: line.quantity, price: line.price });
-        let rejected = reservation.rejected_payments().iter().map(|(payment, cause)| RejectedPayment {
-            payment_ref: &payment.payment_ref,
-            amount: payment.amount,
-            cause: cause.name(),
-        });
-        Self {
-            id: hold.id.0,
-            activity: &live.taken.stream.activity,
-            buyer: &hold.buyer,
-            status: reservation.status.name(),
-            lines: lines.collect(),
-            total: hold.total(),
-            currency: live.latest().rules.terms.currency.clone(),
-            created_at: reservation.created_at,
-            expires_at: reservation.expires_at,
-            payment_ref: reservation.payment().map(|payment| &*payment.payment_ref),
-            rejected_payments: rejected.collect(),
-            seq,
-        }
-    }
-
-    fn all(live: &'a Live, reservations: &'a [Reservation], seq: Seq) -> Vec<Self> {
-        reservations.iter().map(|reservation| Self::new(live, reservation, seq)).collect()
-    }
-}
-
-pub fn respond(live: &Live, (outcome, seq): Reply) -> Handled {
-    match outcome.map_err(|refusal| refuse(live, refusal, seq))? {
-        Answer::Made(made) => Ok(json(StatusCode::CREATED, &ReservationBody::new(live, &made, seq))),
-        Answer::Reservation(reservation) => ok(&ReservationBody::new(live, &reservation, seq)),
-        Answer::RefundRequired(reservation) => {
-            let problem =
-                Problem::new(Code::RefundRequired, "the payment bought nothing; it is logged, and must go back");
-            Err(problem.with("reservation", ReservationBody::new(live, &reservation, seq)))
-        }
-        Answer::Reservations(all) => ok(&ReservationList { reservations: ReservationBody::all(live, &all, seq) }),
-        Answer::Swept { .. } | Answer::Changed { .. } => unreachable!("these answer no call about a reservation"),
-    }
-}
-
-pub fn refuse(live: &Live, mut refusal: Refusal, seq: Seq) -> Problem {
-    let Refusal::LimitReached { reservations, .. } = &mut refusal else { return refusal.into() };
-    let reservations = std::mem::take(reservations);
-    Problem::from(refusal).with("reservations", ReservationBody::all(live, &reservations, seq))
-}
+use crate::domain::{BuyerId, Command, ItemId, MAX_HOLD_SECONDS, Payment, RefundRequest, Target, Terms, Text, Time};
+use crate::domain::{Want, Why};
 
 /// Sends a command about the reservation in the path.
 async fn command(
@@ -111,7 +19,7 @@ async fn command(
     caller: Caller,
     ids: Ids,
     lane: Lane,
-    make: impl FnOnce(Target, Text) -> Command,
+    make: impl FnOnce(Target, Text, &Terms) -> Command,
 ) -> Handled {
     let permit = app.door.permits.take(lane)?;
     let live = match caller.role {
@@ -119,7 +27,8 @@ async fn command(
         _ => app.node.activity(ids.activity()?).await?,
     };
     let id = ids.reservation()?;
-    respond(&live, live.call(id.home(), make(Target { id, buyer: caller.buyer }, caller.name), permit).await?)
+    let command = make(Target { id, buyer: caller.buyer }, caller.name, &live.latest().rules.terms);
+    respond(&live, live.call(id.home(), command, permit).await?)
 }
 
 /// A reservation as it is now. Another buyer's is not found.
@@ -128,7 +37,7 @@ async fn command(
     responses((status = 200, description = "The reservation", body = ReservationBody)),
 )]
 pub async fn get_reservation(app: State, caller: Caller, ids: Ids) -> Handled {
-    command(&app, caller, ids, Lane::Reading, |target, _| Command::Read { target }).await
+    command(&app, caller, ids, Lane::Reading, |target, _, _| Command::Read { target }).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -161,7 +70,8 @@ struct Confirmation {
 
 /// Reports a payment. For a shop or an admin.
 ///
-/// A `payment_ref` gets one answer for good: 200, or 409 `refund_required` if it bought nothing.
+/// An expired hold is reinstated if its buyer could reserve the same now. A `payment_ref` gets one answer
+/// for good: 200, or 409 `refund_required` if it bought nothing.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/reservations/{reservation}/confirm", tag = "reservations",
     security(("bearer" = [])), request_body = Confirmation,
@@ -172,7 +82,7 @@ pub async fn confirm_reservation(app: State, caller: Caller, ids: Ids, body: Bod
     let Confirmation { payment_ref, amount } = app.door.json(body, BUYER_BODY).await?;
     let payment = Payment { payment_ref, amount, by: caller.name.clone() };
     payment.check()?;
-    command(&app, caller, ids, Lane::Paying, |target, _| Command::Confirm { target, payment }).await
+    command(&app, caller, ids, Lane::Paying, |target, _, _| Command::Confirm { target, payment }).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -190,5 +100,70 @@ struct Release {
 pub async fn release_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
     caller.require(Role::SHOPPERS)?;
     let Release { reason } = app.door.json(body, BUYER_BODY).await?;
-    command(&app, caller, ids, Lane::Releasing, |target, by| Command::Release { target, why: Why { by, reason } }).await
+    command(&app, caller, ids, Lane::Releasing, |target, by, _| Command::Release { target, why: Why { by, reason } })
+        .await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Extension {
+    expires_at: Time,
+}
+
+/// Makes a hold last longer, never shorter: for its buyer up to `max_hold_seconds`, for a shop or an admin a day.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/reservations/{reservation}/extend", tag = "reservations",
+    security(("bearer" = [])), request_body = Extension,
+    responses((status = 200, description = "It lasts at least that long", body = ReservationBody)),
+)]
+pub async fn extend_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
+    caller.require(Role::SHOPPERS)?;
+    let Extension { expires_at: until } = app.door.json(body, BUYER_BODY).await?;
+    let is_buyer = caller.role == Role::Buyer;
+    let extend = |target, by, terms: &Terms| {
+        let longest_seconds = if is_buyer { terms.longest_hold_seconds() } else { MAX_HOLD_SECONDS };
+        Command::Extend { target, until, longest_seconds, by }
+    };
+    command(&app, caller, ids, if is_buyer { Lane::Releasing } else { Lane::Paying }, extend).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewRefund {
+    /// Makes a retry safe. Per reservation.
+    refund_ref: Text,
+    /// Default: all that is left. `[]` refunds money only.
+    lines: Option<Vec<RefundLine>>,
+    /// Required when units are refunded. If false, the item's `stock` drops too.
+    restock: Option<bool>,
+    /// Default: the lines' value, or the rejected payment's amount. It is logged, not judged.
+    amount: Option<u64>,
+    /// Of a rejected payment, to mark it as repaid.
+    payment_ref: Option<Text>,
+    reason: Option<Text>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct RefundLine {
+    item: ItemId,
+    /// Default: 1.
+    quantity: Option<u64>,
+}
+
+/// Reports a refund, of an order or of a rejected payment. For a shop or an admin.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/reservations/{reservation}/refund", tag = "reservations",
+    security(("bearer" = [])), request_body = NewRefund,
+    responses((status = 200, description = "Logged, now or before", body = ReservationBody)),
+)]
+pub async fn refund_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
+    caller.require(Role::SELLERS)?;
+    let NewRefund { refund_ref, lines, restock, amount, payment_ref, reason } = app.door.json(body, BUYER_BODY).await?;
+    let want = |RefundLine { item, quantity }| Want { item, quantity: quantity.unwrap_or(1), price: None };
+    let (lines, why) =
+        (lines.map(|lines| lines.into_iter().map(want).collect()), Why { by: caller.name.clone(), reason });
+    let request = Box::new(RefundRequest { refund_ref, lines, restock, amount, payment_ref, why });
+    request.check()?;
+    command(&app, caller, ids, Lane::Paying, |target, _, _| Command::Refund { target, request }).await
 }

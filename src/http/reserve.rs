@@ -14,7 +14,7 @@ use super::extract::{BUYER_BODY, Ids, idempotency_key};
 use super::limits::Attempt;
 use super::permits::Lane;
 use super::reply::Handled;
-use super::reservations::{ReservationBody, refuse, respond};
+use super::reservation_body::{ReservationBody, refuse, respond};
 use super::visitor::Visitor;
 use super::{App, State};
 use crate::domain::{BuyerId, Command, ItemId, Request, ReservationId, Text, Want};

@@ -5,6 +5,7 @@ mod order_query;
 mod orders;
 mod payments;
 mod rebuild;
+mod refunds;
 mod report;
 mod runner;
 mod stock;

@@ -15,18 +15,31 @@ use crate::events::{Database, LogError, Stream};
 const FETCH: &str = "FETCH 5000 FROM all_orders";
 
 const DETAILS: &str = "
-    SELECT page.*, streams.activity, activities.currency, paid.payment_ref,
-        coalesce(paid.rejected, '[]') AS rejected_payments
+    SELECT page.*, streams.activity, activities.currency, paid.payment_ref, paid.amount AS paid_amount,
+        coalesce(paid.rejected, '[]') AS rejected_payments, coalesce(back.refunds, '[]') AS refunds
     FROM page
     JOIN doorbuster.streams USING (stream)
     JOIN doorbuster.activities USING (stream),
     LATERAL (
+        SELECT array_agg(payment_ref) AS repaid, json_agg(json_build_object('refund_ref', refund_ref, 'lines', lines,
+            'restock', restock, 'amount', amount, 'payment_ref', payment_ref) ORDER BY seq) AS refunds
+        FROM doorbuster.refunds WHERE stream = page.stream AND reservation = page.id
+    ) AS back,
+    LATERAL (
         SELECT min(payment_ref) FILTER (WHERE rejection IS NULL) AS payment_ref,
-            json_agg(json_build_object('payment_ref', payment_ref, 'amount', amount, 'cause', rejection) ORDER BY seq)
+            min(amount) FILTER (WHERE rejection IS NULL) AS amount,
+            json_agg(json_build_object('payment_ref', payment_ref, 'amount', amount, 'cause', rejection,
+                'repaid', (payment_ref = ANY(back.repaid)) IS TRUE) ORDER BY seq)
                 FILTER (WHERE rejection IS NOT NULL) AS rejected
         FROM doorbuster.payments WHERE stream = page.stream AND reservation = page.id
     ) AS paid
     ORDER BY page.stream, page.created_seq";
+
+const NOT_REPAID: &str = "
+    AND rejection IS NOT NULL AND NOT EXISTS (
+        SELECT FROM doorbuster.refunds WHERE (refunds.stream, refunds.reservation, refunds.payment_ref)
+            = (payments.stream, payments.reservation, payments.payment_ref) OFFSET 0
+    )";
 
 #[derive(Clone, Default)]
 pub struct OrderFilter {
@@ -56,7 +69,9 @@ pub struct Order {
     pub created_at: DateTime<Utc>,
     pub expires_at: DateTime<Utc>,
     pub payment_ref: Option<String>,
+    pub paid_amount: Option<i64>,
     pub rejected_payments: Json<Box<RawValue>>,
+    pub refunds: Json<Box<RawValue>>,
     pub seq: i64,
 }
 
@@ -127,7 +142,7 @@ impl OrderFilter {
             sql.push(" AND ").push(PAID).push(" AND payment_ref = ").push_bind(payment_ref.to_string()).push(")");
         }
         if let Some(due) = self.refund_due {
-            sql.push(if due { " AND " } else { " AND NOT " }).push(PAID).push(" AND rejection IS NOT NULL");
+            sql.push(if due { " AND " } else { " AND NOT " }).push(PAID).push(NOT_REPAID);
             sql.push(fence).push(")");
         }
     }

@@ -11,19 +11,22 @@ use crate::domain::{Event, Hold, Money, Status, Terms, Time, Units};
 use crate::events::{Record, Stream};
 
 const INSERT: &str = "
-    INSERT INTO doorbuster.orders (stream, id, created_seq, seq, total, created_at, expires_at, status, buyer, lines)
-    SELECT $1, id, created_seq, seq, total, created_at, expires_at, status, buyer, lines::json
+    INSERT INTO doorbuster.orders
+        (stream, id, created_seq, seq, total, created_at, expires_at, paid_at, status, buyer, lines)
+    SELECT $1, id, created_seq, seq, total, created_at, expires_at, paid_at, status, buyer, lines::json
     FROM unnest($2::uuid[], $3::bigint[], $4::bigint[], $5::bigint[], $6::timestamptz[], $7::timestamptz[],
-        $8::text[], $9::text[], $10::text[])
-        AS fresh (id, created_seq, seq, total, created_at, expires_at, status, buyer, lines)";
+        $8::timestamptz[], $9::text[], $10::text[], $11::text[])
+        AS fresh (id, created_seq, seq, total, created_at, expires_at, paid_at, status, buyer, lines)";
 
 /// The subquery forces one index lookup for each change. A plain join would be planned from statistics that say
 /// nothing of a stream which has only just grown, and could read all its orders for every page.
 const UPDATE: &str = "
-    UPDATE doorbuster.orders SET seq = change.seq, status = coalesce(change.status, orders.status)
+    UPDATE doorbuster.orders SET seq = change.seq, status = coalesce(change.status, orders.status),
+        expires_at = coalesce(change.expires_at, orders.expires_at), paid_at = coalesce(change.paid_at, orders.paid_at)
     FROM (
-        SELECT (SELECT ctid FROM doorbuster.orders WHERE stream = $1 AND id = change.id) AS place, seq, status
-        FROM unnest($2::uuid[], $3::bigint[], $4::text[]) AS change (id, seq, status)
+        SELECT (SELECT ctid FROM doorbuster.orders WHERE stream = $1 AND id = change.id) AS place, *
+        FROM unnest($2::uuid[], $3::bigint[], $4::text[], $5::timestamptz[], $6::timestamptz[])
+            AS change (id, seq, status, expires_at, paid_at)
     ) AS change
     WHERE orders.ctid = change.place";
 
@@ -45,6 +48,7 @@ struct Made {
     total: Vec<i64>,
     created_at: Vec<DateTime<Utc>>,
     expires_at: Vec<DateTime<Utc>>,
+    paid_at: Vec<Option<DateTime<Utc>>>,
     status: Vec<&'static str>,
     buyer: Vec<String>,
     lines: Vec<String>,
@@ -54,6 +58,8 @@ struct Made {
 struct Change {
     seq: i64,
     status: Option<&'static str>,
+    expires_at: Option<DateTime<Utc>>,
+    paid_at: Option<DateTime<Utc>>,
 }
 
 #[derive(Serialize)]
@@ -75,15 +81,22 @@ impl Orders {
             Event::Confirmed { .. } => Some(Status::Confirmed),
             Event::Expired { .. } => Some(Status::Expired),
             Event::Released { .. } => Some(Status::Released),
+            Event::Reinstated { .. } => Some(Status::Held),
+            Event::Refunded { ends_order: true, .. } => Some(Status::Refunded),
             _ => None,
         };
+        let paid_at = (status == Some(Status::Confirmed)).then(|| record.at.utc());
+        let expires_at = if let Event::Extended { expires_at, .. } = event { Some(expires_at.utc()) } else { None };
         let status = status.map(Status::name);
         if let Some(&row) = self.rows.get(&hold.id.0) {
             self.made.seq[row] = seq;
             self.made.status[row] = status.unwrap_or(self.made.status[row]);
+            self.made.expires_at[row] = expires_at.unwrap_or(self.made.expires_at[row]);
+            self.made.paid_at[row] = paid_at.or(self.made.paid_at[row]);
         } else {
             let change = self.changes.entry(hold.id.0).or_default();
-            *change = Change { seq, status: status.or(change.status) };
+            let (expires_at, paid_at) = (expires_at.or(change.expires_at), paid_at.or(change.paid_at));
+            *change = Change { seq, status: status.or(change.status), expires_at, paid_at };
         }
     }
 
@@ -102,6 +115,7 @@ impl Orders {
         made.total.push(hold.total() as i64);
         made.created_at.push(created_at.utc());
         made.expires_at.push(expires_at.utc());
+        made.paid_at.push(None);
         made.status.push(Status::Held.name());
         made.buyer.push(hold.buyer.to_string());
         made.lines.push(serde_json::to_string(&lines.collect::<Vec<_>>()).expect("lines are plain data"));
@@ -111,13 +125,14 @@ impl Orders {
         let Self { made, changes, .. } = self;
         if !made.id.is_empty() {
             let insert = sqlx::query(INSERT).bind(stream.id).bind(made.id).bind(made.created_seq).bind(made.seq);
-            let insert = insert.bind(made.total).bind(made.created_at).bind(made.expires_at).bind(made.status);
-            insert.bind(made.buyer).bind(made.lines).execute(&mut *connection).await?;
+            let insert = insert.bind(made.total).bind(made.created_at).bind(made.expires_at).bind(made.paid_at);
+            insert.bind(made.status).bind(made.buyer).bind(made.lines).execute(&mut *connection).await?;
         }
         if !changes.is_empty() {
-            let (ids, seqs, statuses): (Vec<_>, Vec<_>, Vec<_>) =
-                changes.into_iter().map(|(id, change)| (id, change.seq, change.status)).collect();
-            sqlx::query(UPDATE).bind(stream.id).bind(ids).bind(seqs).bind(statuses).execute(connection).await?;
+            let (ids, seqs, statuses, expiries, payments): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+                changes.into_iter().map(|(id, it)| (id, it.seq, it.status, it.expires_at, it.paid_at)).collect();
+            let update = sqlx::query(UPDATE).bind(stream.id).bind(ids).bind(seqs).bind(statuses);
+            update.bind(expiries).bind(payments).execute(connection).await?;
         }
         Ok(())
     }

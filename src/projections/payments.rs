@@ -25,7 +25,7 @@ pub struct Payments {
 impl Payments {
     pub fn apply(&mut self, record: &Record, event: &Event) {
         let (hold, payment, rejection) = match event {
-            Event::Confirmed { hold, payment } => (hold, payment, None),
+            Event::Confirmed { hold, payment: Some(payment) } => (hold, payment, None),
             Event::PaymentRejected { hold, payment, cause } => (hold, payment, Some(cause.name())),
             _ => return,
         };

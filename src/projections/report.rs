@@ -35,10 +35,18 @@ struct Tally {
     paid: u64,
     expired: u64,
     released: u64,
+    /// Expired holds that a late payment bought after all. They count as `expired` and as `paid` too.
+    reinstated: u64,
     rejected_payments: u64,
+    /// Rejected payments that have gone back.
+    repaid_payments: u64,
     units_paid: u64,
     /// The value of what was paid for, in the currency's minor unit. The limits allow more than 64 bits.
     revenue: u128,
+    refunds: u64,
+    units_refunded: u64,
+    /// What went back on paid orders; for an item, the value of its refunded units. `revenue` is before this.
+    refunded: u128,
 }
 
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
@@ -84,7 +92,6 @@ impl Tally {
     /// Counts an event about `units` that are worth `value`. This is all that the report knows of event types.
     fn count(&mut self, event: &Event, units: u64, value: u64) {
         match event {
-            Event::Created { .. } | Event::Edited { .. } | Event::Blocked { .. } | Event::Unblocked { .. } => {}
             Event::Reserved { .. } => self.holds += 1,
             Event::Confirmed { .. } => {
                 self.paid += 1;
@@ -94,6 +101,14 @@ impl Tally {
             Event::Expired { .. } => self.expired += 1,
             Event::Released { .. } => self.released += 1,
             Event::PaymentRejected { .. } => self.rejected_payments += 1,
+            Event::Reinstated { .. } => self.reinstated += 1,
+            Event::Refunded { refund, .. } if refund.repays.is_some() => self.repaid_payments += 1,
+            Event::Refunded { .. } => {
+                self.refunds += 1;
+                self.units_refunded += units;
+                self.refunded += u128::from(value);
+            }
+            _ => {}
         }
     }
 
@@ -163,8 +178,9 @@ impl Fold {
         let second = Time(at.0 - at.0.rem_euclid(SECOND));
         let current = self.seconds.pop_if(|last| last.at == second);
         let mut current = current.unwrap_or(Second { at: second, totals: Tally::default() });
+        let value = if let Event::Refunded { refund, .. } = event { refund.amount } else { hold.total() };
         for tally in [&mut self.whole.0, &mut current.totals] {
-            tally.count(event, hold.lines.iter().map(|line| line.quantity).sum(), hold.total());
+            tally.count(event, hold.units(), value);
         }
         self.seconds.extend((current.totals != Tally::default()).then_some(current));
         Ok(())

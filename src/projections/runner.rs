@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::orders::Orders;
 use super::payments::Payments;
+use super::refunds::Refunds;
 use super::stock::Stock;
 use crate::domain::{ActivityId, Seq, Snapshot};
 use crate::events::{Database, Log, LogError, Record, Stream};
@@ -167,16 +168,18 @@ pub(super) async fn project(
 ) -> Result<(), LogError> {
     let Some(last) = records.last() else { return Ok(()) };
     let mut stock = Stock::load(connection, stream).await?;
-    let (mut orders, mut payments) = (Orders::default(), Payments::default());
+    let (mut orders, mut payments, mut refunds) = (Orders::default(), Payments::default(), Refunds::default());
     for record in records {
         let event = record.event()?;
         let terms = &stock.apply(record, &event)?.rules.terms;
         orders.apply(record, &event, terms);
         payments.apply(record, &event);
+        refunds.apply(stream, record, &event);
     }
     stock.write(connection, stream).await?;
     orders.write(connection, stream).await?;
     payments.write(connection, stream).await?;
+    refunds.write(connection).await?;
 
     let advance = sqlx::query(
         "INSERT INTO doorbuster.cursors VALUES ($1, 'tables', $2)

@@ -102,13 +102,12 @@ impl Model {
         self.history.push(self.stock().to_vec());
         match event {
             Event::Created { .. } => bail!("the activity is created twice"),
-            Event::Edited { .. } | Event::Blocked { .. } | Event::Unblocked { .. } => bail!("nobody asked for it"),
             Event::Reserved { hold, key, decided_at, expires_at, .. } => {
                 ensure!(self.terms.opens_at <= *decided_at && !self.is_closed(*decided_at), "sold outside the window");
                 ensure!(*expires_at == decided_at.plus_seconds(self.terms.hold_seconds), "the deadline is wrong");
                 self.reserve(hold, key, *expires_at)
             }
-            Event::Confirmed { hold, payment } => {
+            Event::Confirmed { hold, payment: Some(payment) } => {
                 self.end(hold, Status::Confirmed)?;
                 self.pay(hold, &payment.payment_ref, true)
             }
@@ -126,6 +125,7 @@ impl Model {
                 ensure!(self.story(hold)?.status_at(Seq::MAX) == Some(implied), "the rejection's cause is untrue");
                 self.pay(hold, &payment.payment_ref, false)
             }
+            _ => bail!("nobody asked for it"),
         }
     }
 

@@ -68,6 +68,16 @@ impl Ledger {
             "reserved" => self.change(event, None, "held", [-1, 1, 0]),
             "confirmed" => self.change(event, Some("held"), "confirmed", [0, -1, 1]),
             ended @ ("expired" | "released") => self.change(event, Some("held"), ended, [1, -1, 0]),
+            "reinstated" => self.change(event, Some("expired"), "held", [-1, 1, 0]),
+            "refunded" if !list(&event["data"]["lines"]).is_empty() => {
+                let status = if event["data"]["ends_order"] == true { "refunded" } else { "confirmed" };
+                self.change(event, Some("confirmed"), status, [i64::from(event["data"]["restock"] == true), 0, -1]);
+            }
+            "stock_adjusted" => {
+                let counts = self.items.get_mut(&text(&event["data"]["item"])).unwrap();
+                counts.stock += number(&event["data"]["change"]);
+                counts.available += number(&event["data"]["change"]);
+            }
             _ => {}
         }
     }
@@ -78,6 +88,7 @@ impl Ledger {
         assert_eq!(before.as_deref(), from, "a hold begins once and ends once, but: {event}");
         for line in list(&event["data"]["lines"]) {
             let (counts, quantity) = (self.items.get_mut(&text(&line["item"])).unwrap(), number(&line["quantity"]));
+            counts.stock += (available + held + sold) * quantity;
             counts.available += available * quantity;
             counts.held += held * quantity;
             counts.sold += sold * quantity;

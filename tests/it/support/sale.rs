@@ -8,7 +8,7 @@ use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use super::call::Call;
-use super::reply::Hold;
+use super::reply::{Hold, Reply};
 use super::stack::Stack;
 use super::wait::eventually;
 
@@ -81,6 +81,35 @@ impl Sale {
 
     pub fn release(&self, hold: &Hold) -> Call {
         self.node.buyer(&hold.buyer).post(&self.path(&format!("/reservations/{}/release", hold.id)), json!({}))
+    }
+
+    /// By the hold's buyer, to this many seconds past the expiry that it was made with.
+    pub fn extend(&self, hold: &Hold, seconds: i64) -> Call {
+        let body = json!({"expires_at": hold.expires_at + TimeDelta::seconds(seconds)});
+        self.node.buyer(&hold.buyer).post(&self.path(&format!("/reservations/{}/extend", hold.id)), body)
+    }
+
+    pub fn refund(&self, hold: &Hold, refund_ref: &str) -> Call {
+        self.node
+            .shop()
+            .post(&self.path(&format!("/reservations/{}/refund", hold.id)), json!({"refund_ref": refund_ref}))
+    }
+
+    pub fn adjust(&self, change: i64, key: &str) -> Call {
+        self.admin("/stock-adjustments", json!({"item": ITEM, "change": change, "reason": "a recount"})).key(key)
+    }
+
+    /// Sends a call, again, and again after a restart: it must be answered alike, and log nothing more.
+    /// The call is made anew each time, since a restarted node has another port.
+    pub async fn lasting(&self, call: impl Fn() -> Call) -> Reply {
+        let (first, events) = (call().await, self.events().await.len());
+        let again = call().await;
+        self.node.restart().await;
+        for again in [again, call().await] {
+            assert_eq!(again.body, first.body);
+        }
+        assert_eq!(self.events().await.len(), events);
+        first
     }
 
     pub fn read(&self, hold: &Hold) -> Call {

@@ -1,0 +1,207 @@
+//! The auditor's own books. They take any event, however wrong, and say what is wrong with it.
+//! Counts are signed and wide, so that a forged quantity shows as a fault and cannot overflow.
+
+use compact_str::CompactString;
+use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
+use indexmap::IndexMap;
+use smallvec::SmallVec;
+
+use crate::domain::Seq;
+use crate::events::stored::*;
+
+pub type Name = CompactString;
+pub type Ordered<K, V> = IndexMap<K, V, DefaultHashBuilder>;
+
+#[derive(Default)]
+pub struct Ledger {
+    pub terms: Option<Settings>,
+    pub created_at: i64,
+    /// Of the event that holds the terms in force.
+    pub terms_seq: Seq,
+    pub phase: &'static str,
+    pub items: Ordered<Name, Item>,
+    /// Oldest first.
+    pub orders: Ordered<Uuid, Order>,
+    /// With the units that each has taken, by item.
+    pub buyers: Ordered<Name, SmallVec<[(u32, u64); 1]>>,
+    /// Every title that an item has had.
+    pub titles: Vec<Name>,
+    pub payments: Ordered<(Uuid, Name), Payment>,
+    pub refunds: Ordered<(Uuid, Name), Refund>,
+    /// The units refunded, by order and item.
+    refunded: HashMap<(usize, u32), u64>,
+    /// The reservation that the very next event must confirm.
+    unconfirmed: Option<Uuid>,
+    adjustments: HashSet<Name>,
+    blocked: HashSet<Name>,
+    /// Of the orders that have any, and the units taken under each.
+    identities: HashMap<usize, Vec<(Name, Hex16)>>,
+    shared: HashMap<(Name, Hex16), i128>,
+    proofs: HashSet<Hex16>,
+    /// Hashes of buyer and idempotency key.
+    keys: HashSet<u64>,
+    hasher: DefaultHashBuilder,
+    faults: Vec<String>,
+}
+
+pub struct Settings {
+    pub title: Name,
+    pub currency: Name,
+    pub opens_at: i64,
+    pub closes_at: Option<i64>,
+    pub listed: bool,
+    limit_per_buyer: Option<u64>,
+    limit_per_identity: Vec<(Name, u64)>,
+    hold_seconds: u32,
+    grace_seconds: u32,
+    instant: bool,
+}
+
+#[derive(Default)]
+pub struct Item {
+    pub title: u32,
+    pub price: u64,
+    limit_per_buyer: Option<u64>,
+    pub stock: i128,
+    pub held: i128,
+    pub sold: i128,
+}
+
+pub struct Order {
+    pub buyer: u32,
+    pub lines: SmallVec<[Line; 1]>,
+    pub status: &'static str,
+    pub created_seq: Seq,
+    pub seq: Seq,
+    pub created_at: i64,
+    pub expires_at: i64,
+    pub paid_at: Option<i64>,
+    grace_seconds: u32,
+}
+
+/// `item` and `title` are positions in the ledger's lists.
+#[derive(Clone, Copy)]
+pub struct Line {
+    pub item: u32,
+    pub title: u32,
+    pub quantity: u64,
+    pub price: u64,
+}
+
+pub struct Payment {
+    pub seq: Seq,
+    pub at: i64,
+    pub amount: Option<u64>,
+    pub rejection: Option<Name>,
+    is_repaid: bool,
+}
+
+pub struct Refund {
+    pub seq: Seq,
+    pub at: i64,
+    pub amount: u64,
+    pub restock: bool,
+    pub payment_ref: Option<Name>,
+    pub lines: serde_json::Value,
+}
+
+/// Notes a fault unless the condition holds.
+macro_rules! require {
+    ($ledger:ident, $holds:expr, $($fault:tt)*) => {
+        if !$holds {
+            $ledger.faults.push(format!($($fault)*));
+        }
+    };
+}
+
+mod orders;
+
+impl Item {
+    pub fn available(&self) -> i128 {
+        self.stock - self.held - self.sold
+    }
+}
+
+impl Ledger {
+    /// Returns what is wrong with the event.
+    pub fn apply(&mut self, seq: Seq, at: i64, data: &Data) -> Vec<String> {
+        if let Err(fault) = self.enter(seq, at, data) {
+            self.faults.push(fault);
+        }
+        std::mem::take(&mut self.faults)
+    }
+
+    /// An error is a fault that keeps the event out of the books.
+    fn enter(&mut self, seq: Seq, at: i64, data: &Data) -> Result<(), String> {
+        if let Some(id) = self.unconfirmed.take() {
+            let follows = matches!(data, Data::Confirmed(next) if next.hold.reservation == id);
+            require!(self, follows, "reservation {id} should have been confirmed here");
+        }
+        match data {
+            Data::Created(_) if self.terms.is_some() => return Err("the activity is created twice".into()),
+            Data::Created(CreatedV1 { terms, .. }) => {
+                (self.created_at, self.phase) = (at, "running");
+                self.set_terms(seq, terms);
+            }
+            _ if self.terms.is_none() => return Err("the activity has not been created".into()),
+            Data::Edited(EditedV1 { terms, .. }) => self.set_terms(seq, terms),
+            Data::Blocked(BlocksV1 { buyers, .. }) => self.blocked.extend(buyers.iter().copied().map(Name::from)),
+            Data::Unblocked(BlocksV1 { buyers, .. }) => buyers.iter().for_each(|&buyer| _ = self.blocked.remove(buyer)),
+            Data::Paused(_) => self.switch("paused"),
+            Data::Resumed(_) => self.switch("running"),
+            Data::Closed(_) => self.switch("closed"),
+            Data::StockAdjusted(adjusted) => self.adjust(adjusted)?,
+            Data::Reserved(reserved) => self.reserve(seq, at, reserved)?,
+            Data::Confirmed(confirmed) => self.confirm(seq, at, confirmed)?,
+            Data::Expired(ExpiredV1 { hold }) => self.expire(seq, at, hold)?,
+            Data::Released(ReleasedV1 { hold, .. }) => self.release(seq, hold)?,
+            Data::Extended(extended) => self.extend(seq, extended)?,
+            Data::Reinstated(reinstated) => self.reinstate(seq, reinstated)?,
+            Data::PaymentRejected(rejected) => self.reject(seq, at, rejected)?,
+            Data::Refunded(refunded) => self.refund(seq, at, refunded)?,
+        }
+        Ok(())
+    }
+
+    fn set_terms(&mut self, seq: Seq, terms: &TermsV1) {
+        self.terms_seq = seq;
+        for given in &terms.items {
+            let fresh = || Item { stock: given.stock.into(), ..Item::default() };
+            let item = self.items.entry(given.id.into()).or_insert_with(fresh);
+            (item.title, item.price) = (self.titles.len() as u32, given.price);
+            item.limit_per_buyer = given.limit_per_buyer;
+            require!(self, item.stock == given.stock.into(), "an edit gives {} another stock", given.id);
+            self.titles.push(given.title.into());
+        }
+        require!(self, self.items.len() == terms.items.len(), "the terms leave an item out, or name one twice");
+        self.terms = Some(Settings {
+            title: terms.title.into(),
+            currency: terms.currency.into(),
+            opens_at: terms.opens_at.0,
+            closes_at: terms.closes_at.map(|time| time.0),
+            limit_per_buyer: terms.limit_per_buyer,
+            listed: terms.listed,
+            limit_per_identity: terms.limit_per_identity.iter().map(|it| (it.kind.into(), it.limit)).collect(),
+            hold_seconds: terms.hold_seconds,
+            grace_seconds: terms.grace_seconds,
+            instant: terms.checkout == "instant",
+        });
+    }
+
+    fn switch(&mut self, phase: &'static str) {
+        let before = std::mem::replace(&mut self.phase, phase);
+        require!(self, before != "closed" && before != phase, "the activity goes from {before} to {phase}");
+    }
+
+    fn adjust(&mut self, &StockAdjustedV1 { item: id, change, key, .. }: &StockAdjustedV1) -> Result<(), String> {
+        let item = self.items.get_mut(id).ok_or_else(|| format!("there is no item {id}"))?;
+        item.stock += i128::from(change);
+        require!(self, change > 0 || item.available() >= 0, "units of {id} are withdrawn that were not available");
+        require!(self, self.adjustments.insert(key.into()), "the stock adjustment {key:?} is made twice");
+        Ok(())
+    }
+
+    fn settings(&self) -> &Settings {
+        self.terms.as_ref().expect("only `created` is entered without terms")
+    }
+}

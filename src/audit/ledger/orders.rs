@@ -1,0 +1,236 @@
+//! Enters the events of a reservation, and checks each against its past, the terms and the stock.
+
+use std::hash::BuildHasher;
+
+use super::{Ledger, Line, Name, Order, Payment, Refund, Settings};
+use crate::domain::{Seq, Time};
+use crate::events::stored::*;
+
+const DAY_SECONDS: u32 = 86_400;
+
+impl Ledger {
+    pub(super) fn reserve(&mut self, seq: Seq, at: i64, reserved: &ReservedV1) -> Result<(), String> {
+        let ReservedV1 { hold, decided_at: Micros(created_at), expires_at: Micros(expires_at), key, .. } = reserved;
+        let (created_at, expires_at) = (*created_at, *expires_at);
+        let lines = hold.lines.iter().map(|&LineV1 { item, quantity, price }| {
+            let (index, _, known) = self.items.get_full(item).ok_or_else(|| format!("there is no item {item}"))?;
+            Ok(Line { item: index as u32, title: known.title, quantity, price })
+        });
+        let lines = lines.collect::<Result<_, String>>()?;
+        let indexmap::map::Entry::Vacant(place) = self.orders.entry(hold.reservation) else {
+            return Err(format!("reservation {} is made twice", hold.reservation));
+        };
+        let (order, buyer) = (place.index(), self.buyers.entry(hold.buyer.into()));
+        let status = "held";
+        place.insert(Order {
+            buyer: buyer.index() as u32,
+            lines,
+            status,
+            created_seq: seq,
+            seq,
+            created_at,
+            expires_at,
+            paid_at: None,
+            grace_seconds: reserved.grace_seconds,
+        });
+        buyer.or_default();
+
+        let is_new = key.is_none_or(|key| self.keys.insert(self.hasher.hash_one((hold.buyer, key))));
+        require!(self, is_new, "{:?} got a second reservation for one idempotency key", hold.buyer);
+        require!(self, created_at <= at, "the hold was decided after it was logged");
+        let Settings { hold_seconds: lasts, grace_seconds, instant, .. } = *self.settings();
+        require!(self, reserved.grace_seconds == grace_seconds, "the hold's grace is not {grace_seconds} s");
+        self.unconfirmed = instant.then_some(hold.reservation);
+        require!(self, expires_at == Time(created_at).plus_seconds(lasts).0, "the hold does not last {lasts} s");
+        require!(self, reserved.proof.is_none_or(|proof| self.proofs.insert(proof)), "a proof of work is used twice");
+        if !reserved.identities.is_empty() {
+            self.identities.insert(order, reserved.identities.iter().map(|it| (it.kind.into(), it.hash)).collect());
+        }
+        self.shift(order, [0, 1, 0]);
+        self.check_sale(order, created_at);
+        Ok(())
+    }
+
+    pub(super) fn confirm(&mut self, seq: Seq, at: i64, confirmed: &ConfirmedV1) -> Result<(), String> {
+        let order = self.end_hold(seq, &confirmed.hold, "confirmed")?;
+        self.orders[order].paid_at = Some(at);
+        self.shift(order, [0, -1, 1]);
+        match confirmed.payment_ref {
+            Some(payment_ref) => self.pay((confirmed.hold.reservation, payment_ref), seq, at, confirmed.amount, None),
+            None => require!(self, self.settings().instant, "a hold is confirmed with no payment"),
+        }
+        Ok(())
+    }
+
+    pub(super) fn expire(&mut self, seq: Seq, at: i64, hold: &HoldV1) -> Result<(), String> {
+        let order = self.end_hold(seq, hold, "expired")?;
+        let due = Time(self.orders[order].expires_at).plus_seconds(self.orders[order].grace_seconds);
+        require!(self, at >= due.0, "the hold expired before its time, {due}");
+        self.shift(order, [0, -1, 0]);
+        Ok(())
+    }
+
+    pub(super) fn release(&mut self, seq: Seq, hold: &HoldV1) -> Result<(), String> {
+        self.end_hold(seq, hold, "released").map(|order| self.shift(order, [0, -1, 0]))
+    }
+
+    pub(super) fn extend(&mut self, seq: Seq, extended: &ExtendedV1) -> Result<(), String> {
+        let (index, until) = (self.find(seq, &extended.hold)?, extended.expires_at.0);
+        let order = &mut self.orders[index];
+        require!(self, order.status == "held", "a reservation that is {} is extended", order.status);
+        let is_within = order.expires_at < until && until <= Time(order.created_at).plus_seconds(DAY_SECONDS).0;
+        require!(self, is_within, "the hold is extended to {}: no later than before, or past a day", Time(until));
+        order.expires_at = until;
+        Ok(())
+    }
+
+    pub(super) fn reinstate(
+        &mut self,
+        seq: Seq,
+        ReinstatedV1 { hold, decided_at, .. }: &ReinstatedV1,
+    ) -> Result<(), String> {
+        let order = self.find(seq, hold)?;
+        if self.orders[order].status != "expired" {
+            return Err(format!("a reservation that is {} is reinstated", self.orders[order].status));
+        }
+        (self.orders[order].status, self.unconfirmed) = ("held", Some(hold.reservation));
+        self.shift(order, [0, 1, 0]);
+        self.check_sale(order, decided_at.0);
+        Ok(())
+    }
+
+    pub(super) fn reject(&mut self, seq: Seq, at: i64, rejected: &PaymentRejectedV1) -> Result<(), String> {
+        let PaymentRejectedV1 { hold, payment, cause } = rejected;
+        let order = self.find(seq, hold)?;
+        require!(self, self.orders[order].status != "held", "a payment for a live hold was rejected");
+        self.pay((hold.reservation, payment.payment_ref), seq, at, payment.amount, Some(cause));
+        Ok(())
+    }
+
+    pub(super) fn refund(&mut self, seq: Seq, at: i64, refunded: &RefundedV1) -> Result<(), String> {
+        let RefundedV1 { ref hold, refund_ref, amount, restock, payment_ref, ends_order, .. } = *refunded;
+        let order = self.find_by_id(seq, hold)?;
+        if let Some(payment_ref) = payment_ref {
+            let payment = self.payments.get_mut(&(hold.reservation, payment_ref.into()));
+            let was_owed =
+                payment.is_some_and(|it| it.rejection.is_some() && !std::mem::replace(&mut it.is_repaid, true));
+            require!(self, was_owed && hold.lines.is_empty(), "the payment {payment_ref:?} was not owed back");
+        } else if self.orders[order].paid_at.is_none() {
+            return Err(format!("reservation {} is refunded, and was never paid for", hold.reservation));
+        }
+        for told in &hold.lines {
+            let item = self.items.get_index_of(told.item).map(|item| item as u32);
+            let bought =
+                self.orders[order].lines.iter().find(|line| (Some(line.item), line.price) == (item, told.price));
+            let bought =
+                *bought.ok_or_else(|| format!("{} is refunded, and was not bought at that price", told.item))?;
+            let gone = self.refunded.entry((order, bought.item)).or_default();
+            *gone = gone.saturating_add(told.quantity);
+            require!(self, *gone <= bought.quantity, "more of {} is refunded than was bought", told.item);
+            self.shift_line(order, Line { quantity: told.quantity, ..bought }, [if restock { 0 } else { -1 }, 0, -1]);
+        }
+        let is_gone = |line: &Line| self.refunded.get(&(order, line.item)) >= Some(&line.quantity);
+        let is_last = !hold.lines.is_empty() && self.orders[order].lines.iter().all(is_gone);
+        require!(self, ends_order == is_last, "ends_order should be {is_last}");
+        if is_last {
+            self.orders[order].status = "refunded";
+        }
+        let (payment_ref, lines) = (payment_ref.map(Name::from), serde_json::json!(hold.lines));
+        let refund = Refund { seq, at, amount, restock, payment_ref, lines };
+        let before = self.refunds.insert((hold.reservation, refund_ref.into()), refund);
+        require!(self, before.is_none(), "the refund {refund_ref:?} is made twice");
+        Ok(())
+    }
+
+    /// Checks an order that has just taken its units against the terms.
+    fn check_sale(&mut self, order: usize, decided_at: i64) {
+        let Settings { opens_at, closes_at, limit_per_buyer, .. } = *self.settings();
+        let is_open = decided_at >= opens_at && closes_at.is_none_or(|closes_at| decided_at < closes_at);
+        require!(self, is_open, "units were sold at {}, outside the window", Time(decided_at));
+        require!(self, self.phase == "running", "units were sold while the activity was {}", self.phase);
+
+        let identities = self.identities.get(&order).map_or(&[][..], Vec::as_slice);
+        for (kind, limit) in self.terms.iter().flat_map(|terms| &terms.limit_per_identity) {
+            let units = identities.iter().find(|(given, _)| given == kind).and_then(|it| self.shared.get(it));
+            let held = units.is_some_and(|&units| units <= i128::from(*limit));
+            require!(self, held, "the {kind} is missing, or has more units than its limit of {limit}");
+        }
+
+        let order = &self.orders[order];
+        let (buyer, taken) = self.buyers.get_index(order.buyer as usize).expect("an order has a buyer");
+        require!(self, !self.blocked.contains(buyer), "{buyer:?} is blocked");
+        let total = taken.iter().map(|(_, units)| u128::from(*units)).sum::<u128>();
+        let limit = limit_per_buyer.unwrap_or(u64::MAX);
+        require!(self, total <= limit.into(), "{buyer:?} has {total} units, and limit_per_buyer is {limit}");
+        for line in &order.lines {
+            let (id, item) = self.items.get_index(line.item as usize).expect("a line has an item");
+            require!(self, line.price == item.price, "{id} was sold at {}, not {}", line.price, item.price);
+            let units = taken.iter().find(|(item, _)| *item == line.item).map_or(0, |(_, units)| *units);
+            let limit = item.limit_per_buyer.unwrap_or(u64::MAX);
+            require!(self, units <= limit, "{buyer:?} has {units} of {id}, whose limit_per_buyer is {limit}");
+        }
+    }
+
+    /// The order that an event is about, which must be as the event describes it.
+    fn find(&mut self, seq: Seq, hold: &HoldV1) -> Result<usize, String> {
+        let index = self.find_by_id(seq, hold)?;
+        let is_same = |(made, told): (&Line, &LineV1)| {
+            let item = self.items.get_index_of(told.item);
+            (Some(made.item as usize), made.quantity, made.price) == (item, told.quantity, told.price)
+        };
+        let lines = &self.orders[index].lines;
+        let same_lines = lines.len() == hold.lines.len() && lines.iter().zip(&hold.lines).all(is_same);
+        require!(self, same_lines, "reservation {} was made with other lines", hold.reservation);
+        Ok(index)
+    }
+
+    fn find_by_id(&mut self, seq: Seq, hold: &HoldV1) -> Result<usize, String> {
+        let id = hold.reservation;
+        let (index, _, order) =
+            self.orders.get_full_mut(&id).ok_or_else(|| format!("reservation {id} was never made"))?;
+        let same_buyer = self.buyers.get_index(order.buyer as usize).is_some_and(|(buyer, _)| buyer == hold.buyer);
+        require!(self, same_buyer, "reservation {id} was made with another buyer");
+        order.seq = seq;
+        Ok(index)
+    }
+
+    fn end_hold(&mut self, seq: Seq, hold: &HoldV1, ending: &'static str) -> Result<usize, String> {
+        let index = self.find(seq, hold)?;
+        match std::mem::replace(&mut self.orders[index].status, ending) {
+            "held" => Ok(index),
+            before => Err(format!("reservation {} ends twice: {before}, then {ending}", hold.reservation)),
+        }
+    }
+
+    /// Moves an order's units, with these signs for stock, held and sold.
+    fn shift(&mut self, order: usize, signs: [i128; 3]) {
+        self.orders[order].lines.clone().into_iter().for_each(|line| self.shift_line(order, line, signs));
+    }
+
+    fn shift_line(&mut self, order: usize, line: Line, [stock, held, sold]: [i128; 3]) {
+        let (id, item) = self.items.get_index_mut(line.item as usize).expect("a line has an item");
+        let (quantity, before) = (i128::from(line.quantity), item.available());
+        item.stock += stock * quantity;
+        item.held += held * quantity;
+        item.sold += sold * quantity;
+        let is_sound = item.available() >= before.min(0);
+        require!(self, is_sound, "{id} is oversold: stock {}, held {}, sold {}", item.stock, item.held, item.sold);
+
+        for identity in self.identities.get(&order).into_iter().flatten() {
+            *self.shared.entry(identity.clone()).or_default() += (held + sold) * quantity;
+        }
+        let taken = &mut self.buyers[self.orders[order].buyer as usize];
+        if !taken.iter().any(|(item, _)| *item == line.item) {
+            taken.push((line.item, 0));
+        }
+        for (_, units) in taken.iter_mut().filter(|(item, _)| *item == line.item) {
+            *units = (i128::from(*units) + (held + sold) * quantity).try_into().unwrap_or(u64::MAX);
+        }
+    }
+
+    fn pay(&mut self, (id, payment_ref): (Uuid, &str), seq: Seq, at: i64, amount: Option<u64>, cause: Option<&str>) {
+        let payment = Payment { seq, at, amount, rejection: cause.map(Name::from), is_repaid: false };
+        let before = self.payments.insert((id, payment_ref.into()), payment);
+        require!(self, before.is_none(), "the payment {payment_ref:?} is answered twice");
+    }
+}

@@ -1,0 +1,133 @@
+//! Refunds: of an order's units or money, or of a payment that bought nothing. A refund ref takes effect once.
+//! The money moves elsewhere, so an amount is logged and not judged.
+
+use super::command::MAX_AMOUNT;
+use super::event::Lines;
+use super::refusal::within;
+use super::{Event, Hold, Invalid, Line, Money, Refusal, Reservation, Status, Text, Units, Want, Why};
+
+/// Each answer about a reservation lists them all.
+const MAX_REFUNDS: usize = 1_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refund {
+    pub refund_ref: Text,
+    pub amount: Money,
+    /// Whether its units are on sale again. If not, they leave the stock.
+    pub restock: bool,
+    /// The rejected payment that it repays.
+    pub repays: Option<Text>,
+}
+
+/// A refund as a shop reports it, with defaults still to be filled in.
+#[derive(Clone, Debug)]
+pub struct RefundRequest {
+    pub refund_ref: Text,
+    /// `None`: all that is left.
+    pub lines: Option<Vec<Want>>,
+    pub restock: Option<bool>,
+    pub amount: Option<Money>,
+    pub payment_ref: Option<Text>,
+    pub why: Why,
+}
+
+impl RefundRequest {
+    pub fn check(&self) -> Result<(), Invalid> {
+        within("amount", self.amount.unwrap_or(0), 0..=MAX_AMOUNT)?;
+        self.lines.as_deref().filter(|lines| !lines.is_empty()).map_or(Ok(()), Want::check_all)
+    }
+}
+
+impl Reservation {
+    pub fn is_repaid(&self, payment_ref: &Text) -> bool {
+        repaid(self.refunds(), payment_ref)
+    }
+
+    pub(super) fn refund(&self, request: &RefundRequest) -> Result<Option<Event>, Refusal> {
+        let refunds = self.refunds();
+        if let Some(index) = refunds.iter().position(|(refund, _)| refund.refund_ref == request.refund_ref) {
+            // The defaults are those of its first time.
+            let is_same = self.resolve(request, &refunds[..index]).is_ok_and(|again| again == refunds[index]);
+            return is_same.then_some(None).ok_or(Refusal::KeyReused);
+        }
+        if refunds.len() >= MAX_REFUNDS {
+            return Err(Invalid::new("refund_ref", format!("a reservation takes at most {MAX_REFUNDS} refunds")).into());
+        }
+        let (refund, lines) = self.resolve(request, refunds)?;
+        let ends_order = !lines.is_empty() && lines == self.left_after(refunds);
+        let hold = Hold { lines, ..self.hold.clone() };
+        Ok(Some(Event::Refunded { hold, refund, ends_order, why: request.why.clone() }))
+    }
+
+    /// What a request comes to, after the `earlier` refunds. Its lines are in the reservation's order.
+    fn resolve(&self, request: &RefundRequest, earlier: &[(Refund, Lines)]) -> Result<(Refund, Lines), Refusal> {
+        let refund_ref = request.refund_ref.clone();
+        if let Some(payment_ref) = request.payment_ref.as_ref().filter(|&given| !self.accepted(given)) {
+            let amount = self.check_repayment(request, payment_ref, earlier)?;
+            return Ok((
+                Refund { refund_ref, amount, restock: false, repays: Some(payment_ref.clone()) },
+                Lines::new(),
+            ));
+        }
+        if !matches!(self.status, Status::Confirmed | Status::Refunded) {
+            return Err(Refusal::NotConfirmed);
+        }
+        let left = self.left_after(earlier);
+        let lines = match &request.lines {
+            Some(wants) => pick(left, wants)?,
+            None => left,
+        };
+        let (restock, amount) = if lines.is_empty() {
+            (false, request.amount.ok_or_else(|| Invalid::new("amount", "is required when no unit is refunded"))?)
+        } else {
+            let restock =
+                request.restock.ok_or_else(|| Invalid::new("restock", "is required when units are refunded"))?;
+            (restock, request.amount.unwrap_or_else(|| lines.iter().map(|line| line.quantity * line.price).sum()))
+        };
+        Ok((Refund { refund_ref, amount, restock, repays: None }, lines))
+    }
+
+    /// Returns the amount that goes back.
+    fn check_repayment(
+        &self,
+        request: &RefundRequest,
+        payment_ref: &Text,
+        earlier: &[(Refund, Lines)],
+    ) -> Result<Money, Invalid> {
+        let rejected = self.rejected_payments().iter().find(|(payment, _)| payment.payment_ref == *payment_ref);
+        let (payment, _) = rejected.ok_or_else(|| Invalid::new("payment_ref", "is no payment of this reservation"))?;
+        if repaid(earlier, payment_ref) {
+            return Err(Invalid::new("payment_ref", "has been repaid under another refund_ref"));
+        }
+        if request.lines.as_ref().is_some_and(|lines| !lines.is_empty()) {
+            return Err(Invalid::new("lines", "must be left out, since that payment bought nothing"));
+        }
+        Ok(request.amount.or(payment.amount).unwrap_or(self.hold.total()))
+    }
+
+    fn left_after(&self, refunds: &[(Refund, Lines)]) -> Lines {
+        let left = |line: &Line| {
+            let gone = refunds.iter().flat_map(|(_, lines)| lines).filter(|gone| gone.item == line.item);
+            Line { quantity: line.quantity - gone.map(|gone| gone.quantity).sum::<Units>(), ..line.clone() }
+        };
+        self.hold.lines.iter().map(left).filter(|line| line.quantity > 0).collect()
+    }
+}
+
+fn repaid(refunds: &[(Refund, Lines)], payment_ref: &Text) -> bool {
+    refunds.iter().any(|(refund, _)| refund.repays.as_ref() == Some(payment_ref))
+}
+
+/// The part of what is `left` that `wants` names.
+fn pick(left: Lines, wants: &[Want]) -> Result<Lines, Invalid> {
+    for (index, Want { item, quantity, .. }) in wants.iter().enumerate() {
+        let units = left.iter().find(|line| line.item == *item).map_or(0, |line| line.quantity);
+        if *quantity > units {
+            let problem = format!("the reservation has {units} of {item} left to refund");
+            return Err(Invalid::new(format_args!("lines[{index}].quantity"), problem));
+        }
+    }
+    let wanted =
+        |line: Line| Some(Line { quantity: wants.iter().find(|want| want.item == line.item)?.quantity, ..line });
+    Ok(left.into_iter().filter_map(wanted).collect())
+}

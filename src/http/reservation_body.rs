@@ -1,0 +1,126 @@
+//! A reservation on the wire, and the reply that each of a segment's answers becomes.
+
+use axum::http::StatusCode;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::problem::{Code, Problem};
+use super::reply::{Handled, json, ok};
+use crate::actors::{Live, Reply};
+use crate::domain::{Answer, Line, Refusal, Reservation, Seq, Text, Time};
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Reservation)]
+pub struct ReservationBody<'a> {
+    id: uuid::Uuid,
+    activity: &'a str,
+    buyer: &'a str,
+    /// `held`, `confirmed`, `expired`, `released` or `refunded`.
+    status: &'static str,
+    lines: Vec<LineBody<'a>>,
+    total: u64,
+    currency: Text,
+    created_at: Time,
+    expires_at: Time,
+    payment_ref: Option<&'a str>,
+    /// Payments that bought nothing, and must go back.
+    rejected_payments: Vec<RejectedPayment<'a>>,
+    refunds: Vec<RefundBody<'a>>,
+    /// A place in the stream at which this is true.
+    seq: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Line)]
+struct LineBody<'a> {
+    item: &'a str,
+    quantity: u64,
+    price: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RejectedPayment<'a> {
+    payment_ref: &'a str,
+    amount: Option<u64>,
+    cause: &'static str,
+    /// Whether a refund has said that it went back.
+    repaid: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Refund)]
+pub struct RefundBody<'a> {
+    refund_ref: &'a str,
+    lines: Vec<LineBody<'a>>,
+    restock: bool,
+    amount: u64,
+    /// The rejected payment that it repays.
+    payment_ref: Option<&'a str>,
+}
+
+fn lines(lines: &[Line]) -> Vec<LineBody<'_>> {
+    lines.iter().map(|line| LineBody { item: &line.item, quantity: line.quantity, price: line.price }).collect()
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ReservationList<'a> {
+    reservations: Vec<ReservationBody<'a>>,
+}
+
+impl<'a> ReservationBody<'a> {
+    fn new(live: &'a Live, reservation: &'a Reservation, seq: Seq) -> Self {
+        let hold = &reservation.hold;
+        let refunds = reservation.refunds().iter().map(|(refund, refunded)| RefundBody {
+            refund_ref: &refund.refund_ref,
+            lines: lines(refunded),
+            restock: refund.restock,
+            amount: refund.amount,
+            payment_ref: refund.repays.as_deref(),
+        });
+        let rejected = reservation.rejected_payments().iter().map(|(payment, cause)| RejectedPayment {
+            payment_ref: &payment.payment_ref,
+            amount: payment.amount,
+            cause: cause.name(),
+            repaid: reservation.is_repaid(&payment.payment_ref),
+        });
+        Self {
+            id: hold.id.0,
+            activity: &live.taken.stream.activity,
+            buyer: &hold.buyer,
+            status: reservation.status.name(),
+            lines: lines(&hold.lines),
+            total: hold.total(),
+            currency: live.latest().rules.terms.currency.clone(),
+            created_at: reservation.created_at,
+            expires_at: reservation.expires_at,
+            payment_ref: reservation.payment().map(|payment| &*payment.payment_ref),
+            rejected_payments: rejected.collect(),
+            refunds: refunds.collect(),
+            seq,
+        }
+    }
+
+    fn all(live: &'a Live, reservations: &'a [Reservation], seq: Seq) -> Vec<Self> {
+        reservations.iter().map(|reservation| Self::new(live, reservation, seq)).collect()
+    }
+}
+
+pub fn respond(live: &Live, (outcome, seq): Reply) -> Handled {
+    match outcome.map_err(|refusal| refuse(live, refusal, seq))? {
+        Answer::Made(made) => Ok(json(StatusCode::CREATED, &ReservationBody::new(live, &made, seq))),
+        Answer::Reservation(reservation) => ok(&ReservationBody::new(live, &reservation, seq)),
+        Answer::RefundRequired(reservation) => {
+            let problem =
+                Problem::new(Code::RefundRequired, "the payment bought nothing; it is logged, and must go back");
+            Err(problem.with("reservation", ReservationBody::new(live, &reservation, seq)))
+        }
+        Answer::Reservations(all) => ok(&ReservationList { reservations: ReservationBody::all(live, &all, seq) }),
+        Answer::Swept { .. } | Answer::Changed { .. } => unreachable!("these answer no call about a reservation"),
+    }
+}
+
+pub fn refuse(live: &Live, mut refusal: Refusal, seq: Seq) -> Problem {
+    let Refusal::LimitReached { reservations, .. } = &mut refusal else { return refusal.into() };
+    let reservations = std::mem::take(reservations);
+    Problem::from(refusal).with("reservations", ReservationBody::all(live, &reservations, seq))
+}
