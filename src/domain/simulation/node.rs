@@ -52,9 +52,11 @@ impl Node {
         let home = match command {
             Command::Reserve(request) => request.buyer.home(),
             Command::List { buyer } => buyer.home(),
-            Command::Confirm { target, .. } | Command::Release { target, .. } | Command::Read { target } => {
-                target.id.home()
-            }
+            Command::Confirm { target, .. }
+            | Command::Release { target, .. }
+            | Command::Extend { target, .. }
+            | Command::Refund { target, .. }
+            | Command::Read { target } => target.id.home(),
             Command::Sweep | Command::ReleaseMany { .. } => return None,
         };
         Some(home.segment(self.segments.len()))
