@@ -1,28 +1,44 @@
-//! Makes up the commands. Like real clients, the crowd knows only what it has sent and been told,
-//! and it retries whether or not it has had an answer.
+//! Makes up the calls of buyers and the shop. Like real clients, the crowd knows only the public terms and what it has
+//! sent and been told, and it retries whether or not it has had an answer.
 
+use std::sync::Arc;
+
+use super::admin;
+use super::call::{Input, unsigned};
+use super::clock::ticks_after;
 use super::dice::Dice;
-use crate::domain::{Answer, BuyerId, Command, Hold, ItemId, Outcome, Payment, Request, ReservationId};
-use crate::domain::{Proof, Target, Terms, Text, Time, Units, Want, Why};
+use super::scenario::IDENTITY_KINDS;
+use crate::domain::{
+    Answer, BuyerId, Command, Hold, Identity, ItemId, Line, MAX_HOLD_SECONDS, Outcome, Payment, Proof,
+};
+use crate::domain::{RefundRequest, Request, ReservationId, Target, Terms, Text, Time, Units, Want};
 
 /// `None` if the move can't be made yet.
-type Move = fn(&Crowd, &mut Turn) -> Option<Command>;
+type Move = fn(&Crowd, &mut Turn) -> Option<Input>;
 
 /// Each with its usual weight.
 const MOVES: &[(u64, Move)] = &[
-    (10, Crowd::reserve),
-    (3, Crowd::retry),
-    (4, Crowd::confirm),
-    (2, Crowd::release),
-    (1, |crowd, turn| Some(Command::Read { target: crowd.target(turn)? })),
-    (1, |crowd, turn| Some(Command::List { buyer: crowd.buyer(turn) })),
-    (2, |_, _| Some(Command::Sweep)),
+    (60, Crowd::reserve),
+    (20, Crowd::retry),
+    (25, Crowd::confirm),
+    (8, Crowd::release),
+    (8, Crowd::extend),
+    (15, Crowd::refund),
+    (4, |crowd, turn| Some(Input::Command(Command::Read { target: crowd.target(turn)?.0 }))),
+    (3, |crowd, turn| Some(Input::Command(Command::List { buyer: crowd.buyer(turn) }))),
+    (10, |_, _| Some(Input::Command(Command::Sweep))),
+    (2, admin::release_many),
+    (3, admin::edit),
+    (2, admin::switch),
+    (2, admin::adjust),
+    (2, admin::block_or_unblock),
 ];
 
 /// What a move is made from.
 pub struct Turn<'a> {
     pub dice: &'a mut Dice,
-    pub terms: &'a Terms,
+    /// As the view has them, so they may be out of date when the call arrives.
+    pub terms: &'a Arc<Terms>,
     pub now: Time,
 }
 
@@ -30,114 +46,169 @@ pub struct Crowd {
     moves: Vec<(u64, Move)>,
     buyers: u64,
     largest_quantity: Units,
-    sent: Vec<Command>,
+    sent: Vec<Input>,
     holds: Vec<Hold>,
 }
 
 impl Crowd {
+    /// Each crowd leaves some moves out: some faults show only while nothing else disturbs them.
     pub fn new(dice: &mut Dice) -> Self {
+        let mut moves: Vec<_> = MOVES.iter().map(|&(weight, make)| (weight * dice.roll(0..=3), make)).collect();
+        moves.push((30, Self::reserve));
         Self {
-            moves: MOVES.iter().map(|&(weight, make)| (weight * dice.roll(1..=4), make)).collect(),
-            buyers: if dice.one_in(3) { dice.roll(1..=5) } else { dice.roll(10..=80) },
+            moves,
+            buyers: dice.maybe(3, 1..=5).unwrap_or_else(|| dice.roll(10..=80)),
             largest_quantity: if dice.one_in(4) { 20 } else { dice.roll(1..=5) },
             sent: Vec::new(),
             holds: Vec::new(),
         }
     }
 
-    pub fn command(&mut self, turn: &mut Turn) -> Option<Command> {
-        let command = turn.dice.weighted(&self.moves)?(self, turn)?;
-        self.sent.push(command.clone());
-        Some(command)
+    pub fn speak(&mut self, turn: &mut Turn) -> Option<Input> {
+        let input = turn.dice.weighted(&self.moves)?(self, turn)?;
+        self.sent.push(input.clone());
+        Some(input)
     }
 
     pub fn hear(&mut self, outcome: &Outcome) {
         if let Ok(Answer::Made(reservation) | Answer::Reservation(reservation)) = outcome
-            && !self.holds.contains(&reservation.hold)
+            && !self.knows(reservation.hold.id)
         {
             self.holds.push(reservation.hold.clone());
         }
     }
 
-    fn reserve(&self, turn: &mut Turn) -> Option<Command> {
-        let mut wants: Vec<Want> = Vec::new();
-        for _ in 0..turn.dice.roll(1..=2) {
-            let want = self.want(turn)?;
-            if wants.iter().all(|earlier| earlier.item != want.item) {
-                wants.push(want);
-            }
-        }
-        // There are few keys, so buyers share them, and now and then use one again for another basket.
-        let key = (!turn.dice.one_in(4)).then(|| Text::stored(&format!("key-{}", turn.dice.roll(1..=30))));
+    pub fn knows(&self, id: ReservationId) -> bool {
+        self.holds.iter().any(|hold| hold.id == id)
+    }
+
+    pub fn buyer(&self, turn: &mut Turn) -> BuyerId {
+        BuyerId::stored(&turn.dice.name("buyer", self.buyers))
+    }
+
+    fn reserve(&self, turn: &mut Turn) -> Option<Input> {
+        let mut wants: Vec<_> = (0..turn.dice.roll(1..=2)).map(|_| self.want(turn)).collect();
+        wants.dedup_by(|second, first| second.item == first.item);
         let buyer = self.buyer(turn);
-        Some(Command::Reserve(Request { key, ..turn.request(buyer, wants) }))
+        let (id, dice) = (turn.id_for(&buyer), &mut *turn.dice);
+        let identity = |kind: &&str| {
+            let hash = [dice.roll(1..=8) as u8; 16];
+            (!dice.one_in(15)).then(|| Identity { kind: Text::stored(kind), hash })
+        };
+        let identities = IDENTITY_KINDS.iter().filter_map(identity).collect();
+        let proof = match dice.roll(1..=8) {
+            1 => Proof::Missing,
+            2 | 3 => Proof::Waived,
+            _ => Proof::Solved(nonce(&buyer, dice.roll(1..=10) as u8)),
+        };
+        let key = (!dice.one_in(4)).then(|| dice.name("key", 30));
+        let tier = (!dice.one_in(10)).then(|| dice.name("tier", 3));
+        let request = Request { id, buyer, wants: wants.into(), key, by: unsigned().by, tier, identities, proof };
+        Some(Input::Command(Command::Reserve(request)))
     }
 
-    fn want(&self, turn: &mut Turn) -> Option<Want> {
-        let Turn { dice, terms, .. } = turn;
-        let (id, item) = terms.items.get_index(dice.roll(1..=terms.items.len() as u64) as usize - 1)?;
-        Some(Want {
-            item: if dice.one_in(100) { ItemId::stored("unknown") } else { id.clone() },
-            quantity: dice.roll(1..=self.largest_quantity),
-            price: dice.one_in(4).then(|| item.price + u64::from(dice.one_in(10))),
-        })
+    fn want(&self, turn: &mut Turn) -> Want {
+        let item = turn.item(100);
+        let price = turn.terms.items.get(&item).map_or(0, |item| item.price) + u64::from(turn.dice.one_in(10));
+        Want { item, quantity: turn.dice.roll(1..=self.largest_quantity), price: turn.dice.one_in(4).then_some(price) }
     }
 
-    fn retry(&self, turn: &mut Turn) -> Option<Command> {
-        let mut command = turn.dice.pick(recent(&self.sent))?.clone();
-        if let Command::Reserve(request) = &mut command {
-            // The door draws an id for each attempt.
+    fn retry(&self, turn: &mut Turn) -> Option<Input> {
+        let mut input = turn.lately(&self.sent)?.clone();
+        if let Input::Command(Command::Reserve(request)) = &mut input {
+            // The door draws an id for each attempt, and the order of the lines must not matter.
             request.id = turn.id_for(&request.buyer);
+            request.wants.reverse();
         }
-        Some(command)
+        Some(input)
     }
 
-    fn confirm(&self, turn: &mut Turn) -> Option<Command> {
-        let payment_ref = Text::stored(&format!("payment-{}", turn.dice.roll(1..=2)));
-        let payment = Payment { payment_ref, amount: None, by: Text::stored("shop") };
-        Some(Command::Confirm { target: self.target(turn)?, payment })
+    fn confirm(&self, turn: &mut Turn) -> Option<Input> {
+        let (payment_ref, amount) = (turn.dice.name("payment", 2), turn.dice.maybe(3, 0..=999));
+        let payment = Payment { payment_ref, amount, by: unsigned().by };
+        Some(Input::Command(Command::Confirm { target: self.target(turn)?.0, payment }))
     }
 
-    fn release(&self, turn: &mut Turn) -> Option<Command> {
-        Some(Command::Release { target: self.target(turn)?, why: Why { by: Text::stored("buyer"), reason: None } })
+    fn release(&self, turn: &mut Turn) -> Option<Input> {
+        Some(Input::Command(Command::Release { target: self.target(turn)?.0, why: unsigned() }))
     }
 
-    fn buyer(&self, turn: &mut Turn) -> BuyerId {
-        BuyerId::stored(&format!("buyer-{}", turn.dice.roll(1..=self.buyers)))
+    fn extend(&self, turn: &mut Turn) -> Option<Input> {
+        let (target, _) = self.target(turn)?;
+        let longest_seconds = if target.buyer.is_some() { turn.terms.longest_hold_seconds() } else { MAX_HOLD_SECONDS };
+        let until = ticks_after(turn.now, turn.dice.roll(0..=40) as i64);
+        Some(Input::Command(Command::Extend { target, until, longest_seconds, by: unsigned().by }))
     }
 
-    fn target(&self, turn: &mut Turn) -> Option<Target> {
-        let among = if turn.dice.one_in(3) { &self.holds } else { recent(&self.holds) };
-        let Hold { id, buyer, .. } = turn.dice.pick(among)?;
-        Some(match turn.dice.roll(1..=20) {
-            1 => Target { id: turn.id_for(buyer), buyer: None },
-            2 => Target { id: *id, buyer: Some(self.buyer(turn)) },
-            3..=10 => Target { id: *id, buyer: Some(buyer.clone()) },
-            _ => Target { id: *id, buyer: None },
-        })
+    fn refund(&self, turn: &mut Turn) -> Option<Input> {
+        let ((target, hold), dice) = (self.target(turn)?, &mut *turn.dice);
+        let part = |line: &Line| {
+            Some(Want { item: line.item.clone(), quantity: dice.maybe(2, 1..=line.quantity)?, price: None })
+        };
+        let some_or_none = hold.lines.iter().rev().filter_map(part).collect();
+        let request = RefundRequest {
+            refund_ref: dice.name("refund", 3),
+            lines: (!dice.one_in(3)).then_some(some_or_none),
+            restock: (!dice.one_in(8)).then(|| !dice.one_in(3)),
+            amount: dice.maybe(2, 1..=2),
+            payment_ref: dice.one_in(3).then(|| dice.name("payment", 2)),
+            why: unsigned(),
+        };
+        Some(Input::Command(Command::Refund { target, request: Box::new(request) }))
+    }
+
+    /// Now and then one that does not exist, or is another buyer's.
+    fn target(&self, turn: &mut Turn) -> Option<(Target, &Hold)> {
+        let hold = turn.lately(&self.holds)?;
+        let target = match turn.dice.roll(1..=30) {
+            1 => Target { id: turn.id_for(&hold.buyer), buyer: None },
+            2 => Target { id: hold.id, buyer: Some(self.buyer(turn)) },
+            3..=15 => Target { id: hold.id, buyer: Some(hold.buyer.clone()) },
+            _ => Target { id: hold.id, buyer: None },
+        };
+        Some((target, hold))
     }
 }
 
 impl Turn<'_> {
-    pub fn request(&mut self, buyer: BuyerId, wants: Vec<Want>) -> Request {
-        Request {
+    /// One time in `times`, an item that the activity does not have.
+    pub fn item(&mut self, times: u64) -> ItemId {
+        let index = self.dice.roll(1..=self.terms.items.len() as u64) as usize - 1;
+        let known = self.terms.items.get_index(index).filter(|_| !self.dice.one_in(times));
+        known.map_or_else(|| ItemId::stored("unknown"), |(id, _)| id.clone())
+    }
+
+    /// A request from a new buyer, of good standing, who shares no identity with anyone.
+    pub fn latecomer(&mut self, want: Want) -> Input {
+        let number = self.dice.bits();
+        let buyer = BuyerId::stored(&format!("latecomer-{number}"));
+        let identity = |kind| Identity { kind: Text::stored(kind), hash: u128::from(number).to_le_bytes() };
+        Input::Command(Command::Reserve(Request {
             id: self.id_for(&buyer),
             buyer,
-            wants: wants.into(),
+            wants: [want].into(),
             key: None,
-            by: Text::stored("buyer"),
-            tier: None,
-            identities: Vec::new(),
+            by: unsigned().by,
+            tier: self.terms.tiers.iter().flatten().next().cloned(),
+            identities: IDENTITY_KINDS.map(identity).into(),
             proof: Proof::Waived,
-        }
+        }))
     }
 
     fn id_for(&mut self, buyer: &BuyerId) -> ReservationId {
         ReservationId::new(self.now, buyer.home(), self.dice.bits())
     }
+
+    /// Mostly one of the last few, since races are between calls that are close in time.
+    fn lately<'a, T>(&mut self, all: &'a [T]) -> Option<&'a T> {
+        let from = if self.dice.one_in(3) { 0 } else { all.len().saturating_sub(8) };
+        self.dice.pick(&all[from..])
+    }
 }
 
-/// Races are between commands that are close in time.
-fn recent<T>(all: &[T]) -> &[T] {
-    &all[all.len().saturating_sub(8)..]
+/// The door accepts a challenge only from the buyer that it was made for, so no two buyers share a nonce.
+fn nonce(buyer: &BuyerId, number: u8) -> [u8; 16] {
+    let mut nonce = [number; 16];
+    nonce[..buyer.len()].copy_from_slice(buyer.as_bytes());
+    nonce
 }

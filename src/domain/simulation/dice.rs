@@ -6,6 +6,8 @@ use std::ops::RangeInclusive;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
+use crate::domain::Text;
+
 pub struct Dice(Xoshiro256PlusPlus);
 
 impl Dice {
@@ -23,6 +25,16 @@ impl Dice {
 
     pub fn one_in(&mut self, times: u64) -> bool {
         self.roll(1..=times) == 1
+    }
+
+    /// A value from the range, one time in so many.
+    pub fn maybe(&mut self, times: u64, range: RangeInclusive<u64>) -> Option<u64> {
+        self.one_in(times).then(|| self.roll(range))
+    }
+
+    /// One of `stem-1` to `stem-{among}`. With few to pick from, names collide, as retries and reuse need.
+    pub fn name(&mut self, stem: &str, among: u64) -> Text {
+        Text::stored(&format!("{stem}-{}", self.roll(1..=among)))
     }
 
     pub fn pick<'a, T>(&mut self, choices: &'a [T]) -> Option<&'a T> {

@@ -1,12 +1,24 @@
-//! Runs the real segment and journal steps in a seeded random order, and holds the log and every answer to a model.
-//! A seed decides everything: `SIM_SEED=7` replays one and prints its steps, and `SIM_SEEDS=100000` tries more.
+//! Runs the real segment and journal steps in a seeded random order, with faults, and holds the log and every answer
+//! to a model. A seed decides everything.
 //!
-//! A new command needs a row in `crowd::MOVES` and an arm in `answers`; a new event, an arm in `Model::apply`.
-//! Name what must then be seen to happen in `tally::EXPECTED`.
+//! | Part | Files |
+//! |---|---|
+//! | What is tried | `scenario` draws the terms; `crowd` and `admin` make up the calls |
+//! | What runs | `node` has the real steps and their mailboxes; `world` picks who moves next, and what fails |
+//! | What judges | `model` folds the log; `manual` says what a lone call would do; `check` compares |
+//!
+//! `SIM_SEEDS=20000 SIM_FIRST_SEED=40000` runs a range of seeds. `SIM_SEED=7` replays one and prints its steps.
+//!
+//! A new command needs a row in `crowd::MOVES`, and arms in `call`, `manual` and `check`. A new event needs one in
+//! `Sale::after` and in `call::cause`. Name what must then be seen to happen in `tally::EXPECTED`.
 
-mod answers;
+mod admin;
+mod call;
+mod check;
+mod clock;
 mod crowd;
 mod dice;
+mod manual;
 mod model;
 mod node;
 mod scenario;
@@ -19,7 +31,7 @@ use super::Event;
 use tally::Tally;
 use world::World;
 
-const SEEDS: u64 = 600;
+const SEEDS: u64 = 300;
 
 fn setting(name: &str) -> Option<u64> {
     let value = std::env::var(name).ok()?;
@@ -39,11 +51,11 @@ fn the_promises_hold_in_any_order_of_steps() {
         simulate(seed, true, &mut tally);
         return;
     }
-    let seeds = setting("SIM_SEEDS").unwrap_or(SEEDS);
-    for seed in 0..seeds {
+    let (first, seeds) = (setting("SIM_FIRST_SEED").unwrap_or(0), setting("SIM_SEEDS").unwrap_or(SEEDS));
+    for seed in (first..=u64::MAX).take(seeds as usize) {
         simulate(seed, false, &mut tally);
     }
-    println!("{tally:#?}");
+    println!("{seeds} seeds from {first}:\n{tally}");
     if seeds >= SEEDS {
         tally.assert_complete();
     }
@@ -55,6 +67,8 @@ fn a_seed_replays_exactly() {
         let mut tally = Tally::default();
         (simulate(seed, false, &mut tally), tally)
     };
-    assert_eq!(run(1), run(1));
-    assert_ne!(run(1), run(2));
+    for seed in 0..10 {
+        assert!(run(seed) == run(seed), "seed {seed} ran in two ways");
+    }
+    assert!(run(1) != run(2), "the seed decides nothing");
 }

@@ -1,188 +1,264 @@
-//! What the committed log says, at every seq, worked out with none of the engine's rules.
-//! It refuses an event that oversells (P1), repeats an effect (P4) or passes a limit (P5).
+//! What the stored log says, worked out with none of the engine's rules. There is one [`Sale`] for each seq.
+//! It refuses an event that oversells (P1), repeats an effect (P4) or passes a limit (P5), whoever asked for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::domain::{BuyerId, Event, Hold, ItemId, Rejection, ReservationId, Seq, Snapshot, Status};
-use crate::domain::{Terms, Text, Time, Units};
+use crate::domain::event::Lines;
+use crate::domain::{BuyerId, Event, Identity, ItemId, Line, Payment, Phase, Refund, Rejection, ReservationId};
+use crate::domain::{Hold, Status, Terms, Text, Time, Units};
 
-/// Where one item's units are. Units only move between the three, so they always add up to the stock.
-#[derive(Clone, Copy, Debug, Default)]
+/// Where one item's units are. Signed, so that a fault shows as a count below zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Stock {
-    pub available: Units,
-    pub held: Units,
-    pub sold: Units,
+    pub available: i64,
+    pub held: i64,
+    pub sold: i64,
 }
 
-/// A reservation's story.
-pub struct Record {
+/// A reservation as the log tells it.
+#[derive(Clone, Debug)]
+pub struct Order {
     pub hold: Hold,
     pub key: Option<Text>,
+    pub identities: Vec<Identity>,
+    pub proof: Option<[u8; 16]>,
+    pub status: Status,
+    pub created_at: Time,
     pub expires_at: Time,
-    /// Each status, with the seq that it began at.
-    statuses: Vec<(Seq, Status)>,
-    /// Whether each payment ref bought the goods.
-    pub payments: BTreeMap<Text, bool>,
+    pub grace_seconds: u32,
+    /// The lines, less what was refunded.
+    pub kept: Lines,
+    pub payment: Option<Payment>,
+    pub rejected: Vec<(Payment, Rejection)>,
+    pub refunds: Vec<(Refund, Lines)>,
+    /// The order as each refund ref first found it.
+    pub before_refund: BTreeMap<Text, Rc<Order>>,
 }
 
-impl Record {
-    /// `None` before it was made.
-    pub fn status_at(&self, seq: Seq) -> Option<Status> {
-        self.statuses.iter().rfind(|(since, _)| *since <= seq).map(|(_, status)| *status)
-    }
-
-    pub fn is_live_at(&self, seq: Seq) -> bool {
-        matches!(self.status_at(seq), Some(Status::Held | Status::Confirmed))
-    }
-}
-
-pub struct Model {
+#[derive(Clone)]
+pub struct Sale {
     pub terms: Arc<Terms>,
-    /// Each item's stock after each event.
-    history: Vec<Vec<Stock>>,
-    records: BTreeMap<ReservationId, Record>,
-    by_buyer: BTreeMap<BuyerId, Vec<ReservationId>>,
+    pub phase: Phase,
+    pub blocked: BTreeSet<BuyerId>,
+    pub adjustments: BTreeMap<Text, (ItemId, i64)>,
+    /// In the order of the terms' items.
+    pub stock: Vec<Stock>,
+    /// Oldest first.
+    pub orders: Vec<Rc<Order>>,
 }
 
-impl Model {
+impl Sale {
     pub fn new(created: &Event) -> Self {
         let Event::Created { terms, stock, .. } = created else { panic!("a log starts with its creation") };
-        let stock = stock.iter().map(|&available| Stock { available, ..Stock::default() }).collect();
-        Self { terms: terms.clone(), history: vec![stock], records: BTreeMap::new(), by_buyer: BTreeMap::new() }
+        let (blocked, adjustments, orders) = Default::default();
+        let stock = stock.iter().map(Stock::new).collect();
+        Self { terms: terms.clone(), phase: Phase::Running, blocked, adjustments, stock, orders }
     }
 
-    pub fn seq(&self) -> Seq {
-        self.history.len() as Seq
+    pub fn order(&self, id: ReservationId) -> Option<&Order> {
+        self.orders.iter().rfind(|order| order.hold.id == id).map(Rc::as_ref)
     }
 
-    pub fn stock(&self) -> &[Stock] {
-        &self.history[self.history.len() - 1]
+    pub fn orders_of<'a>(&'a self, buyer: &BuyerId) -> impl Iterator<Item = &'a Order> {
+        self.orders.iter().filter(move |order| order.hold.buyer == *buyer).map(Rc::as_ref)
     }
 
-    pub fn stock_at(&self, seq: Seq, item: &ItemId) -> Stock {
-        self.history[seq as usize - 1][self.index(item)]
+    pub fn order_with_key(&self, buyer: &BuyerId, key: &Option<Text>) -> Option<&Order> {
+        self.orders_of(buyer).find(|order| key.is_some() && order.key == *key)
     }
 
-    pub fn record(&self, id: ReservationId) -> Option<&Record> {
-        self.records.get(&id)
-    }
-
-    /// The reservations that a buyer had made by `seq`, oldest first.
-    pub fn records_of(&self, buyer: &BuyerId, seq: Seq) -> impl Iterator<Item = &Record> {
-        let all = self.by_buyer.get(buyer).into_iter().flatten().map(|id| &self.records[id]);
-        all.filter(move |record| record.status_at(seq).is_some())
+    pub fn stock_of(&self, item: &ItemId) -> Option<Stock> {
+        self.terms.items.get_index_of(item).map(|index| self.stock[index])
     }
 
     /// The units that count against a buyer's limit for one item, or for all.
-    pub fn taken(&self, buyer: &BuyerId, item: Option<&ItemId>, seq: Seq) -> Units {
-        let live = self.records_of(buyer, seq).filter(|record| record.is_live_at(seq));
-        let lines = live.flat_map(|record| &record.hold.lines);
+    pub fn taken(&self, buyer: &BuyerId, item: Option<&ItemId>) -> Units {
+        let lines = self.orders_of(buyer).flat_map(Order::live_lines);
         lines.filter(|line| item.is_none_or(|item| *item == line.item)).map(|line| line.quantity).sum()
     }
 
-    pub fn limit(&self, item: Option<&ItemId>) -> Option<Units> {
-        item.map_or(self.terms.limit_per_buyer, |item| self.terms.items[item].limit_per_buyer)
+    pub fn taken_under(&self, identity: &Identity) -> Units {
+        let orders = self.orders.iter().filter(|order| order.identities.contains(identity));
+        orders.flat_map(|order| order.live_lines()).map(|line| line.quantity).sum()
     }
 
     pub fn is_closed(&self, now: Time) -> bool {
-        self.terms.closes_at.is_some_and(|closes_at| closes_at <= now)
+        self.phase == Phase::Closed || self.terms.closes_at.is_some_and(|closes_at| closes_at <= now)
     }
 
-    pub fn assert_agrees_with(&self, snapshot: &Snapshot) {
-        let engine: Vec<_> = snapshot.counts.iter().map(|item| (item.available(), item.held, item.sold)).collect();
-        let model: Vec<_> = self.stock().iter().map(|item| (item.available, item.held, item.sold)).collect();
-        assert_eq!((snapshot.seq, engine), (self.seq(), model), "P1: the engine's counts are not the log's");
-    }
-
-    /// `at` is the time of the event's commit.
-    pub fn apply(&mut self, event: &Event, at: Time) -> Result<()> {
-        self.history.push(self.stock().to_vec());
+    pub fn after(&self, event: &Event) -> Result<Self> {
+        let mut next = self.clone();
         match event {
-            Event::Created { .. } => bail!("the activity is created twice"),
-            Event::Reserved { hold, key, decided_at, expires_at, .. } => {
-                ensure!(self.terms.opens_at <= *decided_at && !self.is_closed(*decided_at), "sold outside the window");
-                ensure!(*expires_at == decided_at.plus_seconds(self.terms.hold_seconds), "the deadline is wrong");
-                self.reserve(hold, key, *expires_at)
+            Event::Edited { terms, stock, .. } => {
+                next.terms = terms.clone();
+                next.stock.extend(stock.iter().skip(self.stock.len()).map(Stock::new));
             }
-            Event::Confirmed { hold, payment: Some(payment) } => {
-                self.end(hold, Status::Confirmed)?;
-                self.pay(hold, &payment.payment_ref, true)
+            Event::Switched { phase, .. } => next.phase = *phase,
+            Event::StockAdjusted { item, change, key, .. } => {
+                let earlier = next.adjustments.insert(key.clone(), (item.clone(), *change));
+                ensure!(earlier.is_none(), "P4: one key makes two adjustments");
+                next.stock_mut(item)?.available += change;
             }
-            Event::Expired { hold } => {
-                ensure!(self.story(hold)?.expires_at <= at, "a hold expires early");
-                self.end(hold, Status::Expired)
+            Event::Blocked { buyers, .. } => next.blocked.extend(buyers.iter().cloned()),
+            Event::Unblocked { buyers, .. } => next.blocked.retain(|buyer| !buyers.contains(buyer)),
+            Event::Reserved { hold, key, .. } => {
+                ensure!(self.order(hold.id).is_none(), "P4: a reservation is made twice");
+                ensure!(self.order_with_key(&hold.buyer, key).is_none(), "P4: one key makes two reservations");
+                let order = Order::new(event);
+                next.count(&order, 1)?;
+                next.orders.push(Rc::new(order));
             }
-            Event::Released { hold, .. } => self.end(hold, Status::Released),
-            Event::PaymentRejected { hold, payment, cause } => {
-                let implied = match cause {
-                    Rejection::Expired => Status::Expired,
-                    Rejection::Released => Status::Released,
-                    Rejection::AlreadyPaid => Status::Confirmed,
-                };
-                ensure!(self.story(hold)?.status_at(Seq::MAX) == Some(implied), "the rejection's cause is untrue");
-                self.pay(hold, &payment.payment_ref, false)
-            }
-            _ => bail!("nobody asked for it"),
+            _ => next.follow(event.hold().context("the model does not know this event")?, event)?,
         }
+        if let Event::Reserved { hold, .. } | Event::Reinstated { hold, .. } = event {
+            next.check_limits(hold)?;
+        }
+        ensure!(next.stock.iter().all(|item| item.available >= 0), "P1: oversold, to {:?}", next.stock);
+        Ok(next)
     }
 
-    fn reserve(&mut self, hold: &Hold, key: &Option<Text>, expires_at: Time) -> Result<()> {
-        let seq = self.seq();
-        let is_repeat = key.is_some() && self.records_of(&hold.buyer, seq).any(|earlier| earlier.key == *key);
-        ensure!(!is_repeat, "P4: one key makes two reservations");
-        let statuses = vec![(seq, Status::Held)];
-        let record = Record { hold: hold.clone(), key: key.clone(), expires_at, statuses, payments: BTreeMap::new() };
-        ensure!(self.records.insert(hold.id, record).is_none(), "P4: a reservation is made twice");
-        self.by_buyer.entry(hold.buyer.clone()).or_default().push(hold.id);
-
-        for line in &hold.lines {
-            ensure!(line.price == self.terms.items[&line.item].price, "the price is wrong");
-            let stock = self.stock_mut(&line.item);
-            stock.available = stock.available.checked_sub(line.quantity).context("P1: oversold")?;
-            stock.held += line.quantity;
-            for scope in [None, Some(&line.item)] {
-                let taken = self.taken(&hold.buyer, scope, seq);
-                ensure!(self.limit(scope).is_none_or(|limit| taken <= limit), "P5: the buyer has {taken} units");
+    /// Takes an order out of the counts, moves it on, and puts it in again.
+    fn follow(&mut self, hold: &Hold, event: &Event) -> Result<()> {
+        let place = self.orders.iter().rposition(|order| order.hold.id == hold.id).context("no such hold was made")?;
+        let before = self.orders[place].clone();
+        let after = Order::after(&before, event)?;
+        self.count(&before, -1)?;
+        self.count(&after, 1)?;
+        self.orders[place] = Rc::new(after);
+        if let Event::Refunded { refund: Refund { restock: false, .. }, .. } = event {
+            for line in &hold.lines {
+                self.stock_mut(&line.item)?.available -= line.quantity as i64;
             }
         }
         Ok(())
     }
 
-    fn end(&mut self, hold: &Hold, status: Status) -> Result<()> {
-        let seq = self.seq();
-        let record = self.story(hold)?;
-        ensure!(record.status_at(seq) == Some(Status::Held), "P4: a hold ends twice");
-        record.statuses.push((seq, status));
-        for line in &hold.lines {
-            let stock = self.stock_mut(&line.item);
-            stock.held -= line.quantity;
-            match status {
-                Status::Confirmed => stock.sold += line.quantity,
-                _ => stock.available += line.quantity,
-            }
+    fn count(&mut self, order: &Order, sign: i64) -> Result<()> {
+        for line in order.live_lines() {
+            let (stock, units) = (self.stock_mut(&line.item)?, sign * line.quantity as i64);
+            stock.available -= units;
+            *if order.status == Status::Held { &mut stock.held } else { &mut stock.sold } += units;
         }
         Ok(())
     }
 
-    fn pay(&mut self, hold: &Hold, payment_ref: &Text, accepted: bool) -> Result<()> {
-        let earlier = self.story(hold)?.payments.insert(payment_ref.clone(), accepted);
-        ensure!(earlier.is_none(), "P4: a payment is logged twice");
+    /// A lowered limit binds only those who take more, so this looks at one order's buyer, items and identities.
+    fn check_limits(&self, hold: &Hold) -> Result<()> {
+        let mut limits = vec![(self.terms.limit_per_buyer, self.taken(&hold.buyer, None))];
+        for Line { item, .. } in &hold.lines {
+            limits.push((self.terms.items[item].limit_per_buyer, self.taken(&hold.buyer, Some(item))));
+        }
+        for identity in self.order(hold.id).iter().flat_map(|order| &order.identities) {
+            limits.push((self.terms.limit_per_identity.get(&identity.kind).copied(), self.taken_under(identity)));
+        }
+        let are_kept = limits.iter().all(|&(limit, taken)| limit.is_none_or(|limit| taken <= limit));
+        ensure!(are_kept, "P5: a limit is passed, among (limit, taken) {limits:?}");
         Ok(())
     }
 
-    fn story(&mut self, hold: &Hold) -> Result<&mut Record> {
-        self.records.get_mut(&hold.id).filter(|record| record.hold == *hold).context("no such hold was made")
+    fn stock_mut(&mut self, item: &ItemId) -> Result<&mut Stock> {
+        Ok(&mut self.stock[self.terms.items.get_index_of(item).context("there is no such item")?])
+    }
+}
+
+impl Stock {
+    fn new(&units: &Units) -> Self {
+        Self { available: units as i64, held: 0, sold: 0 }
+    }
+}
+
+impl Order {
+    fn new(reserved: &Event) -> Self {
+        let Event::Reserved { hold, key, decided_at, expires_at, grace_seconds, identities, proof, .. } =
+            reserved.clone()
+        else {
+            panic!("an order starts with `reserved`")
+        };
+        let (kept, status, created_at) = (hold.lines.clone(), Status::Held, decided_at);
+        let (payment, rejected, refunds, before_refund) = Default::default();
+        Self {
+            hold,
+            key,
+            identities,
+            proof,
+            status,
+            created_at,
+            expires_at,
+            grace_seconds,
+            kept,
+            payment,
+            rejected,
+            refunds,
+            before_refund,
+        }
     }
 
-    fn stock_mut(&mut self, item: &ItemId) -> &mut Stock {
-        let index = self.index(item);
-        &mut self.history.last_mut().expect("there is a first event")[index]
+    pub fn is_live(&self) -> bool {
+        matches!(self.status, Status::Held | Status::Confirmed)
     }
 
-    fn index(&self, item: &ItemId) -> usize {
-        self.terms.items.get_index_of(item).expect("the item is in the terms")
+    /// When an unpaid hold's units go back.
+    pub fn deadline(&self) -> Time {
+        self.expires_at.plus_seconds(self.grace_seconds)
+    }
+
+    pub fn is_overdue(&self, now: Time) -> bool {
+        self.status == Status::Held && self.deadline() <= now
+    }
+
+    pub fn was_bought_by(&self, payment_ref: &Text) -> bool {
+        self.payment.as_ref().is_some_and(|payment| payment.payment_ref == *payment_ref)
+    }
+
+    pub fn rejected_payment(&self, payment_ref: &Text) -> Option<&Payment> {
+        self.rejected.iter().map(|(payment, _)| payment).find(|payment| payment.payment_ref == *payment_ref)
+    }
+
+    pub fn has_seen(&self, payment_ref: &Text) -> bool {
+        self.was_bought_by(payment_ref) || self.rejected_payment(payment_ref).is_some()
+    }
+
+    fn live_lines(&self) -> &[Line] {
+        if self.is_live() { &self.kept } else { &[] }
+    }
+
+    fn after(before: &Rc<Self>, event: &Event) -> Result<Self> {
+        if let Event::Confirmed { payment: Some(payment), .. } | Event::PaymentRejected { payment, .. } = event {
+            ensure!(!before.has_seen(&payment.payment_ref), "P4: a payment is logged twice");
+        }
+        let mut next = Self::clone(before);
+        match (before.status, event) {
+            (Status::Held, Event::Confirmed { payment, .. }) => {
+                (next.status, next.payment) = (Status::Confirmed, payment.clone());
+            }
+            (Status::Held, Event::Expired { .. }) => next.status = Status::Expired,
+            (Status::Held, Event::Released { .. }) => next.status = Status::Released,
+            (Status::Held, Event::Extended { expires_at, .. }) => next.expires_at = *expires_at,
+            (Status::Expired, Event::Reinstated { .. }) => next.status = Status::Held,
+            (_, Event::PaymentRejected { payment, cause, .. }) => next.rejected.push((payment.clone(), *cause)),
+            (_, Event::Refunded { hold, refund, .. }) => {
+                let earlier = next.before_refund.insert(refund.refund_ref.clone(), before.clone());
+                ensure!(earlier.is_none(), "P4: one ref makes two refunds");
+                next.refunds.push((refund.clone(), hold.lines.clone()));
+                hold.lines.iter().try_for_each(|line| next.give_back(line))?;
+            }
+            (status, _) => bail!("P4: the reservation is already {status:?}"),
+        }
+        Ok(next)
+    }
+
+    fn give_back(&mut self, back: &Line) -> Result<()> {
+        ensure!(self.status == Status::Confirmed, "P4: units that are not sold are refunded");
+        let line = self.kept.iter_mut().find(|line| line.item == back.item && line.quantity >= back.quantity);
+        line.context("P4: a unit is refunded twice")?.quantity -= back.quantity;
+        self.kept.retain(|line| line.quantity > 0);
+        if self.kept.is_empty() {
+            self.status = Status::Refunded;
+        }
+        Ok(())
     }
 }

@@ -1,20 +1,23 @@
-//! All that a restart throws away: the real steps, their mailboxes, the commit in flight and the view.
-//! It does what the actors do, but one step at a time, when told to. Every mailbox is first in, first out.
+//! All that a crash throws away: the real steps, their mailboxes, the commit in flight and the view.
+//! It does what the actors do, but one step at a time, when told to. Only one sender's messages keep their order.
 
 use std::collections::{BTreeSet, VecDeque};
 
+use super::call::{Input, Ticket};
 use crate::domain::journal::{Batch, Journal, Note};
 use crate::domain::segment::{Message, Segment};
 use crate::domain::{BuyerId, Command, Event, Refusal, Replay, Snapshot, Time};
 
-pub type Ticket = u64;
-
 pub struct Node {
     pub mailboxes: Vec<VecDeque<Message<Ticket>>>,
-    pub notes: VecDeque<Note<Ticket>>,
-    pub in_flight: Option<Batch<Ticket>>,
+    /// What is on its way to the journal: from each segment, and last from the admin.
+    pub notes: Vec<VecDeque<Note<Ticket>>>,
+    /// The commit in flight, before the log has it.
+    pub unstored: Option<Batch<Ticket>>,
+    /// The commit in flight, once the log has it and until the node hears so.
+    pub unacknowledged: Option<Batch<Ticket>>,
     pub view: Snapshot,
-    /// Everyone with a committed reservation.
+    /// Everyone with a reservation in the view.
     known: BTreeSet<BuyerId>,
     segments: Vec<Segment<Ticket>>,
     journal: Journal<Ticket>,
@@ -26,8 +29,9 @@ impl Node {
         log[1..].iter().for_each(|event| replay.apply(event).expect("a committed log replays"));
         let mut node = Self {
             mailboxes: (0..segments).map(|_| VecDeque::new()).collect(),
-            notes: VecDeque::new(),
-            in_flight: None,
+            notes: (0..=segments).map(|_| VecDeque::new()).collect(),
+            unstored: None,
+            unacknowledged: None,
             view: replay.activity.snapshot().clone(),
             known: replay.buyers.iter().flat_map(|buyers| buyers.ids()).cloned().collect(),
             segments: (0..).zip(replay.buyers).map(|(number, buyers)| Segment::new(number, buyers)).collect(),
@@ -37,33 +41,30 @@ impl Node {
         node
     }
 
+    pub fn segments(&self) -> usize {
+        self.segments.len()
+    }
+
     /// The view's refusal, if it has one.
-    pub fn screen(&self, command: &Command, now: Time) -> Option<Refusal> {
-        match command {
-            Command::Reserve(request) if !self.known.contains(&request.buyer) => {
+    pub fn screen(&self, input: &Input, now: Time) -> Option<Refusal> {
+        match input {
+            Input::Command(Command::Reserve(request)) if !self.known.contains(&request.buyer) => {
                 self.view.judge_stranger(request, now).err()
             }
             _ => None,
         }
     }
 
-    /// The segment that must serve a command. `None` if it is for any of them.
-    pub fn home(&self, command: &Command) -> Option<usize> {
-        let home = match command {
-            Command::Reserve(request) => request.buyer.home(),
-            Command::List { buyer } => buyer.home(),
-            Command::Confirm { target, .. }
-            | Command::Release { target, .. }
-            | Command::Extend { target, .. }
-            | Command::Refund { target, .. }
-            | Command::Read { target } => target.id.home(),
-            Command::Sweep | Command::ReleaseMany { .. } => return None,
-        };
-        Some(home.segment(self.segments.len()))
+    pub fn post(&mut self, segment: usize, ticket: Ticket, input: Input) {
+        let admin = self.segments();
+        match input {
+            Input::Command(command) => self.mailboxes[segment].push_back(Message::Command(ticket, command)),
+            Input::Change(change, why) => self.notes[admin].push_back(Note::Change(Box::new((ticket, change, why)))),
+        }
     }
 
     pub fn step_segment(&mut self, number: usize, message: Message<Ticket>, now: Time) {
-        self.notes.extend(self.segments[number].step(message, now));
+        self.notes[number].extend(self.segments[number].step(message, now));
     }
 
     pub fn step_journal(&mut self, note: Note<Ticket>, now: Time) {
@@ -71,7 +72,7 @@ impl Node {
         self.carry_out();
     }
 
-    /// Shows a stored batch in the view, and starts the next commit.
+    /// Shows an acknowledged batch in the view, and starts the next commit.
     pub fn publish(&mut self, batch: &Batch<Ticket>) {
         self.known.extend(batch.events.iter().filter_map(Event::hold).map(|hold| hold.buyer.clone()));
         self.view = batch.snapshot.clone();
@@ -82,8 +83,8 @@ impl Node {
         for (segment, message) in self.journal.messages() {
             self.mailboxes[segment].push_back(message);
         }
-        if self.in_flight.is_none() {
-            self.in_flight = self.journal.next_batch();
+        if self.unstored.is_none() && self.unacknowledged.is_none() {
+            self.unstored = self.journal.next_batch();
         }
     }
 }

@@ -1,37 +1,41 @@
 //! One seed's run: the clock, the log, the waiting callers, and the scheduler that picks who moves next.
-//! Every event passes the model as it is stored, and every answer as it is given.
+//! Every event is checked as it is stored, and every answer as it is given.
 
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
 
-use super::answers::{self, Call};
+use super::call::{Call, Input, Ticket, unsigned};
+use super::check::{self, History};
+use super::clock::Clock;
 use super::crowd::{Crowd, Turn};
 use super::dice::Dice;
-use super::model::Model;
-use super::node::{Node, Ticket};
-use super::scenario::{self, START, TICK_MICROS};
+use super::node::Node;
+use super::scenario;
 use super::tally::Tally;
-use crate::domain::journal::Batch;
-use crate::domain::segment::Message;
-use crate::domain::{BuyerId, Command, Event, Outcome, Seq, Time, Want};
+use crate::domain::{Answer, Change, Command, Event, Outcome, Phase, Seq, Units, Want};
 
-const STEPS: usize = 900;
-/// A node that is still busy after this many steps with no new command is going round in circles.
+const STEPS: usize = 1_200;
+/// A node that is still busy after this many steps with no new call is going round in circles.
 const STEPS_TO_SETTLE: usize = 100_000;
 
 #[derive(Clone, Copy)]
 enum Step {
+    // From outside.
     Send,
     Tick,
-    Restart,
+    Jump(i64),
+    Crash,
+    // The node's own.
     Segment(usize),
-    Journal,
-    Commit,
+    /// The journal takes a note from this sender.
+    Journal(usize),
+    Store,
+    Acknowledge,
 }
 
 pub struct World<'a> {
     dice: Dice,
-    now: Time,
+    clock: Clock,
     log: Vec<Event>,
     node: Node,
     /// How likely each step is. It is drawn at each load, so that every actor is sometimes the slow one.
@@ -39,7 +43,7 @@ pub struct World<'a> {
     crowd: Crowd,
     calls: BTreeMap<Ticket, Call>,
     last_ticket: Ticket,
-    model: Model,
+    history: History,
     tally: &'a mut Tally,
     trace: bool,
 }
@@ -49,11 +53,11 @@ impl<'a> World<'a> {
         let mut dice = Dice::new(seed);
         let log = vec![scenario::created(&mut dice)];
         let (node, pace) = load(&log, &mut dice);
-        let (crowd, model) = (Crowd::new(&mut dice), Model::new(&log[0]));
-        Self { dice, now: START, log, node, pace, crowd, calls: BTreeMap::new(), last_ticket: 0, model, tally, trace }
+        let (crowd, history, calls) = (Crowd::new(&mut dice), History::new(&log[0]), BTreeMap::new());
+        Self { dice, clock: Clock::new(), log, node, pace, crowd, calls, last_ticket: 0, history, tally, trace }
     }
 
-    /// Returns the log.
+    /// A rush, and then a calm in which nothing may turn out lost or stranded. Returns the log.
     pub fn run(mut self) -> Vec<Event> {
         self.say(format_args!("{:?}", self.log[0]));
         for _ in 0..STEPS {
@@ -62,124 +66,137 @@ impl<'a> World<'a> {
         }
         self.settle();
         self.let_holds_lapse();
-        self.buy_the_rest();
+        if !self.history.latest().is_closed(self.clock.now()) {
+            self.buy_the_rest();
+        }
         self.log
     }
 
     fn choose(&mut self, disturb: bool) -> Option<Step> {
         let is_ready = |&(_, step): &(u64, Step)| match step {
-            Step::Send | Step::Tick | Step::Restart => disturb,
+            Step::Send | Step::Tick | Step::Jump(_) | Step::Crash => disturb,
             Step::Segment(number) => !self.node.mailboxes[number].is_empty(),
-            Step::Journal => !self.node.notes.is_empty(),
-            Step::Commit => self.node.in_flight.is_some(),
+            Step::Journal(sender) => !self.node.notes[sender].is_empty(),
+            Step::Store => self.node.unstored.is_some(),
+            Step::Acknowledge => self.node.unacknowledged.is_some(),
         };
         let ready: Vec<_> = self.pace.iter().copied().filter(is_ready).collect();
         self.dice.weighted(&ready)
     }
 
     fn take(&mut self, step: Step) {
+        let now = self.clock.now();
         match step {
             Step::Send => {
-                let mut turn = Turn { dice: &mut self.dice, terms: &self.model.terms, now: self.now };
-                if let Some(command) = self.crowd.command(&mut turn) {
-                    self.send(command);
+                let mut turn = Turn { dice: &mut self.dice, terms: &self.node.view.rules.terms, now };
+                if let Some(input) = self.crowd.speak(&mut turn) {
+                    self.send(input);
                 }
             }
-            Step::Tick => self.now.0 += TICK_MICROS,
-            Step::Restart => self.restart(),
+            Step::Tick => self.clock.tick(),
+            Step::Jump(direction) => {
+                self.tally.count("fault", if direction > 0 { "clock jumps forwards" } else { "clock jumps backwards" });
+                self.clock.jump(direction, &mut self.dice);
+            }
+            Step::Crash => self.crash(),
             Step::Segment(number) => {
                 let message = self.node.mailboxes[number].pop_front().expect("the step is ready");
                 self.say(format_args!("segment {number} takes {message:?}"));
                 self.tally.message(&message);
-                self.node.step_segment(number, message, self.now);
+                self.node.step_segment(number, message, now);
             }
-            Step::Journal => {
-                let note = self.node.notes.pop_front().expect("the step is ready");
+            Step::Journal(sender) => {
+                let note = self.node.notes[sender].pop_front().expect("the step is ready");
                 self.say(format_args!("journal takes {note:?}"));
                 self.tally.note(&note);
-                self.node.step_journal(note, self.now);
+                self.node.step_journal(note, now);
             }
-            Step::Commit => {
-                let batch = self.node.in_flight.take().expect("the step is ready");
-                self.store(&batch);
+            Step::Store => self.store(),
+            Step::Acknowledge => {
+                let batch = self.node.unacknowledged.take().expect("the step is ready");
                 self.node.publish(&batch);
                 batch.replies.into_iter().for_each(|(ticket, outcome, seq)| self.answer(ticket, &outcome, seq));
             }
         }
     }
 
-    fn send(&mut self, command: Command) {
-        if let Some(refusal) = self.node.screen(&command, self.now) {
-            self.tally.count("refusal from the view");
-            let ticket = self.call(&command);
-            return self.answer(ticket, &Err(refusal), self.node.view.seq);
-        }
-        let last = self.node.mailboxes.len() as u64 - 1;
-        let segment = self.node.home(&command).unwrap_or_else(|| self.dice.roll(0..=last) as usize);
-        self.send_to(segment, command);
+    /// Does the door's part. A command for every segment goes to one, as each gets its copy in its own time.
+    fn send(&mut self, input: Input) {
+        let segments = self.node.segments();
+        let any = self.dice.roll(1..=segments as u64) as usize - 1;
+        self.send_to(input.home().map_or(any, |home| home.segment(segments)), input);
     }
 
-    fn send_to(&mut self, segment: usize, command: Command) {
-        let ticket = self.call(&command);
-        self.node.mailboxes[segment].push_back(Message::Command(ticket, command));
-    }
-
-    fn call(&mut self, command: &Command) -> Ticket {
+    fn send_to(&mut self, segment: usize, mut input: Input) {
         self.last_ticket += 1;
-        self.say(format_args!("call {} is {command:?}", self.last_ticket));
-        let call = Call { command: command.clone(), sent_seq: self.model.seq(), sent_at: self.now };
-        self.calls.insert(self.last_ticket, call);
-        self.last_ticket
+        let (ticket, sent_seq, sent_mark) = (self.last_ticket, self.node.view.seq, self.clock.mark());
+        input.sign(ticket);
+        self.say(format_args!("call {ticket} is {input:?}"));
+        let share = (segment, self.node.segments());
+        self.calls.insert(ticket, Call { input: input.clone(), sent_seq, sent_mark, segment: share, effects: vec![] });
+
+        // A view whose lease may have run out refuses nobody.
+        let is_trusted = !self.dice.one_in(4);
+        match self.node.screen(&input, self.clock.now()).filter(|_| is_trusted) {
+            Some(refusal) => {
+                self.tally.count("path", "refusal from the view");
+                self.answer(ticket, &Err(refusal), sent_seq);
+            }
+            None => self.node.post(segment, ticket, input),
+        }
     }
 
     fn answer(&mut self, ticket: Ticket, outcome: &Outcome, seq: Seq) {
         self.say(format_args!("call {ticket} is told {outcome:?} at seq {seq}"));
-        let call = self.calls.remove(&ticket).expect("a request is answered only once");
-        if let Err(fault) = answers::check(&self.model, &call, outcome, seq, self.now) {
+        let call = self.calls.remove(&ticket).expect("a call is answered only once");
+        if let Err(fault) = self.history.bears_out(&call, outcome, seq, &self.clock) {
             panic!("{fault}\n{call:?}\nwas told {outcome:?} at seq {seq}");
         }
-        self.tally.outcome(&call.command, outcome);
+        if matches!(outcome, Ok(Answer::Reservation(told)) if !self.crowd.knows(told.hold.id)) {
+            self.tally.count("path", "retry finds a hold whose answer was lost");
+        }
+        self.tally.answer(&call, outcome);
         self.crowd.hear(outcome);
     }
 
-    fn store(&mut self, batch: &Batch<Ticket>) {
-        for event in &batch.events {
-            self.say(format_args!("seq {} is {event:?}", self.log.len() + 1));
-            if let Err(fault) = self.model.apply(event, batch.at) {
-                panic!("{fault}\n{event:?}");
+    fn store(&mut self) {
+        let batch = self.node.unstored.take().expect("the step is ready");
+        for events in check::decisions(&batch.events) {
+            self.say(format_args!("seq {} is {events:?}", self.log.len() + 1));
+            self.tally.decision(events, self.history.latest(), self.clock.now());
+            if let Err(fault) = self.history.record(events, batch.at, &mut self.calls, &self.clock) {
+                panic!("{fault}\nat seq {}: {events:?}", self.log.len() + 1);
             }
-            self.tally.event(event);
-            self.log.push(event.clone());
+            self.log.extend_from_slice(events);
         }
-        self.model.assert_agrees_with(&batch.snapshot);
+        self.history.agrees_with(&batch.snapshot).unwrap_or_else(|fault| panic!("after a commit: {fault}"));
+        self.node.unacknowledged = Some(batch);
     }
 
-    /// The commit in flight may have reached the log, but none of its callers hears of it.
-    fn restart(&mut self) {
-        if let Some(batch) = self.node.in_flight.take().filter(|batch| !batch.events.is_empty()) {
-            if self.dice.one_in(2) {
-                self.tally.count("restart that stores the batch");
-                self.store(&batch);
-            } else {
-                self.tally.count("restart that loses the batch");
-            }
-        }
+    /// Every failure has one remedy, so they differ only in how far the commit in flight had got. No caller hears.
+    fn crash(&mut self) {
+        let fault = match (&self.node.unstored, &self.node.unacknowledged) {
+            (Some(batch), _) if !batch.events.is_empty() => "commit fails",
+            (_, Some(batch)) if !batch.events.is_empty() => "commit succeeds unheard",
+            _ => "crash between commits",
+        };
+        self.tally.count("fault", fault);
         self.calls.clear();
         (self.node, self.pace) = load(&self.log, &mut self.dice);
-        self.say(format_args!("restart with {} segments", self.node.mailboxes.len()));
-        self.model.assert_agrees_with(&self.node.view);
+        self.say(format_args!("{fault}; loaded with {} segments", self.node.segments()));
+        self.history.agrees_with(&self.node.view).unwrap_or_else(|fault| panic!("after a load: {fault}"));
         self.sweep_all();
     }
 
     fn sweep_all(&mut self) {
-        (0..self.node.mailboxes.len()).for_each(|segment| self.send_to(segment, Command::Sweep));
+        (0..self.node.segments()).for_each(|segment| self.send_to(segment, Input::Command(Command::Sweep)));
     }
 
     /// Lets the node finish its work, with the clock stopped.
     fn settle(&mut self) {
         for _ in 0..STEPS_TO_SETTLE {
             let Some(step) = self.choose(false) else {
-                return assert!(self.calls.is_empty(), "requests were never answered: {:?}", self.calls);
+                return assert!(self.calls.is_empty(), "calls were never answered: {:?}", self.calls);
             };
             self.take(step);
         }
@@ -187,38 +204,43 @@ impl<'a> World<'a> {
     }
 
     fn let_holds_lapse(&mut self) {
-        self.now = self.now.plus_seconds(self.model.terms.hold_seconds).max(self.model.terms.opens_at);
+        let sale = self.history.latest();
+        let deadlines = sale.orders.iter().map(|order| order.deadline()).chain([sale.terms.opens_at]);
+        self.clock.set(deadlines.fold(self.clock.peak().plus_seconds(1), Ord::max));
         self.sweep_all();
         self.settle();
-        assert!(self.model.stock().iter().all(|item| item.held == 0), "P4: a hold outlived a sweep after its deadline");
+        let stock = &self.history.latest().stock;
+        assert!(stock.iter().all(|item| item.held == 0), "P4: a hold outlived a sweep after its deadline");
     }
 
     /// New buyers ask for exactly the units that are left, so none may be refused.
     fn buy_the_rest(&mut self) {
-        if self.model.is_closed(self.now) {
-            return;
+        let sale = self.history.latest().clone();
+        if sale.phase == Phase::Paused {
+            self.send(Input::Change(Change::Switch(Phase::Running), unsigned()));
+            self.settle();
         }
-        let terms = self.model.terms.clone();
-        for (index, (id, item)) in terms.items.iter().enumerate() {
-            let mut left = self.model.stock()[index].available;
+        let terms = &sale.terms;
+        for ((id, item), stock) in terms.items.iter().zip(&sale.stock) {
+            let limits = item.limit_per_buyer.iter().chain(&terms.limit_per_buyer);
+            let limit = limits.chain(terms.limit_per_identity.values()).copied().fold(Units::MAX, Ord::min);
+            let mut left = stock.available as Units;
             while left > 0 {
-                let limit = item.limit_per_buyer.or(terms.limit_per_buyer).unwrap_or(left);
                 let quantity = self.dice.roll(1..=limit.min(left));
-                let buyer = BuyerId::stored(&format!("latecomer-{}", self.last_ticket));
-                let mut turn = Turn { dice: &mut self.dice, terms: &terms, now: self.now };
-                let request = turn.request(buyer, vec![Want { item: id.clone(), quantity, price: None }]);
-                self.send(Command::Reserve(request));
+                let mut turn = Turn { dice: &mut self.dice, terms, now: self.clock.now() };
+                let input = turn.latecomer(Want { item: id.clone(), quantity, price: None });
+                self.send(input);
                 left -= quantity;
             }
         }
         self.settle();
-        assert!(self.model.stock().iter().all(|item| item.available == 0), "P2: units are stranded");
-        self.tally.count("sale of every unit left");
+        assert!(self.history.latest().stock.iter().all(|item| item.available == 0), "P2: units are stranded");
+        self.tally.count("path", "sale of every unit left");
     }
 
     fn say(&self, what: Arguments) {
         if self.trace {
-            println!("{} {what}", self.now);
+            println!("{} {what}", self.clock.now());
         }
     }
 }
@@ -226,8 +248,10 @@ impl<'a> World<'a> {
 fn load(log: &[Event], dice: &mut Dice) -> (Node, Vec<(u64, Step)>) {
     let segments = dice.roll(1..=5) as usize;
     let mut pace = vec![(dice.roll(100..=400), Step::Send), (dice.roll(5..=40), Step::Tick)];
-    pace.push((dice.roll(0..=12), Step::Restart));
-    let actors = (0..segments).map(Step::Segment).chain([Step::Journal, Step::Commit]);
-    pace.extend(actors.map(|step| (if dice.one_in(5) { 40 } else { dice.roll(200..=1_000) }, step)));
+    pace.push((dice.roll(0..=10), Step::Crash));
+    pace.extend([1, -1].map(|direction| (dice.maybe(2, 1..=3).unwrap_or(0), Step::Jump(direction))));
+    let actors = (0..segments).map(Step::Segment).chain((0..=segments).map(Step::Journal));
+    let steps = actors.chain([Step::Store, Step::Acknowledge]);
+    pace.extend(steps.map(|step| (if dice.one_in(6) { 40 } else { dice.roll(200..=1_000) }, step)));
     (Node::load(log, segments), pace)
 }

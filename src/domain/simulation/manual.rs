@@ -1,0 +1,254 @@
+//! What the manual says a call does, if it has the whole sale to itself at one moment: no segments, slices or commits.
+//! It shares types with the engine, and no rules.
+
+use std::collections::BTreeSet;
+
+use super::call::Input;
+use super::model::{Order, Sale, Stock};
+use crate::domain::Status::{Confirmed, Expired, Held, Refunded, Released};
+use crate::domain::event::Lines;
+use crate::domain::{BuyerId, Change, Command, Event, Hold, Identity, Invalid, Line, Payment, Phase, Proof, Refund};
+use crate::domain::{RefundRequest, Refusal, Rejection, Request, Scope, Shortage, Text, Time, Units, Want, Why};
+
+/// The events to log, of which a repeat or a read has none; or else the refusals, any one of which may be given.
+pub type Ruling = Result<Vec<Event>, Vec<Refusal>>;
+
+const NO_EFFECT: Ruling = Ok(Vec::new());
+
+/// Stands for every [`Refusal::Invalid`], whose wording is not the model's business.
+pub fn invalid() -> Refusal {
+    Refusal::Invalid(Invalid { field: String::new(), problem: String::new() })
+}
+
+pub fn rule(sale: &Sale, input: &Input, now: Time) -> Ruling {
+    let command = match input {
+        Input::Change(what, why) => return change(sale, what.clone(), why.clone(), now),
+        Input::Command(command) => command,
+    };
+    let Some(order) = subject(sale, input) else {
+        return match command {
+            Command::Reserve(request) => reserve(sale, request, now),
+            _ => Err(vec![Refusal::NoSuchReservation]),
+        };
+    };
+    let hold = order.hold.clone();
+    match command {
+        // Nothing else may be done with, or said of, a hold that is overdue.
+        _ if order.is_overdue(now) => Ok(vec![Event::Expired { hold }]),
+        Command::Reserve(request) if has_basket(order, request) => NO_EFFECT,
+        Command::Reserve(_) => Err(vec![Refusal::KeyReused]),
+        Command::Confirm { payment, .. } => confirm(sale, order, payment.clone(), now),
+        Command::Release { why, .. } => match order.status {
+            Held => Ok(vec![Event::Released { hold, why: why.clone() }]),
+            Expired | Released => NO_EFFECT,
+            Confirmed | Refunded => Err(vec![Refusal::AlreadyConfirmed]),
+        },
+        Command::Extend { .. } if order.status != Held => Err(vec![Refusal::HoldEnded]),
+        Command::Extend { until, .. } if *until <= order.expires_at => NO_EFFECT,
+        Command::Extend { until, longest_seconds, by, .. } => match order.created_at.plus_seconds(*longest_seconds) {
+            cap if *until <= cap => Ok(vec![Event::Extended { hold, expires_at: *until, by: by.clone() }]),
+            cap => Err(vec![Refusal::HoldLimit { latest: cap.max(order.expires_at) }]),
+        },
+        Command::Refund { request, .. } => refund(order, request),
+        _ => NO_EFFECT,
+    }
+}
+
+/// The existing reservation that a call is about: the one that it names, or that its key has made.
+pub fn subject<'a>(sale: &'a Sale, input: &Input) -> Option<&'a Order> {
+    if let Input::Command(Command::Reserve(request)) = input {
+        return sale.order_with_key(&request.buyer, &request.key);
+    }
+    let target = input.target()?;
+    sale.order(target.id).filter(|order| target.buyer.as_ref().is_none_or(|buyer| *buyer == order.hold.buyer))
+}
+
+fn has_basket(order: &Order, request: &Request) -> bool {
+    let held: BTreeSet<_> = order.hold.lines.iter().map(|line| (&line.item, line.quantity)).collect();
+    held == request.wants.iter().map(|want| (&want.item, want.quantity)).collect()
+}
+
+fn reserve(sale: &Sale, request: &Request, now: Time) -> Ruling {
+    let terms = &sale.terms;
+    let proof = match request.proof {
+        Proof::Solved(nonce) if sale.orders_of(&request.buyer).all(|order| order.proof != Some(nonce)) => Some(nonce),
+        _ => None,
+    };
+    let has_tier = terms.tiers.as_ref().is_none_or(|tiers| request.tier.iter().any(|tier| tiers.contains(tier)));
+    let has_proof = !terms.challenge || proof.is_some() || request.proof == Proof::Waived;
+    let Request { id, buyer, wants, key, by, mut identities, .. } = request.clone();
+    admit(sale, &Applicant { buyer: &buyer, identities: &identities, has_tier, has_proof }, &wants, now)?;
+
+    let line = |Want { item, quantity, .. }| Line { price: terms.items[&item].price, item, quantity };
+    let hold = Hold { id, buyer, lines: wants.into_iter().map(line).collect() };
+    identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
+    let (expires_at, grace_seconds) = (now.plus_seconds(terms.hold_seconds), terms.grace_seconds);
+    let confirmed = Event::Confirmed { hold: hold.clone(), payment: None };
+    let reserved = Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof };
+    Ok(if terms.instant { vec![reserved, confirmed] } else { vec![reserved] })
+}
+
+struct Applicant<'a> {
+    buyer: &'a BuyerId,
+    identities: &'a [Identity],
+    has_tier: bool,
+    has_proof: bool,
+}
+
+/// May this buyer have these units now? The steps follow the manual's table of errors, where the first wins.
+fn admit(sale: &Sale, applicant: &Applicant, wants: &[Want], now: Time) -> Result<(), Vec<Refusal>> {
+    let terms = &sale.terms;
+    refuse_if(wants.iter().any(|want| !terms.items.contains_key(&want.item)), invalid())?;
+    refuse_if(sale.is_closed(now), Refusal::Closed)?;
+    refuse_if(now < terms.opens_at, Refusal::NotOpen { opens_at: terms.opens_at })?;
+    refuse_if(sale.phase == Phase::Paused, Refusal::Paused)?;
+    refuse_if(sale.blocked.contains(applicant.buyer), Refusal::Blocked)?;
+    refuse_if(!applicant.has_tier, Refusal::WrongTier)?;
+    let is_missing = |kind: &&Text| !applicant.identities.iter().any(|identity| identity.kind == **kind);
+    refuse_any(terms.limit_per_identity.keys().filter(is_missing).cloned().map(Refusal::NoIdentity))?;
+    refuse_if(!applicant.has_proof, Refusal::ChallengeRequired)?;
+    refuse_any(wants.iter().filter_map(|want| {
+        let price = terms.items[&want.item].price;
+        (want.price? != price).then(|| Refusal::PriceChanged { item: want.item.clone(), price })
+    }))?;
+    refuse_any(limits_in_the_way(sale, applicant, wants))?;
+    refuse_any(wants.iter().filter_map(|want| {
+        let shortage = match sale.stock_of(&want.item)? {
+            Stock { available, .. } if available >= want.quantity as i64 => return None,
+            Stock { available: 1.., .. } => Shortage::NotEnough,
+            Stock { held: 1.., .. } => Shortage::AllHeld,
+            _ => Shortage::SoldOut,
+        };
+        Some(Refusal::Short { item: want.item.clone(), shortage })
+    }))
+}
+
+fn limits_in_the_way(sale: &Sale, applicant: &Applicant, wants: &[Want]) -> impl Iterator<Item = Refusal> {
+    let (terms, buyer) = (&sale.terms, applicant.buyer);
+    let units: Units = wants.iter().map(|want| want.quantity).sum();
+    let mut limits =
+        Vec::from_iter(terms.limit_per_buyer.map(|limit| (Scope::Buyer, limit, sale.taken(buyer, None) + units)));
+    for Want { item, quantity, .. } in wants {
+        if let Some(limit) = terms.items[item].limit_per_buyer {
+            limits.push((Scope::Item(item.clone()), limit, sale.taken(buyer, Some(item)) + quantity));
+        }
+    }
+    for identity in applicant.identities {
+        if let Some(&limit) = terms.limit_per_identity.get(&identity.kind) {
+            limits.push((Scope::Identity(identity.kind.clone()), limit, sale.taken_under(identity) + units));
+        }
+    }
+    let passed = limits.into_iter().filter(|(_, limit, would_have)| would_have > limit);
+    passed.map(|(scope, limit, _)| Refusal::LimitReached { limit, scope, reservations: Vec::new() })
+}
+
+fn confirm(sale: &Sale, order: &Order, payment: Payment, now: Time) -> Ruling {
+    let hold = order.hold.clone();
+    let could_reserve_again = || {
+        let applicant =
+            Applicant { buyer: &hold.buyer, identities: &order.identities, has_tier: true, has_proof: true };
+        let want = |Line { item, quantity, price }| Want { item, quantity, price: Some(price) };
+        admit(sale, &applicant, &Vec::from_iter(hold.lines.iter().cloned().map(want)), now).is_ok()
+    };
+    let cause = match order.status {
+        _ if order.has_seen(&payment.payment_ref) => return NO_EFFECT,
+        Held => return Ok(vec![Event::Confirmed { hold, payment: Some(payment) }]),
+        Expired if could_reserve_again() => {
+            let reinstated = Event::Reinstated { hold: hold.clone(), decided_at: now, by: payment.by.clone() };
+            return Ok(vec![reinstated, Event::Confirmed { hold, payment: Some(payment) }]);
+        }
+        Expired => Rejection::Expired,
+        Released => Rejection::Released,
+        Confirmed | Refunded => Rejection::AlreadyPaid,
+    };
+    Ok(vec![Event::PaymentRejected { hold, payment, cause }])
+}
+
+fn refund(order: &Order, request: &RefundRequest) -> Ruling {
+    if let Some(as_it_was) = order.before_refund.get(&request.refund_ref) {
+        let is_repeat = spell_out(as_it_was, request).is_ok_and(|refund| order.refunds.contains(&refund));
+        return if is_repeat { NO_EFFECT } else { Err(vec![Refusal::KeyReused]) };
+    }
+    let (refund, lines) = spell_out(order, request)?;
+    let ends_order = order.status == Confirmed && lines == order.kept;
+    let hold = Hold { lines, ..order.hold.clone() };
+    Ok(vec![Event::Refunded { hold, refund, ends_order, why: request.why.clone() }])
+}
+
+/// Fills in a refund's defaults.
+fn spell_out(order: &Order, request: &RefundRequest) -> Result<(Refund, Lines), Vec<Refusal>> {
+    let value = |lines: &[Line]| lines.iter().map(|line| line.quantity * line.price).sum();
+    let RefundRequest { refund_ref, lines: wants, restock, amount, payment_ref, .. } = request.clone();
+    if let Some(repays) = payment_ref.filter(|payment_ref| !order.was_bought_by(payment_ref)) {
+        let payment = order.rejected_payment(&repays).ok_or_else(|| vec![invalid()])?;
+        refuse_if(order.refunds.iter().any(|(earlier, _)| earlier.repays.as_ref() == Some(&repays)), invalid())?;
+        refuse_if(wants.is_some_and(|wants| !wants.is_empty()), invalid())?;
+        let amount = amount.or(payment.amount).unwrap_or(value(&order.hold.lines));
+        return Ok((Refund { refund_ref, amount, restock: false, repays: Some(repays) }, Lines::new()));
+    }
+    refuse_if(![Confirmed, Refunded].contains(&order.status), Refusal::NotConfirmed)?;
+    let mut lines = order.kept.clone();
+    if let Some(wants) = wants {
+        let is_there = |want: &Want| lines.iter().any(|line| line.item == want.item && line.quantity >= want.quantity);
+        refuse_if(!wants.iter().all(is_there), invalid())?;
+        lines.retain(|line| {
+            line.quantity = wants.iter().filter(|want| want.item == line.item).map(|want| want.quantity).sum();
+            line.quantity > 0
+        });
+    }
+    refuse_if(if lines.is_empty() { amount.is_none() } else { restock.is_none() }, invalid())?;
+    let (amount, restock) = (amount.unwrap_or(value(&lines)), restock == Some(true) && !lines.is_empty());
+    Ok((Refund { refund_ref, amount, restock, repays: None }, lines))
+}
+
+fn change(sale: &Sale, change: Change, why: Why, now: Time) -> Ruling {
+    let unless_closed = refuse_if(sale.is_closed(now), Refusal::Closed);
+    let event = match change {
+        Change::Block(buyers) => {
+            let buyers = Vec::from_iter(&BTreeSet::from_iter(buyers) - &sale.blocked);
+            (!buyers.is_empty()).then_some(Event::Blocked { buyers, why })
+        }
+        Change::Unblock(buyers) => {
+            let buyers = Vec::from_iter(&BTreeSet::from_iter(buyers) & &sale.blocked);
+            (!buyers.is_empty()).then_some(Event::Unblocked { buyers, why })
+        }
+        Change::Switch(phase) => {
+            // Closing is final, so it must be logged even after `closes_at`: a clock can go back.
+            if phase != Phase::Closed {
+                unless_closed?;
+            }
+            (phase != sale.phase).then_some(Event::Switched { phase, why })
+        }
+        Change::Adjust { item, change, key } if sale.adjustments.contains_key(&key) => {
+            refuse_if(sale.adjustments[&key] != (item, change), Refusal::KeyReused)?;
+            None
+        }
+        Change::Adjust { item, change, key } => {
+            unless_closed?;
+            let stock = sale.stock_of(&item).filter(|_| change != 0).ok_or_else(|| vec![invalid()])?;
+            let short = Refusal::Short { item: item.clone(), shortage: Shortage::NotEnough };
+            refuse_if(stock.available + change < 0, short)?;
+            Some(Event::StockAdjusted { item, change, key, why })
+        }
+        Change::Edit { to, .. } if to == sale.terms => None,
+        Change::Edit { from, to, stock } => {
+            unless_closed?;
+            refuse_if(from != sale.terms, Refusal::EditedMeanwhile)?;
+            let has_opened = from.opens_at <= now || !sale.orders.is_empty();
+            refuse_if(has_opened && (to.currency != from.currency || to.instant != from.instant), invalid())?;
+            let old = sale.stock.iter().map(|item| (item.available + item.held + item.sold) as Units);
+            let stock = old.chain(stock.into_iter().skip(sale.stock.len())).collect();
+            Some(Event::Edited { terms: to, stock, why })
+        }
+    };
+    Ok(Vec::from_iter(event))
+}
+
+fn refuse_if(applies: bool, refusal: Refusal) -> Result<(), Vec<Refusal>> {
+    if applies { Err(vec![refusal]) } else { Ok(()) }
+}
+
+fn refuse_any(refusals: impl Iterator<Item = Refusal>) -> Result<(), Vec<Refusal>> {
+    let refusals = Vec::from_iter(refusals);
+    if refusals.is_empty() { Ok(()) } else { Err(refusals) }
+}
