@@ -48,7 +48,9 @@ impl Activity {
             Change::Adjust { item, change, key } if self.adjustments.contains_key(&key) => {
                 (self.adjustments[&key] == (item, change)).then_some(None).ok_or(Refusal::KeyReused)
             }
-            Change::Switch(Phase::Closed) if rules.state(now) == State::Closed => Ok(None),
+            // A close is logged even after `closes_at`, or a clock that went back would open the sale again.
+            Change::Switch(phase @ Phase::Closed) if rules.phase != phase => Ok(Some(Event::Switched { phase, why })),
+            Change::Switch(Phase::Closed) => Ok(None),
             _ if rules.state(now) == State::Closed => Err(Refusal::Closed),
             Change::Switch(phase) => Ok((phase != rules.phase).then_some(Event::Switched { phase, why })),
             Change::Adjust { item, change, key } => {
