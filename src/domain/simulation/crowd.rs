@@ -114,13 +114,8 @@ impl Crowd {
     }
 
     fn retry(&self, turn: &mut Turn) -> Option<Input> {
-        let mut input = turn.lately(&self.sent)?.clone();
-        if let Input::Command(Command::Reserve(request)) = &mut input {
-            // The door draws an id for each attempt, and the order of the lines must not matter.
-            request.id = turn.id_for(&request.buyer);
-            request.wants.reverse();
-        }
-        Some(input)
+        let input = turn.lately(&self.sent)?.clone();
+        Some(turn.again(input))
     }
 
     fn confirm(&self, turn: &mut Turn) -> Option<Input> {
@@ -176,6 +171,15 @@ impl Turn<'_> {
         let index = self.dice.roll(1..=self.terms.items.len() as u64) as usize - 1;
         let known = self.terms.items.get_index(index).filter(|_| !self.dice.one_in(times));
         known.map_or_else(|| ItemId::stored("unknown"), |(id, _)| id.clone())
+    }
+
+    pub fn again(&mut self, mut input: Input) -> Input {
+        if let Input::Command(Command::Reserve(request)) = &mut input {
+            // The door draws an id for each attempt, and the order of the lines must not matter.
+            request.id = self.id_for(&request.buyer);
+            request.wants.reverse();
+        }
+        input
     }
 
     /// A request from a new buyer, of good standing, who shares no identity with anyone.

@@ -95,7 +95,7 @@ impl Tally {
             Event::Edited { stock, .. } if stock.len() > before.stock.len() => "item added",
             Event::StockAdjusted { change: 1.., .. } => "stock added",
             Event::StockAdjusted { .. } => "stock withdrawn",
-            _ => "other",
+            _ => return,
         };
         self.count("log", what);
     }

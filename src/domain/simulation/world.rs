@@ -173,7 +173,8 @@ impl<'a> World<'a> {
         self.node.unacknowledged = Some(batch);
     }
 
-    /// Every failure has one remedy, so they differ only in how far the commit in flight had got. No caller hears.
+    /// Every failure has one remedy, so they differ only in how far the commit in flight had got.
+    /// The waiting callers don't learn their outcome, and half of them try again.
     fn crash(&mut self) {
         let fault = match (&self.node.unstored, &self.node.unacknowledged) {
             (Some(batch), _) if !batch.events.is_empty() => "commit fails",
@@ -181,11 +182,18 @@ impl<'a> World<'a> {
             _ => "crash between commits",
         };
         self.tally.count("fault", fault);
-        self.calls.clear();
+        let cut_off = std::mem::take(&mut self.calls);
         (self.node, self.pace) = load(&self.log, &mut self.dice);
         self.say(format_args!("{fault}; loaded with {} segments", self.node.segments()));
         self.history.agrees_with(&self.node.view).unwrap_or_else(|fault| panic!("after a load: {fault}"));
         self.sweep_all();
+        for call in cut_off.into_values() {
+            if self.dice.one_in(2) {
+                let mut turn = Turn { dice: &mut self.dice, terms: &self.node.view.rules.terms, now: self.clock.now() };
+                let input = turn.again(call.input);
+                self.send(input);
+            }
+        }
     }
 
     fn sweep_all(&mut self) {
