@@ -10,7 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import door, losers, report, scale
+from . import door, losers, report, scale, webhooks
 from .load import Buyers
 from .scenarios import CONSTANT, SCENARIOS, Run
 from .stack import BenchError, Stack, running
@@ -34,6 +34,9 @@ def play(stack: Stack, count: int, seconds: int) -> list[report.Round]:
 
 def measure(options: argparse.Namespace) -> tuple[list[report.Result], str]:
     binary = options.binary.resolve()
+    if options.webhooks:
+        findings = webhooks.play(binary, 1 if options.quick else 7)
+        return findings.results, findings.as_json() if options.json else findings.as_text()
     if options.door or options.losers:
         findings = door.play(binary, 1 if options.quick else 3) if options.door else losers.play(binary, options.buyers)
         return findings.results, findings.as_json() if options.json else findings.as_text()
@@ -49,11 +52,12 @@ def measure(options: argparse.Namespace) -> tuple[list[report.Result], str]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--binary", type=Path, required=True, help="the doorbuster to measure")
-    parser.add_argument("--quick", action="store_true", help="3 rounds of 2 s a scenario, not 5 of 5 s; --door: 1 round")
+    parser.add_argument("--quick", action="store_true", help="3 rounds of 2 s a scenario, not 5 of 5 s; else 1 round")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--scale", action="store_true", help="measure audit, export, orders and rebuild instead")
     instead.add_argument("--door", action="store_true", help="measure a flood, an overload and a frozen Redis instead")
     instead.add_argument("--losers", action="store_true", help="measure memory as losing buyers pile up instead")
+    instead.add_argument("--webhooks", action="store_true", help="measure a rush with a hanging webhook instead")
     parser.add_argument("--buyers", type=int, default=1_000_000, help="the smaller crowd for --losers (1,000,000)")
     parser.add_argument("--events", type=int, default=100_000, help="the smaller size for --scale (100,000)")
     parser.add_argument("--json", action="store_true", help="print the results and every round as JSON")

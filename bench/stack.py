@@ -81,12 +81,15 @@ class Stack:
         server = Path(Path(f"/proc/{pid}/cmdline").read_text().split("\0")[0]).resolve()
         return [str(server.with_name("psql")), "--no-psqlrc", f"--host={cluster}", "--port=5432", "-U", "doorbuster"]
 
-    def call(self, path: str, body: object = None, key: str | None = None) -> tuple[int, Any]:
-        """A GET, or with a body a POST, as the admin unless another credential is given."""
+    def call(
+        self, path: str, body: object = None, key: str | None = None, method: str | None = None
+    ) -> tuple[int, Any]:
+        """By default a GET, or with a body a POST, as the admin unless another credential is given."""
         headers = {"Authorization": f"Bearer {key or self.admin_key}", "Content-Type": "application/json"}
         data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(self.url + path, data, headers, method=method)
         try:
-            with DIRECT.open(urllib.request.Request(self.url + path, data, headers), timeout=60) as reply:
+            with DIRECT.open(request, timeout=60) as reply:
                 return reply.status, json.load(reply)
         except urllib.error.HTTPError as problem:
             return problem.code, json.load(problem)

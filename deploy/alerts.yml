@@ -69,3 +69,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The mirror is behind the log. Check Redis."
+
+      - alert: DoorbusterWebhookFailing
+        expr: rate(doorbuster_webhook_failures_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A webhook keeps failing. GET /v1/webhooks says which, and why."
+
+      - alert: DoorbusterWebhookDeadLetters
+        expr: increase(doorbuster_webhook_dead_letters_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Events have become dead letters, and wait for an admin to redeliver them."

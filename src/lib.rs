@@ -12,5 +12,6 @@ mod metrics;
 mod mirror;
 mod node;
 mod projections;
+mod webhooks;
 
 pub use cli::run;

@@ -29,6 +29,10 @@ pub struct Metrics {
     pub connections_limit: Labelled<Gauge>,
     pub projection_lag_events: Gauge,
     pub mirror_lag_events: Gauge,
+    pub webhook_lag_events: Gauge,
+    pub webhook_deliveries: Counter,
+    pub webhook_failures: Counter,
+    pub webhook_dead_letters: Counter,
 }
 
 impl Metrics {
@@ -59,6 +63,10 @@ impl Metrics {
             connections_limit: "Connections that may be open, by pool" = Family::default(),
             projection_lag_events: "Events not yet projected, over all loaded activities" = Gauge::default(),
             mirror_lag_events: "Events not yet in the mirror, over all loaded activities" = Gauge::default(),
+            webhook_lag_events: "Events not yet queued for a webhook, over all loaded activities" = Gauge::default(),
+            webhook_deliveries: "Attempts that a webhook accepted" = Counter::default(),
+            webhook_failures: "Attempts that a webhook failed" = Counter::default(),
+            webhook_dead_letters: "Deliveries that were given up" = Counter::default(),
         }
     }
 

@@ -40,6 +40,7 @@ mod tokens;
 mod trace;
 mod transfer;
 mod visitor;
+mod webhooks;
 
 use std::sync::Arc;
 

@@ -146,7 +146,7 @@ impl OrderQuery {
     }
 }
 
-fn parse_cursor(cursor: &str) -> Result<Position, Invalid> {
+pub fn parse_cursor(cursor: &str) -> Result<Position, Invalid> {
     let parsed = cursor.split_once('-').and_then(|(stream, seq)| Some((stream.parse().ok()?, seq.parse().ok()?)));
     parsed.ok_or_else(|| Invalid::new("cursor", "must be a `next_cursor` from this route"))
 }

@@ -62,6 +62,8 @@ codes! {
     SoldOut 409,
     ActivityExists 409,
     NotClosed 409,
+    Undelivered 409,
+    TooManyWebhooks 409,
     AlreadyConfirmed 409,
     NotConfirmed 409,
     HoldEnded 409,
@@ -216,6 +218,10 @@ impl From<Failure> for Problem {
             }
             Failure::Purged => Self::new(Code::NotFound, "the activity has been purged"),
             Failure::NotClosed => Self::new(Code::NotClosed, "only a closed activity with no holds can be purged"),
+            Failure::Undelivered(webhooks) => {
+                let detail = "webhooks are still owed its events: see their failures";
+                Self::new(Code::Undelivered, detail).with("webhooks", webhooks)
+            }
             // To someone who reads the log itself, damage is the answer, and no reason to try again.
             Failure::Damaged(damage) => Self::new(Code::LogDamaged, damage.to_string()).with("seq", damage.seq),
             Failure::Refused(refusal) => refusal.into(),

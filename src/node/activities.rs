@@ -83,6 +83,7 @@ impl Node {
             if !self.projections.wait_for(&head.stream, snapshot.seq, PURGE_PATIENCE).await? {
                 return Err(Unavailable("the projections are behind".into()).into());
             }
+            self.check_nothing_is_owed(&head.stream).await?;
             if !self.log.purge(&head.stream).await? {
                 return Err(Unavailable("the projections do not show it as closed; rebuild them".into()).into());
             }

@@ -1,5 +1,5 @@
-//! What runs beside each load of an activity, off the buyer's path: its projections, its mirror, its audits, and
-//! the watch that unloads it when it is closed and idle. All of it ends with the load.
+//! What runs beside each load of an activity, off the buyer's path: its projections, its mirror, its webhooks, its
+//! audits, and the watch that unloads it when it is closed and idle. All of it ends with the load.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -42,6 +42,7 @@ impl Node {
             self.projections.follow(stream, live.changes(), |seq| lag.reach(seq)),
             lag.watch(live),
             mirror,
+            self.tell_webhooks(live),
             self.reconcile(live),
             self.rest_when_idle(live)
         );
@@ -53,7 +54,10 @@ impl Node {
             tokio::time::sleep(IDLE).await;
             let snapshot = live.latest();
             let over = !live.was_used() && is_over(&snapshot);
-            if over && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq) {
+            if over
+                && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq)
+                && self.has_queued_every_event(stream).await
+            {
                 self.registry.unload(&stream.activity, Some(snapshot.seq));
             }
         }

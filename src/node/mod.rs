@@ -11,6 +11,7 @@ mod lag;
 mod lookups;
 mod secrets;
 pub mod timeline;
+mod webhooks;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +28,7 @@ use crate::domain::{ActivityId, Refusal};
 use crate::events::{Damage, Database, Log, LogError};
 use crate::mirror::Redis;
 use crate::projections::Projections;
+use crate::webhooks::Webhooks;
 
 /// Longer than a lease, so that a node restarted after a crash has its activities back before it says it is ready.
 const START_PATIENCE: Duration = Duration::from_secs(8);
@@ -48,6 +50,10 @@ pub struct Settings {
     #[arg(long, env = "DOORBUSTER_RECONCILE_SECONDS", value_name = "SECONDS", default_value_t = 60)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=604_800))]
     pub reconcile_seconds: u64,
+
+    /// Let webhooks go to loopback and private addresses
+    #[arg(long, env = "DOORBUSTER_WEBHOOK_ALLOW_PRIVATE")]
+    pub webhook_allow_private: bool,
 }
 
 /// Why the node did not do what was asked.
@@ -59,6 +65,8 @@ pub enum Failure {
     Overloaded,
     /// Still selling, or with holds.
     NotClosed,
+    /// These webhooks are still owed some of its events.
+    Undelivered(Vec<uuid::Uuid>),
     Damaged(Damage),
     Refused(Refusal),
     Unavailable(Unavailable),
@@ -93,6 +101,7 @@ pub struct Node {
     pub log: Log,
     pub projections: Projections,
     pub secrets: Secrets,
+    pub webhooks: Arc<Webhooks>,
     registry: Registry,
     lookups: Lookups,
     catalogue: parking_lot::RwLock<Arc<Catalogue>>,
@@ -115,6 +124,7 @@ impl Node {
         let (lookups, answering) = Lookups::new(log.clone());
         let node = Arc::new(Self {
             secrets: Secrets::read(&log.database).await?,
+            webhooks: Webhooks::new(log.clone(), settings.webhook_allow_private),
             lookups,
             catalogue: Default::default(),
             log,
@@ -127,6 +137,7 @@ impl Node {
             background: Default::default(),
         });
         node.spawn(answering);
+        node.spawn(node.webhooks.clone().deliver());
         node.spawn(node.clone().keep_catalogue());
         node.spawn(node.clone().follow_loads(loads));
 

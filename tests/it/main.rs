@@ -39,4 +39,5 @@ mod scalpers;
 mod stock;
 mod tokens;
 mod transfers;
+mod webhooks;
 mod window;

@@ -47,6 +47,12 @@ impl Stack {
         Arc::new(Self { node, database, redis, proxy })
     }
 
+    /// Another node on the same database and Redis, with the same keys.
+    pub async fn second_node(&self, flags: &[&str]) -> Node {
+        let database_url = self.database.url_through(self.database.port());
+        Node::serve(&database_url, &self.redis.url, self.node.keys.clone(), flags).await
+    }
+
     pub fn proxy(&self) -> &Proxy {
         self.proxy.as_ref().expect("a stack made by `with_fault_proxy`")
     }

@@ -1,0 +1,88 @@
+//! The deliveries that have failed, and what an admin can do about them. A dead letter stays until it is accepted,
+//! or an admin discards it.
+
+use chrono::{DateTime, Utc};
+use sqlx::FromRow;
+use uuid::Uuid;
+
+use super::Webhooks;
+use super::sender::message_id;
+use crate::events::{Database, Hash, LogError};
+
+const LIST: &str = "
+    WITH page AS (
+        SELECT * FROM doorbuster.deliveries
+        WHERE webhook = $1 AND last_error IS NOT NULL AND (stream, webhook, seq) > ($2, $1, $3)
+            AND ($4::boolean IS NULL OR (due_at IS NULL) = $4)
+        ORDER BY stream, seq LIMIT $5
+    )
+    SELECT page.*, s.activity, e.type AS kind, e.hash
+    FROM page JOIN doorbuster.events e USING (stream, seq) JOIN doorbuster.streams s USING (stream)
+    ORDER BY page.stream, page.seq";
+
+const REDELIVER: &str = "
+    UPDATE doorbuster.deliveries SET due_at = now(), owed_since = now(), step = 0
+    WHERE webhook = $1 AND last_error IS NOT NULL
+        AND ($2::bigint IS NULL OR stream = $2) AND ($3::bigint IS NULL OR seq = $3)";
+
+const DISCARD: &str = "
+    DELETE FROM doorbuster.deliveries
+    WHERE webhook = $1 AND due_at IS NULL
+        AND ($2::bigint IS NULL OR stream = $2) AND ($3::bigint IS NULL OR seq = $3)";
+
+#[derive(FromRow)]
+pub struct FailedDelivery {
+    pub stream: i64,
+    pub activity: String,
+    pub seq: i64,
+    pub kind: String,
+    hash: Hash,
+    pub attempts: i32,
+    pub last_error: String,
+    /// `None` for a dead letter.
+    pub due_at: Option<DateTime<Utc>>,
+}
+
+impl FailedDelivery {
+    pub fn message_id(&self) -> String {
+        message_id(&self.hash)
+    }
+}
+
+/// All of an endpoint's failures, those of one stream, or one of those.
+pub struct Selection {
+    pub webhook: Uuid,
+    pub stream: Option<i64>,
+    pub seq: Option<i64>,
+}
+
+impl Webhooks {
+    /// In the order of stream and seq, from after the given ones.
+    pub async fn failures(
+        &self,
+        webhook: Uuid,
+        dead: Option<bool>,
+        (stream, seq): (i64, i64),
+        limit: u32,
+    ) -> Result<Vec<FailedDelivery>, LogError> {
+        let query = sqlx::query_as(LIST).bind(webhook).bind(stream).bind(seq).bind(dead).bind(i64::from(limit));
+        Database::promptly(self.on_connection(async |connection| query.fetch_all(connection).await)).await
+    }
+
+    /// Makes failures due now, dead or not, each with a whole schedule of retries. Returns how many.
+    pub async fn redeliver(&self, selection: &Selection) -> Result<u64, LogError> {
+        let count = self.change(REDELIVER, selection).await?;
+        self.queue_grew.send_replace(());
+        Ok(count)
+    }
+
+    /// Forgets dead letters. Returns how many.
+    pub async fn discard(&self, selection: &Selection) -> Result<u64, LogError> {
+        self.change(DISCARD, selection).await
+    }
+
+    async fn change(&self, statement: &'static str, selection: &Selection) -> Result<u64, LogError> {
+        let query = sqlx::query(statement).bind(selection.webhook).bind(selection.stream).bind(selection.seq);
+        self.on_connection(async |connection| Ok(query.execute(connection).await?.rows_affected())).await
+    }
+}

@@ -1,0 +1,133 @@
+//! Tells the shop of every event, at least once. A stream's owner moves each endpoint's cursor and queues what it
+//! passes, in one transaction; any node may claim what is queued. A row goes only once its event has been accepted.
+
+mod address;
+mod courier;
+mod endpoints;
+mod failures;
+mod pace;
+mod queue;
+mod sender;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::PgConnection;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use self::courier::Courier;
+pub use self::endpoints::{Endpoint, MOST_ENDPOINTS};
+pub use self::failures::{FailedDelivery, Selection};
+use crate::domain::{Seq, Snapshot};
+use crate::events::{Database, Log, LogError, Stream};
+
+/// How soon a node sees what another has done, and tries Postgres again.
+const POLL: Duration = Duration::from_secs(1);
+/// Background statements at once, so that they leave connections for readers.
+const STATEMENTS: usize = 2;
+
+pub struct Webhooks {
+    log: Log,
+    allow_private: bool,
+    turns: Semaphore,
+    /// The endpoints as they were last read.
+    known: watch::Sender<Vec<Uuid>>,
+    /// These three only save a wait for the next poll.
+    endpoints_changed: watch::Sender<()>,
+    queue_grew: watch::Sender<()>,
+    queue_shrank: watch::Sender<()>,
+}
+
+impl Webhooks {
+    pub fn new(log: Log, allow_private: bool) -> Arc<Self> {
+        Arc::new(Self {
+            log,
+            allow_private,
+            turns: Semaphore::new(STATEMENTS),
+            known: Default::default(),
+            endpoints_changed: Default::default(),
+            queue_grew: Default::default(),
+            queue_shrank: Default::default(),
+        })
+    }
+
+    /// Keeps one courier for each endpoint.
+    pub async fn deliver(self: Arc<Self>) {
+        let mut couriers: HashMap<Uuid, AbortOnDropHandle<()>> = HashMap::new();
+        let mut changed = self.endpoints_changed.subscribe();
+        loop {
+            if let Ok(endpoints) = self.endpoints().await {
+                let ids: Vec<Uuid> = endpoints.iter().map(|endpoint| endpoint.id).collect();
+                couriers.retain(|id, courier| ids.contains(id) && !courier.is_finished());
+                for endpoint in &endpoints {
+                    let start = || AbortOnDropHandle::new(tokio::spawn(Courier::new(self.clone(), endpoint).run()));
+                    couriers.entry(endpoint.id).or_insert_with(start);
+                }
+                if *self.known.borrow() != ids {
+                    self.known.send_replace(ids);
+                }
+            }
+            let _ = tokio::time::timeout(POLL, changed.changed()).await;
+        }
+    }
+
+    pub async fn until_there_is_an_endpoint(&self) {
+        let _ = self.known.subscribe().wait_for(|known| !known.is_empty()).await;
+    }
+
+    /// Keeps a stream's cursors up with `changes`, and tells `reached` of the lowest. Ends with the last endpoint.
+    pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
+        let (mut known, mut shrank) = (self.known.subscribe(), self.queue_shrank.subscribe());
+        while !known.borrow_and_update().is_empty() {
+            let head = changes.borrow_and_update().seq;
+            shrank.mark_unchanged();
+            let page = match self.queue_page(stream, head).await {
+                Ok(page) => page,
+                Err(error) => {
+                    tracing::warn!(activity = %stream.activity, "its webhooks will try again: {error}");
+                    sleep(POLL).await;
+                    continue;
+                }
+            };
+            reached(page.lowest as Seq);
+            if page.queued {
+                self.queue_grew.send_replace(());
+            }
+            if pace::is_rush().await {
+                sleep(self.rest_in_a_rush()).await;
+            }
+            if !page.more {
+                let is_full = (page.lowest as Seq) < head;
+                tokio::select! {
+                    _ = async { changes.wait_for(|snapshot| snapshot.seq > head).await.is_ok() } => {}
+                    _ = known.changed() => {}
+                    _ = tokio::time::timeout(POLL, shrank.changed()), if is_full => {}
+                }
+            }
+        }
+    }
+
+    /// Endpoints share the time that a rush leaves them.
+    fn rest_in_a_rush(&self) -> Duration {
+        pace::REST * self.known.borrow().len() as u32
+    }
+
+    async fn on_connection<T>(
+        &self,
+        work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
+    ) -> Result<T, LogError> {
+        let mut session = self.log.database.session().await?;
+        let result = work(&mut session).await?;
+        Ok(session.done(result))
+    }
+
+    /// For work that no caller is waiting on.
+    async fn in_turn<T>(&self, work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>) -> Result<T, LogError> {
+        let _turn = self.turns.acquire().await;
+        Database::promptly(self.on_connection(work)).await
+    }
+}

@@ -1,0 +1,174 @@
+//! The deliveries that wait in Postgres. A claim only makes a row due later, so one that a dead node held comes
+//! back by itself, and two nodes at worst send an event twice.
+
+use std::time::Duration;
+
+use sqlx::postgres::PgRow;
+use sqlx::{FromRow, Row};
+use uuid::Uuid;
+
+use super::Webhooks;
+use super::pace::retry_in;
+use super::sender::Failed;
+use crate::domain::{ActivityId, Seq};
+use crate::events::{LogError, Record, Stream};
+
+const CLAIM: Duration = Duration::from_secs(8);
+
+/// Fresh rows come first, so that no heap of retries delays a new event. A large payload is left out, so that a
+/// batch is small whatever its events are.
+const TAKE: &str = "
+    WITH fresh AS (
+        SELECT stream, seq FROM doorbuster.deliveries
+        WHERE webhook = $1 AND last_error IS NULL AND due_at <= now()
+        ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED
+    ), retried AS (
+        SELECT stream, seq FROM doorbuster.deliveries
+        WHERE webhook = $1 AND last_error IS NOT NULL AND due_at <= now()
+        ORDER BY due_at LIMIT $2 - (SELECT count(*) FROM fresh) FOR UPDATE SKIP LOCKED
+    ), claimed AS (
+        UPDATE doorbuster.deliveries d SET due_at = now() + $3
+        FROM (TABLE fresh UNION ALL TABLE retried) due
+        WHERE (d.stream, d.webhook, d.seq) = (due.stream, $1, due.seq)
+        RETURNING d.stream, d.seq, d.attempts, d.step
+    )
+    SELECT c.seq, e.at, e.type, e.version, CASE WHEN e.is_large THEN '' ELSE e.payload END, e.hash,
+        e.is_large, c.stream, c.attempts, c.step, (SELECT activity FROM doorbuster.streams WHERE stream = c.stream)
+    FROM claimed c, LATERAL (
+        SELECT *, length(payload) > 8192 AS is_large FROM doorbuster.events
+        WHERE (stream, seq) = (c.stream, c.seq) LIMIT 1
+    ) e
+    ORDER BY c.attempts, c.stream, c.seq";
+
+const SETTLE: &str = "
+    WITH outcome AS (
+        SELECT * FROM unnest($2::bigint[], $3::bigint[], $4::integer[], $5::text[], $6::float8[])
+            AS outcome (stream, seq, attempts, error, wait)
+    ), delivered AS (
+        DELETE FROM doorbuster.deliveries d USING outcome o
+        WHERE (d.stream, d.webhook, d.seq) = (o.stream, $1, o.seq) AND o.error IS NULL
+    ), failed AS (
+        UPDATE doorbuster.deliveries d
+        SET attempts = d.attempts + 1, step = step + 1, last_error = o.error, due_at = now() + o.wait * interval '1 s'
+        FROM outcome o
+        WHERE (d.stream, d.webhook, d.seq, d.attempts) = (o.stream, $1, o.seq, o.attempts)
+            AND o.error IS NOT NULL AND d.due_at IS NOT NULL
+        RETURNING due_at
+    )
+    SELECT count(*) FROM failed WHERE due_at IS NULL";
+
+const RENEW: &str = "
+    UPDATE doorbuster.deliveries d SET due_at = now() + $5
+    FROM unnest($2::bigint[], $3::bigint[], $4::integer[]) AS held (stream, seq, attempts)
+    WHERE (d.stream, d.webhook, d.seq, d.attempts) = (held.stream, $1, held.seq, held.attempts)
+        AND d.due_at IS NOT NULL";
+
+/// Writes nothing while all is well.
+const NOTE_HEALTH: &str = "
+    UPDATE doorbuster.webhooks
+    SET last_error = $2, failing_since = CASE WHEN $2 IS NOT NULL THEN coalesce(failing_since, now()) END
+    WHERE webhook = $1 AND last_error IS DISTINCT FROM $2";
+
+/// Probes reach few rows, so the others would never come to the end of their schedule.
+const GIVE_UP: &str = "
+    WITH lost AS (
+        SELECT stream, seq, w.last_error FROM doorbuster.deliveries JOIN doorbuster.webhooks w USING (webhook)
+        WHERE webhook = $1 AND due_at IS NOT NULL AND owed_since < now() - interval '72 hours'
+            AND (SELECT failing_since < now() - interval '72 hours' FROM doorbuster.webhooks WHERE webhook = $1)
+        LIMIT 10000 FOR UPDATE OF deliveries SKIP LOCKED
+    )
+    UPDATE doorbuster.deliveries d SET due_at = NULL, last_error = coalesce(lost.last_error, 'given up')
+    FROM lost WHERE (d.stream, d.webhook, d.seq) = (lost.stream, $1, lost.seq)";
+
+/// What `doorbuster.queue_deliveries` did.
+#[derive(FromRow)]
+pub struct Page {
+    pub lowest: i64,
+    pub queued: bool,
+    pub more: bool,
+}
+
+/// A row as it was claimed. Once another node has recorded an attempt, this matches it no longer.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Claim {
+    stream: i64,
+    seq: i64,
+    attempts: i32,
+    step: i32,
+}
+
+pub struct Delivery {
+    pub claim: Claim,
+    pub stream: Stream,
+    pub record: Record,
+    /// The record has no payload, and must be read again.
+    pub is_large: bool,
+}
+
+pub type Outcome = (Claim, Result<(), Failed>);
+
+impl FromRow<'_, PgRow> for Delivery {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        let stream = Stream { id: row.try_get("stream")?, activity: ActivityId::stored(row.try_get("activity")?) };
+        let (seq, attempts, step) = (row.try_get("seq")?, row.try_get("attempts")?, row.try_get("step")?);
+        let claim = Claim { stream: stream.id, seq, attempts, step };
+        Ok(Self { claim, stream, record: Record::from_row(row)?, is_large: row.try_get("is_large")? })
+    }
+}
+
+fn columns<'a>(claims: impl Iterator<Item = &'a Claim>) -> (Vec<i64>, Vec<i64>, Vec<i32>) {
+    claims.map(|claim| (claim.stream, claim.seq, claim.attempts)).collect()
+}
+
+impl Webhooks {
+    pub(super) async fn queue_page(&self, stream: &Stream, head: Seq) -> Result<Page, LogError> {
+        let query = sqlx::query_as("SELECT * FROM doorbuster.queue_deliveries($1, $2)");
+        self.in_turn(async |connection| query.bind(stream.id).bind(head as i64).fetch_one(connection).await).await
+    }
+
+    pub(super) async fn claim(&self, webhook: Uuid, most: usize) -> Result<Vec<Delivery>, LogError> {
+        let query = sqlx::query_as(TAKE).bind(webhook).bind(most as i64).bind(CLAIM);
+        self.in_turn(async |connection| query.fetch_all(connection).await).await
+    }
+
+    pub(super) async fn renew(&self, webhook: Uuid, claims: &[Claim]) -> Result<(), LogError> {
+        let (streams, seqs, attempts) = columns(claims.iter());
+        let query = sqlx::query(RENEW).bind(webhook).bind(streams).bind(seqs).bind(attempts).bind(CLAIM);
+        self.in_turn(async |connection| query.execute(connection).await.map(drop)).await
+    }
+
+    /// Records attempts, and returns how many of them made dead letters.
+    pub(super) async fn settle(&self, webhook: Uuid, outcomes: &[Outcome]) -> Result<u64, LogError> {
+        let (streams, seqs, attempts) = columns(outcomes.iter().map(|(claim, _)| claim));
+        let (errors, waits): (Vec<_>, Vec<_>) = (outcomes.iter())
+            .map(|(claim, outcome)| {
+                let failed = outcome.as_ref().err();
+                let wait = failed.and_then(|failed| retry_in(claim.step as u32, failed.retry_after));
+                (failed.map(|failed| failed.error.clone()), wait.map(|wait| wait.as_secs_f64()))
+            })
+            .collect();
+        let error = errors.last().filter(|_| errors.iter().all(Option::is_some)).cloned().flatten();
+        let health = sqlx::query(NOTE_HEALTH).bind(webhook).bind(error);
+        let settle = sqlx::query_scalar(SETTLE).bind(webhook).bind(streams).bind(seqs).bind(attempts);
+        // Two transactions, since deleting an endpoint locks its row and then those of its deliveries.
+        let dead: i64 = self
+            .in_turn(async |connection| {
+                health.execute(&mut *connection).await?;
+                settle.bind(errors).bind(waits).fetch_one(connection).await
+            })
+            .await?;
+        Ok(dead as u64)
+    }
+
+    /// Makes dead letters of what has been owed for three days, if the endpoint has accepted nothing in that time.
+    pub(super) async fn give_up(&self, webhook: Uuid) -> Result<u64, LogError> {
+        let query = sqlx::query(GIVE_UP).bind(webhook);
+        self.in_turn(async |connection| Ok(query.execute(connection).await?.rows_affected())).await
+    }
+
+    /// The endpoints that are owed events of a stream, each with whether its cursor is behind the head.
+    pub async fn owed(&self, stream: &Stream) -> Result<Vec<(Uuid, bool)>, LogError> {
+        let query = sqlx::query_as("SELECT * FROM doorbuster.webhooks_owed($1)").bind(stream.id);
+        self.in_turn(async |connection| query.fetch_all(connection).await).await
+    }
+}

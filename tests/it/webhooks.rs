@@ -1,0 +1,274 @@
+//! Nothing committed goes untold: each later event reaches every endpoint that wants it, whatever fails on the way.
+//! Every URL that an event could be sent to is a receiver of the test's own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::iter;
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{ITEM, Receiver, Rush, Sale, Stack, Webhook, at_once, eventually, in_seconds, tally, until};
+
+const ALL: Value = Value::Null;
+const QUEUED: &str = "SELECT count(*) FROM doorbuster.deliveries";
+
+async fn stack() -> Arc<Stack> {
+    Stack::with_flags(&["--webhook-allow-private"]).await
+}
+
+async fn order(sale: &Sale, buyers: Range<u32>) {
+    let reserve = async |buyer| Rush::call(sale, &format!("buyer-{buyer}")).retried().await.held();
+    iter(buyers).map(reserve).buffer_unordered(64).count().await;
+}
+
+/// Waits until there are exactly `count` failures that match `query`.
+async fn failures(stack: &Stack, webhook: &Webhook, query: &str, count: usize) -> Vec<Value> {
+    eventually(&format!("{count} failures match {query:?}"), async || {
+        let page = stack.node.auditor().get(&format!("{}/failures?limit=10000{query}", webhook.path)).await.ok();
+        page["failures"].as_array().filter(|failures| failures.len() == count).cloned()
+    })
+    .await
+}
+
+async fn act(stack: &Stack, webhook: &Webhook, action: &str, which: Value) -> Value {
+    stack.node.admin().post(&format!("{}/{action}", webhook.path), which).await.ok()["count"].clone()
+}
+
+async fn until_nothing_is_queued(stack: &Stack) {
+    until("nothing is queued", async || stack.database.number(QUEUED).await == 0).await;
+}
+
+#[tokio::test]
+async fn with_the_receiver_down_and_the_node_killed_in_a_sale_of_10000_orders_every_event_arrives_signed() {
+    let (stack, mut receiver) = (stack().await, Receiver::down());
+    let webhook = receiver.register(&stack, ALL).await;
+    let sale = stack.sale(10_000, json!({})).await;
+    order(&sale, 0..4_000).await;
+    let cut_short = iter(4_000..10_000).map(|buyer| Rush::call(&sale, &format!("buyer-{buyer}")).attempt());
+    let cut_short = cut_short.buffer_unordered(64).take_while(|reply| std::future::ready(reply.is_ok())).count();
+    let kill = async {
+        until("the sale is half done", async || sale.status().await["seq"].as_u64() > Some(5_000)).await;
+        sale.node.kill().await;
+    };
+    let (answered, ()) = tokio::join!(cut_short, kill);
+    assert!(answered < 6_000, "the kill came after the sale");
+    assert!(sale.database.number(QUEUED).await < 2_000, "the backlog of a dead endpoint stays in the log");
+
+    sale.node.start().await;
+    order(&sale, 4_000..10_000).await;
+    receiver.come_up();
+
+    for count in (1..=10_001).step_by(1_000) {
+        receiver.until_accepted(count).await;
+    }
+    until_nothing_is_queued(&sale).await;
+    let requests = receiver.requests();
+    let told: BTreeMap<_, _> = requests.iter().map(|it| (it.event["seq"].as_u64(), it.event.clone())).collect();
+    assert!(told.into_values().eq(sale.events().await), "the bodies are not the log's events");
+    assert_eq!(BTreeSet::from_iter(requests.iter().map(|request| &request.headers["webhook-id"])).len(), 10_001);
+    assert_eq!(receiver.verify(&webhook.secret).await, format!("{} accepted, 0 refused", requests.len()));
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn an_endpoint_gets_the_later_events_of_its_types_from_every_activity() {
+    let (stack, everything, payments) = (stack().await, Receiver::up(), Receiver::up());
+    let old = stack.sale(5, json!({"id": "old.sale"})).await;
+    let hold = old.reserve("安").await.held();
+    let webhook = everything.register(&stack, ALL).await;
+    let other = payments.register(&stack, json!(["confirmed"])).await;
+
+    old.confirm(&hold, "pay-1").await.ok();
+    let items = Value::from_iter((0..1_000).map(|n| json!({"id": format!("item-{n}"), "price": 1, "stock": 1})));
+    let large = stack.sale(0, json!({"id": "large", "items": items})).await;
+    large.reserve("bob").lines(&[("item-7", 1)]).await.held();
+
+    everything.until_accepted(3).await;
+    payments.until_accepted(1).await;
+    stack.until_metric("webhook_lag_events", 0).await;
+    until_nothing_is_queued(&stack).await;
+    assert_eq!((everything.accepted("old.sale"), everything.accepted("large")), (vec![3], vec![1, 2]));
+    assert_eq!((payments.accepted("old.sale"), payments.accepted("large")), (vec![3], vec![]));
+    let created = everything.requests().into_iter().find(|request| request.event["type"] == "created").unwrap();
+    assert_eq!(created.event, large.events().await[0]);
+    assert_eq!(everything.verify(&webhook.secret).await, "3 accepted, 0 refused");
+    assert_eq!(everything.verify(&other.secret).await, "0 accepted, 3 refused");
+    assert_eq!(stack.metric("webhook_deliveries_total").await, 4.0);
+    old.audit().await;
+}
+
+#[tokio::test]
+async fn an_endpoint_added_through_another_node_in_a_rush_misses_nothing_after_it() {
+    let (stack, receiver) = (stack().await, Receiver::up());
+    let other_node = stack.second_node(&["--webhook-allow-private"]).await;
+    // So that it cannot take the activity.
+    other_node.signal(Signal::SIGSTOP);
+    let sale = stack.sale(Rush::STOCK, json!({})).await;
+    sale.reserve("first").await.held();
+    other_node.signal(Signal::SIGCONT);
+    // The status would trail the commits.
+    let head = async || stack.database.number("SELECT seq FROM doorbuster.streams").await as u64;
+    let add = async {
+        until("the rush is on", async || head().await > 100).await;
+        let before = head().await;
+        other_node.admin().post("/v1/webhooks", json!({"url": receiver.url})).await.expect(201);
+        before + 1..=head().await + 1
+    };
+
+    let (_, first) = tokio::join!(order(&sale, 0..1_000), add);
+    sale.reserve("last").await.held();
+
+    let last = head().await;
+    until("the last event is told", async || receiver.accepted("drop").contains(&last)).await;
+    until_nothing_is_queued(&stack).await;
+    let told = receiver.accepted("drop");
+    assert!(first.contains(&told[0]), "it starts at {}, not in {first:?}", told[0]);
+    assert_eq!(told, Vec::from_iter(told[0]..=last));
+    other_node.terminate().await;
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn neither_a_hanging_endpoint_nor_poison_events_hold_up_the_rest() {
+    let (stack, hanging) = (stack().await, Receiver::answering(|_| None));
+    let fussy = Receiver::answering(|event| match event["seq"].as_u64() {
+        Some(1) => None,
+        Some(2..=100) => Some(500),
+        _ => Some(200),
+    });
+    let stuck = hanging.register(&stack, ALL).await;
+    let webhook = fussy.register(&stack, ALL).await;
+    let sale = stack.sale(300, json!({})).await;
+
+    order(&sale, 0..300).await;
+
+    fussy.until_accepted(201).await;
+    assert_eq!(fussy.accepted("drop"), Vec::from_iter(101..=301));
+    let timed_out = eventually("the request that hangs is given up", async || {
+        let page = stack.node.admin().get(&format!("{}/failures?limit=1", webhook.path)).await.ok();
+        Some(page["failures"][0].clone()).filter(|failure| failure["seq"] == 1)
+    });
+    assert_eq!(timed_out.await["last_error"], "no answer in 15 s");
+    let asked = hanging.requests().len();
+    assert!((16..=48).contains(&asked), "{asked} requests were sent to hang");
+    stack.node.admin().delete(&stuck.path).await.ok();
+    assert_eq!(stack.database.number(QUEUED).await, 100);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_redirect_is_a_failure_which_is_retried_with_the_same_id_and_at_last_a_dead_letter() {
+    let (stack, receiver) = (stack().await, Receiver::answering(|_| Some(307)));
+    let webhook = receiver.register(&stack, ALL).await;
+    let sale = stack.sale(1, json!({})).await;
+    let failure = failures(&stack, &webhook, "&dead=false", 1).await.remove(0);
+    assert_eq!((&failure["last_error"], &failure["type"]), (&json!("answered 307"), &json!("created")));
+    assert_eq!(act(&stack, &webhook, "discard", json!({})).await, 0, "it is not dead yet");
+
+    // As if three days of retries had gone by.
+    stack.database.execute("UPDATE doorbuster.deliveries SET step = 14").await.unwrap();
+    let dead = failures(&stack, &webhook, "&dead=true", 1).await.remove(0);
+    assert_eq!(dead["attempts"], receiver.requests().len(), "a redirect was followed");
+    stack.until_metric("webhook_dead_letters_total", 1).await;
+    stack.node.restart().await;
+    receiver.answer(|_| Some(200));
+    assert_eq!(act(&stack, &webhook, "redeliver", json!({"activity": "drop", "seq": 2})).await, 0);
+    assert_eq!(act(&stack, &webhook, "redeliver", json!({"activity": "drop", "seq": 1})).await, 1);
+
+    failures(&stack, &webhook, "", 0).await;
+    assert_eq!(act(&stack, &webhook, "redeliver", json!({})).await, 0);
+    let requests = receiver.requests();
+    assert!(requests.iter().all(|it| it.headers["webhook-id"] == failure["id"] && it.body == requests[0].body));
+    assert_ne!(requests[0].headers["webhook-timestamp"], requests[1].headers["webhook-timestamp"]);
+    assert_eq!(receiver.verify(&webhook.secret).await, format!("{} accepted, 0 refused", requests.len()));
+    assert_eq!(stack.node.admin().get("/v1/webhooks").await.ok()["webhooks"][0]["failing_since"], Value::Null);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn an_outage_of_three_days_makes_dead_letters_which_keep_a_purge_off() {
+    let (stack, receiver) = (stack().await, Receiver::answering(|_| Some(503)));
+    let webhook = receiver.register(&stack, ALL).await;
+    let sale = stack.sale(50, json!({"hold_seconds": 1})).await;
+    order(&sale, 0..50).await;
+    sale.edit(json!({"closes_at": in_seconds(1), "reason": "enough"})).await.ok();
+    sale.until_state("closed").await;
+    sale.until_counts(ITEM, [50, 0, 0]).await;
+    sale.audit().await;
+    let (events, purge) = (sale.events().await.len(), stack.node.admin().delete(&sale.path("")));
+    until("all is queued", async || stack.database.number(QUEUED).await == events as i64).await;
+    purge.clone().await.refused("undelivered");
+
+    let age = "UPDATE doorbuster.webhooks SET failing_since = failing_since - interval '73 hours';
+        UPDATE doorbuster.deliveries SET owed_since = owed_since - interval '73 hours'";
+    stack.database.execute(age).await.unwrap();
+    let dead = failures(&stack, &webhook, "&dead=true", events).await;
+    let page = stack.node.admin().get(&format!("{}/failures?limit=60", webhook.path)).await.ok();
+    let next = format!("&cursor={}", page["next_cursor"].as_str().unwrap());
+    assert_eq!(failures(&stack, &webhook, &next, events - 60).await, dead[60..]);
+    assert!(webhook.path.ends_with(purge.clone().await.refused("undelivered")["webhooks"][0].as_str().unwrap()));
+    let behind_its_back = stack.database.execute(&format!("SELECT doorbuster.purge({})", sale.stream_sql())).await;
+    assert!(behind_its_back.unwrap_err().to_string().contains("still owed"));
+
+    receiver.answer(|_| Some(200));
+    assert_eq!(act(&stack, &webhook, "discard", json!({"activity": "drop", "seq": 1})).await, 1);
+    assert_eq!(act(&stack, &webhook, "redeliver", json!({})).await, events - 1);
+    until_nothing_is_queued(&stack).await;
+    assert_eq!(receiver.accepted("drop"), Vec::from_iter(2..=events as u64));
+    purge.await.ok();
+    assert_eq!(stack.database.rows("webhook_cursors").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_private_address_is_refused_when_it_is_added_and_again_when_it_would_be_called() {
+    let (stack, receiver) = (Stack::start().await, Receiver::up());
+    let add = stack.node.admin().post("/v1/webhooks", json!({"url": receiver.url}));
+    add.await.invalid("127.0.0.1 is not a public address, and --webhook-allow-private is not set");
+    let lenient = stack.second_node(&["--webhook-allow-private"]).await;
+    let added = lenient.admin().post("/v1/webhooks", json!({"url": receiver.url})).await.expect(201);
+    lenient.terminate().await;
+
+    let sale = stack.sale(1, json!({})).await;
+
+    let webhook = Webhook { path: format!("/v1/webhooks/{}", added["id"].as_str().unwrap()), secret: String::new() };
+    let failure = failures(&stack, &webhook, "", 1).await.remove(0);
+    assert!(failure["last_error"].as_str().unwrap().contains("not a public address"), "{failure}");
+    assert!(receiver.requests().is_empty());
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn only_an_admin_manages_endpoints_and_a_secret_is_shown_once() {
+    let (stack, receiver) = (stack().await, Receiver::up());
+    let (node, url) = (&stack.node, &receiver.url);
+    let add = || node.admin().post("/v1/webhooks", json!({"url": url}));
+    add().with("url", "hook").await.invalid("url");
+    add().with("url", url.replace("http", "ftp")).await.invalid("https://");
+    add().with("url", url.replace("//", "//ann:pw@")).await.invalid("password");
+    add().with("url", format!("{url}/{}", "x".repeat(2_048))).await.invalid("2048");
+    add().with("types", json!([])).await.invalid("types");
+    add().with("types", json!(["reserved", "paid"])).await.invalid("types[1]");
+    let webhook = receiver.register(&stack, json!(["confirmed", "reserved", "confirmed"])).await;
+    let post = |action| node.admin().post(&format!("{}/{action}", webhook.path), json!({}));
+    post("redeliver").with("seq", 1).await.invalid("activity");
+    for write in [add(), post("redeliver"), post("discard"), node.admin().delete(&webhook.path)] {
+        write.clone().by(node.auditor()).await.refused("forbidden");
+        write.by(node.shop()).await.refused("forbidden");
+    }
+    node.shop().get("/v1/webhooks").await.refused("forbidden");
+    node.shop().get(&format!("{}/failures", webhook.path)).await.refused("forbidden");
+    assert_eq!(tally(&at_once((0..12).map(|_| add())).await), "9 201, 3 too_many_webhooks");
+
+    node.restart().await;
+    let listed = node.auditor().get("/v1/webhooks").await;
+    assert_eq!(listed.ok()["webhooks"][0]["types"], json!(["reserved", "confirmed"]));
+    assert!(!listed.text.contains("secret") && !node.log().contains(&webhook.secret["whsec_".len()..]));
+    node.admin().delete(&webhook.path).await.ok();
+    for gone in [&webhook.path, "/v1/webhooks/nonsense"] {
+        node.admin().delete(gone).await.refused("not_found");
+    }
+    add().by(node.admin()).await.expect(201);
+}
