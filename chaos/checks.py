@@ -1,0 +1,154 @@
+"""Checks one activity's history against its log.
+
+A new kind of call needs a case in `asked_for`, one in `stored_as` for each of its events, and its refusals in
+`is_true_at`. Until it has them, they are findings.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from .history import NO_REPLY, Bounds, Call, Finding, Json, Request, moment
+from .ledger import Ledger, Reservation, units
+
+# What a request is to do once, however often it is sent. Requests and events that are the same deed compare equal.
+Deed = tuple[object, ...]
+
+
+def basket(lines: list[Json]) -> Deed:
+    return tuple(sorted(units(lines).items()))
+
+
+def asked_for(request: Request) -> Deed | None:
+    kind, body = request.kind, request.body
+    if kind == "reserve":
+        return kind, body["buyer"], request.key, basket(body["lines"])
+    if kind == "confirm":
+        return kind, request.reservation, body["payment_ref"]
+    if kind == "release":
+        return kind, request.reservation
+    if kind == "extend":
+        return kind, request.reservation, moment(body["expires_at"])
+    if kind == "refund":
+        lines, restock = basket(body.get("lines", [])), body.get("restock", False)
+        return kind, request.reservation, body["refund_ref"], lines, restock
+    if kind == "adjust":
+        return kind, request.key, body["item"], body["change"]
+    return None
+
+
+def stored_as(event: Json) -> Deed | None:
+    kind, data = event["type"], event["data"]
+    if kind == "reserved":
+        return "reserve", data["buyer"], data["key"], basket(data["lines"])
+    if kind in ("confirmed", "payment_rejected"):
+        return "confirm", data["reservation"], data["payment_ref"]
+    if kind == "released":
+        return "release", data["reservation"]
+    if kind == "extended":
+        return "extend", data["reservation"], moment(data["expires_at"])
+    if kind == "refunded":
+        return "refund", data["reservation"], data["refund_ref"], basket(data["lines"]), data["restock"]
+    if kind == "stock_adjusted":
+        return "adjust", data["key"], data["item"], data["change"]
+    return None
+
+
+def is_true_at(seq: int, call: Call, ledger: Ledger) -> bool:
+    """Whether the log up to `seq` bears a refusal out."""
+    request, code = call.request, call.code
+    if request.kind == "reserve":
+        wanted, item = units(request.body["lines"]), call.reply.get("item")
+        if code == "limit_reached":
+            return ledger.exceeds_limit(request.body["buyer"], wanted, seq)
+        if item not in wanted:
+            return False
+        counts = ledger.counts[item].at(seq)
+        shortage = "not_enough_stock" if counts.available else "all_held" if counts.held else "sold_out"
+        return counts.available < wanted[item] and code == shortage
+    if request.kind == "adjust":
+        available = ledger.counts[request.body["item"]].at(seq).available
+        return code == "not_enough_stock" and available < -request.body["change"]
+    status = ledger.reservations[request.reservation].at(seq).status
+    return {
+        ("release", "already_confirmed"): status in ("confirmed", "refunded"),
+        ("refund", "not_confirmed"): status in ("held", "expired", "released"),
+        ("extend", "hold_ended"): status not in ("none", "held"),
+    }.get((request.kind, code), False)
+
+
+class Checker:
+    def __init__(self, calls: list[Call], ledger: Ledger) -> None:
+        self.calls, self.ledger, self.bounds = calls, ledger, Bounds(calls, ledger.head)
+        self.stored: dict[Deed | None, list[int]] = defaultdict(list)
+        for seq, event in enumerate(ledger.events, start=1):
+            if deed := stored_as(event):
+                self.stored[deed].append(seq)
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self.ledger.findings
+        yield from self._events()
+        for call in self.calls:
+            if call.outcome == "ok":
+                yield from self._ok(call)
+            elif call.is_final:
+                yield from self._refusal(call)
+            elif call.outcome == "unknown" and call.status != NO_REPLY and call.code != "unavailable":
+                yield Finding("errors", f"{call}: {call.reply}")
+
+    def _events(self) -> Iterator[Finding]:
+        attempts = defaultdict(list)
+        for call in self.calls:
+            attempts[asked_for(call.request)].append(call)
+        for deed, seqs in self.stored.items():
+            where, calls = f"{self.ledger.activity}: seq {seqs[0]}: {deed}", attempts[deed]
+            if len(seqs) > 1:
+                yield Finding("doubled", f"{where} is there again at {seqs[1:]}")
+            elif sum(call.status == 201 for call in calls) > 1:
+                yield Finding("doubled", f"{where} was answered 201 more than once")
+            # A call that got no answer can take effect at any later time, but not before it was sent.
+            if not any(call.outcome != "refused" and self.bounds.first(call) < seqs[0] for call in calls):
+                yield Finding("unasked", f"{where} was {'refused, or asked for later' if calls else 'not asked for'}")
+
+    def _ok(self, call: Call) -> Iterator[Finding]:
+        request, shown, deed = call.request, call.shown, asked_for(call.request)
+        if call.seq < (first := self.bounds.first(call)):
+            yield Finding("stale", f"{call} at seq {call.seq}, after seq {first} was acknowledged")
+        seqs = [seq for seq in self.stored.get(deed, []) if seq <= call.seq]
+        needs_event = deed is not None and not (request.kind == "release" and shown["status"] == "expired")
+        if call.seq > self.ledger.head or (needs_event and not seqs):
+            yield Finding("lost", f"{call} at seq {call.seq}, and the log up to there does not have it")
+        elif request.kind == "adjust":
+            for item in shown["items"]:
+                counts = self.ledger.counts[item["id"]].at(call.seq)
+                if (item["stock"], item["held"], item["sold"]) != (counts.stock, counts.held, counts.sold):
+                    yield Finding("answers", f"{call} with {item}, and the log at seq {call.seq} has {counts}")
+        else:
+            logged = self.ledger.reservations[shown["id"]].at(call.seq)
+            about = [self.ledger.events[seq - 1]["data"]["reservation"] for seq in seqs] or [request.reservation]
+            is_rejected = request.kind == "confirm" and request.body["payment_ref"] in logged.rejected
+            if (
+                Reservation.from_reply(shown) != logged
+                or shown["id"] not in about
+                or is_rejected != (call.code == "refund_required")
+            ):
+                yield Finding("answers", f"{call} with {shown}, and the log at seq {call.seq} has {logged}")
+
+    def _refusal(self, call: Call) -> Iterator[Finding]:
+        first, last = self.bounds.first(call), self.bounds.last(call)
+        # From its event on, a retry is owed the first answer. An extension is not: it needs a live hold.
+        done = self.stored.get(asked_for(call.request), []) if call.request.kind != "extend" else []
+        if not any(is_true_at(seq, call, self.ledger) for seq in range(first, min([last + 1, *done]))):
+            stored = f", and it is stored at seq {done[0]}" if done else ""
+            yield Finding("refusals", f"{call}, which is true at no seq from {first} to {last}{stored}")
+
+
+def check(calls: list[Call], ledger: Ledger) -> list[Finding]:
+    return list(Checker([call for call in calls if call.request.activity == ledger.activity], ledger).findings())
+
+
+def stranded(ledger: Ledger) -> list[Finding]:
+    """For a log whose holds have had time to end, and whose available units have all been asked for and paid."""
+    left = {item: counts.now for item, counts in ledger.counts.items() if counts.now.available or counts.now.held}
+    return [Finding("stranded", f"{ledger.activity}: {item} ends with {counts}") for item, counts in left.items()]

@@ -1,0 +1,194 @@
+"""The sales, and what people do in them. They arrive at their own pace, whether or not earlier ones were answered.
+
+To add to it, write a story and give it a rate in a sale's `stories`, or a weight in `ENDINGS`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from datetime import timedelta
+from random import Random
+from typing import Any
+
+from .crowd import Crowd
+from .history import Call, Json, Request, moment
+from .ledger import units
+
+HOLD_SECONDS = 1
+# An item that only probes buy, so that a 201 is to be had whenever the activity is selling.
+PROBED = "plenty"
+PROBE_SECONDS = 0.1
+
+Story = Callable[[Crowd, "Sale", Random], Coroutine[Any, Any, None]]
+
+
+@dataclass(frozen=True)
+class Sale:
+    id: str
+    items: list[Json]
+    terms: Json
+    # Each with how many begin in a second.
+    stories: dict[Story, float]
+    quantities: tuple[int, ...] = (1,)
+
+    @property
+    def settings(self) -> Json:
+        items = [{"price": 100, **item} for item in self.items]
+        common = {"currency": "EUR", "hold_seconds": HOLD_SECONDS, "rate_limits": None, "limit_per_buyer": None}
+        return {"id": self.id, "items": items, **common, **self.terms}
+
+    @property
+    def contested(self) -> list[Json]:
+        return [item for item in self.items if item["id"] != PROBED]
+
+    def reserve(self, crowd: Crowd, wanted: dict[str, int], buyer: str | None = None) -> Request:
+        body = {"buyer": buyer or crowd.name("stranger"), "lines": lines(wanted)}
+        return Request(self.id, "reserve", "/reservations", body, crowd.name("key"))
+
+    def adjust(self, crowd: Crowd, item: str, change: int) -> Request:
+        return Request(self.id, "adjust", "/stock-adjustments", {"item": item, "change": change}, crowd.name("key"))
+
+
+def lines(wanted: dict[str, int]) -> list[Json]:
+    return [{"item": item, "quantity": quantity} for item, quantity in wanted.items()]
+
+
+def about(hold: Json, kind: str, **body: object) -> Request:
+    path = f"/reservations/{hold['id']}" + ("" if kind == "read" else f"/{kind}")
+    return Request(hold["activity"], kind, path, body, reservation=hold["id"])
+
+
+async def send(crowd: Crowd, request: Request, dice: Random) -> Call:
+    """Now and then it is sent twice at once, as by a double click."""
+    copies = 2 if dice.random() < 0.1 else 1
+    return (await asyncio.gather(*(crowd.insist(request) for _ in range(copies))))[0]
+
+
+async def shop(crowd: Crowd, sale: Sale, dice: Random) -> None:
+    # Regulars meet their limits and go to a segment; strangers can be refused from the view.
+    buyer = f"regular-{int(crowd.now() / 3)}-{dice.randrange(4)}" if dice.random() < 0.5 else None
+    items = dice.sample(sale.contested, dice.choice((1, 1, 2)))
+    request = sale.reserve(crowd, {item["id"]: dice.choice(sale.quantities) for item in items}, buyer)
+    call = await send(crowd, request, dice)
+    if call.outcome == "ok":
+        await asyncio.sleep(dice.uniform(0, HOLD_SECONDS / 2))
+        await dice.choices(list(ENDINGS), list(ENDINGS.values()))[0](crowd, call.shown, dice)
+    if dice.random() < 0.2:
+        # Often this comes after a reload, which must not have forgotten the key.
+        await asyncio.sleep(dice.uniform(0, 2))
+        await crowd.insist(request)
+
+
+async def pay(crowd: Crowd, hold: Json, dice: Random) -> None:
+    payment_ref = crowd.name("payment")
+    notice = about(hold, "confirm", payment_ref=payment_ref)
+    call = await send(crowd, notice, dice)
+    await asyncio.sleep(dice.uniform(0, 0.5))
+    if call.code == "refund_required":
+        await send(crowd, about(hold, "refund", refund_ref=crowd.name("refund"), payment_ref=payment_ref), dice)
+    elif call.outcome == "ok" and dice.random() < 0.7:
+        await refund(crowd, hold, dice)
+    if dice.random() < 0.2:
+        await crowd.insist(notice)
+
+
+async def refund(crowd: Crowd, hold: Json, dice: Random) -> None:
+    returned = {item: dice.choice((count, dice.randint(1, count))) for item, count in units(hold["lines"]).items()}
+    body = {"refund_ref": crowd.name("refund"), "lines": lines(returned), "restock": dice.random() < 0.8}
+    await send(crowd, about(hold, "refund", **body), dice)
+
+
+async def pay_twice(crowd: Crowd, hold: Json, dice: Random) -> None:
+    await asyncio.gather(pay(crowd, hold, dice), pay(crowd, hold, dice))
+
+
+async def pay_late(crowd: Crowd, hold: Json, dice: Random) -> None:
+    await asyncio.sleep(HOLD_SECONDS * dice.uniform(0.6, 1.4))
+    await pay(crowd, hold, dice)
+
+
+async def release(crowd: Crowd, hold: Json, dice: Random) -> None:
+    await send(crowd, about(hold, "release"), dice)
+
+
+async def pay_and_release(crowd: Crowd, hold: Json, dice: Random) -> None:
+    await asyncio.gather(pay(crowd, hold, dice), release(crowd, hold, dice))
+
+
+async def extend(crowd: Crowd, hold: Json, dice: Random) -> None:
+    await asyncio.sleep(dice.uniform(0, HOLD_SECONDS))
+    until = moment(hold["expires_at"]) + timedelta(milliseconds=dice.randint(100, 900))
+    await send(crowd, about(hold, "extend", expires_at=until.isoformat()), dice)
+    await dice.choice((pay, walk_away))(crowd, hold, dice)
+
+
+async def walk_away(crowd: Crowd, hold: Json, dice: Random) -> None:
+    await asyncio.sleep(dice.uniform(0, HOLD_SECONDS))
+    await crowd.call(about(hold, "read"))
+
+
+# What becomes of a hold, each with its weight. A refund here is of an unpaid one.
+ENDINGS = {walk_away: 6, pay: 4, pay_late: 3, release: 3, extend: 2, pay_twice: 1, pay_and_release: 1, refund: 1}
+
+
+async def keep_stock(crowd: Crowd, sale: Sale, dice: Random) -> None:
+    """Makes up for what has been sold, or withdraws some. Either way the slices are recalled and dealt again."""
+    item = dice.choice(sale.contested)
+    status, shown = await crowd.any_node().client.json(f"/v1/activities/{sale.id}")
+    if status == 200:
+        missing = item["stock"] - next(it["stock"] - it["sold"] for it in shown["items"] if it["id"] == item["id"])
+        change = missing if missing > 0 and dice.random() < 0.8 else -dice.randint(1, item["stock"] // 3)
+        await send(crowd, sale.adjust(crowd, item["id"], change), dice)
+
+
+# Too few units to deal, and limits.
+SCARCE = Sale(
+    "scarce",
+    [{"id": "red", "stock": 9}, {"id": "blue", "stock": 15, "limit_per_buyer": 2}, {"id": PROBED, "stock": 200}],
+    {"limit_per_buyer": 4, "segments": 2},
+    {shop: 14, keep_stock: 2},
+    quantities=(1, 1, 1, 2),
+)
+# Slices are dealt whenever 32 units of an item are available, and a large basket needs more than one of them.
+DEALT = Sale(
+    "dealt",
+    [{"id": "floor", "stock": 150}, {"id": "balcony", "stock": 60}, {"id": PROBED, "stock": 200}],
+    {"segments": 4},
+    {shop: 14, keep_stock: 2},
+    quantities=(1, 1, 2, 2, 3, 4, 6, 20, 40),
+)
+# Its stock is all held, and it is only read. An owner that is replaced here has nothing to write that would collide
+# with its heir's events, so only the lease and the fence keep it from answering.
+IDLE = Sale("idle", [{"id": "last", "stock": 1}], {"hold_seconds": 86_400, "segments": 2}, {})
+BUSY = [SCARCE, DEALT]
+SALES = [*BUSY, IDLE]
+
+
+class Workload:
+    def __init__(self, crowd: Crowd, idle_hold: Json) -> None:
+        self._crowd, self._idle_hold = crowd, idle_hold
+
+    def probe(self, sale: Sale) -> Request:
+        return sale.reserve(self._crowd, {PROBED: 1}) if sale in BUSY else about(self._idle_hold, "read")
+
+    async def run(self, seed: int) -> None:
+        """Until it is cancelled. The stories that have begun go on."""
+        arrivals = [
+            self._arrive(sale, story, Random(f"{seed} {sale.id} {story.__name__}"))
+            for sale in SALES
+            for story in sale.stories
+        ]
+        await asyncio.gather(self._keep_probing(), *arrivals)
+
+    async def _arrive(self, sale: Sale, story: Story, dice: Random) -> None:
+        while True:
+            await asyncio.sleep(dice.expovariate(sale.stories[story]))
+            self._crowd.begin(story(self._crowd, sale, Random(dice.random())))
+
+    async def _keep_probing(self) -> None:
+        while True:
+            for sale in SALES:
+                self._crowd.begin(self._crowd.call(self.probe(sale), self._crowd.any_node(but=self._crowd.victim)))
+            await asyncio.sleep(PROBE_SECONDS)
