@@ -83,11 +83,13 @@ def judge(
                 doubts.append(f"{late}, but {starved}")
             else:
                 findings.append(Finding("late", late))
-        # A busy machine makes a request slow. It takes a stall to make one fail.
-        if episode.is_unnoticed and (failed := episode.unknowns(calls)):
+        # A call that outlasts the episode may have been hit by the next fault.
+        failed = [call for call in episode.unknowns(calls) if call.ended < episode.ended]
+        if episode.is_unnoticed and failed:
             first = failed[0]
             noticed = f"{where}: {len(failed)} calls failed, such as {first} {first.reply.get('detail', '')}"
             starved = machine.starvation(first.started, first.ended)
+            # Starvation can make a call time out, but not fail at once.
             if starved and first.ended - first.started > STALL_SECONDS:
                 doubts.append(f"{noticed}, but {starved}")
             else:
