@@ -65,6 +65,9 @@ class Postgres:
         flags = ["--username=doorbuster", "--encoding=UTF8", "--locale=C", "--auth=password", "--wal-segsize=1"]
         await self._run("initdb", *flags, "--no-sync", f"--pwfile={password}", self.folder / self.primary.name)
         await self._serve(self.primary)
+        # The templates are two thirds of the files that each new standby would copy and sync.
+        for template in ("template0", "template1"):
+            await self.sql(f"ALTER DATABASE {template} IS_TEMPLATE false", f"DROP DATABASE {template}")
         await self.add_standby()
 
     async def sql(self, *statements: str) -> str:
