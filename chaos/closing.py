@@ -53,12 +53,14 @@ class Closing:
             await crowd.insist(self._sale.reserve(crowd, {item: 1}))
 
     async def _ledger(self) -> Ledger:
-        started = time.monotonic()
-        status, export = await self._crowd.any_node().client.send(f"{self._path}/export", seconds=PATIENCE_SECONDS)
-        if status != 200:
-            raise StuckError(f"{self._sale.id}: the export answered {status} {export.decode()}")
-        self.export, self.export_seconds = export, time.monotonic() - started
-        return Ledger([json.loads(line) for line in export.splitlines()])
+        """From the first node that gives it, since a faulty engine may have left some unable to."""
+        for node in self._crowd.nodes:
+            started = time.monotonic()
+            status, export = await node.client.send(f"{self._path}/export", seconds=PATIENCE_SECONDS)
+            if status == 200:
+                self.export, self.export_seconds = export, time.monotonic() - started
+                return Ledger([json.loads(line) for line in export.splitlines()])
+        raise StuckError(f"{self._sale.id}: the export answered {status} {export.decode()}")
 
     async def _audit(self, head: int | None) -> list[Finding]:
         """With a `head`, the actors, the mirror and the projections must each have got there."""

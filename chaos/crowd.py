@@ -22,8 +22,6 @@ class Crowd:
         self.nodes, self._dice = nodes, dice
         # In the order in which they ended.
         self.calls: list[Call] = []
-        # The node under a fault. Buyers still call it; probes, which time the others' takeover, do not.
-        self.victim: Node | None = None
         self._began, self._numbers = time.monotonic(), itertools.count(1)
         self._tasks: set[asyncio.Task[object]] = set()
 

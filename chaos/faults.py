@@ -16,6 +16,7 @@ from .workload import BUSY, IDLE, SALES, Sale, Workload
 
 # How long a load balancer goes on sending to a node whose /readyz has failed.
 BALANCER_SECONDS = 0.5
+PROBE_SECONDS = 0.2
 
 
 class Scene:
@@ -23,13 +24,15 @@ class Scene:
 
     def __init__(self, stack: Stack, crowd: Crowd, workload: Workload, dice: Random, episode: Episode) -> None:
         self.stack, self.crowd, self.workload, self.dice, self.episode = stack, crowd, workload, dice, episode
+        # Buyers still call it. Probes, which time the others' takeover, do not.
+        self._victim: Node | None = None
 
     async def owner(self, sale: Sale | None = None) -> Node:
         """Chooses the victim."""
         node = await self.stack.owner((sale or self.dice.choice(BUSY)).id)
         if node is None:
             raise MissedError("the activity was between owners")
-        self.crowd.victim, self.episode.node = node, node.name
+        self._victim, self.episode.node = node, node.name
         return node
 
     async def recovery(self) -> None:
@@ -37,21 +40,20 @@ class Scene:
         since, seen = self.crowd.now(), len(self.crowd.calls)
         back: dict[str, float] = {}
 
-        async def is_back() -> bool:
-            nonlocal seen
+        while waiting := [sale for sale in SALES if sale.id not in back]:
+            if self.crowd.now() - since > GIVE_UP_SECONDS:
+                raise StuckError(f"{', '.join(sale.id for sale in waiting)} did not sell again")
+            for sale in waiting:
+                self.crowd.begin(self.crowd.call(self.workload.probe(sale), self.crowd.any_node(but=self._victim)))
+            await asyncio.sleep(PROBE_SECONDS)
             for call in self.crowd.calls[seen:]:
                 if call.started >= since and call.status == (200 if call.request.activity == IDLE.id else 201):
                     back.setdefault(call.request.activity, call.ended)
             seen = len(self.crowd.calls)
-            return len(back) == len(SALES)
-
-        if not await within(GIVE_UP_SECONDS, is_back):
-            raise StuckError(f"{', '.join(sale.id for sale in SALES if sale.id not in back)} did not sell again")
         self.episode.outage = (since, max(back.values()))
 
     async def settle(self) -> None:
         """Waits until every node answers for every activity."""
-        self.crowd.victim = None
 
         async def serves(node: Node, sale: Sale) -> None:
             async def answers() -> bool:

@@ -7,7 +7,7 @@ import unittest
 from .checks import check, stranded
 from .history import NO_REPLY, Call, Json, Request
 from .ledger import Ledger
-from .timing import Episode, Machine, judge
+from .timing import Episode, Machine, Usage, judge
 
 EXPIRY = "2027-01-15T10:00:01.000000Z"
 ONE_UNIT = [{"item": "shoe", "quantity": 1}]
@@ -134,9 +134,9 @@ class Histories(unittest.TestCase):
 
 
 class Outages(unittest.TestCase):
-    def verdict(self, episode: Episode, *calls: Call, threads_per_core: int = 0) -> tuple[list[str], int]:
+    def verdict(self, episode: Episode, *calls: Call, ours: float = 20) -> tuple[list[str], int]:
         machine = Machine()
-        machine.samples = [(tick / 20, machine.cores * threads_per_core) for tick in range(200)]
+        machine.usage = [Usage(0, total=0, idle=0, ours=0), Usage(10, total=20, idle=0, ours=ours)]
         findings, doubts = judge([episode], list(calls), machine, replay_seconds=0.5)
         return [finding.check for finding in findings], len(doubts)
 
@@ -144,7 +144,7 @@ class Outages(unittest.TestCase):
         in_time, late = (Episode("kill", False, 0, 9, outage=(1, back)) for back in (6.4, 6.6))
         self.assertEqual(self.verdict(in_time), ([], 0))
         self.assertEqual(self.verdict(late), (["late"], 0))
-        self.assertEqual(self.verdict(late, threads_per_core=3), ([], 1))
+        self.assertEqual(self.verdict(late, ours=5), ([], 1))
 
     def test_a_failed_call_is_a_finding_under_a_fault_that_nobody_should_notice(self) -> None:
         failed = reserve("ann", 1, 503, {"code": "unavailable"})

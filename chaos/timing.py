@@ -8,14 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.stack import processes
+
 from .history import Call, Finding
 
 PROMISED_SECONDS = 5.0
 # No load on the machine excuses an outage as long as this.
 GIVE_UP_SECONDS = 20.0
-SAMPLE_SECONDS = 0.05
-# A gap between samples that shows that the harness, and with it every link, stood still.
-STALL_SECONDS = 0.3
+# A short sleep that lasts this long shows that the harness, and with it every link, stood still.
+STALL_SECONDS = 0.5
 
 
 class StuckError(Exception):
@@ -43,31 +44,52 @@ class Episode:
         return [call for call in calls if self.started <= call.started < self.ended and call.outcome == "unknown"]
 
 
+@dataclass(frozen=True)
+class Usage:
+    """The machine's CPU seconds so far. The rest of `total` went to other programs, the disk or the hypervisor."""
+
+    at: float
+    total: float
+    idle: float
+    ours: float
+
+    @staticmethod
+    def read(at: float) -> Usage:
+        ticks = Path("/proc/stat").read_text().split()[1:9]
+        seconds = [int(count) / os.sysconf("SC_CLK_TCK") for count in ticks]
+        table, family = processes(), [os.getpid()]
+        for pid in family:
+            family.extend(child for child, process in table.items() if process.parent == pid)
+        ours = sum(table[pid].own_seconds + table[pid].reaped_seconds for pid in family)
+        return Usage(at, sum(seconds), seconds[3], ours)
+
+
 class Machine:
-    """Samples of how many other threads were running, or waiting for a core or a disk."""
+    """What kept the run from the CPU. The run's own load is no excuse."""
 
     def __init__(self) -> None:
-        self.cores = len(os.sched_getaffinity(0))
-        self.samples: list[tuple[float, int]] = []
+        self.usage: list[Usage] = []
+        self.stalls: list[tuple[float, float]] = []
 
     async def watch(self, now: Callable[[], float]) -> None:
         while True:
-            lines = Path("/proc/stat").read_text().splitlines()
-            self.samples.append((now(), sum(int(line.split()[1]) for line in lines if line.startswith("procs_")) - 1))
-            await asyncio.sleep(SAMPLE_SECONDS)
+            self.usage.append(Usage.read(now()))
+            for _ in range(10):
+                before = now()
+                await asyncio.sleep(0.1)
+                if now() - before > STALL_SECONDS:
+                    self.stalls.append((before, now()))
 
     def starvation(self, start: float, end: float) -> str | None:
-        spans = [
-            (later - at, threads)
-            for (at, threads), (later, _) in zip(self.samples, self.samples[1:])
-            if later >= start and at <= end
-        ]
-        if not spans:
-            return None
-        stall, load = max(gap for gap, _ in spans), sum(threads for _, threads in spans) / len(spans)
-        if stall > STALL_SECONDS:
-            return f"the harness itself stood still for {stall:.1f} s"
-        return f"{load:.1f} threads wanted {self.cores} cores" if load > self.cores else None
+        if stalls := [until - since for since, until in self.stalls if until >= start and since <= end]:
+            return f"the harness itself stood still for {max(stalls):.1f} s"
+        first = next((it for it in reversed(self.usage) if it.at <= start), self.usage[0])
+        last = next((it for it in self.usage if it.at >= end), self.usage[-1])
+        total, idle = last.total - first.total, last.idle - first.idle
+        others = total - idle - (last.ours - first.ours)
+        if idle < total / 5 and others > total / 4:
+            return f"other work took {others / total:.0%} of a machine that was {idle / total:.0%} idle"
+        return None
 
 
 def judge(

@@ -19,7 +19,6 @@ from .ledger import units
 HOLD_SECONDS = 1
 # An item that only probes buy, so that a 201 is to be had whenever the activity is selling.
 PROBED = "plenty"
-PROBE_SECONDS = 0.1
 
 Story = Callable[[Crowd, "Sale", Random], Coroutine[Any, Any, None]]
 
@@ -68,7 +67,7 @@ async def send(crowd: Crowd, request: Request, dice: Random) -> Call:
 
 async def shop(crowd: Crowd, sale: Sale, dice: Random) -> None:
     # Regulars meet their limits and go to a segment; strangers can be refused from the view.
-    buyer = f"regular-{int(crowd.now() / 3)}-{dice.randrange(4)}" if dice.random() < 0.5 else None
+    buyer = f"regular-{int(crowd.now() / 3)}-{dice.randrange(2)}" if dice.random() < 0.5 else None
     items = dice.sample(sale.contested, dice.choice((1, 1, 2)))
     request = sale.reserve(crowd, {item["id"]: dice.choice(sale.quantities) for item in items}, buyer)
     call = await send(crowd, request, dice)
@@ -146,17 +145,17 @@ async def keep_stock(crowd: Crowd, sale: Sale, dice: Random) -> None:
 # Too few units to deal, and limits.
 SCARCE = Sale(
     "scarce",
-    [{"id": "red", "stock": 9}, {"id": "blue", "stock": 15, "limit_per_buyer": 2}, {"id": PROBED, "stock": 200}],
+    [{"id": "red", "stock": 4}, {"id": "blue", "stock": 8, "limit_per_buyer": 2}, {"id": PROBED, "stock": 60}],
     {"limit_per_buyer": 4, "segments": 2},
-    {shop: 14, keep_stock: 2},
+    {shop: 7, keep_stock: 1},
     quantities=(1, 1, 1, 2),
 )
 # Slices are dealt whenever 32 units of an item are available, and a large basket needs more than one of them.
 DEALT = Sale(
     "dealt",
-    [{"id": "floor", "stock": 150}, {"id": "balcony", "stock": 60}, {"id": PROBED, "stock": 200}],
+    [{"id": "floor", "stock": 100}, {"id": "balcony", "stock": 50}, {"id": PROBED, "stock": 60}],
     {"segments": 4},
-    {shop: 14, keep_stock: 2},
+    {shop: 7, keep_stock: 1},
     quantities=(1, 1, 2, 2, 3, 4, 6, 20, 40),
 )
 # Its stock is all held, and it is only read. An owner that is replaced here has nothing to write that would collide
@@ -180,15 +179,9 @@ class Workload:
             for sale in SALES
             for story in sale.stories
         ]
-        await asyncio.gather(self._keep_probing(), *arrivals)
+        await asyncio.gather(*arrivals)
 
     async def _arrive(self, sale: Sale, story: Story, dice: Random) -> None:
         while True:
             await asyncio.sleep(dice.expovariate(sale.stories[story]))
             self._crowd.begin(story(self._crowd, sale, Random(dice.random())))
-
-    async def _keep_probing(self) -> None:
-        while True:
-            for sale in SALES:
-                self._crowd.begin(self._crowd.call(self.probe(sale), self._crowd.any_node(but=self._crowd.victim)))
-            await asyncio.sleep(PROBE_SECONDS)
