@@ -62,7 +62,7 @@ async def play(plan: Plan, stack: Stack, report: Report) -> None:
         report.findings.append(Finding("stuck", f"after {report.episodes[-1].fault}, {error}"))
     finally:
         background.cancel()
-    (ended,) = await asyncio.gather(background, return_exceptions=True)
+        (ended,) = await asyncio.gather(background, return_exceptions=True)
     if isinstance(ended, Exception):
         raise ended
     report.seconds = crowd.now()
