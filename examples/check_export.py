@@ -27,6 +27,7 @@ LAYOUTS = {
     "PausedV1": ":WhyV1",
     "ResumedV1": ":WhyV1",
     "ClosedV1": ":WhyV1",
+    "HaltedV1": "acknowledged_seq:u64 era:u32 reason:str",
     "StockAdjustedV1": "item:str change:i64 key:str :WhyV1",
     "BlockedV1": "buyers:*str :WhyV1",
     "UnblockedV1": "buyers:*str :WhyV1",

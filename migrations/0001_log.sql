@@ -10,6 +10,7 @@ CREATE TABLE doorbuster.streams (
     hash        bytea NOT NULL,
     -- The node that may raise the epoch, until its lease runs out.
     owner       uuid,
+    owner_url   text,
     lease_until timestamptz NOT NULL DEFAULT '-infinity',
     -- Closed, with nothing left to do: loaded only when asked for.
     resting     boolean NOT NULL DEFAULT false,
@@ -58,6 +59,13 @@ CREATE TRIGGER purge_only AFTER DELETE ON doorbuster.events REFERENCING OLD TABL
 
 CREATE TRIGGER keep_heads BEFORE DELETE OR TRUNCATE ON doorbuster.streams
     FOR EACH STATEMENT EXECUTE FUNCTION doorbuster.refuse_change();
+
+-- The nodes that can be handed an activity. Nothing that sells rests on it: the lease and the epoch do that.
+CREATE TABLE doorbuster.nodes (
+    node        uuid PRIMARY KEY,
+    url         text NOT NULL,
+    alive_until timestamptz NOT NULL
+) WITH (fillfactor = 20);
 
 -- Keys that all nodes share, such as the one that hashes identities. The log cannot rebuild them.
 CREATE TABLE doorbuster.secrets (

@@ -15,7 +15,7 @@ CREATE TABLE doorbuster.activities (
     opens_at   timestamptz NOT NULL,
     closes_at  timestamptz,
     listed     boolean NOT NULL,
-    -- running, paused or closed: what an admin has said, whatever the window.
+    -- running, paused, halted or closed, whatever the window.
     phase      text NOT NULL,
     -- The event that holds the terms in force.
     terms_seq  bigint NOT NULL

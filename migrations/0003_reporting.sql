@@ -11,6 +11,7 @@ INSERT INTO doorbuster.layouts VALUES
     ('paused/1', 'why1'),
     ('resumed/1', 'why1'),
     ('closed/1', 'why1'),
+    ('halted/1', 'acknowledged_seq:u64 era:u32 reason:text'),
     ('stock_adjusted/1', 'item:text change:i64 key:text why1'),
     ('blocked/1', 'buyers:*text why1'),
     ('unblocked/1', 'buyers:*text why1'),

@@ -6,12 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use ractor::ActorRef;
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::journal::JournalMessage;
 use super::view::View;
 use crate::domain::journal::Note;
 use crate::domain::segment::Message;
-use crate::domain::{Change, Command, Home, Outcome, Refusal, Request, Seq, Snapshot, Time, Why};
+use crate::domain::{
+    ActivityId, BuyerId, Change, Command, Home, Identity, Outcome, Refusal, Request, Seq, Snapshot, Time, Why,
+};
 use crate::events::Head;
 
 /// An outcome, and a place in the stream at which it is true.
@@ -22,11 +26,19 @@ pub type Reply = (Outcome, Seq);
 #[error("{0}")]
 pub struct Unavailable(pub Arc<str>);
 
+#[derive(Debug)]
+pub enum Unanswered {
+    /// The activity is being handed to another node, and nothing was done.
+    Leaving(ActivityId),
+    Failed(Unavailable),
+}
+
 /// Travels with a command. Dropping it tells the caller that the outcome is unknown.
 pub struct Ticket {
     reply: oneshot::Sender<Reply>,
     /// Freed when the work ends, not when the client leaves: permits are what bounds the mailboxes.
     _permit: Option<OwnedSemaphorePermit>,
+    _in_hand: TaskTrackerToken,
 }
 
 impl Ticket {
@@ -45,6 +57,8 @@ pub struct Live {
     pub(super) segments: Vec<ActorRef<Message<Ticket>>>,
     pub(super) journal: ActorRef<JournalMessage>,
     pub(super) used: AtomicBool,
+    /// Counts the tickets that are out. Once it is closed, no more are made.
+    pub(super) calls: TaskTracker,
 }
 
 impl Live {
@@ -54,7 +68,7 @@ impl Live {
     }
 
     /// The committed state, known to be current.
-    pub async fn snapshot(&self) -> Result<Arc<Snapshot>, Unavailable> {
+    pub async fn snapshot(&self) -> Result<Arc<Snapshot>, Unanswered> {
         if !self.view.is_trusted() {
             // Any answer renews a stale lease first.
             self.call_segment(0, Command::Sweep, None).await?.0.ok();
@@ -71,13 +85,19 @@ impl Live {
         self.view.screen(request, now)
     }
 
-    pub async fn call(&self, home: Home, command: Command, permit: OwnedSemaphorePermit) -> Result<Reply, Unavailable> {
+    /// Screens for another node: the current state, and the positions of the buyers that it alone cannot refuse.
+    /// `None` if the view can refuse nobody just now.
+    pub fn screen_many(&self, buyers: &[(BuyerId, Vec<Identity>)], now: Time) -> Option<(Arc<Snapshot>, Vec<usize>)> {
+        self.view.screen_many(buyers, now)
+    }
+
+    pub async fn call(&self, home: Home, command: Command, permit: OwnedSemaphorePermit) -> Result<Reply, Unanswered> {
         self.call_segment(home.segment(self.segments.len()), command, Some(permit)).await
     }
 
-    pub async fn change(&self, change: Change, why: Why) -> Result<Reply, Unavailable> {
-        let (reply, answer) = oneshot::channel();
-        let change = Box::new((Ticket { reply, _permit: None }, change, why));
+    pub async fn change(&self, change: Change, why: Why) -> Result<Reply, Unanswered> {
+        let (ticket, answer) = self.ticket(None)?;
+        let change = Box::new((ticket, change, why));
         let _ = self.journal.cast(JournalMessage::Note(Note::Change(change)));
         self.wait(answer).await
     }
@@ -91,21 +111,30 @@ impl Live {
         segment: usize,
         command: Command,
         permit: Option<OwnedSemaphorePermit>,
-    ) -> Result<Reply, Unavailable> {
-        let (reply, answer) = oneshot::channel();
+    ) -> Result<Reply, Unanswered> {
+        let (ticket, answer) = self.ticket(permit)?;
         // A segment that has stopped drops the ticket.
-        let _ = self.segments[segment].cast(Message::Command(Ticket { reply, _permit: permit }, command));
+        let _ = self.segments[segment].cast(Message::Command(ticket, command));
         self.wait(answer).await
     }
 
-    async fn wait(&self, answer: oneshot::Receiver<Reply>) -> Result<Reply, Unavailable> {
+    fn ticket(&self, permit: Option<OwnedSemaphorePermit>) -> Result<(Ticket, oneshot::Receiver<Reply>), Unanswered> {
+        // Counted before the check, so that a handover either waits for this call or turns it back.
+        let (in_hand, (reply, answer)) = (self.calls.token(), oneshot::channel());
+        match self.calls.is_closed() {
+            true => Err(Unanswered::Leaving(self.taken.stream.activity.clone())),
+            false => Ok((Ticket { reply, _permit: permit, _in_hand: in_hand }, answer)),
+        }
+    }
+
+    async fn wait(&self, answer: oneshot::Receiver<Reply>) -> Result<Reply, Unanswered> {
         // An actor that stops in mid-send may leave the ticket in a mailbox that nobody reads.
         let reply = tokio::select! {
             biased;
             reply = answer => reply.ok(),
             () = self.ended.cancelled() => None,
         };
-        reply.ok_or_else(|| Unavailable("the activity is reloading after a failure".into()))
+        reply.ok_or_else(|| Unanswered::Failed(Unavailable("the activity is reloading after a failure".into())))
     }
 
     pub(super) fn mark_used(&self) {

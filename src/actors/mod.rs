@@ -10,5 +10,6 @@ mod supervisor;
 mod tests;
 mod view;
 
-pub use live::{Live, Reply, Unavailable};
+pub use live::{Live, Reply, Unanswered, Unavailable};
 pub use registry::Registry;
+pub use supervisor::Recollect;

@@ -10,9 +10,9 @@ use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{mpsc, watch};
 
 use super::live::{Live, Unavailable};
-use super::supervisor::{Host, Order, Presence, Supervisor};
-use crate::domain::{ActivityId, Seq};
-use crate::events::{Log, NodeId, Stream};
+use super::supervisor::{Host, Order, Presence, Recollect, Supervisor};
+use crate::domain::ActivityId;
+use crate::events::{Log, Member, Parting, Stream};
 
 /// How long a request waits for a first load.
 const LOAD_WAIT: Duration = Duration::from_secs(5);
@@ -28,10 +28,14 @@ pub struct Registry {
 
 impl Registry {
     /// Also returns the receiver that is told of every load.
-    pub async fn start(log: Log) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<Arc<Live>>)> {
+    pub async fn start(
+        log: Log,
+        node: Member,
+        recollect: Recollect,
+    ) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<Arc<Live>>)> {
         let (slots, (loads, receiver)) = (Slots::default(), mpsc::unbounded_channel());
         let (actor, _) = Actor::spawn(None, RegistryActor { slots: slots.clone() }, ()).await?;
-        Ok((Self { slots, host: Host { log, node: NodeId::random(), loads }, actor }, receiver))
+        Ok((Self { slots, host: Host { log, node, recollect, loads }, actor }, receiver))
     }
 
     /// `None` if the activity is not loaded, or is in its first load.
@@ -45,28 +49,34 @@ impl Registry {
         found(&self.slots.read().get(activity)?.borrow())?.ok()
     }
 
-    /// Loads the activity if need be, and waits a little for that.
-    pub async fn load(&self, stream: &Stream) -> Result<Arc<Live>, Unavailable> {
+    /// Loads the activity if need be, and waits a little for that. `None` if this node does not get to have it.
+    pub async fn load(&self, stream: &Stream) -> Option<Result<Arc<Live>, Unavailable>> {
         let mut presence = self.open(stream);
-        let loaded = tokio::time::timeout(LOAD_WAIT, presence.wait_for(|now| !matches!(now, Presence::Loading))).await;
-        let found = loaded.ok().and_then(|presence| found(&*presence.ok()?));
-        found.unwrap_or_else(|| Err(Unavailable("the activity is still loading".into())))
+        match tokio::time::timeout(LOAD_WAIT, presence.wait_for(|now| !matches!(now, Presence::Loading))).await {
+            // The channel closes with the slot.
+            Ok(presence) => found(&*presence.ok()?),
+            Err(_) => Some(Err(Unavailable("the activity is still loading".into()))),
+        }
     }
 
-    /// Loads the activity, outlasting a lease or a failure, until it is live or found damaged.
+    /// Loads the activity, outlasting a failure, until it is live, damaged or found to be another node's.
     pub async fn settle(&self, stream: &Stream) {
         let _ = self.open(stream).wait_for(|now| matches!(now, Presence::Live(_) | Presence::Damaged(_))).await;
     }
 
-    /// Unloads an activity. If it still ends at `rest_at`, it stays unloaded until it is asked for.
-    pub fn unload(&self, activity: &ActivityId, rest_at: Option<Seq>) {
-        let _ = self.actor.cast(Request::Unload(activity.clone(), rest_at));
+    /// Those that are loaded, being loaded or waiting to be.
+    pub fn activities(&self) -> Vec<ActivityId> {
+        self.slots.read().keys().cloned().collect()
+    }
+
+    pub fn unload(&self, activity: &ActivityId, parting: Parting) {
+        let _ = self.actor.cast(Request::Unload(activity.clone(), parting));
     }
 
     /// Unloads an activity, and waits a little until that is done.
-    pub async fn forget(&self, activity: &ActivityId) {
+    pub async fn forget(&self, activity: &ActivityId, parting: Parting) {
         let Some(mut presence) = self.slots.read().get(activity).map(watch::Sender::subscribe) else { return };
-        self.unload(activity, None);
+        self.unload(activity, parting);
         // The channel closes with the slot.
         let _ = tokio::time::timeout(LOAD_WAIT, presence.wait_for(|_| false)).await;
     }
@@ -102,7 +112,7 @@ fn found(presence: &Presence) -> Option<Result<Arc<Live>, Unavailable>> {
 
 enum Request {
     Start(Supervisor),
-    Unload(ActivityId, Option<Seq>),
+    Unload(ActivityId, Parting),
     Stop,
 }
 
@@ -145,13 +155,13 @@ impl Actor for RegistryActor {
                 let (actor, _) = myself.spawn_linked(None, supervisor.clone(), ()).await?;
                 children.running.insert(actor.get_id(), (actor, supervisor));
             }
-            Request::Unload(activity, rest_at) => {
+            Request::Unload(activity, parting) => {
                 let child = children.running.values().find(|(_, child)| child.stream.activity == activity);
-                child.map(|(actor, _)| actor.cast(Order::Unload(rest_at)));
+                child.map(|(actor, _)| actor.cast(Order::Unload(parting)));
             }
             Request::Stop => {
                 children.stopping = true;
-                children.running.values().for_each(|(actor, _)| drop(actor.cast(Order::Unload(None))));
+                children.running.values().for_each(|(actor, _)| drop(actor.cast(Order::Unload(Parting::Free))));
             }
         }
         children.stop_when_empty(&myself);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
 use super::journal::JournalMessage;
-use super::live::{Live, Ticket, Unavailable};
+use super::live::{Live, Ticket, Unanswered};
 use crate::domain::segment::{Message, Segment};
 use crate::domain::{Answer, Command, Time};
 use crate::events::now;
@@ -42,7 +42,7 @@ impl Actor for SegmentActor {
 
 /// Expires every hold that is due, and returns the next deadline. Each lot waits for the commit of the one before,
 /// which is what meters a mass expiry.
-pub async fn sweep(live: &Live, segment: usize) -> Result<Option<Time>, Unavailable> {
+pub async fn sweep(live: &Live, segment: usize) -> Result<Option<Time>, Unanswered> {
     loop {
         let started = now();
         match live.call_segment(segment, Command::Sweep, None).await?.0 {

@@ -1,14 +1,16 @@
 //! Keeps one activity loaded. When a child fails, it withdraws the activity, discards every child and its mailbox,
 //! and loads again under a new epoch. An activity is published only after its overdue holds have expired.
+//! A supervisor that finds the lease with another node stops.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{BoxFuture, try_join_all};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::journal::{JournalActor, JournalMessage, JournalState};
 use super::live::{Live, Unavailable};
@@ -16,15 +18,21 @@ use super::segment::{SegmentActor, keep_sweeping, sweep};
 use super::view::View;
 use crate::domain::journal::Journal;
 use crate::domain::segment::Segment;
-use crate::domain::{Event, MAX_SEGMENTS, Replay, Seq, Terms};
-use crate::events::{Damage, Log, LogError, NodeId, Stream, Writer};
+use crate::domain::{ActivityId, Event, MAX_SEGMENTS, Mark, Replay, Terms};
+use crate::events::{Damage, Log, LogError, Member, Parting, Stream, Writer, now};
 
 const RETRY: Duration = Duration::from_millis(250);
 /// Damage does not heal by itself, but an operator may restore the rows.
 const RETRY_DAMAGED: Duration = Duration::from_secs(30);
+/// For the calls in hand, before a handover.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Finds out how far an activity's log is known to have got, from anything but the log.
+pub type Recollect = Arc<dyn Fn(ActivityId) -> BoxFuture<'static, Mark> + Send + Sync>;
 
 #[derive(Clone)]
 pub enum Presence {
+    /// Arriving or leaving, and worth a short wait.
     Loading,
     Live(Arc<Live>),
     /// Worth trying again soon.
@@ -36,7 +44,8 @@ pub enum Presence {
 #[derive(Clone)]
 pub struct Host {
     pub log: Log,
-    pub node: NodeId,
+    pub node: Member,
+    pub recollect: Recollect,
     /// Told of each load.
     pub loads: mpsc::UnboundedSender<Arc<Live>>,
 }
@@ -52,8 +61,8 @@ pub enum Order {
     Load,
     /// The overdue holds of this load have expired.
     Publish(Arc<Live>),
-    /// Frees the stream and stops. With a seq, the stream rests if it still ends there.
-    Unload(Option<Seq>),
+    /// Answers the calls in hand, lets the stream go, and stops.
+    Unload(Parting),
 }
 
 /// The current load, which ends when this is dropped.
@@ -84,8 +93,7 @@ impl Actor for Supervisor {
         match order {
             Order::Load => match self.replay().await {
                 Ok(Some((writer, replay))) => *loaded = Some(self.start(&myself, writer, replay).await?),
-                Ok(None) if self.is_purged().await => myself.stop(None),
-                Ok(None) => self.retry(&myself, "another node holds the activity's lease"),
+                Ok(None) => myself.stop(None),
                 Err(LogError::Damaged(damage)) => {
                     tracing::error!(activity = %self.stream.activity, "stopped: {damage}");
                     self.presence.send_replace(Presence::Damaged(Unavailable(damage.to_string().into())));
@@ -93,14 +101,20 @@ impl Actor for Supervisor {
                 }
                 Err(error) => {
                     tracing::debug!(activity = %self.stream.activity, "cannot load: {error}");
-                    self.retry(&myself, "Postgres is not answering");
+                    self.presence.send_replace(Presence::Away(Unavailable("Postgres is not answering".into())));
+                    myself.send_after(RETRY, || Order::Load);
                 }
             },
             Order::Publish(live) if !live.ended.is_cancelled() => self.publish(live),
             Order::Publish(_) => {}
-            Order::Unload(rest_at) => {
-                if let Some(loaded) = self.withdraw(&myself, loaded, "the activity is being unloaded")
-                    && let Err(error) = Writer::release(&self.host.log, &loaded.taken, rest_at).await
+            Order::Unload(parting) => {
+                if let Some(Loaded(live)) = loaded {
+                    self.presence.send_replace(Presence::Loading);
+                    live.calls.close();
+                    let _ = tokio::time::timeout(DRAIN_PATIENCE, live.calls.wait()).await;
+                }
+                if let Some(loaded) = discard(&myself, loaded)
+                    && let Err(error) = Writer::release(&self.host.log, &loaded.taken, &parting).await
                 {
                     tracing::warn!(activity = %self.stream.activity, "its lease is left to run out: {error}");
                 }
@@ -121,7 +135,9 @@ impl Actor for Supervisor {
             SupervisionEvent::ActorTerminated(_, _, Some(reason)) => reason,
             _ => return Ok(()),
         };
-        if self.withdraw(&myself, loaded, "the activity is reloading after a failure").is_some() {
+        if loaded.is_some() {
+            self.presence.send_replace(Presence::Away(Unavailable("the activity is reloading after a failure".into())));
+            discard(&myself, loaded);
             tracing::error!(activity = %self.stream.activity, "reloading: {cause}");
             myself.send_after(RETRY / 5, || Order::Load);
         }
@@ -132,7 +148,7 @@ impl Actor for Supervisor {
 impl Supervisor {
     /// Takes the stream and folds it, unless another node has it.
     async fn replay(&self) -> Result<Option<(Writer, Replay)>, LogError> {
-        let Some(mut writer) = Writer::take(&self.host.log, self.stream.id, self.host.node).await? else {
+        let Some(mut writer) = Writer::take(&self.host.log, &self.stream, &self.host.node).await? else {
             return Ok(None);
         };
         let mut replay = fold(&mut writer, None).await?;
@@ -141,11 +157,16 @@ impl Supervisor {
             // An edit has changed the number.
             replay = fold(&mut writer, Some(segments)).await?;
         }
+        let acknowledged = (self.host.recollect)(self.stream.activity.clone()).await;
+        let found = Mark::from(replay.activity.snapshot());
+        if found < acknowledged {
+            let (activity, seq) = (&self.stream.activity, acknowledged.seq);
+            tracing::error!(%activity, "halted: the log ends at seq {}, and seq {seq} was acknowledged", found.seq);
+            let halted = [Event::Halted { acknowledged: seq, era: acknowledged.era + 1 }];
+            replay.apply(&halted[0]).expect("a halt can follow any event");
+            writer = writer.commit(&halted, now()).await?;
+        }
         Ok(Some((writer, replay)))
-    }
-
-    async fn is_purged(&self) -> bool {
-        matches!(self.host.log.head(&self.stream.activity).await, Ok(Some(head)) if head.purged)
     }
 
     async fn start(
@@ -172,6 +193,7 @@ impl Supervisor {
             segments,
             journal,
             used: AtomicBool::new(true),
+            calls: TaskTracker::new(),
         });
         let (supervisor, starting) = (myself.clone(), live.clone());
         tokio::spawn(async move {
@@ -190,22 +212,17 @@ impl Supervisor {
         self.presence.send_replace(Presence::Live(live.clone()));
         let _ = self.host.loads.send(live);
     }
+}
 
-    fn withdraw(&self, myself: &ActorRef<Order>, loaded: &mut Option<Loaded>, why: &str) -> Option<Arc<Live>> {
-        let live = loaded.take()?.0.clone();
-        self.presence.send_replace(Presence::Away(Unavailable(why.into())));
-        for child in myself.get_children() {
-            // Unlinked first, so that a discarded child's end is not taken for a failure of the next load.
-            child.unlink(myself.get_cell());
-            child.kill();
-        }
-        Some(live)
+/// Ends the load, and its actors with their mailboxes.
+fn discard(myself: &ActorRef<Order>, loaded: &mut Option<Loaded>) -> Option<Arc<Live>> {
+    let live = loaded.take()?.0.clone();
+    for child in myself.get_children() {
+        // Unlinked first, so that a discarded child's end is not taken for a failure of the next load.
+        child.unlink(myself.get_cell());
+        child.kill();
     }
-
-    fn retry(&self, myself: &ActorRef<Order>, why: &str) {
-        self.presence.send_replace(Presence::Away(Unavailable(why.into())));
-        myself.send_after(RETRY, || Order::Load);
-    }
+    Some(live)
 }
 
 /// Into so many segments, or else as many as the activity was created with.

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-use super::{Live, Registry};
+use super::{Live, Recollect, Registry};
 use crate::domain::segment::Message;
 use crate::domain::*;
-use crate::events::{Database, Log, now};
+use crate::events::{Database, Log, Member, now};
 use crate::local::{Folder, Stack};
 
 async fn open(log: &Log, registry: &Registry, id: &str) -> Arc<Live> {
     let (id, terms) = (ActivityId::stored(id), Arc::new(Terms::example()));
     log.create(&id, &Event::Created { terms, stock: vec![100], by: Text::stored("admin") }, now()).await.unwrap();
-    registry.load(&log.head(&id).await.unwrap().unwrap().stream).await.unwrap()
+    registry.load(&log.head(&id).await.unwrap().unwrap().stream).await.unwrap().unwrap()
 }
 
 async fn reserve(live: &Live) -> Option<Outcome> {
@@ -30,7 +30,8 @@ async fn a_panic_reloads_that_activity_alone_and_loses_nothing() {
     let mut stack = Stack::find(&tenancy, None, false).unwrap();
     stack.start().await.unwrap();
     let log = Log { database: Database::open(&tenancy.folder().database_url()).await.unwrap() };
-    let (registry, mut loads) = Registry::start(log.clone()).await.unwrap();
+    let recollect: Recollect = Arc::new(|_| Box::pin(async { Mark::default() }));
+    let (registry, mut loads) = Registry::start(log.clone(), Member::new("http://127.0.0.1"), recollect).await.unwrap();
     let (failing, other) = (open(&log, &registry, "failing").await, open(&log, &registry, "other").await);
     let Some(Ok(Answer::Made(hold))) = reserve(&failing).await else { panic!("no hold") };
 

@@ -9,7 +9,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
-use crate::domain::{Event, Refusal, Replay, Request, Snapshot, Time};
+use crate::domain::{BuyerId, Event, Identity, Refusal, Replay, Request, Snapshot, Time};
 
 const LONGEST_COMMIT: Duration = Duration::from_secs(10);
 
@@ -34,7 +34,8 @@ impl Committed {
 
     /// Whether a hold that was made before the close may still be in a commit, and so unknown here.
     fn has_just_closed(&self, now: Time) -> bool {
-        self.snapshot.rules.terms.closes_at.is_some_and(|closes_at| now.since(closes_at) < LONGEST_COMMIT)
+        let closes_at = self.snapshot.rules.terms.closes_at;
+        closes_at.is_some_and(|closes_at| closes_at <= now && now.since(closes_at) < LONGEST_COMMIT)
     }
 
     fn learn(&mut self, hash: u64) {
@@ -91,6 +92,17 @@ impl View {
             Err(refusal) if !is_known() && Instant::now() < committed.trusted_until => Err(refusal),
             _ => Ok(()),
         }
+    }
+
+    pub fn screen_many(&self, buyers: &[(BuyerId, Vec<Identity>)], now: Time) -> Option<(Arc<Snapshot>, Vec<usize>)> {
+        let committed = self.committed.read();
+        let has_just_closed = committed.has_just_closed(now);
+        let must_go_home = |&index: &usize| {
+            let (buyer, identities) = &buyers[index];
+            has_just_closed || committed.knows(self.hash(buyer)) || committed.snapshot.singles_out(buyer, identities)
+        };
+        let passed = (0..buyers.len()).filter(must_go_home).collect();
+        (Instant::now() < committed.trusted_until).then(|| (committed.snapshot.clone(), passed))
     }
 
     fn hash(&self, known_by: impl Hash) -> u64 {

@@ -1,5 +1,6 @@
 //! `doorbuster serve`: runs a node until SIGINT or SIGTERM, on the user's Postgres or on a private stack.
 //! What can fail quickly is tried first, and things stop from the outside in: door, node, then servers.
+//! Before that, the node hands its activities to any others.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -112,13 +113,24 @@ impl Front {
         output: Output,
         announce: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let Some(node) = shutdown.run_until_cancelled(Node::start(settings)).await.transpose()? else { return Ok(()) };
+        let url = format!("http://{}", self.address);
+        if self.address.ip().is_unspecified() && settings.advertise_url.is_none() {
+            tracing::warn!("nodes on other machines cannot reach this one at {url}; set --advertise-url");
+        }
+        let Some(node) = shutdown.run_until_cancelled(Node::start(settings, &url)).await.transpose()? else {
+            return Ok(());
+        };
         let announced = announce();
         if announced.is_ok() {
-            let url = format!("http://{}", self.address);
             // That nobody reads this line is no reason to stop selling.
             let _ = output.print(&json!({"url": url}), format_args!("listening on {url}"));
-            self.door.serve(self.listener, node.clone(), shutdown).await;
+            let left = CancellationToken::new();
+            let leave = async {
+                shutdown.cancelled().await;
+                node.leave().await;
+                left.cancel();
+            };
+            tokio::join!(self.door.serve(self.listener, node.clone(), left.clone()), leave);
         }
         node.stop().await;
         announced

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::identities::Shared;
+use super::{BuyerId, Phase, Time, Units, Want};
 use super::{Event, Identity, ItemId, Refusal, Request, ReservationId, Rules, Seq, Shortage, Taken, Terms, Text};
-use super::{Time, Units, Want};
 
 /// An event that cannot follow the ones before it: a bug if it is new, damage if it is stored.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -53,6 +53,10 @@ impl Counts {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
     pub seq: Seq,
+    /// Of the event that holds the terms in force.
+    pub terms_seq: Seq,
+    /// Raised by each halt. Within an era, the seq never goes back.
+    pub era: u32,
     pub rules: Arc<Rules>,
     /// In the order of the terms' items.
     pub counts: Vec<Counts>,
@@ -61,8 +65,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn new(seq: Seq, rules: Rules, counts: Vec<Counts>) -> Self {
-        Self { seq, rules: Arc::new(rules), counts, shared: Shared::default() }
+    pub fn new(seq: Seq, terms_seq: Seq, rules: Rules, counts: Vec<Counts>) -> Self {
+        Self { seq, terms_seq, era: 0, rules: Arc::new(rules), counts, shared: Shared::default() }
     }
 
     pub fn held(&self) -> Units {
@@ -81,6 +85,11 @@ impl Snapshot {
         self.shared.check(&self.rules.terms, &request.identities, request.units())
     }
 
+    /// Whether anything but the terms, phase and counts bears on this buyer, other than their own reservations.
+    pub fn singles_out(&self, buyer: &BuyerId, identities: &[Identity]) -> bool {
+        self.rules.blocked.contains(buyer) || identities.iter().any(|identity| self.shared.has(identity))
+    }
+
     pub(super) fn check_stock(&self, wants: &[Want]) -> Result<(), Refusal> {
         let short = |want| Some((self.counts[self.rules.index(want)].shortage(want.quantity)?, want));
         match wants.iter().filter_map(short).min_by_key(|(shortage, _)| *shortage) {
@@ -95,7 +104,7 @@ impl Snapshot {
             return Err(Broken("the first event is not `created`".into()));
         };
         let counts = stock.iter().map(|&stock| Counts { stock, ..Counts::default() }).collect();
-        Ok(Self::new(1, Rules::new(terms.clone()), counts))
+        Ok(Self::new(1, 1, Rules::new(terms.clone()), counts))
     }
 
     /// After an error the state is spoilt, and must be thrown away.
@@ -109,6 +118,12 @@ impl Snapshot {
                 buyers.iter().for_each(|buyer| drop(rules.blocked.remove(buyer)));
             }
             Event::Switched { phase, .. } => Arc::make_mut(&mut self.rules).phase = *phase,
+            Event::Halted { era, .. } => {
+                self.era = *era;
+                if self.rules.phase != Phase::Closed {
+                    Arc::make_mut(&mut self.rules).phase = Phase::Halted;
+                }
+            }
             Event::StockAdjusted { item, change, .. } => {
                 self.shift(item, change.unsigned_abs(), [change.signum(), 0, 0])?
             }
@@ -129,6 +144,7 @@ impl Snapshot {
         let added = &stock[self.counts.len()..];
         self.counts.extend(added.iter().map(|&stock| Counts { stock, ..Counts::default() }));
         Arc::make_mut(&mut self.rules).terms = terms.clone();
+        self.terms_seq = self.seq + 1;
         Ok(())
     }
 
@@ -140,6 +156,19 @@ impl Snapshot {
             .moved(quantity, signs)
             .ok_or_else(|| Broken(format!("moving {quantity} of {item} does not add up with {counts:?}")))?;
         Ok(())
+    }
+}
+
+/// How far a log has got. A log whose mark is less than an earlier one has lost events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    pub era: u32,
+    pub seq: Seq,
+}
+
+impl From<&Snapshot> for Mark {
+    fn from(snapshot: &Snapshot) -> Self {
+        Self { era: snapshot.era, seq: snapshot.seq }
     }
 }
 

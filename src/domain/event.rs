@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{BuyerId, Identity, ItemId, Money, Payment, Phase, Refund, Rejection, ReservationId, Terms, Text, Time};
-use super::{Units, Why};
+use super::{Seq, Units, Why};
 
 /// `by` is who caused the event, as in [`Why`].
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +25,11 @@ pub enum Event {
     Switched {
         phase: Phase,
         why: Why,
+    },
+    /// The database was found behind `acknowledged`, a seq that had been committed. It begins a new era.
+    Halted {
+        acknowledged: Seq,
+        era: u32,
     },
     StockAdjusted {
         item: ItemId,
@@ -113,6 +118,7 @@ impl Event {
             Self::Created { .. }
             | Self::Edited { .. }
             | Self::Switched { .. }
+            | Self::Halted { .. }
             | Self::StockAdjusted { .. }
             | Self::Blocked { .. }
             | Self::Unblocked { .. } => None,

@@ -3,7 +3,7 @@
 
 use super::{Refusal, Scope, Terms, Text, Units};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Identity {
     pub kind: Text,
     pub hash: [u8; 16],
@@ -24,6 +24,10 @@ impl Shared {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn has(&self, identity: &Identity) -> bool {
+        self.0.contains_key(identity)
     }
 
     /// Counts units for, or no longer for, each of these.

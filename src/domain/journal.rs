@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use super::segment::Message;
 use super::{Activity, Answer, Change, Event, Hold, Outcome, Payment, Rejection, Request, Seq, Snapshot, Taken, Time};
-use super::{Units, Why};
+use super::{Refusal, Units, Why};
 
 /// An item with fewer units than this for each segment stays in the pool: dealing it would only force a recall.
 const SMALLEST_SLICE: Units = 8;
@@ -214,6 +214,8 @@ impl<T> Journal<T> {
                 Event::Reinstated { hold: hold.clone(), decided_at: now, by: request.by },
                 Event::Confirmed { hold, payment: Some(payment) },
             ]),
+            // It gets its answer for good after the halt, when the lost sales have been made up for.
+            (Err(Refusal::Halted), _) => Err(Refusal::Halted),
             (Err(_), Some((hold, payment))) => {
                 Ok(vec![Event::PaymentRejected { hold, payment, cause: Rejection::Expired }])
             }

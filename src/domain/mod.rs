@@ -22,7 +22,7 @@ mod simulation;
 mod terms;
 mod time;
 
-pub use activity::{Activity, Broken, Counts, Snapshot};
+pub use activity::{Activity, Broken, Counts, Mark, Snapshot};
 pub use buyers::{Buyers, Taken};
 pub use change::{Change, Why};
 pub use command::{Answer, Command, Holds, Outcome, Payment, Proof, Request, Target, Want};

@@ -15,6 +15,7 @@ pub enum Refusal {
         opens_at: Time,
     },
     Paused,
+    Halted,
     Closed,
     Blocked,
     WrongTier,

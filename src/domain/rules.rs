@@ -14,20 +14,27 @@ pub struct Rules {
     pub blocked: imbl::HashSet<BuyerId>,
 }
 
-/// What an admin has said. With the window, it makes the [`State`].
+/// Whether the sale has been stopped. With the window, it makes the [`State`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Running,
     Paused,
+    /// Paused by a node, since the log has lost its end.
+    Halted,
     Closed,
 }
 
 impl Phase {
-    pub const ALL: &[Self] = &[Self::Running, Self::Paused, Self::Closed];
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|phase| phase.name() == name)
+    }
+
+    const ALL: &[Self] = &[Self::Running, Self::Paused, Self::Halted, Self::Closed];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
+            Self::Halted => "halted",
             Self::Paused => "paused",
             Self::Closed => "closed",
         }
@@ -39,16 +46,18 @@ pub enum State {
     Scheduled,
     Open,
     Paused,
+    Halted,
     Closed,
 }
 
 impl State {
-    pub const ALL: &[Self] = &[Self::Scheduled, Self::Open, Self::Paused, Self::Closed];
+    pub const ALL: &[Self] = &[Self::Scheduled, Self::Open, Self::Paused, Self::Halted, Self::Closed];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Scheduled => "scheduled",
             Self::Open => "open",
+            Self::Halted => "halted",
             Self::Paused => "paused",
             Self::Closed => "closed",
         }
@@ -65,6 +74,8 @@ impl Rules {
             State::Closed
         } else if self.phase == Phase::Paused {
             State::Paused
+        } else if self.phase == Phase::Halted {
+            State::Halted
         } else if now < self.terms.opens_at {
             State::Scheduled
         } else {
@@ -88,6 +99,7 @@ impl Rules {
         match self.state(now) {
             State::Open => {}
             State::Closed => return Err(Refusal::Closed),
+            State::Halted => return Err(Refusal::Halted),
             State::Paused if now >= self.terms.opens_at => return Err(Refusal::Paused),
             State::Scheduled | State::Paused => return Err(Refusal::NotOpen { opens_at: self.terms.opens_at }),
         }

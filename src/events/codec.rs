@@ -48,6 +48,7 @@ event_types! {
     "paused" 1 => Paused(WhyV1),
     "resumed" 1 => Resumed(WhyV1),
     "closed" 1 => Closed(WhyV1),
+    "halted" 1 => Halted(HaltedV1),
     "stock_adjusted" 1 => StockAdjusted(StockAdjustedV1),
     "blocked" 1 => Blocked(BlocksV1),
     "unblocked" 1 => Unblocked(BlocksV1),

@@ -12,9 +12,13 @@ impl<'a> From<&'a Event> for Data<'a> {
             Event::Edited { terms, stock, why } => {
                 Self::Edited(EditedV1 { terms: TermsV1::new(terms, stock), why: why.into() })
             }
-            Event::Switched { phase: Phase::Paused, why } => Self::Paused(why.into()),
+            Event::Switched { phase: Phase::Paused | Phase::Halted, why } => Self::Paused(why.into()),
             Event::Switched { phase: Phase::Running, why } => Self::Resumed(why.into()),
             Event::Switched { phase: Phase::Closed, why } => Self::Closed(why.into()),
+            Event::Halted { acknowledged, era } => {
+                let reason = "the database has lost events that were acknowledged";
+                Self::Halted(HaltedV1 { acknowledged_seq: *acknowledged, era: *era, reason })
+            }
             Event::StockAdjusted { item, change, key, why } => {
                 Self::StockAdjusted(StockAdjustedV1 { item, change: *change, key, why: why.into() })
             }
@@ -83,6 +87,9 @@ impl TryFrom<Data<'_>> for Event {
             Data::Paused(why) => Self::Switched { phase: Phase::Paused, why: why.into() },
             Data::Resumed(why) => Self::Switched { phase: Phase::Running, why: why.into() },
             Data::Closed(why) => Self::Switched { phase: Phase::Closed, why: why.into() },
+            Data::Halted(HaltedV1 { acknowledged_seq, era, .. }) => {
+                Self::Halted { acknowledged: acknowledged_seq, era }
+            }
             Data::StockAdjusted(StockAdjustedV1 { item, change, key, why }) => {
                 Self::StockAdjusted { item: ItemId::stored(item), change, key: Text::stored(key), why: why.into() }
             }

@@ -31,6 +31,19 @@ const SESSION_SETTINGS: &str = "
     SET statement_timeout = '10min';
     SET jit = off";
 
+/// Settings under which Postgres may lose a commit that it has acknowledged.
+const RISKS: &str = "
+    SELECT risk FROM (VALUES
+        (current_setting('fsync') = 'off', 'fsync is off, so a power cut can lose acknowledged sales'),
+        (current_setting('full_page_writes') = 'off',
+            'full_page_writes is off, so a power cut can damage the log unless the storage never tears a page'),
+        (EXISTS (SELECT FROM pg_stat_replication)
+            AND (current_setting('synchronous_standby_names') = '' OR current_setting('synchronous_commit') = 'local'),
+            'replication is asynchronous, so a failover can lose acknowledged sales'),
+        (current_setting('synchronous_commit') = 'remote_write',
+            'synchronous_commit is remote_write, so a standby''s power cut can lose acknowledged sales')
+    ) AS checks (applies, risk) WHERE applies";
+
 #[derive(Clone)]
 pub struct Database {
     commits: PgPool,
@@ -66,6 +79,12 @@ impl Database {
                 .connect_lazy_with(options.clone())
         };
         Ok(Self { commits: pool(COMMIT_CONNECTIONS), reads: pool(READ_CONNECTIONS), away: Arc::default() })
+    }
+
+    pub async fn risks(&self) -> sqlx::Result<Vec<String>> {
+        let mut session = self.session().await?;
+        let risks = sqlx::query_scalar(RISKS).fetch_all(&mut *session).await?;
+        Ok(session.done(risks))
     }
 
     /// A connection for anything but the log's own writes.

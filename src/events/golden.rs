@@ -52,6 +52,7 @@ fn samples() -> Vec<Event> {
         Event::Switched { phase: Phase::Paused, why: why("admin", "checkout is down") },
         Event::Switched { phase: Phase::Running, why: why("admin", "it is back") },
         Event::Switched { phase: Phase::Closed, why: why("admin", "enough") },
+        Event::Halted { acknowledged: 300, era: 1 },
         Event::StockAdjusted { item: ItemId::stored("size-42"), change: -3, key: text("k"), why: why("admin", "lost") },
         Event::Blocked { buyers: buyers(), why: why("admin", "scalpers") },
         Event::Unblocked { buyers: buyers(), why: why("admin", "a mistake") },

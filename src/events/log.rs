@@ -5,11 +5,18 @@ use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row};
 
 use super::stored::Data;
-use super::{Chain, Damage, Database, Hash, LogError, Record};
+use super::{Chain, Damage, Database, Hash, LogError, Member, Record};
 use crate::domain::{ActivityId, Event, Seq, Time};
 
 /// Events read in one statement.
 const PAGE: u64 = 10_000;
+
+/// Selects what a [`Head`] is read from.
+macro_rules! heads_where {
+    ($rest:literal) => {
+        concat!("SELECT *, lease_until > clock_timestamp() AS is_leased FROM doorbuster.streams WHERE ", $rest)
+    };
+}
 
 /// An activity's id, and the number that the tables know it by.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,20 +32,25 @@ pub struct Head {
     pub epoch: i64,
     pub seq: Seq,
     pub hash: Hash,
+    /// Who had the lease, if it had not run out.
+    pub owner: Option<Member>,
     /// Its events are gone, and only this is kept.
     pub purged: bool,
 }
 
 impl Head {
     pub async fn read_on(connection: &mut PgConnection, stream: &Stream) -> Result<Self, LogError> {
-        let query = sqlx::query_as("SELECT * FROM doorbuster.streams WHERE stream = $1 AND purged_at IS NULL");
+        let query = sqlx::query_as(heads_where!("stream = $1 AND purged_at IS NULL"));
         query.bind(stream.id).fetch_optional(connection).await?.ok_or(LogError::Purged)
     }
 }
 
 impl FromRow<'_, PgRow> for Head {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        let owner = Option::zip(row.try_get("owner")?, row.try_get::<Option<&str>, _>("owner_url")?);
+        let is_leased: bool = row.try_get("is_leased")?;
         Ok(Self {
+            owner: owner.filter(|_| is_leased).map(|(id, url)| Member { id, url: url.into() }),
             stream: Stream { id: row.try_get("stream")?, activity: ActivityId::stored(row.try_get("activity")?) },
             epoch: row.try_get("epoch")?,
             seq: row.try_get::<i64, _>("seq")? as Seq,
@@ -76,26 +88,24 @@ impl Log {
     }
 
     pub async fn head(&self, activity: &ActivityId) -> Result<Option<Head>, LogError> {
-        let query = sqlx::query_as("SELECT * FROM doorbuster.streams WHERE activity = $1").bind(&**activity);
+        let query = sqlx::query_as(heads_where!("activity = $1")).bind(&**activity);
         Ok(self.heads(query).await?.pop())
     }
 
     /// Those of the activities that exist.
     pub async fn heads_of(&self, activities: &[&str]) -> Result<Vec<Head>, LogError> {
-        self.heads(sqlx::query_as("SELECT * FROM doorbuster.streams WHERE activity = ANY($1)").bind(activities)).await
+        self.heads(sqlx::query_as(heads_where!("activity = ANY($1)")).bind(activities)).await
     }
 
     /// In the order of their ids.
     pub async fn heads_after(&self, activity: &str, limit: u32) -> Result<Vec<Head>, LogError> {
-        let query = sqlx::query_as(
-            "SELECT * FROM doorbuster.streams WHERE activity > $1 AND purged_at IS NULL ORDER BY activity LIMIT $2",
-        );
+        let query = sqlx::query_as(heads_where!("activity > $1 AND purged_at IS NULL ORDER BY activity LIMIT $2"));
         self.heads(query.bind(activity).bind(i64::from(limit))).await
     }
 
     /// The streams that need an owner: all but those closed with nothing left to do.
     pub async fn awake(&self) -> Result<Vec<Head>, LogError> {
-        self.heads(sqlx::query_as("SELECT * FROM doorbuster.streams WHERE NOT resting")).await
+        self.heads(sqlx::query_as(heads_where!("NOT resting"))).await
     }
 
     /// Deletes a stream's events and rows. Returns false unless the projections show it closed, with no holds.

@@ -9,6 +9,7 @@ mod database;
 #[cfg(test)]
 mod golden;
 mod log;
+mod members;
 mod record;
 mod search;
 mod secrets;
@@ -18,9 +19,10 @@ mod writer;
 pub use chain::{Chain, Hash};
 pub use database::Database;
 pub use log::{Head, Log, Stream};
+pub use members::Member;
 pub use record::{Record, RecordJson};
 pub use search::{Filter, Found};
-pub use writer::{NodeId, Writer};
+pub use writer::{Parting, Writer};
 
 use crate::domain::{Seq, Time};
 

@@ -29,6 +29,12 @@ frozen! {
         pub why: WhyV1<'a>,
     }
 
+    pub struct HaltedV1<'a> {
+        pub acknowledged_seq: u64,
+        pub era: u32,
+        pub reason: &'a str,
+    }
+
     pub struct StockAdjustedV1<'a> {
         pub item: &'a str,
         pub change: i64,

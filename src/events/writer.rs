@@ -3,11 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use uuid::Uuid;
-
 use super::stored::Data;
-use super::{Chain, Database, Head, Log, LogError, Record};
-use crate::domain::{Event, Time};
+use super::{Chain, Database, Head, Log, LogError, Member, Record, Stream};
+use crate::domain::{Event, Seq, Time};
 
 const LEASE: Duration = Duration::from_secs(4);
 /// The end of a lease is not trusted, in case this machine's clock runs slower than the database's.
@@ -17,15 +15,16 @@ const RENEW_AFTER: Duration = Duration::from_millis(900);
 /// Raising the epoch waits for the head's row lock, so it settles any commit still in flight.
 const TAKE: &str = "
     UPDATE doorbuster.streams
-    SET epoch = epoch + 1, owner = $2, lease_until = clock_timestamp() + $3, resting = false
-    WHERE stream = $1 AND purged_at IS NULL AND (owner = $2 OR lease_until < clock_timestamp())
-    RETURNING *";
+    SET epoch = epoch + 1, owner = $2, owner_url = $4, lease_until = clock_timestamp() + $3, resting = false
+    WHERE stream = $1 AND activity = $5 AND purged_at IS NULL AND (owner = $2 OR lease_until < clock_timestamp())
+    RETURNING *, true AS is_leased";
 
 /// The INSERT selects from the UPDATE, so a lost fence writes nothing. With no events, it only renews the lease.
+/// The hash is in the fence because a restored database gives out old epochs and seqs again.
 const COMMIT: &str = "
     WITH head AS (
         UPDATE doorbuster.streams SET seq = $4, hash = $5, lease_until = clock_timestamp() + $6
-        WHERE stream = $1 AND epoch = $2 AND seq = $3
+        WHERE stream = $1 AND epoch = $2 AND seq = $3 AND hash = $12
         RETURNING stream
     ), appended AS (
         INSERT INTO doorbuster.events (stream, seq, at, type, version, payload, hash)
@@ -41,17 +40,19 @@ const RENEW: &str =
 /// Raising the epoch fences this writer's own last commit, if that is still in flight.
 const RELEASE: &str = "
     UPDATE doorbuster.streams
-    SET epoch = epoch + 1, owner = NULL, lease_until = '-infinity', resting = coalesce(seq = $3, false)
+    SET epoch = epoch + 1, owner = $4, owner_url = $5, resting = coalesce(seq = $3, false),
+        lease_until = CASE WHEN $4 IS NULL THEN '-infinity' ELSE clock_timestamp() + $6 END
     WHERE stream = $1 AND epoch = $2";
 
-/// One run of one node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NodeId(Uuid);
-
-impl NodeId {
-    pub fn random() -> Self {
-        Self(Uuid::from_u128(rand::random()))
-    }
+/// What becomes of a stream that its owner lets go.
+#[derive(Clone, Debug)]
+pub enum Parting {
+    /// Any node may take it at once.
+    Free,
+    /// If it still ends at this seq, no node loads it until it is asked for.
+    RestAt(Seq),
+    /// This node has its lease.
+    HandTo(Member),
 }
 
 type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, sqlx::postgres::PgArguments>;
@@ -67,11 +68,12 @@ pub struct Writer {
 
 impl Writer {
     /// Takes the stream, unless another node holds its lease. [`Writer::replay`] must come before any commit.
-    pub async fn take(log: &Log, stream: i64, node: NodeId) -> Result<Option<Self>, LogError> {
+    pub async fn take(log: &Log, stream: &Stream, node: &Member) -> Result<Option<Self>, LogError> {
         let renewed = Instant::now();
         let head: Option<Head> = Database::promptly(async {
             let mut session = log.database.commit_session().await?;
-            let head = sqlx::query_as(TAKE).bind(stream).bind(node.0).bind(LEASE).fetch_optional(&mut *session).await?;
+            let take = sqlx::query_as(TAKE).bind(stream.id).bind(node.id).bind(LEASE).bind(&*node.url);
+            let head = take.bind(&*stream.activity).fetch_optional(&mut *session).await?;
             Ok(session.done(head))
         })
         .await?;
@@ -107,7 +109,7 @@ impl Writer {
 
     /// Appends all the events or none, in one statement, and renews the lease.
     pub async fn commit(mut self, events: &[Event], at: Time) -> Result<Self, LogError> {
-        let (before, at) = (self.chain.seq, at.max(self.chain.at));
+        let (before, last_hash, at) = (self.chain.seq, self.chain.hash, at.max(self.chain.at));
         let (kinds, versions, payloads, hashes): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = events
             .iter()
             .map(|event| {
@@ -118,7 +120,7 @@ impl Writer {
             .collect();
         let head = sqlx::query(COMMIT).bind(self.head.stream.id).bind(self.head.epoch).bind(before as i64);
         let head = head.bind(self.chain.seq as i64).bind(self.chain.hash).bind(LEASE);
-        self.fenced(head.bind(at.utc()).bind(kinds).bind(versions).bind(payloads).bind(hashes)).await?;
+        self.fenced(head.bind(at.utc()).bind(kinds).bind(versions).bind(payloads).bind(hashes).bind(last_hash)).await?;
         Ok(self)
     }
 
@@ -131,9 +133,11 @@ impl Writer {
         Ok(())
     }
 
-    /// Frees a stream for any node at once. If it still ends at `rest_at`, no node loads it until it is asked for.
-    pub async fn release(log: &Log, taken: &Head, rest_at: Option<u64>) -> Result<(), LogError> {
+    pub async fn release(log: &Log, taken: &Head, parting: &Parting) -> Result<(), LogError> {
+        let rest_at = if let Parting::RestAt(seq) = parting { Some(*seq) } else { None };
+        let heir = if let Parting::HandTo(heir) = parting { Some(heir) } else { None };
         let query = sqlx::query(RELEASE).bind(taken.stream.id).bind(taken.epoch).bind(rest_at.map(|seq| seq as i64));
+        let query = query.bind(heir.map(|heir| heir.id)).bind(heir.map(|heir| &*heir.url)).bind(LEASE);
         changes_head(log, query).await.map(drop)
     }
 }

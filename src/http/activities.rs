@@ -10,17 +10,21 @@ use super::auth::{Caller, Role};
 use super::draft::{ActivitySettings, Checkout};
 use super::extract::{ADMIN_BODY, Ids, Query, one_of, page_size};
 use super::permits::Lane;
-use super::problem::Problem;
+use super::problem::{HALTED, Problem};
 use super::reply::{Handled, json, ok, public};
 use crate::domain::{self, ActivityId, Shortage, Snapshot, Time};
 use crate::events::now;
+use crate::node::{Failure, Place};
 
 #[derive(Serialize, ToSchema)]
 pub struct ActivityStatus<'a> {
     id: &'a str,
     title: &'a str,
-    /// `scheduled`, `open`, `paused` or `closed`.
+    /// `scheduled`, `open`, `paused`, `halted` or `closed`.
     state: &'static str,
+    /// Why it is `halted`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<&'static str>,
     opens_at: Time,
     closes_at: Option<Time>,
     currency: &'a str,
@@ -81,6 +85,7 @@ impl<'a> ActivityStatus<'a> {
             id,
             title: &terms.title,
             state: snapshot.rules.state(at).name(),
+            detail: (snapshot.rules.state(at) == domain::State::Halted).then_some(HALTED),
             opens_at: terms.opens_at,
             closes_at: terms.closes_at,
             currency: &terms.currency,
@@ -108,12 +113,16 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
     let _permit = app.door.permits.take(Lane::Admin)?;
     let settings: ActivitySettings = app.door.json(body, ADMIN_BODY).await?;
     let is_new = app.node.create(&settings.id, caller.name, |now| settings.terms(now)).await?;
-    let snapshot = app.node.activity(&settings.id).await?.snapshot().await?;
+    let snapshot = match app.node.activity(&settings.id).await {
+        // Another node was quicker to load it, and would answer that it was created before.
+        Err(Failure::Elsewhere(_)) if is_new => app.node.replay(&settings.id, None).await?.snapshot.into(),
+        live => live?.snapshot().await?,
+    };
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
     Ok(json(status, &ActivityStatus::new(&settings.id, &snapshot, now())))
 }
 
-/// An activity's state and stock. Public, and from memory.
+/// An activity's state and stock. Public, and from memory. With a key it is always current.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}", tag = "activities",
     responses(
@@ -123,7 +132,12 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
 )]
 pub async fn get_status(app: State, caller: Result<Caller, Problem>, ids: Ids, headers: HeaderMap) -> Handled {
     let has_key = has_key(&headers, caller)?;
-    let snapshot = app.node.activity_for_crowd(ids.activity()?).await?.snapshot().await?;
+    let snapshot = match app.node.place(ids.activity()?).await? {
+        Place::Here(live) => Some(live.snapshot().await?),
+        Place::There(_) if has_key => None,
+        Place::There(remote) => remote.copy().await,
+    };
+    let snapshot = snapshot.ok_or(Failure::Elsewhere(ids.activity()?.clone()))?;
     public(&headers, &ActivityStatus::for_caller(ids.activity()?, &snapshot, now(), has_key))
 }
 

@@ -10,9 +10,9 @@ use utoipa::IntoParams;
 
 use super::auth::{Caller, Role};
 use super::extract::{Ids, Query};
+use super::limits::Attempt;
 use super::reply::{Handled, ok};
 use super::{App, State};
-use crate::actors::Live;
 use crate::domain::{self, BuyerId, Proof, Refusal};
 use crate::events::now;
 
@@ -61,11 +61,11 @@ pub async fn get_challenge(app: State, caller: Caller, ids: Ids, query: Query) -
 }
 
 /// A wrong proof counts as none, and is refused by the rules: other refusals and a winner's retry come first.
-pub fn judge(app: &App, live: &Live, role: Role, buyer: &BuyerId, proof: Option<String>) -> Proof {
+pub fn judge(app: &App, attempt: &Attempt, role: Role, proof: Option<String>) -> Proof {
     match proof {
         _ if role != Role::Buyer => Proof::Waived,
-        Some(proof) if proof.len() <= LONGEST_PROOF && live.latest().rules.terms.challenge => {
-            let keys = app.node.secrets.challenge_keys(&live.taken.stream.activity, buyer);
+        Some(proof) if proof.len() <= LONGEST_PROOF && attempt.terms.challenge => {
+            let keys = app.node.secrets.challenge_keys(attempt.activity, attempt.buyer);
             solved_nonce(&proof, keys).map_or(Proof::Missing, Proof::Solved)
         }
         _ => Proof::Missing,

@@ -103,6 +103,7 @@ impl Door {
     /// Reads a JSON object of at most `limit` bytes. An empty body is an empty object.
     pub(super) async fn json<T: DeserializeOwned>(&self, body: Body, limit: usize) -> Result<T, Problem> {
         let bytes = self.bytes(body, limit).await?;
+        super::trace::keep_body(&bytes);
         parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii())
     }
 

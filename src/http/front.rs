@@ -6,8 +6,11 @@ use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::body::Body;
-use axum::http::{Method, Request, StatusCode};
+use axum::http::header::CONNECTION;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::service::Service;
@@ -18,9 +21,10 @@ use super::auth::Role;
 use super::cors::Cors;
 use super::extract::{BUYER_BODY, Ids};
 use super::problem::{Code, Problem, REFUSALS};
+use super::relay::Detour;
 use super::room::OVERFLOW_PATIENCE;
 use super::router::router;
-use super::trace::Trace;
+use super::trace::{self, Trace};
 use super::{App, health, reserve};
 use crate::events::now;
 use crate::metrics::METRICS;
@@ -62,32 +66,45 @@ impl Front {
         if let Some(cors) = cors {
             cors.mark(response.headers_mut());
         }
+        if self.app.node.is_leaving() {
+            // A client that goes of its own accord cannot send a request just as the connection is closed.
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         response
     }
 
-    async fn route(&self, mut request: Request<Body>, peer: IpAddr) -> Response {
-        let path = request.uri().path();
-        if request.method() == Method::POST
+    async fn route(&self, request: Request<Body>, peer: IpAddr) -> Response {
+        let (head, body) = request.into_parts();
+        if head.method == Method::GET && head.uri.path() == "/healthz" {
+            return health::check_health().await;
+        }
+        if self.app.node.peers.is_from_a_stranger(&head.headers) {
+            return Problem::new(Code::Misdirected, "this node belongs to another database").into_response();
+        }
+        let mut response = self.handle(&head, body, peer).await;
+        let Some(detour) = response.extensions_mut().remove::<Detour>() else { return response };
+        let try_here = |head: Parts, body: Bytes| async move { self.handle(&head, body.into(), peer).await };
+        Box::pin(self.app.relay(head, trace::take_body(), detour, try_here)).await.into_response()
+    }
+
+    async fn handle(&self, head: &Parts, body: Body, peer: IpAddr) -> Response {
+        let path = head.uri.path();
+        if head.method == Method::POST
             && let Some(activity) = path.strip_prefix("/v1/activities/").and_then(|it| it.strip_suffix("/reservations"))
             && let Ok(activity) = activity.parse()
         {
-            let response = reserve::reserve(&self.app, Ids::of(activity), peer, request).await.into_response();
+            let response =
+                reserve::reserve(&self.app, Ids::of(activity), peer, &head.headers, body).await.into_response();
             self.count(response.status(), true);
             return response;
         }
-        if request.method() == Method::GET && path == "/healthz" {
-            return health::check_health().await;
-        }
-        request.extensions_mut().insert(peer);
         // Boxed, so that the crowd's futures stay small.
         Box::pin(async {
-            let asked =
-                tracing::enabled!(tracing::Level::DEBUG).then(|| (request.method().clone(), request.uri().clone()));
+            let mut request = Request::from_parts(head.clone(), body);
+            request.extensions_mut().insert(peer);
             let response = self.router.call(request).await.into_response();
             self.count(response.status(), false);
-            if let Some((method, uri)) = asked {
-                tracing::debug!(%method, path = uri.path(), status = response.status().as_u16(), "answered");
-            }
+            tracing::debug!(method = %head.method, path, status = response.status().as_u16(), "answered");
             response
         })
         .await

@@ -25,6 +25,7 @@ mod order_csv;
 mod orders;
 mod permits;
 mod problem;
+mod relay;
 mod reply;
 mod report;
 mod reservation_body;

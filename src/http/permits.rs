@@ -26,10 +26,14 @@ pub enum Lane {
     Chore,
     /// Calls that read a whole log, or all orders. They are few, since each keeps a core and a connection busy.
     Transfer,
+    /// Buyers' calls on their way to another node.
+    Forwarding,
+    /// The same for payments, releases and whatever else must get through a crowd.
+    ForwardingFirst,
 }
 
 /// One for each lane, in their order.
-pub struct Permits([Pool; 9]);
+pub struct Permits([Pool; 11]);
 
 struct Pool {
     name: &'static str,
@@ -49,6 +53,8 @@ impl Permits {
             ("following", 128),
             ("chore", 32),
             ("transfer", 6),
+            ("forwarding", reserving.div_ceil(2) as usize),
+            ("forwarding_first", 2_048),
         ];
         Self(sizes.map(|(name, size)| Pool { name, size, free: Arc::new(Semaphore::new(size)) }))
     }

@@ -12,8 +12,9 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::relay::Detour;
 use super::reply::{to_json, typed};
-use crate::actors::Unavailable;
+use crate::actors::{Unanswered, Unavailable};
 use crate::domain::{Invalid, Refusal, Scope, Shortage};
 use crate::events::LogError;
 use crate::metrics::METRICS;
@@ -51,6 +52,7 @@ codes! {
     KeyReused 422,
     NotOpen 409,
     Paused 409,
+    Halted 409,
     Closed 409,
     Blocked 403,
     NotEligible 403,
@@ -70,6 +72,7 @@ codes! {
     HoldLimit 409,
     RefundRequired 409,
     LogDamaged 409,
+    Misdirected 421,
     Overloaded 503,
     Unavailable 503,
 }
@@ -80,12 +83,16 @@ pub static REFUSALS: LazyLock<Vec<Counter>> = LazyLock::new(|| {
     Code::ALL.iter().map(counter).collect()
 });
 
+pub const HALTED: &str =
+    "the database has lost events that were acknowledged; the activity waits for an admin to resume it";
+
 #[derive(Debug)]
 pub struct Problem {
     code: Code,
     detail: Cow<'static, str>,
     members: Vec<(&'static str, Value)>,
     headers: Vec<(HeaderName, HeaderValue)>,
+    detour: Option<Box<Detour>>,
 }
 
 /// Some codes bring further members, such as `field`, `item`, `opens_at`, `limit` or `reservations`.
@@ -107,7 +114,7 @@ fn as_map<S: Serializer>(members: &&[(&'static str, Value)], serializer: S) -> R
 
 impl Problem {
     pub fn new(code: Code, detail: impl Into<Cow<'static, str>>) -> Self {
-        let problem = Self { code, detail: detail.into(), members: Vec::new(), headers: Vec::new() };
+        let problem = Self { code, detail: detail.into(), members: Vec::new(), headers: Vec::new(), detour: None };
         match code {
             Code::Unauthenticated => problem.header(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
             Code::Overloaded | Code::Unavailable => problem.retry_after(Duration::from_secs(1)),
@@ -122,6 +129,12 @@ impl Problem {
 
     pub fn header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.headers.push((name, value));
+        self
+    }
+
+    /// If this is a detour, keeps the request from being forwarded before this node has charged its limits.
+    pub fn uncharged(mut self) -> Self {
+        self.detour.iter_mut().for_each(|detour| detour.is_charged = false);
         self
     }
 
@@ -144,6 +157,7 @@ impl IntoResponse for Problem {
         };
         let mut response = typed(status, "application/problem+json", to_json(&body));
         response.headers_mut().extend(self.headers);
+        self.detour.map(|detour| response.extensions_mut().insert(*detour));
         response
     }
 }
@@ -166,6 +180,7 @@ impl From<Refusal> for Problem {
                 Self::new(Code::NotOpen, "the activity has not opened yet").with("opens_at", opens_at)
             }
             Refusal::Paused => Self::new(Code::Paused, "the activity is paused"),
+            Refusal::Halted => Self::new(Code::Halted, HALTED),
             Refusal::Closed => Self::new(Code::Closed, "the activity has closed"),
             Refusal::Blocked => Self::new(Code::Blocked, "this buyer is blocked from the activity"),
             Refusal::WrongTier => Self::new(Code::NotEligible, "tier: the activity is not open to this buyer's tier"),
@@ -216,6 +231,10 @@ impl From<Failure> for Problem {
             Failure::Overloaded => {
                 Self::new(Code::Overloaded, "too many activities are being looked up; nothing was done")
             }
+            Failure::Elsewhere(activity) => Self {
+                detour: Some(Box::new(Detour { activity, is_charged: true })),
+                ..Self::new(Code::Misdirected, "another node has the activity; nothing was done")
+            },
             Failure::Purged => Self::new(Code::NotFound, "the activity has been purged"),
             Failure::NotClosed => Self::new(Code::NotClosed, "only a closed activity with no holds can be purged"),
             Failure::Undelivered(webhooks) => {
@@ -233,6 +252,12 @@ impl From<Failure> for Problem {
 impl From<Unavailable> for Problem {
     fn from(why: Unavailable) -> Self {
         Self::new(Code::Unavailable, why.to_string())
+    }
+}
+
+impl From<Unanswered> for Problem {
+    fn from(why: Unanswered) -> Self {
+        Failure::from(why).into()
     }
 }
 

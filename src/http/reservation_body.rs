@@ -119,7 +119,15 @@ pub fn respond(live: &Live, (outcome, seq): Reply) -> Handled {
     }
 }
 
-pub fn refuse(live: &Live, mut refusal: Refusal, seq: Seq) -> Problem {
+/// For a buyer who has no reservations.
+pub fn refuse_stranger(refusal: Refusal) -> Problem {
+    match refusal {
+        Refusal::LimitReached { .. } => Problem::from(refusal).with("reservations", [(); 0]),
+        _ => refusal.into(),
+    }
+}
+
+fn refuse(live: &Live, mut refusal: Refusal, seq: Seq) -> Problem {
     let Refusal::LimitReached { reservations, .. } = &mut refusal else { return refusal.into() };
     let reservations = std::mem::take(reservations);
     Problem::from(refusal).with("reservations", ReservationBody::all(live, &reservations, seq))

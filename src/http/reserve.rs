@@ -1,11 +1,13 @@
 //! The hot route. In order: authenticate, read the body, charge the narrow buckets, refuse from the view, charge
-//! the wide ones, take a permit, ask the segment. A loser stops at the view.
+//! the wide ones, take a permit, ask the segment. A loser stops at the view. For an activity that another node owns, the
+//! limits are charged here and the segment is there.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use axum::Extension;
-use axum::extract::Request as HttpRequest;
+use axum::body::Body;
+use axum::http::HeaderMap;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -13,12 +15,14 @@ use super::auth::Role;
 use super::extract::{BUYER_BODY, Ids, idempotency_key};
 use super::limits::Attempt;
 use super::permits::Lane;
+use super::problem::Problem;
 use super::reply::Handled;
-use super::reservation_body::{ReservationBody, refuse, respond};
+use super::reservation_body::{ReservationBody, refuse_stranger, respond};
 use super::visitor::Visitor;
 use super::{App, State};
 use crate::domain::{BuyerId, Command, ItemId, Request, ReservationId, Text, Want};
 use crate::events::now;
+use crate::node::{Failure, Place};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -58,18 +62,24 @@ struct NewLine {
         (status = 200, description = "The reservation that this key made before, as it is now", body = ReservationBody),
     ),
 )]
-pub async fn create_reservation(app: State, ids: Ids, peer: Extension<IpAddr>, http: HttpRequest) -> Handled {
-    reserve(&app, ids, *peer, http).await
+pub async fn create_reservation(
+    app: State,
+    ids: Ids,
+    peer: Extension<IpAddr>,
+    headers: HeaderMap,
+    body: Body,
+) -> Handled {
+    reserve(&app, ids, *peer, &headers, body).await
 }
 
-pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, http: HttpRequest) -> Handled {
-    let caller = app.door.credentials.identify(http.headers(), now()).await?;
+pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, body: Body) -> Handled {
+    let caller = app.door.credentials.identify(headers, now()).await?;
     caller.require(Role::SHOPPERS)?;
     // A shop's own address says nothing about its buyer.
-    let own_ip = (caller.role == Role::Buyer).then(|| app.door.limits.client_address(peer, http.headers()));
-    let key = idempotency_key(http.headers());
+    let own_ip = (caller.role == Role::Buyer).then(|| app.door.limits.client_address(peer, headers));
+    let key = idempotency_key(headers);
     let NewReservation { lines, buyer, client_ip, device, tier, identities, proof } =
-        app.door.json(http.into_body(), BUYER_BODY).await?;
+        app.door.json(body, BUYER_BODY).await?;
     let buyer = caller.subject(buyer)?;
     let given = Visitor { client_ip, device, tier, identities: identities.unwrap_or_default() };
     let visitor = Visitor::choose(caller.claimed, given)?;
@@ -79,23 +89,38 @@ pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, http: HttpRequest) -> Ha
     let (wants, key): (smallvec::SmallVec<_>, _) = (lines.into_iter().map(want).collect(), key?);
     Want::check_all(&wants)?;
 
-    let live = app.node.activity_for_crowd(ids.activity()?).await?;
-    let snapshot = live.latest();
-    snapshot.rules.check_items(&wants)?;
-    let attempt = Attempt {
-        activity: ids.activity()?,
-        terms: &snapshot.rules.terms,
-        buyer: &buyer,
-        device: visitor.device.as_ref(),
-        ip: own_ip.or(visitor.client_ip),
+    let (activity, is_charged) = (ids.activity()?, app.node.peers.is_from_a_node(headers));
+    let elsewhere = || Problem::from(Failure::Elsewhere(activity.clone()));
+    let uncharged = |problem: Problem| if is_charged { problem } else { problem.uncharged() };
+    let place = app.node.place(activity).await.map_err(|failure| uncharged(failure.into()))?;
+    let snapshot = match &place {
+        Place::Here(live) => {
+            let snapshot = live.latest();
+            snapshot.rules.check_items(&wants)?;
+            Some(snapshot)
+        }
+        Place::There(_) if is_charged => None,
+        Place::There(remote) => Box::pin(remote.copy()).await,
     };
-    app.door.limits.charge_narrow(&attempt)?;
-    let identities = visitor.hashed_identities(ids.activity()?, &app.node.secrets);
-    let proof = super::challenges::judge(app, &live, caller.role, &buyer, proof);
+    let snapshot = snapshot.ok_or_else(|| uncharged(elsewhere()))?;
+    let (terms, ip) = (&snapshot.rules.terms, own_ip.or(visitor.client_ip));
+    let attempt = Attempt { activity, terms, buyer: &buyer, device: visitor.device.as_ref(), ip };
+    if !is_charged {
+        app.door.limits.charge_narrow(&attempt)?;
+    }
+    let identities = visitor.hashed_identities(activity, &app.node.secrets);
+    let proof = super::challenges::judge(app, &attempt, caller.role, proof);
     let (buyer, by, tier) = (buyer.clone(), caller.name, visitor.tier.clone());
     let request = Request { id, buyer, wants, key, by, tier, identities, proof };
-    live.screen(&request, now).map_err(|refusal| refuse(&live, refusal, snapshot.seq))?;
-    app.door.limits.charge_wide(&attempt, now, app.node.redis.as_ref())?;
+    match &place {
+        Place::Here(live) => live.screen(&request, now),
+        Place::There(remote) => Box::pin(remote.screen(&snapshot, &request, now)).await,
+    }
+    .map_err(refuse_stranger)?;
+    if !is_charged {
+        app.door.limits.charge_wide(&attempt, now, app.node.redis.as_ref())?;
+    }
+    let Place::Here(live) = place else { return Err(elsewhere()) };
     let permit = app.door.permits.take(Lane::Reserving)?;
     respond(&live, live.call(home, Command::Reserve(request), permit).await?)
 }

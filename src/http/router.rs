@@ -46,6 +46,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/webhooks/{webhook}/redeliver", post(super::webhooks::redeliver_failures))
         .route("/v1/webhooks/{webhook}/discard", post(super::webhooks::discard_dead_letters))
         .route("/v1/time", get(health::get_time))
+        .route(crate::node::screening::SCREENING_PATH, post(super::relay::screen_batch))
         .route("/healthz", get(health::check_health))
         .route("/readyz", get(health::check_readiness))
         .route("/metrics", get(health::get_metrics))

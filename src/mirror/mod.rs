@@ -3,9 +3,11 @@
 //! Redis never grants or refuses a unit, so with it slow, empty or gone the sale goes on.
 
 mod connection;
+mod marks;
 mod spending;
 mod status;
 
 pub use connection::Redis;
+pub use marks::Marks;
 pub use spending::Spending;
 pub use status::{Copy, Mirror, fields};

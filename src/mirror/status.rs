@@ -28,6 +28,8 @@ pub struct Mirror {
 pub struct Copy {
     pub epoch: i64,
     pub seq: Seq,
+    /// The phase's name, and the seq of the terms in force.
+    pub rules: Option<(String, Seq)>,
     /// Those of [`fields`].
     pub fields: BTreeMap<String, String>,
 }
@@ -59,6 +61,7 @@ impl Mirror {
     pub async fn write(&self, epoch: i64, snapshot: &Snapshot) -> Option<(i64, Seq)> {
         let mut call = WRITE.key(&self.key);
         call.arg((epoch, snapshot.seq, LIFETIME_MILLIS, snapshot.rules.state(now()).name()));
+        call.arg((("phase", snapshot.rules.phase.name()), ("terms_seq", snapshot.terms_seq)));
         call.arg(fields(snapshot).collect::<Vec<_>>());
         self.redis.run(|mut redis| async move { call.invoke_async(&mut redis).await }).await
     }
@@ -68,8 +71,9 @@ impl Mirror {
         let read = self.redis.run(|mut redis| async move { redis.hgetall(&self.key).await });
         let mut fields: BTreeMap<String, String> = read.await?;
         let (epoch, seq) = (fields.get("epoch")?.parse().ok()?, fields.get("seq")?.parse().ok()?);
+        let rules = fields.remove("phase").zip(fields.get("terms_seq").and_then(|seq| seq.parse().ok()));
         fields.retain(|name, _| name.starts_with("item:"));
-        Some(Copy { epoch, seq, fields })
+        Some(Copy { epoch, seq, rules, fields })
     }
 
     pub async fn forget(&self) {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::catalogue::Page;
-use super::{Failure, Node};
+use super::{Failure, Node, Place};
 use crate::actors::{Live, Unavailable};
 use crate::domain::{ActivityId, Event, Invalid, State, Terms, Text, Time, Units};
-use crate::events::{Head, LogError, now};
+use crate::events::{Head, LogError, Parting, now};
 
 /// The most activities that one page looks at, however few of them match.
 const LIST_SCAN: u32 = 10_000;
@@ -25,26 +25,41 @@ fn existing(head: Option<Head>) -> Result<Head, Failure> {
     Some(head.ok_or(Failure::NoSuchActivity)?).filter(|head| !head.purged).ok_or(Failure::Purged)
 }
 
+fn here(place: Place) -> Result<Arc<Live>, Failure> {
+    match place {
+        Place::Here(live) => Ok(live),
+        Place::There(remote) => Err(Failure::Elsewhere(remote.stream.activity.clone())),
+    }
+}
+
 impl Node {
     /// The activity's current load, loading it if need be. For a caller with a key, whom no crowd may hold up.
     pub async fn activity(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
-        match self.registry.get(activity) {
-            Some(live) => Ok(live?),
-            None => Ok(self.registry.load(&self.head(activity).await?.stream).await?),
+        match self.known_place(activity) {
+            Some(place) => here(place?),
+            None => here(self.place_of(&self.head(activity).await?).await?),
         }
     }
 
     /// The same for a caller who may be anyone.
     pub async fn activity_for_crowd(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
-        match self.registry.get(activity) {
-            Some(live) => Ok(live?),
+        here(self.place(activity).await?)
+    }
+
+    /// Where the activity is, for a caller who may be anyone.
+    pub async fn place(&self, activity: &ActivityId) -> Result<Place, Failure> {
+        match self.known_place(activity) {
+            Some(place) => place,
             // Boxed, so that the rare path does not make every request's future larger.
-            None => Box::pin(self.look_up(activity)).await,
+            None => Box::pin(async { self.place_of(&existing(self.lookups.head(activity).await?)?).await }).await,
         }
     }
 
-    async fn look_up(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
-        Ok(self.registry.load(&existing(self.lookups.head(activity).await?)?.stream).await?)
+    fn known_place(&self, activity: &ActivityId) -> Option<Result<Place, Failure>> {
+        match self.registry.get(activity) {
+            Some(live) => Some(live.map(Place::Here).map_err(Failure::from)),
+            None => self.remote(activity).map(|remote| Ok(Place::There(remote))),
+        }
     }
 
     /// Whether the parts that a sale needs are ready for it. The mirror is `None` on a node with no Redis.
@@ -55,7 +70,11 @@ impl Node {
             None => None,
         };
         let projections = self.projections.wait_for(&head.stream, head.seq, READY_PATIENCE).await?;
-        Ok(Readiness { actors: self.registry.peek(activity).is_some(), mirror, projections })
+        let actors = match self.remote(activity) {
+            Some(remote) => remote.exact().await.is_some(),
+            None => self.registry.peek(activity).is_some(),
+        };
+        Ok(Readiness { actors, mirror, projections })
     }
 
     /// Where the activity's stream ends, according to Postgres.
@@ -69,7 +88,8 @@ impl Node {
         loop {
             let head = self.log.head(activity).await?.ok_or(Failure::NoSuchActivity)?;
             if head.purged {
-                self.registry.forget(activity).await;
+                self.registry.forget(activity, Parting::Free).await;
+                self.recollection.forget(activity);
                 if let Some(mirror) = self.mirror(activity) {
                     mirror.forget().await;
                 }

@@ -7,7 +7,7 @@ use super::{Failure, Node};
 use crate::actors::Live;
 use crate::audit::{self, Finding, Place, Verdict, Witness};
 use crate::domain::{ActivityId, Seq};
-use crate::events::Stream;
+use crate::events::{Parting, Stream};
 use crate::metrics::METRICS;
 use crate::mirror::{self, Mirror};
 
@@ -25,13 +25,16 @@ impl Node {
 
     async fn check(&self, stream: &Stream) -> Result<Verdict, Failure> {
         let mut witnesses = Vec::new();
-        if let Some(live) = self.registry.peek(&stream.activity) {
-            let snapshot = live.latest();
+        let actors = match self.registry.peek(&stream.activity) {
+            Some(live) => Some((live.taken.epoch, live.latest())),
+            None => async { Some((0, self.remote(&stream.activity)?.exact().await?)) }.await,
+        };
+        if let Some((epoch, snapshot)) = actors {
             let fields = mirror::fields(&snapshot).map(|(name, units)| (name, units.to_string())).collect();
-            witnesses.push(Witness { place: Place::Actors, epoch: live.taken.epoch, seq: snapshot.seq, fields });
+            witnesses.push(Witness { place: Place::Actors, epoch, seq: snapshot.seq, fields });
         }
         if let Some(mirror) = self.mirror(&stream.activity)
-            && let Some(mirror::Copy { epoch, seq, fields }) = mirror.read().await
+            && let Some(mirror::Copy { epoch, seq, fields, .. }) = mirror.read().await
         {
             witnesses.push(Witness { place: Place::Mirror, epoch, seq, fields });
         }
@@ -67,7 +70,7 @@ impl Node {
             }
             if findings.iter().any(|finding| finding.place == Place::Chain) {
                 // The next load meets the damage, and answers with it.
-                self.registry.unload(activity, None);
+                self.registry.unload(activity, Parting::Free);
             }
         }
     }

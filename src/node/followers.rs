@@ -11,7 +11,7 @@ use super::Node;
 use super::lag::Lag;
 use crate::actors::Live;
 use crate::domain::{Snapshot, State};
-use crate::events::now;
+use crate::events::{Parting, now};
 use crate::metrics::METRICS;
 
 const IDLE: Duration = Duration::from_secs(60);
@@ -43,6 +43,7 @@ impl Node {
             lag.watch(live),
             mirror,
             self.tell_webhooks(live),
+            self.recollection.follow(live),
             self.reconcile(live),
             self.rest_when_idle(live)
         );
@@ -58,7 +59,8 @@ impl Node {
                 && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq)
                 && self.has_queued_every_event(stream).await
             {
-                self.registry.unload(&stream.activity, Some(snapshot.seq));
+                self.registry.unload(&stream.activity, Parting::RestAt(snapshot.seq));
+                self.recollection.forget(&stream.activity);
             }
         }
     }

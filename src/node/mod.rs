@@ -5,10 +5,15 @@ mod activities;
 mod audits;
 mod catalogue;
 mod changes;
+mod cluster;
 mod followers;
 pub mod history;
 mod lag;
 mod lookups;
+mod peers;
+mod recollection;
+mod remote;
+pub mod screening;
 mod secrets;
 pub mod timeline;
 mod webhooks;
@@ -16,23 +21,24 @@ mod webhooks;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::catalogue::Catalogue;
+use self::cluster::Cluster;
+pub use self::cluster::Place;
 use self::lookups::Lookups;
+use self::peers::Peers;
+use self::recollection::Recollection;
+pub use self::remote::Remote;
 pub use self::secrets::Secrets;
-use crate::actors::{Registry, Unavailable};
+use crate::actors::{Registry, Unanswered, Unavailable};
 use crate::domain::{ActivityId, Refusal};
-use crate::events::{Damage, Database, Log, LogError};
+use crate::events::{Damage, Database, Log, LogError, Member};
 use crate::mirror::Redis;
 use crate::projections::Projections;
 use crate::webhooks::Webhooks;
 
-/// Longer than a lease, so that a node restarted after a crash has its activities back before it says it is ready.
-const START_PATIENCE: Duration = Duration::from_secs(8);
-const PATROL: Duration = Duration::from_millis(500);
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, clap::Args)]
@@ -46,6 +52,10 @@ pub struct Settings {
     #[arg(long, env = "DOORBUSTER_REDIS_URL", value_name = "URL", hide_env_values = true)]
     pub redis_url: Option<String>,
 
+    /// Where other nodes reach this one [default: the address that it listens on]
+    #[arg(long, env = "DOORBUSTER_ADVERTISE_URL", value_name = "URL", value_parser = parse_origin)]
+    pub advertise_url: Option<String>,
+
     /// The least time between an activity's automatic audits
     #[arg(long, env = "DOORBUSTER_RECONCILE_SECONDS", value_name = "SECONDS", default_value_t = 60)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=604_800))]
@@ -56,11 +66,20 @@ pub struct Settings {
     pub webhook_allow_private: bool,
 }
 
+fn parse_origin(text: &str) -> Result<String, &'static str> {
+    let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let bare = url.filter(|url| url.as_str().strip_suffix('/') == Some(&url.origin().ascii_serialization()));
+    bare.map(|url| url.origin().ascii_serialization())
+        .ok_or("must be a scheme, host and port, such as http://10.0.0.7:8080")
+}
+
 /// Why the node did not do what was asked.
 #[derive(Debug)]
 pub enum Failure {
     NoSuchActivity,
     ActivityExists(ActivityId),
+    /// Another node has the activity, or is about to. Nothing was done.
+    Elsewhere(ActivityId),
     Purged,
     Overloaded,
     /// Still selling, or with holds.
@@ -84,6 +103,15 @@ impl From<Unavailable> for Failure {
     }
 }
 
+impl From<Unanswered> for Failure {
+    fn from(why: Unanswered) -> Self {
+        match why {
+            Unanswered::Leaving(activity) => Self::Elsewhere(activity),
+            Unanswered::Failed(why) => why.into(),
+        }
+    }
+}
+
 impl From<LogError> for Failure {
     fn from(error: LogError) -> Self {
         match error {
@@ -102,7 +130,10 @@ pub struct Node {
     pub projections: Projections,
     pub secrets: Secrets,
     pub webhooks: Arc<Webhooks>,
+    pub peers: Peers,
     registry: Registry,
+    cluster: Cluster,
+    recollection: Recollection,
     lookups: Lookups,
     catalogue: parking_lot::RwLock<Arc<Catalogue>>,
     pub redis: Option<Arc<Redis>>,
@@ -114,17 +145,23 @@ pub struct Node {
 }
 
 impl Node {
-    /// Connects, migrates, and loads every activity that is not resting.
-    pub async fn start(settings: &Settings) -> anyhow::Result<Arc<Self>> {
+    /// Connects, migrates, and loads every activity that is not resting and has no owner.
+    pub async fn start(settings: &Settings, listening_at: &str) -> anyhow::Result<Arc<Self>> {
         let redis = settings.redis_url.as_deref().map(Redis::new).transpose()?.map(Arc::new);
         let url = settings.database_url.as_deref().ok_or_else(|| anyhow::anyhow!("a node needs a database URL"))?;
         let log = Log { database: Database::open(url).await? };
-        let (registry, loads) = Registry::start(log.clone()).await?;
+        log.database.risks().await?.iter().for_each(|risk| tracing::warn!("Postgres: {risk}"));
+        let me = Member::new(settings.advertise_url.as_deref().unwrap_or(listening_at));
+        let recollection = Recollection::new(&log.database, redis.clone()).await?;
+        let (registry, loads) = Registry::start(log.clone(), me.clone(), recollection.clone().for_loads()).await?;
         let projections = Projections::new(log.clone());
         let (lookups, answering) = Lookups::new(log.clone());
         let node = Arc::new(Self {
             secrets: Secrets::read(&log.database).await?,
             webhooks: Webhooks::new(log.clone(), settings.webhook_allow_private),
+            peers: Peers::new(&log.database).await?,
+            cluster: Cluster::new(me),
+            recollection,
             lookups,
             catalogue: Default::default(),
             log,
@@ -141,11 +178,7 @@ impl Node {
         node.spawn(node.clone().keep_catalogue());
         node.spawn(node.clone().follow_loads(loads));
 
-        let awake = node.log.awake().await?;
-        let loading = join_all(awake.iter().map(|head| node.registry.settle(&head.stream)));
-        if tokio::time::timeout(START_PATIENCE, loading).await.is_err() {
-            tracing::warn!("some activities are not loaded yet, and answer 503 until they are");
-        }
+        node.settle().await?;
         node.spawn(node.clone().patrol());
         Ok(node)
     }
@@ -156,22 +189,12 @@ impl Node {
         self.background.lock().clear();
     }
 
-    /// Whether the node can commit.
+    /// Whether the node can commit, and means to stay.
     pub fn check_ready(&self) -> Result<(), Failure> {
         match self.log.database.is_away() {
             true => Err(Failure::postgres_is_away()),
+            false if self.is_leaving() => Err(Unavailable("the node is stopping".into()).into()),
             false => Ok(()),
-        }
-    }
-
-    /// Watches Postgres, and loads whatever has work to do, such as an activity that changed as it was unloaded.
-    async fn patrol(self: Arc<Self>) {
-        loop {
-            tokio::time::sleep(PATROL).await;
-            self.log.database.ping().await;
-            for head in self.log.awake().await.unwrap_or_default() {
-                self.registry.open(&head.stream);
-            }
         }
     }
 

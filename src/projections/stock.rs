@@ -34,7 +34,6 @@ pub struct Stock(Option<Row>);
 
 struct Row {
     snapshot: Snapshot,
-    terms_seq: Seq,
     created_at: Time,
 }
 
@@ -56,10 +55,10 @@ impl Stock {
         let counts = counts.into_iter().map(count).collect::<Option<Vec<_>>>();
         let counts = counts.filter(|counts| counts.len() == terms.items.len());
         let counts = counts.ok_or_else(|| Damage::at(seq, "the stock projection does not add up; rebuild it"))?;
-        let phase = Phase::ALL.iter().copied().find(|known| known.name() == phase);
+        let phase = Phase::named(&phase);
         let phase = phase.ok_or_else(|| Damage::at(seq, "the projections have an unknown phase; rebuild them"))?;
-        let snapshot = Snapshot::new(seq, Rules { phase, ..Rules::new(terms) }, counts);
-        Ok(Self(Some(Row { snapshot, terms_seq, created_at: created_at.into() })))
+        let snapshot = Snapshot::new(seq, terms_seq, Rules { phase, ..Rules::new(terms) }, counts);
+        Ok(Self(Some(Row { snapshot, created_at: created_at.into() })))
     }
 
     pub fn into_snapshot(self) -> Option<Snapshot> {
@@ -68,22 +67,19 @@ impl Stock {
 
     pub fn apply(&mut self, record: &Record, event: &Event) -> Result<&Snapshot, Damage> {
         let damage = |broken| Damage::at(record.seq, broken);
-        let mut row = match self.0.take() {
+        let row = match self.0.take() {
             Some(mut row) => row.snapshot.apply(event).map(|()| row).map_err(damage)?,
-            None => Row { snapshot: Snapshot::created(event).map_err(damage)?, terms_seq: 1, created_at: record.at },
+            None => Row { snapshot: Snapshot::created(event).map_err(damage)?, created_at: record.at },
         };
-        if let Event::Edited { .. } = event {
-            row.terms_seq = record.seq;
-        }
         Ok(&self.0.insert(row).snapshot)
     }
 
     pub async fn write(self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
-        let Some(Row { snapshot, terms_seq, created_at }) = self.0 else { return Ok(()) };
+        let Some(Row { snapshot, created_at }) = self.0 else { return Ok(()) };
         let terms = &snapshot.rules.terms;
         let activity = sqlx::query(WRITE_ACTIVITY).bind(stream.id).bind(&*terms.title).bind(&*terms.currency);
         let activity = activity.bind(created_at.utc()).bind(terms.opens_at.utc()).bind(terms.closes_at.map(Time::utc));
-        let activity = activity.bind(terms_seq as i64).bind(terms.listed).bind(snapshot.rules.phase.name());
+        let activity = activity.bind(snapshot.terms_seq as i64).bind(terms.listed).bind(snapshot.rules.phase.name());
         activity.execute(&mut *connection).await?;
 
         let column =

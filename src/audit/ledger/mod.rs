@@ -150,6 +150,8 @@ impl Ledger {
             Data::Paused(_) => self.switch("paused"),
             Data::Resumed(_) => self.switch("running"),
             Data::Closed(_) => self.switch("closed"),
+            Data::Halted(_) if self.phase == "closed" => {}
+            Data::Halted(_) => self.phase = "halted",
             Data::StockAdjusted(adjusted) => self.adjust(adjusted)?,
             Data::Reserved(reserved) => self.reserve(seq, at, reserved)?,
             Data::Confirmed(confirmed) => self.confirm(seq, at, confirmed)?,

@@ -1,0 +1,128 @@
+//! Takes a request to the node that owns its activity. A handler that finds the activity elsewhere has done nothing,
+//! and answers with a detour. Only the node that the client called forwards, so a request never goes round in a loop.
+
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, IF_NONE_MATCH, TRANSFER_ENCODING};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
+use axum::response::Response;
+use bytes::Bytes;
+
+use super::auth::{Role, unauthenticated};
+use super::extract::ADMIN_BODY;
+use super::permits::Lane;
+use super::problem::{Code, Problem};
+use super::reply::{Handled, ok};
+use super::trace::{REQUEST_ID, request_id};
+use super::{App, State};
+use crate::domain::ActivityId;
+use crate::events::now;
+use crate::node::Remote;
+
+/// How long a request waits for an owner that takes it. It outlasts the lease of one that has died.
+const OWNER_PATIENCE: Duration = Duration::from_secs(6);
+const ANSWER_PATIENCE: Duration = Duration::from_secs(30);
+/// An owner that was replaced in good order answers within this; one that is frozen never does.
+const REPLACED_PATIENCE: Duration = Duration::from_secs(1);
+const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
+const FORWARDED_HEADERS: [HeaderName; 4] =
+    [AUTHORIZATION, CONTENT_TYPE, IF_NONE_MATCH, HeaderName::from_static("idempotency-key")];
+
+#[derive(Clone, Debug)]
+pub struct Detour {
+    pub activity: ActivityId,
+    /// Whether the request has been charged to its rate limits, if it has any.
+    pub is_charged: bool,
+}
+
+impl App {
+    /// Gets the answer to a request that met a detour. `try_here` hands it to this node's handler again.
+    pub(super) async fn relay<F: Future<Output = Response>>(
+        &self,
+        mut head: Parts,
+        body: Bytes,
+        mut detour: Detour,
+        try_here: impl Fn(Parts, Bytes) -> F,
+    ) -> Handled {
+        if self.node.peers.is_from_a_node(&head.headers) {
+            // It may know of a handover that this node has not heard of yet.
+            self.node.remote(&detour.activity).inspect(|remote| self.node.doubt(remote));
+            return Ok(try_here(head, body).await);
+        }
+        let _permit = self.door.permits.take(self.lane(&head).await)?;
+        let (started, [mut pause, longest_pause]) = (Instant::now(), PAUSES);
+        while started.elapsed() < OWNER_PATIENCE {
+            if detour.is_charged {
+                self.node.peers.sign(&mut head.headers);
+            }
+            if let Some(remote) = self.node.remote(&detour.activity).filter(|_| detour.is_charged) {
+                match self.forward(&remote, &head, body.clone()).await? {
+                    Some(response) => return Ok(response),
+                    None => self.node.doubt(&remote),
+                }
+            }
+            tokio::time::sleep(pause).await;
+            pause = longest_pause.min(pause * 2);
+            let mut response = try_here(head.clone(), body.clone()).await;
+            match response.extensions_mut().remove() {
+                Some(again) => detour = again,
+                None => return Ok(response),
+            }
+        }
+        Err(Problem::new(Code::Unavailable, "the node that owns the activity cannot be reached; nothing was done"))
+    }
+
+    async fn lane(&self, head: &Parts) -> Lane {
+        let path = head.uri.path();
+        let is_first = match head.method {
+            Method::GET => {
+                self.door.credentials.identify(&head.headers, now()).await.is_ok_and(|it| it.role != Role::Buyer)
+            }
+            _ => !path.ends_with("/reservations") && !path.ends_with("/entries"),
+        };
+        if is_first { Lane::ForwardingFirst } else { Lane::Forwarding }
+    }
+
+    /// `None` if it is certain that nothing was done.
+    async fn forward(&self, remote: &Remote, head: &Parts, body: Bytes) -> Result<Option<Response>, Problem> {
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        let kept = FORWARDED_HEADERS.iter().filter_map(|name| Some((name.clone(), head.headers.get(name)?.clone())));
+        let request = self.node.peers.request(head.method.clone(), &remote.owner, path).headers(kept.collect());
+        let request = request.header(REQUEST_ID, request_id().unwrap_or_default()).body(body).timeout(ANSWER_PATIENCE);
+        let exchange = async {
+            let mut answer = request.send().await?;
+            let (status, headers) = (answer.status(), std::mem::take(answer.headers_mut()));
+            reqwest::Result::Ok((status, headers, answer.bytes().await?))
+        };
+        let replaced = async {
+            remote.replaced.cancelled().await;
+            tokio::time::sleep(REPLACED_PATIENCE).await;
+        };
+        let unknown = || Problem::new(Code::Unavailable, "the node that owns the activity did not answer");
+        match tokio::select! { answer = exchange => answer, () = replaced => return Err(unknown()) } {
+            Ok((StatusCode::MISDIRECTED_REQUEST, ..)) => Ok(None),
+            Ok((status, headers, body)) => Ok(Some(passed_on(status, headers, body))),
+            Err(error) if error.is_connect() => Ok(None),
+            Err(_) => Err(unknown()),
+        }
+    }
+}
+
+fn passed_on(status: StatusCode, mut headers: HeaderMap, body: Bytes) -> Response {
+    // These are about the connection to the owner.
+    headers.remove(CONNECTION);
+    headers.remove(TRANSFER_ENCODING);
+    let mut response = Response::new(Body::from(body));
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}
+
+/// For other nodes alone, so it is not in the OpenAPI document.
+pub async fn screen_batch(app: State, headers: HeaderMap, body: Body) -> Handled {
+    if !app.node.peers.is_from_a_node(&headers) {
+        return Err(unauthenticated("this route is for other nodes"));
+    }
+    ok(&app.node.screen_batch(&app.door.json(body, ADMIN_BODY).await?).await?)
+}

@@ -1,0 +1,179 @@
+//! Which node has which activity. Any node takes a stream whose lease is free; one that has more than its share
+//! hands quiet activities on, and one that is leaving hands on all. What is known here only routes requests.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use hashbrown::HashMap;
+use parking_lot::RwLock;
+use rand::seq::IndexedRandom;
+
+use super::remote::Remote;
+use super::{Failure, Node};
+use crate::actors::Live;
+use crate::domain::{ActivityId, Seq};
+use crate::events::{Head, Member, Parting};
+
+const PATROL: Duration = Duration::from_millis(400);
+/// Longer than a lease, so that a node restarted after a crash has its activities back before it says it is ready.
+const START_PATIENCE: Duration = Duration::from_secs(8);
+/// After a handover, for other nodes and load balancers to notice.
+const LINGER: Duration = Duration::from_millis(1_500);
+/// A longer log takes too long to replay to be moved for the sake of balance.
+const LONGEST_MOVED: Seq = 50_000;
+const MOVES_PER_PATROL: usize = 20;
+
+pub(super) struct Cluster {
+    pub me: Member,
+    /// Those that can be handed an activity.
+    others: RwLock<Vec<Member>>,
+    remotes: RwLock<HashMap<ActivityId, Arc<Remote>>>,
+    is_leaving: AtomicBool,
+}
+
+impl Cluster {
+    pub fn new(me: Member) -> Self {
+        Self { me, others: RwLock::default(), remotes: RwLock::default(), is_leaving: AtomicBool::new(false) }
+    }
+}
+
+pub enum Place {
+    Here(Arc<Live>),
+    There(Arc<Remote>),
+}
+
+impl Node {
+    /// The other node that is taken to own the activity.
+    pub fn remote(&self, activity: &ActivityId) -> Option<Arc<Remote>> {
+        self.cluster.remotes.read().get(activity).cloned()
+    }
+
+    /// Makes the next request ask Postgres who the owner is.
+    pub fn doubt(&self, remote: &Arc<Remote>) {
+        let mut remotes = self.cluster.remotes.write();
+        if remotes.get(&remote.stream.activity).is_some_and(|known| Arc::ptr_eq(known, remote)) {
+            remotes.remove(&remote.stream.activity);
+            remote.replaced.cancel();
+        }
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.cluster.is_leaving.load(Ordering::Relaxed)
+    }
+
+    /// Loads the activity here, unless another node has it or should.
+    pub(super) async fn place_of(&self, head: &Head) -> Result<Place, Failure> {
+        let heir = || self.cluster.others.read().choose(&mut rand::rng()).filter(|_| self.is_leaving()).cloned();
+        match head.owner.clone().filter(|owner| *owner != self.cluster.me).or_else(heir) {
+            Some(owner) => Ok(Place::There(self.learn(head, owner))),
+            None => match self.registry.load(&head.stream).await {
+                Some(live) => Ok(Place::Here(live?)),
+                None => Err(Failure::Elsewhere(head.stream.activity.clone())),
+            },
+        }
+    }
+
+    fn learn(&self, head: &Head, owner: Member) -> Arc<Remote> {
+        let mut remotes = self.cluster.remotes.write();
+        if let Some(known) = remotes.get(&head.stream.activity).filter(|known| known.owner == owner) {
+            return known.clone();
+        }
+        let remote = Arc::new(Remote::new(self, head, owner));
+        remotes.insert(head.stream.activity.clone(), remote.clone()).inspect(|old| old.replaced.cancel());
+        remote
+    }
+
+    /// Waits a little, until every activity that is not resting is loaded here or owned by a live node.
+    pub(super) async fn settle(&self) -> anyhow::Result<()> {
+        let settled = async {
+            loop {
+                let others = self.log.database.attend(&self.cluster.me, false).await?;
+                let mut heads = self.log.awake().await?;
+                heads.retain(|head| head.owner.as_ref().is_none_or(|owner| !others.contains(owner)));
+                join_all(heads.iter().map(|head| self.registry.settle(&head.stream))).await;
+                let here = self.registry.activities();
+                // A node that has only just died still counts as alive; its requests then wait for the lease.
+                if heads.iter().all(|head| here.contains(&head.stream.activity)) {
+                    return anyhow::Ok(());
+                }
+                tokio::time::sleep(PATROL / 2).await;
+            }
+        };
+        tokio::time::timeout(START_PATIENCE, settled).await.unwrap_or_else(|_| {
+            tracing::warn!("some activities are not loaded yet, and answer 503 until they are");
+            Ok(())
+        })
+    }
+
+    /// Watches Postgres, follows the owners, and loads whatever has none.
+    pub(super) async fn patrol(self: Arc<Self>) {
+        let mut seqs = HashMap::new();
+        loop {
+            self.log.database.ping().await;
+            self.attend().await;
+            if let Ok(heads) = self.log.awake().await {
+                self.follow_owners(&heads);
+                self.share_out(&heads, &seqs);
+                seqs = heads.iter().map(|head| (head.stream.id, head.seq)).collect();
+            }
+            tokio::time::sleep(PATROL).await;
+        }
+    }
+
+    async fn attend(&self) {
+        if let Ok(others) = self.log.database.attend(&self.cluster.me, !self.is_leaving()).await {
+            *self.cluster.others.write() = others;
+        }
+    }
+
+    fn follow_owners(&self, heads: &[Head]) {
+        let mut gone = self.cluster.remotes.read().clone();
+        for head in heads {
+            match &head.owner {
+                Some(owner) if *owner != self.cluster.me => {
+                    self.learn(head, owner.clone());
+                    gone.remove(&head.stream.activity);
+                }
+                _ if self.is_leaving() => {}
+                _ => drop(self.registry.open(&head.stream)),
+            }
+        }
+        gone.values().for_each(|remote| self.doubt(remote));
+    }
+
+    /// Hands activities that have not moved since `seqs` to nodes that have at least two fewer.
+    fn share_out(&self, heads: &[Head], seqs: &HashMap<i64, Seq>) {
+        let owned_by =
+            |node: &Member| heads.iter().filter(|head| head.owner.as_ref() == Some(node)).collect::<Vec<_>>();
+        let mut loads: Vec<_> = self.cluster.others.read().iter().map(|it| (owned_by(it).len(), it.clone())).collect();
+        let own = owned_by(&self.cluster.me);
+        let is_movable = |head: &&&Head| head.seq <= LONGEST_MOVED && seqs.get(&head.stream.id) == Some(&head.seq);
+        for (moved, head) in own.iter().filter(is_movable).take(MOVES_PER_PATROL).enumerate() {
+            let least = loads.iter_mut().min_by_key(|(load, _)| *load);
+            let Some((load, heir)) = least.filter(|(load, _)| load + 2 <= own.len() - moved) else { return };
+            self.registry.unload(&head.stream.activity, Parting::HandTo(heir.clone()));
+            *load += 1;
+        }
+    }
+
+    /// Hands every activity to the other nodes, if there are any, while this one still serves.
+    pub async fn leave(&self) {
+        self.cluster.is_leaving.store(true, Ordering::Relaxed);
+        if self.log.database.is_away() {
+            return;
+        }
+        self.attend().await;
+        // Twice, for what was handed to this node while it was saying that it leaves.
+        for _ in 0..2 {
+            let heirs = self.cluster.others.read().clone();
+            if heirs.is_empty() {
+                return;
+            }
+            let handovers = self.registry.activities().into_iter().zip(heirs.into_iter().cycle());
+            join_all(handovers.map(async |(id, heir)| self.registry.forget(&id, Parting::HandTo(heir)).await)).await;
+            tokio::time::sleep(LINGER / 2).await;
+        }
+    }
+}

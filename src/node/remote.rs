@@ -1,0 +1,115 @@
+//! An activity that another node owns, and this node's copy of its state. The copy comes from the mirror or, failing
+//! that, from the owner. It is shown in the public status, and nothing is granted or refused on its word.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::Node;
+use super::peers::Peers;
+use super::screening::{Outline, Waiting};
+use crate::domain::{Event, Seq, Snapshot, Terms};
+use crate::events::{Head, Log, Member, Stream};
+use crate::mirror::Mirror;
+
+/// An older copy is served while it is refreshed.
+const FRESH: Duration = Duration::from_millis(50);
+/// An older copy is not served.
+const STALE: Duration = Duration::from_secs(1);
+const MIRROR_PATIENCE: Duration = Duration::from_millis(100);
+
+pub struct Remote {
+    pub owner: Member,
+    /// Cancelled when this is no longer taken to be the owner.
+    pub replaced: CancellationToken,
+    pub(super) stream: Stream,
+    pub(super) peers: Peers,
+    pub(super) waiting: Waiting,
+    epoch: i64,
+    log: Log,
+    mirror: Option<Mirror>,
+    copy: watch::Sender<Option<(Instant, Arc<Snapshot>)>>,
+    is_refreshing: AtomicBool,
+}
+
+impl Remote {
+    pub(super) fn new(node: &Node, head: &Head, owner: Member) -> Self {
+        Self {
+            owner,
+            replaced: CancellationToken::new(),
+            stream: head.stream.clone(),
+            peers: node.peers.clone(),
+            waiting: Waiting::default(),
+            epoch: head.epoch,
+            log: node.log.clone(),
+            mirror: node.mirror(&head.stream.activity),
+            copy: watch::Sender::new(None),
+            is_refreshing: AtomicBool::new(false),
+        }
+    }
+
+    /// `None` if neither the mirror nor the owner answers.
+    pub async fn copy(self: &Arc<Self>) -> Option<Arc<Snapshot>> {
+        let younger_than =
+            |age| self.copy.borrow().as_ref().filter(|(at, _)| at.elapsed() < age).map(|it| it.1.clone());
+        if let Some(fresh) = younger_than(FRESH) {
+            return Some(fresh);
+        }
+        let mut refreshed = self.copy.subscribe();
+        if !self.is_refreshing.swap(true, Ordering::SeqCst) {
+            tokio::spawn(self.clone().refresh());
+        }
+        if younger_than(STALE).is_none() {
+            let _ = timeout(STALE, refreshed.changed()).await;
+        }
+        younger_than(STALE)
+    }
+
+    /// As the owner's view has it.
+    pub(super) async fn exact(&self) -> Option<Arc<Snapshot>> {
+        self.adopt(&self.ask_owner(Vec::new()).await?.outline).await
+    }
+
+    async fn refresh(self: Arc<Self>) {
+        if self.copy_mirror().await.is_none() {
+            self.exact().await;
+        }
+        self.is_refreshing.store(false, Ordering::SeqCst);
+        // Those who wait are woken after a failure too.
+        self.copy.send_modify(|_| {});
+    }
+
+    async fn copy_mirror(&self) -> Option<Arc<Snapshot>> {
+        let mirror = timeout(MIRROR_PATIENCE, self.mirror.as_ref()?.read()).await.ok()??;
+        let (phase, terms_seq) = mirror.rules.filter(|_| mirror.epoch >= self.epoch)?;
+        let terms = self.terms(terms_seq).await?;
+        let units = |item, name| mirror.fields.get(&format!("item:{item}:{name}"))?.parse().ok();
+        let counts = terms.items.keys().map(|it| Some([units(it, "stock")?, units(it, "held")?, units(it, "sold")?]));
+        self.adopt(&Outline { seq: mirror.seq, terms_seq, phase, counts: counts.collect::<Option<_>>()? }).await
+    }
+
+    /// Makes a snapshot of an outline, and keeps it unless a later one is known and still fit to be served.
+    pub(super) async fn adopt(&self, outline: &Outline) -> Option<Arc<Snapshot>> {
+        let snapshot = Arc::new(outline.fill(self.terms(outline.terms_seq).await?)?);
+        self.copy.send_modify(|copy| {
+            if copy.as_ref().is_none_or(|(at, known)| known.seq <= snapshot.seq || at.elapsed() >= STALE) {
+                *copy = Some((Instant::now(), snapshot.clone()));
+            }
+        });
+        Some(snapshot)
+    }
+
+    async fn terms(&self, seq: Seq) -> Option<Arc<Terms>> {
+        if let Some((_, known)) = self.copy.borrow().as_ref().filter(|(_, known)| known.terms_seq == seq) {
+            return Some(known.rules.terms.clone());
+        }
+        match self.log.read(&self.stream, seq.checked_sub(1)?, seq).await.ok()?.first()?.event().ok()? {
+            Event::Created { terms, .. } | Event::Edited { terms, .. } => Some(terms),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Refuses losers for an activity that another node owns. Those who wait go to the owner as one batch of ids, and
+//! come back with its state at that moment. A batch leaves after its requests arrived, so the refusals are exact.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::remote::Remote;
+use super::{Failure, Node};
+use crate::domain::{
+    ActivityId, BuyerId, Counts, Identity, Phase, Refusal, Request, Rules, Seq, Snapshot, Terms, Time,
+};
+use crate::events::now;
+
+pub const SCREENING_PATH: &str = "/peers/screening";
+/// With the longest ids and the most identities, a batch still fits an admin's body.
+const LARGEST_BATCH: usize = 1_000;
+const PATIENCE: Duration = Duration::from_secs(1);
+/// A batch costs the owner as much as two direct refusals, so in a crowd they are spaced to let each fill.
+const GAP: Duration = Duration::from_millis(1);
+const CROWD: usize = 4;
+
+#[derive(Serialize, Deserialize)]
+pub struct Batch {
+    activity: ActivityId,
+    buyers: Vec<(BuyerId, Vec<Identity>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Screened {
+    pub(super) outline: Outline,
+    /// On the owner's clock.
+    now: Time,
+    /// The positions of the buyers whom only their segment can answer, in order.
+    passed: Vec<usize>,
+}
+
+/// A snapshot without its terms.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Outline {
+    pub seq: Seq,
+    pub terms_seq: Seq,
+    pub phase: String,
+    /// Stock, held and sold.
+    pub counts: Vec<[u64; 3]>,
+}
+
+impl Outline {
+    pub fn fill(&self, terms: Arc<Terms>) -> Option<Snapshot> {
+        let counts = self.counts.iter().map(|&[stock, held, sold]| Counts::checked(stock, held, sold));
+        let counts = counts.collect::<Option<Vec<_>>>().filter(|counts| counts.len() == terms.items.len())?;
+        let rules = Rules { phase: Phase::named(&self.phase)?, ..Rules::new(terms) };
+        Some(Snapshot::new(self.seq, self.terms_seq, rules, counts))
+    }
+}
+
+/// The state by which a buyer may be refused. A dropped sender means that they may not.
+type Waiter = ((BuyerId, Vec<Identity>), oneshot::Sender<(Arc<Snapshot>, Time)>);
+
+/// `None` while no task is sending batches.
+#[derive(Default)]
+pub(super) struct Waiting(Mutex<Option<Vec<Waiter>>>);
+
+impl Node {
+    /// The owner's half.
+    pub async fn screen_batch(&self, batch: &Batch) -> Result<Screened, Failure> {
+        let live = self.activity(&batch.activity).await?;
+        live.snapshot().await?;
+        let now = now();
+        let (snapshot, passed) = live.screen_many(&batch.buyers, now).ok_or_else(Failure::postgres_is_away)?;
+        let counts = snapshot.counts.iter().map(|counts| [counts.stock, counts.held, counts.sold]).collect();
+        let phase = snapshot.rules.phase.name().into();
+        Ok(Screened {
+            outline: Outline { seq: snapshot.seq, terms_seq: snapshot.terms_seq, phase, counts },
+            now,
+            passed,
+        })
+    }
+}
+
+impl Remote {
+    /// Asks the owner only about a request that `copy`, which may be old, would refuse. In doubt, it passes.
+    pub async fn screen(self: &Arc<Self>, copy: &Arc<Snapshot>, request: &Request, now: Time) -> Result<(), Refusal> {
+        if copy.judge_stranger(request, now).is_ok() {
+            return Ok(());
+        }
+        let (reply, screened) = oneshot::channel();
+        let start = || {
+            tokio::spawn(self.clone().send_batches());
+            Vec::new()
+        };
+        let waiter = ((request.buyer.clone(), request.identities.clone()), reply);
+        self.waiting.0.lock().get_or_insert_with(start).push(waiter);
+        match screened.await {
+            // Under other terms, the door would have made another request of it.
+            Ok((exact, now)) if exact.terms_seq == copy.terms_seq => exact.judge_stranger(request, now),
+            _ => Ok(()),
+        }
+    }
+
+    async fn send_batches(self: Arc<Self>) {
+        while let Some(waiters) = self.next_batch() {
+            let (buyers, replies): (Vec<_>, Vec<_>) = waiters.into_iter().unzip();
+            let is_crowd = (CROWD..LARGEST_BATCH).contains(&buyers.len());
+            let Some(Screened { outline, now, passed }) = self.ask_owner(buyers).await else {
+                // Forwarding them finds out what has become of the owner.
+                self.waiting.0.lock().replace(Vec::new());
+                continue;
+            };
+            if let Some(exact) = self.adopt(&outline).await {
+                let refusable =
+                    replies.into_iter().enumerate().filter(|(index, _)| passed.binary_search(index).is_err());
+                refusable.for_each(|(_, reply)| drop(reply.send((exact.clone(), now))));
+            }
+            if is_crowd {
+                tokio::time::sleep(GAP).await;
+            }
+        }
+    }
+
+    fn next_batch(&self) -> Option<Vec<Waiter>> {
+        let mut waiting = self.waiting.0.lock();
+        waiting.take_if(|waiters| waiters.is_empty());
+        waiting.as_mut().map(|waiters| waiters.drain(..waiters.len().min(LARGEST_BATCH)).collect())
+    }
+
+    pub(super) async fn ask_owner(&self, buyers: Vec<(BuyerId, Vec<Identity>)>) -> Option<Screened> {
+        let batch = Batch { activity: self.stream.activity.clone(), buyers };
+        let request = self.peers.request(reqwest::Method::POST, &self.owner, SCREENING_PATH).json(&batch);
+        request.timeout(PATIENCE).send().await.ok()?.error_for_status().ok()?.json().await.ok()
+    }
+}
