@@ -22,25 +22,6 @@ fn stopped_by(limit: &str, reply: Reply) {
     assert_eq!(reply.header("ratelimit"), format!("\"{limit}\";r=0;t={}", reply.header("retry-after")));
 }
 
-/// The same sale on two nodes, which have a database each and share the first one's Redis.
-async fn on_two_nodes(flags: &[&str], settings: Value) -> [Sale; 2] {
-    let first = Stack::with_flags(flags).await;
-    let second = Stack::with_flags(&[flags, &["--redis-url", &first.redis.url]].concat()).await;
-    [first.sale(10_000, settings.clone()).await, second.sale(10_000, settings).await]
-}
-
-/// The two logs have one activity id and so one mirror, which each is audited against while it alone writes it.
-async fn audit_both([first, second]: &[Sale; 2]) {
-    let forget_mirror = async || first.redis.query::<()>(redis::cmd("DEL").arg("doorbuster:{drop}:status")).await;
-    second.node.terminate().await;
-    forget_mirror().await;
-    first.audit().await;
-    first.node.terminate().await;
-    forget_mirror().await;
-    second.node.start().await;
-    second.audit().await;
-}
-
 async fn shared_buckets(sale: &Sale) -> Vec<String> {
     sale.redis.query(redis::cmd("KEYS").arg("doorbuster:*rate:*")).await
 }
@@ -141,7 +122,7 @@ async fn ordinary_buyers_and_losers_leave_nothing_in_redis() {
 
 #[tokio::test]
 async fn two_nodes_together_admit_the_services_limit() {
-    let sales = on_two_nodes(&["--rate-limit", "20", "--rate-limit-burst", "10"], json!({})).await;
+    let sales = Sale::on_two_nodes(&["--rate-limit", "20", "--rate-limit-burst", "10"], 10_000, json!({})).await;
     let started = Instant::now();
     let keep_asking = async |connection: usize| {
         let (mut held, mut asked) = (0, 0);
@@ -159,12 +140,12 @@ async fn two_nodes_together_admit_the_services_limit() {
     let (admitted, allowed) = (f64::from(held.iter().sum::<u32>()), 10.0 + 20.0 * 6.0);
     println!("admitted {admitted} of {allowed}: {held:?}");
     assert!((0.8..=1.2).contains(&(admitted / allowed)), "admitted {admitted}, and the limit allows {allowed}");
-    audit_both(&sales).await;
+    sales[0].audit().await;
 }
 
 #[tokio::test]
 async fn a_buyer_who_floods_one_node_is_stopped_early_on_another() {
-    let [first, second] = on_two_nodes(&[], limited_by("buyer", only(40))).await;
+    let [first, second] = Sale::on_two_nodes(&[], 10_000, limited_by("buyer", only(40))).await;
     assert_eq!(tally(&at_once((0..40).map(|_| first.reserve("ann"))).await), "40 201");
     // Each node lets 20 pass unshared, and the shared bucket has 40.
     let shared = async || {
@@ -180,9 +161,9 @@ async fn a_buyer_who_floods_one_node_is_stopped_early_on_another() {
     until("the second node has shared one", async || shared().await == 41).await;
     let refusal = async || Some(second.reserve("ann").await).filter(|reply| reply.status != 201);
     stopped_by("buyer", eventually("ann is stopped", refusal).await);
-    assert!(second.counts(ITEM).await[1] < 40, "only the local bucket stopped the buyer");
+    assert!(first.counts(ITEM).await[1] < 80, "only the local bucket stopped the buyer");
     second.reserve("bob").await.held();
-    audit_both(&[first, second]).await;
+    second.audit().await;
 }
 
 #[tokio::test]

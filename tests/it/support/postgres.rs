@@ -76,6 +76,7 @@ fn bin_folder() -> PathBuf {
     versions.chain(on_path).find(|folder| has_server(folder)).expect("the tests need Postgres: run scripts/test")
 }
 
+#[derive(Clone)]
 pub struct Database {
     cluster: &'static Cluster,
     name: String,

@@ -59,6 +59,13 @@ impl Sale {
         Stack::start().await.sale(stock, settings).await
     }
 
+    /// This sale as its owner serves it, and as a second node does. Both are started with `flags`.
+    pub async fn on_two_nodes(flags: &[&str], stock: u64, settings: Value) -> [Self; 2] {
+        let owner = Stack::with_flags(flags).await.sale(stock, settings).await;
+        let other = Self { stack: owner.join(flags).await, id: owner.id.clone() };
+        [owner, other]
+    }
+
     /// `rest` under this activity's route.
     pub fn path(&self, rest: &str) -> String {
         format!("/v1/activities/{}{rest}", self.id)

@@ -17,7 +17,7 @@ const OPEN_FILES: u64 = 10_000;
 pub struct Stack {
     pub node: Node,
     pub database: Database,
-    pub redis: Redis,
+    pub redis: Arc<Redis>,
     proxy: Option<Proxy>,
 }
 
@@ -41,16 +41,22 @@ impl Stack {
     async fn assemble(database: Database, proxy: Option<Proxy>, flags: &[&str]) -> Arc<Self> {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
         setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_FILES).min(hard), hard).unwrap();
-        let redis = Redis::start().await;
+        let redis = Arc::new(Redis::start().await);
         let database_url = database.url_through(proxy.as_ref().map_or(database.port(), |proxy| proxy.port));
         let node = Node::serve(&database_url, &redis.url, Keys::random(), flags).await;
         Arc::new(Self { node, database, redis, proxy })
     }
 
-    /// Another node on the same database and Redis, with the same keys.
-    pub async fn second_node(&self, flags: &[&str]) -> Node {
-        let database_url = self.database.url_through(self.database.port());
-        Node::serve(&database_url, &self.redis.url, self.node.keys.clone(), flags).await
+    /// Another node, on the same database and Redis and with the same keys.
+    pub async fn join(&self, flags: &[&str]) -> Arc<Self> {
+        let (database, redis) = (self.database.clone(), self.redis.clone());
+        let node = Node::serve(&database.url_through(database.port()), &redis.url, self.node.keys.clone(), flags).await;
+        let known = format!(
+            "SELECT count(*) FROM doorbuster.nodes WHERE alive_until > now() AND url = 'http://{}'",
+            node.address()
+        );
+        super::until("the node has joined", async || database.number(&known).await == 1).await;
+        Arc::new(Self { node, database, redis, proxy: None })
     }
 
     pub fn proxy(&self) -> &Proxy {
