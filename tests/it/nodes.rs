@@ -65,7 +65,7 @@ async fn losers_are_refused_in_batches_and_exactly_with_or_without_redis() {
             owner.redis.kill().await;
         }
     }
-    let refused_by_owner = owner.node.metric("doorbuster_outcomes_total{code=\"all_held\"}").await;
+    let refused_by_owner = owner.metric("outcomes_total{code=\"all_held\"}").await;
     assert!(refused_by_owner < 200.0, "the owner saw {refused_by_owner} of 400 losers one by one");
     other.audit().await;
 }
