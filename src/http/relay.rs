@@ -88,7 +88,8 @@ impl App {
     /// `None` if it is certain that nothing was done.
     async fn forward(&self, remote: &Remote, head: &Parts, body: Bytes) -> Result<Option<Response>, Problem> {
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-        let kept = FORWARDED_HEADERS.iter().filter_map(|name| Some((name.clone(), head.headers.get(name)?.clone())));
+        let kept =
+            FORWARDED_HEADERS.into_iter().filter_map(|name| head.headers.get(&name).cloned().map(|it| (name, it)));
         let request = self.node.peers.request(head.method.clone(), &remote.owner, path).headers(kept.collect());
         let request = request.header(REQUEST_ID, request_id().unwrap_or_default()).body(body).timeout(ANSWER_PATIENCE);
         let exchange = async {
