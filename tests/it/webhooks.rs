@@ -103,7 +103,7 @@ async fn an_endpoint_gets_the_later_events_of_its_types_from_every_activity() {
 #[tokio::test]
 async fn an_endpoint_added_through_another_node_in_a_rush_misses_nothing_after_it() {
     let (stack, receiver) = (stack().await, Receiver::up());
-    let other_node = stack.second_node(&["--webhook-allow-private"]).await;
+    let other_node = &stack.join(&["--webhook-allow-private"]).await.node;
     // So that it cannot take the activity.
     other_node.signal(Signal::SIGSTOP);
     let sale = stack.sale(Rush::STOCK, json!({})).await;
@@ -227,7 +227,7 @@ async fn a_private_address_is_refused_when_it_is_added_and_again_when_it_would_b
     let (stack, receiver) = (Stack::start().await, Receiver::up());
     let add = stack.node.admin().post("/v1/webhooks", json!({"url": receiver.url}));
     add.await.invalid("127.0.0.1 is not a public address, and --webhook-allow-private is not set");
-    let lenient = stack.second_node(&["--webhook-allow-private"]).await;
+    let lenient = &stack.join(&["--webhook-allow-private"]).await.node;
     let added = lenient.admin().post("/v1/webhooks", json!({"url": receiver.url})).await.expect(201);
     lenient.terminate().await;
 
