@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::activity_file;
+use super::change::{self, Change};
 use super::client::{Client, Target};
 use super::output::{Output, table};
 
@@ -39,14 +40,8 @@ enum Action {
         #[arg(value_parser = NonEmptyStringValueParser::new())]
         activity: String,
     },
-    /// Change an activity's settings; those that the file leaves out stay
-    Edit {
-        /// The activity's id
-        #[arg(value_parser = NonEmptyStringValueParser::new())]
-        activity: String,
-        /// A JSON or TOML file of settings and a `reason`, or `-` for standard input
-        file: PathBuf,
-    },
+    #[command(flatten)]
+    Change(Change),
     /// Delete a closed activity's events and orders for good, keeping only its id and last hash
     Purge {
         /// The activity's id
@@ -62,11 +57,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         Action::Create { file } => create(&client, &file, output).await,
         Action::List => list(&client, output).await,
         Action::Show { activity } => show(&client, &activity, output).await,
-        Action::Edit { activity, file } => {
-            let request = client.request(Method::PATCH, &["v1", "activities", &activity]);
-            let status = client.json(request.body(activity_file::read_as_json(&file)?)).await?;
-            output.print(&status, describe(&status))
-        }
+        Action::Change(change) => change::run(change, &client, output).await,
         Action::Purge { activity } => {
             let kept: Value = client.json(client.request(Method::DELETE, &["v1", "activities", &activity])).await?;
             output.print(&kept, format_args!("purged; it ended at seq {}, hash {}", kept["seq"], cell(&kept["hash"])))

@@ -16,7 +16,6 @@ use crate::domain::{BuyerId, Text};
 
 /// An id takes at most 513 bytes in a JSON list, so this many stay under the 4 MiB that a node accepts.
 const BUYERS_PER_CALL: usize = 8_000;
-const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "合计", "总计"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -97,7 +96,7 @@ impl List {
         let sheet = Sheet::open(&self.file)?;
         let rows = self.rows(&sheet)?;
         let last = rows.last().with_context(|| format!("{} lists no buyers", sheet.name))?;
-        if last.cells[0].is_one_of(&TOTALS) {
+        if last.cells[0].says_total() {
             return Err(sheet.fault(last.number, "it looks like a total; delete it, or write ' before a real id"));
         }
 

@@ -5,6 +5,8 @@ use anyhow::{Result, ensure};
 /// Excel keeps this many digits of a number, and turns the rest into zeros.
 const KEPT_DIGITS: usize = 15;
 const ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#DIV/0!"];
+const TOTALS: [&str; 10] =
+    ["total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "合计", "总计", "合計"];
 
 pub struct Cell {
     pub text: String,
@@ -35,15 +37,21 @@ impl Cell {
         Ok(text)
     }
 
-    /// Whether the text is one of these words, in any letter case, and has no mark that says it is meant as a value.
-    pub fn is_one_of(&self, words: &[&str]) -> bool {
-        !self.marked && words.iter().any(|word| word.eq_ignore_ascii_case(self.text.trim_end_matches(':')))
+    /// Whether the text is the label of a total, and has no mark that says it is meant as a value.
+    pub fn says_total(&self) -> bool {
+        !self.marked && TOTALS.iter().any(|word| word.eq_ignore_ascii_case(self.text.trim_end_matches(':')))
     }
 
     /// For a number too long for a spreadsheet, the digits that one would have turned into zeros.
     pub fn digits_at_risk(&self) -> Option<&str> {
         self.text.get(KEPT_DIGITS..).filter(|rest| !self.marked && !rest.is_empty() && is_digits(&self.text))
     }
+}
+
+/// What a spreadsheet would save in place of this id, if it would drop leading zeros or the last digits.
+pub fn as_number(id: &str) -> Option<String> {
+    let digits = Some(id.trim_start_matches('0')).filter(|digits| is_digits(digits))?;
+    Some(format!("{digits:0<width$.KEPT_DIGITS$}", width = digits.len())).filter(|saved| saved != id)
 }
 
 pub fn mangled(text: &str) -> String {

@@ -7,6 +7,7 @@ mod audit;
 mod backup;
 mod block;
 mod cell;
+mod change;
 mod client;
 mod data_dir;
 mod demo;
@@ -18,6 +19,7 @@ mod history;
 mod logging;
 mod orders;
 mod output;
+mod reconcile;
 mod report;
 mod serve;
 mod sheet;
@@ -72,7 +74,7 @@ enum Command {
     Restore(backup::RestoreArgs),
     /// Sign a buyer's token, for trying things
     Token(token::Args),
-    /// Create and inspect activities
+    /// Create, inspect and change activities
     Activity(activity::Args),
     /// Keep the buyers in a CSV file from reserving
     Block(block::Args),
@@ -94,6 +96,8 @@ enum Command {
     Orders(orders::Args),
     /// Show a sale in figures: revenue, conversion and time to sell out
     Report(report::Args),
+    /// Check a payment provider's CSV file against an activity's orders
+    Reconcile(reconcile::Args),
 }
 
 /// The command ran, and the answer is no. Any other error means that it could not run.
@@ -136,6 +140,7 @@ fn execute(command: Command, output: Output) -> Result<()> {
         Command::Export(args) => runtime.block_on(export::run(args)),
         Command::Orders(args) => runtime.block_on(orders::run(args)),
         Command::Report(args) => runtime.block_on(report::run(args, output)),
+        Command::Reconcile(args) => runtime.block_on(reconcile::run(args, output)),
         Command::Events(args) => runtime.block_on(events::run(args, output)),
         Command::Replay(args) => runtime.block_on(history::replay(args, output)),
         Command::Timeline(args) => runtime.block_on(history::timeline(args, output)),

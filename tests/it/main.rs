@@ -4,6 +4,7 @@
 mod support;
 
 mod activities;
+mod activity_commands;
 mod auditing;
 mod backup;
 mod bad_input;
@@ -32,12 +33,14 @@ mod overload;
 mod private_stack;
 mod rate_limits;
 mod reads;
+mod reconciling;
 mod refunds;
 mod refusals;
 mod replay;
 mod reporting;
 mod retries;
 mod scalpers;
+mod shop;
 mod stock;
 mod tokens;
 mod transfers;

@@ -1,0 +1,204 @@
+//! `doorbuster reconcile`, with payment files as providers and spreadsheets save them.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const RECONCILE: &str = "doorbuster reconcile $SALE payments.csv";
+
+/// A sale of [`ITEM`] at `price`, and the shell of its auditor, who can change nothing.
+async fn auditor(stack: &std::sync::Arc<Stack>, currency: &str, price: u64) -> (Sale, Home) {
+    let items = json!([{"id": ITEM, "price": price, "stock": 100}, {"id": "gift", "price": 0, "stock": 1}]);
+    let (sale, mut home) =
+        (stack.sale(0, json!({"id": currency, "currency": currency, "items": items})).await, Home::new());
+    home.set("DOORBUSTER_URL", &format!("http://{}", sale.node.address()));
+    home.set("DOORBUSTER_KEY", &sale.node.keys.auditor);
+    home.set("SALE", &sale.id);
+    (sale, home)
+}
+
+async fn paid(sale: &Sale, payment_ref: &str) -> Hold {
+    let hold = sale.reserve_for(payment_ref).await.held();
+    sale.confirm(&hold, payment_ref).await.ok();
+    hold
+}
+
+async fn refund(sale: &Sale, hold: &Hold, body: Value) {
+    sale.node.shop().post(&sale.path(&format!("/reservations/{}/refund", hold.id)), body).await.ok();
+}
+
+/// Each finding as `kind payment_ref paid expected`. The exit status must agree.
+async fn findings(home: &Home, file: impl AsRef<[u8]>, flags: &str) -> Vec<String> {
+    home.write("payments.csv", file);
+    let ran = home.shell(&format!("{RECONCILE} --json {flags}; echo $?")).await;
+    let said = ran.ok();
+    let (verdict, status) = said.split_once("}\n").unwrap_or_else(|| panic!("{}", ran.stderr()));
+    let verdict: Value = serde_json::from_str(&format!("{verdict}}}")).unwrap();
+    let found = verdict["findings"].as_array().unwrap();
+    assert_eq!((status, &verdict["ok"]), (if found.is_empty() { "0\n" } else { "1\n" }, &json!(found.is_empty())));
+    let line = |it: &Value| format!("{} {} {} {}", it["kind"], it["payment_ref"], it["paid"], it["expected"]);
+    found.iter().map(|finding| line(finding).replace('"', "")).collect()
+}
+
+#[tokio::test]
+async fn each_kind_of_disagreement_is_listed_and_nothing_changes() {
+    let (sale, home) = auditor(&Stack::start().await, "EUR", 500).await;
+    let first = paid(&sale, "good").await;
+    for payment_ref in ["missing", "doubled", "short", "split"] {
+        paid(&sale, payment_ref).await;
+    }
+    sale.confirm(&first, "second").with("amount", 500).await.refused("refund_required");
+    let (released, discounted) = (sale.reserve("ann").await.held(), sale.reserve("bob").await.held());
+    sale.release(&released).await.ok();
+    sale.confirm(&released, "late").await.refused("refund_required");
+    sale.confirm(&discounted, "coupon").with("amount", 400).await.ok();
+    sale.confirm(&sale.reserve("cy").lines(&[("gift", 1)]).await.held(), "free").await.ok();
+    sale.reserve("unpaid").await.held();
+    let events = sale.events().await;
+
+    let file = "payment_ref,amount\ngood,5.00\nstray,7\ndoubled,5\nshort,4.99\ndoubled,5\nsplit,2\nsplit,3\n\
+                second,5\nlate,5\ncoupon,4\nvoid,9\nvoid,-9\n";
+    let expected = [
+        "paid_with_no_order stray 700 0",
+        "paid_with_no_order late 500 0",
+        "order_with_no_payment missing 0 500",
+        "paid_twice second 500 0",
+        "paid_twice doubled 1000 500",
+        "amount_differs short 499 500",
+        "amount_differs coupon 400 500",
+    ];
+    assert_eq!(findings(&home, file, "").await, expected);
+    assert_eq!(findings(&home, file, "--expect paid-amount").await, expected[..6]);
+    let text = home.shell(&format!("{RECONCILE} | tr -s ' '")).await.ok();
+    assert!(
+        text.contains("paid twice doubled 4,6 ") && text.contains("has 4.99 EUR; the orders have 5.00 EUR"),
+        "{text}"
+    );
+    assert_eq!(sale.events().await, events);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn money_that_went_back_agrees_whether_or_not_the_file_lists_refunds() {
+    let (sale, home) = auditor(&Stack::start().await, "EUR", 500).await;
+    let (whole, part) = (paid(&sale, "whole").await, paid(&sale, "part").await);
+    refund(&sale, &whole, json!({"refund_ref": "r-1", "restock": true})).await;
+    refund(&sale, &part, json!({"refund_ref": "r-2", "lines": [], "amount": 150})).await;
+    sale.confirm(&part, "extra").await.refused("refund_required");
+    refund(&sale, &part, json!({"refund_ref": "r-3", "payment_ref": "extra"})).await;
+
+    let charges = "payment_ref,amount\nwhole,5\npart,5\nextra,6\n";
+    for refunds in ["", "whole,-5\npart,(1.50)\nextra,6-\n", "r-1,−€5\nr-2,1.50\nr-3,€-6\n"] {
+        assert_eq!(findings(&home, format!("{charges}{refunds}"), "").await, [""; 0], "{refunds}");
+    }
+    assert_eq!(findings(&home, "payment_ref,amount\npart,3.50\n", "").await, [""; 0]);
+    let expected = ["amount_differs r-9 -100 0", "amount_differs part 300 350", "amount_differs extra 600 0"];
+    assert_eq!(findings(&home, format!("{charges}r-1,-5\nr-2,-2\nr-9,-1\n"), "").await, expected);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn an_instant_checkout_needs_a_payment_only_if_it_has_a_price() {
+    let items = json!([{"id": ITEM, "price": 500, "stock": 1}, {"id": "gift", "price": 0, "stock": 1}]);
+    let (sale, mut home) = (Sale::with(0, json!({"checkout": "instant", "items": items})).await, Home::new());
+    home.set("DOORBUSTER_URL", &format!("http://{}", sale.node.address()));
+    home.set("DOORBUSTER_KEY", &sale.node.keys.shop);
+    home.set("SALE", &sale.id);
+    sale.reserve("ann").lines(&[("gift", 1)]).await.expect(201);
+    assert_eq!(findings(&home, "payment_ref,amount\n", "").await, [""; 0]);
+    sale.reserve("bob").await.expect(201);
+    assert_eq!(findings(&home, "payment_ref,amount\n", "").await, ["order_with_no_payment null 0 500"]);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_payments_file_is_the_same_however_a_spreadsheet_saved_it() {
+    let (sale, home) = auditor(&Stack::start().await, "EUR", 123_450).await;
+    for payment_ref in ["p-1", "007", "付款"] {
+        paid(&sale, payment_ref).await;
+    }
+    let clean = "payment_ref,amount\np-1,1234.50\n007,1234.5\n付款,1000\n";
+    let utf16 = format!("\u{feff}{}", clean.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let files: [(Vec<u8>, &str); 10] = [
+        (clean.into(), ""),
+        (utf16, ""),
+        (
+            "\u{feff}Payouts, May;\r\n;\r\nAMOUNT; Payment Ref\r\n1234,50;p-1\r\n\r\n1.234,5;007\r\n;\r\n1.000;付款"
+                .into(),
+            "",
+        ),
+        ("payment_ref,amount\np-1,\"€1,234.50\"\n=\"007\",\"EUR 1,234.50\"\n付款,\"1,000 €\"\nTotal,3469\n".into(), ""),
+        ("sep=;\npayment_ref;amount\np-1;1\u{202f}234,50\u{a0}€\n'007;1 234,50 eur\n付款;1 000\n".into(), ""),
+        ("day|payment_ref|amount\n1|p-1|1'234.50\n1|007|+1234.500\n1||2469\n2|付款|1000\nSum||3469.00\n".into(), ""),
+        ("payment_ref,amount,currency\np-1,1234.5,eur\n007,1234.5,EUR\n付款,1000,EUR\nTotal:,,\n".into(), ""),
+        ("id,gross\np-1,1234.5\n007,1234.5\n付款,1000\n".into(), "--ref-column id --amount-column Gross"),
+        ("payment_ref;amount\np-1;123450\n007;123.450\n付款;100000\n".into(), "--amounts minor"),
+        ("payment_ref;amount\np-1;1234,500\n007;1234,500\n付款;1.000\n".into(), "--decimal-mark ,"),
+    ];
+    for (round, (bytes, flags)) in files.into_iter().enumerate() {
+        assert_eq!(findings(&home, bytes, flags).await, ["amount_differs 付款 100000 123450"], "file {round}");
+    }
+    home.write("payments.csv", "payment_ref,amount\np-1,123450\n");
+    home.shell(&format!("{RECONCILE} >/dev/null")).await.fails(1, "give --amounts minor");
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn amounts_have_as_many_decimals_as_their_currency() {
+    let stack = Stack::start().await;
+    for (currency, price, amount, flags) in [
+        ("JPY", 1_234, "¥1,234", ""),
+        ("KWD", 1_234, "KD 1.234", "--decimal-mark ."),
+        ("INR", 12_345_600, "Rs.1,23,456", ""),
+        ("USD", 50, "US$.50", ""),
+        ("PTS", 15, "1.5 PTS", "--decimals 1"),
+    ] {
+        let (sale, home) = auditor(&stack, currency, price).await;
+        paid(&sale, "p-1").await;
+        assert_eq!(findings(&home, format!("payment_ref;amount\np-1;{amount}\n"), flags).await, [""; 0], "{currency}");
+        if let Some(flag) = flags.split_whitespace().next() {
+            home.shell(RECONCILE).await.fails(2, flag);
+        }
+        sale.audit().await;
+    }
+}
+
+#[tokio::test]
+async fn a_doubtful_row_gets_a_message_with_that_row_and_no_verdict() {
+    let (sale, home) = auditor(&Stack::start().await, "EUR", 500).await;
+    for payment_ref in ["007", "4200001234202701151234567891"] {
+        paid(&sale, payment_ref).await;
+    }
+    for (rows, cause) in [
+        ("\np-2;1,234", "row 4: \"1,234\" could have thousands or decimals"),
+        ("p-2;1.234\np-3;1.5\np-4;1,5", "row 3: \"1.234\" could have thousands or decimals"),
+        ("1.38E+10;5", "row 3: \"1.38E+10\" looks like an id that a spreadsheet has changed"),
+        ("7;5", "row 3: \"7\" looks like"),
+        ("4200001234202700000000000000;5", "row 3: \"4200001234202700000000000000\" looks like"),
+        ("p-2;4.9999", "row 3: \"4.9999\" has more decimals than the 2 of EUR"),
+        ("p-2;1.2E+3", "row 3: \"1.2E+3\" has an exponent"),
+        ("p-2;$5", "row 3: \"$5\" is not an amount: the sale is in EUR"),
+        ("p-2;5;USD", "row 3: the sale is in EUR, not \"USD\""),
+        ("p-2;(-5)", "row 3: \"(-5)\" is not an amount: its sign is unclear"),
+        ("p-2;15.01.2027", "row 3: \"15.01.2027\" is not an amount"),
+        ("p-2;#####", "row 3: \"#####\" is not an amount"),
+        ("p-2;99999999999999999", "row 3: \"99999999999999999\" is too large"),
+        ("p-2;", "row 3: it has no amount"),
+        (";5", "row 3: it has 5.00 EUR and no payment ref"),
+        ("Total;15", "row 3: the total is 15.00 EUR, but the rows above add up to 5.00 EUR"),
+    ] {
+        home.write("payments.csv", format!("payment_ref;amount;currency\np-1;5\n{rows}\n"));
+        home.shell(RECONCILE).await.fails(2, cause);
+    }
+    for (file, flags, cause) in [
+        ("payment_ref,amount\np-1,5,50\n", "", "row 2: it has more cells"),
+        ("payment_ref,amount\np-1,5.50\n", "--amounts minor", "row 2: \"5.50\" is not a whole number"),
+        ("payment_ref,amount\np-1,5.50\n", "--decimal-mark ,", "row 2: \"5.50\" does not have ,"),
+        ("id,amount\np-1,5\n", "", "--ref-column"),
+    ] {
+        home.write("payments.csv", file);
+        home.shell(&format!("{RECONCILE} {flags}")).await.fails(2, cause);
+    }
+    home.shell("doorbuster reconcile no-such-sale payments.csv --ref-column id").await.fails(1, "not_found");
+    sale.audit().await;
+}
