@@ -21,7 +21,7 @@ mod wait;
 pub use call::at_once;
 pub use nginx::Nginx;
 pub use private::Home;
-pub use process::Process;
+pub use process::{Process, tethered};
 pub use receiver::{Receiver, Webhook};
 pub use reply::{Hold, Reply, tally};
 pub use rush::{Attempt, Rush};

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::call::Caller;
 use super::process::{Process, tethered};
+use super::proxy::Proxy;
 use super::wait::PATIENCE;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_doorbuster");
@@ -109,6 +110,11 @@ impl Node {
     /// `host:port` of the latest run.
     pub fn address(&self) -> String {
         self.address.lock().clone()
+    }
+
+    /// A way to the latest run that can be made to fail.
+    pub async fn behind_a_proxy(&self) -> Proxy {
+        Proxy::to(self.address().parse::<std::net::SocketAddr>().unwrap().port()).await
     }
 
     /// What every run has written to standard error.
