@@ -11,10 +11,10 @@ use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::activity_file;
 use super::change::{self, Change};
 use super::client::{Client, Target};
 use super::output::{Output, table};
+use super::{Refused, activity_file};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,10 +67,20 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 
 async fn create(client: &Client, file: &Path, output: Output) -> Result<()> {
     let request = client.request(Method::POST, &["v1", "activities"]).header(CONTENT_TYPE, "application/json");
-    let response = client.send(request.body(activity_file::read_as_json(file)?)).await?;
+    let response = client.send(request.body(activity_file::read_as_json(file)?)).await.map_err(without_place)?;
     let outcome = if response.status() == StatusCode::CREATED { "created" } else { "already there:" };
     let activity: Value = response.json().await.context("cannot read the node's answer")?;
     output.print(&activity, format_args!("{outcome} {}", cell(&activity["id"])))
+}
+
+/// A TOML file is sent as one line of JSON, so a place in that line would point to nothing. The field is still named.
+fn without_place(mut error: anyhow::Error) -> anyhow::Error {
+    if let Some(Refused(message)) = error.downcast_mut()
+        && let Some((cause, rest)) = message.rsplit_once(" at line 1 column ")
+    {
+        *message = format!("{cause}{}", rest.trim_start_matches(|c: char| c.is_ascii_digit()));
+    }
+    error
 }
 
 async fn show(client: &Client, activity: &str, output: Output) -> Result<()> {

@@ -114,3 +114,14 @@ async fn an_edit_is_the_same_however_windows_saved_its_file() {
     }
     sale.audit().await;
 }
+
+#[tokio::test]
+async fn a_wrong_value_in_a_toml_file_is_named_by_its_field_alone() {
+    let sale = Sale::with_stock(5).await;
+    let home = operator(&sale, &sale.node.address());
+    home.write("new.toml", "id = 'new'\ncurrency = 'EUR'\n[[items]]\nid = 'shoe'\nstock = 1\nprice = '500'\n");
+    let ran = home.shell("doorbuster activity create new.toml").await;
+    ran.fails(1, "items[0].price");
+    assert!(!ran.stderr().contains("line 1"), "{}", ran.stderr());
+    sale.audit().await;
+}

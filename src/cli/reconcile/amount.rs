@@ -132,7 +132,11 @@ impl Notation<'_> {
     fn is_negative(self, before: &str, after: &str) -> Result<bool> {
         let is_sign = |c: char| MINUS_SIGNS.contains(&c) || "+()".contains(c);
         for word in [before, after].iter().flat_map(|side| side.split(|c: char| is_sign(c) || c.is_whitespace())) {
-            ensure!(self.money.goes_by(word), "the sale is in {}, not {word:?}", self.money.code);
+            ensure!(
+                self.money.goes_by(word),
+                "the sale is in {}, and {word:?} is not a sign for that",
+                self.money.code
+            );
         }
         match Vec::from_iter(before.chars().chain(after.chars()).filter(|&c| is_sign(c)))[..] {
             [] | ['+'] => Ok(false),
