@@ -106,9 +106,12 @@ class Shop:
         except Problem as problem:
             if problem.code != "refund_required":
                 raise
-            # The money goes first. A crash between the two steps then leaves the payment listed as owed.
-            refund_ref = self.repay(payment_ref, amount)
-            self.doorbuster.call(*hold, "/refund", {"refund_ref": refund_ref, "payment_ref": payment_ref})
+            # An earlier notice, or a person, may have seen to it.
+            rejected = self.doorbuster.call(*hold)["rejected_payments"]
+            if any(payment["payment_ref"] == payment_ref and not payment["repaid"] for payment in rejected):
+                # The money goes first. A crash between the two steps then leaves the payment listed as owed.
+                refund_ref = self.repay(payment_ref, amount)
+                self.doorbuster.call(*hold, "/refund", {"refund_ref": refund_ref, "payment_ref": payment_ref})
             return {"outcome": "repaid"}
         return {"outcome": "confirmed"}
 

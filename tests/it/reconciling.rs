@@ -23,10 +23,6 @@ async fn paid(sale: &Sale, payment_ref: &str) -> Hold {
     hold
 }
 
-async fn refund(sale: &Sale, hold: &Hold, body: Value) {
-    sale.node.shop().post(&sale.path(&format!("/reservations/{}/refund", hold.id)), body).await.ok();
-}
-
 /// Each finding as `kind payment_ref paid expected`. The exit status must agree.
 async fn findings(home: &Home, file: impl AsRef<[u8]>, flags: &str) -> Vec<String> {
     home.write("payments.csv", file);
@@ -82,10 +78,10 @@ async fn each_kind_of_disagreement_is_listed_and_nothing_changes() {
 async fn money_that_went_back_agrees_whether_or_not_the_file_lists_refunds() {
     let (sale, home) = auditor(&Stack::start().await, "EUR", 500).await;
     let (whole, part) = (paid(&sale, "whole").await, paid(&sale, "part").await);
-    refund(&sale, &whole, json!({"refund_ref": "r-1", "restock": true})).await;
-    refund(&sale, &part, json!({"refund_ref": "r-2", "lines": [], "amount": 150})).await;
+    sale.refund(&whole, "r-1").with("restock", true).await.ok();
+    sale.refund(&part, "r-2").lines(&[]).with("amount", 150).await.ok();
     sale.confirm(&part, "extra").await.refused("refund_required");
-    refund(&sale, &part, json!({"refund_ref": "r-3", "payment_ref": "extra"})).await;
+    sale.refund(&part, "r-3").with("payment_ref", "extra").await.ok();
 
     let charges = "payment_ref,amount\nwhole,5\npart,5\nextra,6\n";
     for refunds in ["", "whole,-5\npart,(1.50)\nextra,6-\n", "r-1,−€5\nr-2,1.50\nr-3,€-6\n"] {

@@ -102,6 +102,9 @@ async fn the_example_shop_ships_what_was_paid_for_and_repays_the_rest_once() {
         assert_eq!(shop.pay(&hold, "p-1").await, "200 confirmed");
         assert_eq!(shop.pay(&hold, "p-2").await, "200 repaid");
     }
+    sale.confirm(&given_up, "p-4").await.refused("refund_required");
+    sale.refund(&given_up, "at the counter").with("payment_ref", "p-4").await.ok();
+    assert_eq!(shop.pay(&given_up, "p-4").await, "200 repaid");
     assert_eq!(shop.pay(&given_up, "p-3").await, "200 repaid");
     assert_eq!(network.replies_cut(), 2);
     assert_eq!(shop.deeds("repaid", 2).await, ["p-2", "p-3"]);
@@ -109,6 +112,6 @@ async fn the_example_shop_ships_what_was_paid_for_and_repays_the_rest_once() {
 
     assert_eq!(sale.order_pages("&refund_due=true").await.concat(), [Value::Null; 0]);
     assert_eq!(sale.events_of_type("confirmed").await.len(), 1);
-    assert_eq!(sale.events_of_type("payment_rejected").await.len(), 2);
+    assert_eq!(sale.events_of_type("payment_rejected").await.len(), 3);
     sale.audit().await;
 }

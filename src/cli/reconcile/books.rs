@@ -44,7 +44,7 @@ pub struct Rejected {
 #[derive(Deserialize)]
 struct Refund {
     refund_ref: String,
-    amount: Option<u64>,
+    amount: u64,
     payment_ref: Option<String>,
 }
 
@@ -105,7 +105,7 @@ impl<'a> Books<'a> {
             for refund in &order.refunds {
                 let payment = refund.payment_ref.as_deref().or(order.payment_ref.as_deref());
                 if payment == order.payment_ref.as_deref() {
-                    refunded += Amount::from(refund.amount.unwrap_or_default());
+                    refunded += Amount::from(refund.amount);
                 }
                 let known = books.refunds.entry(&refund.refund_ref).or_insert(payment);
                 *known = known.filter(|_| *known == payment);
