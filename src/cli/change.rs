@@ -78,7 +78,8 @@ pub async fn run(change: Change, client: &Client, output: Output) -> Result<()> 
             // Said first, so that whoever interrupts the command can still settle it.
             tracing::info!("adjusting with --idempotency-key {key}");
             let body = json!({"item": item, "change": change});
-            let request = || subject.post(client, "stock-adjustments", body.clone()).header("idempotency-key", &key);
+            let request =
+                || subject.post(client, "stock-adjustments", body.clone()).header("idempotency-key", key.as_bytes());
             retried(client, request).await.map_err(|error| {
                 if error.is::<Refused>() {
                     return error;
