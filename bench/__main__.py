@@ -10,7 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import door, losers, report, scale, webhooks
+from . import door, losers, nodes, report, scale, webhooks
 from .load import Buyers
 from .scenarios import CONSTANT, SCENARIOS, Run
 from .stack import BenchError, Stack, running
@@ -37,6 +37,9 @@ def measure(options: argparse.Namespace) -> tuple[list[report.Result], str]:
     if options.webhooks:
         findings = webhooks.play(binary, 1 if options.quick else 7)
         return findings.results, findings.as_json() if options.json else findings.as_text()
+    if options.nodes:
+        findings = nodes.play(binary, 1, 1) if options.quick else nodes.play(binary, 5, 3)
+        return findings.results, findings.as_json() if options.json else findings.as_text()
     if options.door or options.losers:
         findings = door.play(binary, 1 if options.quick else 3) if options.door else losers.play(binary, options.buyers)
         return findings.results, findings.as_json() if options.json else findings.as_text()
@@ -58,6 +61,7 @@ def main() -> int:
     instead.add_argument("--door", action="store_true", help="measure a flood, an overload and a frozen Redis instead")
     instead.add_argument("--losers", action="store_true", help="measure memory as losing buyers pile up instead")
     instead.add_argument("--webhooks", action="store_true", help="measure a rush with a hanging webhook instead")
+    instead.add_argument("--nodes", action="store_true", help="measure a node that is not the owner instead")
     parser.add_argument("--buyers", type=int, default=1_000_000, help="the smaller crowd for --losers (1,000,000)")
     parser.add_argument("--events", type=int, default=100_000, help="the smaller size for --scale (100,000)")
     parser.add_argument("--json", action="store_true", help="print the results and every round as JSON")

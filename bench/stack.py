@@ -13,7 +13,8 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,13 @@ def processes() -> dict[int, Process]:
     return found
 
 
+def output_of(command: list[str]) -> str:
+    ran = subprocess.run(command, env=clean_env(), capture_output=True, text=True)
+    if ran.returncode != 0:
+        raise BenchError(f"{Path(command[0]).name} ended with status {ran.returncode}: {ran.stderr.strip()}")
+    return ran.stdout.strip()
+
+
 @dataclass(frozen=True)
 class Stack:
     url: str
@@ -73,6 +81,14 @@ class Stack:
     def client_env(self) -> dict[str, str]:
         """All that a command needs to find this node, and nothing that could point it at another."""
         return {"DOORBUSTER_DATA_DIR": str(self.data_dir)}
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """What `doorbuster env` says of the private stack."""
+        return dict(json.loads(output_of([str(self.binary), "env", "--json", f"--data-dir={self.data_dir}"])))
+
+    def sql(self, statement: str, database: str = "doorbuster") -> str:
+        return output_of([*self.psql(), "--tuples-only", "--no-align", f"--command={statement}", database])
 
     def psql(self) -> list[str]:
         """The server's own psql, and not the wrapper on Debian's PATH, whose start-up would count as its time."""
@@ -142,30 +158,52 @@ class Stack:
         raise BenchError(f"the projections of {activity} did not catch up in {CATCH_UP_SECONDS} s")
 
 
+def clean_env() -> dict[str, str]:
+    """The environment, less anything that would change a node's settings."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("DOORBUSTER_")}
+
+
+@contextmanager
+def listening(command: list[str], env: dict[str, str]) -> Iterator[tuple[str, int]]:
+    """Runs a server that prints where it listens, and gives that address and its process id."""
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, env={**clean_env(), **env}, stdout=subprocess.PIPE, stderr=log, text=True) as server,
+    ):
+        try:
+            ready = next((line for line in server.stdout or () if line.startswith("listening on ")), None)
+            if ready is None:
+                log.seek(0)
+                raise BenchError(f"{Path(command[0]).name} {command[1]} did not start: {log.read().strip()}")
+            yield ready.split()[-1], server.pid
+        finally:
+            server.terminate()
+
+
 @contextmanager
 def running(binary: Path, *flags: str) -> Iterator[Stack]:
     """Starts a node with default settings but for `flags`, whatever the environment says."""
     if not Path("/proc/self/stat").exists():
         raise BenchError("the benchmark reads CPU time from /proc, so it needs Linux")
     admin_key, shop_key, buyer_secret = (secrets.token_hex(32) for _ in range(3))
-    env = {name: value for name, value in os.environ.items() if not name.startswith("DOORBUSTER_")}
-    env.update(DOORBUSTER_ADMIN_KEY=admin_key, DOORBUSTER_SHOP_KEY=shop_key, DOORBUSTER_BUYER_SECRET=buyer_secret)
+    env = {"DOORBUSTER_ADMIN_KEY": admin_key, "DOORBUSTER_SHOP_KEY": shop_key, "DOORBUSTER_BUYER_SECRET": buyer_secret}
 
     # /tmp is often held in memory, where fsync is free; /var/tmp is on a disk.
     with tempfile.TemporaryDirectory(prefix="doorbuster-bench-", dir="/var/tmp") as folder:
-        log = Path(folder, "node.log")
         # Under root, Postgres runs as another user, who must be able to pass through.
         Path(folder).chmod(0o711)
         command = [str(binary), "serve", "--listen", "127.0.0.1:0", "--data-dir", f"{folder}/data", *flags]
-        with (
-            log.open("w") as stderr,
-            subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True) as node,
-        ):
-            try:
-                ready = next((line for line in node.stdout or () if line.startswith("listening on ")), None)
-                if ready is None:
-                    raise BenchError(f"the node did not start: {log.read_text().strip()}")
-                url = ready.split()[-1]
-                yield Stack(url, node.pid, admin_key, shop_key, buyer_secret, binary, Path(folder, "data"))
-            finally:
-                node.terminate()
+        with listening(command, env) as (url, pid):
+            yield Stack(url, pid, admin_key, shop_key, buyer_secret, binary, Path(folder, "data"))
+
+
+@contextmanager
+def joined(first: Stack, database_url: str | None = None) -> Iterator[Stack]:
+    """Starts another node with the first one's keys and Redis, and by default its database."""
+    shared = ("DATABASE_URL", "REDIS_URL", "ADMIN_KEY", "SHOP_KEY", "BUYER_SECRET")
+    env = {f"DOORBUSTER_{name}": first.settings[f"DOORBUSTER_{name}"] for name in shared}
+    if database_url:
+        env["DOORBUSTER_DATABASE_URL"] = database_url
+    unused = first.data_dir.with_name("unused")
+    with listening([str(first.binary), "serve", "--listen", "127.0.0.1:0", f"--data-dir={unused}"], env) as (url, pid):
+        yield replace(first, url=url, pid=pid)
