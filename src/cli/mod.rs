@@ -51,7 +51,7 @@ struct Cli {
 
     /// What to log: a level, or levels by module such as `warn,doorbuster::actors=debug`
     #[arg(long, env = "DOORBUSTER_LOG", global = true, display_order = 101, value_name = "FILTER")]
-    #[arg(default_value = "warn,doorbuster=info", value_parser = log_filter)]
+    #[arg(default_value = "warn,doorbuster=info,redis=error", value_parser = log_filter)]
     log: Targets,
 
     /// How to write the log

@@ -2,6 +2,7 @@
 //! buckets that nodes share.
 //! Redis never grants or refuses a unit, so with it slow, empty or gone the sale goes on.
 
+mod address;
 mod connection;
 mod marks;
 mod spending;

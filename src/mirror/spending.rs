@@ -3,9 +3,12 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use redis::Script;
+use futures_util::future::try_join_all;
+use hashbrown::HashMap;
+use redis::{Pipeline, Script};
 
 use super::Redis;
+use super::connection::Connection;
 
 static SPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../../lua/spend_tokens.lua")));
 
@@ -24,14 +27,31 @@ pub struct Spending {
 impl Redis {
     /// How long each bucket now needs to fill. `None` if Redis failed.
     pub async fn spend(&self, spendings: impl IntoIterator<Item = &Spending>) -> Option<Vec<Duration>> {
-        let mut pipeline = redis::pipe();
-        // A pipeline does not load a missing script by itself, and Redis may have restarted.
-        pipeline.load_script(&SPEND).ignore();
+        // A cluster takes a pipeline only if its keys are in one slot, as those alike up to a hash tag's end are.
+        let mut by_tag: HashMap<&str, (Vec<usize>, Pipeline)> = HashMap::new();
+        let mut levels = Vec::new();
         for Spending { bucket, cost, shortfall, deepest } in spendings {
+            let tag = bucket.split_once('}').map_or(bucket.as_str(), |(tag, _)| tag);
+            let (positions, pipeline) = by_tag.entry(tag).or_default();
+            if positions.is_empty() {
+                // A pipeline does not load a missing script by itself, and its server may have restarted.
+                pipeline.load_script(&SPEND).ignore();
+            }
             let micros = [cost, shortfall, deepest].map(|span| span.as_micros() as u64);
             pipeline.invoke_script(SPEND.key(bucket).arg(&micros));
+            positions.push(levels.len());
+            levels.push(Duration::ZERO);
         }
-        let micros: Vec<u64> = self.run(|mut redis| async move { pipeline.query_async(&mut redis).await }).await?;
-        Some(micros.into_iter().map(Duration::from_micros).collect())
+        let (positions, pipelines): (Vec<_>, Vec<_>) = by_tag.into_values().unzip();
+        let send = |redis: Connection| {
+            try_join_all(pipelines.into_iter().map(move |pipeline| {
+                let mut redis = redis.clone();
+                async move { pipeline.query_async::<Vec<u64>>(&mut redis).await }
+            }))
+        };
+        for (position, micros) in positions.concat().into_iter().zip(self.run(send).await?.concat()) {
+            levels[position] = Duration::from_micros(micros);
+        }
+        Some(levels)
     }
 }

@@ -43,6 +43,7 @@ mod scalpers;
 mod shop;
 mod stock;
 mod tokens;
+mod topologies;
 mod transfers;
 mod webhooks;
 mod window;

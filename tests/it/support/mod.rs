@@ -3,6 +3,7 @@
 
 mod audit;
 mod call;
+mod certificates;
 mod metrics;
 mod nginx;
 mod node;
@@ -12,6 +13,8 @@ mod process;
 mod proxy;
 mod receiver;
 mod redis;
+mod redis_servers;
+mod replication;
 mod reply;
 mod rush;
 mod sale;
@@ -19,10 +22,13 @@ mod stack;
 mod wait;
 
 pub use call::at_once;
+pub use certificates::Certificates;
 pub use nginx::Nginx;
 pub use private::Home;
 pub use process::{Process, tethered};
 pub use receiver::{Receiver, Webhook};
+pub use redis_servers::RedisServer;
+pub use replication::PostgresServer;
 pub use reply::{Hold, Reply, tally};
 pub use rush::{Attempt, Rush};
 pub use sale::{ITEM, Sale, activity, in_seconds, time};

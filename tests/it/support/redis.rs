@@ -2,11 +2,19 @@
 
 use std::collections::HashMap;
 use std::env;
+use std::path::PathBuf;
 
 use nix::sys::signal::Signal;
 use redis::{Cmd, FromRedisValue};
 
 use super::process::{Process, free_port, tethered};
+
+pub(super) fn program() -> PathBuf {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .flat_map(|folder| [folder.join("redis-server"), folder.join("valkey-server")])
+        .find(|program| program.is_file())
+        .expect("the tests need Redis or Valkey: run scripts/test")
+}
 
 pub struct Redis {
     pub url: String,
@@ -15,14 +23,10 @@ pub struct Redis {
 
 impl Redis {
     pub async fn start() -> Self {
-        let program = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .flat_map(|folder| [folder.join("redis-server"), folder.join("valkey-server")])
-            .find(|program| program.is_file())
-            .expect("the tests need Redis or Valkey: run scripts/test");
         let mut complaint = String::new();
         for _ in 0..3 {
             let port = free_port().to_string();
-            let mut command = tethered(&program);
+            let mut command = tethered(program());
             command.args(["--bind", "127.0.0.1", "--port", &port, "--save", "", "--dir", env!("CARGO_TARGET_TMPDIR")]);
             let process = Process::spawn(&mut command);
             if process.announces(&process.stdout, "Ready to accept connections").await.is_some() {
