@@ -1,6 +1,6 @@
-"""Plays every scenario in interleaved rounds against one node, so that a noisy moment hits all of them alike.
+"""Measures Doorbuster against its peers, or with one of the options below, something else.
 
-Exit status: 0 if every target is met, 1 if one is missed, 2 if the run says nothing about speed.
+Exit status: 0 if every target is met, 1 if one is missed, 2 if the run failed.
 """
 
 from __future__ import annotations
@@ -8,76 +8,89 @@ from __future__ import annotations
 import argparse
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from . import door, losers, nodes, report, scale, webhooks
-from .load import Buyers
-from .scenarios import CONSTANT, SCENARIOS, Run
-from .stack import BenchError, Stack, running
+from . import chart, door, losers, nodes, report, scale, suite, webhooks
+from .lab import FULL, QUICK
+from .report import Findings
+from .stack import BenchError, running
+from .targets import ROWS
 
 
-def play(stack: Stack, count: int, seconds: int) -> list[report.Round]:
-    buyers = Buyers(stack.buyer_secret)
-    # Nothing outruns the constant, so a warm-up with it tells how many requests to build, with room for noise.
-    fastest = CONSTANT.play(Run(stack, buyers, 1, 10_000, "warm-up")).per_second
-    supply = int(2 * fastest * seconds)
-
-    rounds: list[report.Round] = []
-    for number in range(1, count + 1):
-        rounds.append({})
-        for scenario in SCENARIOS:
-            sample = scenario.play(Run(stack, buyers, seconds, supply, f"{scenario.name}-{number}"))
-            rounds[-1][scenario.name] = sample
-            print(f"round {number} of {count}: {scenario.name:14}{sample.per_second:9,.0f} a second", file=sys.stderr)
-    return rounds
-
-
-def measure(options: argparse.Namespace) -> tuple[list[report.Result], str]:
+def measure(options: argparse.Namespace) -> Findings:
     binary = options.binary.resolve()
+
+    def rounds(usual: int) -> int:
+        return int(options.rounds or (1 if options.quick else usual))
+
     if options.webhooks:
-        findings = webhooks.play(binary, 1 if options.quick else 7)
-        return findings.results, findings.as_json() if options.json else findings.as_text()
+        return webhooks.play(binary, rounds(7))
     if options.nodes:
-        findings = nodes.play(binary, 1, 1) if options.quick else nodes.play(binary, 5, 3)
-        return findings.results, findings.as_json() if options.json else findings.as_text()
-    if options.door or options.losers:
-        findings = door.play(binary, 1 if options.quick else 3) if options.door else losers.play(binary, options.buyers)
-        return findings.results, findings.as_json() if options.json else findings.as_text()
-    with running(binary) as stack:
-        if options.scale:
-            sizes = scale.play(stack, options.events)
-            shown = report.scale_as_json(*sizes) if options.json else report.scale_as_text(*sizes)
-            return report.scale_results(*sizes), shown
-        rounds = play(stack, 3, 2) if options.quick else play(stack, 5, 5)
-        return report.results(rounds), report.as_json(rounds) if options.json else report.as_text(rounds)
+        return nodes.play(binary, rounds(5), 1 if options.quick else 3)
+    if options.door:
+        return door.play(binary, rounds(3))
+    if options.losers:
+        return losers.play(binary, options.buyers)
+    if options.scale:
+        with running(binary) as stack:
+            return report.scale_findings(*scale.play(stack, options.events))
+    sizes = replace(QUICK if options.quick else FULL, rounds=rounds(FULL.rounds))
+    return suite.play(binary, (options.peers or binary.parent / "examples/peers").resolve(), sizes, options.only)
 
 
-def main() -> int:
+def rows(text: str) -> list[str]:
+    if unknown := [row for row in text.split(",") if row not in ROWS]:
+        raise argparse.ArgumentTypeError(f"there is no row {unknown[0]!r}; choose from {', '.join(ROWS)}")
+    return [row for row in ROWS if row in text.split(",")]
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--binary", type=Path, required=True, help="the doorbuster to measure")
-    parser.add_argument("--quick", action="store_true", help="3 rounds of 2 s a scenario, not 5 of 5 s; else 1 round")
+    parser.add_argument("--binary", type=Path, help="the doorbuster to measure (a release build, made now)")
+    parser.add_argument("--peers", type=Path, help="the peers' program (examples/peers beside that binary)")
+    parser.add_argument("--quick", action="store_true", help="one round, and for the peers' rows tiny sizes")
+    parser.add_argument("--rounds", type=positive, metavar="N", help="play this many rounds")
+    parser.add_argument("--json", action="store_true", help="print the results and every round as JSON")
+    parser.add_argument("--ignore-targets", action="store_true", help="exit with 0 even if a target is missed")
     instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--only", type=rows, default=list(ROWS), metavar="ROW[,ROW]", help=", ".join(ROWS))
     instead.add_argument("--scale", action="store_true", help="measure audit, export, orders and rebuild instead")
     instead.add_argument("--door", action="store_true", help="measure a flood, an overload and a frozen Redis instead")
     instead.add_argument("--losers", action="store_true", help="measure memory as losing buyers pile up instead")
     instead.add_argument("--webhooks", action="store_true", help="measure a rush with a hanging webhook instead")
     instead.add_argument("--nodes", action="store_true", help="measure a node that is not the owner instead")
-    parser.add_argument("--buyers", type=int, default=1_000_000, help="the smaller crowd for --losers (1,000,000)")
-    parser.add_argument("--events", type=int, default=100_000, help="the smaller size for --scale (100,000)")
-    parser.add_argument("--json", action="store_true", help="print the results and every round as JSON")
+    instead.add_argument("--chart", type=Path, metavar="RUN.json", help="measure nothing, and print a run as SVG")
+    parser.add_argument("--buyers", type=positive, default=1_000_000, help="the smaller crowd for --losers (1,000,000)")
+    parser.add_argument("--events", type=positive, default=100_000, help="the smaller size for --scale (100,000)")
     options = parser.parse_args()
-    if min(options.events, options.buyers) < 1:
-        parser.error("--events and --buyers must be at least 1")
+    if not options.binary and not options.chart:
+        parser.error("name a --binary, or run this through scripts/bench, which builds one")
+    return options
 
-    # Unwinding stops the node and removes its folder.
+
+def main() -> int:
+    options = parse()
+    # Unwinding stops the servers and removes their folder.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        results, shown = measure(options)
+        if options.chart:
+            print(chart.draw(options.chart))
+            return 0
+        findings = measure(options)
+        print(findings.as_json() if options.json else findings.as_text())
+        if "error" in findings.figures:
+            raise BenchError(findings.figures["error"])
     except (BenchError, OSError, KeyboardInterrupt) as error:
         print(f"bench: {str(error) or 'interrupted'}", file=sys.stderr)
         return 2
-    print(shown)
-    return 0 if all(result.met for result in results) else 1
+    return 0 if options.ignore_targets or all(result.met for result in findings.results) else 1
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from statistics import median
 
 from .load import Buyers, Load, prepared, send, signed
 from .report import Findings
-from .scenarios import BASKET, CONSTANT, Run
+from .scenarios import BASKET, Run
 from .stack import BenchError, Stack, running
 
 SECONDS = 2
@@ -156,8 +156,10 @@ def frozen_redis(run: Run, rounds: int, findings: Findings) -> None:
 
 def warmed_up(stack: Stack) -> Run:
     """Nothing outruns the constant, so it tells how many requests to build."""
-    run = Run(stack, Buyers(stack.buyer_secret), 1, 10_000, "warm-up")
-    return replace(run, seconds=SECONDS, supply=int(1.5 * SECONDS * CONSTANT.play(run).per_second))
+    buyers = Buyers(stack.buyer_secret)
+    with prepared(iter(lambda: buyers.request("GET", "/healthz", ""), None), 10_000) as file:
+        fastest = send(stack.url, file, 1, 200).per_second
+    return Run(stack, buyers, SECONDS, int(1.5 * SECONDS * fastest), "warm-up")
 
 
 def play(binary: Path, rounds: int) -> Findings:

@@ -7,7 +7,7 @@
 --   pause    the mean of a random wait, in milliseconds, before each request on a connection
 
 local requests = {}
-local worker, right_status, awaited, refusal
+local worker, right_status, awaited, refusal, pause
 
 -- `done` runs in another Lua state, and can read only globals from this one. wrk 4.1 crashes if they are tables.
 sent, refused, wrong, wrong_status = 0, 0, 0, 0
@@ -29,12 +29,15 @@ function init(args)
     options[name] = tonumber(value)
   end
   right_status, awaited, refusal = tonumber(args[3]), options["until"], options.refusal
-  if options.pause then
+  pause = options.pause
+  if not pause then
     -- wrk looks for this function after `init`, and sets no timers without it.
-    function delay()
-      return math.random(0, 2 * options.pause)
-    end
+    delay = nil
   end
+end
+
+function delay()
+  return math.random(0, 2 * pause)
 end
 
 function request()

@@ -1,24 +1,11 @@
-"""Turns rounds into results. A ratio is taken within each round, and the median of those is reported."""
+"""Results against their targets, as text or as JSON."""
 
 from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
-from statistics import median
 
 from .scale import GROWTH, Size
-from .scenarios import CONSTANT, SCENARIOS, Sample
-
-Round = dict[str, Sample]
-
-COLUMNS = {
-    "per_second": ("per second", ",.0f"),
-    "p50_ms": ("p50 ms", ".1f"),
-    "p99_ms": ("p99 ms", ".1f"),
-    "server_cpu_us": ("server µs", ".1f"),
-    "postgres_cpu_us": ("Postgres µs", ".1f"),
-    "deferred_cpu_us": ("deferred µs", ".1f"),
-}
 
 
 @dataclass(frozen=True)
@@ -54,31 +41,6 @@ class Findings:
         return "\n".join(self.lines)
 
 
-def results(rounds: list[Round]) -> list[Result]:
-    found = []
-    for scenario in SCENARIOS:
-        if scenario.target is not None:
-            ratio = median(each[scenario.name].per_second / each[CONSTANT.name].per_second for each in rounds)
-            found.append(Result(scenario.name, round(ratio, 4), scenario.target, ratio >= scenario.target))
-    return found
-
-
-def as_json(rounds: list[Round]) -> str:
-    return json.dumps({"results": results(rounds), "rounds": rounds}, default=asdict, indent=2)
-
-
-def as_text(rounds: list[Round]) -> str:
-    lines = [" " * 14 + "".join(f"{title:>13}" for title, _ in COLUMNS.values())]
-    for name in rounds[0]:
-        cells = (format(median(getattr(each[name], key) for each in rounds), to) for key, (_, to) in COLUMNS.items())
-        lines.append(f"{name:14}" + "".join(f"{cell:>13}" for cell in cells))
-    lines += ["", f"Medians of {len(rounds)} rounds. µs: CPU time per request; deferred: spent after the load.", ""]
-    for result in results(rounds):
-        verdict = "met" if result.met else "MISSED"
-        lines.append(f"{result.name:14}{result.ratio:6.1%} of the constant, target {result.target:.0%}: {verdict}")
-    return "\n".join(lines)
-
-
 def scale_results(small: Size, large: Size) -> list[Result]:
     """Here a target is the most that a ratio may be. Times are compared per event, as the sizes are not exact."""
 
@@ -95,11 +57,7 @@ def scale_results(small: Size, large: Size) -> list[Result]:
     ]
 
 
-def scale_as_json(small: Size, large: Size) -> str:
-    return json.dumps({"results": scale_results(small, large), "sizes": [small, large]}, default=asdict, indent=2)
-
-
-def scale_as_text(small: Size, large: Size) -> str:
+def scale_findings(small: Size, large: Size) -> Findings:
     titles = "events", "seconds", "µs an event", "server +MiB", "command MiB"
     lines = [" " * 14 + "".join(f"{title:>13}" for title in titles)]
     for name in small.costs:
@@ -112,7 +70,7 @@ def scale_as_text(small: Size, large: Size) -> str:
         f"Time and memory: at {GROWTH} times the size, against the smaller. Audit to copy: at the larger.",
         "",
     ]
+    findings = Findings(figures={"sizes": [small, large]}, lines=lines)
     for result in scale_results(small, large):
-        verdict = "met" if result.met else "MISSED"
-        lines.append(f"{result.name:14}{result.ratio:6.2f} times, target at most {result.target:g}: {verdict}")
-    return "\n".join(lines)
+        findings.add(result, f"{result.ratio:6.2f} times, target at most {result.target:g}")
+    return findings

@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.error
@@ -98,10 +99,17 @@ class Stack:
         return [str(server.with_name("psql")), "--no-psqlrc", f"--host={cluster}", "--port=5432", "-U", "doorbuster"]
 
     def call(
-        self, path: str, body: object = None, key: str | None = None, method: str | None = None
+        self,
+        path: str,
+        body: object = None,
+        key: str | None = None,
+        method: str | None = None,
+        idempotency_key: str = "",
     ) -> tuple[int, Any]:
         """By default a GET, or with a body a POST, as the admin unless another credential is given."""
         headers = {"Authorization": f"Bearer {key or self.admin_key}", "Content-Type": "application/json"}
+        if idempotency_key:
+            headers["Idempotency-Key"] = idempotency_key
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(self.url + path, data, headers, method=method)
         try:
@@ -167,7 +175,7 @@ def clean_env() -> dict[str, str]:
 def listening(command: list[str], env: dict[str, str]) -> Iterator[tuple[str, int]]:
     """Runs a server that prints where it listens, and gives that address and its process id."""
     with (
-        tempfile.TemporaryFile("w+") as log,
+        tempfile.TemporaryFile("a+") as log,
         subprocess.Popen(command, env={**clean_env(), **env}, stdout=subprocess.PIPE, stderr=log, text=True) as server,
     ):
         try:
@@ -176,6 +184,10 @@ def listening(command: list[str], env: dict[str, str]) -> Iterator[tuple[str, in
                 log.seek(0)
                 raise BenchError(f"{Path(command[0]).name} {command[1]} did not start: {log.read().strip()}")
             yield ready.split()[-1], server.pid
+        except (BenchError, OSError):
+            log.seek(0)
+            sys.stderr.writelines([line for line in log if "INFO" not in line][-5:])
+            raise
         finally:
             server.terminate()
 
