@@ -116,13 +116,13 @@ class Holds:
                 fill["first_per_second"] = count // 10 / tally.first_lap
                 fill["last_per_second"] = count // 10 / tally.last_lap
 
-            restart, postgres = time.monotonic(), lab.host.cpu().postgres
+            before, restart = lab.cpu(server), time.monotonic()
             with lab.node_on(database) as server:
                 sale, other = replace(sale, server=server), replace(other, server=server)
                 await_status(sale)
                 seconds = time.monotonic() - restart
                 loading = {"requests": count, "seconds": seconds, "per_second": count / seconds}
-                loading |= per_request(lab, server, {**lab.cpu(server), "server": 0, "postgres": postgres}, count, 0)
+                loading |= per_request(lab, server, before, count, 0)
                 loading["resident_bytes_each"] = memory_mib(server.api.pid, "VmRSS") * 2**20 / count
                 turns = {"fill": fill, "loading": loading}
                 self.allowance = 1.3 * (time.time() - start)

@@ -59,8 +59,9 @@ impl Order {
 
     /// Finds out why a statement did not place the order. Only a refusal or a retry pays for this second one.
     pub async fn explain(self, connection: &mut PgConnection) -> sqlx::Result<Outcome> {
+        type Row = (Uuid, i64, DateTime<Utc>, DateTime<Utc>, Option<String>);
         let find = "SELECT id, price, created_at, expires_at, key FROM orders WHERE buyer = $1 AND activity = $2";
-        let row: Option<(Uuid, i64, DateTime<Utc>, DateTime<Utc>, Option<String>)> =
+        let row: Option<Row> =
             sqlx::query_as(find).bind(&self.buyer).bind(&self.activity).fetch_optional(connection).await?;
         let Some((id, price, created_at, expires_at, key)) = row else { return Ok(Outcome::SoldOut) };
         let (created_at, expires_at) = (created_at.timestamp_micros(), expires_at.timestamp_micros());
