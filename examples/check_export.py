@@ -32,7 +32,7 @@ LAYOUTS = {
     "BlockedV1": "buyers:*str :WhyV1",
     "UnblockedV1": "buyers:*str :WhyV1",
     "ReservedV1": ":HoldV1 decided_at:time expires_at:time grace_seconds:u32 key:?str by:str "
-    "identities:*IdentityV1 proof:?hex16",
+    "identities:*IdentityV1 proof:?hex16 entry:?TurnV1",
     "ConfirmedV1": ":HoldV1 payment_ref:?str amount:?u64 by:?str",
     "ExpiredV1": ":HoldV1",
     "ReleasedV1": ":HoldV1 :WhyV1",
@@ -40,6 +40,14 @@ LAYOUTS = {
     "ReinstatedV1": ":HoldV1 decided_at:time by:str",
     "PaymentRejectedV1": ":HoldV1 :PaymentV1 cause:str",
     "RefundedV1": ":HoldV1 refund_ref:str amount:u64 restock:bool payment_ref:?str ends_order:bool :WhyV1",
+    "EnteredV1": "entry:uuid buyer:str lines:*WantV1 rank:?u32 decided_at:time key:?str by:str tier:?str "
+    "identities:*IdentityV1 proof:?hex16 proof_waived:bool",
+    "WithdrawnV1": "entry:uuid buyer:str :WhyV1",
+    "SealedV1": "entries:u32 digest:hex32",
+    "DrawnV1": "secret:hex32 randomness:?str seed:hex32 by:str",
+    "TurnV1": "id:uuid rank:u32",
+    "WantV1": "item:str quantity:u64 price:?u64",
+    "DrawV1": "commitment:hex32 randomness_source:?str",
     "HoldV1": "reservation:uuid buyer:str lines:*LineV1",
     "WhyV1": "by:str reason:?str",
     "IdentityV1": "kind:str hash:hex16",
@@ -49,7 +57,7 @@ LAYOUTS = {
     "TermsV1": "title:str opens_at:time closes_at:?time currency:str items:*ItemV1 limit_per_buyer:?u64 "
     "checkout:str hold_seconds:u32 grace_seconds:u32 max_hold_seconds:?u32 segments:?u16 "
     "rate_limits:RateLimitsV1 limit_per_identity:*IdentityLimitV1 tiers:?*str challenge:bool "
-    "show_stock:bool listed:bool",
+    "draw:?DrawV1 waiting_list:bool max_open_holds:?u32 show_stock:bool listed:bool",
     "ItemV1": "id:str title:str price:u64 stock:u64 limit_per_buyer:?u64",
     "RateLimitsV1": "buyer:?RateV1 device:?RateV1 ip:?RateV1 activity:?RateV1",
     "RateV1": "per_second:f64 burst:u32",

@@ -82,6 +82,28 @@ CREATE TABLE doorbuster.refunds (
     PRIMARY KEY (stream, reservation, refund_ref)
 );
 
+CREATE TABLE doorbuster.entries (
+    stream      bigint NOT NULL,
+    id          uuid NOT NULL,
+    -- Of the last event that changed the entry.
+    seq         bigint NOT NULL,
+    created_at  timestamptz NOT NULL,
+    -- Null for an entry that came before a draw. The view works its rank out, so a draw rewrites no row.
+    rank        bigint,
+    reservation uuid,
+    status      text NOT NULL,
+    buyer       text COLLATE "C" NOT NULL,
+    -- [{item, quantity, price}]
+    lines       json NOT NULL,
+    PRIMARY KEY (stream, id)
+);
+
+CREATE TABLE doorbuster.draws (
+    stream     bigint PRIMARY KEY,
+    sealed_seq bigint NOT NULL,
+    seed       bytea
+);
+
 -- Whoever writes a stream's rows holds this advisory lock until they commit.
 CREATE FUNCTION doorbuster.rows_lock(stream bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
     RETURN hashtextextended('doorbuster.rows', stream);
@@ -94,6 +116,8 @@ CREATE FUNCTION doorbuster.forget_rows(of_stream bigint) RETURNS void LANGUAGE s
     DELETE FROM doorbuster.orders WHERE stream = of_stream;
     DELETE FROM doorbuster.payments WHERE stream = of_stream;
     DELETE FROM doorbuster.refunds WHERE stream = of_stream;
+    DELETE FROM doorbuster.entries WHERE stream = of_stream;
+    DELETE FROM doorbuster.draws WHERE stream = of_stream;
 $$;
 
 -- Deletes a stream that the projections, being up to date, show as closed with no holds. Returns whether it did.

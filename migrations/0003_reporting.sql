@@ -15,7 +15,7 @@ INSERT INTO doorbuster.layouts VALUES
     ('stock_adjusted/1', 'item:text change:i64 key:text why1'),
     ('blocked/1', 'buyers:*text why1'),
     ('unblocked/1', 'buyers:*text why1'),
-    ('reserved/1', 'hold1 decided_at:time expires_at:time grace_seconds:u32 key:?text by:text identities:*identity1 proof:?hex16'),
+    ('reserved/1', 'hold1 decided_at:time expires_at:time grace_seconds:u32 key:?text by:text identities:*identity1 proof:?hex16 entry:?turn1'),
     ('confirmed/1', 'hold1 payment_ref:?text amount:?u64 by:?text'),
     ('expired/1', 'hold1'),
     ('released/1', 'hold1 why1'),
@@ -23,13 +23,20 @@ INSERT INTO doorbuster.layouts VALUES
     ('reinstated/1', 'hold1 decided_at:time by:text'),
     ('payment_rejected/1', 'hold1 payment1 cause:text'),
     ('refunded/1', 'hold1 refund_ref:text amount:u64 restock:bool payment_ref:?text ends_order:bool why1'),
+    ('entered/1', 'entry:uuid buyer:text lines:*want1 rank:?u32 decided_at:time key:?text by:text tier:?text identities:*identity1 proof:?hex16 proof_waived:bool'),
+    ('withdrawn/1', 'entry:uuid buyer:text why1'),
+    ('sealed/1', 'entries:u32 digest:hex32'),
+    ('drawn/1', 'secret:hex32 randomness:?text seed:hex32 by:text'),
+    ('turn1', 'id:uuid rank:u32'),
+    ('want1', 'item:text quantity:u64 price:?u64'),
+    ('draw1', 'commitment:hex32 randomness_source:?text'),
     ('hold1', 'reservation:uuid buyer:text lines:*line1'),
     ('why1', 'by:text reason:?text'),
     ('identity1', 'kind:text hash:hex16'),
     ('identity_limit1', 'kind:text limit:u64'),
     ('line1', 'item:text quantity:u64 price:u64'),
     ('payment1', 'payment_ref:text amount:?u64 by:text'),
-    ('terms1', 'title:text opens_at:time closes_at:?time currency:text items:*item1 limit_per_buyer:?u64 checkout:text hold_seconds:u32 grace_seconds:u32 max_hold_seconds:?u32 segments:?u16 rate_limits:rate_limits1 limit_per_identity:*identity_limit1 tiers:?*text challenge:bool show_stock:bool listed:bool'),
+    ('terms1', 'title:text opens_at:time closes_at:?time currency:text items:*item1 limit_per_buyer:?u64 checkout:text hold_seconds:u32 grace_seconds:u32 max_hold_seconds:?u32 segments:?u16 rate_limits:rate_limits1 limit_per_identity:*identity_limit1 tiers:?*text challenge:bool draw:?draw1 waiting_list:bool max_open_holds:?u32 show_stock:bool listed:bool'),
     ('item1', 'id:text title:text price:u64 stock:u64 limit_per_buyer:?u64'),
     ('rate_limits1', 'buyer:?rate1 device:?rate1 ip:?rate1 activity:?rate1'),
     ('rate1', 'per_second:f64 burst:u32');
@@ -187,6 +194,18 @@ SELECT s.activity, r.reservation AS order_id, r.refund_ref, r.at, r.amount, r.re
     (SELECT coalesce(sum(quantity), 0) FROM json_to_recordset(r.lines) AS l (quantity integer)) AS units
 FROM doorbuster.refunds r
 JOIN doorbuster.streams s USING (stream);
+
+CREATE VIEW reporting.entries AS
+SELECT s.activity, e.id AS entry_id, e.buyer,
+    CASE WHEN e.status = 'waiting' AND (a.phase = 'closed' OR a.closes_at <= now()) THEN 'lost' ELSE e.status END AS status,
+    CASE WHEN is_drawn THEN row_number() OVER lots ELSE e.rank END AS rank,
+    e.reservation AS order_id, e.lines::jsonb, e.created_at
+FROM doorbuster.entries e
+JOIN doorbuster.streams s USING (stream)
+JOIN doorbuster.activities a USING (stream)
+LEFT JOIN doorbuster.draws d USING (stream),
+LATERAL (SELECT e.rank IS NULL AND d.seed IS NOT NULL AND (e.status = 'waiting' OR e.seq > d.sealed_seq) AS is_drawn) draw
+WINDOW lots AS (PARTITION BY s.activity, is_drawn ORDER BY sha256(d.seed || uuid_send(e.id)));
 
 CREATE VIEW reporting.events AS
 SELECT s.activity, e.seq, e.at, e.type, encode(e.hash, 'hex') AS hash,

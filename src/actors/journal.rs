@@ -54,24 +54,35 @@ impl Actor for JournalActor {
                 self.publish(batch, state.writer.insert(writer?));
             }
         }
-        for (segment, message) in state.journal.messages() {
-            state.segments[segment].cast(message).map_err(|_| "a segment has stopped")?;
+        self.commit_next(&myself, state)
+    }
+}
+
+impl JournalState {
+    fn deliver(&mut self) -> Result<(), ActorProcessingErr> {
+        for (segment, message) in self.journal.messages() {
+            self.segments[segment].cast(message).map_err(|_| "a segment has stopped")?;
         }
-        self.commit_next(&myself, state);
         Ok(())
     }
 }
 
 impl JournalActor {
-    fn commit_next(&self, myself: &ActorRef<JournalMessage>, state: &mut JournalState) {
+    fn commit_next(
+        &self,
+        myself: &ActorRef<JournalMessage>,
+        state: &mut JournalState,
+    ) -> Result<(), ActorProcessingErr> {
         while state.writer.is_some()
-            && let Some(batch) = state.journal.next_batch()
+            && let Some(batch) = state.journal.next_batch(now())
         {
+            state.deliver()?;
             match state.writer.take_if(|writer| !batch.events.is_empty() || writer.needs_renewal()) {
                 Some(writer) => drop(tokio::spawn(commit(myself.clone(), writer, batch))),
                 None => self.publish(batch, state.writer.as_ref().expect("it was not taken")),
             }
         }
+        state.deliver()
     }
 
     fn publish(&self, batch: Batch<Ticket>, writer: &Writer) {

@@ -12,6 +12,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::journal::JournalMessage;
 use super::view::View;
 use crate::domain::journal::Note;
+use crate::domain::line::LineCommand;
 use crate::domain::segment::Message;
 use crate::domain::{
     ActivityId, BuyerId, Change, Command, Home, Identity, Outcome, Refusal, Request, Seq, Snapshot, Time, Why,
@@ -99,6 +100,12 @@ impl Live {
         let (ticket, answer) = self.ticket(None)?;
         let change = Box::new((ticket, change, why));
         let _ = self.journal.cast(JournalMessage::Note(Note::Change(change)));
+        self.wait(answer).await
+    }
+
+    pub async fn ask_the_line(&self, command: LineCommand, permit: OwnedSemaphorePermit) -> Result<Reply, Unanswered> {
+        let (ticket, answer) = self.ticket(Some(permit))?;
+        let _ = self.journal.cast(JournalMessage::Note(Note::Line(Box::new((ticket, command)))));
         self.wait(answer).await
     }
 

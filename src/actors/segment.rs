@@ -55,6 +55,9 @@ pub async fn sweep(live: &Live, segment: usize) -> Result<Option<Time>, Unanswer
 /// Runs until the segment stops.
 pub async fn keep_sweeping(live: Arc<Live>, segment: usize) {
     while let Ok(next) = sweep(&live, segment).await {
+        // Any call at the opening sets off a draw.
+        let opening = Some(live.latest().rules.terms.opens_at).filter(|&opens_at| opens_at > now());
+        let next = next.into_iter().chain(opening).min();
         tokio::time::sleep(next.map_or(LONGEST_SLEEP, |next| next.since(now()).min(LONGEST_SLEEP))).await;
     }
 }

@@ -17,6 +17,7 @@ use super::live::{Live, Unavailable};
 use super::segment::{SegmentActor, keep_sweeping, sweep};
 use super::view::View;
 use crate::domain::journal::Journal;
+use crate::domain::line::draw;
 use crate::domain::segment::Segment;
 use crate::domain::{ActivityId, Event, MAX_SEGMENTS, Mark, Replay, Terms};
 use crate::events::{Damage, Log, LogError, Member, Parting, Stream, Writer, now};
@@ -46,6 +47,8 @@ pub struct Host {
     pub log: Log,
     pub node: Member,
     pub recollect: Recollect,
+    /// What each activity's draw secret is worked out from.
+    pub draws: draw::Hash,
     /// Told of each load.
     pub loads: mpsc::UnboundedSender<Arc<Live>>,
 }
@@ -176,7 +179,8 @@ impl Supervisor {
         replay: Replay,
     ) -> Result<Loaded, ActorProcessingErr> {
         let (view, taken) = (Arc::new(View::new(&replay)), writer.head().clone());
-        let journal = Journal::new(replay.activity, replay.buyers.len());
+        let journal =
+            Journal::new(replay.activity, replay.buyers.len(), draw::secret(&self.host.draws, &self.stream.activity));
         let state = JournalState { journal, writer: Some(writer), segments: Vec::new() };
         let (journal, _) = myself.spawn_linked(None, JournalActor { view: view.clone() }, state).await?;
         let mut segments = Vec::new();

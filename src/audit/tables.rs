@@ -21,6 +21,8 @@ const FIELDS: &str = "
     SELECT 'item:' || item || ':' || key, value
     FROM doorbuster.stock, jsonb_each_text(to_jsonb(stock.*) - '{stream,item}'::text[]) WHERE stream = $1
     UNION ALL
+    SELECT 'draw', concat_ws(' ', sealed_seq, encode(seed, 'hex')) FROM doorbuster.draws WHERE stream = $1
+    UNION ALL
     SELECT key, value FROM doorbuster.activities, LATERAL (VALUES
         ('title', title), ('currency', currency), ('listed', listed::text), ('phase', phase),
         ('terms_seq', terms_seq::text), ('created_at', (extract(epoch FROM created_at) * 1000000)::bigint::text),
@@ -37,6 +39,8 @@ const PAYMENTS: &str =
 
 const REFUNDS: &str = "
     SELECT reservation, refund_ref, seq, at, amount, restock, payment_ref, lines FROM doorbuster.refunds WHERE stream = $1";
+
+const ENTRIES: &str = "SELECT id, seq, created_at, rank, reservation, status, buyer, lines::text FROM doorbuster.entries WHERE stream = $1";
 
 #[derive(Debug, Deserialize, PartialEq)]
 struct Line<'a> {
@@ -69,6 +73,7 @@ impl Audit {
         let fields: Vec<(String, String)> = sqlx::query_as(FIELDS).bind(stream.id).fetch_all(&mut *db).await?;
         self.compare(Place::Projections, &fields.into_iter().collect(), &fields_of(&self.ledger));
         self.compare_orders(db, stream).await?;
+        self.compare_entries(db, stream).await?;
         let (ledger, findings, seq) = (&self.ledger, &mut self.findings, self.chain.seq);
         let payments = Table { name: "payment", query: PAYMENTS, entries: &ledger.payments, seq_of: |it| it.seq };
         let compared = payments.compare(db, stream, findings, seq, |mut compared, row, payment| {
@@ -88,6 +93,33 @@ impl Audit {
             Ok(())
         });
         compared.await
+    }
+
+    async fn compare_entries(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        let Self { ledger: Ledger { line, .. }, findings, chain, .. } = self;
+        let (mut rows, mut known) = (sqlx::query(ENTRIES).bind(stream.id).fetch(db), 0);
+        while let Some(row) = rows.try_next().await? {
+            let id = Uuid(row.try_get::<uuid::Uuid, _>(0)?.into_bytes());
+            let Some(entry) = line.entries.get(&id) else {
+                findings.add(Place::Projections, chain.seq, format_args!("entry {id} is not in the log"));
+                continue;
+            };
+            known += 1;
+            let mut compared = Compared { findings, seq: entry.seq, name: &format_args!("entry {id}") };
+            compared.field("seq", row.try_get(1)?, entry.seq as i64);
+            compared.field("created_at", row.try_get::<DateTime<Utc>, _>(2)?, Time(entry.created_at).utc());
+            compared.field("rank", row.try_get(3)?, entry.logged_rank.map(i64::from));
+            compared.field("reservation", row.try_get(4)?, entry.reservation.map(|id| uuid::Uuid::from_bytes(id.0)));
+            compared.field("status", row.try_get(5)?, entry.status);
+            compared.field("buyer", row.try_get(6)?, entry.buyer.as_str());
+            compared.field(
+                "lines",
+                row.try_get(7)?,
+                line.baskets.get_index(entry.basket).map(|(json, _)| json.as_str()),
+            );
+        }
+        Compared { findings, seq: chain.seq, name: &"entries" }.field("the count", known, line.entries.len());
+        Ok(())
     }
 
     async fn compare_orders(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
@@ -190,6 +222,10 @@ fn fields_of(ledger: &Ledger) -> BTreeMap<String, String> {
         set("listed".into(), &terms.listed);
         set("opens_at".into(), &terms.opens_at);
         terms.closes_at.map(|closes_at| set("closes_at".into(), &closes_at));
+    }
+    if let Some((seq, ..)) = &ledger.line.sealed {
+        let seed = ledger.line.seed.map(|seed| format!(" {}", hex::encode(seed.0)));
+        set("draw".into(), &format_args!("{seq}{}", seed.unwrap_or_default()));
     }
     for ((id, item), position) in ledger.items.iter().zip(1..) {
         let columns: [(_, &dyn Display); _] = [

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::identities::Shared;
+use super::line::{Entries, Progress, Stage};
+use super::rules::Way;
 use super::{BuyerId, Phase, Time, Units, Want};
 use super::{Event, Identity, ItemId, Refusal, Request, ReservationId, Rules, Seq, Shortage, Taken, Terms, Text};
 
@@ -60,13 +62,27 @@ pub struct Snapshot {
     pub rules: Arc<Rules>,
     /// In the order of the terms' items.
     pub counts: Vec<Counts>,
+    pub line: Progress,
     /// Kept by [`Activity`], which alone knows whose identities a reservation has.
-    shared: Shared,
+    pub(super) shared: Shared,
 }
 
 impl Snapshot {
     pub fn new(seq: Seq, terms_seq: Seq, rules: Rules, counts: Vec<Counts>) -> Self {
-        Self { seq, terms_seq, era: 0, rules: Arc::new(rules), counts, shared: Shared::default() }
+        Self {
+            seq,
+            terms_seq,
+            era: 0,
+            rules: Arc::new(rules),
+            counts,
+            line: Progress::default(),
+            shared: Shared::default(),
+        }
+    }
+
+    /// A waiting list that is turned off still serves those who are in it.
+    pub fn has_line(&self) -> bool {
+        self.rules.terms.takes_entries() || self.line.waiting > 0
     }
 
     pub fn held(&self) -> Units {
@@ -75,13 +91,13 @@ impl Snapshot {
 
     /// Judges a buyer who has never had a reservation: the rules first, then the stock.
     pub fn judge_stranger(&self, request: &Request, now: Time) -> Result<(), Refusal> {
-        self.judge(request, &Taken::default(), now)?;
+        self.judge(request, &Taken::default(), Way::Race, now)?;
         self.check_stock(&request.wants)
     }
 
     /// [`Rules::judge`], and then the limits that span buyers.
-    pub(super) fn judge(&self, request: &Request, taken: &Taken, now: Time) -> Result<(), Refusal> {
-        self.rules.judge(request, taken, now)?;
+    pub(super) fn judge(&self, request: &Request, taken: &Taken, way: Way, now: Time) -> Result<(), Refusal> {
+        self.rules.judge(request, taken, way, self.line.waiting > 0, now)?;
         self.shared.check(&self.rules.terms, &request.identities, request.units())
     }
 
@@ -133,6 +149,7 @@ impl Snapshot {
                 }
             }
         }
+        self.line.apply(event);
         self.seq += 1;
         Ok(())
     }
@@ -173,20 +190,23 @@ impl From<&Snapshot> for Mark {
 }
 
 /// All that the journal knows.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Activity {
     snapshot: Snapshot,
     /// Of the reservations that have any.
     identities: HashMap<ReservationId, Box<[Identity]>>,
     /// Each stock adjustment, by its idempotency key.
     pub(super) adjustments: HashMap<Text, (ItemId, i64)>,
+    pub(super) entries: Entries,
+    pub(super) open_holds: u64,
     has_sold: bool,
 }
 
 impl Activity {
     pub fn created(event: &Event) -> Result<Self, Broken> {
         let snapshot = Snapshot::created(event)?;
-        Ok(Self { snapshot, identities: HashMap::new(), adjustments: HashMap::new(), has_sold: false })
+        let (identities, adjustments, entries) = Default::default();
+        Ok(Self { snapshot, identities, adjustments, entries, open_holds: 0, has_sold: false })
     }
 
     pub fn snapshot(&self) -> &Snapshot {
@@ -200,6 +220,9 @@ impl Activity {
 
     pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
         self.snapshot.apply(event)?;
+        self.entries
+            .apply(event, self.snapshot.rules.terms.draw.is_none() || self.snapshot.line.stage == Stage::Drawn)?;
+        self.open_holds = self.open_holds.saturating_add_signed(event.signs()[1]);
         match event {
             Event::Reserved { hold, identities, .. } => {
                 self.has_sold = true;

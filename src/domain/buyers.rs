@@ -46,7 +46,7 @@ impl Taken {
         self.0.iter().find(|(taken, _)| taken == item).map_or(0, |(_, units)| *units)
     }
 
-    fn add(&mut self, lines: &[Line], sign: i64) {
+    pub(super) fn add(&mut self, lines: &[Line], sign: i64) {
         for line in lines {
             let index = self.0.iter().position(|(item, _)| *item == line.item).unwrap_or_else(|| {
                 self.0.push((line.item.clone(), 0));
@@ -107,6 +107,9 @@ impl Buyers {
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
+        if let Event::Entered(entered) = event {
+            self.spent.extend(entered.proof.nonce());
+        }
         let Some(hold) = event.hold() else { return Ok(()) };
         match (event, self.find(hold.id)) {
             (Event::Reserved { key, decided_at, expires_at, grace_seconds, proof, .. }, None) => {

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::line::Stage;
 use super::refusal::within;
 use super::terms::MAX_STOCK;
 use super::{Activity, BuyerId, Event, Invalid, ItemId, Phase, Refusal, Shortage, State, Terms, Text, Time, Units};
@@ -75,6 +76,26 @@ impl Activity {
         }
     }
 
+    /// Those who have entered did so on the terms' word.
+    fn check_draw_edit(&self, terms: &Terms, now: Time) -> Result<(), Invalid> {
+        let old = &self.snapshot().rules.terms;
+        if terms.draw != old.draw {
+            if now >= old.opens_at
+                || self.has_sold()
+                || self.entries.len() > 0
+                || self.snapshot().line.stage != Stage::Entering
+            {
+                let field = if terms.draw.is_some() == old.draw.is_some() { "randomness_source" } else { "admission" };
+                return Err(Invalid::new(field, "is fixed once the activity has opened, or has an entry"));
+            }
+            terms.check_draw_is_ahead(now)?;
+        }
+        match self.snapshot().line.stage != Stage::Entering && terms.opens_at != old.opens_at {
+            true => Err(Invalid::new("opens_at", "is fixed once the draw's entries are sealed")),
+            false => Ok(()),
+        }
+    }
+
     fn edit(&self, terms: Arc<Terms>, mut stock: Vec<Units>, why: Why, now: Time) -> Result<Event, Refusal> {
         let old = &self.snapshot().rules.terms;
         let fixed = [("currency", terms.currency == old.currency), ("checkout", terms.instant == old.instant)];
@@ -83,6 +104,7 @@ impl Activity {
         {
             return Err(Invalid::new(field, "is fixed once the activity has opened").into());
         }
+        self.check_draw_edit(&terms, now)?;
         stock.iter_mut().zip(&self.snapshot().counts).for_each(|(stock, counts)| *stock = counts.stock);
         Ok(Event::Edited { terms, stock, why })
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 
+use super::line::{Entry, draw};
 use super::refusal::within;
 use super::terms::MAX_PRICE;
 use super::{BuyerId, Hold, Identity, Invalid, ItemId, Money, RefundRequest, Refusal, Reservation, ReservationId};
-use super::{Text, Time, Units, Why};
+use super::{EntryId, Text, Time, Units, Why};
 
 const MAX_LINES: usize = 50;
 const MAX_QUANTITY: Units = 10_000;
@@ -18,6 +19,7 @@ pub(super) const MAX_AMOUNT: Money = MAX_LINES as Money * MAX_QUANTITY * MAX_PRI
 #[derive(Clone, Debug)]
 pub enum Command {
     Reserve(Request),
+    Enter(EntryId, Request),
     Confirm {
         target: Target,
         payment: Payment,
@@ -79,6 +81,12 @@ pub enum Proof {
     Solved([u8; 16]),
 }
 
+impl Proof {
+    pub fn nonce(self) -> Option<[u8; 16]> {
+        if let Self::Solved(nonce) = self { Some(nonce) } else { None }
+    }
+}
+
 /// Some of an activity's holds.
 #[derive(Debug)]
 pub enum Holds {
@@ -112,7 +120,7 @@ impl Request {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Want {
     pub item: ItemId,
     pub quantity: Units,
@@ -145,6 +153,11 @@ pub enum Answer {
     /// The payment is logged, but bought nothing.
     RefundRequired(Box<Reservation>),
     Reservations(Vec<Reservation>),
+    /// An entry that this very command made.
+    Entered(Box<Entry>),
+    Entry(Box<Entry>),
+    Entries(Vec<Entry>),
+    Draw(Box<draw::Record>),
     /// How many things were changed, and where a command that works in lots goes on.
     Changed {
         count: usize,

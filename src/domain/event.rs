@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::line::{Entered, Turn, draw};
 use super::{BuyerId, Identity, ItemId, Money, Payment, Phase, Refund, Rejection, ReservationId, Terms, Text, Time};
-use super::{Seq, Units, Why};
+use super::{EntryId, Seq, Units, Why};
 
 /// `by` is who caused the event, as in [`Why`].
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +56,7 @@ pub enum Event {
         by: Text,
         identities: Vec<Identity>,
         proof: Option<[u8; 16]>,
+        turn: Option<Turn>,
     },
     /// An instant checkout has no payment.
     Confirmed {
@@ -91,6 +93,24 @@ pub enum Event {
         ends_order: bool,
         why: Why,
     },
+    Entered(Entered),
+    /// By its buyer, or by the line when its turn came and its buyer could not have reserved.
+    Withdrawn {
+        id: EntryId,
+        buyer: BuyerId,
+        why: Why,
+    },
+    /// The entries that are waiting now are those of the draw.
+    Sealed {
+        entries: u32,
+        digest: draw::Hash,
+    },
+    Drawn {
+        secret: draw::Hash,
+        randomness: Option<Text>,
+        seed: draw::Hash,
+        by: Text,
+    },
 }
 
 /// The part of a reservation that never changes.
@@ -119,6 +139,10 @@ impl Event {
             | Self::Edited { .. }
             | Self::Switched { .. }
             | Self::Halted { .. }
+            | Self::Entered(_)
+            | Self::Withdrawn { .. }
+            | Self::Sealed { .. }
+            | Self::Drawn { .. }
             | Self::StockAdjusted { .. }
             | Self::Blocked { .. }
             | Self::Unblocked { .. } => None,
@@ -130,6 +154,14 @@ impl Event {
             | Self::Reinstated { hold, .. }
             | Self::PaymentRejected { hold, .. }
             | Self::Refunded { hold, .. } => Some(hold),
+        }
+    }
+
+    /// The one buyer that this event is about, if any.
+    pub fn buyer(&self) -> Option<&BuyerId> {
+        match self {
+            Self::Entered(Entered { buyer, .. }) | Self::Withdrawn { buyer, .. } => Some(buyer),
+            _ => self.hold().map(|hold| &hold.buyer),
         }
     }
 

@@ -24,6 +24,9 @@ impl Terms {
             limit_per_identity: Default::default(),
             tiers: None,
             challenge: false,
+            draw: None,
+            waiting_list: false,
+            max_open_holds: None,
             show_stock: true,
             listed: false,
         }

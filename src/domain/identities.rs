@@ -17,7 +17,7 @@ impl Shared {
     pub(super) fn check(&self, terms: &Terms, identities: &[Identity], units: Units) -> Result<(), Refusal> {
         for identity in identities {
             if let Some(&limit) = terms.limit_per_identity.get(&identity.kind)
-                && self.0.get(identity).unwrap_or(&0) + units > limit
+                && self.units(identity) + units > limit
             {
                 let scope = Scope::Identity(identity.kind.clone());
                 return Err(Refusal::LimitReached { limit, scope, reservations: Vec::new() });
@@ -28,6 +28,10 @@ impl Shared {
 
     pub(super) fn has(&self, identity: &Identity) -> bool {
         self.0.contains_key(identity)
+    }
+
+    pub(super) fn units(&self, identity: &Identity) -> Units {
+        self.0.get(identity).copied().unwrap_or(0)
     }
 
     /// Counts units for, or no longer for, each of these.

@@ -143,6 +143,16 @@ impl fmt::Display for ReservationId {
     }
 }
 
+/// A UUIDv7 that says nothing of its buyer, since a draw makes it public.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EntryId(pub Uuid);
+
+impl EntryId {
+    pub fn new(now: Time, random: u128) -> Self {
+        Self(ReservationId::new(now, Home((random >> 116) as u16), random as u64).0)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -10,6 +10,7 @@ use super::{ItemId, Money, Reservation, Text, Time, Units};
 pub enum Refusal {
     Invalid(Invalid),
     NoSuchReservation,
+    NoSuchEntry,
     KeyReused,
     NotOpen {
         opens_at: Time,
@@ -22,6 +23,8 @@ pub enum Refusal {
     /// The activity limits this kind of identity, and the request has none.
     NoIdentity(Text),
     ChallengeRequired,
+    /// It is a draw, or others are waiting in line.
+    EntryRequired,
     PriceChanged {
         item: ItemId,
         price: Money,
@@ -36,6 +39,11 @@ pub enum Refusal {
         item: ItemId,
         shortage: Shortage,
     },
+    NoLine,
+    LineFull,
+    /// The buyer has a waiting entry, for other lines.
+    AlreadyEntered,
+    AlreadyServed,
     AlreadyConfirmed,
     NotConfirmed,
     HoldEnded,

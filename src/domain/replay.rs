@@ -16,10 +16,13 @@ impl Replay {
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), Broken> {
-        if let Some(hold) = event.hold() {
-            let segment = hold.id.home().segment(self.buyers.len());
-            self.buyers[segment].apply(event)?;
+        let Some(buyer) = event.buyer() else { return self.activity.apply(event) };
+        let segment = buyer.home().segment(self.buyers.len());
+        self.buyers[segment].apply(event)?;
+        self.activity.apply(event)?;
+        if let Event::Entered(_) = event {
+            self.activity.entries.learn_taken(buyer, self.buyers[segment].taken(buyer));
         }
-        self.activity.apply(event)
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::line::Turn;
 use super::{BuyerId, Event, Hold, Invalid, Item, Line, Proof, Refusal, Request, Scope, Taken, Terms, Time, Want};
 
 /// What binds a new reservation now.
@@ -12,6 +13,17 @@ pub struct Rules {
     pub phase: Phase,
     /// A persistent set, so that blocking one more buyer does not copy a long list.
     pub blocked: imbl::HashSet<BuyerId>,
+}
+
+/// How a request comes to be judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Race,
+    LatePayment,
+    /// For a place in the line.
+    Entry,
+    /// From the front of the line.
+    Turn,
 }
 
 /// Whether the sale has been stopped. With the window, it makes the [`State`].
@@ -94,19 +106,34 @@ impl Rules {
     }
 
     /// May a buyer who has `taken` so much have this basket, stock allowing?
-    pub fn judge(&self, request: &Request, taken: &Taken, now: Time) -> Result<(), Refusal> {
+    pub fn judge(
+        &self,
+        request: &Request,
+        taken: &Taken,
+        way: Way,
+        others_wait: bool,
+        now: Time,
+    ) -> Result<(), Refusal> {
         self.check_items(&request.wants)?;
+        if way == Way::Entry && !self.terms.takes_entries() {
+            return Err(Refusal::NoLine);
+        }
+        let is_draw = self.terms.draw.is_some();
+        let is_early = now < self.terms.opens_at && !(is_draw && way == Way::Entry);
         match self.state(now) {
-            State::Open => {}
             State::Closed => return Err(Refusal::Closed),
             State::Halted => return Err(Refusal::Halted),
-            State::Paused if now >= self.terms.opens_at => return Err(Refusal::Paused),
-            State::Scheduled | State::Paused => return Err(Refusal::NotOpen { opens_at: self.terms.opens_at }),
+            _ if is_early => return Err(Refusal::NotOpen { opens_at: self.terms.opens_at }),
+            State::Paused => return Err(Refusal::Paused),
+            State::Open | State::Scheduled => {}
         }
         if !self.blocked.is_empty() && self.blocked.contains(&request.buyer) {
             return Err(Refusal::Blocked);
         }
         self.check_standing(request)?;
+        if (way == Way::Race && is_draw) || (matches!(way, Way::Race | Way::LatePayment) && others_wait) {
+            return Err(Refusal::EntryRequired);
+        }
         for want in &request.wants {
             let price = self.item(want).price;
             if want.price.is_some_and(|seen| seen != price) {
@@ -146,17 +173,18 @@ impl Rules {
     }
 
     /// The events of a request that was judged and has its units.
-    pub(super) fn grant(&self, request: Request, now: Time) -> Vec<Event> {
+    pub(super) fn grant(&self, request: Request, turn: Option<Turn>, now: Time) -> Vec<Event> {
         let line =
             |want: &Want| Line { item: want.item.clone(), quantity: want.quantity, price: self.item(want).price };
         let hold = Hold { id: request.id, buyer: request.buyer, lines: request.wants.iter().map(line).collect() };
         let expires_at = now.plus_seconds(self.terms.hold_seconds);
         let Request { key, by, mut identities, proof, .. } = request;
         identities.retain(|identity| self.terms.limit_per_identity.contains_key(&identity.kind));
-        let proof = if let Proof::Solved(nonce) = proof { Some(nonce) } else { None };
+        let proof = proof.nonce();
         let confirmed = self.terms.instant.then(|| Event::Confirmed { hold: hold.clone(), payment: None });
         let grace_seconds = self.terms.grace_seconds;
-        let reserved = Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof };
+        let reserved =
+            Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof, turn };
         std::iter::once(reserved).chain(confirmed).collect()
     }
 

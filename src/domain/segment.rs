@@ -8,7 +8,9 @@ use hashbrown::HashMap;
 
 use super::buyers::Place;
 use super::journal::{Ask, Note};
+use super::line::LineCommand;
 use super::reservation::Settlement;
+use super::rules::Way;
 use super::{Answer, BuyerId, Buyers, Command, Event, Outcome, Refusal, Request, Reservation, ReservationId};
 use super::{Hold, Holds, Payment, Proof, Rules, Status, Target, Time, Units, Why};
 
@@ -31,6 +33,8 @@ pub enum Message<T> {
     },
     /// Give back every slice, and the rules.
     RecallAll,
+    /// A turn that was served, or an entry that spent a proof. The journal has already applied the events.
+    FromTheLine(Vec<Event>),
     /// The journal's decision on an ask. It has already applied the events.
     Verdict {
         ticket: T,
@@ -70,6 +74,7 @@ impl<T> Segment<T> {
                 self.rules = None;
                 self.notes.push(Note::ReturnedAll { slice: self.slice.iter_mut().map(std::mem::take).collect() });
             }
+            Message::FromTheLine(events) => events.iter().for_each(|event| self.apply(event)),
             Message::Verdict { ticket, buyer, id, events } => self.hear(ticket, &buyer, id, events, now),
         }
         self.notes.drain(..)
@@ -82,6 +87,11 @@ impl<T> Segment<T> {
         let mut events = Vec::new();
         let outcome = match command {
             Command::Reserve(request) => return self.reserve(ticket, request, now),
+            Command::Enter(id, mut request) => {
+                self.discount_spent_proof(&mut request);
+                let taken = self.buyers.taken(&request.buyer);
+                return self.notes.push(Note::Line(Box::new((ticket, LineCommand::Enter { id, request, taken }))));
+            }
             Command::Confirm { target, payment } => return self.confirm(ticket, &target, payment, now),
             Command::Release { target, why } => self.amend(&target, now, &mut events, |it| it.release(why)),
             Command::Extend { target, until, longest_seconds, by } => {
@@ -101,7 +111,9 @@ impl<T> Segment<T> {
     /// Where a command must wait, if its buyer has an ask at the journal.
     fn queue_for(&mut self, command: &Command) -> Option<&mut VecDeque<(T, Command)>> {
         let buyer = match command {
-            Command::Reserve(Request { buyer, .. }) | Command::List { buyer } => buyer,
+            Command::Reserve(Request { buyer, .. })
+            | Command::Enter(_, Request { buyer, .. })
+            | Command::List { buyer } => buyer,
             Command::Confirm { target, .. }
             | Command::Release { target, .. }
             | Command::Extend { target, .. }
@@ -121,22 +133,26 @@ impl<T> Segment<T> {
             return self.answer(ticket, events, outcome, now);
         }
 
-        if matches!(&request.proof, Proof::Solved(nonce) if self.buyers.is_spent(nonce)) {
-            request.proof = Proof::Missing;
-        }
+        self.discount_spent_proof(&mut request);
         if let Some(rules) = &self.rules {
-            if let Err(refusal) = rules.judge(&request, &self.buyers.taken(&request.buyer), now) {
+            if let Err(refusal) = rules.judge(&request, &self.buyers.taken(&request.buyer), Way::Race, false, now) {
                 return self.refuse(ticket, &request.buyer, refusal, now);
             }
             if request.wants.iter().all(|want| self.slice[rules.index(want)] >= want.quantity) {
                 request.wants.iter().for_each(|want| self.slice[rules.index(want)] -= want.quantity);
                 let id = request.id;
-                let events = rules.grant(request, now);
+                let events = rules.grant(request, None, now);
                 let made = self.adopt(id, &events);
                 return self.answer(ticket, events, Ok(made), now);
             }
         }
         self.ask(ticket, request, None);
+    }
+
+    fn discount_spent_proof(&self, request: &mut Request) {
+        if request.proof.nonce().is_some_and(|nonce| self.buyers.is_spent(&nonce)) {
+            request.proof = Proof::Missing;
+        }
     }
 
     fn confirm(&mut self, ticket: T, target: &Target, payment: Payment, now: Time) {

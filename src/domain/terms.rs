@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
+use super::line::draw::Draw;
 use super::refusal::within;
 use super::{Invalid, ItemId, Money, Text, Time, Units};
 
@@ -42,6 +43,11 @@ pub struct Terms {
     pub tiers: Option<Vec<Text>>,
     /// Whether a buyer's own call needs a proof of work.
     pub challenge: bool,
+    /// `None`: a race.
+    pub draw: Option<Draw>,
+    pub waiting_list: bool,
+    /// The line makes no hold while there are this many.
+    pub max_open_holds: Option<u32>,
     pub show_stock: bool,
     pub listed: bool,
 }
@@ -84,6 +90,7 @@ impl Terms {
         within("hold_seconds", self.hold_seconds, 1..=MAX_HOLD_SECONDS)?;
         within("grace_seconds", self.grace_seconds, 0..=MAX_HOLD_SECONDS)?;
         within("max_hold_seconds", self.longest_hold_seconds(), self.hold_seconds..=MAX_HOLD_SECONDS)?;
+        within("max_open_holds", self.max_open_holds.unwrap_or(1), 1..=u32::MAX)?;
         within("segments", self.segments.unwrap_or(1), 1..=MAX_SEGMENTS)?;
         for (index, (item, &stock)) in self.items.values().zip(stock).enumerate() {
             within(format_args!("items[{index}].price"), item.price, 0..=MAX_PRICE)?;
@@ -100,6 +107,18 @@ impl Terms {
             return Err(Invalid::new("tiers", format!("must have 1 to {MAX_TIERS} tiers, or be null to admit all")));
         }
         self.rate_limits.check()
+    }
+
+    pub fn takes_entries(&self) -> bool {
+        self.draw.is_some() || self.waiting_list
+    }
+
+    /// For terms that make an activity a draw.
+    pub fn check_draw_is_ahead(&self, now: Time) -> Result<(), Invalid> {
+        match self.draw.is_some() && self.opens_at <= now {
+            true => Err(Invalid::new("opens_at", "must be in the future for a draw, which takes entries until then")),
+            false => Ok(()),
+        }
     }
 
     pub fn longest_hold_seconds(&self) -> u32 {

@@ -14,12 +14,12 @@ fn format() -> impl Config {
 }
 
 macro_rules! event_types {
-    ($($kind:literal $version:literal => $variant:ident($stored:ident),)*) => {
+    ($($kind:literal $version:literal => $variant:ident($stored:ty),)*) => {
         /// Any stored event. This enum is never stored.
         #[derive(Clone, Debug, PartialEq, Serialize)]
         #[serde(untagged)]
         pub enum Data<'a> {
-            $($variant($stored<'a>),)*
+            $($variant($stored),)*
         }
 
         impl<'a> Data<'a> {
@@ -43,23 +43,27 @@ macro_rules! event_types {
 }
 
 event_types! {
-    "created" 1 => Created(CreatedV1),
-    "edited" 1 => Edited(EditedV1),
-    "paused" 1 => Paused(WhyV1),
-    "resumed" 1 => Resumed(WhyV1),
-    "closed" 1 => Closed(WhyV1),
-    "halted" 1 => Halted(HaltedV1),
-    "stock_adjusted" 1 => StockAdjusted(StockAdjustedV1),
-    "blocked" 1 => Blocked(BlocksV1),
-    "unblocked" 1 => Unblocked(BlocksV1),
-    "reserved" 1 => Reserved(ReservedV1),
-    "confirmed" 1 => Confirmed(ConfirmedV1),
-    "expired" 1 => Expired(ExpiredV1),
-    "released" 1 => Released(ReleasedV1),
-    "extended" 1 => Extended(ExtendedV1),
-    "reinstated" 1 => Reinstated(ReinstatedV1),
-    "payment_rejected" 1 => PaymentRejected(PaymentRejectedV1),
-    "refunded" 1 => Refunded(RefundedV1),
+    "created" 1 => Created(CreatedV1<'a>),
+    "edited" 1 => Edited(EditedV1<'a>),
+    "paused" 1 => Paused(WhyV1<'a>),
+    "resumed" 1 => Resumed(WhyV1<'a>),
+    "closed" 1 => Closed(WhyV1<'a>),
+    "halted" 1 => Halted(HaltedV1<'a>),
+    "stock_adjusted" 1 => StockAdjusted(StockAdjustedV1<'a>),
+    "blocked" 1 => Blocked(BlocksV1<'a>),
+    "unblocked" 1 => Unblocked(BlocksV1<'a>),
+    "reserved" 1 => Reserved(ReservedV1<'a>),
+    "confirmed" 1 => Confirmed(ConfirmedV1<'a>),
+    "expired" 1 => Expired(ExpiredV1<'a>),
+    "released" 1 => Released(ReleasedV1<'a>),
+    "extended" 1 => Extended(ExtendedV1<'a>),
+    "reinstated" 1 => Reinstated(ReinstatedV1<'a>),
+    "payment_rejected" 1 => PaymentRejected(PaymentRejectedV1<'a>),
+    "refunded" 1 => Refunded(RefundedV1<'a>),
+    "entered" 1 => Entered(EnteredV1<'a>),
+    "withdrawn" 1 => Withdrawn(WithdrawnV1<'a>),
+    "sealed" 1 => Sealed(SealedV1),
+    "drawn" 1 => Drawn(DrawnV1<'a>),
 }
 
 fn encode(stored: &impl Encode) -> Vec<u8> {

@@ -2,6 +2,7 @@
 //! The newest version of a type is written; every version is read.
 
 use super::stored::*;
+use crate::domain::line::Turn;
 use crate::domain::{BuyerId, Event, Hold, ItemId, Line, Payment, Rejection, ReservationId};
 use crate::domain::{Identity, Phase, Refund, Text, Time, Why};
 
@@ -24,7 +25,7 @@ impl<'a> From<&'a Event> for Data<'a> {
             }
             Event::Blocked { buyers, why } => Self::Blocked(BlocksV1::new(buyers, why)),
             Event::Unblocked { buyers, why } => Self::Unblocked(BlocksV1::new(buyers, why)),
-            Event::Reserved { hold, key, decided_at, expires_at, grace_seconds, by, identities, proof } => {
+            Event::Reserved { hold, key, decided_at, expires_at, grace_seconds, by, identities, proof, turn } => {
                 Self::Reserved(ReservedV1 {
                     hold: hold.into(),
                     decided_at: Micros(decided_at.0),
@@ -32,11 +33,9 @@ impl<'a> From<&'a Event> for Data<'a> {
                     grace_seconds: *grace_seconds,
                     key: key.as_deref(),
                     by,
-                    identities: identities
-                        .iter()
-                        .map(|it| IdentityV1 { kind: &it.kind, hash: Hex16(it.hash) })
-                        .collect(),
-                    proof: proof.map(Hex16),
+                    identities: identities.iter().map(Into::into).collect(),
+                    proof: proof.map(Hex),
+                    entry: turn.map(|Turn { entry, rank }| TurnV1 { id: entry.into(), rank }),
                 })
             }
             Event::Confirmed { hold, payment } => Self::Confirmed(ConfirmedV1 {
@@ -60,6 +59,14 @@ impl<'a> From<&'a Event> for Data<'a> {
                 ends_order: *ends_order,
                 why: why.into(),
             }),
+            Event::Entered(entered) => Self::Entered(entered.into()),
+            Event::Withdrawn { id, buyer, why } => {
+                Self::Withdrawn(WithdrawnV1 { entry: (*id).into(), buyer, why: why.into() })
+            }
+            Event::Sealed { entries, digest } => Self::Sealed(SealedV1 { entries: *entries, digest: Hex(*digest) }),
+            Event::Drawn { secret, randomness, seed, by } => {
+                Self::Drawn(DrawnV1 { secret: Hex(*secret), randomness: randomness.as_deref(), seed: Hex(*seed), by })
+            }
             Event::Expired { hold } => Self::Expired(ExpiredV1 { hold: hold.into() }),
             Event::Released { hold, why } => Self::Released(ReleasedV1 { hold: hold.into(), why: why.into() }),
             Event::PaymentRejected { hold, payment, cause } => Self::PaymentRejected(PaymentRejectedV1 {
@@ -95,21 +102,27 @@ impl TryFrom<Data<'_>> for Event {
             }
             Data::Blocked(blocks) => Self::Blocked { buyers: blocks.buyers(), why: blocks.why.into() },
             Data::Unblocked(blocks) => Self::Unblocked { buyers: blocks.buyers(), why: blocks.why.into() },
-            Data::Reserved(ReservedV1 { hold, decided_at, expires_at, grace_seconds, key, by, identities, proof }) => {
-                Self::Reserved {
-                    hold: hold.into(),
-                    key: key.map(Text::stored),
-                    decided_at: Time(decided_at.0),
-                    expires_at: Time(expires_at.0),
-                    grace_seconds,
-                    by: Text::stored(by),
-                    identities: identities
-                        .iter()
-                        .map(|it| Identity { kind: Text::stored(it.kind), hash: it.hash.0 })
-                        .collect(),
-                    proof: proof.map(|nonce| nonce.0),
-                }
-            }
+            Data::Reserved(ReservedV1 {
+                hold,
+                decided_at,
+                expires_at,
+                grace_seconds,
+                key,
+                by,
+                identities,
+                proof,
+                entry,
+            }) => Self::Reserved {
+                hold: hold.into(),
+                key: key.map(Text::stored),
+                decided_at: Time(decided_at.0),
+                expires_at: Time(expires_at.0),
+                grace_seconds,
+                by: Text::stored(by),
+                identities: identities.into_iter().map(Into::into).collect(),
+                proof: proof.map(|nonce| nonce.0),
+                turn: entry.map(|TurnV1 { id, rank }| Turn { entry: id.into(), rank }),
+            },
             Data::Confirmed(ConfirmedV1 { hold, payment_ref, amount, by }) => {
                 let payment = payment_ref.zip(by).map(|(payment_ref, by)| PaymentV1 { payment_ref, amount, by }.into());
                 Self::Confirmed { hold: hold.into(), payment }
@@ -125,6 +138,17 @@ impl TryFrom<Data<'_>> for Event {
                 let refund = Refund { refund_ref, amount, restock, repays };
                 Self::Refunded { hold: hold.into(), refund, ends_order, why: why.into() }
             }
+            Data::Entered(entered) => Self::Entered(entered.into()),
+            Data::Withdrawn(WithdrawnV1 { entry, buyer, why }) => {
+                Self::Withdrawn { id: entry.into(), buyer: BuyerId::stored(buyer), why: why.into() }
+            }
+            Data::Sealed(SealedV1 { entries, digest }) => Self::Sealed { entries, digest: digest.0 },
+            Data::Drawn(DrawnV1 { secret, randomness, seed, by }) => Self::Drawn {
+                secret: secret.0,
+                randomness: randomness.map(Text::stored),
+                seed: seed.0,
+                by: Text::stored(by),
+            },
             Data::Expired(ExpiredV1 { hold }) => Self::Expired { hold: hold.into() },
             Data::Released(ReleasedV1 { hold, why }) => Self::Released { hold: hold.into(), why: why.into() },
             Data::PaymentRejected(PaymentRejectedV1 { hold, payment, cause }) => {
@@ -183,5 +207,17 @@ impl<'a> From<&'a Payment> for PaymentV1<'a> {
 impl From<PaymentV1<'_>> for Payment {
     fn from(PaymentV1 { payment_ref, amount, by }: PaymentV1<'_>) -> Self {
         Self { payment_ref: Text::stored(payment_ref), amount, by: Text::stored(by) }
+    }
+}
+
+impl<'a> From<&'a Identity> for IdentityV1<'a> {
+    fn from(Identity { kind, hash }: &'a Identity) -> Self {
+        Self { kind, hash: Hex(*hash) }
+    }
+}
+
+impl From<IdentityV1<'_>> for Identity {
+    fn from(IdentityV1 { kind, hash }: IdentityV1<'_>) -> Self {
+        Self { kind: Text::stored(kind), hash: hash.0 }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::stored::*;
+use crate::domain::line::draw::Draw;
 use crate::domain::{Item, ItemId, Rate, RateLimits, Terms, Text, Time, Units};
 
 impl<'a> TermsV1<'a> {
@@ -37,6 +38,12 @@ impl<'a> TermsV1<'a> {
                 .collect(),
             tiers: terms.tiers.as_ref().map(|tiers| tiers.iter().map(|tier| &**tier).collect()),
             challenge: terms.challenge,
+            draw: terms
+                .draw
+                .as_ref()
+                .map(|draw| DrawV1 { commitment: Hex(draw.commitment), randomness_source: draw.source.as_deref() }),
+            waiting_list: terms.waiting_list,
+            max_open_holds: terms.max_open_holds,
             show_stock: terms.show_stock,
             listed: terms.listed,
         }
@@ -67,6 +74,11 @@ impl<'a> TermsV1<'a> {
             limit_per_identity: self.limit_per_identity.iter().map(|it| (Text::stored(it.kind), it.limit)).collect(),
             tiers: self.tiers.map(|tiers| tiers.into_iter().map(Text::stored).collect()),
             challenge: self.challenge,
+            draw: self
+                .draw
+                .map(|draw| Draw { commitment: draw.commitment.0, source: draw.randomness_source.map(Text::stored) }),
+            waiting_list: self.waiting_list,
+            max_open_holds: self.max_open_holds,
             show_stock: self.show_stock,
             listed: self.listed,
         };

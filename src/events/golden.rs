@@ -33,6 +33,9 @@ fn samples() -> Vec<Event> {
         limit_per_identity: [(text("phone"), 1)].into(),
         tiers: Some(vec![text("verified")]),
         challenge: true,
+        draw: Some(line::draw::Draw { commitment: [1; 32], source: Some(text("round 5000 of a public beacon")) }),
+        waiting_list: false,
+        max_open_holds: Some(20),
         show_stock: false,
         listed: true,
     });
@@ -46,6 +49,19 @@ fn samples() -> Vec<Event> {
     let buyers = || vec![BuyerId::stored("bot-1"), BuyerId::stored("bot-2")];
     let (identities, proof) = (vec![Identity { kind: text("phone"), hash: [0xab; 16] }], Some([7; 16]));
     let refund = Refund { refund_ref: text("re-1"), amount: 179_800, restock: true, repays: None };
+    let entry = EntryId::new(AT, 0x0123_4567_89ab_cdef_0123_4567_89ab_cdef);
+    let entered = line::Entered {
+        id: entry,
+        buyer: hold().buyer,
+        wants: [Want { item: ItemId::stored("size-42"), quantity: 2, price: Some(89_900) }].into(),
+        rank: Some(300),
+        decided_at: AT,
+        key: key.clone(),
+        tier: Some(text("verified")),
+        identities: identities.clone(),
+        proof: Proof::Solved([7; 16]),
+        by: text("buyer"),
+    };
     vec![
         Event::Created { terms: terms.clone(), stock: vec![100], by: text("admin") },
         Event::Edited { terms, stock: vec![100], why: why("admin", "wrong price") },
@@ -65,6 +81,7 @@ fn samples() -> Vec<Event> {
             by: text("buyer"),
             identities,
             proof,
+            turn: Some(line::Turn { entry, rank: 300 }),
         },
         Event::Confirmed { hold: hold(), payment: Some(payment()) },
         Event::Expired { hold: hold() },
@@ -73,6 +90,10 @@ fn samples() -> Vec<Event> {
         Event::Reinstated { hold: hold(), decided_at: AT, by: text("shop") },
         Event::PaymentRejected { hold: hold(), payment: payment(), cause: Rejection::AlreadyPaid },
         Event::Refunded { hold: hold(), refund, ends_order: true, why: why("shop", "returned") },
+        Event::Entered(entered),
+        Event::Withdrawn { id: entry, buyer: hold().buyer, why: why("line", "blocked") },
+        Event::Sealed { entries: 1_000_000, digest: [2; 32] },
+        Event::Drawn { secret: [3; 32], randomness: Some(text("9f2c")), seed: [4; 32], by: text("admin") },
     ]
 }
 

@@ -4,6 +4,7 @@
 mod chain;
 mod codec;
 mod convert;
+mod convert_entry;
 mod convert_terms;
 mod database;
 #[cfg(test)]

@@ -30,7 +30,7 @@ impl Event {
     pub fn is_about(&self, buyer: &BuyerId) -> bool {
         match self {
             Self::Blocked { buyers, .. } | Self::Unblocked { buyers, .. } => buyers.contains(buyer),
-            _ => self.hold().is_some_and(|hold| hold.buyer == *buyer),
+            _ => self.buyer() == Some(buyer),
         }
     }
 }

@@ -59,6 +59,7 @@ frozen! {
         pub by: &'a str,
         pub identities: Vec<IdentityV1<'a>>,
         pub proof: Option<Hex16>,
+        pub entry: Option<TurnV1>,
     }
 
     pub struct ConfirmedV1<'a> {
@@ -115,6 +116,55 @@ frozen! {
         pub cause: &'a str,
     }
 
+    pub struct EnteredV1<'a> {
+        pub entry: Uuid,
+        pub buyer: &'a str,
+        pub lines: Vec<WantV1<'a>>,
+        pub rank: Option<u32>,
+        pub decided_at: Micros,
+        pub key: Option<&'a str>,
+        pub by: &'a str,
+        pub tier: Option<&'a str>,
+        pub identities: Vec<IdentityV1<'a>>,
+        pub proof: Option<Hex16>,
+        pub proof_waived: bool,
+    }
+
+    pub struct WithdrawnV1<'a> {
+        pub entry: Uuid,
+        pub buyer: &'a str,
+        #[serde(flatten)]
+        pub why: WhyV1<'a>,
+    }
+
+    pub struct SealedV1 {
+        pub entries: u32,
+        pub digest: Hex32,
+    }
+
+    pub struct DrawnV1<'a> {
+        pub secret: Hex32,
+        pub randomness: Option<&'a str>,
+        pub seed: Hex32,
+        pub by: &'a str,
+    }
+
+    pub struct TurnV1 {
+        pub id: Uuid,
+        pub rank: u32,
+    }
+
+    pub struct WantV1<'a> {
+        pub item: &'a str,
+        pub quantity: u64,
+        pub price: Option<u64>,
+    }
+
+    pub struct DrawV1<'a> {
+        pub commitment: Hex32,
+        pub randomness_source: Option<&'a str>,
+    }
+
     pub struct HoldV1<'a> {
         pub reservation: Uuid,
         pub buyer: &'a str,
@@ -164,6 +214,9 @@ frozen! {
         pub limit_per_identity: Vec<IdentityLimitV1<'a>>,
         pub tiers: Option<Vec<&'a str>>,
         pub challenge: bool,
+        pub draw: Option<DrawV1<'a>>,
+        pub waiting_list: bool,
+        pub max_open_holds: Option<u32>,
         pub show_stock: bool,
         pub listed: bool,
     }
@@ -199,11 +252,14 @@ impl Serialize for Micros {
     }
 }
 
-/// Sixteen bytes; hex in JSON.
+/// So many bytes; hex in JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, BorrowDecode)]
-pub struct Hex16(pub [u8; 16]);
+pub struct Hex<const N: usize>(pub [u8; N]);
 
-impl Serialize for Hex16 {
+pub type Hex16 = Hex<16>;
+pub type Hex32 = Hex<32>;
+
+impl<const N: usize> Serialize for Hex<N> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         hex::encode(self.0).serialize(serializer)
     }

@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::State;
 use super::auth::{Caller, Role};
-use super::draft::{ActivitySettings, Checkout};
+use super::draft::{ActivitySettings, Admission, Checkout};
 use super::extract::{ADMIN_BODY, Ids, Query, one_of, page_size};
 use super::permits::Lane;
 use super::problem::{HALTED, Problem};
@@ -33,10 +33,30 @@ pub struct ActivityStatus<'a> {
     hold_seconds: u32,
     max_hold_seconds: u32,
     challenge: bool,
+    admission: Admission,
+    waiting_list: bool,
+    /// Left out where there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<LineStatus>,
     /// Left out, like the counts, where `show_stock` hides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     seq: Option<u64>,
     items: Vec<ItemStatus<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct LineStatus {
+    /// The highest rank that has been served.
+    reached: u32,
+    /// Left out where `show_stock` hides it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiting: Option<u64>,
+    /// For a draw: the hash of its secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commitment: Option<String>,
+    /// For a draw: whether it has been made, so that entries have their ranks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    drawn: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -64,7 +84,7 @@ impl<'a> ActivityStatus<'a> {
     }
 
     fn for_caller(id: &'a str, snapshot: &'a Snapshot, at: Time, has_key: bool) -> Self {
-        let terms = &snapshot.rules.terms;
+        let (terms, state) = (&snapshot.rules.terms, snapshot.rules.state(at));
         let shown = |number: u64| (has_key || terms.show_stock).then_some(number);
         let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemStatus {
             id,
@@ -84,8 +104,8 @@ impl<'a> ActivityStatus<'a> {
         Self {
             id,
             title: &terms.title,
-            state: snapshot.rules.state(at).name(),
-            detail: (snapshot.rules.state(at) == domain::State::Halted).then_some(HALTED),
+            state: state.name(),
+            detail: (state == domain::State::Halted).then_some(HALTED),
             opens_at: terms.opens_at,
             closes_at: terms.closes_at,
             currency: &terms.currency,
@@ -94,6 +114,14 @@ impl<'a> ActivityStatus<'a> {
             hold_seconds: terms.hold_seconds,
             max_hold_seconds: terms.longest_hold_seconds(),
             challenge: terms.challenge,
+            admission: Admission::from(&**terms),
+            waiting_list: terms.waiting_list,
+            line: snapshot.has_line().then(|| LineStatus {
+                reached: snapshot.line.reached,
+                waiting: shown(if state == domain::State::Closed { 0 } else { snapshot.line.waiting.into() }),
+                commitment: terms.draw.as_ref().map(|draw| hex::encode(draw.commitment)),
+                drawn: terms.draw.as_ref().map(|_| snapshot.line.stage == domain::line::Stage::Drawn),
+            }),
             seq: shown(snapshot.seq),
             items: items.collect(),
         }
@@ -112,7 +140,7 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
     caller.require(Role::ADMIN)?;
     let _permit = app.door.permits.take(Lane::Admin)?;
     let settings: ActivitySettings = app.door.json(body, ADMIN_BODY).await?;
-    let is_new = app.node.create(&settings.id, caller.name, |now| settings.terms(now)).await?;
+    let is_new = app.node.create(&settings.id, caller.name, |now| settings.terms(&app.node.secrets, now)).await?;
     let snapshot = match app.node.activity(&settings.id).await {
         // Another node was quicker to load it, and would answer that it was created before.
         Err(Failure::Elsewhere(_)) if is_new => app.node.replay(&settings.id, None).await?.snapshot.into(),

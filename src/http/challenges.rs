@@ -44,7 +44,8 @@ pub async fn get_challenge(app: State, caller: Caller, ids: Ids, query: Query) -
     if rules.state(now) == domain::State::Closed {
         return Err(Refusal::Closed.into());
     }
-    if now < rules.terms.opens_at {
+    // A draw takes entries before its opening, and gives speed nothing.
+    if now < rules.terms.opens_at && rules.terms.draw.is_none() {
         return Err(Refusal::NotOpen { opens_at: rules.terms.opens_at }.into());
     }
     let [challenge_key, answer_key] = app.node.secrets.challenge_keys(ids.activity()?, &buyer);

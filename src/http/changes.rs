@@ -42,7 +42,7 @@ pub async fn edit_activity(app: State, caller: Caller, ids: Ids, body: Body) -> 
     let (activity, why) = (ids.activity()?, Why { by: caller.name, reason });
     loop {
         let snapshot = app.node.activity(activity).await?.snapshot().await?;
-        let edit = ActivitySettings::edit(activity, &snapshot, &patch, now())?;
+        let edit = ActivitySettings::edit(activity, &snapshot, &patch, &app.node.secrets, now())?;
         match app.node.change(activity, edit, why.clone()).await {
             Err(Failure::Refused(Refusal::EditedMeanwhile)) => {}
             changed => return ok(&ActivityStatus::new(activity, &changed?.1, now())),

@@ -9,7 +9,9 @@ use utoipa::ToSchema;
 
 use super::extract::{from_value, nullable};
 use super::problem::Problem;
+use crate::domain::line::draw::Draw;
 use crate::domain::{ActivityId, Change, Invalid, Item, ItemId, Rate, RateLimits, Snapshot, Terms, Text, Time, Units};
+use crate::node::Secrets;
 
 const HOLD_SECONDS: u32 = 900;
 const BUYER_RATE: Rate = Rate { per_second: 5.0, burst: 10 };
@@ -49,6 +51,14 @@ pub struct ActivitySettings {
     tiers: Option<Vec<Text>>,
     /// Whether a buyer's call needs a `proof`. Default: false.
     challenge: Option<bool>,
+    /// Default: `race`.
+    admission: Option<Admission>,
+    /// For a draw: names a public source of randomness, whose value an admin supplies after the opening.
+    randomness_source: Option<Text>,
+    /// In a race: whether buyers may wait in line for returned units. Default: false.
+    waiting_list: Option<bool>,
+    /// The line makes no more unpaid holds than this at a time.
+    max_open_holds: Option<u32>,
     /// Whether the public status has counts and `seq`. Default: true.
     show_stock: Option<bool>,
     /// Whether it is in the public list. Default: false.
@@ -61,6 +71,19 @@ pub enum Checkout {
     Hold,
     /// Confirmed at once, with no payment.
     Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Admission {
+    Race,
+    Draw,
+}
+
+impl From<&Terms> for Admission {
+    fn from(terms: &Terms) -> Self {
+        if terms.draw.is_some() { Self::Draw } else { Self::Race }
+    }
 }
 
 impl From<&Terms> for Checkout {
@@ -103,7 +126,7 @@ struct RateSettings {
 
 impl ActivitySettings {
     /// The terms and each item's stock, for an activity created at `now`.
-    pub fn terms(&self, now: Time) -> Result<(Terms, Vec<Units>), Invalid> {
+    pub fn terms(&self, secrets: &Secrets, now: Time) -> Result<(Terms, Vec<Units>), Invalid> {
         let mut items = IndexMap::new();
         for (index, ItemSettings { id, title, price, limit_per_buyer, .. }) in self.items.iter().enumerate() {
             let title = title.clone().unwrap_or_else(|| Text::stored(id));
@@ -115,6 +138,11 @@ impl ActivitySettings {
             None => RateLimitSettings::default().limits(),
             Some(None) => RateLimits::default(),
             Some(Some(given)) => given.limits(),
+        };
+        let draw = match (self.admission, self.randomness_source.clone()) {
+            (Some(Admission::Draw), source) => Some(Draw { commitment: secrets.commitment(&self.id), source }),
+            (_, Some(_)) => return Err(Invalid::new("randomness_source", "is for a draw only")),
+            (_, None) => None,
         };
         let terms = Terms {
             title: self.title.clone().unwrap_or_else(|| Text::stored(&self.id)),
@@ -132,6 +160,9 @@ impl ActivitySettings {
             limit_per_identity: self.limit_per_identity.clone().unwrap_or_default(),
             tiers: self.tiers.clone(),
             challenge: self.challenge.unwrap_or(false),
+            draw,
+            waiting_list: self.waiting_list.unwrap_or(false),
+            max_open_holds: self.max_open_holds,
             show_stock: self.show_stock.unwrap_or(true),
             listed: self.listed.unwrap_or(false),
         };
@@ -169,6 +200,10 @@ impl ActivitySettings {
             limit_per_identity: Some(terms.limit_per_identity.clone()),
             tiers: terms.tiers.clone(),
             challenge: Some(terms.challenge),
+            admission: Some(Admission::from(&**terms)),
+            randomness_source: terms.draw.as_ref().and_then(|draw| draw.source.clone()),
+            waiting_list: Some(terms.waiting_list),
+            max_open_holds: terms.max_open_holds,
             show_stock: Some(terms.show_stock),
             listed: Some(terms.listed),
         }
@@ -179,6 +214,7 @@ impl ActivitySettings {
         id: &ActivityId,
         snapshot: &Snapshot,
         patch: &Map<String, Value>,
+        secrets: &Secrets,
         now: Time,
     ) -> Result<Change, Problem> {
         let mut merged = serde_json::to_value(Self::of(id, snapshot)).expect("wire types are plain data");
@@ -204,7 +240,7 @@ impl ActivitySettings {
         if settings.id != *id {
             return Err(Invalid::new("id", "cannot be changed").into());
         }
-        let (to, stock) = settings.terms(now)?;
+        let (to, stock) = settings.terms(secrets, now)?;
         // A patch that has added an item may be sent again.
         let is_repeat = to == *from && stock.iter().eq(snapshot.counts.iter().map(|counts| &counts.stock));
         if let Some(index) = restocked.filter(|_| !is_repeat) {

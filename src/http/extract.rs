@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::problem::{Code, Problem};
 use super::{App, Door};
-use crate::domain::{ActivityId, Invalid, Refusal, ReservationId, Text};
+use crate::domain::{ActivityId, EntryId, Invalid, Refusal, ReservationId, Text};
 use crate::node::Failure;
 
 pub const BUYER_BODY: usize = 16 << 10;
@@ -45,6 +45,10 @@ impl Ids {
 
     pub fn activity(&self) -> Result<&ActivityId, Problem> {
         self.activity.as_ref().ok_or_else(|| Failure::NoSuchActivity.into())
+    }
+
+    pub fn entry(&self) -> Result<EntryId, Problem> {
+        self.inner.map(EntryId).ok_or_else(|| Refusal::NoSuchEntry.into())
     }
 
     pub fn reservation(&self) -> Result<ReservationId, Problem> {

@@ -1,4 +1,4 @@
-//! The first stop of every request. The two routes that a crowd calls are matched here by hand, which spares them the
+//! The first stop of every request. The routes that a crowd calls are matched here by hand, which spares them the
 //! router's allocations; the router knows them too, for other spellings of their paths.
 
 use std::net::IpAddr;
@@ -22,6 +22,7 @@ use super::cors::Cors;
 use super::extract::{BUYER_BODY, Ids};
 use super::problem::{Code, Problem, REFUSALS};
 use super::relay::Detour;
+use super::reserve::Goal;
 use super::room::OVERFLOW_PATIENCE;
 use super::router::router;
 use super::trace::{self, Trace};
@@ -89,13 +90,16 @@ impl Front {
 
     async fn handle(&self, head: &Parts, body: Body, peer: IpAddr) -> Response {
         let path = head.uri.path();
+        let goal =
+            |route| [("reservations", Goal::Hold), ("entries", Goal::Entry)].into_iter().find(|it| it.0 == route);
         if head.method == Method::POST
-            && let Some(activity) = path.strip_prefix("/v1/activities/").and_then(|it| it.strip_suffix("/reservations"))
+            && let Some((activity, route)) = path.strip_prefix("/v1/activities/").and_then(|it| it.split_once('/'))
+            && let Some((_, goal)) = goal(route)
             && let Ok(activity) = activity.parse()
         {
-            let response =
-                reserve::reserve(&self.app, Ids::of(activity), peer, &head.headers, body).await.into_response();
-            self.count(response.status(), true);
+            let response = reserve::reserve(&self.app, Ids::of(activity), peer, &head.headers, body, goal).await;
+            let response = response.into_response();
+            self.count(response.status(), goal == Goal::Hold);
             return response;
         }
         // Boxed, so that the crowd's futures stay small.

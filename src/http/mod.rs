@@ -11,6 +11,8 @@ mod claims;
 mod client_address;
 mod cors;
 mod draft;
+mod draw;
+mod entries;
 mod events;
 mod export;
 mod extract;

@@ -12,6 +12,7 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 use super::problem::ProblemBody;
 use super::reply::typed;
 use super::{activities, audits, changes, events, export, health, history, orders, report, reservations, reserve};
+use super::{draw, entries};
 use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
 
 #[derive(OpenApi)]
@@ -42,6 +43,12 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         reservations::release_reservation,
         reservations::extend_reservation,
         reservations::refund_reservation,
+        entries::create_entry,
+        entries::list_entries,
+        entries::get_entry,
+        entries::withdraw_entry,
+        draw::get_draw,
+        draw::make_draw,
         events::list_events,
         history::replay_activity,
         history::get_timeline,

@@ -30,10 +30,12 @@ pub enum Lane {
     Forwarding,
     /// The same for payments, releases and whatever else must get through a crowd.
     ForwardingFirst,
+    /// Pages of a draw's record, which are large and open to anyone.
+    DrawRecord,
 }
 
 /// One for each lane, in their order.
-pub struct Permits([Pool; 11]);
+pub struct Permits([Pool; 12]);
 
 struct Pool {
     name: &'static str,
@@ -55,6 +57,7 @@ impl Permits {
             ("transfer", 6),
             ("forwarding", reserving.div_ceil(2) as usize),
             ("forwarding_first", 2_048),
+            ("draw_record", 16),
         ];
         Self(sizes.map(|(name, size)| Pool { name, size, free: Arc::new(Semaphore::new(size)) }))
     }

@@ -57,6 +57,7 @@ codes! {
     Blocked 403,
     NotEligible 403,
     ChallengeRequired 403,
+    EntryRequired 409,
     PriceChanged 409,
     LimitReached 409,
     NotEnoughStock 409,
@@ -67,6 +68,10 @@ codes! {
     Undelivered 409,
     TooManyWebhooks 409,
     AlreadyConfirmed 409,
+    NoLine 409,
+    LineFull 409,
+    AlreadyEntered 409,
+    AlreadyServed 409,
     NotConfirmed 409,
     HoldEnded 409,
     HoldLimit 409,
@@ -173,6 +178,18 @@ impl From<Refusal> for Problem {
         match refusal {
             Refusal::Invalid(invalid) => invalid.into(),
             Refusal::NoSuchReservation => Self::new(Code::NotFound, "there is no such reservation"),
+            Refusal::NoSuchEntry => Self::new(Code::NotFound, "there is no such entry"),
+            Refusal::EntryRequired => {
+                Self::new(Code::EntryRequired, "it is a draw, or others are waiting: enter the line")
+            }
+            Refusal::NoLine => Self::new(Code::NoLine, "the activity is no draw, and has no waiting list"),
+            Refusal::LineFull => Self::new(Code::LineFull, "the line takes no more entries, or none of this buyer's"),
+            Refusal::AlreadyEntered => {
+                Self::new(Code::AlreadyEntered, "this buyer has an entry for other lines; withdraw it first")
+            }
+            Refusal::AlreadyServed => {
+                Self::new(Code::AlreadyServed, "the entry has been served; release its reservation")
+            }
             Refusal::KeyReused => {
                 Self::new(Code::KeyReused, "this Idempotency-Key or refund_ref was used with another body")
             }

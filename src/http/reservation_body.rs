@@ -115,7 +115,7 @@ pub fn respond(live: &Live, (outcome, seq): Reply) -> Handled {
             Err(problem.with("reservation", ReservationBody::new(live, &reservation, seq)))
         }
         Answer::Reservations(all) => ok(&ReservationList { reservations: ReservationBody::all(live, &all, seq) }),
-        Answer::Swept { .. } | Answer::Changed { .. } => unreachable!("these answer no call about a reservation"),
+        other => unreachable!("a call about a reservation was answered {other:?}"),
     }
 }
 

@@ -43,9 +43,9 @@ pub async fn get_reservation(app: State, caller: Caller, ids: Ids) -> Handled {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct BuyerQuery {
+pub struct BuyerQuery {
     /// Required with a key.
-    buyer: Option<BuyerId>,
+    pub buyer: Option<BuyerId>,
 }
 
 /// A buyer's reservations as they are now, oldest first.

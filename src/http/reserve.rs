@@ -20,13 +20,13 @@ use super::reply::Handled;
 use super::reservation_body::{ReservationBody, refuse_stranger, respond};
 use super::visitor::Visitor;
 use super::{App, State};
-use crate::domain::{BuyerId, Command, ItemId, Request, ReservationId, Text, Want};
+use crate::domain::{BuyerId, Command, EntryId, ItemId, Request, ReservationId, Text, Want};
 use crate::events::now;
 use crate::node::{Failure, Place};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewReservation {
+pub struct NewReservation {
     lines: Vec<NewLine>,
     /// With a key only: a token's buyer is its `sub`.
     buyer: Option<BuyerId>,
@@ -69,10 +69,17 @@ pub async fn create_reservation(
     headers: HeaderMap,
     body: Body,
 ) -> Handled {
-    reserve(&app, ids, *peer, &headers, body).await
+    reserve(&app, ids, *peer, &headers, body, Goal::Hold).await
 }
 
-pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, body: Body) -> Handled {
+/// What a request is for. An entry takes the same way, but the view refuses none: it does not know who has entered.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    Hold,
+    Entry,
+}
+
+pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, body: Body, goal: Goal) -> Handled {
     let caller = app.door.credentials.identify(headers, now()).await?;
     caller.require(Role::SHOPPERS)?;
     // A shop's own address says nothing about its buyer.
@@ -113,6 +120,7 @@ pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, bod
     let (buyer, by, tier) = (buyer.clone(), caller.name, visitor.tier.clone());
     let request = Request { id, buyer, wants, key, by, tier, identities, proof };
     match &place {
+        _ if goal == Goal::Entry => Ok(()),
         Place::Here(live) => live.screen(&request, now),
         Place::There(remote) => Box::pin(remote.screen(&snapshot, &request, now)).await,
     }
@@ -122,5 +130,10 @@ pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, bod
     }
     let Place::Here(live) = place else { return Err(elsewhere()) };
     let permit = app.door.permits.take(Lane::Reserving)?;
-    respond(&live, live.call(home, Command::Reserve(request), permit).await?)
+    let command = match goal {
+        Goal::Hold => Command::Reserve(request),
+        Goal::Entry => Command::Enter(EntryId::new(now, rand::random()), request),
+    };
+    let reply = live.call(home, command, permit).await?;
+    if goal == Goal::Hold { respond(&live, reply) } else { super::entries::respond(&live, reply) }
 }

@@ -9,6 +9,7 @@ use super::problem::{Code, Problem};
 use super::{
     App, activities, audits, changes, events, export, health, history, openapi, orders, report, reservations, reserve,
 };
+use super::{draw, entries};
 
 pub fn router(app: Arc<App>) -> Router {
     let activity = |rest: &str| format!("/v1/activities/{{activity}}{rest}");
@@ -37,6 +38,9 @@ pub fn router(app: Arc<App>) -> Router {
         .route(&reservation("/release"), post(reservations::release_reservation))
         .route(&reservation("/extend"), post(reservations::extend_reservation))
         .route(&reservation("/refund"), post(reservations::refund_reservation))
+        .route(&activity("/entries"), get(entries::list_entries).post(entries::create_entry))
+        .route(&activity("/entries/{entry}"), get(entries::get_entry).delete(entries::withdraw_entry))
+        .route(&activity("/draw"), get(draw::get_draw).post(draw::make_draw))
         .route(&activity("/export"), get(export::export_events))
         .route(&activity("/report"), get(report::get_report))
         .route("/v1/orders", get(orders::list_orders))

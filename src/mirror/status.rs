@@ -9,6 +9,7 @@ use redis::{AsyncCommands, Script};
 use tokio::sync::watch;
 
 use super::Redis;
+use crate::domain::line::Progress;
 use crate::domain::{ActivityId, Seq, Snapshot, Units};
 use crate::events::now;
 
@@ -28,8 +29,8 @@ pub struct Mirror {
 pub struct Copy {
     pub epoch: i64,
     pub seq: Seq,
-    /// The phase's name, and the seq of the terms in force.
-    pub rules: Option<(String, Seq)>,
+    /// The phase's name, the seq of the terms in force, and the line.
+    pub rules: Option<(String, Seq, Progress)>,
     /// Those of [`fields`].
     pub fields: BTreeMap<String, String>,
 }
@@ -62,6 +63,7 @@ impl Mirror {
         let mut call = WRITE.key(&self.key);
         call.arg((epoch, snapshot.seq, LIFETIME_MILLIS, snapshot.rules.state(now()).name()));
         call.arg((("phase", snapshot.rules.phase.name()), ("terms_seq", snapshot.terms_seq)));
+        call.arg(("line", serde_json::json!(snapshot.line).to_string()));
         call.arg(fields(snapshot).collect::<Vec<_>>());
         self.redis.run(|mut redis| async move { call.invoke_async(&mut redis).await }).await
     }
@@ -71,7 +73,11 @@ impl Mirror {
         let read = self.redis.run(|mut redis| async move { redis.hgetall(&self.key).await });
         let mut fields: BTreeMap<String, String> = read.await?;
         let (epoch, seq) = (fields.get("epoch")?.parse().ok()?, fields.get("seq")?.parse().ok()?);
-        let rules = fields.remove("phase").zip(fields.get("terms_seq").and_then(|seq| seq.parse().ok()));
+        let rules = |fields: &BTreeMap<String, String>| {
+            let line = serde_json::from_str(fields.get("line")?).ok()?;
+            Some((fields.get("phase")?.clone(), fields.get("terms_seq")?.parse().ok()?, line))
+        };
+        let rules = rules(&fields);
         fields.retain(|name, _| name.starts_with("item:"));
         Some(Copy { epoch, seq, rules, fields })
     }

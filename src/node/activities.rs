@@ -122,6 +122,7 @@ impl Node {
         if self.log.head(activity).await?.is_none() {
             let at = now();
             let (terms, stock) = draft(at)?;
+            terms.check_draw_is_ahead(at).map_err(|invalid| Failure::Refused(invalid.into()))?;
             if self.log.create(activity, &Event::Created { terms: Arc::new(terms), stock, by }, at).await? {
                 return Ok(true);
             }

@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use super::remote::Remote;
 use super::{Failure, Node};
+use crate::domain::line::Progress;
 use crate::domain::{
     ActivityId, BuyerId, Counts, Identity, Phase, Refusal, Request, Rules, Seq, Snapshot, Terms, Time,
 };
@@ -46,6 +47,7 @@ pub(super) struct Outline {
     pub phase: String,
     /// Stock, held and sold.
     pub counts: Vec<[u64; 3]>,
+    pub line: Progress,
 }
 
 impl Outline {
@@ -53,7 +55,9 @@ impl Outline {
         let counts = self.counts.iter().map(|&[stock, held, sold]| Counts::checked(stock, held, sold));
         let counts = counts.collect::<Option<Vec<_>>>().filter(|counts| counts.len() == terms.items.len())?;
         let rules = Rules { phase: Phase::named(&self.phase)?, ..Rules::new(terms) };
-        Some(Snapshot::new(self.seq, self.terms_seq, rules, counts))
+        let mut snapshot = Snapshot::new(self.seq, self.terms_seq, rules, counts);
+        snapshot.line = self.line;
+        Some(snapshot)
     }
 }
 
@@ -74,7 +78,7 @@ impl Node {
         let counts = snapshot.counts.iter().map(|counts| [counts.stock, counts.held, counts.sold]).collect();
         let phase = snapshot.rules.phase.name().into();
         Ok(Screened {
-            outline: Outline { seq: snapshot.seq, terms_seq: snapshot.terms_seq, phase, counts },
+            outline: Outline { seq: snapshot.seq, terms_seq: snapshot.terms_seq, phase, counts, line: snapshot.line },
             now,
             passed,
         })

@@ -3,12 +3,14 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
+use crate::domain::line::draw;
 use crate::domain::{ActivityId, BuyerId, Identity, Text};
 use crate::events::Database;
 
 pub struct Secrets {
     identities: Hmac<Sha256>,
     challenges: Hmac<Sha256>,
+    draws: draw::Hash,
 }
 
 impl Secrets {
@@ -16,7 +18,13 @@ impl Secrets {
         Ok(Self {
             identities: Hmac::new_from_slice(&database.secret("identities").await?)?,
             challenges: Hmac::new_from_slice(&database.secret("challenges").await?)?,
+            draws: database.secret("draws").await?,
         })
+    }
+
+    /// What the activity publishes if it is a draw.
+    pub fn commitment(&self, activity: &ActivityId) -> draw::Hash {
+        draw::commitment(&draw::secret(&self.draws, activity))
     }
 
     /// The two keys that sign a challenge and its answer. They differ for each activity and buyer, which is what

@@ -23,6 +23,7 @@ pub struct Report {
     conversion: Option<f64>,
     #[serde(flatten)]
     stock: Stock,
+    entries: EntryTally,
     items: Vec<ItemReport>,
     /// Only the seconds in which something was counted.
     per_second: Vec<Second>,
@@ -47,6 +48,14 @@ struct Tally {
     units_refunded: u64,
     /// What went back on paid orders; for an item, the value of its refunded units. `revenue` is before this.
     refunded: u128,
+}
+
+/// What became of the entries in the line. The rest are waiting, or were at the close.
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
+struct EntryTally {
+    made: u64,
+    served: u64,
+    withdrawn: u64,
 }
 
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
@@ -136,6 +145,7 @@ struct Fold {
     snapshot: Snapshot,
     created_at: Time,
     whole: (Tally, Stock),
+    entries: EntryTally,
     /// In the order of the terms' items.
     items: Vec<(Tally, Stock)>,
     seconds: Vec<Second>,
@@ -144,15 +154,20 @@ struct Fold {
 impl Fold {
     fn start(created_at: Time, event: &Event) -> Result<Self, Broken> {
         let snapshot = Snapshot::created(event)?;
-        let mut fold = Self { snapshot, created_at, whole: Default::default(), items: Vec::new(), seconds: Vec::new() };
+        let (whole, entries, items, seconds) = Default::default();
+        let mut fold = Self { snapshot, created_at, whole, entries, items, seconds };
         fold.observe_all(created_at);
         Ok(fold)
     }
 
     fn apply(&mut self, at: Time, event: &Event) -> Result<(), Broken> {
         self.snapshot.apply(event)?;
+        self.entries.made += u64::from(matches!(event, Event::Entered(_)));
+        self.entries.served += u64::from(matches!(event, Event::Reserved { turn: Some(_), .. }));
+        self.entries.withdrawn += u64::from(matches!(event, Event::Withdrawn { .. }));
         match event.hold() {
             Some(hold) => self.count(at, event, hold),
+            None if event.buyer().is_some() => Ok(()),
             None => {
                 self.observe_all(at);
                 Ok(())
@@ -218,6 +233,7 @@ impl Fold {
             conversion: totals.conversion(),
             totals,
             stock,
+            entries: self.entries,
             items: items.collect(),
             per_second: self.seconds,
         }

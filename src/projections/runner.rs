@@ -8,6 +8,7 @@ use sqlx::{Connection, PgConnection};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
+use super::entries::Entries;
 use super::orders::Orders;
 use super::payments::Payments;
 use super::refunds::Refunds;
@@ -169,17 +170,20 @@ pub(super) async fn project(
     let Some(last) = records.last() else { return Ok(()) };
     let mut stock = Stock::load(connection, stream).await?;
     let (mut orders, mut payments, mut refunds) = (Orders::default(), Payments::default(), Refunds::default());
+    let mut entries = Entries::default();
     for record in records {
         let event = record.event()?;
         let terms = &stock.apply(record, &event)?.rules.terms;
         orders.apply(record, &event, terms);
         payments.apply(record, &event);
+        entries.apply(record, &event);
         refunds.apply(stream, record, &event);
     }
     stock.write(connection, stream).await?;
     orders.write(connection, stream).await?;
     payments.write(connection, stream).await?;
     refunds.write(connection).await?;
+    entries.write(connection, stream).await?;
 
     let advance = sqlx::query(
         "INSERT INTO doorbuster.cursors VALUES ($1, 'tables', $2)

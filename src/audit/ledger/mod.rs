@@ -33,6 +33,8 @@ pub struct Ledger {
     /// The reservation that the very next event must confirm.
     unconfirmed: Option<Uuid>,
     adjustments: HashSet<Name>,
+    pub line: line::Line,
+    open_holds: i128,
     blocked: HashSet<Name>,
     /// Of the orders that have any, and the units taken under each.
     identities: HashMap<usize, Vec<(Name, Hex16)>>,
@@ -55,6 +57,10 @@ pub struct Settings {
     hold_seconds: u32,
     grace_seconds: u32,
     instant: bool,
+    /// The commitment, and whether a public source is named.
+    draw: Option<(Hex32, bool)>,
+    waiting_list: bool,
+    max_open_holds: Option<u32>,
 }
 
 #[derive(Default)]
@@ -114,6 +120,7 @@ macro_rules! require {
     };
 }
 
+mod line;
 mod orders;
 
 impl Item {
@@ -160,6 +167,10 @@ impl Ledger {
             Data::Extended(extended) => self.extend(seq, extended)?,
             Data::Reinstated(reinstated) => self.reinstate(seq, reinstated)?,
             Data::PaymentRejected(rejected) => self.reject(seq, at, rejected)?,
+            Data::Entered(entered) => self.enter_line(seq, entered)?,
+            Data::Withdrawn(WithdrawnV1 { entry, buyer, .. }) => _ = self.end_entry(seq, *entry, buyer, "withdrawn")?,
+            Data::Sealed(sealed) => self.seal(seq, at, sealed)?,
+            Data::Drawn(drawn) => self.draw(drawn)?,
             Data::Refunded(refunded) => self.refund(seq, at, refunded)?,
         }
         Ok(())
@@ -176,6 +187,9 @@ impl Ledger {
             self.titles.push(given.title.into());
         }
         require!(self, self.items.len() == terms.items.len(), "the terms leave an item out, or name one twice");
+        let draw = terms.draw.as_ref().map(|draw| (draw.commitment, draw.randomness_source.is_some()));
+        let is_kept = self.line.entries.is_empty() || self.settings().draw == draw;
+        require!(self, is_kept, "the draw's terms change after it has entries");
         self.terms = Some(Settings {
             title: terms.title.into(),
             currency: terms.currency.into(),
@@ -187,6 +201,9 @@ impl Ledger {
             hold_seconds: terms.hold_seconds,
             grace_seconds: terms.grace_seconds,
             instant: terms.checkout == "instant",
+            draw,
+            waiting_list: terms.waiting_list,
+            max_open_holds: terms.max_open_holds,
         });
     }
 

@@ -11,6 +11,7 @@ const DAY_SECONDS: u32 = 86_400;
 impl Ledger {
     pub(super) fn reserve(&mut self, seq: Seq, at: i64, reserved: &ReservedV1) -> Result<(), String> {
         let ReservedV1 { hold, decided_at: Micros(created_at), expires_at: Micros(expires_at), key, .. } = reserved;
+        self.check_turn(seq, reserved)?;
         let (created_at, expires_at) = (*created_at, *expires_at);
         let lines = hold.lines.iter().map(|&LineV1 { item, quantity, price }| {
             let (index, _, known) = self.items.get_full(item).ok_or_else(|| format!("there is no item {item}"))?;
@@ -96,6 +97,7 @@ impl Ledger {
         (self.orders[order].status, self.unconfirmed) = ("held", Some(hold.reservation));
         self.shift(order, [0, 1, 0]);
         self.check_sale(order, decided_at.0);
+        self.check_nobody_waits();
         Ok(())
     }
 
@@ -204,6 +206,7 @@ impl Ledger {
 
     /// Moves an order's units, with these signs for stock, held and sold.
     fn shift(&mut self, order: usize, signs: [i128; 3]) {
+        self.open_holds += signs[1];
         self.orders[order].lines.clone().into_iter().for_each(|line| self.shift_line(order, line, signs));
     }
 

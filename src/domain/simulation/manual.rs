@@ -84,7 +84,8 @@ fn reserve(sale: &Sale, request: &Request, now: Time) -> Ruling {
     identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
     let (expires_at, grace_seconds) = (now.plus_seconds(terms.hold_seconds), terms.grace_seconds);
     let confirmed = Event::Confirmed { hold: hold.clone(), payment: None };
-    let reserved = Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof };
+    let reserved =
+        Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof, turn: None };
     Ok(if terms.instant { vec![reserved, confirmed] } else { vec![reserved] })
 }
 

@@ -8,6 +8,8 @@ use crate::domain::journal::{Batch, Journal, Note};
 use crate::domain::segment::{Message, Segment};
 use crate::domain::{BuyerId, Command, Event, Refusal, Replay, Snapshot, Time};
 
+pub const DRAW_SECRET: [u8; 32] = [7; 32];
+
 pub struct Node {
     pub mailboxes: Vec<VecDeque<Message<Ticket>>>,
     /// What is on its way to the journal: from each segment, and last from the admin.
@@ -35,9 +37,9 @@ impl Node {
             view: replay.activity.snapshot().clone(),
             known: replay.buyers.iter().flat_map(|buyers| buyers.ids()).cloned().collect(),
             segments: (0..).zip(replay.buyers).map(|(number, buyers)| Segment::new(number, buyers)).collect(),
-            journal: Journal::new(replay.activity, segments),
+            journal: Journal::new(replay.activity, segments, DRAW_SECRET),
         };
-        node.carry_out();
+        node.deliver();
         node
     }
 
@@ -69,22 +71,26 @@ impl Node {
 
     pub fn step_journal(&mut self, note: Note<Ticket>, now: Time) {
         self.journal.step(note, now);
-        self.carry_out();
+        self.carry_out(now);
     }
 
     /// Shows an acknowledged batch in the view, and starts the next commit.
-    pub fn publish(&mut self, batch: &Batch<Ticket>) {
+    pub fn publish(&mut self, batch: &Batch<Ticket>, now: Time) {
         self.known.extend(batch.events.iter().filter_map(Event::hold).map(|hold| hold.buyer.clone()));
         self.view = batch.snapshot.clone();
-        self.carry_out();
+        self.carry_out(now);
     }
 
-    fn carry_out(&mut self) {
+    fn carry_out(&mut self, now: Time) {
+        if self.unstored.is_none() && self.unacknowledged.is_none() {
+            self.unstored = self.journal.next_batch(now);
+        }
+        self.deliver();
+    }
+
+    fn deliver(&mut self) {
         for (segment, message) in self.journal.messages() {
             self.mailboxes[segment].push_back(message);
-        }
-        if self.unstored.is_none() && self.unacknowledged.is_none() {
-            self.unstored = self.journal.next_batch();
         }
     }
 }

@@ -121,6 +121,7 @@ impl fmt::Display for Tally {
 fn input_name(input: &Input) -> &'static str {
     match input {
         Input::Command(Command::Reserve(_)) => "reserve",
+        Input::Command(Command::Enter(..)) => "enter",
         Input::Command(Command::Confirm { .. }) => "confirm",
         Input::Command(Command::Release { .. }) => "release",
         Input::Command(Command::Extend { .. }) => "extend",
@@ -142,7 +143,7 @@ fn input_name(input: &Input) -> &'static str {
 fn refusal_name(refusal: &Refusal) -> &'static str {
     match refusal {
         Refusal::Invalid(_) => "invalid",
-        Refusal::NoSuchReservation => "not_found",
+        Refusal::NoSuchReservation | Refusal::NoSuchEntry => "not_found",
         Refusal::KeyReused => "key_reused",
         Refusal::NotOpen { .. } => "not_open",
         Refusal::Paused => "paused",
@@ -159,6 +160,11 @@ fn refusal_name(refusal: &Refusal) -> &'static str {
         Refusal::Short { shortage: Shortage::NotEnough, .. } => "not_enough_stock",
         Refusal::Short { shortage: Shortage::AllHeld, .. } => "all_held",
         Refusal::Short { shortage: Shortage::SoldOut, .. } => "sold_out",
+        Refusal::EntryRequired => "entry_required",
+        Refusal::NoLine => "no_line",
+        Refusal::LineFull => "line_full",
+        Refusal::AlreadyEntered => "already_entered",
+        Refusal::AlreadyServed => "already_served",
         Refusal::AlreadyConfirmed => "already_confirmed",
         Refusal::NotConfirmed => "not_confirmed",
         Refusal::HoldEnded => "hold_ended",

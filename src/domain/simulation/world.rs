@@ -114,7 +114,7 @@ impl<'a> World<'a> {
             Step::Store => self.store(),
             Step::Acknowledge => {
                 let batch = self.node.unacknowledged.take().expect("the step is ready");
-                self.node.publish(&batch);
+                self.node.publish(&batch, now);
                 batch.replies.into_iter().for_each(|(ticket, outcome, seq)| self.answer(ticket, &outcome, seq));
             }
         }

@@ -1,8 +1,12 @@
 //! The journal's step: it orders an activity's events, keeps the running counts and the pool, and cuts commits.
 //! Stock is called short only when no unit of that item is out in a slice, so the count is exact.
 
+mod serving;
+
 use std::collections::VecDeque;
 
+use super::line::{LineCommand, draw};
+use super::rules::Way;
 use super::segment::Message;
 use super::{Activity, Answer, Change, Event, Hold, Outcome, Payment, Rejection, Request, Seq, Snapshot, Taken, Time};
 use super::{Refusal, Units, Why};
@@ -39,6 +43,8 @@ pub enum Note<T> {
     },
     /// From an admin, not a segment.
     Change(Box<(T, Change, Why)>),
+    /// An entry comes from a segment, and the others from the door.
+    Line(Box<(T, LineCommand)>),
 }
 
 #[derive(Debug)]
@@ -81,6 +87,9 @@ pub struct Journal<T> {
     /// Changes that wait for every slice, and how many are still out.
     changes: Vec<(T, Change, Why)>,
     unreturned: usize,
+    draw_secret: draw::Hash,
+    /// Whether it is known that no entry can be served.
+    is_line_settled: bool,
     events: Vec<Event>,
     replies: Vec<(T, Outcome, Seq)>,
     latest: Time,
@@ -90,7 +99,7 @@ pub struct Journal<T> {
 
 impl<T> Journal<T> {
     /// Deals the stock. The slices are the first [`Self::messages`].
-    pub fn new(activity: Activity, segments: usize) -> Self {
+    pub fn new(activity: Activity, segments: usize, draw_secret: draw::Hash) -> Self {
         let mut journal = Self {
             activity,
             segments,
@@ -98,6 +107,8 @@ impl<T> Journal<T> {
             waiting: Vec::new(),
             changes: Vec::new(),
             unreturned: 0,
+            draw_secret,
+            is_line_settled: false,
             events: Vec::new(),
             replies: Vec::new(),
             latest: Time::default(),
@@ -109,7 +120,13 @@ impl<T> Journal<T> {
     }
 
     pub fn step(&mut self, note: Note<T>, now: Time) {
+        self.draw_when_due(now);
         match note {
+            Note::Line(call) => {
+                let (ticket, command) = *call;
+                let outcome = self.line_command(command, now);
+                self.replies.push((ticket, outcome, self.now().seq));
+            }
             Note::Decided { events, at, ticket, outcome } => {
                 events.iter().for_each(|event| self.count_slice_sale(event));
                 self.record(events, at);
@@ -149,7 +166,9 @@ impl<T> Journal<T> {
     }
 
     /// What has gathered since the last batch. Batches must be committed in order, one at a time.
-    pub fn next_batch(&mut self) -> Option<Batch<T>> {
+    /// The line gets what has come back meanwhile, which may add to [`Self::messages`].
+    pub fn next_batch(&mut self, now: Time) -> Option<Batch<T>> {
+        self.serve_line(now);
         self.full.pop_front().or_else(|| (!self.events.is_empty() || !self.replies.is_empty()).then(|| self.cut()))
     }
 
@@ -158,6 +177,10 @@ impl<T> Journal<T> {
     }
 
     fn deal(&mut self) {
+        if self.now().has_line() {
+            // With no rules either, a segment asks about everything.
+            return self.dealt = vec![Dealt::default(); self.now().counts.len()];
+        }
         let segments = self.segments as Units;
         // Whatever spans buyers can only be judged here.
         let can_deal = self.now().rules.terms.limit_per_identity.is_empty();
@@ -202,14 +225,16 @@ impl<T> Journal<T> {
         if ask.late.is_some() {
             self.activity.vouch_for(&mut ask.request);
         }
-        let judged = self.now().judge(&ask.request, &ask.taken, now);
+        self.activity.update(&mut ask.request, &mut ask.taken);
+        let way = if ask.late.is_some() { Way::LatePayment } else { Way::Race };
+        let judged = self.now().judge(&ask.request, &ask.taken, way, now);
         if judged.is_ok() && self.recall_for(&ask.request) {
             return self.waiting.push(ask);
         }
         let Ask { segment, ticket, request, late, .. } = ask;
         let (buyer, id) = (request.buyer.clone(), request.id);
         let events = match (judged.and_then(|()| self.now().check_stock(&request.wants)), late) {
-            (judged, None) => judged.map(|()| self.now().rules.grant(request, now)),
+            (judged, None) => judged.map(|()| self.now().rules.grant(request, None, now)),
             (Ok(()), Some((hold, payment))) => Ok(vec![
                 Event::Reinstated { hold: hold.clone(), decided_at: now, by: request.by },
                 Event::Confirmed { hold, payment: Some(payment) },
@@ -252,6 +277,8 @@ impl<T> Journal<T> {
     fn record(&mut self, events: Vec<Event>, at: Time) {
         for event in events {
             self.activity.apply(&event).expect("stock adds up after every event");
+            self.is_line_settled &=
+                matches!(event, Event::Entered(_) | Event::Withdrawn { .. } | Event::Reserved { .. });
             self.events.push(event);
             self.latest = self.latest.max(at);
         }

@@ -1,0 +1,164 @@
+//! What the line decides: who may enter, when the draw is made, and whose turn it is.
+
+use super::draw::{self, Hash, Record};
+use super::entries::{Basket, Place};
+use super::{BY_THE_LINE, Entered, Entry, EntryStatus, Stage, Turn};
+use crate::domain::rules::Way;
+use crate::domain::{Activity, BuyerId, EntryId, Event, Invalid, Phase, Proof, Refusal, Request, ReservationId};
+use crate::domain::{State, Taken, Text, Time, Want, Why};
+
+/// The journal does nothing else during a shuffle, which must be over well within a lease.
+const MAX_ENTRIES: usize = 5_000_000;
+/// A buyer's entries are searched one by one.
+const MAX_ENTRIES_OF_A_BUYER: usize = 1_000;
+
+/// What entering comes to.
+pub enum Admission {
+    New(Event),
+    /// The entry that this request, or one like it, made before.
+    Repeat(EntryId),
+}
+
+impl Activity {
+    /// For a request whose items exist.
+    pub fn enter(&self, id: EntryId, mut request: Request, taken: &Taken, now: Time) -> Result<Admission, Refusal> {
+        let (entries, snapshot, buyer) = (&self.entries, self.snapshot(), &request.buyer);
+        request.wants.sort_unstable_by(|left, right| left.item.cmp(&right.item));
+        let repeat = |place: Place| {
+            let units = |want: &Want| (want.item.clone(), want.quantity);
+            let is_same = entries.wants(entries.at(place).basket).iter().map(units).eq(request.wants.iter().map(units));
+            is_same.then(|| Admission::Repeat(entries.at(place).id))
+        };
+        if let Some(place) = request.key.as_ref().and_then(|key| entries.find_by_key(buyer, key)) {
+            return repeat(place).ok_or(Refusal::KeyReused);
+        }
+        if let Some(place) = entries.of(buyer).next().filter(|&place| entries.at(place).status == EntryStatus::Waiting)
+        {
+            return repeat(place).ok_or(Refusal::AlreadyEntered);
+        }
+
+        let terms = &snapshot.rules.terms;
+        snapshot.judge(&request, taken, Way::Entry, now)?;
+        // Accounts that share a phone get no more lots than they could win.
+        for identity in &request.identities {
+            let units = request.units() + entries.asked_for.units(identity);
+            snapshot.shared.check(terms, std::slice::from_ref(identity), units)?;
+        }
+        if entries.len() >= MAX_ENTRIES || entries.of(buyer).nth(MAX_ENTRIES_OF_A_BUYER - 1).is_some() {
+            return Err(Refusal::LineFull);
+        }
+        let rank = (terms.draw.is_none() || snapshot.line.stage != Stage::Entering).then_some(snapshot.line.ranked + 1);
+        let Request { buyer, wants, key, by, tier, mut identities, proof, .. } = request;
+        identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
+        let wants = wants.into_boxed_slice();
+        let entered = Entered { id, buyer, wants, rank, decided_at: now, key, tier, identities, proof, by };
+        Ok(Admission::New(Event::Entered(entered)))
+    }
+
+    /// The journal's own knowledge of a buyer comes before their segment's, which may not have heard of a turn yet.
+    pub fn update(&self, request: &mut Request, taken: &mut Taken) {
+        if let Some(known) = self.entries.taken(&request.buyer) {
+            *taken = known;
+        }
+        if request.proof.nonce().is_some_and(|nonce| self.entries.spent.contains(&nonce)) {
+            request.proof = Proof::Missing;
+        }
+    }
+
+    pub fn entry(&self, id: EntryId, buyer: Option<&BuyerId>, now: Time) -> Result<Entry, Refusal> {
+        let place = self.entries.find(id).filter(|&place| buyer.is_none_or(|buyer| buyer == self.entries.buyer(place)));
+        Ok(self.entries.entry(place.ok_or(Refusal::NoSuchEntry)?, self.is_closed(now)))
+    }
+
+    /// Oldest first.
+    pub fn entries_of(&self, buyer: &BuyerId, now: Time) -> Vec<Entry> {
+        let mut all: Vec<_> =
+            self.entries.of(buyer).map(|place| self.entries.entry(place, self.is_closed(now))).collect();
+        all.reverse();
+        all
+    }
+
+    pub fn record(&self, skip: usize, limit: usize, now: Time) -> Record {
+        let page = self.entries.sealed.iter().skip(skip).take(limit);
+        let entries = page.map(|&place| self.entries.entry(place, self.is_closed(now))).collect();
+        Record { entries, ..self.entries.record.clone() }
+    }
+
+    fn is_closed(&self, now: Time) -> bool {
+        self.snapshot().rules.state(now) == State::Closed
+    }
+
+    /// The draw's next event, if its time has come and it needs nothing from anyone.
+    pub fn draw_step(&self, secret: &Hash, now: Time) -> Option<Event> {
+        let rules = &self.snapshot().rules;
+        let source = &rules.terms.draw.as_ref()?.source;
+        match self.snapshot().line.stage {
+            Stage::Entering if now >= rules.terms.opens_at && matches!(rules.phase, Phase::Running | Phase::Paused) => {
+                let digest = draw::digest(self.entries.waiting().map(|place| self.entries.at(place).id));
+                Some(Event::Sealed { entries: self.snapshot().line.waiting, digest })
+            }
+            Stage::Sealed if source.is_none() => Some(self.drawn(secret, None, Text::stored(BY_THE_LINE))),
+            _ => None,
+        }
+    }
+
+    pub fn supply(&self, secret: &Hash, randomness: Text, by: Text) -> Result<Option<Event>, Refusal> {
+        let terms = &self.snapshot().rules.terms;
+        let wrong = |problem| Err(Invalid::new("randomness", problem).into());
+        match self.snapshot().line.stage {
+            _ if terms.draw.as_ref().is_none_or(|draw| draw.source.is_none()) => {
+                wrong("the activity names no randomness_source")
+            }
+            Stage::Entering => Err(Refusal::NotOpen { opens_at: terms.opens_at }),
+            Stage::Sealed => Ok(Some(self.drawn(secret, Some(randomness), by))),
+            Stage::Drawn if self.entries.record.randomness == Some(randomness) => Ok(None),
+            Stage::Drawn => wrong("the draw has been made with another value"),
+        }
+    }
+
+    fn drawn(&self, secret: &Hash, randomness: Option<Text>, by: Text) -> Event {
+        let digest = self.entries.record.digest.expect("the entries are sealed");
+        Event::Drawn { secret: *secret, seed: draw::seed(secret, &digest, randomness.as_deref()), randomness, by }
+    }
+
+    pub fn has_room_for_a_hold(&self) -> bool {
+        self.snapshot().rules.terms.max_open_holds.is_none_or(|most| self.open_holds < most.into())
+    }
+
+    /// The rank of the first entry that waits for this basket, if there are units for it.
+    pub fn first_that_fits(&self, basket: Basket) -> Option<u32> {
+        let rank = self.entries.at(self.entries.first(basket)?).rank;
+        rank.filter(|_| self.snapshot().check_stock(self.entries.wants(basket)).is_ok())
+    }
+
+    /// Gives that entry its hold or, if its buyer could not reserve the basket now, takes it out of the line.
+    pub fn serve(&self, basket: Basket, now: Time) -> Vec<Event> {
+        let place = self.entries.first(basket).expect("somebody waits for the basket");
+        let (kept, buyer) = (self.entries.at(place), self.entries.buyer(place).clone());
+        let (by, (tier, identities)) = (Text::stored(BY_THE_LINE), self.entries.standing(place));
+        let taken = self.entries.taken(&buyer).unwrap_or_default();
+        let request = Request {
+            id: ReservationId::new(now, buyer.home(), kept.id.0.as_u64_pair().1 << 2),
+            buyer,
+            wants: self.entries.wants(basket).into(),
+            key: None,
+            by,
+            tier,
+            identities,
+            proof: if kept.has_proof { Proof::Waived } else { Proof::Missing },
+        };
+        let reason = match self.snapshot().judge(&request, &taken, Way::Turn, now) {
+            Ok(()) => {
+                let turn = Turn { entry: kept.id, rank: kept.rank.expect("a queued entry has a rank") };
+                return self.snapshot().rules.grant(request, Some(turn), now);
+            }
+            Err(Refusal::Blocked) => "blocked",
+            Err(Refusal::ChallengeRequired) => "challenge_required",
+            Err(Refusal::PriceChanged { .. }) => "price_changed",
+            Err(Refusal::LimitReached { .. }) => "limit_reached",
+            Err(_) => "not_eligible",
+        };
+        let why = Why { by: request.by, reason: Some(Text::stored(reason)) };
+        vec![Event::Withdrawn { id: kept.id, buyer: request.buyer, why }]
+    }
+}

@@ -1,0 +1,217 @@
+//! The state of the line. Entries that want the same basket stand in one queue, so finding the first that fits looks
+//! at each basket once, however many entries there are.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
+use indexmap::{IndexMap, IndexSet};
+
+use super::draw::{self, Record};
+use super::{Entered, Entry, EntryStatus};
+use crate::domain::identities::Shared;
+use crate::domain::{Broken, BuyerId, EntryId, Event, Identity, ReservationId, Taken, Text, Want};
+
+/// Where an entry is kept: its position in the order of arrival.
+pub(super) type Place = u32;
+/// The position of one of the distinct baskets.
+pub type Basket = u32;
+
+/// Small, since a line may have millions: what entries share, or seldom have, is kept beside them.
+#[derive(Debug)]
+pub(super) struct Kept {
+    pub id: EntryId,
+    /// A hash of its idempotency key, which only the same buyer's keys are compared with.
+    key: Option<u64>,
+    entrant: u32,
+    /// The same buyer's entry before this one.
+    previous: Option<Place>,
+    pub basket: Basket,
+    tier: u32,
+    pub rank: Option<u32>,
+    pub status: EntryStatus,
+    pub has_proof: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Entries {
+    kept: Vec<Kept>,
+    by_id: HashTable<Place>,
+    hasher: DefaultHashBuilder,
+    /// Everyone who has entered, with their latest entry.
+    entrants: IndexMap<BuyerId, Place, DefaultHashBuilder>,
+    /// What entrants hold or have bought. Their segments hear of a turn too late to be asked.
+    taken: HashMap<u32, Taken>,
+    baskets: IndexSet<Box<[Want]>, DefaultHashBuilder>,
+    tiers: IndexSet<Option<Text>, DefaultHashBuilder>,
+    identities: HashMap<Place, Box<[Identity]>>,
+    reservations: HashMap<Place, ReservationId>,
+    /// By rank. Each starts with an entry that is waiting. There are none while a draw is still to be made.
+    queues: IndexMap<Basket, VecDeque<Place>, DefaultHashBuilder>,
+    /// The entries of the draw, in the order of arrival.
+    pub(super) sealed: Vec<Place>,
+    pub(super) record: Record,
+    /// The units that waiting entries ask for, under each identity.
+    pub(super) asked_for: Shared,
+    pub(super) spent: HashSet<[u8; 16]>,
+}
+
+impl Entries {
+    pub fn len(&self) -> usize {
+        self.kept.len()
+    }
+
+    pub(super) fn at(&self, place: Place) -> &Kept {
+        &self.kept[place as usize]
+    }
+
+    pub(super) fn find(&self, id: EntryId) -> Option<Place> {
+        self.by_id.find(self.hasher.hash_one(id), |&place| self.at(place).id == id).copied()
+    }
+
+    /// A buyer's entries, newest first.
+    pub(super) fn of(&self, buyer: &BuyerId) -> impl Iterator<Item = Place> {
+        std::iter::successors(self.entrants.get(buyer).copied(), |&place| self.at(place).previous)
+    }
+
+    pub(super) fn find_by_key(&self, buyer: &BuyerId, key: &Text) -> Option<Place> {
+        self.of(buyer).find(|&place| self.at(place).key == Some(self.hasher.hash_one(key)))
+    }
+
+    pub(super) fn waiting(&self) -> impl Iterator<Item = Place> {
+        (0..).zip(&self.kept).filter(|(_, kept)| kept.status == EntryStatus::Waiting).map(|(place, _)| place)
+    }
+
+    pub(super) fn buyer(&self, place: Place) -> &BuyerId {
+        self.entrants.get_index(self.at(place).entrant as usize).expect("an entry has a buyer").0
+    }
+
+    pub fn wants(&self, basket: Basket) -> &[Want] {
+        &self.baskets[basket as usize]
+    }
+
+    pub(super) fn standing(&self, place: Place) -> (Option<Text>, Vec<Identity>) {
+        let identities = self.identities.get(&place).map(|known| known.to_vec());
+        (self.tiers[self.at(place).tier as usize].clone(), identities.unwrap_or_default())
+    }
+
+    pub(super) fn entry(&self, place: Place, is_closed: bool) -> Entry {
+        let Kept { id, basket, rank, status, .. } = *self.at(place);
+        let status = if is_closed && status == EntryStatus::Waiting { EntryStatus::Lost } else { status };
+        let (buyer, reservation) = (self.buyer(place).clone(), self.reservations.get(&place).copied());
+        Entry { id, buyer, wants: self.wants(basket).into(), status, rank, reservation }
+    }
+
+    /// The baskets that someone is waiting for.
+    pub fn baskets(&self) -> impl Iterator<Item = Basket> {
+        self.queues.keys().copied()
+    }
+
+    pub(super) fn first(&self, basket: Basket) -> Option<Place> {
+        self.queues.get(&basket)?.front().copied()
+    }
+
+    /// `None` for a buyer who has never entered.
+    pub fn taken(&self, buyer: &BuyerId) -> Option<Taken> {
+        Some(self.taken.get(&(self.entrants.get_index_of(buyer)? as u32)).cloned().unwrap_or_default())
+    }
+
+    /// Follows a buyer's first entry, with what they had taken before it.
+    pub fn learn_taken(&mut self, buyer: &BuyerId, taken: Taken) {
+        if let Some((entrant, _, &place)) = self.entrants.get_full(buyer)
+            && self.at(place).previous.is_none()
+            && taken.total() > 0
+        {
+            self.taken.insert(entrant as u32, taken);
+        }
+    }
+
+    /// `is_queueing` is false while a draw is still to be made.
+    pub fn apply(&mut self, event: &Event, is_queueing: bool) -> Result<(), Broken> {
+        match event {
+            Event::Entered(entered) => self.insert(entered, is_queueing),
+            Event::Withdrawn { id, .. } => self.end(*id, EntryStatus::Withdrawn).map(drop)?,
+            Event::Reserved { hold, turn: Some(turn), .. } => {
+                let place = self.end(turn.entry, EntryStatus::Served)?;
+                self.reservations.insert(place, hold.id);
+            }
+            Event::Sealed { digest, .. } => {
+                self.sealed = self.waiting().collect();
+                (self.record.digest, self.record.count) = (Some(*digest), self.sealed.len());
+            }
+            Event::Drawn { secret, randomness, seed, .. } => {
+                (self.record.secret, self.record.randomness) = (Some(*secret), randomness.clone());
+                self.shuffle(seed);
+            }
+            _ => {}
+        }
+        if !self.entrants.is_empty()
+            && let Some(hold) = event.hold()
+            && let Some(entrant) = self.entrants.get_index_of(&hold.buyer)
+        {
+            self.taken.entry(entrant as u32).or_default().add(&hold.lines, event.takes());
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, entered: &Entered, is_queueing: bool) {
+        let place = self.kept.len() as Place;
+        let (entrant, previous) = self.entrants.insert_full(entered.buyer.clone(), place);
+        let known = self.baskets.get_index_of(&entered.wants);
+        let basket = known.unwrap_or_else(|| self.baskets.insert_full(entered.wants.clone()).0) as Basket;
+        self.kept.push(Kept {
+            id: entered.id,
+            key: entered.key.as_ref().map(|key| self.hasher.hash_one(key)),
+            entrant: entrant as u32,
+            previous,
+            basket,
+            tier: self.tiers.insert_full(entered.tier.clone()).0 as u32,
+            rank: entered.rank,
+            status: EntryStatus::Waiting,
+            has_proof: entered.proof != crate::domain::Proof::Missing,
+        });
+        let hash_id = |&place: &Place| self.hasher.hash_one(self.kept[place as usize].id);
+        self.by_id.insert_unique(hash_id(&place), place, hash_id);
+        self.spent.extend(entered.proof.nonce());
+        self.identities.extend((!entered.identities.is_empty()).then(|| (place, entered.identities[..].into())));
+        self.count_asked_for(place, 1);
+        if is_queueing {
+            self.queues.entry(basket).or_default().push_back(place);
+        }
+    }
+
+    fn end(&mut self, id: EntryId, status: EntryStatus) -> Result<Place, Broken> {
+        let place = self.find(id).filter(|&place| self.at(place).status == EntryStatus::Waiting);
+        let place = place.ok_or_else(|| Broken(format!("entry {} is not waiting", id.0)))?;
+        self.kept[place as usize].status = status;
+        self.count_asked_for(place, -1);
+        let basket = self.at(place).basket;
+        if let Some(queue) = self.queues.get_mut(&basket) {
+            while queue.pop_front_if(|first| self.kept[*first as usize].status != EntryStatus::Waiting).is_some() {}
+            if queue.is_empty() {
+                self.queues.swap_remove(&basket);
+            }
+        }
+        Ok(place)
+    }
+
+    fn count_asked_for(&mut self, place: Place, sign: i64) {
+        if let Some(identities) = self.identities.get(&place) {
+            let units: u64 = self.wants(self.at(place).basket).iter().map(|want| want.quantity).sum();
+            self.asked_for.add(identities, sign * units as i64);
+        }
+    }
+
+    /// Ranks the sealed entries, and queues them ahead of those that have come since.
+    fn shuffle(&mut self, seed: &draw::Hash) {
+        let mut order: Vec<Place> = draw::shuffle(seed, &self.sealed, |place| self.at(place).id).collect();
+        let later: Vec<Place> = self.waiting().filter(|&place| self.at(place).rank.is_some()).collect();
+        (1..).zip(&order).for_each(|(rank, &place)| self.kept[place as usize].rank = Some(rank));
+        order.extend(later);
+        for place in order {
+            if let Kept { status: EntryStatus::Waiting, basket, .. } = *self.at(place) {
+                self.queues.entry(basket).or_default().push_back(place);
+            }
+        }
+    }
+}

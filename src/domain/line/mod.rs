@@ -1,0 +1,144 @@
+//! The line: an ordered list of entries, whose first that fit are turned into ordinary holds. A draw shuffles those
+//! that came before the opening; a waiting list keeps the order of arrival. All of it is the journal's.
+
+mod decisions;
+pub mod draw;
+mod entries;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::decisions::Admission;
+pub use self::entries::Entries;
+use super::{BuyerId, EntryId, Event, Identity, Proof, Request, ReservationId, Taken, Text, Time, Want, Why};
+
+/// Who serves an entry, or drops one whose buyer may no longer buy.
+const BY_THE_LINE: &str = "line";
+
+/// What `entered` logs: all that is needed to judge the entry again when its turn comes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entered {
+    pub id: EntryId,
+    pub buyer: BuyerId,
+    /// In the order of their items' ids.
+    pub wants: Box<[Want]>,
+    /// `None` for an entry that waits for a draw.
+    pub rank: Option<u32>,
+    pub decided_at: Time,
+    pub key: Option<Text>,
+    pub tier: Option<Text>,
+    pub identities: Vec<Identity>,
+    pub proof: Proof,
+    pub by: Text,
+}
+
+/// The entry that a reservation was made for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Turn {
+    pub entry: EntryId,
+    pub rank: u32,
+}
+
+/// An entry as its buyer is told of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub id: EntryId,
+    pub buyer: BuyerId,
+    pub wants: Box<[Want]>,
+    pub status: EntryStatus,
+    pub rank: Option<u32>,
+    pub reservation: Option<ReservationId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryStatus {
+    Waiting,
+    Served,
+    Withdrawn,
+    /// Still waiting at the close, which logs nothing for it.
+    Lost,
+}
+
+impl EntryStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Served => "served",
+            Self::Withdrawn => "withdrawn",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+/// How far the line has got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub waiting: u32,
+    /// The last rank that was given out.
+    pub ranked: u32,
+    /// The highest rank that has been served.
+    pub reached: u32,
+    pub stage: Stage,
+}
+
+/// Of a draw. A waiting list stays at the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    #[default]
+    Entering,
+    Sealed,
+    Drawn,
+}
+
+impl Progress {
+    /// A fold that began in mid-stream has not seen every entry, so the count stops at zero.
+    pub(super) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Entered(entered) => {
+                self.waiting += 1;
+                self.ranked = entered.rank.unwrap_or(self.ranked);
+            }
+            Event::Withdrawn { .. } => self.waiting = self.waiting.saturating_sub(1),
+            Event::Reserved { turn: Some(turn), .. } => {
+                self.waiting = self.waiting.saturating_sub(1);
+                self.reached = self.reached.max(turn.rank);
+            }
+            Event::Sealed { entries, .. } => (self.stage, self.ranked) = (Stage::Sealed, *entries),
+            Event::Drawn { .. } => self.stage = Stage::Drawn,
+            _ => {}
+        }
+    }
+}
+
+/// With `buyer` set, another buyer's entry is not found.
+#[derive(Clone, Debug)]
+pub enum LineCommand {
+    /// It comes by way of the buyer's segment, which knows what they have `taken`.
+    Enter {
+        id: EntryId,
+        request: Request,
+        taken: Taken,
+    },
+    Withdraw {
+        id: EntryId,
+        buyer: Option<BuyerId>,
+        why: Why,
+    },
+    Read {
+        id: EntryId,
+        buyer: Option<BuyerId>,
+    },
+    List {
+        buyer: BuyerId,
+    },
+    /// A page of the draw's public record.
+    Record {
+        skip: usize,
+        limit: usize,
+    },
+    /// Makes the draw, with the value of the public source that the terms name.
+    Supply {
+        randomness: Text,
+        by: Text,
+    },
+}

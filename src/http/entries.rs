@@ -1,0 +1,129 @@
+//! Entries in the line. They are read from the journal, so they are always current.
+
+use std::net::IpAddr;
+
+use axum::Extension;
+use axum::body::Body;
+use axum::http::{HeaderMap, StatusCode};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::auth::{Caller, Role};
+use super::extract::{Ids, Query};
+use super::permits::Lane;
+use super::reply::{Handled, json, ok};
+use super::reservation_body::refuse_stranger;
+use super::reservations::BuyerQuery;
+use super::reserve::{Goal, NewReservation, reserve};
+use super::{App, State};
+use crate::actors::{Live, Reply};
+use crate::domain::line::{Entry, LineCommand};
+use crate::domain::{Answer, Seq, Why};
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Entry)]
+struct EntryBody<'a> {
+    id: uuid::Uuid,
+    activity: &'a str,
+    buyer: &'a str,
+    /// `waiting`, `served`, `withdrawn` or, from the close, `lost`.
+    status: &'static str,
+    /// Its place in the line, from 1, which never changes. Null until a draw is made.
+    rank: Option<u32>,
+    /// The id of the reservation that it was served with.
+    reservation: Option<uuid::Uuid>,
+    lines: Vec<EntryLine<'a>>,
+    /// A place in the stream at which this is true.
+    seq: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EntryLine<'a> {
+    item: &'a str,
+    quantity: u64,
+    /// The price that the buyer insists on, if any.
+    price: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EntryList<'a> {
+    entries: Vec<EntryBody<'a>>,
+}
+
+impl<'a> EntryBody<'a> {
+    fn new(live: &'a Live, entry: &'a Entry, seq: Seq) -> Self {
+        let lines =
+            entry.wants.iter().map(|want| EntryLine { item: &want.item, quantity: want.quantity, price: want.price });
+        Self {
+            id: entry.id.0,
+            activity: &live.taken.stream.activity,
+            buyer: &entry.buyer,
+            status: entry.status.name(),
+            rank: entry.rank,
+            reservation: entry.reservation.map(|id| id.0),
+            lines: lines.collect(),
+            seq,
+        }
+    }
+}
+
+pub fn respond(live: &Live, (outcome, seq): Reply) -> Handled {
+    match outcome.map_err(refuse_stranger)? {
+        Answer::Entered(entry) => Ok(json(StatusCode::CREATED, &EntryBody::new(live, &entry, seq))),
+        Answer::Entry(entry) => ok(&EntryBody::new(live, &entry, seq)),
+        Answer::Entries(all) => {
+            ok(&EntryList { entries: all.iter().map(|it| EntryBody::new(live, it, seq)).collect() })
+        }
+        other => unreachable!("a call about an entry was answered {other:?}"),
+    }
+}
+
+async fn ask(app: &App, ids: &Ids, lane: Lane, command: LineCommand) -> Handled {
+    let permit = app.door.permits.take(lane)?;
+    let live = app.node.activity_for_crowd(ids.activity()?).await?;
+    respond(&live, live.ask_the_line(command, permit).await?)
+}
+
+/// Enters a draw or a waiting list. A buyer has one waiting entry. For a buyer, a shop or an admin.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/entries", tag = "line", security(("bearer" = [])),
+    params(("Idempotency-Key" = Option<String>, Header, description = "Makes a retry safe. Per activity and buyer.")),
+    request_body = NewReservation,
+    responses(
+        (status = 201, description = "Entered, and stored", body = EntryBody),
+        (status = 200, description = "The entry that this key made, or that waits for these lines", body = EntryBody),
+    ),
+)]
+pub async fn create_entry(app: State, ids: Ids, peer: Extension<IpAddr>, headers: HeaderMap, body: Body) -> Handled {
+    reserve(&app, ids, *peer, &headers, body, Goal::Entry).await
+}
+
+/// A buyer's entries as they are now, oldest first.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/entries", tag = "line", security(("bearer" = [])),
+    params(BuyerQuery), responses((status = 200, description = "All of them", body = EntryList)),
+)]
+pub async fn list_entries(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
+    let buyer = caller.subject(query.parse::<BuyerQuery>()?.buyer)?;
+    ask(&app, &ids, Lane::Reading, LineCommand::List { buyer }).await
+}
+
+/// An entry as it is now. Another buyer's is not found.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/entries/{entry}", tag = "line", security(("bearer" = [])),
+    responses((status = 200, description = "The entry", body = EntryBody)),
+)]
+pub async fn get_entry(app: State, caller: Caller, ids: Ids) -> Handled {
+    ask(&app, &ids, Lane::Reading, LineCommand::Read { id: ids.entry()?, buyer: caller.buyer }).await
+}
+
+/// Leaves the line. For the entry's buyer, a shop or an admin.
+#[utoipa::path(
+    delete, path = "/v1/activities/{activity}/entries/{entry}", tag = "line", security(("bearer" = [])),
+    responses((status = 200, description = "Withdrawn, now or before, or lost", body = EntryBody)),
+)]
+pub async fn withdraw_entry(app: State, caller: Caller, ids: Ids) -> Handled {
+    caller.require(Role::SHOPPERS)?;
+    let why = Why { by: caller.name, reason: None };
+    ask(&app, &ids, Lane::Releasing, LineCommand::Withdraw { id: ids.entry()?, buyer: caller.buyer, why }).await
+}
