@@ -81,6 +81,24 @@ impl Sale {
         self.reserve("unused").by(self.node.shop()).with("buyer", buyer)
     }
 
+    /// For one [`ITEM`], with the buyer's own token.
+    pub fn enter(&self, buyer: &str) -> Call {
+        self.node.buyer(buyer).post(&self.path("/entries"), json!({"lines": [{"item": ITEM}]}))
+    }
+
+    /// A buyer's latest entry.
+    pub async fn entry(&self, buyer: &str) -> Value {
+        let all = self.node.buyer(buyer).get(&self.path("/entries")).await.ok();
+        all["entries"].as_array().unwrap().last().expect("an entry").clone()
+    }
+
+    /// The hold that a buyer's latest entry was served with.
+    pub async fn served(&self, buyer: &str) -> Hold {
+        let entry = self.entry(buyer).await;
+        let id = entry["reservation"].as_str().unwrap_or_else(|| panic!("it was not served: {entry}"));
+        self.node.buyer(buyer).get(&self.path(&format!("/reservations/{id}"))).await.held()
+    }
+
     pub fn confirm(&self, hold: &Hold, payment_ref: &str) -> Call {
         let path = self.path(&format!("/reservations/{}/confirm", hold.id));
         self.node.shop().post(&path, json!({"payment_ref": payment_ref}))
