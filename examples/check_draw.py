@@ -39,9 +39,16 @@ def winners(record: dict[str, Any]) -> list[tuple[int, str]]:
 
     seed = sha256(b"doorbuster.draw.v1" + secret + digest.digest() + (record["randomness"] or "").encode()).digest()
     order = sorted(record["entries"], key=lambda entry: sha256(seed + UUID(entry["id"]).bytes).digest())
+    passed_over: dict[str, int] = {}
     for rank, entry in enumerate(order, 1):
         if entry["rank"] != rank:
             raise ValueError(f"entry {entry['id']} has rank {entry['rank']}, and drew {rank}")
+        # Those who want the same are served strictly by rank, so the winners are the first of them who stayed in.
+        basket = json.dumps(entry["lines"], sort_keys=True)
+        if entry["status"] in ("waiting", "lost"):
+            passed_over.setdefault(basket, rank)
+        elif entry["status"] == "served" and basket in passed_over:
+            raise ValueError(f"rank {rank} was served before rank {passed_over[basket]}, which wants the same")
     return [(rank, entry["id"]) for rank, entry in enumerate(order, 1) if entry["status"] == "served"]
 
 

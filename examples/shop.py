@@ -101,6 +101,10 @@ class Shop:
         """The checkout gave the provider the activity and the reservation, and its notice brings them back."""
         hold = notice["activity"], notice["reservation"]
         payment_ref, amount = notice["payment_ref"], notice["amount"]
+        # Doorbuster logs an amount and does not judge it.
+        if amount != self.doorbuster.call(*hold)["total"]:
+            self.repay(payment_ref, amount)
+            return {"outcome": "repaid"}
         try:
             self.doorbuster.call(*hold, "/confirm", {"payment_ref": payment_ref, "amount": amount})
         except Problem as problem:

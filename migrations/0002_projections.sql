@@ -120,15 +120,19 @@ CREATE FUNCTION doorbuster.forget_rows(of_stream bigint) RETURNS void LANGUAGE s
     DELETE FROM doorbuster.draws WHERE stream = of_stream;
 $$;
 
--- Deletes a stream that the projections, being up to date, show as closed with no holds. Returns whether it did.
--- Raising the epoch fences the stream's owner.
+-- Deletes a stream that the projections, being up to date, show as closed with no holds and no payment owed back.
+-- Returns whether it did. Raising the epoch fences the stream's owner.
 CREATE FUNCTION doorbuster.purge(of_stream bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE doorbuster.streams SET purged_at = now(), epoch = epoch + 1, owner = NULL, resting = true
     WHERE stream = of_stream
         AND seq = (SELECT seq FROM doorbuster.cursors WHERE stream = of_stream AND projection = 'tables')
         AND (SELECT phase = 'closed' OR closes_at <= now() FROM doorbuster.activities WHERE stream = of_stream)
-        AND NOT EXISTS (SELECT FROM doorbuster.stock WHERE stream = of_stream AND held > 0);
+        AND NOT EXISTS (SELECT FROM doorbuster.stock WHERE stream = of_stream AND held > 0)
+        AND NOT EXISTS (
+            SELECT reservation, payment_ref FROM doorbuster.payments WHERE stream = of_stream AND rejection IS NOT NULL
+            EXCEPT SELECT reservation, payment_ref FROM doorbuster.refunds WHERE stream = of_stream
+        );
     IF NOT FOUND THEN
         RETURN false;
     END IF;

@@ -1,7 +1,7 @@
 //! The handle on one load of one activity. A call is answered after its events are committed, or not at all.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use ractor::ActorRef;
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
@@ -49,6 +49,13 @@ impl Ticket {
     }
 }
 
+/// Who wants to know whether an activity is in use.
+#[derive(Clone, Copy)]
+pub enum Watcher {
+    Rest = 1,
+    Balance = 2,
+}
+
 pub struct Live {
     /// The stream as it was taken, with this load's epoch.
     pub taken: Head,
@@ -57,7 +64,8 @@ pub struct Live {
     pub(super) view: Arc<View>,
     pub(super) segments: Vec<ActorRef<Message<Ticket>>>,
     pub(super) journal: ActorRef<JournalMessage>,
-    pub(super) used: AtomicBool,
+    /// A bit for each [`Watcher`].
+    pub(super) used: AtomicU8,
     /// Counts the tickets that are out. Once it is closed, no more are made.
     pub(super) calls: TaskTracker,
 }
@@ -146,13 +154,13 @@ impl Live {
 
     pub(super) fn mark_used(&self) {
         // Reading first keeps the cores from fighting over the cache line.
-        if !self.used.load(Ordering::Relaxed) {
-            self.used.store(true, Ordering::Relaxed);
+        if self.used.load(Ordering::Relaxed) != u8::MAX {
+            self.used.store(u8::MAX, Ordering::Relaxed);
         }
     }
 
-    /// Whether anyone has asked for the activity since this was last called.
-    pub fn was_used(&self) -> bool {
-        self.used.swap(false, Ordering::Relaxed)
+    /// Whether anyone has asked for the activity since this watcher last looked.
+    pub fn was_used(&self, watcher: Watcher) -> bool {
+        self.used.fetch_and(!(watcher as u8), Ordering::Relaxed) & watcher as u8 != 0
     }
 }

@@ -10,6 +10,6 @@ mod supervisor;
 mod tests;
 mod view;
 
-pub use live::{Live, Reply, Unanswered, Unavailable};
+pub use live::{Live, Reply, Unanswered, Unavailable, Watcher};
 pub use registry::Registry;
 pub use supervisor::Recollect;

@@ -3,7 +3,7 @@
 //! A supervisor that finds the lease with another node stops.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, try_join_all};
@@ -154,13 +154,14 @@ impl Supervisor {
         let Some(mut writer) = Writer::take(&self.host.log, &self.stream, &self.host.node).await? else {
             return Ok(None);
         };
-        let mut replay = fold(&mut writer, None).await?;
+        let acknowledged = (self.host.recollect)(self.stream.activity.clone());
+        let (replay, acknowledged) = tokio::join!(fold(&mut writer, None), acknowledged);
+        let mut replay = replay?;
         let segments = segments_for(&replay.activity.snapshot().rules.terms);
         if segments != replay.buyers.len() {
             // An edit has changed the number.
             replay = fold(&mut writer, Some(segments)).await?;
         }
-        let acknowledged = (self.host.recollect)(self.stream.activity.clone()).await;
         let found = Mark::from(replay.activity.snapshot());
         if found < acknowledged {
             let (activity, seq) = (&self.stream.activity, acknowledged.seq);
@@ -196,7 +197,7 @@ impl Supervisor {
             view,
             segments,
             journal,
-            used: AtomicBool::new(true),
+            used: AtomicU8::new(u8::MAX),
             calls: TaskTracker::new(),
         });
         let (supervisor, starting) = (myself.clone(), live.clone());

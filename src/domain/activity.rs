@@ -80,7 +80,7 @@ impl Snapshot {
         }
     }
 
-    /// A waiting list that is turned off still serves those who are in it.
+    /// A waiting list that is turned off goes on until it is empty.
     pub fn has_line(&self) -> bool {
         self.rules.terms.takes_entries() || self.line.waiting > 0
     }
@@ -149,7 +149,7 @@ impl Snapshot {
                 }
             }
         }
-        self.line.apply(event);
+        self.line.apply(event, &self.rules.terms);
         self.seq += 1;
         Ok(())
     }

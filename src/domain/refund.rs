@@ -1,5 +1,5 @@
 //! Refunds: of an order's units or money, or of a payment that bought nothing. A refund ref takes effect once.
-//! The money moves elsewhere, so an amount is logged and not judged.
+//! The money moves elsewhere, so an order's refund may have any amount.
 
 use super::command::MAX_AMOUNT;
 use super::event::Lines;
@@ -101,6 +101,9 @@ impl Reservation {
         }
         if request.lines.as_ref().is_some_and(|lines| !lines.is_empty()) {
             return Err(Invalid::new("lines", "must be left out, since that payment bought nothing"));
+        }
+        if let Some((_, paid)) = request.amount.zip(payment.amount).filter(|(back, paid)| back != paid) {
+            return Err(Invalid::new("amount", format!("must be {paid}: a rejected payment goes back whole")));
         }
         Ok(request.amount.or(payment.amount).unwrap_or(self.hold.total()))
     }

@@ -3,6 +3,9 @@
 use super::event::Lines;
 use super::{Broken, Event, Hold, Payment, Refund, Refusal, Text, Time, Want, Why};
 
+/// Each is an event, and no rate limit covers them.
+const MAX_EXTENSIONS: u8 = 100;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Held,
@@ -56,6 +59,7 @@ pub struct Reservation {
     /// As the buyer sees it.
     pub expires_at: Time,
     grace_seconds: u32,
+    extensions: u8,
     /// Boxed, since most reservations in a rush have none yet.
     payments: Option<Box<Payments>>,
 }
@@ -77,7 +81,7 @@ pub(super) enum Settlement {
 
 impl Reservation {
     pub(super) fn new(hold: Hold, key: Option<Text>, created_at: Time, expires_at: Time, grace_seconds: u32) -> Self {
-        Self { hold, key, status: Status::Held, created_at, expires_at, grace_seconds, payments: None }
+        Self { hold, key, status: Status::Held, created_at, expires_at, grace_seconds, extensions: 0, payments: None }
     }
 
     /// When its units go back, unless it is paid for.
@@ -124,7 +128,9 @@ impl Reservation {
                 self.status = Status::Confirmed;
                 self.payments.get_or_insert_default().accepted = payment.clone();
             }
-            (Event::Extended { expires_at, .. }, Status::Held) => self.expires_at = *expires_at,
+            (Event::Extended { expires_at, .. }, Status::Held) => {
+                (self.expires_at, self.extensions) = (*expires_at, self.extensions.saturating_add(1))
+            }
             (Event::Reinstated { .. }, Status::Expired) => self.status = Status::Held,
             (Event::Refunded { hold, refund, ends_order, .. }, status)
                 if status == Status::Confirmed || hold.lines.is_empty() =>
@@ -164,6 +170,7 @@ impl Reservation {
         let latest = self.created_at.plus_seconds(longest_seconds).max(self.expires_at);
         match self.status {
             Status::Held if until <= self.expires_at => Ok(None),
+            Status::Held if self.extensions >= MAX_EXTENSIONS => Err(Refusal::HoldLimit { latest: self.expires_at }),
             Status::Held if until > latest => Err(Refusal::HoldLimit { latest }),
             Status::Held => Ok(Some(Event::Extended { hold: self.hold.clone(), expires_at: until, by })),
             _ => Err(Refusal::HoldEnded),

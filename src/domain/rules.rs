@@ -115,7 +115,7 @@ impl Rules {
         now: Time,
     ) -> Result<(), Refusal> {
         self.check_items(&request.wants)?;
-        if way == Way::Entry && !self.terms.takes_entries() {
+        if way == Way::Entry && !self.terms.takes_entries() && !others_wait {
             return Err(Refusal::NoLine);
         }
         let is_draw = self.terms.draw.is_some();

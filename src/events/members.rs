@@ -42,7 +42,7 @@ impl Database {
         let alive_for = if is_willing { ALIVE_FOR } else { Duration::ZERO };
         let query = sqlx::query_as(ATTEND).bind(member.id).bind(&*member.url).bind(alive_for);
         let others: Vec<(Uuid, String)> = Self::promptly(async {
-            let mut session = self.session().await?;
+            let mut session = self.commit_session().await?;
             let others = query.fetch_all(&mut *session).await?;
             Ok(session.done(others))
         })

@@ -1,5 +1,8 @@
 //! Creating and reading activities.
 
+use std::collections::BTreeMap;
+use std::iter::repeat;
+
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
 use serde::{Deserialize, Serialize};
@@ -35,9 +38,9 @@ pub struct ActivityStatus<'a> {
     challenge: bool,
     admission: Admission,
     waiting_list: bool,
-    /// Left out where there is none.
+    /// Left out where there is none, and in lists.
     #[serde(skip_serializing_if = "Option::is_none")]
-    line: Option<LineStatus>,
+    line: Option<LineStatus<'a>>,
     /// Left out, like the counts, where `show_stock` hides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     seq: Option<u64>,
@@ -45,9 +48,9 @@ pub struct ActivityStatus<'a> {
 }
 
 #[derive(Serialize, ToSchema)]
-struct LineStatus {
-    /// The highest rank that has been served.
-    reached: u32,
+struct LineStatus<'a> {
+    /// For each item, the highest rank that has been served with it.
+    reached: BTreeMap<&'a str, u32>,
     /// Left out where `show_stock` hides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     waiting: Option<u64>,
@@ -117,7 +120,12 @@ impl<'a> ActivityStatus<'a> {
             admission: Admission::from(&**terms),
             waiting_list: terms.waiting_list,
             line: snapshot.has_line().then(|| LineStatus {
-                reached: snapshot.line.reached,
+                reached: terms
+                    .items
+                    .keys()
+                    .map(|id| &**id)
+                    .zip(snapshot.line.reached.iter().copied().chain(repeat(0)))
+                    .collect(),
                 waiting: shown(if state == domain::State::Closed { 0 } else { snapshot.line.waiting.into() }),
                 commitment: terms.draw.as_ref().map(|draw| hex::encode(draw.commitment)),
                 drawn: terms.draw.as_ref().map(|_| snapshot.line.stage == domain::line::Stage::Drawn),
@@ -240,6 +248,9 @@ pub async fn list_activities(app: State, caller: Result<Caller, Problem>, header
     } else {
         app.node.listed(cursor.as_ref(), limit, state)
     };
-    let activities = page.iter().map(|(id, it)| ActivityStatus::for_caller(id, it, now(), has_key)).collect();
+    let activities = page
+        .iter()
+        .map(|(id, it)| ActivityStatus { line: None, ..ActivityStatus::for_caller(id, it, now(), has_key) })
+        .collect();
     public(&headers, &ActivityPage { activities, next_cursor })
 }

@@ -1,5 +1,7 @@
 //! A draw's public record, which has all that is needed to work out the order again, and no buyer's id.
 
+use std::collections::BTreeMap;
+
 use axum::body::Body;
 use axum::http::HeaderMap;
 use serde::{Deserialize, Serialize};
@@ -12,7 +14,7 @@ use super::problem::{Code, Problem};
 use super::reply::{Handled, ok, public};
 use super::{App, State};
 use crate::domain::line::{Entry, LineCommand};
-use crate::domain::{Answer, Text};
+use crate::domain::{Answer, ItemId, Text};
 
 #[derive(Serialize, ToSchema)]
 struct DrawRecord {
@@ -36,6 +38,8 @@ struct DrawEntry {
     id: uuid::Uuid,
     rank: Option<u32>,
     status: &'static str,
+    /// Each item's quantity.
+    lines: BTreeMap<ItemId, u64>,
 }
 
 async fn record(app: &App, ids: &Ids, lane: Lane, skip: usize, command: LineCommand) -> Result<DrawRecord, Problem> {
@@ -52,7 +56,10 @@ async fn record(app: &App, ids: &Ids, lane: Lane, skip: usize, command: LineComm
         unreachable!("a record was asked for")
     };
     let next = skip.saturating_add(record.entries.len());
-    let entry = |Entry { id, rank, status, .. }| DrawEntry { id: id.0, rank, status: status.name() };
+    let entry = |Entry { id, rank, status, wants, .. }| {
+        let lines = wants.iter().map(|want| (want.item.clone(), want.quantity)).collect();
+        DrawEntry { id: id.0, rank, status: status.name(), lines }
+    };
     Ok(DrawRecord {
         commitment: hex::encode(draw.commitment),
         randomness_source: draw.source,

@@ -29,6 +29,7 @@ use super::trace::{self, Trace};
 use super::{App, health, reserve};
 use crate::events::now;
 use crate::metrics::METRICS;
+use crate::node::screening::SCREENING_PATH;
 
 pub struct Front {
     app: Arc<App>,
@@ -134,7 +135,8 @@ impl Front {
                 tokio::time::timeout(OVERFLOW_PATIENCE, caller).await.ok()?.ok().map(|caller| caller.role)
             }
         };
-        if role.is_some_and(|role| Role::KEYS.contains(&role)) {
+        let is_screening = path == SCREENING_PATH && self.app.node.peers.is_from_a_node(&head.headers);
+        if is_screening || role.is_some_and(|role| Role::KEYS.contains(&role)) {
             return Some(Request::from_parts(head, Body::new(body)));
         }
         let is_urgent = matches!(path, "/healthz" | "/readyz") || (role.is_some() && posts_to("/release"));

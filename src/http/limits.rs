@@ -110,9 +110,11 @@ impl Limits {
         }
 
         let Terms { opens_at, rate_limits, .. } = attempt.terms;
-        // It has been filling only since the opening.
-        let shortfall = |rate: Rate| refill_time(rate, rate.burst).saturating_sub(now.since(*opens_at));
-        let activity = rate_limits.activity.filter(|_| now >= *opens_at);
+        // It has been filling only since the opening, unless it is a draw, whose crowd comes before that.
+        let is_draw = attempt.terms.draw.is_some();
+        let filled = if is_draw { Duration::MAX } else { now.since(*opens_at) };
+        let shortfall = |rate: Rate| refill_time(rate, rate.burst).saturating_sub(filled);
+        let activity = rate_limits.activity.filter(|_| is_draw || now >= *opens_at);
         let activity = activity.map(|rate| (Holder::Activity(attempt.activity), rate, shortfall(rate)));
         let service = self.service.map(|rate| (Holder::Service, rate, Duration::ZERO));
         for (holder, rate, shortfall) in activity.into_iter().chain(service) {

@@ -57,6 +57,7 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         orders::list_orders,
         super::webhooks::create_webhook,
         super::webhooks::list_webhooks,
+        super::webhooks::change_webhook,
         super::webhooks::delete_webhook,
         super::webhooks::list_failures,
         super::webhooks::redeliver_failures,

@@ -28,7 +28,7 @@ pub enum Lane {
     Transfer,
     /// Buyers' calls on their way to another node.
     Forwarding,
-    /// The same for payments, releases and whatever else must get through a crowd.
+    /// The same for a key's calls other than purchases, which must get through a crowd.
     ForwardingFirst,
     /// Pages of a draw's record, which are large and open to anyone.
     DrawRecord,

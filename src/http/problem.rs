@@ -65,6 +65,7 @@ codes! {
     SoldOut 409,
     ActivityExists 409,
     NotClosed 409,
+    RefundsDue 409,
     Undelivered 409,
     TooManyWebhooks 409,
     AlreadyConfirmed 409,
@@ -183,9 +184,11 @@ impl From<Refusal> for Problem {
                 Self::new(Code::EntryRequired, "it is a draw, or others are waiting: enter the line")
             }
             Refusal::NoLine => Self::new(Code::NoLine, "the activity is no draw, and has no waiting list"),
-            Refusal::LineFull => Self::new(Code::LineFull, "the line takes no more entries, or none of this buyer's"),
+            Refusal::LineFull => {
+                Self::new(Code::LineFull, "the line has its most entries, of all, of this buyer or of other baskets")
+            }
             Refusal::AlreadyEntered => {
-                Self::new(Code::AlreadyEntered, "this buyer has an entry for other lines; withdraw it first")
+                Self::new(Code::AlreadyEntered, "this buyer has an entry waiting, with other lines or another key")
             }
             Refusal::AlreadyServed => {
                 Self::new(Code::AlreadyServed, "the entry has been served; release its reservation")
@@ -253,6 +256,7 @@ impl From<Failure> for Problem {
                 ..Self::new(Code::Misdirected, "another node has the activity; nothing was done")
             },
             Failure::Purged => Self::new(Code::NotFound, "the activity has been purged"),
+            Failure::RefundsDue => Self::new(Code::RefundsDue, "a rejected payment has not been marked repaid"),
             Failure::NotClosed => Self::new(Code::NotClosed, "only a closed activity with no holds can be purged"),
             Failure::Undelivered(webhooks) => {
                 let detail = "webhooks are still owed its events: see their failures";

@@ -24,8 +24,8 @@ use crate::node::Remote;
 /// How long a request waits for an owner that takes it. It outlasts the lease of one that has died.
 const OWNER_PATIENCE: Duration = Duration::from_secs(6);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(30);
-/// An owner that was replaced in good order answers within this; one that is frozen never does.
-const REPLACED_PATIENCE: Duration = Duration::from_secs(1);
+/// An owner that has handed over has sent its answers by then. One that is frozen never does.
+const REPLACED_PATIENCE: Duration = Duration::from_millis(250);
 const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
 const FORWARDED_HEADERS: [HeaderName; 4] =
     [AUTHORIZATION, CONTENT_TYPE, IF_NONE_MATCH, HeaderName::from_static("idempotency-key")];
@@ -48,7 +48,7 @@ impl App {
     ) -> Handled {
         if self.node.peers.is_from_a_node(&head.headers) {
             // It may know of a handover that this node has not heard of yet.
-            self.node.remote(&detour.activity).inspect(|remote| self.node.doubt(remote));
+            self.node.remote(&detour.activity).inspect(|remote| remote.doubt());
             return Ok(try_here(head, body).await);
         }
         let _permit = self.door.permits.take(self.lane(&head).await)?;
@@ -60,7 +60,7 @@ impl App {
             if let Some(remote) = self.node.remote(&detour.activity).filter(|_| detour.is_charged) {
                 match self.forward(&remote, &head, body.clone()).await? {
                     Some(response) => return Ok(response),
-                    None => self.node.doubt(&remote),
+                    None => remote.doubt(),
                 }
             }
             tokio::time::sleep(pause).await;
@@ -76,13 +76,11 @@ impl App {
 
     async fn lane(&self, head: &Parts) -> Lane {
         let path = head.uri.path();
-        let is_first = match head.method {
-            Method::GET => {
-                self.door.credentials.identify(&head.headers, now()).await.is_ok_and(|it| it.role != Role::Buyer)
-            }
-            _ => !path.ends_with("/reservations") && !path.ends_with("/entries"),
-        };
-        if is_first { Lane::ForwardingFirst } else { Lane::Forwarding }
+        let is_purchase =
+            head.method == Method::POST && (path.ends_with("/reservations") || path.ends_with("/entries"));
+        let has_key =
+            async || self.door.credentials.identify(&head.headers, now()).await.is_ok_and(|it| it.role != Role::Buyer);
+        if !is_purchase && has_key().await { Lane::ForwardingFirst } else { Lane::Forwarding }
     }
 
     /// `None` if it is certain that nothing was done.

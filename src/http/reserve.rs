@@ -20,7 +20,7 @@ use super::reply::Handled;
 use super::reservation_body::{ReservationBody, refuse_stranger, respond};
 use super::visitor::Visitor;
 use super::{App, State};
-use crate::domain::{BuyerId, Command, EntryId, ItemId, Request, ReservationId, Text, Want};
+use crate::domain::{BuyerId, Command, EntryId, ItemId, Refusal, Request, ReservationId, Text, Want};
 use crate::events::now;
 use crate::node::{Failure, Place};
 
@@ -120,6 +120,9 @@ pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, bod
     let (buyer, by, tier) = (buyer.clone(), caller.name, visitor.tier.clone());
     let request = Request { id, buyer, wants, key, by, tier, identities, proof };
     match &place {
+        Place::Here(_) if goal == Goal::Entry && !snapshot.has_line() && snapshot.line.ranked == 0 => {
+            Err(Refusal::NoLine)
+        }
         _ if goal == Goal::Entry => Ok(()),
         Place::Here(live) => live.screen(&request, now),
         Place::There(remote) => Box::pin(remote.screen(&snapshot, &request, now)).await,

@@ -45,7 +45,10 @@ pub fn router(app: Arc<App>) -> Router {
         .route(&activity("/report"), get(report::get_report))
         .route("/v1/orders", get(orders::list_orders))
         .route("/v1/webhooks", get(super::webhooks::list_webhooks).post(super::webhooks::create_webhook))
-        .route("/v1/webhooks/{webhook}", axum::routing::delete(super::webhooks::delete_webhook))
+        .route(
+            "/v1/webhooks/{webhook}",
+            axum::routing::delete(super::webhooks::delete_webhook).patch(super::webhooks::change_webhook),
+        )
         .route("/v1/webhooks/{webhook}/failures", get(super::webhooks::list_failures))
         .route("/v1/webhooks/{webhook}/redeliver", post(super::webhooks::redeliver_failures))
         .route("/v1/webhooks/{webhook}/discard", post(super::webhooks::discard_dead_letters))

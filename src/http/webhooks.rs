@@ -33,7 +33,7 @@ struct NewWebhook {
 #[derive(Serialize, ToSchema)]
 struct Webhook {
     id: Uuid,
-    /// Only when it is created.
+    /// Only when it is made.
     #[serde(skip_serializing_if = "Option::is_none")]
     secret: Option<String>,
     url: String,
@@ -94,6 +94,33 @@ pub async fn list_webhooks(app: State, caller: Caller) -> Handled {
     caller.require(READERS)?;
     let _permit = app.door.permits.take(Lane::Admin)?;
     ok(&WebhookList { webhooks: app.node.webhooks.endpoints().await?.into_iter().map(Webhook::from).collect() })
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct WebhookChange {
+    url: Option<String>,
+    /// Whether to replace the secret. Default: false.
+    new_secret: Option<bool>,
+}
+
+/// Changes a webhook's URL or secret, and keeps all that it is owed. For an admin.
+#[utoipa::path(
+    patch, path = "/v1/webhooks/{webhook}", tag = "webhooks", security(("bearer" = [])), request_body = WebhookChange,
+    responses((status = 200, description = "Changed, with its secret if that is new", body = Webhook)),
+)]
+pub async fn change_webhook(app: State, caller: Caller, id: Id, body: Body) -> Handled {
+    caller.require(Role::ADMIN)?;
+    let WebhookChange { url, new_secret } = app.door.json(body, BUYER_BODY).await?;
+    let _permit = app.door.permits.take(Lane::Changing)?;
+    let known = Webhook::from(find(&app, id).await?);
+    let url = match url {
+        Some(url) => Some(app.node.webhooks.check_url(&url).await?),
+        None => None,
+    };
+    let secret = app.node.webhooks.change(known.id, url.as_ref(), new_secret == Some(true)).await?;
+    tracing::info!(webhook = %known.id, by = %caller.name, "changed a webhook");
+    ok(&Webhook { secret, url: url.map_or(known.url.clone(), String::from), ..known })
 }
 
 /// Ends a webhook, and forgets all that it was owed. For an admin.

@@ -26,13 +26,17 @@ pub struct Marks {
 impl Marks {
     pub async fn follow(&self, activity: &ActivityId, mut changes: watch::Receiver<Arc<Snapshot>>) {
         loop {
-            let Mark { era, seq } = Mark::from(&**changes.borrow_and_update());
-            let mut call = RAISE.key(self.key(activity));
-            call.arg((era, seq, LIFETIME_SECONDS));
-            self.redis.run(|mut redis| async move { call.invoke_async::<()>(&mut redis).await }).await;
+            let mark = Mark::from(&**changes.borrow_and_update());
+            self.raise(activity, mark).await;
             tokio::time::sleep(SHORTEST_GAP).await;
             let _ = tokio::time::timeout(LONGEST_GAP, changes.changed()).await;
         }
+    }
+
+    pub async fn raise(&self, activity: &ActivityId, Mark { era, seq }: Mark) {
+        let mut call = RAISE.key(self.key(activity));
+        call.arg((era, seq, LIFETIME_SECONDS));
+        self.redis.run(|mut redis| async move { call.invoke_async::<()>(&mut redis).await }).await;
     }
 
     pub async fn read(&self, activity: &ActivityId) -> Option<Mark> {

@@ -8,6 +8,7 @@ use super::{Failure, Node, Place};
 use crate::actors::{Live, Unavailable};
 use crate::domain::{ActivityId, Event, Invalid, State, Terms, Text, Time, Units};
 use crate::events::{Head, LogError, Parting, now};
+use crate::projections::OrderFilter;
 
 /// The most activities that one page looks at, however few of them match.
 const LIST_SCAN: u32 = 10_000;
@@ -104,6 +105,11 @@ impl Node {
                 return Err(Unavailable("the projections are behind".into()).into());
             }
             self.check_nothing_is_owed(&head.stream).await?;
+            let owing =
+                OrderFilter { stream: Some(head.stream.clone()), refund_due: Some(true), ..OrderFilter::default() };
+            if !self.projections.orders(&owing, Default::default(), 1).await?.is_empty() {
+                return Err(Failure::RefundsDue);
+            }
             if !self.log.purge(&head.stream).await? {
                 return Err(Unavailable("the projections do not show it as closed; rebuild them".into()).into());
             }

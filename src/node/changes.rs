@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 
 use super::{Failure, Node};
+use crate::actors::Unavailable;
 use crate::domain::{ActivityId, Answer, Change, Command, Holds, Snapshot, Why};
 use crate::events::now;
 
@@ -30,7 +31,9 @@ impl Node {
             let (mut released, mut next) = (0, Some(0));
             while let Some(from) = next {
                 let command = Command::ReleaseMany { holds: holds.clone(), from, until, why: why.clone() };
-                match live.call_segment(segment, command, None).await?.0 {
+                // Some may be released already, so a handover now is no reason to start over elsewhere.
+                let cut_short = |_| Unavailable("the release was cut short; send it again".into());
+                match live.call_segment(segment, command, None).await.map_err(cut_short)?.0 {
                     Ok(Answer::Changed { count, more_from }) => (released, next) = (released + count, more_from),
                     other => unreachable!("a release of many was answered {other:?}"),
                 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use hashbrown::HashMap;
@@ -12,17 +12,20 @@ use rand::seq::IndexedRandom;
 
 use super::remote::Remote;
 use super::{Failure, Node};
-use crate::actors::Live;
+use crate::actors::{Live, Watcher};
 use crate::domain::{ActivityId, Seq};
-use crate::events::{Head, Member, Parting};
+use crate::events::{Head, Member, Parting, Writer, now};
 
-const PATROL: Duration = Duration::from_millis(400);
+const PATROL: Duration = Duration::from_millis(250);
 /// Longer than a lease, so that a node restarted after a crash has its activities back before it says it is ready.
 const START_PATIENCE: Duration = Duration::from_secs(8);
 /// After a handover, for other nodes and load balancers to notice.
 const LINGER: Duration = Duration::from_millis(1_500);
 /// A longer log takes too long to replay to be moved for the sake of balance.
 const LONGEST_MOVED: Seq = 50_000;
+/// Only an activity that has had no caller for this long is moved, and none that is about to open.
+const QUIET: Duration = Duration::from_secs(3);
+const OPENING_SOON: Duration = Duration::from_secs(60);
 const MOVES_PER_PATROL: usize = 20;
 
 pub(super) struct Cluster {
@@ -47,16 +50,7 @@ pub enum Place {
 impl Node {
     /// The other node that is taken to own the activity.
     pub fn remote(&self, activity: &ActivityId) -> Option<Arc<Remote>> {
-        self.cluster.remotes.read().get(activity).cloned()
-    }
-
-    /// Makes the next request ask Postgres who the owner is.
-    pub fn doubt(&self, remote: &Arc<Remote>) {
-        let mut remotes = self.cluster.remotes.write();
-        if remotes.get(&remote.stream.activity).is_some_and(|known| Arc::ptr_eq(known, remote)) {
-            remotes.remove(&remote.stream.activity);
-            remote.replaced.cancel();
-        }
+        self.cluster.remotes.read().get(activity).filter(|remote| !remote.is_doubted.load(Ordering::Relaxed)).cloned()
     }
 
     pub fn is_leaving(&self) -> bool {
@@ -76,12 +70,15 @@ impl Node {
     }
 
     fn learn(&self, head: &Head, owner: Member) -> Arc<Remote> {
+        let has_lease = head.owner.as_ref() == Some(&owner);
         let mut remotes = self.cluster.remotes.write();
-        if let Some(known) = remotes.get(&head.stream.activity).filter(|known| known.owner == owner) {
-            return known.clone();
+        if remotes.get(&head.stream.activity).is_none_or(|known| known.owner != owner) {
+            let remote = Arc::new(Remote::new(self, head, owner));
+            remotes.insert(head.stream.activity.clone(), remote).inspect(|old| old.retire());
         }
-        let remote = Arc::new(Remote::new(self, head, owner));
-        remotes.insert(head.stream.activity.clone(), remote.clone()).inspect(|old| old.replaced.cancel());
+        let remote = remotes[&head.stream.activity].clone();
+        remote.had_lease.fetch_or(has_lease, Ordering::Relaxed);
+        remote.is_doubted.store(false, Ordering::Relaxed);
         remote
     }
 
@@ -109,17 +106,27 @@ impl Node {
 
     /// Watches Postgres, follows the owners, and loads whatever has none.
     pub(super) async fn patrol(self: Arc<Self>) {
-        let mut seqs = HashMap::new();
+        let mut used_at = HashMap::new();
         loop {
-            self.log.database.ping().await;
-            self.attend().await;
-            if let Ok(heads) = self.log.awake().await {
+            let ((), (), heads) = tokio::join!(self.log.database.ping(), self.attend(), self.log.awake());
+            if let Ok(heads) = heads {
                 self.follow_owners(&heads);
-                self.share_out(&heads, &seqs);
-                seqs = heads.iter().map(|head| (head.stream.id, head.seq)).collect();
+                used_at = self.last_uses(&used_at);
+                self.share_out(&heads, &used_at);
             }
             tokio::time::sleep(PATROL).await;
         }
+    }
+
+    /// When each loaded activity last had a caller, or an opening ahead.
+    fn last_uses(&self, before: &HashMap<i64, Instant>) -> HashMap<i64, Instant> {
+        let last_use = |live: Arc<Live>| {
+            let until_opening = live.latest().rules.terms.opens_at.since(now());
+            let is_busy = live.was_used(Watcher::Balance) || (!until_opening.is_zero() && until_opening < OPENING_SOON);
+            let known = before.get(&live.taken.stream.id).copied().filter(|_| !is_busy);
+            (live.taken.stream.id, known.unwrap_or_else(Instant::now))
+        };
+        self.registry.activities().iter().filter_map(|activity| self.registry.peek(activity)).map(last_use).collect()
     }
 
     async fn attend(&self) {
@@ -140,16 +147,24 @@ impl Node {
                 _ => drop(self.registry.open(&head.stream)),
             }
         }
-        gone.values().for_each(|remote| self.doubt(remote));
+        let mut remotes = self.cluster.remotes.write();
+        for (activity, remote) in gone {
+            if remotes.get(&activity).is_some_and(|known| Arc::ptr_eq(known, &remote)) {
+                remotes.remove(&activity);
+                remote.retire();
+            }
+        }
     }
 
-    /// Hands activities that have not moved since `seqs` to nodes that have at least two fewer.
-    fn share_out(&self, heads: &[Head], seqs: &HashMap<i64, Seq>) {
+    /// Hands quiet activities to nodes that have at least two fewer.
+    fn share_out(&self, heads: &[Head], used_at: &HashMap<i64, Instant>) {
         let owned_by =
             |node: &Member| heads.iter().filter(|head| head.owner.as_ref() == Some(node)).collect::<Vec<_>>();
         let mut loads: Vec<_> = self.cluster.others.read().iter().map(|it| (owned_by(it).len(), it.clone())).collect();
         let own = owned_by(&self.cluster.me);
-        let is_movable = |head: &&&Head| head.seq <= LONGEST_MOVED && seqs.get(&head.stream.id) == Some(&head.seq);
+        let is_movable = |head: &&&Head| {
+            head.seq <= LONGEST_MOVED && used_at.get(&head.stream.id).is_some_and(|at| at.elapsed() > QUIET)
+        };
         for (moved, head) in own.iter().filter(is_movable).take(MOVES_PER_PATROL).enumerate() {
             let least = loads.iter_mut().min_by_key(|(load, _)| *load);
             let Some((load, heir)) = least.filter(|(load, _)| load + 2 <= own.len() - moved) else { return };
@@ -171,7 +186,14 @@ impl Node {
             if heirs.is_empty() {
                 return;
             }
-            let handovers = self.registry.activities().into_iter().zip(heirs.into_iter().cycle());
+            let (loaded, heads) = (self.registry.activities(), self.log.awake().await.unwrap_or_default());
+            let is_unloaded =
+                |head: &&Head| head.owner.as_ref() == Some(&self.cluster.me) && !loaded.contains(&head.stream.activity);
+            for (head, heir) in heads.iter().filter(is_unloaded).zip(heirs.iter().cycle()) {
+                // If this fails, the lease runs out.
+                let _ = Writer::release(&self.log, head, &Parting::HandTo(heir.clone())).await;
+            }
+            let handovers = loaded.into_iter().zip(heirs.into_iter().cycle());
             join_all(handovers.map(async |(id, heir)| self.registry.forget(&id, Parting::HandTo(heir)).await)).await;
             tokio::time::sleep(LINGER / 2).await;
         }

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use super::Node;
 use super::lag::Lag;
-use crate::actors::Live;
+use crate::actors::{Live, Watcher};
 use crate::domain::{Snapshot, State};
 use crate::events::{Parting, now};
 use crate::metrics::METRICS;
@@ -25,7 +25,10 @@ impl Node {
                 METRICS.reloads.inc();
             }
             let node = self.clone();
-            tokio::spawn(async move { live.ended.run_until_cancelled(node.follow(&live)).await });
+            tokio::spawn(async move {
+                live.ended.run_until_cancelled(node.follow(&live)).await;
+                node.recollection.hand_down(&live).await;
+            });
         }
     }
 
@@ -54,7 +57,7 @@ impl Node {
         loop {
             tokio::time::sleep(IDLE).await;
             let snapshot = live.latest();
-            let over = !live.was_used() && is_over(&snapshot);
+            let over = !live.was_used(Watcher::Rest) && is_over(&snapshot);
             if over
                 && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq)
                 && self.has_queued_every_event(stream).await

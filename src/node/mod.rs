@@ -84,6 +84,7 @@ pub enum Failure {
     Overloaded,
     /// Still selling, or with holds.
     NotClosed,
+    RefundsDue,
     /// These webhooks are still owed some of its events.
     Undelivered(Vec<uuid::Uuid>),
     Damaged(Damage),

@@ -36,6 +36,13 @@ impl Recollection {
         }
     }
 
+    /// The last commits before a failure are those that a failover loses, and the next load may be another node's.
+    pub async fn hand_down(&self, live: &Live) {
+        if let Some(marks) = &self.marks {
+            marks.raise(&live.taken.stream.activity, Mark::from(&*live.latest())).await;
+        }
+    }
+
     /// For an activity that is over.
     pub fn forget(&self, activity: &ActivityId) {
         self.own.lock().remove(activity);

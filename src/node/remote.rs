@@ -24,8 +24,12 @@ const MIRROR_PATIENCE: Duration = Duration::from_millis(100);
 
 pub struct Remote {
     pub owner: Member,
-    /// Cancelled when this is no longer taken to be the owner.
+    /// Cancelled when Postgres shows that the owner has lost the lease.
     pub replaced: CancellationToken,
+    /// False for a mere guess at who will take the activity.
+    pub(super) had_lease: AtomicBool,
+    /// It has turned a request back, so Postgres is asked before it gets another.
+    pub(super) is_doubted: AtomicBool,
     pub(super) stream: Stream,
     pub(super) peers: Peers,
     pub(super) waiting: Waiting,
@@ -41,6 +45,8 @@ impl Remote {
         Self {
             owner,
             replaced: CancellationToken::new(),
+            had_lease: AtomicBool::new(false),
+            is_doubted: AtomicBool::new(false),
             stream: head.stream.clone(),
             peers: node.peers.clone(),
             waiting: Waiting::default(),
@@ -49,6 +55,16 @@ impl Remote {
             mirror: node.mirror(&head.stream.activity),
             copy: watch::Sender::new(None),
             is_refreshing: AtomicBool::new(false),
+        }
+    }
+
+    pub fn doubt(&self) {
+        self.is_doubted.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn retire(&self) {
+        if self.had_lease.load(Ordering::Relaxed) {
+            self.replaced.cancel();
         }
     }
 

@@ -19,6 +19,8 @@ use crate::events::now;
 pub const SCREENING_PATH: &str = "/peers/screening";
 /// With the longest ids and the most identities, a batch still fits an admin's body.
 const LARGEST_BATCH: usize = 1_000;
+/// More are forwarded, which has permits.
+const MOST_WAITING: usize = 16 * LARGEST_BATCH;
 const PATIENCE: Duration = Duration::from_secs(1);
 /// A batch costs the owner as much as two direct refusals, so in a crowd they are spaced to let each fill.
 const GAP: Duration = Duration::from_millis(1);
@@ -56,7 +58,7 @@ impl Outline {
         let counts = counts.collect::<Option<Vec<_>>>().filter(|counts| counts.len() == terms.items.len())?;
         let rules = Rules { phase: Phase::named(&self.phase)?, ..Rules::new(terms) };
         let mut snapshot = Snapshot::new(self.seq, self.terms_seq, rules, counts);
-        snapshot.line = self.line;
+        snapshot.line = self.line.clone();
         Some(snapshot)
     }
 }
@@ -78,7 +80,13 @@ impl Node {
         let counts = snapshot.counts.iter().map(|counts| [counts.stock, counts.held, counts.sold]).collect();
         let phase = snapshot.rules.phase.name().into();
         Ok(Screened {
-            outline: Outline { seq: snapshot.seq, terms_seq: snapshot.terms_seq, phase, counts, line: snapshot.line },
+            outline: Outline {
+                seq: snapshot.seq,
+                terms_seq: snapshot.terms_seq,
+                phase,
+                counts,
+                line: snapshot.line.clone(),
+            },
             now,
             passed,
         })
@@ -97,7 +105,10 @@ impl Remote {
             Vec::new()
         };
         let waiter = ((request.buyer.clone(), request.identities.clone()), reply);
-        self.waiting.0.lock().get_or_insert_with(start).push(waiter);
+        match self.waiting.0.lock().get_or_insert_with(start) {
+            waiters if waiters.len() < MOST_WAITING => waiters.push(waiter),
+            _ => return Ok(()),
+        }
         match screened.await {
             // Under other terms, the door would have made another request of it.
             Ok((exact, now)) if exact.terms_seq == copy.terms_seq => exact.judge_stranger(request, now),

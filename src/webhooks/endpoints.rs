@@ -1,4 +1,4 @@
-//! Adds, lists and removes endpoints. One snapshot gives a new endpoint its cursors, so each event is either before
+//! Adds, changes, lists and removes endpoints. One snapshot gives a new endpoint its cursors, so each event is either before
 //! it or owed to it, whichever node commits the event.
 
 use std::time::Duration;
@@ -41,6 +41,10 @@ pub struct Endpoint {
     pub created_at: DateTime<Utc>,
     pub failing_since: Option<DateTime<Utc>>,
     pub last_error: Option<String>,
+}
+
+fn as_shown(secret: &[u8; 32]) -> String {
+    format!("whsec_{}", BASE64_STANDARD.encode(secret))
 }
 
 impl Webhooks {
@@ -86,7 +90,24 @@ impl Webhooks {
         }))
         .await?;
         self.endpoints_changed.send_replace(());
-        Ok(added.map(|endpoint| (endpoint, format!("whsec_{}", BASE64_STANDARD.encode(secret)))))
+        Ok(added.map(|endpoint| (endpoint, as_shown(&secret))))
+    }
+
+    /// Keeps all that the endpoint is owed. Returns its new secret, if one was asked for.
+    pub async fn change(
+        &self,
+        webhook: Uuid,
+        url: Option<&Url>,
+        renews_secret: bool,
+    ) -> Result<Option<String>, LogError> {
+        let secret = renews_secret.then(rand::random::<[u8; 32]>);
+        let change = sqlx::query(
+            "UPDATE doorbuster.webhooks SET url = coalesce($2, url), secret = coalesce($3, secret) WHERE webhook = $1",
+        );
+        let change = change.bind(webhook).bind(url.map(Url::as_str)).bind(secret);
+        Database::promptly(self.on_connection(async |connection| change.execute(connection).await)).await?;
+        self.endpoints_changed.send_replace(());
+        Ok(secret.as_ref().map(as_shown))
     }
 
     /// Oldest first.

@@ -57,15 +57,18 @@ impl Webhooks {
 
     /// Keeps one courier for each endpoint.
     pub async fn deliver(self: Arc<Self>) {
-        let mut couriers: HashMap<Uuid, AbortOnDropHandle<()>> = HashMap::new();
+        let mut couriers: HashMap<_, AbortOnDropHandle<()>> = HashMap::new();
+        // An endpoint that has changed gets a new courier.
+        let name = |endpoint: &Endpoint| (endpoint.id, endpoint.url.clone(), endpoint.secret.clone());
         let mut changed = self.endpoints_changed.subscribe();
         loop {
             if let Ok(endpoints) = self.endpoints().await {
                 let ids: Vec<Uuid> = endpoints.iter().map(|endpoint| endpoint.id).collect();
-                couriers.retain(|id, courier| ids.contains(id) && !courier.is_finished());
+                couriers
+                    .retain(|known, courier| endpoints.iter().any(|it| name(it) == *known) && !courier.is_finished());
                 for endpoint in &endpoints {
                     let start = || AbortOnDropHandle::new(tokio::spawn(Courier::new(self.clone(), endpoint).run()));
-                    couriers.entry(endpoint.id).or_insert_with(start);
+                    couriers.entry(name(endpoint)).or_insert_with(start);
                 }
                 if *self.known.borrow() != ids {
                     self.known.send_replace(ids);

@@ -58,7 +58,7 @@ async fn a_draw_serves_the_first_ranks_and_a_script_finds_the_same_winners() {
     assert_eq!(served_ranks(&sale).await, [1, 2, 3, 4, 5]);
     assert_eq!(
         sale.status().await["line"],
-        json!({"reached": 5, "waiting": 55, "commitment": promised, "drawn": true})
+        json!({"reached": {ITEM: 5}, "waiting": 55, "commitment": promised, "drawn": true})
     );
     assert!(!record(&sale).await.to_string().contains("buyer"));
     let page = sale.node.anyone().get(&sale.path("/draw?limit=9&cursor=50")).await.ok();

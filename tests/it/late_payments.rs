@@ -45,6 +45,9 @@ async fn a_rejected_payment_is_marked_repaid_once() {
 
     repay("re-1").lines(&[(ITEM, 1)]).await.invalid("lines");
     repay("re-1").with("payment_ref", "pay-9").await.invalid("payment_ref");
+    repay("re-1").with("amount", 5).await.invalid("goes back whole");
+    sale.admin("/close", json!({})).await.ok();
+    sale.node.admin().delete(&sale.path("")).await.refused("refunds_due");
     let repaid = sale.lasting(|| repay("re-1")).await.ok();
     repay("re-2").await.invalid("has been repaid");
 
@@ -125,6 +128,17 @@ async fn a_hold_is_extended_up_to_its_callers_cap_and_never_shortened() {
     sale.release(&hold).await.ok();
     sale.extend(&hold, 5).await.refused("hold_ended");
     sale.edit(json!({"max_hold_seconds": 59})).await.invalid("max_hold_seconds");
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_hold_takes_a_hundred_extensions() {
+    let sale = Sale::with(1, json!({"max_hold_seconds": 9_000})).await;
+    let hold = sale.reserve("ann").await.held();
+    for seconds in 1..=100 {
+        sale.extend(&hold, seconds).await.ok();
+    }
+    sale.extend(&hold, 101).await.refused("hold_limit");
     sale.audit().await;
 }
 

@@ -31,7 +31,7 @@ async fn with_people_waiting_a_client_that_polls_for_returned_units_gets_none() 
     }
 
     until("the other node shows the line", async || {
-        other_node.status().await["line"] == json!({"reached": 30, "waiting": 1})
+        other_node.status().await["line"] == json!({"reached": {ITEM: 30}, "waiting": 1})
     })
     .await;
     sale.audit().await;
@@ -61,6 +61,7 @@ async fn an_entry_can_be_sent_again_read_and_withdrawn_by_its_buyer_alone() {
 
     assert_eq!(sale.enter("ann").await.ok(), entry);
     sale.enter("ann").lines(&[(ITEM, 2)]).await.refused("already_entered");
+    sale.enter("ann").key("another").await.refused("already_entered");
     sale.enter("ann").key("k").lines(&[(ITEM, 2)]).await.refused("key_reused");
     sale.enter("bob").lines(&[(ITEM, 3)]).await.refused("limit_reached");
     sale.node.buyer("bob").get(&path).await.refused("not_found");
@@ -119,6 +120,20 @@ async fn the_line_is_metered_stands_still_in_a_pause_and_ends_at_the_close() {
     sale.enter("di").await.refused("closed");
     sale.audit().await;
     assert_eq!(sale.database.number("SELECT rank FROM reporting.entries WHERE status = 'lost'").await, 3);
+}
+
+#[tokio::test]
+async fn a_list_that_is_turned_off_keeps_nobody_out_while_it_lasts() {
+    let sale = with_list(1, json!({"limit_per_buyer": 2})).await;
+    sale.enter("big").lines(&[(ITEM, 2)]).await.expect(201);
+    sale.edit(json!({"waiting_list": false})).await.ok();
+
+    sale.reserve("ann").await.refused("entry_required");
+    assert_eq!(sale.enter("ann").await.expect(201)["status"], "served");
+    sale.adjust(3, "k").await.ok();
+
+    sale.reserve("bob").await.held();
+    sale.audit().await;
 }
 
 #[tokio::test]

@@ -272,3 +272,18 @@ async fn only_an_admin_manages_endpoints_and_a_secret_is_shown_once() {
     }
     add().by(node.admin()).await.expect(201);
 }
+
+#[tokio::test]
+async fn a_webhook_that_is_moved_and_given_a_new_secret_gets_what_it_was_owed() {
+    let (stack, gone, receiver) = (stack().await, Receiver::down(), Receiver::up());
+    let webhook = gone.register(&stack, ALL).await;
+    let sale = stack.sale(1, json!({})).await;
+    failures(&stack, &webhook, "", 1).await;
+
+    let changed = stack.node.admin().patch(&webhook.path, json!({"url": receiver.url, "new_secret": true})).await.ok();
+
+    receiver.until_accepted(1).await;
+    assert_ne!(changed["secret"], webhook.secret);
+    assert_eq!(receiver.verify(changed["secret"].as_str().unwrap()).await, "1 accepted, 0 refused");
+    sale.audit().await;
+}

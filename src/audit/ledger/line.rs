@@ -51,7 +51,7 @@ impl Ledger {
         let has_opened = if terms.draw.is_some() {
             !is_before_draw || created_at < terms.opens_at
         } else {
-            terms.waiting_list && created_at >= terms.opens_at
+            (terms.waiting_list || !self.line.waiting.is_empty()) && created_at >= terms.opens_at
         };
         let is_open = has_opened && self.phase == "running" && terms.closes_at.is_none_or(|end| created_at < end);
         require!(self, is_open, "an entry is taken at {}, when the line was not open", Time(created_at));

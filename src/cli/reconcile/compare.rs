@@ -111,6 +111,9 @@ impl Judge<'_> {
             let kind = if net > 0 { Kind::PaidWithNoOrder } else { Kind::AmountDiffers };
             return (net != 0).then(|| (kind, format!("no order has this payment; {in_file}")));
         }
+        if kept < 0 {
+            return Some((Kind::AmountDiffers, format!("{} more was refunded than was paid; {in_file}", show(-kept))));
+        }
         if paid.charges == 0 && kept > 0 {
             return Some((Kind::OrderWithNoPayment, format!("{} is due; {in_file}", show(kept))));
         }

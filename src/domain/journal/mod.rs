@@ -168,7 +168,7 @@ impl<T> Journal<T> {
     /// What has gathered since the last batch. Batches must be committed in order, one at a time.
     /// The line gets what has come back meanwhile, which may add to [`Self::messages`].
     pub fn next_batch(&mut self, now: Time) -> Option<Batch<T>> {
-        self.serve_line(now);
+        self.serve_line(None, now);
         self.full.pop_front().or_else(|| (!self.events.is_empty() || !self.replies.is_empty()).then(|| self.cut()))
     }
 

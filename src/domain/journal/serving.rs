@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Journal;
-use crate::domain::line::{Admission, EntryStatus, LineCommand};
+use crate::domain::line::{Admission, Basket, EntryStatus, LineCommand};
 use crate::domain::segment::Message;
 use crate::domain::{Answer, EntryId, Event, Outcome, Refusal, Request, State, Taken, Time};
 
@@ -42,7 +42,6 @@ impl<T> Journal<T> {
         self.activity.update(&mut request, &mut taken);
         let (buyer, spends_a_proof) = (request.buyer.clone(), request.proof.nonce().is_some());
         self.now().rules.check_items(&request.wants)?;
-        let could_be_served = self.now().check_stock(&request.wants).is_ok();
         let entered = match self.activity.enter(id, request, &taken, now)? {
             Admission::Repeat(id) => return Ok(Answer::Entry(self.activity.entry(id, None, now)?.into())),
             Admission::New(entered) => vec![entered],
@@ -52,10 +51,10 @@ impl<T> Journal<T> {
         }
         self.record(entered, now);
         self.activity.entries.learn_taken(&buyer, taken);
-        if could_be_served {
-            self.is_line_settled = false;
-            self.serve_line(now);
-        }
+        // If nobody else could be served, only the new entry's basket is worth a look.
+        let only = self.activity.entries.latest_basket().filter(|_| self.is_line_settled);
+        self.is_line_settled = false;
+        self.serve_line(only, now);
         Ok(Answer::Entered(self.activity.entry(id, None, now)?.into()))
     }
 
@@ -66,12 +65,13 @@ impl<T> Journal<T> {
     }
 
     /// Serves the first entries that fit, in the order of their ranks.
-    pub(super) fn serve_line(&mut self, now: Time) {
+    pub(super) fn serve_line(&mut self, only: Option<Basket>, now: Time) {
         if self.is_line_settled || self.now().rules.state(now) != State::Open {
             return;
         }
         let first = |journal: &Self, basket| Some(Reverse((journal.activity.first_that_fits(basket)?, basket)));
-        let baskets = self.activity.entries.baskets().take_while(|_| self.activity.has_room_for_a_hold());
+        let all = self.activity.entries.baskets().take_while(|_| only.is_none() && self.activity.has_room_for_a_hold());
+        let baskets = all.chain(only);
         let mut firsts: BinaryHeap<_> = baskets.filter_map(|basket| first(self, basket)).collect();
         for _ in 0..LOT {
             let Some(Reverse((_, basket))) = firsts.pop().filter(|_| self.activity.has_room_for_a_hold()) else {

@@ -9,6 +9,8 @@ use crate::domain::{State, Taken, Text, Time, Want, Why};
 
 /// The journal does nothing else during a shuffle, which must be over well within a lease.
 const MAX_ENTRIES: usize = 5_000_000;
+/// Units that come back are offered to each kind of basket in turn.
+const MAX_BASKETS: usize = 10_000;
 /// A buyer's entries are searched one by one.
 const MAX_ENTRIES_OF_A_BUYER: usize = 1_000;
 
@@ -34,7 +36,8 @@ impl Activity {
         }
         if let Some(place) = entries.of(buyer).next().filter(|&place| entries.at(place).status == EntryStatus::Waiting)
         {
-            return repeat(place).ok_or(Refusal::AlreadyEntered);
+            // A new key would not be remembered, so its retry could enter again once this entry is served.
+            return repeat(place).filter(|_| request.key.is_none()).ok_or(Refusal::AlreadyEntered);
         }
 
         let terms = &snapshot.rules.terms;
@@ -44,7 +47,10 @@ impl Activity {
             let units = request.units() + entries.asked_for.units(identity);
             snapshot.shared.check(terms, std::slice::from_ref(identity), units)?;
         }
-        if entries.len() >= MAX_ENTRIES || entries.of(buyer).nth(MAX_ENTRIES_OF_A_BUYER - 1).is_some() {
+        if entries.len() >= MAX_ENTRIES
+            || entries.is_past(MAX_BASKETS, &request.wants)
+            || entries.of(buyer).nth(MAX_ENTRIES_OF_A_BUYER - 1).is_some()
+        {
             return Err(Refusal::LineFull);
         }
         let rank = (terms.draw.is_none() || snapshot.line.stage != Stage::Entering).then_some(snapshot.line.ranked + 1);

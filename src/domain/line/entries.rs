@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 use indexmap::{IndexMap, IndexSet};
@@ -42,7 +43,7 @@ pub struct Entries {
     entrants: IndexMap<BuyerId, Place, DefaultHashBuilder>,
     /// What entrants hold or have bought. Their segments hear of a turn too late to be asked.
     taken: HashMap<u32, Taken>,
-    baskets: IndexSet<Box<[Want]>, DefaultHashBuilder>,
+    baskets: IndexSet<Arc<[Want]>, DefaultHashBuilder>,
     tiers: IndexSet<Option<Text>, DefaultHashBuilder>,
     identities: HashMap<Place, Box<[Identity]>>,
     reservations: HashMap<Place, ReservationId>,
@@ -86,6 +87,15 @@ impl Entries {
         self.entrants.get_index(self.at(place).entrant as usize).expect("an entry has a buyer").0
     }
 
+    /// Whether these would be one more kind of basket than `most`.
+    pub(super) fn is_past(&self, most: usize, wants: &[Want]) -> bool {
+        self.baskets.len() >= most && !self.baskets.contains(wants)
+    }
+
+    pub fn latest_basket(&self) -> Option<Basket> {
+        self.kept.last().map(|kept| kept.basket)
+    }
+
     pub fn wants(&self, basket: Basket) -> &[Want] {
         &self.baskets[basket as usize]
     }
@@ -99,7 +109,7 @@ impl Entries {
         let Kept { id, basket, rank, status, .. } = *self.at(place);
         let status = if is_closed && status == EntryStatus::Waiting { EntryStatus::Lost } else { status };
         let (buyer, reservation) = (self.buyer(place).clone(), self.reservations.get(&place).copied());
-        Entry { id, buyer, wants: self.wants(basket).into(), status, rank, reservation }
+        Entry { id, buyer, wants: self.baskets[basket as usize].clone(), status, rank, reservation }
     }
 
     /// The baskets that someone is waiting for.
@@ -157,8 +167,8 @@ impl Entries {
     fn insert(&mut self, entered: &Entered, is_queueing: bool) {
         let place = self.kept.len() as Place;
         let (entrant, previous) = self.entrants.insert_full(entered.buyer.clone(), place);
-        let known = self.baskets.get_index_of(&entered.wants);
-        let basket = known.unwrap_or_else(|| self.baskets.insert_full(entered.wants.clone()).0) as Basket;
+        let known = self.baskets.get_index_of(&*entered.wants);
+        let basket = known.unwrap_or_else(|| self.baskets.insert_full(entered.wants.clone().into()).0) as Basket;
         self.kept.push(Kept {
             id: entered.id,
             key: entered.key.as_ref().map(|key| self.hasher.hash_one(key)),

@@ -5,11 +5,13 @@ mod decisions;
 pub mod draw;
 mod entries;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::decisions::Admission;
-pub use self::entries::Entries;
-use super::{BuyerId, EntryId, Event, Identity, Proof, Request, ReservationId, Taken, Text, Time, Want, Why};
+pub use self::entries::{Basket, Entries};
+use super::{BuyerId, EntryId, Event, Identity, Proof, Request, ReservationId, Taken, Terms, Text, Time, Want, Why};
 
 /// Who serves an entry, or drops one whose buyer may no longer buy.
 const BY_THE_LINE: &str = "line";
@@ -43,7 +45,7 @@ pub struct Turn {
 pub struct Entry {
     pub id: EntryId,
     pub buyer: BuyerId,
-    pub wants: Box<[Want]>,
+    pub wants: Arc<[Want]>,
     pub status: EntryStatus,
     pub rank: Option<u32>,
     pub reservation: Option<ReservationId>,
@@ -70,13 +72,13 @@ impl EntryStatus {
 }
 
 /// How far the line has got.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub waiting: u32,
     /// The last rank that was given out.
     pub ranked: u32,
-    /// The highest rank that has been served.
-    pub reached: u32,
+    /// For each item by position, as far as any has been served: the highest rank that has been served with it.
+    pub reached: Vec<u32>,
     pub stage: Stage,
 }
 
@@ -92,16 +94,19 @@ pub enum Stage {
 
 impl Progress {
     /// A fold that began in mid-stream has not seen every entry, so the count stops at zero.
-    pub(super) fn apply(&mut self, event: &Event) {
+    pub(super) fn apply(&mut self, event: &Event, terms: &Terms) {
         match event {
             Event::Entered(entered) => {
                 self.waiting += 1;
                 self.ranked = entered.rank.unwrap_or(self.ranked);
             }
             Event::Withdrawn { .. } => self.waiting = self.waiting.saturating_sub(1),
-            Event::Reserved { turn: Some(turn), .. } => {
+            Event::Reserved { hold, turn: Some(turn), .. } => {
                 self.waiting = self.waiting.saturating_sub(1);
-                self.reached = self.reached.max(turn.rank);
+                self.reached.resize(terms.items.len(), 0);
+                for item in hold.lines.iter().filter_map(|line| terms.items.get_index_of(&line.item)) {
+                    self.reached[item] = self.reached[item].max(turn.rank);
+                }
             }
             Event::Sealed { entries, .. } => (self.stage, self.ranked) = (Stage::Sealed, *entries),
             Event::Drawn { .. } => self.stage = Stage::Drawn,

@@ -184,6 +184,7 @@ fn spell_out(order: &Order, request: &RefundRequest) -> Result<(Refund, Lines), 
         let payment = order.rejected_payment(&repays).ok_or_else(|| vec![invalid()])?;
         refuse_if(order.refunds.iter().any(|(earlier, _)| earlier.repays.as_ref() == Some(&repays)), invalid())?;
         refuse_if(wants.is_some_and(|wants| !wants.is_empty()), invalid())?;
+        refuse_if(amount.is_some() && payment.amount.is_some() && amount != payment.amount, invalid())?;
         let amount = amount.or(payment.amount).unwrap_or(value(&order.hold.lines));
         return Ok((Refund { refund_ref, amount, restock: false, repays: Some(repays) }, Lines::new()));
     }
