@@ -1,9 +1,13 @@
 """Measures the front door under a flood, under overload, and with Redis frozen.
 
-wrk is a closed loop: a connection sends nothing while it waits for an answer. So for the overload it gets four times
-as many connections as the node lets reservations be in flight, and each pauses between requests, for as long as makes
-the connections that cannot be in flight offer twice the peak by themselves. A slow answer still lowers what is
-offered, so the rate that was reached is reported too. wrk shares the node's cores.
+wrk is a closed loop: a connection sends nothing while it waits for an answer. For an overload it gets many connections
+that pause between requests, for as long as makes them ask for twice the peak. There are two overloads:
+
+- queueing: the node as shipped, short of CPU. It slows its clients down, so less is sent than they want to send.
+- shedding: a node with few permits, as with a slow database. It answers the excess 503, and all of it is sent.
+
+wrk shares the node's cores, and a 503 costs the two about half of what a hold does. So no node that is short of CPU
+could both answer twice its peak and keep its holds.
 """
 
 from __future__ import annotations
@@ -33,7 +37,10 @@ FLOOD_SECONDS = 6
 FLOOD_LIMITS = {"buyer": {"per_second": 5, "burst": 10}, "activity": {"per_second": 500, "burst": 500}}
 GOOD_BUYERS_PER_SECOND = 200
 IN_FLIGHT = 256
-OVERLOAD_CONNECTIONS = 4 * IN_FLIGHT
+FEW_PERMITS = 8
+OVERLOAD_CONNECTIONS = 1_024
+# Answers take time too, so connections are paced for a little more than twice the peak.
+PACE = 2.3
 CONFIRMS = 100
 FAR_LIMIT = {"activity": {"per_second": 1_000_000, "burst": 1_000_000}}
 # Time for the node to trust Redis again, so that a normal round is not a second frozen one.
@@ -109,7 +116,7 @@ def overloaded(run: Run, peak: float) -> tuple[Load, Counter[str]]:
     run.open_sale(STOCK)
     path = f"{run.path}/reservations"
     holds = [run.stack.expect(201, path, BASKET, run.buyers.token(f"payer-{n}"))["id"] for n in range(CONFIRMS)]
-    pause = max(1, int(1000 * (OVERLOAD_CONNECTIONS - IN_FLIGHT) / (2 * peak)))
+    pause = max(1, int(1000 * OVERLOAD_CONNECTIONS / (PACE * peak)))
     with prepared(run.reservations(), run.supply) as file:
         load, outcomes = meanwhile(
             run,
@@ -121,11 +128,11 @@ def overloaded(run: Run, peak: float) -> tuple[Load, Counter[str]]:
     return checked(run, load), outcomes
 
 
-def overload(run: Run, rounds: int, findings: Findings) -> None:
+def overload(name: str, run: Run, in_flight: int, rounds: int, findings: Findings) -> None:
     """The peak is the better of two loads that fit in flight."""
     peaks, loads, confirms = [], [], Counter[str]()
     for number in range(1, rounds + 1):
-        fitting = [rush(replace(run, activity=f"peak{n}-{number}"), n) for n in (IN_FLIGHT // 2, IN_FLIGHT)]
+        fitting = [rush(replace(run, activity=f"peak{n}-{number}"), n) for n in (in_flight // 2, in_flight)]
         peaks.append(max(load.successes_per_second for load in fitting))
         load, outcomes = overloaded(replace(run, activity=f"overload-{number}"), peaks[-1])
         loads.append(load)
@@ -133,9 +140,12 @@ def overload(run: Run, rounds: int, findings: Findings) -> None:
     kept = median(load.successes_per_second / peak for load, peak in zip(loads, peaks))
     offered = median(load.per_second / peak for load, peak in zip(loads, peaks))
     shed = median(load.refused / load.answered for load in loads)
-    findings.figures["overload"] = {"peaks": peaks, "loads": loads, "offered": offered, "confirms": dict(confirms)}
-    findings.add_share("overload", kept, 0.80, f"of the peak of {median(peaks):,.0f} holds a second")
-    findings.add_share("offered", offered / 2, 1, f"of twice the peak was really offered, and {shed:.0%} got 503")
+    findings.figures[name] = {"peaks": peaks, "loads": loads, "offered": offered, "confirms": dict(confirms)}
+    findings.add_share(name, kept, 0.80, f"of the peak of {median(peaks):,.0f} holds a second")
+    if in_flight == FEW_PERMITS:
+        findings.add_share("offered", offered / 2, 1, f"of twice the peak was sent, and {shed:.0%} got 503")
+    else:
+        findings.note(f"{offered:.2f} times the peak was sent, and {shed:.0%} got 503")
     count = rounds * CONFIRMS
     findings.add_share("confirms", confirms["200"] / count, 1, f"of {count} succeeded in time, at the first try")
 
@@ -171,6 +181,7 @@ def play(binary: Path, rounds: int) -> Findings:
         run = warmed_up(stack)
         flood(replace(run, activity="flood", seconds=FLOOD_SECONDS), findings)
         frozen_redis(run, rounds, findings)
-    with running(binary, f"--max-in-flight={IN_FLIGHT}") as stack:
-        overload(warmed_up(stack), rounds, findings)
+        overload("queueing", run, IN_FLIGHT, rounds, findings)
+    with running(binary, f"--max-in-flight={FEW_PERMITS}") as stack:
+        overload("shedding", warmed_up(stack), FEW_PERMITS, rounds, findings)
     return findings
