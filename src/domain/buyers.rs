@@ -5,8 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
 
-use hashbrown::{DefaultHashBuilder, HashSet, HashTable};
-use indexmap::IndexMap;
+use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 use smallvec::SmallVec;
 
 use super::{Broken, BuyerId, Event, ItemId, Line, Reservation, ReservationId, Text, Time, Units};
@@ -17,8 +16,12 @@ pub(super) type Place = u32;
 #[derive(Debug, Default)]
 pub struct Buyers {
     reservations: Vec<Reservation>,
-    buyers: IndexMap<BuyerId, Buyer, DefaultHashBuilder>,
+    /// Each buyer's first reservation. For most it is the only one, and says all there is to know of them.
+    firsts: HashTable<Place>,
+    /// The others, by the place of their first.
+    regulars: HashMap<Place, Regular>,
     by_id: HashTable<Place>,
+    /// Of all but the firsts.
     by_key: HashTable<Place>,
     /// The nonces of the challenges that have bought something.
     spent: HashSet<[u8; 16]>,
@@ -27,9 +30,9 @@ pub struct Buyers {
     deadlines: BinaryHeap<Reverse<(Time, Place)>>,
 }
 
-#[derive(Debug, Default)]
-struct Buyer {
-    places: SmallVec<[Place; 4]>,
+#[derive(Debug)]
+struct Regular {
+    later: Vec<Place>,
     taken: Taken,
 }
 
@@ -38,6 +41,11 @@ struct Buyer {
 pub struct Taken(SmallVec<[(ItemId, Units); 1]>);
 
 impl Taken {
+    fn by(reservation: &Reservation) -> Self {
+        let lines = reservation.left_after(reservation.refunds()).into_iter().filter(|_| reservation.is_live());
+        Self(lines.map(|line| (line.item, line.quantity)).collect())
+    }
+
     pub fn total(&self) -> Units {
         self.0.iter().map(|(_, units)| units).sum()
     }
@@ -59,7 +67,7 @@ impl Taken {
 
 impl Buyers {
     pub fn ids(&self) -> impl Iterator<Item = &BuyerId> {
-        self.buyers.keys()
+        self.firsts.iter().map(|&place| &self.at(place).hold.buyer)
     }
 
     pub(super) fn at(&self, place: Place) -> &Reservation {
@@ -79,17 +87,25 @@ impl Buyers {
     }
 
     pub(super) fn find_by_key(&self, buyer: &BuyerId, key: &Text) -> Option<Place> {
-        let wanted = (buyer, Some(key));
-        self.by_key.find(self.hasher.hash_one(wanted), |&place| key_of(self.at(place)) == wanted).copied()
+        let (first, wanted) = (self.first(buyer)?, (buyer, Some(key)));
+        let is_wanted = |&place: &Place| key_of(self.at(place)) == wanted;
+        Some(first).filter(is_wanted).or_else(|| self.by_key.find(self.hasher.hash_one(wanted), is_wanted).copied())
+    }
+
+    fn first(&self, buyer: &BuyerId) -> Option<Place> {
+        self.firsts.find(self.hasher.hash_one(buyer), |&place| self.at(place).hold.buyer == *buyer).copied()
     }
 
     /// A buyer's reservations, oldest first.
     pub(super) fn of(&self, buyer: &BuyerId) -> impl DoubleEndedIterator<Item = &Reservation> {
-        self.buyers.get(buyer).into_iter().flat_map(|buyer| &buyer.places).map(|&place| self.at(place))
+        let first = self.first(buyer);
+        let later = first.and_then(|first| self.regulars.get(&first)).into_iter().flat_map(|regular| &regular.later);
+        first.into_iter().chain(later.copied()).map(|place| self.at(place))
     }
 
     pub(super) fn taken(&self, buyer: &BuyerId) -> Taken {
-        self.buyers.get(buyer).map(|buyer| buyer.taken.clone()).unwrap_or_default()
+        let Some(first) = self.first(buyer) else { return Taken::default() };
+        self.regulars.get(&first).map_or_else(|| Taken::by(self.at(first)), |regular| regular.taken.clone())
     }
 
     pub(super) fn next_deadline(&self) -> Option<Time> {
@@ -120,11 +136,11 @@ impl Buyers {
             (_, Some(place)) => {
                 let reservation = &mut self.reservations[place as usize];
                 reservation.apply(event)?;
-                if event.takes() != 0 {
-                    self.buyers[&reservation.hold.buyer].taken.add(&hold.lines, event.takes());
-                }
                 if let Event::Extended { .. } = event {
                     self.deadlines.push(Reverse((reservation.due_at(), place)));
+                }
+                if let Some(regular) = self.first(&hold.buyer).and_then(|first| self.regulars.get_mut(&first)) {
+                    regular.taken.add(&hold.lines, event.takes());
                 }
             }
         }
@@ -133,17 +149,25 @@ impl Buyers {
 
     fn insert(&mut self, reservation: Reservation) {
         let place = Place::try_from(self.reservations.len()).expect("a segment holds under 2^32 reservations");
-        let buyer = self.buyers.entry(reservation.hold.buyer.clone()).or_default();
-        buyer.places.push(place);
-        buyer.taken.add(&reservation.hold.lines, 1);
+        let first = self.first(&reservation.hold.buyer);
         self.look_again_at(reservation.due_at(), place);
         self.reservations.push(reservation);
 
-        let Self { reservations, by_id, by_key, hasher, .. } = self;
-        let hash_id = |&place: &Place| hasher.hash_one(reservations[place as usize].hold.id);
+        let Self { reservations, firsts, regulars, by_id, by_key, hasher, .. } = self;
+        let at = |place: Place| &reservations[place as usize];
+        let hash_id = |&place: &Place| hasher.hash_one(at(place).hold.id);
         by_id.insert_unique(hash_id(&place), place, hash_id);
-        if reservations[place as usize].key.is_some() {
-            let hash_key = |&place: &Place| hasher.hash_one(key_of(&reservations[place as usize]));
+        let Some(first) = first else {
+            let hash_buyer = |&place: &Place| hasher.hash_one(&at(place).hold.buyer);
+            firsts.insert_unique(hash_buyer(&place), place, hash_buyer);
+            return;
+        };
+        let regular =
+            regulars.entry(first).or_insert_with(|| Regular { later: Vec::new(), taken: Taken::by(at(first)) });
+        regular.later.push(place);
+        regular.taken.add(&at(place).hold.lines, 1);
+        if at(place).key.is_some() {
+            let hash_key = |&place: &Place| hasher.hash_one(key_of(at(place)));
             by_key.insert_unique(hash_key(&place), place, hash_key);
         }
     }

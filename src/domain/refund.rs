@@ -108,7 +108,7 @@ impl Reservation {
         Ok(request.amount.or(payment.amount).unwrap_or(self.hold.total()))
     }
 
-    fn left_after(&self, refunds: &[(Refund, Lines)]) -> Lines {
+    pub(super) fn left_after(&self, refunds: &[(Refund, Lines)]) -> Lines {
         let left = |line: &Line| {
             let gone = refunds.iter().flat_map(|(_, lines)| lines).filter(|gone| gone.item == line.item);
             Line { quantity: line.quantity - gone.map(|gone| gone.quantity).sum::<Units>(), ..line.clone() }

@@ -11,6 +11,7 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Postgres};
 
 use super::LogError;
+use super::commits::Commits;
 
 const COMMIT_CONNECTIONS: u32 = 8;
 const READ_CONNECTIONS: u32 = 12;
@@ -46,7 +47,8 @@ const RISKS: &str = "
 
 #[derive(Clone)]
 pub struct Database {
-    commits: PgPool,
+    pub(super) commits: Arc<Commits>,
+    writes: PgPool,
     reads: PgPool,
     /// Whether the last ping failed.
     away: Arc<AtomicBool>,
@@ -78,7 +80,12 @@ impl Database {
                 })
                 .connect_lazy_with(options.clone())
         };
-        Ok(Self { commits: pool(COMMIT_CONNECTIONS), reads: pool(READ_CONNECTIONS), away: Arc::default() })
+        Ok(Self {
+            commits: Arc::default(),
+            writes: pool(COMMIT_CONNECTIONS),
+            reads: pool(READ_CONNECTIONS),
+            away: Arc::default(),
+        })
     }
 
     pub async fn risks(&self) -> sqlx::Result<Vec<String>> {
@@ -93,7 +100,7 @@ impl Database {
     }
 
     pub(super) async fn commit_session(&self) -> sqlx::Result<Session> {
-        self.acquire(&self.commits).await
+        self.acquire(&self.writes).await
     }
 
     async fn acquire(&self, pool: &PgPool) -> sqlx::Result<Session> {
@@ -110,7 +117,7 @@ impl Database {
     /// Finds out what [`Database::is_away`] says.
     pub async fn ping(&self) {
         let pinged = Self::promptly(async {
-            let mut connection = Session(Some(self.commits.acquire().await?), false);
+            let mut connection = Session(Some(self.writes.acquire().await?), false);
             let pinged = connection.ping().await;
             Ok(pinged.map(|()| connection.done(()))?)
         });

@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row};
+use tokio::task::JoinHandle;
 
 use super::stored::Data;
 use super::{Chain, Damage, Database, Hash, LogError, Member, Record};
@@ -176,7 +177,7 @@ impl Log {
 
     /// Reads a whole stream as far as `head`, verifying its chain.
     pub fn reader(&self, head: Head) -> Reader {
-        Reader { log: self.clone(), chain: Chain::start(head.stream.activity.clone()), head }
+        Reader { log: self.clone(), chain: Chain::start(head.stream.activity.clone()), head, ahead: None }
     }
 }
 
@@ -186,6 +187,8 @@ pub struct Reader {
     log: Log,
     head: Head,
     chain: Chain,
+    /// The next page, which is fetched while the caller works on this one.
+    ahead: Option<JoinHandle<Result<Vec<Record>, LogError>>>,
 }
 
 impl Reader {
@@ -193,10 +196,18 @@ impl Reader {
         if self.chain.seq == self.head.seq {
             return Ok(self.chain.expect_head(&self.head).map(|()| None)?);
         }
-        let last = self.head.seq.min(self.chain.seq + PAGE);
-        let records = self.log.read(&self.head.stream, self.chain.seq, last).await?;
+        let page = self.ahead.take().unwrap_or_else(|| self.fetch_after(self.chain.seq));
+        let records = page.await.map_err(|_| LogError::Timeout)??;
+        self.ahead = Some(self.chain.seq + PAGE).filter(|&seq| seq < self.head.seq).map(|seq| self.fetch_after(seq));
+        // A task that was just spawned waits for this thread, and no other may take it, until this one yields.
+        tokio::task::yield_now().await;
         records.iter().try_for_each(|record| self.chain.follow(record))?;
         Ok(Some(records))
+    }
+
+    fn fetch_after(&self, seq: Seq) -> JoinHandle<Result<Vec<Record>, LogError>> {
+        let (log, stream, last) = (self.log.clone(), self.head.stream.clone(), self.head.seq.min(seq + PAGE));
+        tokio::spawn(async move { log.read(&stream, seq, last).await })
     }
 
     pub fn into_chain(self) -> Chain {

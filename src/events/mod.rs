@@ -3,6 +3,7 @@
 
 mod chain;
 mod codec;
+mod commits;
 mod convert;
 mod convert_entry;
 mod convert_terms;
@@ -33,6 +34,9 @@ pub enum LogError {
     Database(#[from] sqlx::Error),
     #[error("Postgres did not answer in time")]
     Timeout,
+    /// Of a statement that may have carried other streams' commits too.
+    #[error(transparent)]
+    Commit(std::sync::Arc<Self>),
     #[error("another load has taken the stream")]
     Fenced,
     #[error("the stream has been purged")]

@@ -3,11 +3,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::commits::{Commit, Rows};
 use super::stored::Data;
-use super::{Chain, Database, Head, Log, LogError, Member, Record, Stream};
+use super::{Chain, Database, Hash, Head, Log, LogError, Member, Record, Stream};
 use crate::domain::{Event, Seq, Time};
 
-const LEASE: Duration = Duration::from_secs(4);
+pub(super) const LEASE: Duration = Duration::from_secs(4);
 /// The end of a lease is not trusted, in case this machine's clock runs slower than the database's.
 const MARGIN: Duration = Duration::from_millis(250);
 const RENEW_AFTER: Duration = Duration::from_millis(900);
@@ -18,24 +19,6 @@ const TAKE: &str = "
     SET epoch = epoch + 1, owner = $2, owner_url = $4, lease_until = clock_timestamp() + $3, resting = false
     WHERE stream = $1 AND activity = $5 AND purged_at IS NULL AND (owner = $2 OR lease_until < clock_timestamp())
     RETURNING *, true AS is_leased";
-
-/// The INSERT selects from the UPDATE, so a lost fence writes nothing. With no events, it only renews the lease.
-/// The hash is in the fence because a restored database gives out old epochs and seqs again.
-const COMMIT: &str = "
-    WITH head AS (
-        UPDATE doorbuster.streams SET seq = $4, hash = $5, lease_until = clock_timestamp() + $6
-        WHERE stream = $1 AND epoch = $2 AND seq = $3 AND hash = $12
-        RETURNING stream
-    ), appended AS (
-        INSERT INTO doorbuster.events (stream, seq, at, type, version, payload, hash)
-        SELECT head.stream, $3 + batch.number, $7, batch.type, batch.version, batch.payload, batch.hash
-        FROM head, unnest($8::text[], $9::smallint[], $10::bytea[], $11::bytea[])
-            WITH ORDINALITY AS batch (type, version, payload, hash, number)
-    )
-    SELECT FROM head";
-
-const RENEW: &str =
-    "UPDATE doorbuster.streams SET lease_until = clock_timestamp() + $3 WHERE stream = $1 AND epoch = $2";
 
 /// Raising the epoch fences this writer's own last commit, if that is still in flight.
 const RELEASE: &str = "
@@ -54,8 +37,6 @@ pub enum Parting {
     /// This node has its lease.
     HandTo(Member),
 }
-
-type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, sqlx::postgres::PgArguments>;
 
 pub struct Writer {
     log: Log,
@@ -87,7 +68,7 @@ impl Writer {
         while let Some(page) = reader.next_page().await? {
             page.iter().try_for_each(&mut fold)?;
             if self.needs_renewal() {
-                self.fenced(sqlx::query(RENEW).bind(self.head.stream.id).bind(self.head.epoch).bind(LEASE)).await?;
+                self.send([self.head.seq; 2], [self.head.hash; 2], Time::default(), Rows::default()).await?;
             }
         }
         self.chain = reader.into_chain();
@@ -109,28 +90,20 @@ impl Writer {
 
     /// Appends all the events or none, in one statement, and renews the lease.
     pub async fn commit(mut self, events: &[Event], at: Time) -> Result<Self, LogError> {
-        let (before, last_hash, at) = (self.chain.seq, self.chain.hash, at.max(self.chain.at));
-        let (kinds, versions, payloads, hashes): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = events
-            .iter()
-            .map(|event| {
-                let (kind, version, payload) = Data::from(event).encode();
-                let hash = self.chain.extend(at, kind, version, &payload);
-                (kind, version, payload, hash)
-            })
-            .collect();
-        let head = sqlx::query(COMMIT).bind(self.head.stream.id).bind(self.head.epoch).bind(before as i64);
-        let head = head.bind(self.chain.seq as i64).bind(self.chain.hash).bind(LEASE);
-        self.fenced(head.bind(at.utc()).bind(kinds).bind(versions).bind(payloads).bind(hashes).bind(last_hash)).await?;
-        Ok(self)
+        let (seq, hash, at) = (self.chain.seq, self.chain.hash, at.max(self.chain.at));
+        let row = |event| {
+            let (kind, version, payload) = Data::from(event).encode();
+            let hash = self.chain.extend(at, kind, version, &payload);
+            (kind, version, payload, hash)
+        };
+        let rows = events.iter().map(row).collect();
+        self.send([seq, self.chain.seq], [hash, self.chain.hash], at, rows).await.map(|()| self)
     }
 
-    async fn fenced(&mut self, query: Query<'_>) -> Result<(), LogError> {
-        let sent = Instant::now();
-        if !changes_head(&self.log, query).await? {
-            return Err(LogError::Fenced);
-        }
-        self.renewed = sent;
-        Ok(())
+    async fn send(&mut self, seqs: [Seq; 2], hashes: [Hash; 2], at: Time, rows: Rows) -> Result<(), LogError> {
+        let (sent, stream, epoch) = (Instant::now(), self.head.stream.id, self.head.epoch);
+        let commit = Commit { stream, epoch, seqs: seqs.map(|seq| seq as i64), hashes, at: at.utc(), rows };
+        self.log.database.commit(commit).await.map(|()| self.renewed = sent)
     }
 
     pub async fn release(log: &Log, taken: &Head, parting: &Parting) -> Result<(), LogError> {
@@ -138,15 +111,10 @@ impl Writer {
         let heir = if let Parting::HandTo(heir) = parting { Some(heir) } else { None };
         let query = sqlx::query(RELEASE).bind(taken.stream.id).bind(taken.epoch).bind(rest_at.map(|seq| seq as i64));
         let query = query.bind(heir.map(|heir| heir.id)).bind(heir.map(|heir| &*heir.url)).bind(LEASE);
-        changes_head(log, query).await.map(drop)
+        Database::promptly(async {
+            let mut session = log.database.commit_session().await?;
+            query.execute(&mut *session).await.map(|_| session.done(())).map_err(LogError::from)
+        })
+        .await
     }
-}
-
-async fn changes_head(log: &Log, query: Query<'_>) -> Result<bool, LogError> {
-    Database::promptly(async {
-        let mut session = log.database.commit_session().await?;
-        let result = query.execute(&mut *session).await?;
-        Ok(session.done(result.rows_affected() == 1))
-    })
-    .await
 }

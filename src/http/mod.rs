@@ -12,6 +12,7 @@ mod client_address;
 mod cors;
 mod draft;
 mod draw;
+mod eager;
 mod entries;
 mod events;
 mod export;

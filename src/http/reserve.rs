@@ -27,7 +27,8 @@ use crate::node::{Failure, Place};
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewReservation {
-    lines: Vec<NewLine>,
+    #[schema(value_type = Vec<NewLine>)]
+    lines: smallvec::SmallVec<[NewLine; 1]>,
     /// With a key only: a token's buyer is its `sub`.
     buyer: Option<BuyerId>,
     /// With a key only: the buyer's address, for the `ip` rate limit.

@@ -12,7 +12,6 @@ use crate::domain::{ActivityId, Mark, Snapshot};
 
 static RAISE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../../lua/raise_mark.lua")));
 
-const SHORTEST_GAP: Duration = Duration::from_millis(50);
 const LONGEST_GAP: Duration = Duration::from_secs(5);
 const LIFETIME_SECONDS: u64 = 30 * 24 * 60 * 60;
 
@@ -28,7 +27,7 @@ impl Marks {
         loop {
             let mark = Mark::from(&**changes.borrow_and_update());
             self.raise(activity, mark).await;
-            tokio::time::sleep(SHORTEST_GAP).await;
+            super::pace::next_turn().await;
             let _ = tokio::time::timeout(LONGEST_GAP, changes.changed()).await;
         }
     }

@@ -5,6 +5,7 @@
 mod address;
 mod connection;
 mod marks;
+mod pace;
 mod spending;
 mod status;
 

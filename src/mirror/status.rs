@@ -15,7 +15,6 @@ use crate::events::now;
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../../lua/write_mirror.lua")));
 
-const SHORTEST_GAP: Duration = Duration::from_millis(50);
 const LONGEST_GAP: Duration = Duration::from_millis(900);
 const LIFETIME_MILLIS: u64 = 5_000;
 
@@ -53,7 +52,7 @@ impl Mirror {
         loop {
             let snapshot = changes.borrow_and_update().clone();
             self.write(epoch, &snapshot).await.inspect(|(_, seq)| reached(*seq));
-            tokio::time::sleep(SHORTEST_GAP).await;
+            super::pace::next_turn().await;
             let _ = tokio::time::timeout(LONGEST_GAP, changes.changed()).await;
         }
     }

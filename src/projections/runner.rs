@@ -15,14 +15,15 @@ use super::refunds::Refunds;
 use super::stock::Stock;
 use crate::domain::{ActivityId, Seq, Snapshot};
 use crate::events::{Database, Log, LogError, Record, Stream};
+use crate::metrics::METRICS;
 
 pub(super) const PAGE: Seq = 5_000;
 /// Runners at work at once, over all activities, so that they leave connections for readers.
 const RUNNERS: usize = 2;
 /// Events gather for this long between pages.
 const BREATH: Duration = Duration::from_millis(20);
-/// More events than this in one breath is a rush.
-const RUSH: Seq = 20;
+/// More events a second than this, over the whole node, is a rush.
+const RUSH: f64 = 1_000.0;
 /// In a rush, a runner rests this many times as long as it worked.
 const RUSH_REST: u32 = 19;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -43,15 +44,21 @@ impl Projections {
     /// Keeps a stream's rows up with `changes`, and tells `reached` of their seq.
     pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
         loop {
-            let head = changes.borrow_and_update().seq;
-            match self.project_page(stream, head).await {
-                Ok((cursor, worked)) => {
-                    reached(cursor);
-                    give_way(&changes, worked).await;
-                    if cursor >= head {
-                        let _ = changes.wait_for(|snapshot| snapshot.seq > head).await;
-                    }
+            let turn = self.runners.acquire().await;
+            let (head, pulse) = (changes.borrow_and_update().seq, Pulse::take());
+            let projected = self.project_page(stream, head).await;
+            if let Ok(cursor) = projected {
+                reached(cursor);
+                give_way(pulse).await;
+            }
+            drop(turn);
+            match projected {
+                Ok(cursor) if cursor >= head => {
+                    sleep(BREATH).await;
+                    let _ = changes.wait_for(|snapshot| snapshot.seq > head).await;
                 }
+                Ok(0) => sleep(BREATH).await,
+                Ok(_) => {}
                 Err(LogError::Damaged(damage)) => {
                     tracing::error!(activity = %stream.activity, "its projections are stuck: {damage}");
                     sleep(RETRY_DAMAGED).await;
@@ -64,10 +71,8 @@ impl Projections {
         }
     }
 
-    /// Returns the new cursor, or 0 if the rows are locked, and how long the work took.
-    async fn project_page(&self, stream: &Stream, head: Seq) -> Result<(Seq, Duration), LogError> {
-        let _turn = self.runners.acquire().await;
-        let started = Instant::now();
+    /// Returns the new cursor, or 0 if the rows are locked.
+    async fn project_page(&self, stream: &Stream, head: Seq) -> Result<Seq, LogError> {
         let work = async {
             let mut session = self.log.database.session().await?;
             let mut transaction = session.begin().await?;
@@ -78,7 +83,7 @@ impl Projections {
                 project(&mut transaction, stream, &records).await?;
             }
             transaction.commit().await?;
-            Ok(session.done((cursor, started.elapsed())))
+            Ok(session.done(cursor))
         };
         timeout(PAGE_TIMEOUT, work).await.map_err(|_| LogError::Timeout)?
     }
@@ -134,15 +139,25 @@ impl Projections {
     }
 }
 
-/// Takes a breath, and more of them while a rush lasts, so that buyers get the machine first.
-async fn give_way(changes: &watch::Receiver<Arc<Snapshot>>, worked: Duration) {
-    let until = Instant::now() + worked * RUSH_REST;
-    loop {
-        let before = changes.borrow().seq;
-        sleep(BREATH).await;
-        if changes.borrow().seq - before <= RUSH || Instant::now() >= until {
-            return;
-        }
+/// A moment, and how many events the node had committed by then.
+struct Pulse(Instant, u64);
+
+impl Pulse {
+    fn take() -> Self {
+        Self(Instant::now(), METRICS.events.get())
+    }
+
+    fn has_been_a_rush(&self) -> bool {
+        (METRICS.events.get() - self.1) as f64 > RUSH * self.0.elapsed().max(BREATH).as_secs_f64()
+    }
+}
+
+/// After work that began at `pulse`, rests while a rush lasts, so that buyers get the machine first.
+async fn give_way(mut pulse: Pulse) {
+    let until = Instant::now() + pulse.0.elapsed() * RUSH_REST;
+    while pulse.has_been_a_rush() && Instant::now() < until {
+        pulse = Pulse::take();
+        sleep(BREATH * 3).await;
     }
 }
 
