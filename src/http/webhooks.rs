@@ -118,7 +118,7 @@ pub async fn change_webhook(app: State, caller: Caller, id: Id, body: Body) -> H
         Some(url) => Some(app.node.webhooks.check_url(&url).await?),
         None => None,
     };
-    let secret = app.node.webhooks.change(known.id, url.as_ref(), new_secret == Some(true)).await?;
+    let secret = app.node.webhooks.amend(known.id, url.as_ref(), new_secret == Some(true)).await?;
     tracing::info!(webhook = %known.id, by = %caller.name, "changed a webhook");
     ok(&Webhook { secret, url: url.map_or(known.url.clone(), String::from), ..known })
 }

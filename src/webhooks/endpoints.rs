@@ -94,7 +94,7 @@ impl Webhooks {
     }
 
     /// Keeps all that the endpoint is owed. Returns its new secret, if one was asked for.
-    pub async fn change(
+    pub async fn amend(
         &self,
         webhook: Uuid,
         url: Option<&Url>,
