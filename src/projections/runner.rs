@@ -18,6 +18,8 @@ use crate::events::{Database, Log, LogError, Record, Stream};
 use crate::metrics::METRICS;
 
 pub(super) const PAGE: Seq = 5_000;
+/// While there may be a rush: a full page would keep a core from buyers for long enough to show in their latency.
+const SHORT_PAGE: Seq = 200;
 /// Runners at work at once, over all activities, so that they leave connections for readers.
 const RUNNERS: usize = 2;
 /// Events gather for this long between pages.
@@ -43,13 +45,14 @@ impl Projections {
 
     /// Keeps a stream's rows up with `changes`, and tells `reached` of their seq.
     pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
+        let mut page = SHORT_PAGE;
         loop {
             let turn = self.runners.acquire().await;
             let (head, pulse) = (changes.borrow_and_update().seq, Pulse::take());
-            let projected = self.project_page(stream, head).await;
+            let projected = self.project_page(stream, head, page).await;
             if let Ok(cursor) = projected {
                 reached(cursor);
-                give_way(pulse).await;
+                page = if give_way(pulse).await || cursor >= head { SHORT_PAGE } else { PAGE };
             }
             drop(turn);
             match projected {
@@ -72,13 +75,13 @@ impl Projections {
     }
 
     /// Returns the new cursor, or 0 if the rows are locked.
-    async fn project_page(&self, stream: &Stream, head: Seq) -> Result<Seq, LogError> {
+    async fn project_page(&self, stream: &Stream, head: Seq, page: Seq) -> Result<Seq, LogError> {
         let work = async {
             let mut session = self.log.database.session().await?;
             let mut transaction = session.begin().await?;
             let mut cursor = 0;
             if let Some(after) = lock_cursor(&mut transaction, stream).await? {
-                cursor = head.clamp(after, after + PAGE);
+                cursor = head.clamp(after, after + page);
                 let records = Log::read_on(&mut transaction, stream, after, cursor).await?;
                 project(&mut transaction, stream, &records).await?;
             }
@@ -153,12 +156,14 @@ impl Pulse {
 }
 
 /// After work that began at `pulse`, rests while a rush lasts, so that buyers get the machine first.
-async fn give_way(mut pulse: Pulse) {
+/// Returns whether it still does.
+async fn give_way(mut pulse: Pulse) -> bool {
     let until = Instant::now() + pulse.0.elapsed() * RUSH_REST;
     while pulse.has_been_a_rush() && Instant::now() < until {
         pulse = Pulse::take();
         sleep(BREATH * 3).await;
     }
+    pulse.has_been_a_rush()
 }
 
 /// `None` while a rebuild or another runner has the stream's rows.
