@@ -160,7 +160,7 @@ impl Node {
         let node = Arc::new(Self {
             secrets: Secrets::read(&log.database).await?,
             webhooks: Webhooks::new(log.clone(), settings.webhook_allow_private),
-            peers: Peers::new(&log.database).await?,
+            peers: Peers::new(&log.database, &me.url).await?,
             cluster: Cluster::new(me),
             recollection,
             lookups,

@@ -19,10 +19,12 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub(super) async fn new(database: &Database) -> anyhow::Result<Self> {
+    pub(super) async fn new(database: &Database, own_url: &str) -> anyhow::Result<Self> {
         let mut secret = HeaderValue::try_from(hex::encode(database.secret("peers").await?))?;
         secret.set_sensitive(true);
         let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+        // Nodes are all reached alike, and a machine that needs no certificates may have none.
+        let http = if own_url.starts_with("https:") { http } else { http.tls_certs_only([]) };
         Ok(Self { http: http.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE).build()?, secret })
     }
 

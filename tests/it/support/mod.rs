@@ -34,3 +34,8 @@ pub use rush::{Attempt, Rush};
 pub use sale::{ITEM, Sale, activity, in_seconds, time};
 pub use stack::Stack;
 pub use wait::{eventually, until};
+
+/// For plain HTTP on loopback. Reading the system's certificates takes longer than most tests.
+fn http_client() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(wait::PATIENCE)
+}

@@ -59,7 +59,7 @@ impl Node {
             ],
             keys,
             flags: flags.iter().map(ToString::to_string).collect(),
-            http: reqwest::Client::builder().no_proxy().pool_idle_timeout(IDLE).timeout(PATIENCE).build().unwrap(),
+            http: super::http_client().pool_idle_timeout(IDLE).build().unwrap(),
             address: Mutex::default(),
             runs: Mutex::default(),
         };
@@ -127,7 +127,7 @@ impl Node {
         let mut command = tokio::process::Command::new(BINARY);
         command.args(arguments).env_clear().envs(self.variables.clone()).kill_on_drop(true);
         command.env("DOORBUSTER_URL", format!("http://{}", self.address())).env("DOORBUSTER_KEY", &self.keys.admin);
-        tokio::time::timeout(PATIENCE, command.output()).await.expect("the command ends").unwrap()
+        tokio::time::timeout(3 * PATIENCE, command.output()).await.expect("the command ends").unwrap()
     }
 
     pub fn anyone(&self) -> Caller {

@@ -14,14 +14,15 @@ use super::process::{Process, free_port};
 use super::wait::until;
 
 /// Makes a cluster in a folder of its own, runs it until standard input closes, and removes the folder. It runs in
-/// /tmp because another user may not be able to reach root's `TMPDIR`.
+/// /tmp because another user may not be able to reach root's `TMPDIR`. SCRAM would cost each of the tests' thousands
+/// of connections more than its queries do.
 const RUN_CLUSTER: &str = r#"
     bin=$1 port=$2 folder=$(mktemp -d /tmp/doorbuster-test.XXXXXX) || exit
     trap '' PIPE
     trap 'rm -rf "$folder"' EXIT
     echo "$PASSWORD" >"$folder/password"
     "$bin/initdb" -D "$folder/data" -U doorbuster -E UTF8 --locale=C --no-sync \
-        --auth=password --pwfile="$folder/password" >/dev/null || exit
+        --auth=md5 --pwfile="$folder/password" >/dev/null || exit
     exec 3<&0
     "$bin/postgres" -D "$folder/data" -h 127.0.0.1 -p "$port" -k '' -c fsync=on -c max_connections=500 &
     server=$!

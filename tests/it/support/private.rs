@@ -96,7 +96,7 @@ impl Home {
     /// The admin of the node that is running.
     pub async fn admin(&self) -> Caller {
         let settings = self.settings().await;
-        let http = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+        let http = super::http_client().build().unwrap();
         Caller::new(http, settings["DOORBUSTER_URL"].clone()).bearing(&settings["DOORBUSTER_KEY"])
     }
 
