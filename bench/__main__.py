@@ -11,7 +11,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from . import chart, door, losers, nodes, report, scale, suite, webhooks
+from . import chart, door, line, losers, nodes, report, scale, suite, webhooks
 from .lab import FULL, QUICK
 from .report import Findings
 from .stack import BenchError, running
@@ -32,6 +32,8 @@ def measure(options: argparse.Namespace) -> Findings:
         return door.play(binary, rounds(3))
     if options.losers:
         return losers.play(binary, options.buyers)
+    if options.line:
+        return line.play(binary, options.entries, rounds(3))
     if options.scale:
         with running(binary) as stack:
             return report.scale_findings(*scale.play(stack, options.events))
@@ -66,8 +68,10 @@ def parse() -> argparse.Namespace:
     instead.add_argument("--losers", action="store_true", help="measure memory as losing buyers pile up instead")
     instead.add_argument("--webhooks", action="store_true", help="measure a rush with a hanging webhook instead")
     instead.add_argument("--nodes", action="store_true", help="measure a node that is not the owner instead")
+    instead.add_argument("--line", action="store_true", help="measure a large draw and the rate of entries instead")
     instead.add_argument("--chart", type=Path, metavar="RUN.json", help="measure nothing, and print a run as SVG")
     parser.add_argument("--buyers", type=positive, default=1_000_000, help="the smaller crowd for --losers (1,000,000)")
+    parser.add_argument("--entries", type=positive, default=1_000_000, help="the draw's size for --line (1,000,000)")
     parser.add_argument("--events", type=positive, default=100_000, help="the smaller size for --scale (100,000)")
     options = parser.parse_args()
     if not options.binary and not options.chart:
