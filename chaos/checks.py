@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .history import NO_REPLY, Bounds, Call, Finding, Json, Request, moment
-from .ledger import Ledger, Reservation, units
+from .history import NO_REPLY, Bounds, Call, Finding, Json, Request, moment, units
+from .ledger import Ledger, Reservation
+from .line import Entry
 
 # What a request is to do once, however often it is sent. Requests and events that are the same deed compare equal.
 Deed = tuple[object, ...]
@@ -22,8 +23,10 @@ def basket(lines: list[Json]) -> Deed:
 
 def asked_for(request: Request) -> Deed | None:
     kind, body = request.kind, request.body
-    if kind == "reserve":
+    if kind in ("reserve", "enter"):
         return kind, body["buyer"], request.key, basket(body["lines"])
+    if kind == "withdraw":
+        return kind, request.entry
     if kind == "confirm":
         return kind, request.reservation, body["payment_ref"]
     if kind == "release":
@@ -40,8 +43,13 @@ def asked_for(request: Request) -> Deed | None:
 
 def stored_as(event: Json) -> Deed | None:
     kind, data = event["type"], event["data"]
-    if kind == "reserved":
+    # Nobody asks for a turn. The ledger checks that it was due.
+    if kind == "reserved" and not data["entry"]:
         return "reserve", data["buyer"], data["key"], basket(data["lines"])
+    if kind == "entered":
+        return "enter", data["buyer"], data["key"], basket(data["lines"])
+    if kind == "withdrawn":
+        return "withdraw", data["entry"]
     if kind in ("confirmed", "payment_rejected"):
         return "confirm", data["reservation"], data["payment_ref"]
     if kind == "released":
@@ -57,7 +65,17 @@ def stored_as(event: Json) -> Deed | None:
 
 def is_true_at(seq: int, call: Call, ledger: Ledger) -> bool:
     """Whether the log up to `seq` bears a refusal out."""
-    request, code = call.request, call.code
+    request, code, line = call.request, call.code, ledger.line
+    if request.kind == "enter":
+        buyer, wanted = request.body["buyer"], units(request.body["lines"])
+        if line.is_waiting[buyer].at(seq):
+            return code == "already_entered"
+        return code == "limit_reached" and ledger.exceeds_limit(buyer, wanted, seq)
+    if request.entry:
+        is_served = line.entries[request.entry].at(seq).status == "served"
+        return is_served and (request.kind, code) == ("withdraw", "already_served")
+    if request.kind == "reserve" and line.is_draw:
+        return code == "entry_required" or (code == "not_open" and line.stage.at(seq) == "entering")
     if request.kind == "reserve":
         wanted, item = units(request.body["lines"]), call.reply.get("item")
         if code == "limit_reached":
@@ -124,6 +142,11 @@ class Checker:
                 counts = self.ledger.counts[item["id"]].at(call.seq)
                 if (item["stock"], item["held"], item["sold"]) != (counts.stock, counts.held, counts.sold):
                     yield Finding("answers", f"{call} with {item}, and the log at seq {call.seq} has {counts}")
+        elif request.kind == "enter" or request.entry:
+            entry = self.ledger.line.entries[shown["id"]].at(call.seq)
+            about = [self.ledger.events[seq - 1]["data"]["entry"] for seq in seqs] or [request.entry]
+            if Entry.from_reply(shown) != entry or shown["id"] not in about:
+                yield Finding("answers", f"{call} with {shown}, and the log at seq {call.seq} has {entry}")
         else:
             logged = self.ledger.reservations[shown["id"]].at(call.seq)
             about = [self.ledger.events[seq - 1]["data"]["reservation"] for seq in seqs] or [request.reservation]
@@ -146,6 +169,18 @@ class Checker:
 
 def check(calls: list[Call], ledger: Ledger) -> list[Finding]:
     return list(Checker([call for call in calls if call.request.activity == ledger.activity], ledger).findings())
+
+
+def overlooked(ledger: Ledger) -> list[Finding]:
+    """For a log that has been left alone since its opening, for long enough to serve everyone whom it can."""
+    if ledger.line.is_draw and ledger.line.stage.now != "drawn":
+        return [Finding("stranded", f"{ledger.activity}: the draw was never made")]
+    entry = ledger.line.next_turn(ledger.available)
+    return (
+        [Finding("stranded", f"{ledger.activity}: {entry} still waits, and {ledger.available} fits it")]
+        if entry
+        else []
+    )
 
 
 def stranded(ledger: Ledger) -> list[Finding]:

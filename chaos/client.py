@@ -21,16 +21,23 @@ class Client:
         self._port, self._key = port, key
         self._idle: list[tuple[float, StreamReader, StreamWriter]] = []
 
-    async def json(self, path: str, body: Json | None = None, key: str | None = None) -> tuple[int, Json]:
-        status, content = await self.send(path, body, key)
+    async def json(
+        self, path: str, body: Json | None = None, key: str | None = None, method: str = ""
+    ) -> tuple[int, Json]:
+        status, content = await self.send(path, body, key, method)
         return status, json.loads(content) if content.startswith(b"{") else {}
 
     async def send(
-        self, path: str, body: Json | None = None, key: str | None = None, seconds: float = TIMEOUT_SECONDS
+        self,
+        path: str,
+        body: Json | None = None,
+        key: str | None = None,
+        method: str = "",
+        seconds: float = TIMEOUT_SECONDS,
     ) -> tuple[int, bytes]:
-        """A GET or, with a body, a POST. The status may be `NOT_SENT` or `NO_REPLY`."""
+        """By default a GET or, with a body, a POST. The status may be `NOT_SENT` or `NO_REPLY`."""
         content = b"" if body is None else json.dumps(body).encode()
-        head = [f"{'GET' if body is None else 'POST'} {path} HTTP/1.1", f"Host: {LOOPBACK}:{self._port}"]
+        head = [f"{method or ('GET' if body is None else 'POST')} {path} HTTP/1.1", f"Host: {LOOPBACK}:{self._port}"]
         head += [f"Authorization: Bearer {self._key}", "Content-Type: application/json"]
         head += [f"Content-Length: {len(content)}", *([f"Idempotency-Key: {key}"] if key else [])]
         try:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import time
 
-from .checks import check, stranded
+from .checks import check, overlooked, stranded
 from .crowd import Crowd
 from .history import Finding
 from .host import PATIENCE_SECONDS, within
 from .ledger import Ledger
 from .timing import GIVE_UP_SECONDS, StuckError
-from .workload import BUSY, Sale, about
+from .workload import BUSY, Sale, about, about_entry, hold_of
 
 
 class Closing:
@@ -22,35 +22,44 @@ class Closing:
         self.export_seconds = 0.0
 
     async def findings(self, is_selling: bool) -> list[Finding]:
-        is_emptied = is_selling and self._sale in BUSY
+        is_emptied, left = is_selling and self._sale in BUSY, list[Finding]()
         try:
             if is_emptied:
                 await within(GIVE_UP_SECONDS, self._holds_have_ended)
-                await self._buy_the_rest(await self._ledger())
+                # Looked at before anyone else enters, which could wake a line that had stopped.
+                at_rest = await self._ledger()
+                left += overlooked(at_rest)
+                await self._buy_the_rest(at_rest)
             ledger = await self._ledger()
         except StuckError as error:
             return [Finding("log", str(error))]
-        left = stranded(ledger) if is_emptied else []
+        left += stranded(ledger) if is_emptied else []
         return [*check(self._crowd.calls, ledger), *left, *await self._audit(ledger.head if is_selling else None)]
 
     async def _holds_have_ended(self) -> bool:
         status, shown = await self._crowd.any_node().client.json(self._path)
-        return status == 200 and not any(item["held"] for item in shown["items"])
+        if status != 200 or (self._sale.is_draw and not shown["line"]["drawn"]):
+            return False
+        return not any(item["held"] for item in shown["items"])
 
     async def _buy_the_rest(self, ledger: Ledger) -> None:
         """As much at a time as the limits allow, since an edit of them would deal the stock afresh."""
         crowd = self._crowd
+        # While anyone waits, a payment that is slow to come would buy nothing.
+        for entry in ledger.line.waiting:
+            await crowd.insist(about_entry(self._sale, entry, "withdraw"))
         for item, counts in ledger.counts.items():
             left = counts.now.available
             while left > 0:
                 quantity = min(left, ledger.item_limits[item] or ledger.limit or left)
-                call = await crowd.insist(self._sale.reserve(crowd, {item: quantity}))
-                if call.outcome != "ok":
+                call = await crowd.insist(self._sale.ask(crowd, {item: quantity}))
+                if call.outcome != "ok" or not (hold := hold_of(call.shown)):
                     break
-                await crowd.insist(about(call.shown, "confirm", payment_ref=crowd.name("payment")))
+                await crowd.insist(about(hold, "confirm", payment_ref=crowd.name("payment")))
                 left -= quantity
+        for item in ledger.counts:
             # If there is a unit too many, this takes it.
-            await crowd.insist(self._sale.reserve(crowd, {item: 1}))
+            await crowd.insist(self._sale.ask(crowd, {item: 1}))
 
     async def _ledger(self) -> Ledger:
         """From the first node that gives it, since a faulty engine may have left some unable to."""

@@ -18,8 +18,8 @@ INSIST_SECONDS = 15
 
 
 class Crowd:
-    def __init__(self, nodes: list[Node], dice: Random) -> None:
-        self.nodes, self._dice = nodes, dice
+    def __init__(self, nodes: list[Node], dice: Random, opening: float) -> None:
+        self.nodes, self._dice, self._opening = nodes, dice, opening
         # In the order in which they ended.
         self.calls: list[Call] = []
         self._began, self._numbers = time.monotonic(), itertools.count(1)
@@ -27,6 +27,10 @@ class Crowd:
 
     def now(self) -> float:
         return time.monotonic() - self._began
+
+    def until_opening(self) -> float:
+        """The seconds that are left before the draw."""
+        return max(0, self._opening - self.now())
 
     def name(self, kind: str) -> str:
         return f"{kind}-{next(self._numbers)}"
@@ -36,8 +40,11 @@ class Crowd:
 
     async def call(self, request: Request, node: Node | None = None) -> Call:
         node, started = node or self.any_node(), self.now()
-        body = None if request.kind == "read" else request.body
-        status, reply = await node.client.json(f"/v1/activities/{request.activity}{request.path}", body, request.key)
+        path, body = (
+            f"/v1/activities/{request.activity}{request.path}",
+            request.body if request.method == "POST" else None,
+        )
+        status, reply = await node.client.json(path, body, request.key, request.method)
         self.calls.append(Call(request, node.name, started, self.now(), status, reply))
         return self.calls[-1]
 

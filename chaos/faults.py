@@ -12,11 +12,13 @@ from .host import end, within
 from .proxy import MissedError
 from .stack import Node, Stack
 from .timing import GIVE_UP_SECONDS, Episode, StuckError
-from .workload import BUSY, IDLE, SALES, Sale, Workload
+from .workload import BUSY, DRAW, IDLE, SALES, Sale, Workload
 
 # How long a load balancer goes on sending to a node whose /readyz has failed.
 BALANCER_SECONDS = 0.5
 PROBE_SECONDS = 0.2
+# A draw is one commit, which no fault would meet by chance. One that is due within this long is waited for.
+AMBUSH_SECONDS = 4
 
 
 class Scene:
@@ -29,10 +31,14 @@ class Scene:
 
     async def owner(self, sale: Sale | None = None) -> Node:
         """Chooses the victim."""
-        node = await self.stack.owner((sale or self.dice.choice(BUSY)).id)
+        is_ambush = sale is None and 0 < self.crowd.until_opening() < AMBUSH_SECONDS
+        sale = sale or self.dice.choice(BUSY)
+        node = await self.stack.owner((DRAW if is_ambush else sale).id)
         if node is None:
             raise MissedError("the activity was between owners")
         self._victim, self.episode.node = node, node.name
+        if is_ambush:
+            await asyncio.sleep(self.crowd.until_opening() - 0.01)
         return node
 
     async def recovery(self) -> None:

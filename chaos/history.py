@@ -22,6 +22,10 @@ def moment(text: str) -> datetime:
     return datetime.fromisoformat(text.replace("Z", "+00:00"))
 
 
+def units(lines: list[Json]) -> dict[str, int]:
+    return {line["item"]: line["quantity"] for line in lines}
+
+
 @dataclass(frozen=True)
 class Finding:
     check: str
@@ -37,6 +41,11 @@ class Request:
     body: Json = field(default_factory=dict)
     key: str | None = None
     reservation: str = ""
+    entry: str = ""
+
+    @property
+    def method(self) -> str:
+        return {"read": "GET", "read_entry": "GET", "withdraw": "DELETE"}.get(self.kind, "POST")
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,8 @@ class Call:
 
     def __str__(self) -> str:
         request = self.request
-        asked = " ".join(str(part) for part in (request.kind, request.reservation, request.key, request.body) if part)
+        parts = request.kind, request.reservation, request.entry, request.key, request.body
+        asked = " ".join(str(part) for part in parts if part)
         return f"{request.activity}: {asked} to {self.node} at {self.started:.3f}-{self.ended:.3f} s got {self.code}"
 
 

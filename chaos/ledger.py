@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Generic, TypeVar
 
-from .history import Finding, Json, moment
-
-T = TypeVar("T")
+from .history import Finding, Json, moment, units
+from .line import LINE_EVENTS, Line
+from .timeline import Timeline
 
 # For each event about a reservation: the statuses that it may follow, the status after it, and the signs with which
 # its units are added to held and sold.
@@ -24,26 +22,6 @@ STEPS: dict[str, tuple[tuple[str, ...], str, int, int]] = {
     "refunded": (("confirmed",), "confirmed", 0, -1),
 }
 REJECTED_WHEN = {"expired": ("expired",), "released": ("released",), "already_paid": ("confirmed", "refunded")}
-
-
-def units(lines: list[Json]) -> dict[str, int]:
-    return {line["item"]: line["quantity"] for line in lines}
-
-
-class Timeline(Generic[T]):
-    def __init__(self, first: T) -> None:
-        self._seqs, self._values = [0], [first]
-
-    @property
-    def now(self) -> T:
-        return self._values[-1]
-
-    def at(self, seq: int) -> T:
-        return self._values[bisect_right(self._seqs, seq) - 1]
-
-    def set(self, seq: int, value: T) -> None:
-        self._seqs.append(seq)
-        self._values.append(value)
 
 
 @dataclass(frozen=True)
@@ -86,8 +64,13 @@ class Ledger:
         self.reservations: dict[str, Timeline[Reservation]] = defaultdict(lambda: Timeline(Reservation()))
         self.taken: dict[str, Timeline[Counter[str]]] = defaultdict(lambda: Timeline(Counter()))
         self.findings: list[Finding] = []
+        self.line = Line(terms, self._find)
         for seq, event in enumerate(events[1:], start=2):
             self._apply(seq, event)
+
+    @property
+    def available(self) -> dict[str, int]:
+        return {item: counts.now.available for item, counts in self.counts.items()}
 
     def exceeds_limit(self, buyer: str, more: dict[str, int], seq: int) -> bool:
         taken = self.taken[buyer].at(seq) + Counter(more)
@@ -107,6 +90,10 @@ class Ledger:
             timeline.set(seq, replace(timeline.now, refunds=(*timeline.now.refunds, data["refund_ref"])))
         elif kind in STEPS:
             self._step(seq, event)
+        elif kind in LINE_EVENTS:
+            self.line.apply(seq, event)
+            if kind == "entered" and self.exceeds_limit(data["buyer"], units(data["lines"]), seq):
+                self._find("limits", seq, f"{data['buyer']} enters for more than they may have")
         else:
             self._find("unasked", seq, f"nobody asked for `{kind}`: {data}")
 
@@ -131,6 +118,7 @@ class Ledger:
         elif kind == "expired" and after.expires_at and moment(event["at"]) < after.expires_at:
             self._find("holds", seq, f"{data['reservation']} expires before {after.expires_at}")
         timeline.set(seq, after)
+        self.line.count_hold(seq, event, held, self.available)
 
         taken, is_lost = Counter(self.taken[data["buyer"]].now), kind == "refunded" and not data["restock"]
         for item, count in moved.items():
@@ -145,7 +133,7 @@ class Ledger:
         is_true = timeline.now.status in REJECTED_WHEN[data["cause"]]
         if data["cause"] == "expired":
             is_short = any(self.counts[item].now.available < count for item, count in wanted.items())
-            is_true &= is_short or self.exceeds_limit(data["buyer"], wanted, seq)
+            is_true &= is_short or bool(self.line.waiting) or self.exceeds_limit(data["buyer"], wanted, seq)
         if not is_true:
             self._find("refusals", seq, f"{data['payment_ref']} is rejected as {data['cause']} for no reason")
         timeline.set(seq, replace(timeline.now, rejected=(*timeline.now.rejected, data["payment_ref"])))

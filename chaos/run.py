@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from random import Random
 
@@ -51,7 +52,9 @@ async def run(plan: Plan) -> Report:
 
 
 async def play(plan: Plan, stack: Stack, report: Report) -> None:
-    crowd, machine = Crowd(stack.nodes, Random(f"{plan.seed} nodes")), Machine()
+    # Late enough for a fault or two to come first, and early enough for most to meet the line that follows.
+    opening = 3 + Random(f"{plan.seed} opening").uniform(0.1, 0.4) * min(plan.seconds, 40)
+    crowd, machine = Crowd(stack.nodes, Random(f"{plan.seed} nodes"), opening), Machine()
     workload = await open_sales(crowd)
     background = asyncio.gather(workload.run(plan.seed), machine.watch(crowd.now))
     is_selling = True
@@ -82,8 +85,10 @@ async def play(plan: Plan, stack: Stack, report: Report) -> None:
 
 
 async def open_sales(crowd: Crowd) -> Workload:
+    opens_at = datetime.now(timezone.utc) + timedelta(seconds=crowd.until_opening())
     for sale in SALES:
-        status, reply = await crowd.any_node().client.json("/v1/activities", sale.settings)
+        settings = sale.settings | ({"opens_at": opens_at.isoformat()} if sale.is_draw else {})
+        status, reply = await crowd.any_node().client.json("/v1/activities", settings)
         if status != 201:
             raise ChaosError(f"creating {sale.id} answered {status}: {reply}")
     call = await crowd.insist(IDLE.reserve(crowd, {item["id"]: item["stock"] for item in IDLE.items}))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import unittest
+from hashlib import sha256
+from uuid import UUID
 
-from .checks import check, stranded
+from .checks import check, overlooked, stranded
 from .history import NO_REPLY, Call, Json, Request
 from .ledger import Ledger
 from .timing import Episode, Machine, Usage, judge
@@ -16,12 +18,13 @@ ONE_UNIT = [{"item": "shoe", "quantity": 1}]
 def event(kind: str, buyer: str, **more: object) -> Json:
     """About `buyer`'s one hold, whose id and key are the buyer's name."""
     hold = {"reservation": buyer, "buyer": buyer, "key": buyer, "lines": ONE_UNIT, "expires_at": EXPIRY}
-    return {"type": kind, "data": {**hold, **more}}
+    return {"type": kind, "data": {**hold, "entry": None, **more}}
 
 
-def log(*events: Json, stock: int = 1) -> Ledger:
+def log(*events: Json, stock: int = 1, **terms: object) -> Ledger:
     items = [{"id": "shoe", "stock": stock, "limit_per_buyer": None}]
-    created = {"type": "created", "data": {"limit_per_buyer": 1, "items": items}}
+    usual = {"limit_per_buyer": 1, "items": items, "opens_at": EXPIRY, "draw": None, "max_open_holds": None}
+    created = {"type": "created", "data": usual | terms}
     return Ledger(
         [{"activity": "drop", "seq": seq, "at": EXPIRY, **it} for seq, it in enumerate([created, *events], 1)]
     )
@@ -60,10 +63,12 @@ ANN = event("reserved", "ann")
 ANN_EXPIRES = event("expired", "ann")
 
 
-class Histories(unittest.TestCase):
+class Checked(unittest.TestCase):
     def finds(self, checks: list[str], ledger: Ledger, *calls: Call) -> None:
         self.assertEqual(sorted({finding.check for finding in check(list(calls), ledger)}), checks)
 
+
+class Histories(Checked):
     def test_a_true_history_has_no_findings(self) -> None:
         ledger = log(ANN, ANN_EXPIRES, event("reserved", "cy"))
         self.finds([], ledger, wins("ann", 0, 2), loses("bob", 1), wins("cy", 2, 4), reads("ann", 3, 4, "expired"))
@@ -131,6 +136,153 @@ class Histories(unittest.TestCase):
         paid = event("confirmed", "ann", payment_ref="pay")
         left = [len(stranded(ledger)) for ledger in (log(ANN, paid), log(ANN), log(ANN, paid, stock=2))]
         self.assertEqual(left, [0, 1, 1])
+
+
+IDS = {buyer: str(UUID(int=number)) for number, buyer in enumerate(("ann", "bob", "cy"), 1)}
+SECRET = bytes(32)
+DIGEST = sha256(UUID(IDS["ann"]).bytes + UUID(IDS["bob"]).bytes).digest()
+SEED = sha256(b"doorbuster.draw.v1" + SECRET + DIGEST).digest()
+FIRST, SECOND = sorted(("ann", "bob"), key=lambda buyer: sha256(SEED + UUID(IDS[buyer]).bytes).digest())
+SEALED: Json = {"type": "sealed", "data": {"entries": 2, "digest": DIGEST.hex()}}
+DRAWN: Json = {"type": "drawn", "data": {"secret": SECRET.hex(), "seed": SEED.hex()}}
+TWO_UNITS = [{"item": "shoe", "quantity": 2}]
+
+
+def entered(buyer: str, rank: int | None = None, **more: object) -> Json:
+    return event("entered", buyer, **{"entry": IDS[buyer], "rank": rank, "decided_at": "2027-01-15T10:00:00Z", **more})
+
+
+def turn(buyer: str, rank: int, **more: object) -> Json:
+    return event("reserved", buyer, entry={"id": IDS[buyer], "rank": rank}, **more)
+
+
+def withdrawn(buyer: str, by: str = "admin") -> Json:
+    return event("withdrawn", buyer, entry=IDS[buyer], by=by, reason=None)
+
+
+# Seqs 2 to 5.
+OPENING = entered("ann"), entered("bob"), SEALED, DRAWN
+
+
+def draw(*events: Json, stock: int = 1, **terms: object) -> Ledger:
+    return log(*events, stock=stock, draw={"commitment": sha256(SECRET).hexdigest()}, **terms)
+
+
+def entry(buyer: str, seq: int, status: str = "waiting", rank: int | None = None) -> Json:
+    return shown(buyer, seq, status) | {
+        "id": IDS[buyer],
+        "rank": rank,
+        "reservation": buyer if status == "served" else None,
+    }
+
+
+def enters(buyer: str, at: float, status: int, reply: Json, key: str = "") -> Call:
+    request = Request("drop", "enter", "", {"buyer": buyer, "lines": ONE_UNIT}, key or buyer)
+    return Call(request, "node-1", at, at + 0.5, status, reply)
+
+
+def asks(kind: str, buyer: str, at: float, status: int, reply: Json) -> Call:
+    return Call(Request("drop", kind, "", entry=IDS[buyer]), "node-1", at, at + 0.5, status, reply)
+
+
+BOTH_ENTER = enters("ann", 0, 201, entry("ann", 2)), enters("bob", 1, 201, entry("bob", 3))
+
+
+class Lines(Checked):
+    def breaks(self, checks: list[str], ledger: Ledger) -> None:
+        self.assertEqual([finding.check for finding in ledger.findings], checks)
+
+    def test_a_true_draw_has_no_findings(self) -> None:
+        ledger = draw(
+            *OPENING, turn(FIRST, 1), entered("cy", 3), event("expired", FIRST), turn(SECOND, 2), withdrawn("cy")
+        )
+        calls = (
+            enters("cy", 2, 201, entry("cy", 7, rank=3)),
+            asks("read_entry", SECOND, 3, 200, entry(SECOND, 9, "served", 2)),
+            asks("withdraw", "cy", 4, 200, entry("cy", 10, "withdrawn", 3)),
+            enters(FIRST, 5, 200, entry(FIRST, 10, "served", 1)),
+        )
+        self.finds([], ledger, *BOTH_ENTER, *calls)
+
+    def test_an_entry_is_in_the_log_once_and_only_if_it_was_asked_for(self) -> None:
+        self.finds(["lost"], draw(entered("ann")), *BOTH_ENTER)
+        self.finds(["unasked"], draw(*OPENING), BOTH_ENTER[0])
+        self.finds(["doubled"], draw(entered("ann"), entered("ann", entry=IDS["cy"])), BOTH_ENTER[0])
+
+    def test_a_withdrawal_is_in_the_log_if_and_only_if_it_was_asked_for(self) -> None:
+        leaves = asks("withdraw", "ann", 2, 200, entry("ann", 3, "withdrawn"))
+        self.finds(["lost"], draw(*OPENING), *BOTH_ENTER, leaves)
+        self.finds(["unasked"], draw(*OPENING, withdrawn("ann")), *BOTH_ENTER)
+        self.breaks(["turns"], draw(*OPENING, withdrawn("ann", by="line")))
+
+    def test_a_buyer_is_told_the_rank_that_was_drawn_and_no_other(self) -> None:
+        told, moved = (asks("read_entry", SECOND, 2 + n, 200, entry(SECOND, 5, rank=2 - n)) for n in (0, 1))
+        self.finds([], draw(*OPENING), *BOTH_ENTER, told)
+        self.finds(["answers"], draw(*OPENING), *BOTH_ENTER, told, moved)
+
+    def test_a_latecomer_joins_at_the_back(self) -> None:
+        self.breaks(["draw"], draw(*OPENING, entered("cy", 1)))
+        self.breaks(["draw"], draw(entered("cy", decided_at=EXPIRY)))
+
+    def test_a_draw_is_made_once_on_time_from_all_who_wait_with_the_promised_secret(self) -> None:
+        self.breaks(["draw", "draw"], draw(*OPENING, SEALED, DRAWN))
+        self.breaks(["draw"], draw(*OPENING[:3], opens_at="2027-01-15T11:00:00Z"))
+        self.breaks(["draw"], draw(entered("cy"), *OPENING[:3]))
+        self.breaks(["draw"], log(*OPENING, draw={"commitment": sha256(b"another").hexdigest()}))
+        self.breaks(["draw"], draw(*OPENING[:3], DRAWN | {"data": DRAWN["data"] | {"seed": DIGEST.hex()}}))
+
+    def test_a_turn_goes_to_the_first_entry_that_fits(self) -> None:
+        self.breaks(["turns"], draw(*OPENING, turn(SECOND, 2)))
+        large = [entered(buyer, lines=TWO_UNITS if buyer == FIRST else ONE_UNIT) for buyer in ("ann", "bob")]
+        self.breaks([], draw(*large, SEALED, DRAWN, turn(SECOND, 2), limit_per_buyer=2))
+        self.breaks(["turns"], draw(*large, SEALED, DRAWN, turn(SECOND, 2), stock=2, limit_per_buyer=2))
+
+    def test_a_turn_gives_what_was_entered_for(self) -> None:
+        self.breaks(["turns"], draw(*OPENING, turn(FIRST, 2)))
+        self.breaks(["turns"], draw(*OPENING, turn(FIRST, 1, lines=TWO_UNITS), stock=2, limit_per_buyer=2))
+
+    def test_a_turn_waits_for_room_among_the_open_holds(self) -> None:
+        paid, first, second = event("confirmed", FIRST, payment_ref="pay"), turn(FIRST, 1), turn(SECOND, 2)
+        self.breaks([], draw(*OPENING, first, paid, second, stock=2, max_open_holds=1))
+        self.breaks(["turns"], draw(*OPENING, first, second, stock=2, max_open_holds=1))
+
+    def test_nobody_is_served_twice_or_after_leaving(self) -> None:
+        again = turn(FIRST, 1, reservation="second")
+        self.breaks(["doubled"], draw(*OPENING, turn(FIRST, 1), event("expired", FIRST), again))
+        self.breaks(["doubled"], draw(*OPENING, withdrawn(FIRST), turn(FIRST, 1)))
+
+    def test_nobody_gets_a_unit_past_the_line(self) -> None:
+        lapsed = *OPENING, turn(FIRST, 1), event("expired", FIRST)
+        self.breaks(["turns"], draw(*lapsed, event("reserved", "cy")))
+        self.breaks(["turns"], draw(*lapsed, event("reinstated", FIRST)))
+        self.breaks([], draw(*lapsed, event("payment_rejected", FIRST, payment_ref="pay", cause="expired")))
+
+    def test_nobody_enters_for_more_than_the_limit(self) -> None:
+        self.breaks(["limits"], draw(entered("ann", lines=TWO_UNITS)))
+
+    def test_a_refusal_needs_the_entry_to_be_as_it_says(self) -> None:
+        ledger, seen = draw(*OPENING, turn(FIRST, 1)), asks("read_entry", FIRST, 2, 200, entry(FIRST, 6, "served", 1))
+        for code, true_of in ("already_entered", SECOND), ("limit_reached", FIRST), ("already_served", FIRST):
+            for buyer in FIRST, SECOND:
+                with self.subTest(code=code, buyer=buyer):
+                    if code == "already_served":
+                        refused = asks("withdraw", buyer, 3, 409, {"code": code})
+                    else:
+                        refused = enters(buyer, 3, 409, {"code": code}, key="other")
+                    self.finds([] if buyer == true_of else ["refusals"], ledger, *BOTH_ENTER, seen, refused)
+
+    def test_an_entrant_who_comes_back_is_known(self) -> None:
+        self.finds(["refusals"], draw(*OPENING), *BOTH_ENTER, enters("ann", 2, 409, {"code": "already_entered"}))
+        self.finds(["refusals"], draw(*OPENING), *BOTH_ENTER, asks("read_entry", "ann", 2, 404, {"code": "not_found"}))
+
+    def test_a_draw_that_is_known_to_be_made_is_open(self) -> None:
+        calls = *BOTH_ENTER, asks("read_entry", FIRST, 3, 200, entry(FIRST, 5, rank=1))
+        self.finds([], draw(*OPENING), *calls, loses("cy", 2, "not_open"), loses("cy", 4, "entry_required"))
+        self.finds(["refusals"], draw(*OPENING), *calls, loses("cy", 4, "not_open"))
+
+    def test_an_entry_that_fits_or_is_never_drawn_is_stranded(self) -> None:
+        ledgers = draw(*OPENING, turn(FIRST, 1)), draw(*OPENING), draw(*OPENING[:3])
+        self.assertEqual([len(overlooked(ledger)) for ledger in ledgers], [0, 1, 1])
 
 
 class Outages(unittest.TestCase):

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from random import Random
 from typing import Any
 
 from .crowd import Crowd
-from .history import Call, Json, Request, moment
-from .ledger import units
+from .history import Call, Json, Request, moment, units
 
 HOLD_SECONDS = 1
 # An item that only probes buy, so that a 201 is to be had whenever the activity is selling.
@@ -39,12 +38,27 @@ class Sale:
         return {"id": self.id, "items": items, **common, **self.terms}
 
     @property
+    def is_draw(self) -> bool:
+        return self.terms.get("admission") == "draw"
+
+    @property
     def contested(self) -> list[Json]:
         return [item for item in self.items if item["id"] != PROBED]
 
     def reserve(self, crowd: Crowd, wanted: dict[str, int], buyer: str | None = None) -> Request:
         body = {"buyer": buyer or crowd.name("stranger"), "lines": lines(wanted)}
         return Request(self.id, "reserve", "/reservations", body, crowd.name("key"))
+
+    def enter(self, crowd: Crowd, wanted: dict[str, int], buyer: str | None = None) -> Request:
+        return replace(self.reserve(crowd, wanted, buyer), kind="enter", path="/entries")
+
+    def ask(self, crowd: Crowd, wanted: dict[str, int]) -> Request:
+        """A stranger's way to the units."""
+        return self.enter(crowd, wanted) if self.is_draw else self.reserve(crowd, wanted)
+
+    def basket(self, dice: Random) -> dict[str, int]:
+        items = dice.sample(self.contested, dice.choice((1, 1, 2)))
+        return {item["id"]: dice.choice(self.quantities) for item in items}
 
     def adjust(self, crowd: Crowd, item: str, change: int) -> Request:
         return Request(self.id, "adjust", "/stock-adjustments", {"item": item, "change": change}, crowd.name("key"))
@@ -59,25 +73,69 @@ def about(hold: Json, kind: str, **body: object) -> Request:
     return Request(hold["activity"], kind, path, body, reservation=hold["id"])
 
 
+def about_entry(sale: Sale, entry: str, kind: str) -> Request:
+    return Request(sale.id, kind, f"/entries/{entry}", entry=entry)
+
+
+def hold_of(answer: Json) -> Json | None:
+    """Enough for `about`, from a reservation or from an entry, which has none until its turn."""
+    hold = answer.get("reservation", answer["id"])
+    return {"activity": answer["activity"], "id": hold} if hold else None
+
+
 async def send(crowd: Crowd, request: Request, dice: Random) -> Call:
     """Now and then it is sent twice at once, as by a double click."""
     copies = 2 if dice.random() < 0.1 else 1
     return (await asyncio.gather(*(crowd.insist(request) for _ in range(copies))))[0]
 
 
+def somebody(crowd: Crowd, dice: Random) -> str | None:
+    """Regulars meet their limits and go to a segment; strangers can be refused from the view."""
+    return f"regular-{int(crowd.now() / 3)}-{dice.randrange(2)}" if dice.random() < 0.5 else None
+
+
 async def shop(crowd: Crowd, sale: Sale, dice: Random) -> None:
-    # Regulars meet their limits and go to a segment; strangers can be refused from the view.
-    buyer = f"regular-{int(crowd.now() / 3)}-{dice.randrange(2)}" if dice.random() < 0.5 else None
-    items = dice.sample(sale.contested, dice.choice((1, 1, 2)))
-    request = sale.reserve(crowd, {item["id"]: dice.choice(sale.quantities) for item in items}, buyer)
+    request = sale.reserve(crowd, sale.basket(dice), somebody(crowd, dice))
     call = await send(crowd, request, dice)
     if call.outcome == "ok":
         await asyncio.sleep(dice.uniform(0, HOLD_SECONDS / 2))
-        await dice.choices(list(ENDINGS), list(ENDINGS.values()))[0](crowd, call.shown, dice)
+        await end_somehow(crowd, call.shown, dice)
     if dice.random() < 0.2:
         # Often this comes after a reload, which must not have forgotten the key.
         await asyncio.sleep(dice.uniform(0, 2))
         await crowd.insist(request)
+
+
+async def queue(crowd: Crowd, sale: Sale, dice: Random) -> None:
+    request = sale.enter(crowd, sale.basket(dice), somebody(crowd, dice))
+    call = await send(crowd, request, dice)
+    if call.outcome == "ok" and (hold := hold_of(await wait_in_line(crowd, sale, call.shown, dice))):
+        call = await crowd.insist(about(hold, "read"))
+        if call.outcome == "ok":
+            await end_somehow(crowd, call.shown, dice)
+    if dice.random() < 0.2:
+        # The key must outlast the draw, the turn and any reload.
+        await asyncio.sleep(dice.uniform(0, 2))
+        await crowd.insist(request)
+
+
+async def wait_in_line(crowd: Crowd, sale: Sale, entry: Json, dice: Random) -> Json:
+    """The entry as it was last seen. Some leave before the draw, and some give up without a word."""
+    is_fickle = dice.random() < 0.15
+    await asyncio.sleep(crowd.until_opening() * (dice.random() if is_fickle else 1))
+    for _ in range(0 if is_fickle else dice.randint(1, 4)):
+        if entry["status"] != "waiting":
+            return entry
+        await asyncio.sleep(dice.uniform(0, HOLD_SECONDS))
+        call = await crowd.insist(about_entry(sale, entry["id"], "read_entry"))
+        entry = call.shown if call.outcome == "ok" else entry
+    if is_fickle or (entry["status"] == "waiting" and dice.random() < 0.7):
+        await send(crowd, about_entry(sale, entry["id"], "withdraw"), dice)
+    return entry
+
+
+async def end_somehow(crowd: Crowd, hold: Json, dice: Random) -> None:
+    await dice.choices(list(ENDINGS), list(ENDINGS.values()))[0](crowd, hold, dice)
 
 
 async def pay(crowd: Crowd, hold: Json, dice: Random) -> None:
@@ -147,7 +205,7 @@ SCARCE = Sale(
     "scarce",
     [{"id": "red", "stock": 4}, {"id": "blue", "stock": 8, "limit_per_buyer": 2}, {"id": PROBED, "stock": 60}],
     {"limit_per_buyer": 4, "segments": 2},
-    {shop: 7, keep_stock: 1},
+    {shop: 5, keep_stock: 0.7},
     quantities=(1, 1, 1, 2),
 )
 # Slices are dealt whenever 32 units of an item are available, and a large basket needs more than one of them.
@@ -155,13 +213,21 @@ DEALT = Sale(
     "dealt",
     [{"id": "floor", "stock": 100}, {"id": "balcony", "stock": 50}, {"id": PROBED, "stock": 60}],
     {"segments": 4},
-    {shop: 7, keep_stock: 1},
+    {shop: 5, keep_stock: 0.7},
     quantities=(1, 1, 2, 2, 3, 4, 6, 20, 40),
+)
+# A draw that goes on as a line. Small baskets pass large ones, and those who shop here try to jump the line.
+DRAW = Sale(
+    "draw",
+    [{"id": "gold", "stock": 4}, {"id": "silver", "stock": 6, "limit_per_buyer": 2}, {"id": PROBED, "stock": 20}],
+    {"admission": "draw", "limit_per_buyer": 4, "max_open_holds": 8, "segments": 2},
+    {queue: 3, shop: 0.3, keep_stock: 0.7},
+    quantities=(1, 1, 1, 2, 2, 3),
 )
 # Its stock is all held, and it is only read. An owner that is replaced here has nothing to write that would collide
 # with its heir's events, so only the lease and the fence keep it from answering.
 IDLE = Sale("idle", [{"id": "last", "stock": 1}], {"hold_seconds": 86_400, "segments": 2}, {})
-BUSY = [SCARCE, DEALT]
+BUSY = [SCARCE, DEALT, DRAW]
 SALES = [*BUSY, IDLE]
 
 
@@ -170,7 +236,7 @@ class Workload:
         self._crowd, self._idle_hold = crowd, idle_hold
 
     def probe(self, sale: Sale) -> Request:
-        return sale.reserve(self._crowd, {PROBED: 1}) if sale in BUSY else about(self._idle_hold, "read")
+        return sale.ask(self._crowd, {PROBED: 1}) if sale in BUSY else about(self._idle_hold, "read")
 
     async def run(self, seed: int) -> None:
         """Until it is cancelled. The stories that have begun go on."""
