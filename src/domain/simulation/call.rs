@@ -1,6 +1,7 @@
 //! A request, from when it is sent until it is answered. Each is signed with its ticket, in the field that says who
 //! asked, so the log itself tells which call caused an event.
 
+use crate::domain::line::{Entered, LineCommand};
 use crate::domain::{Change, Command, Event, Home, Seq, Target, Text, Why};
 
 pub type Ticket = u64;
@@ -9,6 +10,7 @@ pub type Ticket = u64;
 pub enum Input {
     Command(Command),
     Change(Change, Why),
+    Line(LineCommand),
 }
 
 #[derive(Debug)]
@@ -18,7 +20,7 @@ pub struct Call {
     pub sent_seq: Seq,
     /// The clock's mark when it was sent.
     pub sent_mark: usize,
-    /// Which segment it went to, of how many. A change goes to none.
+    /// Which segment it went to, of how many. Only a command goes to one.
     pub segment: (usize, usize),
     /// The events that it has caused, as far as they are stored.
     pub effects: Vec<Event>,
@@ -41,7 +43,7 @@ impl Input {
     /// `None` if it is about no one buyer.
     pub fn home(&self) -> Option<Home> {
         match self {
-            Self::Command(Command::Reserve(request)) => Some(request.buyer.home()),
+            Self::Command(Command::Reserve(request) | Command::Enter(_, request)) => Some(request.buyer.home()),
             Self::Command(Command::List { buyer }) => Some(buyer.home()),
             _ => self.target().map(|target| target.id.home()),
         }
@@ -49,14 +51,14 @@ impl Input {
 
     pub fn sign(&mut self, ticket: Ticket) {
         let by = match self {
-            Self::Command(Command::Reserve(request)) => &mut request.by,
+            Self::Command(Command::Reserve(request) | Command::Enter(_, request)) => &mut request.by,
             Self::Command(Command::Confirm { payment, .. }) => &mut payment.by,
-            Self::Command(Command::Extend { by, .. }) => by,
+            Self::Command(Command::Extend { by, .. }) | Self::Line(LineCommand::Supply { by, .. }) => by,
             Self::Command(Command::Refund { request, .. }) => &mut request.why.by,
-            Self::Command(Command::Release { why, .. } | Command::ReleaseMany { why, .. }) | Self::Change(_, why) => {
-                &mut why.by
-            }
-            Self::Command(_) => return,
+            Self::Command(Command::Release { why, .. } | Command::ReleaseMany { why, .. })
+            | Self::Change(_, why)
+            | Self::Line(LineCommand::Withdraw { why, .. }) => &mut why.by,
+            Self::Command(_) | Self::Line(_) => return,
         };
         *by = Text::stored(&ticket.to_string());
     }
@@ -67,13 +69,15 @@ pub fn unsigned() -> Why {
     Why { by: Text::stored("nobody"), reason: None }
 }
 
-/// The call that signed an event.
+/// The call that signed an event. There is none for an expiry, or for what the line does unasked.
 pub fn cause(event: &Event) -> Option<Ticket> {
     let by = match event {
         Event::Reserved { by, .. } | Event::Extended { by, .. } | Event::Reinstated { by, .. } => by,
+        Event::Entered(Entered { by, .. }) | Event::Drawn { by, .. } => by,
         Event::Confirmed { payment: Some(payment), .. } | Event::PaymentRejected { payment, .. } => &payment.by,
         Event::Released { why, .. }
         | Event::Refunded { why, .. }
+        | Event::Withdrawn { why, .. }
         | Event::Edited { why, .. }
         | Event::Switched { why, .. }
         | Event::StockAdjusted { why, .. }

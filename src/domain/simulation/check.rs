@@ -1,6 +1,7 @@
 //! Holds the engine to the manual: each call must seem to have had the sale to itself, at one moment while it was open.
 //! For a call that logs events, that is where the log has them. For any other, some seq and some reading of the clock
 //! must bear the answer out, which for a shortage is P2. No answer may rest on more than is stored (P3).
+//! What the line does unasked must be due where the log has it, and it may leave nothing that is due undone.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +9,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::call::{self, Call, Input, Ticket};
 use super::clock::Clock;
+use super::fairness;
 use super::manual::{self, Ruling};
 use super::model::{Order, Sale, Stock};
+use super::queue::Entrant;
+use crate::domain::line::{Entry, LineCommand};
 use crate::domain::{Answer, Command, Event, Holds, Outcome, Refusal, Reservation, Seq, Snapshot, Status, Time};
 
 /// How long a sweep puts off a hold whose buyer has an ask at the journal.
@@ -36,10 +40,12 @@ impl History {
     }
 
     /// Takes in one decision's events, which are committed at the time `at`, and credits them to their call.
+    /// The journal's clock showed the times `within` while that commit was gathered.
     pub fn record(
         &mut self,
         events: &[Event],
         at: Time,
+        within: &[Time],
         calls: &mut BTreeMap<Ticket, Call>,
         clock: &Clock,
     ) -> Result<()> {
@@ -53,8 +59,13 @@ impl History {
             ensure!(order.is_some_and(|order| order.is_overdue(at)), "a hold expires early");
             return Ok(());
         }
-        let call = call::cause(&events[0]).and_then(|ticket| calls.get_mut(&ticket));
-        let call = call.context("P3: no open call asked for it")?;
+        let Some(ticket) = call::cause(&events[0]) else {
+            let is_due = within.iter().any(|&now| fairness::is_due(before, events, now));
+            let next_up = || Vec::from_iter(within.last().and_then(|&now| fairness::next_up(before, now)));
+            ensure!(is_due, "nobody asked for it, and the line does not owe it; next up is {:?}", next_up());
+            return Ok(());
+        };
+        let call = calls.get_mut(&ticket).context("P3: no open call asked for it")?;
         if let Input::Command(Command::ReleaseMany { holds, until, .. }) = &call.input {
             let is_meant = order.is_some_and(|order| is_among(order, holds, *until));
             ensure!(is_meant && matches!(events, [Event::Released { .. }]), "it is not what was asked for: {call:?}");
@@ -82,7 +93,19 @@ impl History {
             blocks_agree && (&rules.terms, rules.phase) == (&sale.terms, sale.phase),
             "the rules are not the log's"
         );
+        sale.queue.agrees_with(&snapshot.line, &sale.terms)
+    }
+
+    /// `loaded` is every entry, as a node has it after a replay at `now`.
+    pub fn has_entries(&self, loaded: &[Entry], now: Time) -> Result<()> {
+        let sale = self.latest();
+        let due = Vec::from_iter(sale.queue.entrants.iter().map(|entrant| entrant.shown(sale.is_closed(now))));
+        ensure!(loaded == due, "P6: the engine has the entries {loaded:?}, the log {due:?}");
         Ok(())
+    }
+
+    pub fn owes_no_turn(&self, now: Time) -> Result<()> {
+        owes_no_turn(self.latest(), now)
     }
 
     /// `seq` is the one that came with the answer.
@@ -92,7 +115,7 @@ impl History {
         let sale = self.at(seq);
         match (&call.input, outcome) {
             (Input::Command(Command::List { buyer }), Ok(Answer::Reservations(told))) => {
-                lists(told, sale.orders_of(buyer))
+                self.lists(told, sale.orders_of(buyer), call)
             }
             (Input::Command(Command::Sweep), Ok(Answer::Swept { next })) => {
                 let soon = Time(clock.peak().0 + SWEEP_DELAY_MICROS);
@@ -109,10 +132,10 @@ impl History {
                     let is_idle = |ruling: Ruling| ruling.is_ok_and(|events| events.is_empty());
                     ensure!(self.rulings(call, seq, clock).any(is_idle), "P3: a yes, and the log has nothing for it");
                 }
-                if let Input::Change(..) = input {
-                    counts(answer, call)
-                } else {
-                    tells_of_its_order(answer, call, sale)
+                match input {
+                    Input::Change(..) => counts(answer, call),
+                    Input::Line(_) | Input::Command(Command::Enter(..)) => tells_of_the_line(answer, call, sale, clock),
+                    Input::Command(_) => tells_of_its_order(answer, call, sale),
                 }
             }
             (input, Err(refusal)) => {
@@ -122,7 +145,7 @@ impl History {
                     (Refusal::Invalid(_), _) => bare = manual::invalid(),
                     (Refusal::LimitReached { reservations, .. }, Input::Command(Command::Reserve(request))) => {
                         let live = sale.orders_of(&request.buyer).filter(|order| order.is_live());
-                        lists(&std::mem::take(reservations), live)?;
+                        self.lists(&std::mem::take(reservations), live, call)?;
                     }
                     _ => {}
                 }
@@ -133,6 +156,15 @@ impl History {
                 Ok(())
             }
         }
+    }
+
+    /// A segment hears of a turn after the journal, so one that came while the call was open may be missing.
+    fn lists<'a>(&self, told: &[Reservation], orders: impl Iterator<Item = &'a Order>, call: &Call) -> Result<()> {
+        let is_new_turn = |order: &Order| order.is_a_turn && self.at(call.sent_seq).order(order.hold.id).is_none();
+        let is_told = |order: &Order| told.iter().any(|told| told.hold.id == order.hold.id);
+        let orders = Vec::from_iter(orders.filter(|order| is_told(order) || !is_new_turn(order)));
+        ensure!(told.len() == orders.len(), "the log has {} reservations to list", orders.len());
+        told.iter().zip(orders).try_for_each(|(told, order)| shows(told, order))
     }
 
     /// What the manual says at each moment at which the call may have been decided, the latest first.
@@ -193,10 +225,39 @@ fn tells_of_its_order(answer: &Answer, call: &Call, sale: &Sale) -> Result<()> {
     }
 }
 
-fn lists<'a>(told: &[Reservation], orders: impl Iterator<Item = &'a Order>) -> Result<()> {
-    let orders = Vec::from_iter(orders);
-    ensure!(told.len() == orders.len(), "the log has {} reservations to list", orders.len());
-    told.iter().zip(orders).try_for_each(|(told, order)| shows(told, order))
+fn tells_of_the_line(answer: &Answer, call: &Call, sale: &Sale, clock: &Clock) -> Result<()> {
+    let queue = &sale.queue;
+    let due = |is_closed| {
+        let shown = |entrant: &Entrant| entrant.shown(is_closed);
+        Some(match &call.input {
+            Input::Command(Command::Enter(_, request)) if call.effects.is_empty() => {
+                Answer::Entry(shown(fairness::earlier(sale, request)?).into())
+            }
+            Input::Command(Command::Enter(id, _)) => Answer::Entered(shown(queue.find(*id, &None)?).into()),
+            Input::Line(LineCommand::Withdraw { id, buyer, .. } | LineCommand::Read { id, buyer }) => {
+                Answer::Entry(shown(queue.find(*id, buyer)?).into())
+            }
+            Input::Line(LineCommand::List { buyer }) => Answer::Entries(queue.of(buyer).map(shown).collect()),
+            Input::Line(LineCommand::Record { skip, limit }) => {
+                Answer::Draw(queue.record(*skip, *limit, is_closed).into())
+            }
+            Input::Line(LineCommand::Supply { .. }) => Answer::Draw(queue.record(0, 0, is_closed).into()),
+            _ => return None,
+        })
+    };
+    let is_right = clock.since(call.sent_mark).iter().any(|&now| due(sale.is_closed(now)).as_ref() == Some(answer));
+    ensure!(is_right, "P3: the log has {:?}", due(sale.is_closed(clock.now())));
+    match &call.effects[..] {
+        // An entry that can be served is served at once.
+        [Event::Entered(entered)] => owes_no_turn(sale, entered.decided_at),
+        _ => Ok(()),
+    }
+}
+
+fn owes_no_turn(sale: &Sale, now: Time) -> Result<()> {
+    let next_up = fairness::next_up(sale, now);
+    ensure!(next_up.is_none(), "an entry that could be served is left waiting: {next_up:?}");
+    Ok(())
 }
 
 fn shows(told: &Reservation, order: &Order) -> Result<()> {

@@ -8,17 +8,18 @@ use super::call::{Input, unsigned};
 use super::clock::ticks_after;
 use super::dice::Dice;
 use super::scenario::IDENTITY_KINDS;
+use crate::domain::line::LineCommand;
 use crate::domain::{
-    Answer, BuyerId, Command, Hold, Identity, ItemId, Line, MAX_HOLD_SECONDS, Outcome, Payment, Proof,
+    Answer, BuyerId, Command, EntryId, Event, Hold, Identity, ItemId, Line, MAX_HOLD_SECONDS, Outcome,
 };
-use crate::domain::{RefundRequest, Request, ReservationId, Target, Terms, Text, Time, Units, Want};
+use crate::domain::{Payment, Proof, RefundRequest, Request, ReservationId, Target, Terms, Text, Time, Units, Want};
 
 /// `None` if the move can't be made yet.
 type Move = fn(&Crowd, &mut Turn) -> Option<Input>;
 
 /// Each with its usual weight.
 const MOVES: &[(u64, Move)] = &[
-    (60, Crowd::reserve),
+    (60, Crowd::buy),
     (20, Crowd::retry),
     (25, Crowd::confirm),
     (8, Crowd::release),
@@ -27,6 +28,14 @@ const MOVES: &[(u64, Move)] = &[
     (4, |crowd, turn| Some(Input::Command(Command::Read { target: crowd.target(turn)?.0 }))),
     (3, |crowd, turn| Some(Input::Command(Command::List { buyer: crowd.buyer(turn) }))),
     (10, |_, _| Some(Input::Command(Command::Sweep))),
+    (5, Crowd::withdraw),
+    (3, Crowd::read_entry),
+    (2, Crowd::list_entries),
+    (2, Crowd::read_record),
+    (4, admin::supply),
+    (1, admin::toggle_waiting_list),
+    (2, admin::toggle_challenge),
+    (3, admin::change_admission),
     (2, admin::release_many),
     (3, admin::edit),
     (2, admin::switch),
@@ -48,19 +57,21 @@ pub struct Crowd {
     largest_quantity: Units,
     sent: Vec<Input>,
     holds: Vec<Hold>,
+    entries: Vec<(EntryId, BuyerId)>,
 }
 
 impl Crowd {
     /// Each crowd leaves some moves out: some faults show only while nothing else disturbs them.
     pub fn new(dice: &mut Dice) -> Self {
         let mut moves: Vec<_> = MOVES.iter().map(|&(weight, make)| (weight * dice.roll(0..=3), make)).collect();
-        moves.push((30, Self::reserve));
+        moves.push((30, Self::buy));
         Self {
             moves,
             buyers: dice.maybe(3, 1..=5).unwrap_or_else(|| dice.roll(10..=80)),
             largest_quantity: if dice.one_in(4) { 20 } else { dice.roll(1..=5) },
             sent: Vec::new(),
             holds: Vec::new(),
+            entries: Vec::new(),
         }
     }
 
@@ -76,6 +87,18 @@ impl Crowd {
         {
             self.holds.push(reservation.hold.clone());
         }
+        if let Ok(Answer::Entered(entry) | Answer::Entry(entry)) = outcome
+            && self.entries.iter().all(|(id, _)| *id != entry.id)
+        {
+            self.entries.push((entry.id, entry.buyer.clone()));
+        }
+    }
+
+    /// A webhook tells the shop of a turn, at the earliest as it is stored.
+    pub fn hear_of(&mut self, stored: &Event) {
+        if let Event::Reserved { hold, turn: Some(_), .. } = stored {
+            self.holds.push(hold.clone());
+        }
     }
 
     pub fn knows(&self, id: ReservationId) -> bool {
@@ -86,7 +109,17 @@ impl Crowd {
         BuyerId::stored(&turn.dice.name("buyer", self.buyers))
     }
 
-    fn reserve(&self, turn: &mut Turn) -> Option<Input> {
+    /// Mostly in the way that the terms call for.
+    fn buy(&self, turn: &mut Turn) -> Option<Input> {
+        let request = self.request(turn);
+        let enters = match turn.terms.takes_entries() {
+            true => !turn.dice.one_in(if turn.terms.draw.is_some() { 8 } else { 3 }),
+            false => turn.dice.one_in(if self.entries.is_empty() { 50 } else { 6 }),
+        };
+        Some(turn.reserve_or_enter(request, enters))
+    }
+
+    fn request(&self, turn: &mut Turn) -> Request {
         let mut wants: Vec<_> = (0..turn.dice.roll(1..=2)).map(|_| self.want(turn)).collect();
         wants.dedup_by(|second, first| second.item == first.item);
         let buyer = self.buyer(turn);
@@ -103,8 +136,7 @@ impl Crowd {
         };
         let key = (!dice.one_in(4)).then(|| dice.name("key", 30));
         let tier = (!dice.one_in(10)).then(|| dice.name("tier", 3));
-        let request = Request { id, buyer, wants: wants.into(), key, by: unsigned().by, tier, identities, proof };
-        Some(Input::Command(Command::Reserve(request)))
+        Request { id, buyer, wants: wants.into(), key, by: unsigned().by, tier, identities, proof }
     }
 
     fn want(&self, turn: &mut Turn) -> Want {
@@ -152,6 +184,37 @@ impl Crowd {
         Some(Input::Command(Command::Refund { target, request: Box::new(request) }))
     }
 
+    fn withdraw(&self, turn: &mut Turn) -> Option<Input> {
+        let (id, buyer) = self.entry(turn)?;
+        Some(Input::Line(LineCommand::Withdraw { id, buyer, why: unsigned() }))
+    }
+
+    fn read_entry(&self, turn: &mut Turn) -> Option<Input> {
+        let (id, buyer) = self.entry(turn)?;
+        Some(Input::Line(LineCommand::Read { id, buyer }))
+    }
+
+    fn list_entries(&self, turn: &mut Turn) -> Option<Input> {
+        let (_, buyer) = turn.lately(&self.entries)?;
+        Some(Input::Line(LineCommand::List { buyer: buyer.clone() }))
+    }
+
+    fn read_record(&self, turn: &mut Turn) -> Option<Input> {
+        let (skip, limit) = (turn.dice.maybe(2, 0..=10).unwrap_or(0) as usize, turn.dice.roll(1..=40) as usize);
+        turn.terms.draw.is_some().then_some(Input::Line(LineCommand::Record { skip, limit }))
+    }
+
+    /// An entry, and the buyer who asks about it, if it is not the shop. Now and then it is not to be found.
+    fn entry(&self, turn: &mut Turn) -> Option<(EntryId, Option<BuyerId>)> {
+        let (id, buyer) = turn.lately(&self.entries)?;
+        Some(match turn.dice.roll(1..=30) {
+            1 => (turn.entry_id(), None),
+            2 => (*id, Some(self.buyer(turn))),
+            3..=15 => (*id, Some(buyer.clone())),
+            _ => (*id, None),
+        })
+    }
+
     /// Now and then one that does not exist, or is another buyer's.
     fn target(&self, turn: &mut Turn) -> Option<(Target, &Hold)> {
         let hold = turn.lately(&self.holds)?;
@@ -174,8 +237,11 @@ impl Turn<'_> {
     }
 
     pub fn again(&mut self, mut input: Input) -> Input {
-        if let Input::Command(Command::Reserve(request)) = &mut input {
-            // The door draws an id for each attempt, and the order of the lines must not matter.
+        // The door draws an id for each attempt, and the order of the lines must not matter.
+        if let Input::Command(Command::Enter(id, _)) = &mut input {
+            *id = self.entry_id();
+        }
+        if let Input::Command(Command::Reserve(request) | Command::Enter(_, request)) = &mut input {
             request.id = self.id_for(&request.buyer);
             request.wants.reverse();
         }
@@ -183,11 +249,11 @@ impl Turn<'_> {
     }
 
     /// A request from a new buyer, of good standing, who shares no identity with anyone.
-    pub fn latecomer(&mut self, want: Want) -> Input {
+    pub fn latecomer(&mut self, want: Want) -> Request {
         let number = self.dice.bits();
         let buyer = BuyerId::stored(&format!("latecomer-{number}"));
         let identity = |kind| Identity { kind: Text::stored(kind), hash: u128::from(number).to_le_bytes() };
-        Input::Command(Command::Reserve(Request {
+        Request {
             id: self.id_for(&buyer),
             buyer,
             wants: [want].into(),
@@ -196,7 +262,15 @@ impl Turn<'_> {
             tier: self.terms.tiers.iter().flatten().next().cloned(),
             identities: IDENTITY_KINDS.map(identity).into(),
             proof: Proof::Waived,
-        }))
+        }
+    }
+
+    pub fn reserve_or_enter(&mut self, request: Request, enters: bool) -> Input {
+        Input::Command(if enters { Command::Enter(self.entry_id(), request) } else { Command::Reserve(request) })
+    }
+
+    fn entry_id(&mut self) -> EntryId {
+        EntryId::new(self.now, (u128::from(self.dice.bits()) << 64) | u128::from(self.dice.bits()))
     }
 
     fn id_for(&mut self, buyer: &BuyerId) -> ReservationId {

@@ -4,16 +4,20 @@
 use std::collections::BTreeSet;
 
 use super::call::Input;
+use super::fairness;
 use super::model::{Order, Sale, Stock};
 use crate::domain::Status::{Confirmed, Expired, Held, Refunded, Released};
 use crate::domain::event::Lines;
-use crate::domain::{BuyerId, Change, Command, Event, Hold, Identity, Invalid, Line, Payment, Phase, Proof, Refund};
-use crate::domain::{RefundRequest, Refusal, Rejection, Request, Scope, Shortage, Text, Time, Units, Want, Why};
+use crate::domain::line::{Stage, Turn};
+use crate::domain::{BuyerId, Change, Command, Event, Hold, Identity, Invalid, ItemId, Line, Payment, Phase, Proof};
+use crate::domain::{Refund, RefundRequest, Refusal, Rejection, Request, Scope, Shortage, Terms, Text, Time, Units};
+use crate::domain::{Want, Why};
 
 /// The events to log, of which a repeat or a read has none; or else the refusals, any one of which may be given.
 pub type Ruling = Result<Vec<Event>, Vec<Refusal>>;
 
-const NO_EFFECT: Ruling = Ok(Vec::new());
+pub const NO_EFFECT: Ruling = Ok(Vec::new());
+const MOST_EXTENSIONS: u32 = 100;
 
 /// Stands for every [`Refusal::Invalid`], whose wording is not the model's business.
 pub fn invalid() -> Refusal {
@@ -23,6 +27,8 @@ pub fn invalid() -> Refusal {
 pub fn rule(sale: &Sale, input: &Input, now: Time) -> Ruling {
     let command = match input {
         Input::Change(what, why) => return change(sale, what.clone(), why.clone(), now),
+        Input::Line(command) => return fairness::rule(sale, command, now),
+        Input::Command(Command::Enter(id, request)) => return fairness::enter(sale, *id, request, now),
         Input::Command(command) => command,
     };
     let Some(order) = subject(sale, input) else {
@@ -45,6 +51,9 @@ pub fn rule(sale: &Sale, input: &Input, now: Time) -> Ruling {
         },
         Command::Extend { .. } if order.status != Held => Err(vec![Refusal::HoldEnded]),
         Command::Extend { until, .. } if *until <= order.expires_at => NO_EFFECT,
+        Command::Extend { .. } if order.extensions >= MOST_EXTENSIONS => {
+            Err(vec![Refusal::HoldLimit { latest: order.expires_at }])
+        }
         Command::Extend { until, longest_seconds, by, .. } => match order.created_at.plus_seconds(*longest_seconds) {
             cap if *until <= cap => Ok(vec![Event::Extended { hold, expires_at: *until, by: by.clone() }]),
             cap => Err(vec![Refusal::HoldLimit { latest: cap.max(order.expires_at) }]),
@@ -65,54 +74,109 @@ pub fn subject<'a>(sale: &'a Sale, input: &Input) -> Option<&'a Order> {
 
 fn has_basket(order: &Order, request: &Request) -> bool {
     let held: BTreeSet<_> = order.hold.lines.iter().map(|line| (&line.item, line.quantity)).collect();
-    held == request.wants.iter().map(|want| (&want.item, want.quantity)).collect()
+    held == basket(&request.wants)
+}
+
+/// What makes two requests the same: neither the order of their lines nor their prices.
+pub fn basket(wants: &[Want]) -> BTreeSet<(&ItemId, Units)> {
+    wants.iter().map(|want| (&want.item, want.quantity)).collect()
 }
 
 fn reserve(sale: &Sale, request: &Request, now: Time) -> Ruling {
-    let terms = &sale.terms;
-    let proof = match request.proof {
-        Proof::Solved(nonce) if sale.orders_of(&request.buyer).all(|order| order.proof != Some(nonce)) => Some(nonce),
-        _ => None,
-    };
-    let has_tier = terms.tiers.as_ref().is_none_or(|tiers| request.tier.iter().any(|tier| tiers.contains(tier)));
-    let has_proof = !terms.challenge || proof.is_some() || request.proof == Proof::Waived;
-    let Request { id, buyer, wants, key, by, mut identities, .. } = request.clone();
-    admit(sale, &Applicant { buyer: &buyer, identities: &identities, has_tier, has_proof }, &wants, now)?;
+    let judge = |proof| admit(sale, &Applicant::new(sale, request, proof), Purpose::Race, &request.wants, now);
+    let proof = unspent(sale, request);
+    if let Err(mut refusals) = judge(proof) {
+        // The view knows nothing of entries, so it may overlook that one has spent the proof, and give a later refusal.
+        if sale.orders_of(&request.buyer).next().is_none() {
+            refusals.extend(judge(request.proof).err().into_iter().flatten());
+        }
+        return Err(refusals);
+    }
+    Ok(grant(sale, Request { proof, ..request.clone() }, None, now))
+}
 
+pub fn grant(sale: &Sale, request: Request, turn: Option<Turn>, now: Time) -> Vec<Event> {
+    let terms = &sale.terms;
+    let Request { id, buyer, wants, key, by, mut identities, proof, .. } = request;
+    let proof = if let Proof::Solved(nonce) = proof { Some(nonce) } else { None };
     let line = |Want { item, quantity, .. }| Line { price: terms.items[&item].price, item, quantity };
     let hold = Hold { id, buyer, lines: wants.into_iter().map(line).collect() };
     identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
     let (expires_at, grace_seconds) = (now.plus_seconds(terms.hold_seconds), terms.grace_seconds);
     let confirmed = Event::Confirmed { hold: hold.clone(), payment: None };
     let reserved =
-        Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof, turn: None };
-    Ok(if terms.instant { vec![reserved, confirmed] } else { vec![reserved] })
+        Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof, turn };
+    if terms.instant { vec![reserved, confirmed] } else { vec![reserved] }
 }
 
-struct Applicant<'a> {
-    buyer: &'a BuyerId,
-    identities: &'a [Identity],
-    has_tier: bool,
-    has_proof: bool,
+/// A request's proof, unless a reservation or an entry has spent it.
+pub fn unspent(sale: &Sale, request: &Request) -> Proof {
+    let Proof::Solved(nonce) = request.proof else { return request.proof };
+    let is_spent = sale.orders_of(&request.buyer).any(|order| order.proof == Some(nonce))
+        || sale.queue.of(&request.buyer).any(|entrant| entrant.entered.proof == request.proof);
+    if is_spent { Proof::Missing } else { request.proof }
+}
+
+pub fn has_tier(sale: &Sale, tier: &Option<Text>) -> bool {
+    sale.terms.tiers.as_ref().is_none_or(|tiers| tier.iter().any(|tier| tiers.contains(tier)))
+}
+
+pub struct Applicant<'a> {
+    pub buyer: &'a BuyerId,
+    pub identities: &'a [Identity],
+    pub has_tier: bool,
+    pub has_proof: bool,
+}
+
+impl<'a> Applicant<'a> {
+    pub fn new(sale: &Sale, request: &'a Request, proof: Proof) -> Self {
+        let (has_tier, has_proof) = (has_tier(sale, &request.tier), proof != Proof::Missing);
+        Self { buyer: &request.buyer, identities: &request.identities, has_tier, has_proof }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Race,
+    LatePayment,
+    /// A place in the line, for which there need be no stock.
+    Entry,
+    Turn,
 }
 
 /// May this buyer have these units now? The steps follow the manual's table of errors, where the first wins.
-fn admit(sale: &Sale, applicant: &Applicant, wants: &[Want], now: Time) -> Result<(), Vec<Refusal>> {
+pub fn admit(
+    sale: &Sale,
+    applicant: &Applicant,
+    purpose: Purpose,
+    wants: &[Want],
+    now: Time,
+) -> Result<(), Vec<Refusal>> {
     let terms = &sale.terms;
     refuse_if(wants.iter().any(|want| !terms.items.contains_key(&want.item)), invalid())?;
     refuse_if(sale.is_closed(now), Refusal::Closed)?;
-    refuse_if(now < terms.opens_at, Refusal::NotOpen { opens_at: terms.opens_at })?;
+    let is_for_a_draw = purpose == Purpose::Entry && terms.draw.is_some();
+    refuse_if(now < terms.opens_at && !is_for_a_draw, Refusal::NotOpen { opens_at: terms.opens_at })?;
     refuse_if(sale.phase == Phase::Paused, Refusal::Paused)?;
     refuse_if(sale.blocked.contains(applicant.buyer), Refusal::Blocked)?;
     refuse_if(!applicant.has_tier, Refusal::WrongTier)?;
     let is_missing = |kind: &&Text| !applicant.identities.iter().any(|identity| identity.kind == **kind);
     refuse_any(terms.limit_per_identity.keys().filter(is_missing).cloned().map(Refusal::NoIdentity))?;
-    refuse_if(!applicant.has_proof, Refusal::ChallengeRequired)?;
+    refuse_if(terms.challenge && !applicant.has_proof, Refusal::ChallengeRequired)?;
+    let passes_the_line = match purpose {
+        Purpose::Race => terms.draw.is_some() || !sale.queue.is_empty(),
+        Purpose::LatePayment => !sale.queue.is_empty(),
+        Purpose::Entry | Purpose::Turn => false,
+    };
+    refuse_if(passes_the_line, Refusal::EntryRequired)?;
     refuse_any(wants.iter().filter_map(|want| {
         let price = terms.items[&want.item].price;
         (want.price? != price).then(|| Refusal::PriceChanged { item: want.item.clone(), price })
     }))?;
-    refuse_any(limits_in_the_way(sale, applicant, wants))?;
+    refuse_any(limits_in_the_way(sale, applicant, purpose, wants))?;
+    if purpose == Purpose::Entry {
+        return Ok(());
+    }
     refuse_any(wants.iter().filter_map(|want| {
         let shortage = match sale.stock_of(&want.item)? {
             Stock { available, .. } if available >= want.quantity as i64 => return None,
@@ -124,7 +188,12 @@ fn admit(sale: &Sale, applicant: &Applicant, wants: &[Want], now: Time) -> Resul
     }))
 }
 
-fn limits_in_the_way(sale: &Sale, applicant: &Applicant, wants: &[Want]) -> impl Iterator<Item = Refusal> {
+fn limits_in_the_way(
+    sale: &Sale,
+    applicant: &Applicant,
+    purpose: Purpose,
+    wants: &[Want],
+) -> impl Iterator<Item = Refusal> {
     let (terms, buyer) = (&sale.terms, applicant.buyer);
     let units: Units = wants.iter().map(|want| want.quantity).sum();
     let mut limits =
@@ -136,7 +205,8 @@ fn limits_in_the_way(sale: &Sale, applicant: &Applicant, wants: &[Want]) -> impl
     }
     for identity in applicant.identities {
         if let Some(&limit) = terms.limit_per_identity.get(&identity.kind) {
-            limits.push((Scope::Identity(identity.kind.clone()), limit, sale.taken_under(identity) + units));
+            let in_line = if purpose == Purpose::Entry { sale.queue.asked_for_under(identity) } else { 0 };
+            limits.push((Scope::Identity(identity.kind.clone()), limit, sale.taken_under(identity) + in_line + units));
         }
     }
     let passed = limits.into_iter().filter(|(_, limit, would_have)| would_have > limit);
@@ -149,7 +219,8 @@ fn confirm(sale: &Sale, order: &Order, payment: Payment, now: Time) -> Ruling {
         let applicant =
             Applicant { buyer: &hold.buyer, identities: &order.identities, has_tier: true, has_proof: true };
         let want = |Line { item, quantity, price }| Want { item, quantity, price: Some(price) };
-        admit(sale, &applicant, &Vec::from_iter(hold.lines.iter().cloned().map(want)), now).is_ok()
+        admit(sale, &applicant, Purpose::LatePayment, &Vec::from_iter(hold.lines.iter().cloned().map(want)), now)
+            .is_ok()
     };
     let cause = match order.status {
         _ if order.has_seen(&payment.payment_ref) => return NO_EFFECT,
@@ -238,6 +309,7 @@ fn change(sale: &Sale, change: Change, why: Why, now: Time) -> Ruling {
             refuse_if(from != sale.terms, Refusal::EditedMeanwhile)?;
             let has_opened = from.opens_at <= now || !sale.orders.is_empty();
             refuse_if(has_opened && (to.currency != from.currency || to.instant != from.instant), invalid())?;
+            refuse_if(breaks_the_draws_word(sale, &to, now), invalid())?;
             let old = sale.stock.iter().map(|item| (item.available + item.held + item.sold) as Units);
             let stock = old.chain(stock.into_iter().skip(sale.stock.len())).collect();
             Some(Event::Edited { terms: to, stock, why })
@@ -246,7 +318,15 @@ fn change(sale: &Sale, change: Change, why: Why, now: Time) -> Ruling {
     Ok(Vec::from_iter(event))
 }
 
-fn refuse_if(applies: bool, refusal: Refusal) -> Result<(), Vec<Refusal>> {
+/// Whether there is a draw, and its source, are fixed by the opening or the first entry; the opening, by the seal.
+fn breaks_the_draws_word(sale: &Sale, to: &Terms, now: Time) -> bool {
+    let (from, is_sealed) = (&sale.terms, sale.queue.stage != Stage::Entering);
+    let has_begun = from.opens_at <= now || is_sealed || !sale.orders.is_empty() || !sale.queue.entrants.is_empty();
+    let is_too_late = has_begun || (to.draw.is_some() && to.opens_at <= now);
+    (to.draw != from.draw && is_too_late) || (to.opens_at != from.opens_at && is_sealed)
+}
+
+pub fn refuse_if(applies: bool, refusal: Refusal) -> Result<(), Vec<Refusal>> {
     if applies { Err(vec![refusal]) } else { Ok(()) }
 }
 

@@ -6,6 +6,7 @@
 //! | What is tried | `scenario` draws the terms; `crowd` and `admin` make up the calls |
 //! | What runs | `node` has the real steps and their mailboxes; `world` picks who moves next, and what fails |
 //! | What judges | `model` folds the log; `manual` says what a lone call would do; `check` compares |
+//! | What judges the line | `queue` is its part of the model, and `fairness` its part of the manual |
 //!
 //! `SIM_SEEDS=20000 SIM_FIRST_SEED=40000` runs a range of seeds. `SIM_SEED=7` replays one and prints its steps.
 //!
@@ -18,9 +19,11 @@ mod check;
 mod clock;
 mod crowd;
 mod dice;
+mod fairness;
 mod manual;
 mod model;
 mod node;
+mod queue;
 mod scenario;
 mod tally;
 mod world;

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::queue::Queue;
 use crate::domain::event::Lines;
 use crate::domain::{BuyerId, Event, Identity, ItemId, Line, Payment, Phase, Refund, Rejection, ReservationId};
-use crate::domain::{Hold, Status, Terms, Text, Time, Units};
+use crate::domain::{Hold, Status, Terms, Text, Time, Units, Want};
 
 /// Where one item's units are. Signed, so that a fault shows as a count below zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -30,6 +31,9 @@ pub struct Order {
     pub created_at: Time,
     pub expires_at: Time,
     pub grace_seconds: u32,
+    pub extensions: u32,
+    /// Whether the line made it.
+    pub is_a_turn: bool,
     /// The lines, less what was refunded.
     pub kept: Lines,
     pub payment: Option<Payment>,
@@ -49,14 +53,15 @@ pub struct Sale {
     pub stock: Vec<Stock>,
     /// Oldest first.
     pub orders: Vec<Rc<Order>>,
+    pub queue: Rc<Queue>,
 }
 
 impl Sale {
     pub fn new(created: &Event) -> Self {
         let Event::Created { terms, stock, .. } = created else { panic!("a log starts with its creation") };
-        let (blocked, adjustments, orders) = Default::default();
+        let (blocked, adjustments, orders, queue) = Default::default();
         let stock = stock.iter().map(Stock::new).collect();
-        Self { terms: terms.clone(), phase: Phase::Running, blocked, adjustments, stock, orders }
+        Self { terms: terms.clone(), phase: Phase::Running, blocked, adjustments, stock, orders, queue }
     }
 
     pub fn order(&self, id: ReservationId) -> Option<&Order> {
@@ -73,6 +78,22 @@ impl Sale {
 
     pub fn stock_of(&self, item: &ItemId) -> Option<Stock> {
         self.terms.items.get_index_of(item).map(|index| self.stock[index])
+    }
+
+    pub fn holds(&self) -> impl Iterator<Item = &Order> {
+        self.orders.iter().filter(|order| order.status == Status::Held).map(Rc::as_ref)
+    }
+
+    pub fn covers(&self, wants: &[Want]) -> bool {
+        wants.iter().all(|want| self.stock_of(&want.item).is_some_and(|it| it.available >= want.quantity as i64))
+    }
+
+    pub fn has_line(&self) -> bool {
+        self.terms.draw.is_some() || self.terms.waiting_list || !self.queue.is_empty()
+    }
+
+    pub fn has_public_source(&self) -> bool {
+        self.terms.draw.as_ref().is_some_and(|draw| draw.source.is_some())
     }
 
     /// The units that count against a buyer's limit for one item, or for all.
@@ -92,7 +113,9 @@ impl Sale {
 
     pub fn after(&self, event: &Event) -> Result<Self> {
         let mut next = self.clone();
+        Queue::follow(&mut next.queue, event, &self.terms)?;
         match event {
+            Event::Entered(_) | Event::Withdrawn { .. } | Event::Sealed { .. } | Event::Drawn { .. } => {}
             Event::Edited { terms, stock, .. } => {
                 next.terms = terms.clone();
                 next.stock.extend(stock.iter().skip(self.stock.len()).map(Stock::new));
@@ -173,7 +196,7 @@ impl Stock {
 
 impl Order {
     fn new(reserved: &Event) -> Self {
-        let Event::Reserved { hold, key, decided_at, expires_at, grace_seconds, identities, proof, .. } =
+        let Event::Reserved { hold, key, decided_at, expires_at, grace_seconds, identities, proof, turn, .. } =
             reserved.clone()
         else {
             panic!("an order starts with `reserved`")
@@ -189,6 +212,8 @@ impl Order {
             created_at,
             expires_at,
             grace_seconds,
+            extensions: 0,
+            is_a_turn: turn.is_some(),
             kept,
             payment,
             rejected,
@@ -237,7 +262,9 @@ impl Order {
             }
             (Status::Held, Event::Expired { .. }) => next.status = Status::Expired,
             (Status::Held, Event::Released { .. }) => next.status = Status::Released,
-            (Status::Held, Event::Extended { expires_at, .. }) => next.expires_at = *expires_at,
+            (Status::Held, Event::Extended { expires_at, .. }) => {
+                (next.expires_at, next.extensions) = (*expires_at, before.extensions + 1);
+            }
             (Status::Expired, Event::Reinstated { .. }) => next.status = Status::Held,
             (_, Event::PaymentRejected { payment, cause, .. }) => next.rejected.push((payment.clone(), *cause)),
             (_, Event::Refunded { hold, refund, .. }) => {

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::call::{Input, Ticket};
 use crate::domain::journal::{Batch, Journal, Note};
+use crate::domain::line::Entry;
 use crate::domain::segment::{Message, Segment};
 use crate::domain::{BuyerId, Command, Event, Refusal, Replay, Snapshot, Time};
 
@@ -12,10 +13,14 @@ pub const DRAW_SECRET: [u8; 32] = [7; 32];
 
 pub struct Node {
     pub mailboxes: Vec<VecDeque<Message<Ticket>>>,
-    /// What is on its way to the journal: from each segment, and last from the admin.
+    /// What is on its way to the journal: from each segment, then from the admin, and last from the door to the line.
     pub notes: Vec<VecDeque<Note<Ticket>>>,
     /// The commit in flight, before the log has it.
     pub unstored: Option<Batch<Ticket>>,
+    /// The clock's readings at the journal's steps for that commit. It was cut at the last.
+    pub decided_within: Vec<Time>,
+    /// The same for the next commit, so far.
+    gathering: Vec<Time>,
     /// The commit in flight, once the log has it and until the node hears so.
     pub unacknowledged: Option<Batch<Ticket>>,
     pub view: Snapshot,
@@ -26,13 +31,21 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn load(log: &[Event], segments: usize) -> Self {
+    /// Also returns each entry as the replay has it at `now`.
+    pub fn load(log: &[Event], segments: usize, now: Time) -> (Self, Vec<Entry>) {
         let mut replay = Replay::new(&log[0], segments).expect("a log starts with its creation");
         log[1..].iter().for_each(|event| replay.apply(event).expect("a committed log replays"));
+        let entry = |event: &Event| match event {
+            Event::Entered(entered) => replay.activity.entry(entered.id, None, now).ok(),
+            _ => None,
+        };
+        let entries = log.iter().filter_map(entry).collect();
         let mut node = Self {
             mailboxes: (0..segments).map(|_| VecDeque::new()).collect(),
-            notes: (0..=segments).map(|_| VecDeque::new()).collect(),
+            notes: (0..segments + 2).map(|_| VecDeque::new()).collect(),
             unstored: None,
+            decided_within: Vec::new(),
+            gathering: Vec::new(),
             unacknowledged: None,
             view: replay.activity.snapshot().clone(),
             known: replay.buyers.iter().flat_map(|buyers| buyers.ids()).cloned().collect(),
@@ -40,7 +53,7 @@ impl Node {
             journal: Journal::new(replay.activity, segments, DRAW_SECRET),
         };
         node.deliver();
-        node
+        (node, entries)
     }
 
     pub fn segments(&self) -> usize {
@@ -53,15 +66,19 @@ impl Node {
             Input::Command(Command::Reserve(request)) if !self.known.contains(&request.buyer) => {
                 self.view.judge_stranger(request, now).err()
             }
+            Input::Command(Command::Enter(..)) => {
+                (!self.view.has_line() && self.view.line.ranked == 0).then_some(Refusal::NoLine)
+            }
             _ => None,
         }
     }
 
     pub fn post(&mut self, segment: usize, ticket: Ticket, input: Input) {
-        let admin = self.segments();
+        let (admin, door) = (self.segments(), self.segments() + 1);
         match input {
             Input::Command(command) => self.mailboxes[segment].push_back(Message::Command(ticket, command)),
             Input::Change(change, why) => self.notes[admin].push_back(Note::Change(Box::new((ticket, change, why)))),
+            Input::Line(command) => self.notes[door].push_back(Note::Line(Box::new((ticket, command)))),
         }
     }
 
@@ -82,8 +99,10 @@ impl Node {
     }
 
     fn carry_out(&mut self, now: Time) {
+        self.gathering.push(now);
         if self.unstored.is_none() && self.unacknowledged.is_none() {
             self.unstored = self.journal.next_batch(now);
+            self.decided_within = std::mem::take(&mut self.gathering);
         }
         self.deliver();
     }

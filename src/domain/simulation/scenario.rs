@@ -4,15 +4,19 @@ use std::sync::Arc;
 
 use super::clock::{START, ticks_after};
 use super::dice::Dice;
+use super::node::DRAW_SECRET;
+use super::queue::hash;
+use crate::domain::line::draw::Draw;
 use crate::domain::{Change, Event, Item, ItemId, Terms, Text, Time, Units};
 
 pub const IDENTITY_KINDS: [&str; 2] = ["phone", "address"];
 const MOST_ITEMS: usize = 4;
 
 /// Draws one group of settings afresh.
-type Draw = fn(&mut Terms, &mut Dice, Time);
+type Setting = fn(&mut Terms, &mut Dice, Time);
 
-const SETTINGS: &[Draw] = &[prices, limits, window, hold_times, standing, identity_limits, checkout];
+const SETTINGS: &[Setting] =
+    &[prices, limits, window, hold_times, standing, identity_limits, checkout, waiting_list, admission];
 
 pub fn created(dice: &mut Dice) -> Event {
     let mut terms = Terms { items: Default::default(), limit_per_buyer: None, ..Terms::example() };
@@ -31,9 +35,21 @@ pub fn edit(from: &Arc<Terms>, dice: &mut Dice, now: Time) -> Option<Change> {
     Some(Change::Edit { from: from.clone(), stock: stock(&to, dice), to: Arc::new(to) })
 }
 
-/// Mostly enough to be dealt, yet little enough to run out.
+/// An edit of one setting, for those that a line must meet more often than [`edit`] brings them up.
+pub fn amend(from: &Arc<Terms>, dice: &mut Dice, amend: impl FnOnce(&mut Terms, &mut Dice)) -> Change {
+    let mut to = Terms::clone(from);
+    amend(&mut to, dice);
+    Change::Edit { from: from.clone(), stock: stock(&to, dice), to: Arc::new(to) }
+}
+
+pub fn draw(dice: &mut Dice) -> Draw {
+    Draw { commitment: hash(&[&DRAW_SECRET]), source: dice.one_in(2).then(|| dice.name("beacon", 2)) }
+}
+
+/// Mostly enough to be dealt, yet little enough to run out. A line is more often short, so that people wait.
 fn stock(terms: &Terms, dice: &mut Dice) -> Vec<Units> {
-    let units = |_| dice.maybe(4, 0..=8).unwrap_or_else(|| dice.roll(16..=70));
+    let times = if terms.takes_entries() { 2 } else { 4 };
+    let units = |_| dice.maybe(times, 0..=8).unwrap_or_else(|| dice.roll(16..=70));
     let stock: Vec<_> = terms.items.keys().map(units).collect();
     terms.check(&stock).expect("the drawn terms are valid");
     stock
@@ -58,7 +74,12 @@ fn limits(terms: &mut Terms, dice: &mut Dice, _: Time) {
 }
 
 fn window(terms: &mut Terms, dice: &mut Dice, now: Time) {
-    terms.opens_at = ticks_after(now, dice.maybe(4, 1..=4).map_or(-20, |ticks| ticks as i64));
+    let ticks = dice.maybe(4, 1..=4).map_or(-20, |ticks| ticks as i64);
+    open_after(ticks, terms, dice, now);
+}
+
+fn open_after(ticks: i64, terms: &mut Terms, dice: &mut Dice, now: Time) {
+    terms.opens_at = ticks_after(now, ticks);
     terms.closes_at = dice.maybe(5, 8..=60).map(|ticks| ticks_after(now, ticks as i64));
 }
 
@@ -83,4 +104,17 @@ fn identity_limits(terms: &mut Terms, dice: &mut Dice, _: Time) {
 fn checkout(terms: &mut Terms, dice: &mut Dice, _: Time) {
     terms.instant = dice.one_in(7);
     terms.currency = Text::stored(if dice.one_in(7) { "EUR" } else { "CNY" });
+}
+
+fn waiting_list(terms: &mut Terms, dice: &mut Dice, _: Time) {
+    terms.waiting_list = dice.one_in(4);
+    terms.max_open_holds = dice.maybe(3, 1..=6).map(|most| most as u32);
+}
+
+/// It follows [`window`], since a draw must open in the future.
+fn admission(terms: &mut Terms, dice: &mut Dice, now: Time) {
+    terms.draw = dice.one_in(4).then(|| draw(dice));
+    if terms.draw.is_some() {
+        open_after(dice.roll(3..=7) as i64, terms, dice, now);
+    }
 }

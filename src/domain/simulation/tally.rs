@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::call::{Call, Input, Ticket};
+use super::call::{self, Call, Input, Ticket};
 use super::model::Sale;
 use crate::domain::journal::Note;
+use crate::domain::line::{EntryStatus, LineCommand, Stage};
 use crate::domain::segment::Message;
-use crate::domain::{Answer, Change, Command, Event, Outcome, Phase, Refusal, Rejection, Scope, Shortage, Time};
+use crate::domain::{Answer, Change, Command, Event, Line, Outcome, Phase, Refusal, Rejection, Scope, Shortage, Time};
+
+const DROPS: [&str; 5] = ["blocked", "not_eligible", "challenge_required", "price_changed", "limit_reached"];
 
 /// A subject, and what must be seen of it. A call is `done` if it logged something, and `idle` if it had no need to.
 const EXPECTED: &[(&str, &[&str])] = &[
@@ -21,7 +24,21 @@ const EXPECTED: &[(&str, &[&str])] = &[
     ("log", &["last units refunded", "some units refunded", "units written off", "money refunded", "payment repaid"]),
     ("reserve", &["done", "idle", "invalid", "key_reused", "not_open", "paused", "closed", "blocked", "wrong tier"]),
     ("reserve", &["no identity", "challenge_required", "price_changed", "buyer limit", "item limit", "identity limit"]),
-    ("reserve", &["not_enough_stock", "all_held", "sold_out"]),
+    ("reserve", &["not_enough_stock", "all_held", "sold_out", "entry_required"]),
+    ("enter", &["done", "idle", "invalid", "key_reused", "already_entered", "no_line", "not_open", "paused", "closed"]),
+    ("enter", &["blocked", "wrong tier", "no identity", "challenge_required", "price_changed"]),
+    ("enter", &["buyer limit", "item limit", "identity limit"]),
+    ("withdraw", &["done", "idle", "already_served", "not_found"]),
+    ("read entry", &["idle", "not_found"]),
+    ("list entries", &["idle"]),
+    ("read record", &["idle"]),
+    ("supply", &["done", "idle", "invalid", "not_open"]),
+    ("line", &["sealed", "drawn", "drawn with a public source", "entry between seal and draw", "served at once"]),
+    ("line", &["turn from a draw", "turn after a draw", "turn from a list", "turn from a list that is off"]),
+    ("line", &["turn passes a bigger entry", "instant turn", "held back by max_open_holds", "entry lost"]),
+    ("line", &["list turned on", "list turned off", "admission edited", "late payment yields to the line"]),
+    ("line", &["load before a draw", "load between seal and draw", "load after a draw", "load with a waiting list"]),
+    ("drop", &DROPS),
     ("confirm", &["done", "idle", "refund_required", "refund_required again", "not_found"]),
     ("release", &["done", "idle", "already_confirmed"]),
     ("extend", &["done", "idle", "hold_limit", "hold_ended"]),
@@ -75,7 +92,56 @@ impl Tally {
         self.count("path", what);
     }
 
+    pub fn load(&mut self, sale: &Sale) {
+        let what = match sale.queue.stage {
+            _ if sale.queue.is_empty() => return,
+            _ if sale.terms.draw.is_none() => "load with a waiting list",
+            Stage::Entering => "load before a draw",
+            Stage::Sealed => "load between seal and draw",
+            Stage::Drawn => "load after a draw",
+        };
+        self.count("line", what);
+    }
+
+    fn line_decision(&mut self, events: &[Event], before: &Sale) {
+        let (terms, queue) = (&before.terms, &before.queue);
+        let is_there = |line: &Line| before.stock_of(&line.item).is_some_and(|it| it.available >= line.quantity as i64);
+        let what = match &events[0] {
+            Event::Reserved { turn: Some(turn), .. } => {
+                if queue.waiting().any(|entrant| entrant.rank < Some(turn.rank)) {
+                    self.count("line", "turn passes a bigger entry");
+                }
+                match queue.find(turn.entry, &None) {
+                    _ if events.len() == 2 => "instant turn",
+                    Some(entrant) if entrant.is_in_the_draw => "turn from a draw",
+                    _ if terms.draw.is_some() => "turn after a draw",
+                    _ if terms.waiting_list => "turn from a list",
+                    _ => "turn from a list that is off",
+                }
+            }
+            event @ Event::Withdrawn { why, .. } if call::cause(event).is_none() => {
+                let reason = DROPS.into_iter().find(|&reason| why.reason.as_deref() == Some(reason));
+                return self.count("drop", reason.unwrap_or("for no known reason"));
+            }
+            Event::Entered(_) if queue.stage == Stage::Sealed => "entry between seal and draw",
+            Event::Sealed { .. } => "sealed",
+            Event::Drawn { randomness: None, .. } => "drawn",
+            Event::Drawn { .. } => "drawn with a public source",
+            Event::Edited { terms: to, .. } if to.draw != terms.draw => "admission edited",
+            Event::Edited { terms: to, .. } if to.waiting_list && !terms.waiting_list => "list turned on",
+            Event::Edited { terms: to, .. } if !to.waiting_list && terms.waiting_list => "list turned off",
+            Event::PaymentRejected { hold, cause: Rejection::Expired, .. }
+                if !queue.is_empty() && hold.lines.iter().all(is_there) =>
+            {
+                "late payment yields to the line"
+            }
+            _ => return,
+        };
+        self.count("line", what);
+    }
+
     pub fn decision(&mut self, events: &[Event], before: &Sale, now: Time) {
+        self.line_decision(events, before);
         let is_in_grace = |id| before.order(id).is_some_and(|order| order.expires_at < now && now < order.deadline());
         let what = match &events[0] {
             Event::Reserved { .. } if events.len() == 2 => "instant checkout",
@@ -101,6 +167,11 @@ impl Tally {
     }
 
     pub fn answer(&mut self, call: &Call, outcome: &Outcome) {
+        match outcome {
+            Ok(Answer::Entered(entry)) if entry.status == EntryStatus::Served => self.count("line", "served at once"),
+            Ok(Answer::Entry(entry)) if entry.status == EntryStatus::Lost => self.count("line", "entry lost"),
+            _ => {}
+        }
         let what = match (outcome, call.effects.is_empty()) {
             (Ok(Answer::RefundRequired(_)), false) => "refund_required",
             (Ok(Answer::RefundRequired(_)), true) => "refund_required again",
@@ -121,7 +192,12 @@ impl fmt::Display for Tally {
 fn input_name(input: &Input) -> &'static str {
     match input {
         Input::Command(Command::Reserve(_)) => "reserve",
-        Input::Command(Command::Enter(..)) => "enter",
+        Input::Command(Command::Enter(..)) | Input::Line(LineCommand::Enter { .. }) => "enter",
+        Input::Line(LineCommand::Withdraw { .. }) => "withdraw",
+        Input::Line(LineCommand::Read { .. }) => "read entry",
+        Input::Line(LineCommand::List { .. }) => "list entries",
+        Input::Line(LineCommand::Record { .. }) => "read record",
+        Input::Line(LineCommand::Supply { .. }) => "supply",
         Input::Command(Command::Confirm { .. }) => "confirm",
         Input::Command(Command::Release { .. }) => "release",
         Input::Command(Command::Extend { .. }) => "extend",

@@ -3,16 +3,19 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
+use std::sync::Arc;
 
 use super::call::{Call, Input, Ticket, unsigned};
 use super::check::{self, History};
 use super::clock::Clock;
 use super::crowd::{Crowd, Turn};
 use super::dice::Dice;
+use super::fairness;
 use super::node::Node;
 use super::scenario;
 use super::tally::Tally;
-use crate::domain::{Answer, Change, Command, Event, Outcome, Phase, Seq, Units, Want};
+use crate::domain::line::{LineCommand, Stage};
+use crate::domain::{Answer, Change, Command, Event, Outcome, Phase, Seq, Terms, Text, Time, Units, Want};
 
 const STEPS: usize = 1_200;
 /// A node that is still busy after this many steps with no new call is going round in circles.
@@ -52,9 +55,10 @@ impl<'a> World<'a> {
     pub fn new(seed: u64, trace: bool, tally: &'a mut Tally) -> Self {
         let mut dice = Dice::new(seed);
         let log = vec![scenario::created(&mut dice)];
-        let (node, pace) = load(&log, &mut dice);
-        let (crowd, history, calls) = (Crowd::new(&mut dice), History::new(&log[0]), BTreeMap::new());
-        Self { dice, clock: Clock::new(), log, node, pace, crowd, calls, last_ticket: 0, history, tally, trace }
+        let (history, clock) = (History::new(&log[0]), Clock::new());
+        let (node, pace) = load(&log, &history, clock.now(), &mut dice);
+        let (crowd, calls) = (Crowd::new(&mut dice), BTreeMap::new());
+        Self { dice, clock, log, node, pace, crowd, calls, last_ticket: 0, history, tally, trace }
     }
 
     /// A rush, and then a calm in which nothing may turn out lost or stranded. Returns the log.
@@ -65,6 +69,8 @@ impl<'a> World<'a> {
             self.take(step);
         }
         self.settle();
+        self.let_holds_lapse();
+        self.lift_restraints();
         self.let_holds_lapse();
         if !self.history.latest().is_closed(self.clock.now()) {
             self.buy_the_rest();
@@ -164,12 +170,20 @@ impl<'a> World<'a> {
         for events in check::decisions(&batch.events) {
             self.say(format_args!("seq {} is {events:?}", self.log.len() + 1));
             self.tally.decision(events, self.history.latest(), self.clock.now());
-            if let Err(fault) = self.history.record(events, batch.at, &mut self.calls, &self.clock) {
+            if let Err(fault) =
+                self.history.record(events, batch.at, &self.node.decided_within, &mut self.calls, &self.clock)
+            {
                 panic!("{fault}\nat seq {}: {events:?}", self.log.len() + 1);
             }
             self.log.extend_from_slice(events);
+            self.crowd.hear_of(&events[0]);
         }
-        self.history.agrees_with(&batch.snapshot).unwrap_or_else(|fault| panic!("after a commit: {fault}"));
+        let cut_at = *self.node.decided_within.last().expect("a step of the journal cut the batch");
+        let checked = self.history.agrees_with(&batch.snapshot).and_then(|()| self.history.owes_no_turn(cut_at));
+        checked.unwrap_or_else(|fault| panic!("after a commit: {fault}"));
+        if fairness::first_that_fits(self.history.latest(), cut_at).is_some() {
+            self.tally.count("line", "held back by max_open_holds");
+        }
         self.node.unacknowledged = Some(batch);
     }
 
@@ -183,9 +197,9 @@ impl<'a> World<'a> {
         };
         self.tally.count("fault", fault);
         let cut_off = std::mem::take(&mut self.calls);
-        (self.node, self.pace) = load(&self.log, &mut self.dice);
+        (self.node, self.pace) = load(&self.log, &self.history, self.clock.now(), &mut self.dice);
         self.say(format_args!("{fault}; loaded with {} segments", self.node.segments()));
-        self.history.agrees_with(&self.node.view).unwrap_or_else(|fault| panic!("after a load: {fault}"));
+        self.tally.load(self.history.latest());
         self.sweep_all();
         for call in cut_off.into_values() {
             if self.dice.one_in(2) {
@@ -211,23 +225,46 @@ impl<'a> World<'a> {
         panic!("the node never comes to rest");
     }
 
+    /// The units go to the line, whose holds lapse in their turn, until nobody who waits can be served.
     fn let_holds_lapse(&mut self) {
-        let sale = self.history.latest();
-        let deadlines = sale.orders.iter().map(|order| order.deadline()).chain([sale.terms.opens_at]);
-        self.clock.set(deadlines.fold(self.clock.peak().plus_seconds(1), Ord::max));
-        self.sweep_all();
-        self.settle();
-        let stock = &self.history.latest().stock;
-        assert!(stock.iter().all(|item| item.held == 0), "P4: a hold outlived a sweep after its deadline");
+        loop {
+            let sale = self.history.latest();
+            let deadlines = sale.holds().map(|order| order.deadline()).chain([sale.terms.opens_at]);
+            let now = deadlines.fold(self.clock.peak().plus_seconds(1), Ord::max);
+            self.clock.set(now);
+            self.sweep_all();
+            self.settle();
+            let sale = self.history.latest();
+            assert!(!sale.holds().any(|hold| hold.is_overdue(now)), "P4: a hold outlived a sweep after its deadline");
+            assert_eq!(fairness::draw_step(sale, now), None, "the draw is overdue");
+            self.history.owes_no_turn(now).unwrap_or_else(|fault| panic!("at rest: {fault}"));
+            if sale.holds().next().is_none() {
+                return;
+            }
+        }
     }
 
-    /// New buyers ask for exactly the units that are left, so none may be refused.
-    fn buy_the_rest(&mut self) {
+    /// Ends a pause, supplies the randomness that a draw waits for, and lets the line make any number of holds.
+    fn lift_restraints(&mut self) {
         let sale = self.history.latest().clone();
         if sale.phase == Phase::Paused {
             self.send(Input::Change(Change::Switch(Phase::Running), unsigned()));
-            self.settle();
         }
+        if sale.queue.stage == Stage::Sealed {
+            self.send(Input::Line(LineCommand::Supply { randomness: Text::stored("last"), by: unsigned().by }));
+        }
+        if sale.terms.max_open_holds.is_some() {
+            let to = Arc::new(Terms { max_open_holds: None, ..Terms::clone(&sale.terms) });
+            let stock = vec![0; sale.stock.len()];
+            self.send(Input::Change(Change::Edit { from: sale.terms, to, stock }, unsigned()));
+        }
+        self.settle();
+    }
+
+    /// New buyers ask for exactly the units that are left, so none may be refused. If there is a line they enter
+    /// it, and pass those who still wait for more than there is.
+    fn buy_the_rest(&mut self) {
+        let sale = self.history.latest().clone();
         let terms = &sale.terms;
         for ((id, item), stock) in terms.items.iter().zip(&sale.stock) {
             let limits = item.limit_per_buyer.iter().chain(&terms.limit_per_buyer);
@@ -236,7 +273,8 @@ impl<'a> World<'a> {
             while left > 0 {
                 let quantity = self.dice.roll(1..=limit.min(left));
                 let mut turn = Turn { dice: &mut self.dice, terms, now: self.clock.now() };
-                let input = turn.latecomer(Want { item: id.clone(), quantity, price: None });
+                let request = turn.latecomer(Want { item: id.clone(), quantity, price: None });
+                let input = turn.reserve_or_enter(request, sale.has_line());
                 self.send(input);
                 left -= quantity;
             }
@@ -253,13 +291,16 @@ impl<'a> World<'a> {
     }
 }
 
-fn load(log: &[Event], dice: &mut Dice) -> (Node, Vec<(u64, Step)>) {
+fn load(log: &[Event], history: &History, now: Time, dice: &mut Dice) -> (Node, Vec<(u64, Step)>) {
     let segments = dice.roll(1..=5) as usize;
     let mut pace = vec![(dice.roll(100..=400), Step::Send), (dice.roll(5..=40), Step::Tick)];
     pace.push((dice.roll(0..=10), Step::Crash));
     pace.extend([1, -1].map(|direction| (dice.maybe(2, 1..=3).unwrap_or(0), Step::Jump(direction))));
-    let actors = (0..segments).map(Step::Segment).chain((0..=segments).map(Step::Journal));
+    let actors = (0..segments).map(Step::Segment).chain((0..segments + 2).map(Step::Journal));
     let steps = actors.chain([Step::Store, Step::Acknowledge]);
     pace.extend(steps.map(|step| (if dice.one_in(6) { 40 } else { dice.roll(200..=1_000) }, step)));
-    (Node::load(log, segments), pace)
+    let (node, entries) = Node::load(log, segments, now);
+    let checked = history.agrees_with(&node.view).and_then(|()| history.has_entries(&entries, now));
+    checked.unwrap_or_else(|fault| panic!("after a load: {fault}"));
+    (node, pace)
 }
