@@ -60,11 +60,13 @@ CREATE TRIGGER purge_only AFTER DELETE ON doorbuster.events REFERENCING OLD TABL
 CREATE TRIGGER keep_heads BEFORE DELETE OR TRUNCATE ON doorbuster.streams
     FOR EACH STATEMENT EXECUTE FUNCTION doorbuster.refuse_change();
 
--- The nodes that can be handed an activity. Nothing that sells rests on it: the lease and the epoch do that.
+-- The nodes that are running. Nothing that sells rests on it: the lease and the epoch do that.
 CREATE TABLE doorbuster.nodes (
     node        uuid PRIMARY KEY,
     url         text NOT NULL,
-    alive_until timestamptz NOT NULL
+    alive_until timestamptz NOT NULL,
+    -- False while it starts or stops.
+    is_willing  boolean NOT NULL
 ) WITH (fillfactor = 20);
 
 -- Keys that all nodes share, such as the one that hashes identities. The log cannot rebuild them.

@@ -12,15 +12,15 @@ const ALIVE_FOR: Duration = Duration::from_secs(2);
 /// Another row with this node's URL is of an earlier run.
 const ATTEND: &str = "
     WITH own AS (
-        INSERT INTO doorbuster.nodes VALUES ($1, $2, clock_timestamp() + $3)
-        ON CONFLICT (node) DO UPDATE SET alive_until = excluded.alive_until
+        INSERT INTO doorbuster.nodes VALUES ($1, $2, clock_timestamp() + $3, $4)
+        ON CONFLICT (node) DO UPDATE SET alive_until = excluded.alive_until, is_willing = $4
     ), long_gone AS (
         DELETE FROM doorbuster.nodes WHERE node IN (
             SELECT node FROM doorbuster.nodes WHERE alive_until < now() - interval '1 hour' AND node <> $1
             FOR UPDATE SKIP LOCKED
         )
     )
-    SELECT node, url FROM doorbuster.nodes WHERE alive_until > clock_timestamp() AND node <> $1 AND url <> $2";
+    SELECT node, url, is_willing FROM doorbuster.nodes WHERE alive_until > clock_timestamp() AND node <> $1 AND url <> $2";
 
 /// One run of one node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,16 +37,15 @@ impl Member {
 }
 
 impl Database {
-    /// Says whether `member` can be handed activities, and returns the others that can.
-    pub async fn attend(&self, member: &Member, is_willing: bool) -> Result<Vec<Member>, LogError> {
-        let alive_for = if is_willing { ALIVE_FOR } else { Duration::ZERO };
-        let query = sqlx::query_as(ATTEND).bind(member.id).bind(&*member.url).bind(alive_for);
-        let others: Vec<(Uuid, String)> = Self::promptly(async {
+    /// Says whether `member` can be handed activities, and returns the others that are alive, with the same of each.
+    pub async fn attend(&self, member: &Member, is_willing: bool) -> Result<Vec<(Member, bool)>, LogError> {
+        let query = sqlx::query_as(ATTEND).bind(member.id).bind(&*member.url).bind(ALIVE_FOR).bind(is_willing);
+        let others: Vec<(Uuid, String, bool)> = Self::promptly(async {
             let mut session = self.commit_session().await?;
             let others = query.fetch_all(&mut *session).await?;
             Ok(session.done(others))
         })
         .await?;
-        Ok(others.into_iter().map(|(id, url)| Member { id, url: url.into() }).collect())
+        Ok(others.into_iter().map(|(id, url, is_willing)| (Member { id, url: url.into() }, is_willing)).collect())
     }
 }

@@ -24,8 +24,6 @@ use crate::node::Remote;
 /// How long a request waits for an owner that takes it. It outlasts the lease of one that has died.
 const OWNER_PATIENCE: Duration = Duration::from_secs(6);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(30);
-/// An owner that has handed over has sent its answers by then. One that is frozen never does.
-const REPLACED_PATIENCE: Duration = Duration::from_millis(250);
 const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
 const FORWARDED_HEADERS: [HeaderName; 4] =
     [AUTHORIZATION, CONTENT_TYPE, IF_NONE_MATCH, HeaderName::from_static("idempotency-key")];
@@ -95,12 +93,8 @@ impl App {
             let (status, headers) = (answer.status(), std::mem::take(answer.headers_mut()));
             reqwest::Result::Ok((status, headers, answer.bytes().await?))
         };
-        let replaced = async {
-            remote.replaced.cancelled().await;
-            tokio::time::sleep(REPLACED_PATIENCE).await;
-        };
         let unknown = || Problem::new(Code::Unavailable, "the node that owns the activity did not answer");
-        match tokio::select! { answer = exchange => answer, () = replaced => return Err(unknown()) } {
+        match remote.replaced.run_until_cancelled(exchange).await.ok_or_else(unknown)? {
             Ok((StatusCode::MISDIRECTED_REQUEST, ..)) => Ok(None),
             Ok((status, headers, body)) => Ok(Some(passed_on(status, headers, body))),
             Err(error) if error.is_connect() => Ok(None),

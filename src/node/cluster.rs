@@ -21,6 +21,8 @@ const PATROL: Duration = Duration::from_millis(250);
 const START_PATIENCE: Duration = Duration::from_secs(8);
 /// After a handover, for other nodes and load balancers to notice.
 const LINGER: Duration = Duration::from_millis(1_500);
+/// How long a node that has handed an activity over may take to answer what it was sent before.
+const LAST_ANSWERS: Duration = Duration::from_secs(5);
 /// A longer log takes too long to replay to be moved for the sake of balance.
 const LONGEST_MOVED: Seq = 50_000;
 /// Only an activity that has had no caller for this long is moved, and none that is about to open.
@@ -30,8 +32,8 @@ const MOVES_PER_PATROL: usize = 20;
 
 pub(super) struct Cluster {
     pub me: Member,
-    /// Those that can be handed an activity.
-    others: RwLock<Vec<Member>>,
+    /// Those that are alive, and whether each can be handed an activity.
+    others: RwLock<Vec<(Member, bool)>>,
     remotes: RwLock<HashMap<ActivityId, Arc<Remote>>>,
     is_leaving: AtomicBool,
 }
@@ -39,6 +41,22 @@ pub(super) struct Cluster {
 impl Cluster {
     pub fn new(me: Member) -> Self {
         Self { me, others: RwLock::default(), remotes: RwLock::default(), is_leaving: AtomicBool::new(false) }
+    }
+
+    fn heirs(&self) -> Vec<Member> {
+        self.others.read().iter().filter(|(_, is_willing)| *is_willing).map(|(member, _)| member.clone()).collect()
+    }
+
+    /// Gives up on the requests that a former owner has: soon if it is silent, and later if it has handed over.
+    fn retire(&self, remote: &Remote) {
+        if remote.had_lease.load(Ordering::Relaxed) {
+            let is_alive = self.others.read().iter().any(|(member, _)| *member == remote.owner);
+            let (patience, replaced) = (if is_alive { LAST_ANSWERS } else { Duration::ZERO }, remote.replaced.clone());
+            tokio::spawn(async move {
+                tokio::time::sleep(patience).await;
+                replaced.cancel();
+            });
+        }
     }
 }
 
@@ -59,7 +77,7 @@ impl Node {
 
     /// Loads the activity here, unless another node has it or should.
     pub(super) async fn place_of(&self, head: &Head) -> Result<Place, Failure> {
-        let heir = || self.cluster.others.read().choose(&mut rand::rng()).filter(|_| self.is_leaving()).cloned();
+        let heir = || self.cluster.heirs().choose(&mut rand::rng()).filter(|_| self.is_leaving()).cloned();
         match head.owner.clone().filter(|owner| *owner != self.cluster.me).or_else(heir) {
             Some(owner) => Ok(Place::There(self.learn(head, owner))),
             None => match self.registry.load(&head.stream).await {
@@ -74,7 +92,7 @@ impl Node {
         let mut remotes = self.cluster.remotes.write();
         if remotes.get(&head.stream.activity).is_none_or(|known| known.owner != owner) {
             let remote = Arc::new(Remote::new(self, head, owner));
-            remotes.insert(head.stream.activity.clone(), remote).inspect(|old| old.retire());
+            remotes.insert(head.stream.activity.clone(), remote).inspect(|old| self.cluster.retire(old));
         }
         let remote = remotes[&head.stream.activity].clone();
         remote.had_lease.fetch_or(has_lease, Ordering::Relaxed);
@@ -88,7 +106,9 @@ impl Node {
             loop {
                 let others = self.log.database.attend(&self.cluster.me, false).await?;
                 let mut heads = self.log.awake().await?;
-                heads.retain(|head| head.owner.as_ref().is_none_or(|owner| !others.contains(owner)));
+                heads.retain(|head| {
+                    head.owner.as_ref().is_none_or(|owner| !others.iter().any(|(alive, _)| alive == owner))
+                });
                 join_all(heads.iter().map(|head| self.registry.settle(&head.stream))).await;
                 let here = self.registry.activities();
                 // A node that has only just died still counts as alive; its requests then wait for the lease.
@@ -151,7 +171,7 @@ impl Node {
         for (activity, remote) in gone {
             if remotes.get(&activity).is_some_and(|known| Arc::ptr_eq(known, &remote)) {
                 remotes.remove(&activity);
-                remote.retire();
+                self.cluster.retire(&remote);
             }
         }
     }
@@ -160,7 +180,7 @@ impl Node {
     fn share_out(&self, heads: &[Head], used_at: &HashMap<i64, Instant>) {
         let owned_by =
             |node: &Member| heads.iter().filter(|head| head.owner.as_ref() == Some(node)).collect::<Vec<_>>();
-        let mut loads: Vec<_> = self.cluster.others.read().iter().map(|it| (owned_by(it).len(), it.clone())).collect();
+        let mut loads: Vec<_> = self.cluster.heirs().into_iter().map(|it| (owned_by(&it).len(), it)).collect();
         let own = owned_by(&self.cluster.me);
         let is_movable = |head: &&&Head| {
             head.seq <= LONGEST_MOVED && used_at.get(&head.stream.id).is_some_and(|at| at.elapsed() > QUIET)
@@ -182,7 +202,7 @@ impl Node {
         self.attend().await;
         // Twice, for what was handed to this node while it was saying that it leaves.
         for _ in 0..2 {
-            let heirs = self.cluster.others.read().clone();
+            let heirs = self.cluster.heirs();
             if heirs.is_empty() {
                 return;
             }

@@ -24,7 +24,7 @@ const MIRROR_PATIENCE: Duration = Duration::from_millis(100);
 
 pub struct Remote {
     pub owner: Member,
-    /// Cancelled when Postgres shows that the owner has lost the lease.
+    /// Cancelled when the owner has lost the lease, and no answer is to be expected of it.
     pub replaced: CancellationToken,
     /// False for a mere guess at who will take the activity.
     pub(super) had_lease: AtomicBool,
@@ -60,12 +60,6 @@ impl Remote {
 
     pub fn doubt(&self) {
         self.is_doubted.store(true, Ordering::Relaxed);
-    }
-
-    pub(super) fn retire(&self) {
-        if self.had_lease.load(Ordering::Relaxed) {
-            self.replaced.cancel();
-        }
     }
 
     /// `None` if neither the mirror nor the owner answers.

@@ -163,3 +163,32 @@ async fn a_shutdown_in_a_rush_stores_no_hold_that_its_buyer_did_not_hear_of() {
     assert_eq!(sale.counts(ITEM).await[1], heard as u64);
     settle(&sale, attempts).await;
 }
+
+#[tokio::test]
+async fn activities_that_share_commits_each_keep_their_own_fence() {
+    let stack = Stack::start().await;
+    let mut sales = Vec::new();
+    for number in 0..8 {
+        sales.push(stack.sale(Rush::STOCK, json!({"id": format!("drop-{number}")})).await);
+    }
+    let mut rushes: Vec<_> = sales.iter().map(|sale| Rush::on(sale, 2)).collect();
+    let fenced = rushes.remove(0);
+
+    for _ in 0..5 {
+        fenced.wins(10).await;
+        stack
+            .database
+            .execute("UPDATE doorbuster.streams SET epoch = epoch + 1 WHERE activity = 'drop-0'")
+            .await
+            .unwrap();
+    }
+
+    for (rush, sale) in rushes.into_iter().zip(&sales[1..]) {
+        assert_eq!(rush.stop_unharmed().await, sale.counts(ITEM).await[1]);
+    }
+    settle(&sales[0], fenced.stop().await).await;
+    let shared =
+        "SELECT count(*) FROM (SELECT FROM doorbuster.events GROUP BY xmin::text HAVING min(stream) < max(stream)) it";
+    assert!(stack.database.number(shared).await > 0, "no statement carried two activities");
+    futures_util::future::join_all(sales.iter().map(Sale::audit)).await;
+}

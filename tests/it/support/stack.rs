@@ -51,10 +51,8 @@ impl Stack {
     pub async fn join(&self, flags: &[&str]) -> Arc<Self> {
         let (database, redis) = (self.database.clone(), self.redis.clone());
         let node = Node::serve(&database.url_through(database.port()), &redis.url, self.node.keys.clone(), flags).await;
-        let known = format!(
-            "SELECT count(*) FROM doorbuster.nodes WHERE alive_until > now() AND url = 'http://{}'",
-            node.address()
-        );
+        let known =
+            format!("SELECT count(*) FROM doorbuster.nodes WHERE is_willing AND url = 'http://{}'", node.address());
         super::until("the node has joined", async || database.number(&known).await == 1).await;
         Arc::new(Self { node, database, redis, proxy: None })
     }
