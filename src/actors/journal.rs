@@ -114,5 +114,7 @@ async fn commit(journal: ActorRef<JournalMessage>, writer: Writer, batch: Batch<
         METRICS.commit_batch_events.observe(batch.events.len() as f64);
     }
     // A journal that has stopped drops the batch, and with it the tickets.
-    guard.0.take().map(|journal| journal.cast(JournalMessage::Committed(Box::new((writer, batch)))));
+    if let Some(journal) = guard.0.take() {
+        let _ = journal.cast(JournalMessage::Committed(Box::new((writer, batch))));
+    }
 }

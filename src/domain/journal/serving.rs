@@ -44,7 +44,7 @@ impl<T> Journal<T> {
         self.now().rules.check_items(&request.wants)?;
         let entered = match self.activity.enter(id, request, &taken, now)? {
             Admission::Repeat(id) => return Ok(Answer::Entry(self.activity.entry(id, None, now)?.into())),
-            Admission::New(entered) => vec![entered],
+            Admission::New(entered) => entered,
         };
         if spends_a_proof {
             self.tell_home(&entered);

@@ -16,7 +16,7 @@ const MAX_ENTRIES_OF_A_BUYER: usize = 1_000;
 
 /// What entering comes to.
 pub enum Admission {
-    New(Event),
+    New(Vec<Event>),
     /// The entry that this request, or one like it, made before.
     Repeat(EntryId),
 }
@@ -58,7 +58,7 @@ impl Activity {
         identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
         let wants = wants.into_boxed_slice();
         let entered = Entered { id, buyer, wants, rank, decided_at: now, key, tier, identities, proof, by };
-        Ok(Admission::New(Event::Entered(entered)))
+        Ok(Admission::New(vec![Event::Entered(entered)]))
     }
 
     /// The journal's own knowledge of a buyer comes before their segment's, which may not have heard of a turn yet.
