@@ -133,7 +133,7 @@ impl Activity {
 
     /// The rank of the first entry that waits for this basket, if there are units for it.
     pub fn first_that_fits(&self, basket: Basket) -> Option<u32> {
-        let rank = self.entries.at(self.entries.first(basket)?).rank;
+        let rank = self.entries.at(self.entries.first(basket)?).rank();
         rank.filter(|_| self.snapshot().check_stock(self.entries.wants(basket)).is_ok())
     }
 
@@ -155,7 +155,7 @@ impl Activity {
         };
         let reason = match self.snapshot().judge(&request, &taken, Way::Turn, now) {
             Ok(()) => {
-                let turn = Turn { entry: kept.id, rank: kept.rank.expect("a queued entry has a rank") };
+                let turn = Turn { entry: kept.id, rank: kept.rank().expect("a queued entry has a rank") };
                 return self.snapshot().rules.grant(request, Some(turn), now);
             }
             Err(Refusal::Blocked) => "blocked",

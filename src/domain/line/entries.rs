@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
@@ -23,15 +24,21 @@ pub type Basket = u32;
 pub(super) struct Kept {
     pub id: EntryId,
     /// A hash of its idempotency key, which only the same buyer's keys are compared with.
-    key: Option<u64>,
+    key: Option<NonZeroU64>,
     entrant: u32,
-    /// The same buyer's entry before this one.
-    previous: Option<Place>,
+    /// The same buyer's entry before this one or, for their first, this one.
+    previous: Place,
     pub basket: Basket,
     tier: u32,
-    pub rank: Option<u32>,
+    rank: Option<NonZeroU32>,
     pub status: EntryStatus,
     pub has_proof: bool,
+}
+
+impl Kept {
+    pub fn rank(&self) -> Option<u32> {
+        self.rank.map(NonZeroU32::get)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -40,7 +47,8 @@ pub struct Entries {
     by_id: HashTable<Place>,
     hasher: DefaultHashBuilder,
     /// Everyone who has entered, with their latest entry.
-    entrants: IndexMap<BuyerId, Place, DefaultHashBuilder>,
+    entrants: Vec<(BuyerId, Place)>,
+    by_buyer: HashTable<u32>,
     /// What entrants hold or have bought. Their segments hear of a turn too late to be asked.
     taken: HashMap<u32, Taken>,
     baskets: IndexSet<Arc<[Want]>, DefaultHashBuilder>,
@@ -72,11 +80,20 @@ impl Entries {
 
     /// A buyer's entries, newest first.
     pub(super) fn of(&self, buyer: &BuyerId) -> impl Iterator<Item = Place> {
-        std::iter::successors(self.entrants.get(buyer).copied(), |&place| self.at(place).previous)
+        let latest = self.entrant(buyer).map(|entrant| self.entrants[entrant as usize].1);
+        std::iter::successors(latest, |&place| Some(self.at(place).previous).filter(|&previous| previous != place))
+    }
+
+    fn entrant(&self, buyer: &BuyerId) -> Option<u32> {
+        self.by_buyer.find(self.hasher.hash_one(buyer), |&entrant| self.entrants[entrant as usize].0 == *buyer).copied()
+    }
+
+    fn hash_key(&self, key: &Text) -> NonZeroU64 {
+        NonZeroU64::MIN | self.hasher.hash_one(key)
     }
 
     pub(super) fn find_by_key(&self, buyer: &BuyerId, key: &Text) -> Option<Place> {
-        self.of(buyer).find(|&place| self.at(place).key == Some(self.hasher.hash_one(key)))
+        self.of(buyer).find(|&place| self.at(place).key == Some(self.hash_key(key)))
     }
 
     pub(super) fn waiting(&self) -> impl Iterator<Item = Place> {
@@ -84,7 +101,7 @@ impl Entries {
     }
 
     pub(super) fn buyer(&self, place: Place) -> &BuyerId {
-        self.entrants.get_index(self.at(place).entrant as usize).expect("an entry has a buyer").0
+        &self.entrants[self.at(place).entrant as usize].0
     }
 
     /// Whether these would be one more kind of basket than `most`.
@@ -106,7 +123,8 @@ impl Entries {
     }
 
     pub(super) fn entry(&self, place: Place, is_closed: bool) -> Entry {
-        let Kept { id, basket, rank, status, .. } = *self.at(place);
+        let Kept { id, basket, status, .. } = *self.at(place);
+        let rank = self.at(place).rank();
         let status = if is_closed && status == EntryStatus::Waiting { EntryStatus::Lost } else { status };
         let (buyer, reservation) = (self.buyer(place).clone(), self.reservations.get(&place).copied());
         Entry { id, buyer, wants: self.baskets[basket as usize].clone(), status, rank, reservation }
@@ -123,16 +141,16 @@ impl Entries {
 
     /// `None` for a buyer who has never entered.
     pub fn taken(&self, buyer: &BuyerId) -> Option<Taken> {
-        Some(self.taken.get(&(self.entrants.get_index_of(buyer)? as u32)).cloned().unwrap_or_default())
+        Some(self.taken.get(&self.entrant(buyer)?).cloned().unwrap_or_default())
     }
 
     /// Follows a buyer's first entry, with what they had taken before it.
     pub fn learn_taken(&mut self, buyer: &BuyerId, taken: Taken) {
-        if let Some((entrant, _, &place)) = self.entrants.get_full(buyer)
-            && self.at(place).previous.is_none()
+        if let Some(entrant) = self.entrant(buyer)
+            && self.of(buyer).nth(1).is_none()
             && taken.total() > 0
         {
-            self.taken.insert(entrant as u32, taken);
+            self.taken.insert(entrant, taken);
         }
     }
 
@@ -157,26 +175,32 @@ impl Entries {
         }
         if !self.entrants.is_empty()
             && let Some(hold) = event.hold()
-            && let Some(entrant) = self.entrants.get_index_of(&hold.buyer)
+            && let Some(entrant) = self.entrant(&hold.buyer)
         {
-            self.taken.entry(entrant as u32).or_default().add(&hold.lines, event.takes());
+            self.taken.entry(entrant).or_default().add(&hold.lines, event.takes());
         }
         Ok(())
     }
 
     fn insert(&mut self, entered: &Entered, is_queueing: bool) {
         let place = self.kept.len() as Place;
-        let (entrant, previous) = self.entrants.insert_full(entered.buyer.clone(), place);
+        let entrant = self.entrant(&entered.buyer).unwrap_or_else(|| {
+            let entrant = self.entrants.len() as u32;
+            self.entrants.push((entered.buyer.clone(), place));
+            let hash_buyer = |&entrant: &u32| self.hasher.hash_one(&self.entrants[entrant as usize].0);
+            *self.by_buyer.insert_unique(hash_buyer(&entrant), entrant, hash_buyer).get()
+        });
+        let previous = std::mem::replace(&mut self.entrants[entrant as usize].1, place);
         let known = self.baskets.get_index_of(&*entered.wants);
         let basket = known.unwrap_or_else(|| self.baskets.insert_full(entered.wants.clone().into()).0) as Basket;
         self.kept.push(Kept {
             id: entered.id,
-            key: entered.key.as_ref().map(|key| self.hasher.hash_one(key)),
-            entrant: entrant as u32,
+            key: entered.key.as_ref().map(|key| self.hash_key(key)),
+            entrant,
             previous,
             basket,
             tier: self.tiers.insert_full(entered.tier.clone()).0 as u32,
-            rank: entered.rank,
+            rank: entered.rank.and_then(NonZeroU32::new),
             status: EntryStatus::Waiting,
             has_proof: entered.proof != crate::domain::Proof::Missing,
         });
@@ -216,7 +240,7 @@ impl Entries {
     fn shuffle(&mut self, seed: &draw::Hash) {
         let mut order: Vec<Place> = draw::shuffle(seed, &self.sealed, |place| self.at(place).id).collect();
         let later: Vec<Place> = self.waiting().filter(|&place| self.at(place).rank.is_some()).collect();
-        (1..).zip(&order).for_each(|(rank, &place)| self.kept[place as usize].rank = Some(rank));
+        (1..).zip(&order).for_each(|(rank, &place)| self.kept[place as usize].rank = NonZeroU32::new(rank));
         order.extend(later);
         for place in order {
             if let Kept { status: EntryStatus::Waiting, basket, .. } = *self.at(place) {
