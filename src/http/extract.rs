@@ -116,11 +116,11 @@ impl Door {
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
-        match super::eager::within(self.patience(), Limited::new(body, limit).collect()).await {
-            Some(Ok(collected)) => Ok(collected.to_bytes()),
-            Some(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-            Some(Err(error)) => Err(Problem::new(Code::Malformed, format!("the body could not be read: {error}"))),
-            None => Err(Problem::new(Code::TooSlow, "the body did not arrive in time")),
+        match tokio::time::timeout(self.patience(), Limited::new(body, limit).collect()).await {
+            Ok(Ok(collected)) => Ok(collected.to_bytes()),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+            Ok(Err(error)) => Err(Problem::new(Code::Malformed, format!("the body could not be read: {error}"))),
+            Err(_) => Err(Problem::new(Code::TooSlow, "the body did not arrive in time")),
         }
     }
 }

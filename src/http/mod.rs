@@ -12,7 +12,6 @@ mod client_address;
 mod cors;
 mod draft;
 mod draw;
-mod eager;
 mod entries;
 mod events;
 mod export;

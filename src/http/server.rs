@@ -17,7 +17,6 @@ use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
-use super::eager::eagerly;
 use super::front::Front;
 use super::room::{OVERFLOW_PATIENCE, Room};
 use super::socket::Socket;
@@ -93,7 +92,7 @@ impl Door {
                 tokio::select! {
                     biased;
                     // A client that leaves or talks nonsense is not the node's error.
-                    _ = eagerly(connection) => {}
+                    _ = connection => {}
                     () = cut => {}
                 }
                 drop(place);
