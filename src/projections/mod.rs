@@ -4,6 +4,7 @@
 mod entries;
 mod order_query;
 mod orders;
+mod page;
 mod payments;
 mod rebuild;
 mod refunds;

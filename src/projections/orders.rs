@@ -103,7 +103,8 @@ impl Orders {
     fn make(&mut self, seq: i64, hold: &Hold, created_at: Time, expires_at: Time, terms: &Terms) {
         let lines = hold.lines.iter().map(|line| OrderLine {
             item: &line.item,
-            title: &terms.items[&line.item].title,
+            // An unknown item is damage, which the stock's fold reports before anything is committed.
+            title: terms.items.get(&line.item).map_or("", |item| &item.title),
             quantity: line.quantity,
             price: line.price,
         });
@@ -121,16 +122,22 @@ impl Orders {
         made.lines.push(serde_json::to_string(&lines.collect::<Vec<_>>()).expect("lines are plain data"));
     }
 
-    pub async fn write(self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
-        let Self { made, changes, .. } = self;
+    /// Writes the new orders alone. They depend on no row, so the page before need not have been committed.
+    pub async fn insert(&mut self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        let made = std::mem::take(&mut self.made);
         if !made.id.is_empty() {
             let insert = sqlx::query(INSERT).bind(stream.id).bind(made.id).bind(made.created_seq).bind(made.seq);
             let insert = insert.bind(made.total).bind(made.created_at).bind(made.expires_at).bind(made.paid_at);
-            insert.bind(made.status).bind(made.buyer).bind(made.lines).execute(&mut *connection).await?;
+            insert.bind(made.status).bind(made.buyer).bind(made.lines).execute(connection).await?;
         }
-        if !changes.is_empty() {
+        Ok(())
+    }
+
+    pub async fn write(mut self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        self.insert(connection, stream).await?;
+        if !self.changes.is_empty() {
             let (ids, seqs, statuses, expiries, payments): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-                changes.into_iter().map(|(id, it)| (id, it.seq, it.status, it.expires_at, it.paid_at)).collect();
+                self.changes.into_iter().map(|(id, it)| (id, it.seq, it.status, it.expires_at, it.paid_at)).collect();
             let update = sqlx::query(UPDATE).bind(stream.id).bind(ids).bind(seqs).bind(statuses);
             update.bind(expiries).bind(payments).execute(connection).await?;
         }

@@ -3,7 +3,8 @@
 use sqlx::Connection;
 
 use super::Projections;
-use super::runner::{PAGE, project};
+use super::page::project;
+use super::runner::PAGE;
 use crate::domain::Seq;
 use crate::events::{Chain, Head, Log, LogError, Stream};
 
@@ -19,7 +20,7 @@ impl Projections {
         while chain.seq < head.seq {
             let records = Log::read_on(&mut transaction, stream, chain.seq, head.seq.min(chain.seq + PAGE)).await?;
             records.iter().try_for_each(|record| chain.follow(record))?;
-            project(&mut transaction, stream, &records).await?;
+            project(&mut transaction, stream, &records, None).await?;
         }
         chain.expect_head(&head)?;
         transaction.commit().await?;

@@ -4,17 +4,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use sqlx::{Connection, PgConnection};
+use sqlx::Connection;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use super::entries::Entries;
 use super::orders::Orders;
-use super::payments::Payments;
-use super::refunds::Refunds;
+use super::page::{lock_cursor, project, read_cursor};
 use super::stock::Stock;
 use crate::domain::{ActivityId, Seq, Snapshot};
-use crate::events::{Database, Log, LogError, Record, Stream};
+use crate::events::{Database, Log, LogError, Stream};
 use crate::metrics::METRICS;
 
 pub(super) const PAGE: Seq = 5_000;
@@ -45,11 +43,17 @@ impl Projections {
 
     /// Keeps a stream's rows up with `changes`, and tells `reached` of their seq.
     pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
-        let mut page = SHORT_PAGE;
+        let (mut page, mut done) = (SHORT_PAGE, 0);
         loop {
             let turn = self.runners.acquire().await;
-            let (head, pulse) = (changes.borrow_and_update().seq, Pulse::take());
-            let projected = self.project_page(stream, head, page).await;
+            let (latest, pulse) = (changes.borrow_and_update().clone(), Pulse::take());
+            let head = latest.seq;
+            let is_far_behind = page == PAGE && done + PAGE < head && latest.terms_seq <= done;
+            let projected = match is_far_behind.then(|| self.runners.try_acquire()) {
+                Some(Ok(_second_turn)) => self.project_two_pages(stream, done, &latest).await,
+                _ => self.project_page(stream, head, page).await,
+            };
+            done = *projected.as_ref().unwrap_or(&0);
             if let Ok(cursor) = projected {
                 reached(cursor);
                 page = if give_way(pulse).await || cursor >= head { SHORT_PAGE } else { PAGE };
@@ -83,10 +87,41 @@ impl Projections {
             if let Some(after) = lock_cursor(&mut transaction, stream).await? {
                 cursor = head.clamp(after, after + page);
                 let records = Log::read_on(&mut transaction, stream, after, cursor).await?;
-                project(&mut transaction, stream, &records).await?;
+                project(&mut transaction, stream, &records, None).await?;
             }
             transaction.commit().await?;
             Ok(session.done(cursor))
+        };
+        timeout(PAGE_TIMEOUT, work).await.map_err(|_| LogError::Timeout)?
+    }
+
+    /// While one connection writes the page after `done`, another inserts the orders of the next, which is most of
+    /// its work. The second commits only if the cursor then stands at its start. The terms must not have changed
+    /// since `done`.
+    async fn project_two_pages(&self, stream: &Stream, done: Seq, latest: &Snapshot) -> Result<Seq, LogError> {
+        let (middle, last) = (done + PAGE, latest.seq.min(done + 2 * PAGE));
+        let work = async {
+            let mut session = self.log.database.session().await?;
+            let mut transaction = session.begin().await?;
+            let ahead = async {
+                let records = Log::read_on(&mut transaction, stream, middle, last).await?;
+                let mut orders = Orders::default();
+                for record in &records {
+                    orders.apply(record, &record.event()?, &latest.rules.terms);
+                }
+                orders.insert(&mut transaction, stream).await?;
+                Ok::<_, LogError>((records, orders))
+            };
+            let (cursor, ahead) = tokio::join!(self.project_page(stream, middle, PAGE), ahead);
+            let cursor = cursor?;
+            // Whatever went wrong ahead is met again, and reported, when that page's own turn comes.
+            let Ok((records, orders)) = ahead else { return Ok(cursor) };
+            if lock_cursor(&mut transaction, stream).await? != Some(middle) {
+                return Ok(cursor);
+            }
+            project(&mut transaction, stream, &records, Some(orders)).await?;
+            transaction.commit().await?;
+            Ok(session.done(last))
         };
         timeout(PAGE_TIMEOUT, work).await.map_err(|_| LogError::Timeout)?
     }
@@ -164,51 +199,4 @@ async fn give_way(mut pulse: Pulse) -> bool {
         sleep(BREATH * 3).await;
     }
     pulse.has_been_a_rush()
-}
-
-/// `None` while a rebuild or another runner has the stream's rows.
-async fn lock_cursor(connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<Option<Seq>> {
-    let lock = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock(doorbuster.rows_lock($1))");
-    match lock.bind(stream.id).fetch_one(&mut *connection).await? {
-        true => read_cursor(connection, stream).await.map(Some),
-        false => Ok(None),
-    }
-}
-
-async fn read_cursor(connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<Seq> {
-    let query = sqlx::query_scalar("SELECT seq FROM doorbuster.cursors WHERE stream = $1 AND projection = 'tables'");
-    let seq: Option<i64> = query.bind(stream.id).fetch_optional(connection).await?;
-    Ok(seq.unwrap_or(0) as Seq)
-}
-
-/// Applies the events that come next after the cursor, and moves it.
-pub(super) async fn project(
-    connection: &mut PgConnection,
-    stream: &Stream,
-    records: &[Record],
-) -> Result<(), LogError> {
-    let Some(last) = records.last() else { return Ok(()) };
-    let mut stock = Stock::load(connection, stream).await?;
-    let (mut orders, mut payments, mut refunds) = (Orders::default(), Payments::default(), Refunds::default());
-    let mut entries = Entries::default();
-    for record in records {
-        let event = record.event()?;
-        let terms = &stock.apply(record, &event)?.rules.terms;
-        orders.apply(record, &event, terms);
-        payments.apply(record, &event);
-        entries.apply(record, &event);
-        refunds.apply(stream, record, &event);
-    }
-    stock.write(connection, stream).await?;
-    orders.write(connection, stream).await?;
-    payments.write(connection, stream).await?;
-    refunds.write(connection).await?;
-    entries.write(connection, stream).await?;
-
-    let advance = sqlx::query(
-        "INSERT INTO doorbuster.cursors VALUES ($1, 'tables', $2)
-        ON CONFLICT (stream, projection) DO UPDATE SET seq = excluded.seq",
-    );
-    advance.bind(stream.id).bind(last.seq as i64).execute(connection).await?;
-    Ok(())
 }
