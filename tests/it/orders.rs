@@ -77,6 +77,13 @@ async fn projected(stack: &Stack, sales: &[Sale]) -> [Vec<String>; 3] {
     [stack.database.rows("orders").await, stack.database.rows("stock").await, stack.database.rows("cursors").await]
 }
 
+async fn stop_and_forget(stack: &Stack) {
+    stack.node.terminate().await;
+    let forget = "TRUNCATE doorbuster.activities, doorbuster.stock, doorbuster.orders, doorbuster.payments,
+                  doorbuster.cursors";
+    stack.database.execute(forget).await.unwrap();
+}
+
 #[tokio::test]
 async fn projections_killed_midway_through_many_activities_end_equal_to_a_rebuild() {
     let stack = Stack::start().await;
@@ -107,11 +114,43 @@ async fn projections_killed_midway_through_many_activities_end_equal_to_a_rebuil
     stack.node.start().await;
     let interrupted = projected(&stack, &sales).await;
 
-    stack.node.terminate().await;
-    let forget = "TRUNCATE doorbuster.activities, doorbuster.stock, doorbuster.orders, doorbuster.payments,
-                  doorbuster.cursors";
-    stack.database.execute(forget).await.unwrap();
+    stop_and_forget(&stack).await;
     stack.node.start().await;
 
     assert!(projected(&stack, &sales).await == interrupted, "a rebuild gives other rows");
+}
+
+#[tokio::test]
+async fn projections_far_behind_work_a_page_ahead_and_end_with_the_same_rows() {
+    let sale = Sale::with(Rush::STOCK, json!({"checkout": "instant"})).await;
+    let rush = Rush::on(&sale, 64);
+    rush.wins(2_700).await;
+    rush.stop_unharmed().await;
+    let (database, sales) = (&sale.database, [sale.clone()]);
+    let followed = projected(&sale, &sales).await;
+
+    // An uncommitted twin of one order holds up the page that has it, and no other.
+    database
+        .execute("CREATE TABLE twin AS TABLE doorbuster.orders ORDER BY created_seq OFFSET 999 LIMIT 1")
+        .await
+        .unwrap();
+    stop_and_forget(&sale).await;
+    let mut obstacle = database.connect().await;
+    sqlx::raw_sql("BEGIN; INSERT INTO doorbuster.orders TABLE twin").execute(&mut obstacle).await.unwrap();
+    sale.node.start().await;
+    let ahead = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+                 AND state = 'idle in transaction' AND query LIKE '%INSERT INTO doorbuster.orders%unnest%'";
+    let held_up =
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'";
+    until("a page is held up", async || database.number(held_up).await == 1).await;
+    until("the next page has its orders", async || database.number(ahead).await == 1).await;
+    let early = "SELECT count(*) FROM doorbuster.orders WHERE created_seq > (SELECT seq FROM doorbuster.cursors)";
+    assert_eq!(database.number(early).await, 0);
+    drop(obstacle);
+    assert!(projected(&sale, &sales).await == followed, "working ahead gives other rows");
+
+    sale.edit(json!({"items": [{"id": ITEM, "title": "Renamed"}], "reason": "a typo"})).await.ok();
+    stop_and_forget(&sale).await;
+    sale.node.start().await;
+    assert!(projected(&sale, &sales).await[0] == followed[0], "an order has a title from after it was made");
 }
