@@ -104,6 +104,8 @@ impl Projections {
             let mut session = self.log.database.session().await?;
             let mut transaction = session.begin().await?;
             let ahead = async {
+                // Two runners that are both ahead can wait for each other where Postgres sees no deadlock.
+                sqlx::query("SET LOCAL lock_timeout = '1s'").execute(&mut *transaction).await?;
                 let records = Log::read_on(&mut transaction, stream, middle, last).await?;
                 let mut orders = Orders::default();
                 for record in &records {

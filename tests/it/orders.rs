@@ -138,16 +138,20 @@ async fn projections_far_behind_work_a_page_ahead_and_end_with_the_same_rows() {
     let mut obstacle = database.connect().await;
     sqlx::raw_sql("BEGIN; INSERT INTO doorbuster.orders TABLE twin").execute(&mut obstacle).await.unwrap();
     sale.node.start().await;
-    let ahead = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+    let ahead = "SELECT coalesce(max(backend_xid::text::bigint), 0) FROM pg_stat_activity
+                 WHERE datname = current_database()
                  AND state = 'idle in transaction' AND query LIKE '%INSERT INTO doorbuster.orders%unnest%'";
     let held_up =
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'";
     until("a page is held up", async || database.number(held_up).await == 1).await;
-    until("the next page has its orders", async || database.number(ahead).await == 1).await;
+    until("the next page has its orders", async || database.number(ahead).await > 0).await;
+    let transaction_ahead = database.number(ahead).await;
     let early = "SELECT count(*) FROM doorbuster.orders WHERE created_seq > (SELECT seq FROM doorbuster.cursors)";
     assert_eq!(database.number(early).await, 0);
     drop(obstacle);
     assert!(projected(&sale, &sales).await == followed, "working ahead gives other rows");
+    let last_writer = "SELECT xmin::text::bigint FROM doorbuster.orders ORDER BY created_seq DESC LIMIT 1";
+    assert_eq!(database.number(last_writer).await, transaction_ahead, "the work ahead was thrown away");
 
     sale.edit(json!({"items": [{"id": ITEM, "title": "Renamed"}], "reason": "a typo"})).await.ok();
     stop_and_forget(&sale).await;
