@@ -1,4 +1,4 @@
-//! `sqlx::migrate!` embeds the migrations, but cannot tell Cargo to watch their folder.
+//! The migrations and the pages are embedded by macros, which cannot tell Cargo to watch their folders.
 
 fn main() {
     println!("cargo:rerun-if-changed=migrations");

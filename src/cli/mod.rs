@@ -9,6 +9,7 @@ mod block;
 mod cell;
 mod change;
 mod client;
+mod completions;
 mod data_dir;
 mod demo;
 mod download;
@@ -23,6 +24,7 @@ mod reconcile;
 mod report;
 mod serve;
 mod sheet;
+mod stage;
 mod token;
 
 use std::collections::HashSet;
@@ -65,7 +67,7 @@ enum Command {
     /// Run a node; with no database URL, on a private Postgres and Redis
     Serve(Box<serve::Args>),
     /// Run a whole sale against a simulated crowd, on a throwaway private stack, and audit it
-    Demo,
+    Demo(demo::Args),
     /// Print the private stack's URLs and keys, for `eval "$(doorbuster env)"`
     Env(env::Args),
     /// Save the private stack's database to a file, whether or not its node is running
@@ -98,6 +100,8 @@ enum Command {
     Report(report::Args),
     /// Check a payment provider's CSV file against an activity's orders
     Reconcile(reconcile::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Args),
 }
 
 /// The command ran, and the answer is no. Any other error means that it could not run.
@@ -127,7 +131,8 @@ fn execute(command: Command, output: Output) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     match command {
         Command::Serve(args) => runtime.block_on(serve::run(*args, output)),
-        Command::Demo => runtime.block_on(demo::run(output)),
+        Command::Demo(args) => runtime.block_on(demo::run(args, output)),
+        Command::Completions(args) => completions::run(&args, output),
         Command::Audit(args) => runtime.block_on(audit::run(args, output)),
         Command::Rebuild(args) => runtime.block_on(audit::rebuild(args, output)),
         Command::Env(args) => env::run(&args, output),

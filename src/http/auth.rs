@@ -11,6 +11,7 @@ use subtle::ConstantTimeEq;
 
 use super::claims::Claims;
 use super::problem::{Code, Problem};
+use super::reply::{Handled, ok};
 use super::tokens::Tokens;
 use super::visitor::Visitor;
 use super::{App, Settings};
@@ -80,6 +81,24 @@ impl FromRequestParts<Arc<App>> for Caller {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         app.door.credentials.identify(&parts.headers, now()).await
     }
+}
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+#[schema(as = Caller)]
+struct CallerBody<'a> {
+    /// `buyer`, `shop`, `auditor` or `admin`.
+    role: &'static str,
+    /// A key's name, or a token's buyer.
+    name: &'a str,
+}
+
+/// Whom the node takes this credential for.
+#[utoipa::path(
+    get, path = "/v1/caller", tag = "node", security(("bearer" = [])),
+    responses((status = 200, description = "The caller", body = CallerBody)),
+)]
+pub async fn get_caller(caller: Caller) -> Handled {
+    ok(&CallerBody { role: caller.role.name(), name: caller.buyer.as_deref().unwrap_or(&caller.name) })
 }
 
 struct Key {

@@ -3,6 +3,7 @@
 
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
@@ -30,6 +31,7 @@ use super::{App, health, reserve};
 use crate::events::now;
 use crate::metrics::METRICS;
 use crate::node::screening::SCREENING_PATH;
+use crate::node::traffic::TRAFFIC_PATH;
 
 pub struct Front {
     app: Arc<App>,
@@ -98,7 +100,13 @@ impl Front {
             && let Some((_, goal)) = goal(route)
             && let Ok(activity) = activity.parse()
         {
+            let watch = self.app.node.traffic.watch_of(&activity).map(|watch| (watch, Instant::now()));
             let response = reserve::reserve(&self.app, Ids::of(activity), peer, &head.headers, body, goal).await;
+            if let Some((watch, started)) = watch
+                && let Some(outcome) = goal.outcome(&response)
+            {
+                watch.count(outcome, started.elapsed());
+            }
             let response = response.into_response();
             self.count(response.status(), goal == Goal::Hold);
             return response;
@@ -135,8 +143,9 @@ impl Front {
                 tokio::time::timeout(OVERFLOW_PATIENCE, caller).await.ok()?.ok().map(|caller| caller.role)
             }
         };
-        let is_screening = path == SCREENING_PATH && self.app.node.peers.is_from_a_node(&head.headers);
-        if is_screening || role.is_some_and(|role| Role::KEYS.contains(&role)) {
+        let is_between_nodes = (path == SCREENING_PATH || path.starts_with(TRAFFIC_PATH))
+            && self.app.node.peers.is_from_a_node(&head.headers);
+        if is_between_nodes || role.is_some_and(|role| Role::KEYS.contains(&role)) {
             return Some(Request::from_parts(head, Body::new(body)));
         }
         let is_urgent = matches!(path, "/healthz" | "/readyz") || (role.is_some() && posts_to("/release"));

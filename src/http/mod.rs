@@ -25,6 +25,7 @@ mod limits;
 mod openapi;
 mod order_csv;
 mod orders;
+mod pages;
 mod permits;
 mod problem;
 mod relay;
@@ -39,8 +40,10 @@ mod server;
 mod settings;
 mod shared_buckets;
 mod socket;
+mod storefront;
 mod tokens;
 mod trace;
+mod traffic;
 mod transfer;
 mod visitor;
 mod webhooks;
@@ -49,6 +52,7 @@ use std::sync::Arc;
 
 pub use server::listen;
 pub use settings::Settings;
+pub use storefront::Storefront;
 pub use trace::request_id;
 
 use crate::node::Node;

@@ -26,6 +26,8 @@ const MIN_SEQ_PATIENCE: Duration = Duration::from_secs(10);
 struct OrderQuery {
     activity: Option<ActivityId>,
     buyer: Option<BuyerId>,
+    /// The order's id.
+    reservation: Option<uuid::Uuid>,
     status: Option<String>,
     /// Of an accepted or a rejected payment.
     payment_ref: Option<Text>,
@@ -130,7 +132,7 @@ async fn all_as_csv(app: &App, query: OrderQuery, version: Version) -> Handled {
 impl OrderQuery {
     /// Finds the activity, and waits for `min_seq`.
     async fn into_filter(self, app: &App) -> Result<OrderFilter, Problem> {
-        let Self { activity, buyer, status, payment_ref, refund_due, min_seq, .. } = self;
+        let Self { activity, buyer, reservation, status, payment_ref, refund_due, min_seq, .. } = self;
         let status = status.map(|status| one_of("status", &status, Status::ALL, Status::name)).transpose()?;
         let stream = match &activity {
             Some(activity) => Some(app.node.head(activity).await?.stream),
@@ -142,7 +144,7 @@ impl OrderQuery {
                 return Err(Problem::new(Code::Unavailable, format!("the orders have not reached min_seq {seq} yet")));
             }
         }
-        Ok(OrderFilter { stream, buyer, status: status.map(Status::name), payment_ref, refund_due })
+        Ok(OrderFilter { stream, buyer, reservation, status: status.map(Status::name), payment_ref, refund_due })
     }
 }
 

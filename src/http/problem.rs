@@ -83,11 +83,12 @@ codes! {
     Unavailable 503,
 }
 
+static NAMES: LazyLock<Vec<String>> =
+    LazyLock::new(|| serde_json::from_value(serde_json::json!(Code::ALL)).expect("codes are strings"));
+
 /// A counter for each code, in their order, so that counting a refusal is one atomic add.
-pub static REFUSALS: LazyLock<Vec<Counter>> = LazyLock::new(|| {
-    let counter = |code| METRICS.outcome(serde_json::json!(code).as_str().expect("a code is a string"));
-    Code::ALL.iter().map(counter).collect()
-});
+pub static REFUSALS: LazyLock<Vec<Counter>> =
+    LazyLock::new(|| NAMES.iter().map(|name| METRICS.outcome(name)).collect());
 
 pub const HALTED: &str =
     "the database has lost events that were acknowledged; the activity waits for an admin to resume it";
@@ -126,6 +127,11 @@ impl Problem {
             Code::Overloaded | Code::Unavailable => problem.retry_after(Duration::from_secs(1)),
             _ => problem,
         }
+    }
+
+    /// Its code. `None` for a detour, which is not the request's last word.
+    pub fn outcome(&self) -> Option<&'static str> {
+        self.detour.is_none().then(|| NAMES[self.code as usize].as_str())
     }
 
     pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {

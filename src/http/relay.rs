@@ -72,6 +72,14 @@ impl App {
         Err(Problem::new(Code::Unavailable, "the node that owns the activity cannot be reached; nothing was done"))
     }
 
+    pub(super) fn require_a_node(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        self.node
+            .peers
+            .is_from_a_node(headers)
+            .then_some(())
+            .ok_or_else(|| unauthenticated("this route is for other nodes"))
+    }
+
     async fn lane(&self, head: &Parts) -> Lane {
         let path = head.uri.path();
         let is_purchase =
@@ -114,8 +122,6 @@ fn passed_on(status: StatusCode, mut headers: HeaderMap, body: Bytes) -> Respons
 
 /// For other nodes alone, so it is not in the OpenAPI document.
 pub async fn screen_batch(app: State, headers: HeaderMap, body: Body) -> Handled {
-    if !app.node.peers.is_from_a_node(&headers) {
-        return Err(unauthenticated("this route is for other nodes"));
-    }
+    app.require_a_node(&headers)?;
     ok(&app.node.screen_batch(&app.door.json(body, ADMIN_BODY).await?).await?)
 }

@@ -22,7 +22,14 @@ pub fn public(request: &HeaderMap, body: &impl Serialize) -> Handled {
         return ok(body);
     }
     let body = to_json(body);
-    let etag = format!("\"{}\"", hex::encode(&Sha256::digest(&body)[..12]));
+    let mut response = cacheable(request, &Sha256::digest(&body).into(), "public, max-age=1", body.into());
+    response.headers_mut().insert(VARY, HeaderValue::from_static("authorization"));
+    Ok(response)
+}
+
+/// The body with its hash as an ETag, or a 304 if the request has that one.
+pub fn cacheable(request: &HeaderMap, hash: &[u8; 32], cache_control: &'static str, body: Body) -> Response {
+    let etag = format!("\"{}\"", hex::encode(&hash[..12]));
     let known = request.get_all(IF_NONE_MATCH).iter().flat_map(|tags| tags.to_str().unwrap_or_default().split(','));
     let mut response = match known.map(|tag| tag.trim().trim_start_matches("W/")).any(|tag| tag == etag || tag == "*") {
         true => typed(StatusCode::NOT_MODIFIED, "application/json", Body::empty()),
@@ -30,9 +37,8 @@ pub fn public(request: &HeaderMap, body: &impl Serialize) -> Handled {
     };
     let headers = response.headers_mut();
     headers.insert(ETAG, HeaderValue::try_from(etag).expect("hex is a valid header"));
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static("public, max-age=1"));
-    headers.insert(VARY, HeaderValue::from_static("authorization"));
-    Ok(response)
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static(cache_control));
+    response
 }
 
 pub fn json(status: StatusCode, body: &impl Serialize) -> Response {

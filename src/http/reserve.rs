@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use axum::Extension;
 use axum::body::Body;
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -78,6 +78,17 @@ pub async fn create_reservation(
 pub enum Goal {
     Hold,
     Entry,
+}
+
+impl Goal {
+    /// What an answer is called in an activity's traffic. `None` if another node will give the real one.
+    pub fn outcome(self, answer: &Handled) -> Option<&'static str> {
+        match answer {
+            Ok(response) if response.status() != StatusCode::CREATED => Some("repeated"),
+            Ok(_) => Some(if self == Self::Hold { "reserved" } else { "entered" }),
+            Err(problem) => problem.outcome(),
+        }
+    }
 }
 
 pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, body: Body, goal: Goal) -> Handled {

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::response::Redirect;
 use axum::routing::{get, post};
 
 use super::problem::{Code, Problem};
 use super::{
     App, activities, audits, changes, events, export, health, history, openapi, orders, report, reservations, reserve,
 };
-use super::{draw, entries};
+use super::{auth, draw, entries, pages, traffic};
+use crate::node::traffic::TRAFFIC_PATH;
 
 pub fn router(app: Arc<App>) -> Router {
     let activity = |rest: &str| format!("/v1/activities/{{activity}}{rest}");
@@ -43,6 +45,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route(&activity("/draw"), get(draw::get_draw).post(draw::make_draw))
         .route(&activity("/export"), get(export::export_events))
         .route(&activity("/report"), get(report::get_report))
+        .route(&activity("/traffic"), get(traffic::get_traffic))
         .route("/v1/orders", get(orders::list_orders))
         .route("/v1/webhooks", get(super::webhooks::list_webhooks).post(super::webhooks::create_webhook))
         .route(
@@ -52,12 +55,19 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/webhooks/{webhook}/failures", get(super::webhooks::list_failures))
         .route("/v1/webhooks/{webhook}/redeliver", post(super::webhooks::redeliver_failures))
         .route("/v1/webhooks/{webhook}/discard", post(super::webhooks::discard_dead_letters))
+        .route("/v1/caller", get(auth::get_caller))
         .route("/v1/time", get(health::get_time))
         .route(crate::node::screening::SCREENING_PATH, post(super::relay::screen_batch))
+        .route(&format!("{TRAFFIC_PATH}{{activity}}"), get(traffic::get_own_traffic))
         .route("/healthz", get(health::check_health))
         .route("/readyz", get(health::check_readiness))
         .route("/metrics", get(health::get_metrics))
         .route("/openapi.json", get(openapi::get_document))
+        .route("/console", get(pages::get_console))
+        .route("/console/", get(Redirect::permanent("../console")))
+        .route("/docs", get(pages::get_docs))
+        .route("/docs/", get(Redirect::permanent("../docs")))
+        .route("/assets/{folder}/{*file}", get(pages::get_asset))
         .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
         .method_not_allowed_fallback(async || Problem::new(Code::MethodNotAllowed, "this route has no such method"))
         .with_state(app)

@@ -43,6 +43,10 @@ impl Cluster {
         Self { me, others: RwLock::default(), remotes: RwLock::default(), is_leaving: AtomicBool::new(false) }
     }
 
+    pub fn others(&self) -> Vec<Member> {
+        self.others.read().iter().map(|(member, _)| member.clone()).collect()
+    }
+
     fn heirs(&self) -> Vec<Member> {
         self.others.read().iter().filter(|(_, is_willing)| *is_willing).map(|(member, _)| member.clone()).collect()
     }

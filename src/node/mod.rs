@@ -16,6 +16,7 @@ mod remote;
 pub mod screening;
 mod secrets;
 pub mod timeline;
+pub mod traffic;
 mod webhooks;
 
 use std::sync::Arc;
@@ -32,6 +33,7 @@ use self::peers::Peers;
 use self::recollection::Recollection;
 pub use self::remote::Remote;
 pub use self::secrets::Secrets;
+use self::traffic::Traffic;
 use crate::actors::{Registry, Unanswered, Unavailable};
 use crate::domain::{ActivityId, Refusal};
 use crate::events::{Damage, Database, Log, LogError, Member};
@@ -132,6 +134,7 @@ pub struct Node {
     pub secrets: Secrets,
     pub webhooks: Arc<Webhooks>,
     pub peers: Peers,
+    pub traffic: Arc<Traffic>,
     registry: Registry,
     cluster: Cluster,
     recollection: Recollection,
@@ -161,6 +164,7 @@ impl Node {
             secrets: Secrets::read(&log.database).await?,
             webhooks: Webhooks::new(log.clone(), settings.webhook_allow_private),
             peers: Peers::new(&log.database, &me.url).await?,
+            traffic: Arc::default(),
             cluster: Cluster::new(me),
             recollection,
             lookups,

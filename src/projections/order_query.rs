@@ -45,6 +45,7 @@ const NOT_REPAID: &str = "
 pub struct OrderFilter {
     pub stream: Option<Stream>,
     pub buyer: Option<BuyerId>,
+    pub reservation: Option<Uuid>,
     pub status: Option<&'static str>,
     /// Matches an accepted or a rejected payment.
     pub payment_ref: Option<Text>,
@@ -133,6 +134,10 @@ impl OrderFilter {
         }
         if let Some(buyer) = &self.buyer {
             sql.push(" AND buyer = ").push_bind(buyer.to_string());
+        }
+        if let Some(id) = self.reservation {
+            // The index begins with the stream, so each stream is looked up in it.
+            sql.push(" AND stream = ANY(ARRAY(SELECT stream FROM doorbuster.streams)) AND id = ").push_bind(id);
         }
         if let Some(status) = self.status {
             sql.push(" AND status = ").push_bind(status);

@@ -3,8 +3,8 @@
 
 mod books;
 mod crowd;
+mod keep;
 mod report;
-mod stage;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -19,11 +19,13 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::books::{Books, Event, Units};
 use self::crowd::{Crowd, Intent, Reservation, Status, Tally};
+use self::keep::Shop;
 use self::report::Report;
-use self::stage::Stage;
 use super::Refused;
 use super::client::Client;
 use super::output::Output;
+use super::stage::Stage;
+use crate::local::RunningNode;
 
 const ACTIVITY: &str = "sneaker-drop";
 const ITEM: &str = "winter-runner";
@@ -48,29 +50,47 @@ fn intent(nth_winner: usize) -> Intent {
     }
 }
 
-pub async fn run(output: Output) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Then stay up until Ctrl-C, with the console and a storefront to buy in
+    #[arg(long, env = "DOORBUSTER_KEEP", value_parser = clap::builder::BoolishValueParser::new())]
+    keep: bool,
+}
+
+pub async fn run(args: Args, output: Output) -> Result<()> {
     // Listening starts before there is anything to clear away.
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
-
-    let mut stage = Stage::start()?;
-    let report = tokio::select! {
-        report = sell(&mut stage) => report,
-        () = tokio::time::sleep(PATIENCE) => Err(anyhow!("the sale did not end in {PATIENCE:?}")),
-        _ = interrupt.recv() => Err(anyhow!("interrupted")),
-        _ = terminate.recv() => Err(anyhow!("terminated")),
-        _ = hangup.recv() => Err(anyhow!("the terminal was closed")),
+    let mut stopped = async || {
+        tokio::select! {
+            _ = interrupt.recv() => anyhow!("interrupted"),
+            _ = terminate.recv() => anyhow!("terminated"),
+            _ = hangup.recv() => anyhow!("the terminal was closed"),
+        }
     };
-    let cleared = stage.clear().await;
 
-    let report = report?;
-    output.print(&report, &report)?;
-    ensure!(report.ok, Refused("the audit found a fault".into()));
-    cleared
+    let shop = args.keep.then(Shop::prepare).transpose()?;
+    let mut stage = Stage::start(&Vec::from_iter(shop.iter().flat_map(Shop::node_flags)))?;
+    let played = async {
+        let (node, report) = tokio::select! {
+            sold = sell(&mut stage) => sold?,
+            () = tokio::time::sleep(PATIENCE) => return Err(anyhow!("the sale did not end in {PATIENCE:?}")),
+            why = stopped() => return Err(why),
+        };
+        output.print(&report, &report)?;
+        ensure!(report.ok, Refused("the audit found a fault".into()));
+        let Some(shop) = shop else { return Ok(()) };
+        tokio::select! {
+            served = shop.open(&node, output) => served,
+            _ = stopped() => Ok(()),
+        }
+    }
+    .await;
+    played.and(stage.clear().await)
 }
 
-async fn sell(stage: &mut Stage) -> Result<Report> {
+async fn sell(stage: &mut Stage) -> Result<(RunningNode, Report)> {
     let style = ProgressStyle::with_template("{bar:30.green/dim} {human_pos:>6}/{human_len} buyers  {wide_msg}")?;
     let progress = ProgressBar::new(BUYERS as u64).with_style(style).with_finish(ProgressFinish::AndClear);
     let announce = |scene: &'static str| {
@@ -117,7 +137,7 @@ async fn sell(stage: &mut Stage) -> Result<Report> {
 
     announce("replaying the log");
     let audit = fetch_books(&admin, tally.reservations.clone()).await?.audit();
-    Ok(Report::new(STOCK, BUYERS, tally, audit))
+    Ok((node, Report::new(STOCK, BUYERS, tally, audit)))
 }
 
 fn buyers(numbers: Range<usize>) -> Vec<String> {

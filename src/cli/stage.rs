@@ -20,7 +20,8 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn start() -> Result<Self> {
+    /// `flags` are added to `doorbuster serve`.
+    pub fn start(flags: &[&str]) -> Result<Self> {
         let folder = TempDir::with_prefix("doorbuster-demo-").context("cannot make a temporary folder")?;
         let settings_left_out =
             std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"DOORBUSTER_"));
@@ -29,6 +30,7 @@ impl Stage {
             .arg(std::env::current_exe()?)
             .args(["serve", "--listen", "127.0.0.1:0", "--log", "warn", "--data-dir"])
             .arg(folder.path())
+            .args(flags)
             .env_clear()
             .envs(settings_left_out)
             .process_group(0)
