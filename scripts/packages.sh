@@ -13,6 +13,10 @@ has() {
       ;;
     redis) on_path redis-server || on_path valkey-server ;;
     nginx) on_path nginx || [[ -x /usr/sbin/nginx ]] ;;
+    chromium)
+      on_path "${CHROMIUM:-chromium}" || on_path chromium-browser || on_path google-chrome ||
+        [[ -d "/Applications/Google Chrome.app" ]]
+      ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     certificates) ! on_path apt-get || [[ -s /etc/ssl/certs/ca-certificates.crt ]] ;;
     *) on_path "$1" ;;
@@ -28,6 +32,8 @@ package_for() {
     apt:venv) echo python3-venv ;;
     apt:certificates) echo ca-certificates ;;
     brew:postgres) echo postgresql@17 ;;
+    brew:chromium) echo google-chrome ;;
+    brew:npm) echo node ;;
     brew:cc) echo gcc ;;
     brew:venv) echo python3 ;;
     *) echo "$2" ;;
@@ -81,4 +87,11 @@ need_rust() {
     return 2
   fi
   need cc certificates
+}
+
+# What the tests call. Their Python is target/python/bin/python.
+need_for_tests() {
+  need postgres redis nginx openssl curl jq chromium python3 venv
+  [[ -x target/python/bin/pip ]] || python3 -m venv target/python
+  target/python/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement tests/requirements.txt >&2
 }
