@@ -1,0 +1,172 @@
+// Keeps the state current, and carries out what the buyer asks, one action at a time.
+// A crowd polls only the public status, which a CDN can serve. A buyer's own records are read when there is cause.
+
+import { Problem, call, insist, pause } from "./api.js";
+import * as attempt from "./attempt.js";
+import { setClock } from "./clock.js";
+import { switchLanguage } from "./language.js";
+import * as shop from "./shop.js";
+import { chosenItem, hasLineMoved, hold, phase, state, story, waitingEntry } from "./state.js";
+import { element, render } from "./view.js";
+
+/** @import { Sale, Session } from "./api.js" */
+/** @import { Busy } from "./state.js" */
+
+const POLL_MS = 1000;
+const TROUBLED_POLL_MS = 2500;
+const TICK_MS = 200;
+/** The status does not show an entry that the line has dropped, so a waiting buyer also asks this often. */
+const ENTRY_FRESH_MS = 60_000;
+
+/** The activity's. */
+let url = "";
+let node = "";
+let ownReadAt = -Infinity;
+/** Counts the changes to the buyer's records, so that a slow read cannot undo a newer one. */
+let ownVersion = 0;
+
+/** @param {RequestCache} [cache] */
+async function readSale(cache) {
+  /** @type {Sale} */
+  const sale = await call(url, { cache });
+  if (state.sale && phase(state.sale) !== phase(sale) && !state.busy) state.refusal = "";
+  state.sale = sale;
+  state.choice ||= (sale.items.find((item) => item.availability === "available") ?? sale.items[0]).id;
+  return sale;
+}
+
+/** @param {Sale} sale @param {Session} session */
+async function readOwn(sale, session) {
+  const [version, before, { token }] = [++ownVersion, story(), session];
+  // Entries first: one that is served then has its reservation in the second answer.
+  const { entries } = sale.line || waitingEntry() ? await call(`${url}/entries`, { token }) : state;
+  const { reservations } = await call(`${url}/reservations`, { token });
+  if (version !== ownVersion) return;
+  Object.assign(state, { entries, reservations });
+  ownReadAt = performance.now();
+  if (story() !== before) state.refusal = "";
+  // The button is offered only to a buyer who has neither, so this is the answer to any attempt.
+  if (hold() || waitingEntry()) attempt.forget(sale, session);
+}
+
+/** @param {Sale} sale */
+function isOwnStale(sale) {
+  if (ownReadAt === -Infinity || hold() || hasLineMoved(sale)) return true;
+  return waitingEntry() && performance.now() - ownReadAt > ENTRY_FRESH_MS;
+}
+
+/** @param {RequestCache} [cache] */
+async function refresh(cache) {
+  try {
+    if (!url) {
+      const found = await shop.findSale();
+      [node, url] = [found.node, `${found.node}/v1/activities/${encodeURIComponent(found.activity)}`];
+    }
+    await setClock(node);
+    const sale = await readSale(cache);
+    if (state.session && isOwnStale(sale)) await readOwn(sale, state.session);
+    state.trouble = "";
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    if (error.status === 401) signOut(error.code);
+    else state.trouble = error.status === 404 ? "missing" : "offline";
+  }
+}
+
+/** @param {Busy} busy @param {() => Promise<unknown>} action */
+async function act(busy, action) {
+  if (state.busy) return;
+  Object.assign(state, { busy, refusal: "" });
+  render();
+  const before = story();
+  const refusal = await action().then(() => "", codeOf);
+  // Even a refusal may hide a change: an earlier try that won, a new price, a payment that is owed back.
+  ownReadAt = -Infinity;
+  await refresh("no-cache");
+  state.busy = "";
+  if (refusal && story() === before) state.refusal = refusal;
+  render();
+}
+
+/** @param {unknown} error */
+function codeOf(error) {
+  if (error instanceof Problem) return error.code;
+  reportError(error);
+  return "unknown";
+}
+
+function signOut(refusal = "") {
+  shop.signOut();
+  ownVersion++;
+  Object.assign(state, { session: null, reservations: [], entries: [], refusal });
+}
+
+function buy() {
+  const { sale, session } = state;
+  if (!sale || !session) return;
+  act("buying", () => {
+    const current = attempt.pending(sale, session) ?? attempt.begin(sale, session, chosenItem(sale));
+    state.choice = current.lines[0].item;
+    return attempt.send(url, sale, session, current);
+  });
+}
+
+/** @param {string} id @param {"click" | "submit"} type @param {() => unknown} handle */
+function on(id, type, handle) {
+  element(id).addEventListener(type, (event) => {
+    event.preventDefault();
+    handle();
+    render();
+  });
+}
+
+/** @param {string} id @param {Busy} busy @param {(session: Session) => Promise<unknown>} action */
+function onBuyerClick(id, busy, action) {
+  on(id, "click", () => act(busy, async () => state.session && action(state.session)));
+}
+
+// The second half of a double click must not land on the button that has taken the first one's place.
+element("counter").addEventListener(
+  "click",
+  (event) => {
+    if (!(event.target instanceof HTMLButtonElement)) return;
+    if (event.detail < 2 && event.target.ariaDisabled !== "true") return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
+element("items").addEventListener("change", ({ target }) => {
+  Object.assign(state, { choice: /** @type {HTMLInputElement} */ (target).value, refusal: "" });
+  render();
+});
+on("language", "click", switchLanguage);
+on("sign-out", "click", () => state.busy || signOut());
+on("sign-in", "submit", () =>
+  act("working", async () => {
+    await shop.signIn(/** @type {HTMLInputElement} */ (element("name")).value.trim());
+    state.session = shop.session();
+  }),
+);
+on("choose", "submit", buy);
+onBuyerClick("pay", "paying", async (session) => {
+  const held = hold();
+  if (held) await shop.pay(held, session);
+});
+onBuyerClick("cancel", "working", ({ token }) =>
+  insist(`${url}/reservations/${hold()?.id}/release`, { method: "POST", token }),
+);
+onBuyerClick("leave", "working", ({ token }) =>
+  insist(`${url}/entries/${waitingEntry()?.id}`, { method: "DELETE", token }),
+);
+
+state.session = shop.session();
+render();
+await refresh();
+if (state.sale && state.session && attempt.pending(state.sale, state.session)) buy();
+setInterval(render, TICK_MS);
+for (;;) {
+  render();
+  await pause(state.trouble ? TROUBLED_POLL_MS : POLL_MS);
+  if (!state.busy) await refresh();
+}

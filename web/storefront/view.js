@@ -1,0 +1,177 @@
+// Shows the state. Elements are changed in place, and only ever given text, so focus and selection survive,
+// a live region speaks only when its message changes, and a title cannot become markup.
+
+import { pending } from "./attempt.js";
+import { msUntil } from "./clock.js";
+import { countdown, language, moment, money, texts } from "./language.js";
+import { chosenItem, hasBoughtTheLimit, hold, orders, phase, standing, state, waitingEntry } from "./state.js";
+
+/** @import { Entry, Line, Reservation, Sale } from "./api.js" */
+
+/** @param {string} id */
+export const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @param {string | Element} target an element, or its id @param {string} text */
+function write(target, text) {
+  const node = typeof target === "string" ? element(target) : target;
+  if (node.textContent !== text) node.textContent = text;
+}
+
+/** @param {string} id @param {unknown} isShown */
+const show = (id, isShown) => element(id).toggleAttribute("hidden", !isShown);
+
+/** Unlike `disabled`, this keeps the focus. @param {string} id @param {unknown} isEnabled */
+const enable = (id, isEnabled) => (element(id).ariaDisabled = String(!isEnabled || Boolean(state.busy)));
+
+/** Keeps `count` copies of a template in a list. @param {string} id @param {string} template @param {number} count */
+function rows(id, template, count) {
+  const [list, { content }] = [element(id), /** @type {HTMLTemplateElement} */ (element(template))];
+  while (list.children.length < count) list.append(content.children[0].cloneNode(true));
+  while (list.children.length > count) list.lastElementChild?.remove();
+  return list.children;
+}
+
+export function render() {
+  const [t, { sale, session, trouble }, focused] = [texts(), state, document.activeElement];
+  const hasSale = sale && trouble !== "missing";
+  document.documentElement.lang = language();
+  document.title = hasSale ? `${sale.title} · ${t.labels.shop}` : t.labels.shop;
+  for (const [name, text] of Object.entries(t.labels)) {
+    document.querySelectorAll(`[data-text=${name}]`).forEach((label) => write(label, text));
+  }
+  write("language", t.other.name);
+  element("language").lang = t.other.tag;
+  show("account", session);
+  write("buyer", session?.buyer ?? "");
+  write("offline", hasSale && trouble ? t.offline : "");
+
+  show("blank", !hasSale);
+  show("sale", hasSale);
+  if (hasSale) {
+    renderPoster(sale);
+    renderCounter(sale);
+  } else {
+    write("blank-title", t.blank[trouble || "loading"].title);
+    write("blank-hint", t.blank[trouble || "loading"].hint);
+  }
+  // Not to the next button: a second Enter would press it.
+  if (focused?.closest("[hidden]")) element("counter").focus();
+}
+
+/** @param {Sale} sale */
+function renderPoster(sale) {
+  const [t, now, isDraw] = [texts(), phase(sale), sale.admission === "draw"];
+  const isEntering = isDraw && now === "scheduled";
+  const isSoldOut = now === "open" && sale.items.every((item) => item.availability === "sold_out");
+  write("phase", t.phases[isEntering ? "entering" : isSoldOut ? "soldOut" : now]);
+  element("phase").dataset.phase = isSoldOut ? "closed" : now;
+  write("title", sale.title);
+  const admission = isDraw ? t.byDraw : sale.line ? t.byLine : t.byRace;
+  write("terms", sale.limit_per_buyer ? `${admission} · ${t.limit(sale.limit_per_buyer)}` : admission);
+
+  const deadline = now === "scheduled" ? sale.opens_at : now === "closed" ? null : sale.closes_at;
+  show("window", deadline);
+  if (!deadline) return;
+  write("countdown-label", isEntering ? t.drawsIn : now === "scheduled" ? t.opensIn : t.closesIn);
+  write("countdown", countdown(msUntil(deadline)));
+  write("moment", moment(deadline));
+}
+
+/** @param {Sale} sale */
+function renderCounter(sale) {
+  const [held, entry] = [hold(), waitingEntry()];
+  renderNotice(sale);
+  show("hold", held);
+  show("line", entry && !held);
+  show("orders", orders().length);
+  show("choose", !held && !entry && !hasBoughtTheLimit(sale));
+  show("sign-in", !state.session);
+  if (held) renderHold(sale, held);
+  if (entry) renderLine(sale, entry);
+  renderOrders(sale);
+  renderChoice(sale);
+}
+
+/** @param {Sale} sale */
+function renderNotice(sale) {
+  const [t, { refusal, busy }] = [texts(), state];
+  const news = standing();
+  // While an action is under way the message stays, so that the buttons below it do not move.
+  if (busy) return;
+  const refusals = /** @type {Record<string, string>} */ (t.refusals);
+  const told = news === "confirmed" && sale.checkout === "instant" ? t.claimed : news && t.standings[news];
+  write("notice", refusal ? (refusals[refusal] ?? refusals.unknown) : (told ?? ""));
+  const isGood = news === "held" || news === "confirmed";
+  element("notice").dataset.tone = refusal || news === "owed" ? "bad" : isGood ? "good" : "";
+}
+
+/** @param {Sale} sale @param {Line[]} lines */
+function goods(sale, lines) {
+  const title = (/** @type {string} */ id) => sale.items.find((item) => item.id === id)?.title ?? id;
+  return lines.map(({ item, quantity }) => `${title(item)} × ${quantity}`).join(", ");
+}
+
+/** @param {Sale} sale @param {Reservation} held */
+function renderHold(sale, held) {
+  const [t, left] = [texts(), msUntil(held.expires_at)];
+  write("hold-timer", countdown(left));
+  const share = left / (Date.parse(held.expires_at) - Date.parse(held.created_at));
+  element("hold-left").setAttribute("value", String(Math.max(share, 0)));
+  write("hold-goods", goods(sale, held.lines));
+  write("hold-total", money(held.total, sale.currency));
+  write("pay", state.busy === "paying" ? t.paying : t.pay);
+  enable("pay", left > 0);
+  enable("cancel", true);
+}
+
+/** @param {Sale} sale @param {Entry} entry */
+function renderLine(sale, { rank, lines }) {
+  const [t, reached] = [texts(), sale.line?.reached[lines[0].item] ?? 0];
+  write("line-title", rank === null ? t.inTheDraw : t.yourPlace);
+  show("rank", rank !== null);
+  write("rank", rank === null ? "" : t.rank(rank));
+  write("line-hint", rank === null ? t.drawHint : t.reached(reached));
+  write("line-goods", goods(sale, lines));
+  write("line-total", lines[0].price === null ? "" : money(lines[0].price * lines[0].quantity, sale.currency));
+  enable("leave", true);
+}
+
+/** @param {Sale} sale */
+function renderOrders(sale) {
+  const list = rows("order-list", "order", orders().length);
+  orders().forEach((order, index) => {
+    const [what, total, number] = list[index].children;
+    write(what, goods(sale, order.lines));
+    write(total, money(order.total, sale.currency));
+    write(number, texts().orderNumber(order.id));
+  });
+}
+
+/** @param {Sale} sale */
+function renderChoice(sale) {
+  const [t, chosen, list] = [texts(), chosenItem(sale), rows("items", "item", sale.items.length)];
+  const unanswered = state.session && pending(sale, state.session);
+  sale.items.forEach((item, index) => {
+    const [radio, name, price, stock] = list[index].children;
+    // An attempt is sent again as it was, so the choice is fixed until it has its answer.
+    const checked = item.id === (unanswered?.lines[0].item ?? chosen.id);
+    Object.assign(radio, { value: item.id, checked, disabled: Boolean(unanswered) && !checked });
+    write(name, item.title);
+    write(price, money(item.price, sale.currency));
+    write(stock, item.available ? t.left(item.available) : t.availability[item.availability]);
+    list[index].classList.toggle("gone", item.availability !== "available");
+  });
+  const [label, isEnabled] = unanswered ? [t.tryAgain, true] : offer(sale);
+  show("buy", state.session);
+  write("buy", state.busy !== "buying" ? label : sale.challenge ? t.checking : t.buying);
+  enable("buy", isEnabled);
+}
+
+/** The button's label, and whether it can be pressed. @param {Sale} sale @returns {[string, boolean]} */
+function offer(sale) {
+  const [t, now, { availability }] = [texts(), phase(sale), chosenItem(sale)];
+  if (now === "scheduled" && sale.admission === "draw") return [t.enterDraw, true];
+  if (now !== "open") return [t.phases[now], false];
+  if (availability === "available") return [sale.checkout === "instant" ? t.claim : t.buy, true];
+  return sale.line ? [t.joinLine, true] : [t.availability[availability], false];
+}
