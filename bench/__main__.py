@@ -24,6 +24,11 @@ def measure(options: argparse.Namespace) -> Findings:
     def rounds(usual: int) -> int:
         return int(options.rounds or (1 if options.quick else usual))
 
+    if options.console:
+        # It alone needs Playwright.
+        from . import console
+
+        return console.play(binary, rounds(30))
     if options.webhooks:
         return webhooks.play(binary, rounds(7))
     if options.nodes:
@@ -67,6 +72,7 @@ def parse() -> argparse.Namespace:
     instead.add_argument("--door", action="store_true", help="measure a flood, an overload and a frozen Redis instead")
     instead.add_argument("--losers", action="store_true", help="measure memory as losing buyers pile up instead")
     instead.add_argument("--webhooks", action="store_true", help="measure a rush with a hanging webhook instead")
+    instead.add_argument("--console", action="store_true", help="measure a rush with the console open instead")
     instead.add_argument("--nodes", action="store_true", help="measure a node that is not the owner instead")
     instead.add_argument("--line", action="store_true", help="measure a large draw and the rate of entries instead")
     instead.add_argument("--chart", type=Path, metavar="RUN.json", help="measure nothing, and print a run as SVG")

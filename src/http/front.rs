@@ -27,7 +27,7 @@ use super::reserve::Goal;
 use super::room::OVERFLOW_PATIENCE;
 use super::router::router;
 use super::trace::{self, Trace};
-use super::{App, health, reserve};
+use super::{App, health, pages, reserve};
 use crate::events::now;
 use crate::metrics::METRICS;
 use crate::node::screening::SCREENING_PATH;
@@ -130,8 +130,8 @@ impl Front {
         }
     }
 
-    /// Gives back a request from the overflow if it must get through: a health check, a release, or a key's call
-    /// other than a purchase. A path alone earns no more than a constant reply, since anyone can type one.
+    /// Gives back a request from the overflow if it must get through: a health check, the console, a release, or a
+    /// key's call other than a purchase. A path alone earns no more than a constant reply, since anyone can type one.
     async fn triage(&self, request: Request<Incoming>) -> Option<Request<Body>> {
         let (head, body) = request.into_parts();
         let path = head.uri.path();
@@ -148,7 +148,9 @@ impl Front {
         if is_between_nodes || role.is_some_and(|role| Role::KEYS.contains(&role)) {
             return Some(Request::from_parts(head, Body::new(body)));
         }
-        let is_urgent = matches!(path, "/healthz" | "/readyz") || (role.is_some() && posts_to("/release"));
+        let is_urgent = matches!(path, "/healthz" | "/readyz")
+            || pages::is_of_the_console(path)
+            || (role.is_some() && posts_to("/release"));
         // Read even for a refusal: closing a socket with unread bytes resets it, and the reply may be lost.
         let body =
             tokio::time::timeout(OVERFLOW_PATIENCE, Limited::new(body, BUYER_BODY).collect()).await.ok()?.ok()?;

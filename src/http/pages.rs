@@ -29,6 +29,11 @@ struct Docs;
 #[folder = "web/vendor"]
 struct Vendor;
 
+/// Its files are small, unlike the API reference's.
+pub fn is_of_the_console(path: &str) -> bool {
+    path == "/console" || path.starts_with("/assets/console/") || path.starts_with("/assets/vendor/uPlot")
+}
+
 pub async fn get_console(headers: HeaderMap) -> Handled {
     serve(Console::get("index.html"), &headers, TEXT_STAYS_TEXT)
 }

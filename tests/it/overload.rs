@@ -66,6 +66,8 @@ async fn a_crowd_that_holds_every_connection_cannot_keep_a_payment_out() {
         (format!("PATCH {}", sale.path("")), &keys.admin, r#"{"title":"Busy"}"#),
         ("GET /healthz".into(), "none", ""),
         ("GET /readyz".into(), "none", ""),
+        ("GET /console".into(), "none", ""),
+        ("GET /assets/console/main.js".into(), "none", ""),
     ] {
         let reply = ask(&sale, &route, credential, body).await;
         assert!(reply.starts_with("HTTP/1.1 200"), "{route}: {reply}");

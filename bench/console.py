@@ -1,0 +1,85 @@
+"""Measures a rush whose live page is open in a real Chromium, against one that nobody watches.
+
+The browser shares the node's cores here, which it would not in a real sale, and its cost counts.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+
+from playwright.sync_api import Page, sync_playwright
+
+from .door import STOCK, checked, warmed_up
+from .load import prepared, send
+from .report import Findings
+from .scenarios import Run
+from .stack import BenchError, processes, running
+
+SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Turn:
+    per_second: float
+    server_cpu_us: float
+    browser_cores: float
+
+
+def browser_seconds() -> float:
+    table, family = processes(), [os.getpid()]
+    for pid in family:
+        family.extend(child for child, process in table.items() if process.parent == pid)
+    return sum(table[pid].own_seconds for pid in family if table[pid].name.startswith("chrom"))
+
+
+def turn(run: Run, page: Page, is_watched: bool) -> Turn:
+    run.open_sale(STOCK)
+    if is_watched:
+        with page.expect_response("**/traffic"):
+            page.goto(f"{run.stack.url}/console#/activities/{run.activity}")
+    with prepared(run.reservations(), run.supply) as file:
+        cpu, browser = run.stack.cpu(), browser_seconds()
+        load = send(run.stack.url, file, run.seconds, 201)
+        cpu, browser = run.stack.cpu().since(cpu), browser_seconds() - browser
+    if is_watched:
+        # A page that had stopped polling would be free.
+        held = run.stack.expect(200, run.path)["items"][0]["held"]
+        page.get_by_text(f"{held // 1000:,},").first.wait_for()
+        page.goto(f"{run.stack.url}/console#/search")
+    checked(run, load)
+    return Turn(load.per_second, (cpu.server + cpu.postgres) * 1e6 / load.answered, browser * 1e6 / load.micros)
+
+
+def play(binary: Path, rounds: int) -> Findings:
+    if not (program := shutil.which(os.environ.get("CHROMIUM", "chromium"))):
+        raise BenchError("Chromium is missing: install it, or name it in CHROMIUM")
+    pairs: list[dict[str, Turn]] = []
+    with running(binary) as stack, sync_playwright() as playwright:
+        run = warmed_up(stack)
+        run = replace(run, seconds=SECONDS, supply=run.supply * SECONDS // run.seconds)
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--no-proxy-server"])
+        page = browser.new_page(locale="en-US")
+        page.goto(f"{stack.url}/console#/search")
+        page.get_by_label("Key").fill(stack.admin_key)
+        with page.expect_response("**/caller"):
+            page.keyboard.press("Enter")
+        page.get_by_role("heading", name="Search").wait_for()
+        for number in range(1, rounds + 1):
+            # They take turns to go first, since the log grows from one rush to the next.
+            names = ("alone", "watched") if number % 2 else ("watched", "alone")
+            runs = {name: replace(run, activity=f"{name}-{number}") for name in names}
+            pairs.append({name: turn(each, page, name == "watched") for name, each in runs.items()})
+
+    def ratio(figure: str) -> float:
+        return float(median(getattr(pair["watched"], figure) / getattr(pair["alone"], figure) for pair in pairs))
+
+    usual = median(pair["alone"].per_second for pair in pairs)
+    findings = Findings(figures={"console": pairs})
+    findings.add_share("open console", ratio("per_second"), 0.95, f"of the normal {usual:,.0f} holds a second")
+    findings.note(f"{ratio('server_cpu_us'):6.1%} of the node's and Postgres's normal CPU time for a hold")
+    findings.note(f"{median(pair['watched'].browser_cores for pair in pairs):6.1%} of a core went to the browser")
+    return findings
