@@ -1,0 +1,106 @@
+// Calls the node, and knows whether it answers. The key lasts as long as the tab and travels only in a header, so no
+// other site can make the browser send it.
+
+import { find, withQuery } from "./dom.js";
+
+const KEY = "doorbuster-key";
+const PATIENCE_MS = 8_000;
+/** For calls that read a whole log. */
+export const LONG_PATIENCE_MS = 600_000;
+
+/** A "no" from the node or from a form, with the field that it is about, if any. */
+export class Problem extends Error {
+  /** @param {{code: string, detail: string, field?: string}} problem */
+  constructor({ code, detail, field }) {
+    super(detail);
+    this.code = code;
+    this.field = field;
+  }
+}
+
+/** Fires `change` on signing in or out, with the reason if it was not the user's wish. */
+export const session = new EventTarget();
+
+export const hasKey = () => KEY in sessionStorage;
+
+/** @param {string} key */
+export function signIn(key) {
+  sessionStorage.setItem(KEY, key);
+  session.dispatchEvent(new CustomEvent("change", { detail: "" }));
+}
+
+export function signOut(reason = "") {
+  sessionStorage.removeItem(KEY);
+  session.dispatchEvent(new CustomEvent("change", { detail: reason }));
+}
+
+/** @param {number} ms */
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** @type {Promise<void> | undefined} */
+let outage;
+
+/** Waits for the end of an outage, if there is one. */
+export const reachable = async () => outage;
+
+async function sitOutOutage() {
+  const isUp = () => fetch("healthz", { signal: AbortSignal.timeout(PATIENCE_MS) }).then(({ ok }) => ok, () => false);
+  find("#banner").hidden = false;
+  do await sleep(1000);
+  while (!(await isUp()));
+  find("#banner").hidden = true;
+  outage = undefined;
+}
+
+/**
+ * @typedef {object} Options
+ * @property {Record<string, string | number | undefined>} [query]
+ * @property {object} [body] Makes it a POST.
+ * @property {Record<string, string>} [headers]
+ * @property {string} [key] In place of the session's.
+ * @property {AbortSignal} [signal]
+ * @property {number} [patienceMs]
+ */
+
+/**
+ * Gives the whole answer, as JSON or else as a Blob, or throws a Problem.
+ * @param {string} path Under `v1/`.
+ * @param {Options} options
+ * @returns {Promise<any>}
+ */
+export async function call(path, { query, body, headers, key, signal, patienceMs = PATIENCE_MS } = {}) {
+  const credential = key ?? sessionStorage.getItem(KEY);
+  let problem;
+  try {
+    const response = await fetch(withQuery(`v1/${path}`, query), {
+      method: body ? "POST" : "GET",
+      body: JSON.stringify(body),
+      headers: { Authorization: `Bearer ${credential}`, "Content-Type": "application/json", ...headers },
+      signal: AbortSignal.any([AbortSignal.timeout(patienceMs), ...(signal ? [signal] : [])]),
+    });
+    if (response.ok) return await (headers?.Accept ? response.blob() : response.json());
+    problem = await response.json();
+  } catch {
+    signal?.throwIfAborted();
+  }
+  // No answer, half of one, or a proxy's error page.
+  if (!problem?.code) {
+    outage ??= sitOutOutage();
+    const advice = body ? " It may have been done; sending it again is safe." : "";
+    throw new Problem({ code: "unreachable", detail: `The server did not answer in full.${advice}` });
+  }
+  if (problem.code === "unauthenticated" && credential === sessionStorage.getItem(KEY)) {
+    signOut("The server no longer accepts your key. Sign in again.");
+  }
+  throw new Problem(problem);
+}
+
+/**
+ * What to tell the user of a failure. One that is neither a Problem nor a cancelled call is a bug, and is thrown on.
+ * @param {unknown} error
+ */
+export function explain(error) {
+  if (error instanceof Problem) return error.message.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
+  if (error instanceof DOMException && error.name === "AbortError") return "";
+  throw error;
+}

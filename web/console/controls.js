@@ -1,0 +1,77 @@
+// An admin's changes to a running sale. Each is confirmed in a dialog, needs a reason, and is safe to send again.
+
+import { call } from "./api.js";
+import { box, button, el, find, note, update } from "./dom.js";
+import { field, form, input, select, submit } from "./form.js";
+
+/** @import { Status, View } from "./types" */
+
+const SWITCHES = {
+  pause: ["Pause the sale", "Nobody can reserve until you resume. Holds can still be paid for, and still expire."],
+  resume: ["Resume the sale", "Buyers can reserve again at once, if the sale is within its times."],
+  close: ["Close for good", "Closing is final: the sale can never be opened again. Holds can still be paid for."],
+};
+
+/** `crypto.randomUUID` is missing on a plain http origin. */
+const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/**
+ * @param {View} view
+ * @param {(status: Status) => void} onChanged
+ */
+export function controls({ root, signal, activity }, onChanged) {
+  /** @type {Status} */
+  let status;
+  const isStopped = () => ["paused", "halted"].includes(status.state);
+
+  /**
+   * @param {string} route
+   * @param {string[]} words The action's name, and what it will do.
+   * @param {{fields?: HTMLElement[], read?: () => object}} more
+   */
+  function ask(route, [title, effect], { fields = [], read } = {}) {
+    const isFinal = route === "close";
+    const headers = { "Idempotency-Key": randomKey() };
+    const dialog = el("dialog", { ariaLabel: title });
+    const reason = input("reason", { required: true, pattern: ".*\\S.*", spellcheck: true });
+    async function send() {
+      const body = { ...read?.(), reason: reason.value.trim() };
+      const changed = await call(`activities/${activity}/${route}`, { body, headers, signal });
+      dialog.close();
+      onChanged(changed);
+    }
+    const parts = [
+      el("h2", {}, title),
+      isFinal ? el("p", { className: "warning" }, effect) : note(effect),
+      ...fields,
+      field("Reason", reason, "It stays in the log, with your key's name."),
+      box("actions", submit(title, isFinal ? "danger" : "primary"), button("Cancel", () => dialog.close())),
+    ];
+    dialog.append(form("stack", send, ...parts));
+    dialog.onclose = () => dialog.remove();
+    root.appendChild(dialog).showModal();
+  }
+
+  function askToAdjust() {
+    const item = select("item", status.items.map(({ id, title }) => [id, id === title ? id : `${title} (${id})`]));
+    const change = input("change", { type: "number", required: true, min: "-1000000000", max: "1000000000" });
+    ask("stock-adjustments", ["Adjust stock", "Added units go on sale at once. Only available units can be taken."], {
+      fields: [field("Item", item), field("Change", change, "Such as 50 to add, or -10 to take away.")],
+      read: () => ({ item: item.value, change: change.valueAsNumber }),
+    });
+  }
+
+  const toggle = button("", () => (isStopped() ? ask("resume", SWITCHES.resume) : ask("pause", SWITCHES.pause)));
+  const close = button("Close", () => ask("close", SWITCHES.close), "risky");
+  const node = box("actions", toggle, button("Adjust stock", askToAdjust), close);
+  return {
+    node,
+    /** @param {Status} latest */
+    show(latest) {
+      status = latest;
+      update(toggle, isStopped() ? "Resume" : "Pause");
+      if (status.state === "closed" && node.matches(":focus-within")) find("h1").focus();
+      node.toggleAttribute("hidden", status.state === "closed");
+    },
+  };
+}

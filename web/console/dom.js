@@ -1,0 +1,76 @@
+// Builds and updates elements. A string only ever becomes a text node, so nobody's text can turn into markup.
+
+/** @typedef {Node | string} Child */
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} [properties]
+ * @param {Child[]} children
+ */
+export function el(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return /** @type {HTMLElementTagNameMap[Tag]} */ (element);
+}
+
+/**
+ * Touches the element only if its content differs, which spares the browser a layout and keeps focus and selection.
+ * @param {Element} element
+ * @param {Child} content
+ */
+export function update(element, content) {
+  const node = typeof content === "string" ? new Text(content) : content;
+  if (!node.isEqualNode(element.firstChild)) element.replaceChildren(node);
+}
+
+/** @param {string} selector Of an element in index.html. */
+export const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+
+/** @type {(className: string, ...children: Child[]) => HTMLElement} */
+export const box = (className, ...children) => el("div", { className }, ...children);
+
+/** @type {(title: string, ...children: Child[]) => HTMLElement} */
+export const card = (title, ...children) =>
+  el("section", { className: "card", ariaLabel: title }, el("h2", {}, title), ...children);
+
+/** @type {(...children: Child[]) => HTMLElement} */
+export const note = (...children) => el("p", { className: "note" }, ...children);
+
+/** @type {(text: string, onclick: () => unknown, className?: string) => HTMLButtonElement} */
+export const button = (text, onclick, className = "") => el("button", { type: "button", className, onclick }, text);
+
+/** @param {string} name A state, a status or a type, as the API spells it. */
+export const badge = (name) => el("span", { className: `badge is-${name}` }, name.replaceAll("_", " "));
+
+/**
+ * Puts a page's heading in place, and gives it the focus, so that a screen reader tells of the new page.
+ * @param {HTMLElement} root
+ * @param {{title: string, tab?: string, beside?: Child, about?: Child, actions?: Child[]}} parts
+ */
+export function heading(root, { title, tab, beside = "", about = "", actions = [] }) {
+  const h1 = el("h1", { tabIndex: -1 }, title);
+  root.append(box("heading", box("", box("title", h1, beside), note(about)), box("actions", ...actions)));
+  if (root.isConnected) document.title = [tab, title, "Doorbuster"].filter(Boolean).join(" · ");
+  h1.focus({ preventScroll: true });
+  return h1;
+}
+
+/** @type {(path: string, query?: Record<string, string | number | undefined>) => string} */
+export function withQuery(path, query = {}) {
+  const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+/** @type {(activity: string, text?: string) => HTMLElement} */
+export const activityLink = (activity, text = activity) => el("a", { href: `#/activities/${activity}` }, text);
+
+/** @type {(activity: string, buyer: string, at?: string) => HTMLElement} */
+export const buyerLink = (activity, buyer, at) =>
+  el("a", { href: withQuery(`#/activities/${activity}/timeline`, { buyer, at }) }, buyer);
+
+/** @param {string} hash Shown afresh even if it is the present address. */
+export function go(hash) {
+  if (hash === location.hash) dispatchEvent(new HashChangeEvent("hashchange"));
+  else location.hash = hash;
+}

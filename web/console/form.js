@@ -1,0 +1,86 @@
+// Labelled fields, and forms that send once at a time. A refusal is shown by its field, and what was typed stays.
+
+import { Problem, explain } from "./api.js";
+import { box, el } from "./dom.js";
+import { ZONE, formatTime, readTime } from "./time.js";
+
+/** @import { Child } from "./dom.js" */
+
+let lastId = 0;
+
+/**
+ * @param {string} label
+ * @param {HTMLInputElement | HTMLSelectElement} control Its `name` is the API's name for the field.
+ * @param {Child} hint
+ */
+export function field(label, control, hint = "") {
+  control.id = `field-${++lastId}`;
+  const help = el("div", { id: `${control.id}-help` }, el("small", {}, hint), el("small", { className: "error" }));
+  control.setAttribute("aria-describedby", help.id);
+  return box(`field is-${control.type}`, el("label", { htmlFor: control.id }, label), control, help);
+}
+
+/** @type {(name: string, properties?: Partial<HTMLInputElement>) => HTMLInputElement} */
+export const input = (name, properties) => el("input", { name, autocomplete: "off", spellcheck: false, ...properties });
+
+/** @type {(name: string, options: [value: string, text: string][]) => HTMLSelectElement} */
+export const select = (name, options) =>
+  el("select", { name }, ...options.map(([value, text]) => el("option", { value }, text)));
+
+/** @param {string} name */
+export const timeInput = (name) => input(name, { type: "datetime-local", step: "1", max: "9999-12-31T23:59:59" });
+
+/**
+ * Names the zone, and spells out the time as it was understood, with its offset.
+ * @type {(label: string, control: HTMLInputElement, ifEmpty?: string) => HTMLElement}
+ */
+export function timeField(label, control, ifEmpty = "") {
+  const hint = new Text();
+  const spell = () => {
+    try {
+      const time = readTime(control);
+      hint.data = time ? `${formatTime(time)} (${ZONE})` : `In ${ZONE} time. ${ifEmpty}`;
+    } catch {
+      hint.data = `In ${ZONE} time.`;
+    }
+  };
+  control.addEventListener("input", spell);
+  spell();
+  return field(label, control, hint);
+}
+
+/** @type {(text: string, className?: string) => HTMLButtonElement} */
+export const submit = (text, className = "primary") => el("button", { className }, text);
+
+/** @type {(className: string, send: () => unknown, ...children: Child[]) => HTMLFormElement} */
+export function form(className, send, ...children) {
+  const alert = el("p", { className: "error", role: "alert" });
+  const element = el("form", { className }, ...children, alert);
+  element.onsubmit = async (event) => {
+    event.preventDefault();
+    // Disabling the button would drop the keyboard's focus.
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
+    element.querySelectorAll(".error").forEach((error) => error.replaceChildren());
+    element.querySelectorAll("[aria-invalid]").forEach((control) => (control.ariaInvalid = null));
+    try {
+      await send();
+    } catch (error) {
+      if (!(error instanceof Problem && showByField(element, error))) alert.textContent = explain(error);
+    } finally {
+      element.ariaBusy = null;
+    }
+  };
+  return element;
+}
+
+/** @type {(form: HTMLFormElement, problem: Problem) => boolean} */
+function showByField(form, { field = "", message }) {
+  const control = form.elements.namedItem(field);
+  if (!(control instanceof HTMLElement)) return false;
+  const text = message.replace(`${field}: `, "").replace(/^must|^is /, (word) => `This ${word}`);
+  control.closest(".field")?.querySelector(".error")?.replaceChildren(text);
+  control.ariaInvalid = "true";
+  control.focus();
+  return true;
+}

@@ -1,0 +1,80 @@
+// A sale as it runs. It must cost a rush next to nothing: one call at a time, a second's rest after each round, and
+// only routes that answer from memory or read the last few events.
+
+import { openActivity } from "./activity.js";
+import { call, explain, reachable, sleep } from "./api.js";
+import { controls } from "./controls.js";
+import { box, card, el, note, update } from "./dom.js";
+import { eventTable } from "./events.js";
+import { formatCount } from "./money.js";
+import { stockTable, stockTiles, tile } from "./stock.js";
+import { formatClock, formatTime } from "./time.js";
+import { trafficPanel } from "./traffic.js";
+
+/** @import { Status, View } from "./types" */
+
+const REST_MS = 1000;
+const LATEST_EVENTS = 8;
+
+/** @param {View} view */
+export async function showLive(view) {
+  const { root, signal } = view;
+  const path = `activities/${view.activity}`;
+  const buttons = view.caller.role === "admin" ? controls(view, show) : undefined;
+  const opened = await openActivity(view, "Live", buttons && [buttons.node]);
+  const [tiles, stock, line, traffic] = [stockTiles(), stockTable(), tile("In line"), trafficPanel(signal)];
+  const [events, reached] = [eventTable(formatClock), note()];
+  const [stale, halted] = [0, 1].map(() => el("p", { className: "warning", role: "status" }));
+  const lower = box("pair", card("Items", stock.node, reached), card("Latest events", events.node));
+  const figures = box("stack live", tiles.node, traffic.node, lower);
+  tiles.node.append(traffic.rate, line.node);
+  root.append(stale, halted, figures);
+
+  let current = opened.status;
+  let [eventsSeq, freshAt] = [0, Date.now()];
+
+  /** @param {Status} status */
+  function show(status) {
+    current = status;
+    for (const part of [opened.showHeading, tiles.show, stock.show, buttons?.show]) part?.(status);
+    update(halted, status.detail ? `Halted: ${status.detail}.` : "");
+    line.node.toggleAttribute("hidden", !status.line);
+    const { waiting = 0, drawn = undefined, reached: ranks = {} } = status.line ?? {};
+    line.show(formatCount(waiting), drawn === undefined ? "waiting list" : drawn ? "drawn" : "not drawn yet");
+    const served = Object.entries(ranks).flatMap(([item, rank]) => (rank ? [`${formatCount(rank)} for ${item}`] : []));
+    update(reached, served.length ? `The line has reached rank ${served.join(", ")}.` : "");
+  }
+
+  async function refreshStatus() {
+    const before = current;
+    const status = await call(path, { signal });
+    // The answer to a change, if one came meanwhile, may be the newer.
+    if (current === before) show(status);
+  }
+
+  async function refreshTheRest() {
+    traffic.show(await call(`${path}/traffic`, { signal }));
+    const { seq } = current;
+    // The rows hold still while the keyboard is on one of their links.
+    if (seq === eventsSeq || events.node.matches(":focus-within")) return;
+    const query = { after: Math.max(seq - LATEST_EVENTS, 0), limit: LATEST_EVENTS };
+    events.show((await call(`${path}/events`, { query, signal })).events.reverse(), current);
+    eventsSeq = seq;
+  }
+
+  show(current);
+  for (let isFirst = true; !signal.aborted; isFirst = false) {
+    let trouble = "";
+    try {
+      if (!isFirst) await refreshStatus();
+      await refreshTheRest();
+      freshAt = Date.now();
+    } catch (error) {
+      trouble = `Stale: these figures are from ${formatTime(freshAt)}. ${explain(error)}`;
+      traffic.forget();
+    }
+    update(stale, trouble);
+    figures.classList.toggle("stale", Boolean(trouble));
+    await Promise.all([sleep(REST_MS), reachable()]);
+  }
+}

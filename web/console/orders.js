@@ -1,0 +1,79 @@
+// Orders: one activity's, those that a search finds, and those with a payment that must go back.
+
+import { openActivity } from "./activity.js";
+import { LONG_PATIENCE_MS, call } from "./api.js";
+import { activityLink, badge, box, buyerLink, card, el, heading, note } from "./dom.js";
+import { formatLines } from "./events.js";
+import { form, submit } from "./form.js";
+import { formatMoney } from "./money.js";
+import { pagedTable } from "./table.js";
+import { formatTime } from "./time.js";
+
+/** @import { Order, View } from "./types" */
+
+export const TRAILING = "In a rush, orders trail the sale, and catch up after it.";
+
+/** @param {Order} order */
+const who = ({ activity, buyer, id }) => box("", buyerLink(activity, buyer), note(el("code", {}, id)));
+
+/** @type {(query: Record<string, string>, signal: AbortSignal) => ReturnType<typeof pagedTable>} */
+export const orderTable = (query, signal) =>
+  pagedTable({
+    path: "orders",
+    query,
+    columns: [["Buyer and reservation", "wide"], "Status", "Items", "Made", "Payment", ["Total", "number"]],
+    row: (/** @type {Order} */ order) => [
+      who(order),
+      badge(order.status),
+      box("", activityLink(order.activity), note(formatLines(order.lines))),
+      formatTime(order.created_at),
+      box("", order.payment_ref ?? "", ...order.rejected_payments.map((it) => note(`${it.payment_ref} (rejected)`))),
+      formatMoney(order.total, order.currency),
+    ],
+    empty: "No orders yet.",
+    signal,
+  });
+
+/** @param {View} view */
+export async function showOrders(view) {
+  const { root, signal, activity } = view;
+  await openActivity(view, "Orders");
+
+  async function download() {
+    const { seq } = await call(`activities/${activity}`, { signal });
+    // Nothing is offered for saving until the last byte is here, so a transfer that breaks leaves no file.
+    const options = { headers: { Accept: "text/csv" }, patienceMs: LONG_PATIENCE_MS, signal };
+    const href = URL.createObjectURL(await call("orders", { query: { activity, min_seq: seq }, ...options }));
+    el("a", { href, download: `${activity}-orders.csv` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  }
+
+  const { node } = await orderTable({ activity }, signal);
+  root.append(form("bar", download, note(`Oldest first. ${TRAILING}`), submit("Download CSV")), card("Orders", node));
+}
+
+/** @param {View} view */
+export async function showRefunds({ root, signal }) {
+  const about = "Payments that bought nothing. Each leaves this list when the shop reports its refund.";
+  heading(root, { title: "Refunds owed", about });
+  /** @param {Order} order */
+  const owed = ({ rejected_payments, currency }) =>
+    rejected_payments.filter(({ repaid }) => !repaid).map(({ payment_ref, amount, cause }) => {
+      const sum = amount === null ? "Amount not reported" : formatMoney(amount, currency);
+      return el("p", {}, el("strong", {}, sum), ` · ${payment_ref} `, badge(cause));
+    });
+  const { node } = await pagedTable({
+    path: "orders",
+    query: { refund_due: "true" },
+    columns: [["Buyer and reservation", "wide"], "Activity", "Payment to give back", ["Order total", "number"]],
+    row: (/** @type {Order} */ order) => [
+      who(order),
+      activityLink(order.activity),
+      box("", ...owed(order)),
+      formatMoney(order.total, order.currency),
+    ],
+    empty: box("", el("h2", {}, "No refunds are owed"), TRAILING),
+    signal,
+  });
+  root.append(box("card", node));
+}

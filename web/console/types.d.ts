@@ -1,0 +1,93 @@
+// The parts of the API's answers that the console reads, and what the router gives a page.
+
+export type Caller = { role: "buyer" | "shop" | "auditor" | "admin"; name: string };
+
+export type Counts = { stock: number; available: number; held: number; sold: number };
+export type Item = Counts & { id: string; title: string; price: number };
+export type Status = {
+  id: string;
+  title: string;
+  state: string;
+  detail?: string;
+  opens_at: string;
+  closes_at: string | null;
+  currency: string;
+  seq: number;
+  items: Item[];
+  line?: { waiting: number; reached: Record<string, number>; drawn?: boolean };
+};
+
+export type Second = { at: string; outcomes: Record<string, number>; p50_ms: number; p99_ms: number; max_ms: number };
+export type Traffic = { now: string; seconds: Second[]; silent_nodes: number };
+
+export type Line = { item: string; quantity: number };
+export type LogEvent = {
+  seq: number;
+  at: string;
+  type: string;
+  data: {
+    buyer?: string;
+    buyers?: string[];
+    lines?: Line[];
+    item?: string;
+    change?: number;
+    amount?: number | null;
+    payment_ref?: string | null;
+    cause?: string;
+    rank?: number | null;
+    by?: string | null;
+    reason?: string | null;
+  };
+};
+
+export type Timeline = {
+  at: string;
+  status: Status;
+  events: LogEvent[];
+  next_after: number | null;
+  changes: { at: string; item: string | null; became: string }[];
+  more_changes_before: boolean;
+  more_changes_after: boolean;
+};
+
+export type Order = {
+  id: string;
+  activity: string;
+  buyer: string;
+  status: string;
+  lines: Line[];
+  total: number;
+  currency: string;
+  created_at: string;
+  payment_ref: string | null;
+  rejected_payments: { payment_ref: string; amount: number | null; cause: string; repaid: boolean }[];
+};
+
+export type Webhook = { id: string; url: string; failing_since: string | null; last_error: string | null };
+export type Failure = {
+  activity: string;
+  seq: number;
+  type: string;
+  attempts: number;
+  last_error: string;
+  next_attempt_at: string | null;
+};
+
+export type Verdict = {
+  ok: boolean;
+  seq: number;
+  hash: string;
+  compared: Record<string, number>;
+  findings: { place: string; seq: number; difference: string }[];
+};
+
+export type View = {
+  /** The page's own element. It leaves the document when the user moves on. */
+  root: HTMLElement;
+  /** Aborted at the same moment. */
+  signal: AbortSignal;
+  caller: Caller;
+  /** From the address; empty on a page that is about no one activity. */
+  activity: string;
+  query: URLSearchParams;
+};

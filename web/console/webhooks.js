@@ -1,0 +1,55 @@
+// Each webhook's failed deliveries. An auditor may read them, and an admin may have them sent again.
+
+import { call } from "./api.js";
+import { activityLink, badge, box, card, el, heading, note, update } from "./dom.js";
+import { form, submit } from "./form.js";
+import { formatCount } from "./money.js";
+import { pagedTable } from "./table.js";
+import { formatTime } from "./time.js";
+
+/** @import { Failure, View, Webhook } from "./types" */
+
+/** @type {(label: string) => [string, string]} */
+const labelled = (label) => [label, "labelled"];
+
+/** @param {View} view */
+export async function showWebhooks(view) {
+  const about = "Deliveries that failed, and have not been accepted since. They are retried for three days.";
+  heading(view.root, { title: "Webhooks", about });
+  /** @type {{webhooks: Webhook[]}} */
+  const { webhooks } = await call("webhooks", { signal: view.signal });
+  const cards = await Promise.all(webhooks.map((webhook) => webhookCard(view, webhook)));
+  const none = box("card empty", el("h2", {}, "No webhooks"), "Add one with ", el("code", {}, "POST /v1/webhooks"));
+  view.root.append(...(cards.length ? cards : [none]));
+}
+
+/** @type {(view: View, webhook: Webhook) => Promise<HTMLElement>} */
+async function webhookCard({ signal, caller }, { id, url, failing_since, last_error }) {
+  const failures = await pagedTable({
+    path: `webhooks/${id}/failures`,
+    columns: ["Activity", "Event", ...["Seq", "Attempts", "Last error", "Next attempt"].map(labelled)],
+    row: (/** @type {Failure} */ failure) => [
+      activityLink(failure.activity),
+      badge(failure.type),
+      String(failure.seq),
+      String(failure.attempts),
+      failure.last_error,
+      failure.next_attempt_at ? formatTime(failure.next_attempt_at) : badge("dead_letter"),
+    ],
+    empty: "No failed deliveries.",
+    signal,
+  });
+  const state = note(failing_since ? `Failing since ${formatTime(failing_since)}: ${last_error}` : "");
+  state.role = "status";
+
+  async function redeliver() {
+    const { count } = await call(`webhooks/${id}/redeliver`, { body: {}, signal });
+    await failures.reload();
+    update(state, `Deliveries due now: ${formatCount(count)}. Open this page again to see how they went.`);
+  }
+
+  const mayRedeliver = caller.role === "admin" && !failures.isEmpty;
+  // A query may hold the receiver's secret, and this page may be on a shared screen.
+  const name = url.replace(/\?.*/, "?…");
+  return card(name, mayRedeliver ? form("bar", redeliver, state, submit("Redeliver all", "")) : state, failures.node);
+}
