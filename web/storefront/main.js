@@ -21,7 +21,6 @@ const ENTRY_FRESH_MS = 60_000;
 /** The activity's. */
 let url = "";
 let node = "";
-let ownReadAt = -Infinity;
 /** Counts the changes to the buyer's records, so that a slow read cannot undo a newer one. */
 let ownVersion = 0;
 
@@ -42,17 +41,21 @@ async function readOwn(sale, session) {
   const { entries } = sale.line || waitingEntry() ? await call(`${url}/entries`, { token }) : state;
   const { reservations } = await call(`${url}/reservations`, { token });
   if (version !== ownVersion) return;
-  Object.assign(state, { entries, reservations });
-  ownReadAt = performance.now();
+  Object.assign(state, { entries, reservations, ownReadAt: performance.now() });
   if (story() !== before) state.refusal = "";
   // The button is offered only to a buyer who has neither, so this is the answer to any attempt.
   if (hold() || waitingEntry()) attempt.forget(sale, session);
 }
 
+function doubtOwn() {
+  ownVersion++;
+  state.ownReadAt = null;
+}
+
 /** @param {Sale} sale */
 function isOwnStale(sale) {
-  if (ownReadAt === -Infinity || hold() || hasLineMoved(sale)) return true;
-  return waitingEntry() && performance.now() - ownReadAt > ENTRY_FRESH_MS;
+  if (state.ownReadAt === null || hold() || hasLineMoved(sale)) return true;
+  return waitingEntry() && performance.now() - state.ownReadAt > ENTRY_FRESH_MS;
 }
 
 /** @param {RequestCache} [cache] */
@@ -80,8 +83,8 @@ async function act(busy, action) {
   render();
   const before = story();
   const refusal = await action().then(() => "", codeOf);
-  // Even a refusal may hide a change: an earlier try that won, a new price, a payment that is owed back.
-  ownReadAt = -Infinity;
+  // A refusal may hide a change, such as an earlier try that won. These two, which most of a crowd gets, cannot.
+  if (refusal !== "sold_out" && refusal !== "all_held") doubtOwn();
   await refresh("no-cache");
   state.busy = "";
   if (refusal && story() === before) state.refusal = refusal;
@@ -97,7 +100,7 @@ function codeOf(error) {
 
 function signOut(refusal = "") {
   shop.signOut();
-  ownVersion++;
+  doubtOwn();
   Object.assign(state, { session: null, reservations: [], entries: [], refusal });
 }
 

@@ -15,6 +15,8 @@ export const state = {
   reservations: [],
   /** @type {Entry[]} */
   entries: [],
+  /** When those two were read, on the monotonic clock. Null while they may have changed since. */
+  ownReadAt: /** @type {number | null} */ (null),
   /** The chosen item's id. */
   choice: "",
   /** The code of the refusal that the buyer's last action met. */

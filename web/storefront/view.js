@@ -70,7 +70,8 @@ function renderPoster(sale) {
   write("terms", sale.limit_per_buyer ? `${admission} · ${t.limit(sale.limit_per_buyer)}` : admission);
 
   const deadline = now === "scheduled" ? sale.opens_at : now === "closed" ? null : sale.closes_at;
-  show("window", deadline);
+  // A buyer with a hold has another clock to watch.
+  show("window", deadline && !hold());
   if (!deadline) return;
   write("countdown-label", isEntering ? t.drawsIn : now === "scheduled" ? t.opensIn : t.closesIn);
   write("countdown", countdown(msUntil(deadline)));
@@ -161,10 +162,12 @@ function renderChoice(sale) {
     write(stock, item.available ? t.left(item.available) : t.availability[item.availability]);
     list[index].classList.toggle("gone", item.availability !== "available");
   });
-  const [label, isEnabled] = unanswered ? [t.tryAgain, true] : offer(sale);
+  const [label, isEnabled] = offer(sale);
+  const working = sale.challenge ? t.checking : t.buying;
   show("buy", state.session);
-  write("buy", state.busy !== "buying" ? label : sale.challenge ? t.checking : t.buying);
-  enable("buy", isEnabled);
+  write("buy", state.busy === "buying" ? working : unanswered ? t.tryAgain : label);
+  // A buyer who may just have won must see that before they can buy again.
+  enable("buy", unanswered || (isEnabled && state.ownReadAt !== null));
 }
 
 /** The button's label, and whether it can be pressed. @param {Sale} sale @returns {[string, boolean]} */
