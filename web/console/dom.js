@@ -65,9 +65,9 @@ export function withQuery(path, query = {}) {
 /** @type {(activity: string, text?: string) => HTMLElement} */
 export const activityLink = (activity, text = activity) => el("a", { href: `#/activities/${activity}` }, text);
 
-/** @type {(activity: string, buyer: string, at?: string) => HTMLElement} */
-export const buyerLink = (activity, buyer, at) =>
-  el("a", { href: withQuery(`#/activities/${activity}/timeline`, { buyer, at }) }, buyer);
+/** @type {(activity: string, buyer: string) => HTMLElement} */
+export const buyerLink = (activity, buyer) =>
+  el("a", { href: withQuery(`#/activities/${activity}/timeline`, { buyer }) }, buyer);
 
 /** @param {string} hash Shown afresh even if it is the present address. */
 export function go(hash) {

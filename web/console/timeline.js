@@ -17,13 +17,15 @@ export async function showTimeline(view) {
   const { root, signal, activity, query } = view;
   await openActivity(view, "Timeline");
   const [buyer, time] = [input("buyer", { required: true, value: query.get("buyer") ?? "" }), timeInput("at")];
-  const at = query.get("at") ?? "";
+  // The address may be more exact than the field can show, and holds until the field is changed.
+  let at = query.get("at") ?? "";
+  time.oninput = () => (at = "");
   if (at && !Date.parse(at)) throw new Problem({ code: "invalid", detail: "The address has a wrong time." });
   time.value = at && toLocal(at);
   const results = box("stack", box("card empty", "Name a buyer, to see their events and what they met."));
 
   async function look() {
-    const query = { buyer: buyer.value, at: readTime(time) };
+    const query = { buyer: buyer.value, at: at || readTime(time) };
     /** @type {Timeline} */
     const timeline = await call(`activities/${activity}/timeline`, { query, signal, patienceMs: LONG_PATIENCE_MS });
     history.replaceState(null, "", withQuery(`#/activities/${activity}/timeline`, query));

@@ -1,0 +1,230 @@
+"""An admin runs a sale from the console: creates it, watches it, changes it and replays it."""
+
+import re
+from datetime import datetime, timedelta
+from urllib.parse import urlsplit
+
+from consoles import Sale, button, expect_counts, link, proxied, region, sign_in, unique, visit
+from playwright.sync_api import expect
+
+
+def fill(scope, values):
+    for label, value in values.items():
+        scope.get_by_label(label, exact=True).fill(value)
+
+
+def expect_refusal(page, control, words):
+    button(page, "Create activity").click()
+    expect(control).to_have_accessible_description(re.compile(words))
+    expect(control).to_be_focused()
+
+
+def test_a_sale_is_created_in_the_users_zone_and_each_mistake_is_shown_by_its_field(node, new_page):
+    page, name = sign_in(new_page(timezone_id="America/New_York"), node.url, node.admin_key), unique("drop")
+    link(page, "New activity").click()
+    opens, closes, taken = page.get_by_label("Opens"), page.get_by_label("Closes"), Sale(node).id
+    expect(opens).to_have_accessible_description(re.compile("America/New_York"))
+    fill(page, {"Id": taken, "Title": "Runner", "Opens": "2099-03-08T02:30", "Closes": "2099-01-01T00:00"})
+    fill(page, {"Limit per buyer": "", "Seconds to pay": "120"})
+    # Intl gives the rupiah no decimals, and ISO 4217 two.
+    page.get_by_label("Currency").select_option("IDR")
+    page.get_by_label("Waiting list").check()
+    page.get_by_label("Listed").check()
+    button(page, "Add an item").click()
+    button(page, "Add an item").click()
+    first, second = (page.get_by_role("group", name=f"Item {number}") for number in (1, 2))
+    button(first, "Remove").click()
+    fill(first, {"Item id": "a", "Price": "19.999", "Stock": "5"})
+    fill(second, {"Item id": "a", "Price": "1,299", "Stock": "7"})
+
+    expect_refusal(page, opens, "no such time in America/New_York")
+    opens.fill("2099-07-01T10:00")
+    expect_refusal(page, first.get_by_label("Price"), "IDR has 2 decimals")
+    fill(first, {"Price": "19.99"})
+    expect_refusal(page, second.get_by_label("Price"), "plain number")
+    fill(second, {"Price": "1299"})
+    expect_refusal(page, second.get_by_label("Item id"), "given twice")
+    fill(second, {"Item id": "b"})
+    expect_refusal(page, closes, "must be after")
+    closes.fill("2099-12-01T10:00")
+    expect_refusal(page, page.get_by_label("Id", exact=True), taken)
+    fill(page, {"Id": name})
+    button(page, "Create activity").click()
+
+    expect(page).to_have_title("Live · Runner · Doorbuster")
+    expect(page.locator(".heading")).to_contain_text("Jul 1, 2099, 10:00:00 EDT until Dec 1, 2099, 10:00:00 EST")
+    expect(region(page, "Items")).to_contain_text("IDR 1,299.00")
+    stored = node.ok(f"/v1/activities/{name}/settings")
+    assert (stored["opens_at"][:19], stored["closes_at"][:19]) == ("2099-07-01T14:00:00", "2099-12-01T15:00:00")
+    assert [(item["price"], item["stock"]) for item in stored["items"]] == [(1999, 5), (129900, 7)]
+    rules = [stored[rule] for rule in ("limit_per_buyer", "hold_seconds", "waiting_list", "listed", "challenge")]
+    assert rules == [None, 120, True, True, False]
+
+
+def test_the_live_page_follows_a_sale_with_few_and_cheap_calls(node, new_page):
+    sale = Sale(node, items=[{"id": "shoe", "price": 1999, "stock": 3}], waiting_list=True)
+    page, calls = new_page(), []
+    page.on("request", lambda request: "/v1/activities" in request.url and calls.append(urlsplit(request.url)))
+    sign_in(page, node.url, node.admin_key, sale.page)
+    expect(region(page, "Latest events")).to_contain_text("created")
+
+    holds = [sale.hold(buyer) for buyer in ("ann", "bob", "cy")]
+    sale.pay(holds[0], "pay-1")
+    assert sale.try_to_buy("dee")["code"] == "all_held"
+    node.ok(f"{sale.path}/entries", {"buyer": "dee", "lines": [{"item": "shoe"}]})
+
+    expect_counts(page, available=0, held=2, sold=1)
+    outcomes = region(page, "Outcomes a second").get_by_role("listitem")
+    expect(outcomes).to_have_text(["In all:", "all_held 1", "entered 1", "reserved 3"])
+    expect(region(page, "Latency")).to_contain_text(re.compile(r"median [\d.,]+ ms"))
+    expect(page.locator("canvas")).to_have_count(2)
+    expect(page.get_by_role("group", name="In line").locator("strong")).to_have_text("1")
+    expect(region(page, "Latest events").locator("tbody tr").first).to_contain_text("entered")
+    assert {call.path.removeprefix(sale.path) for call in calls} == {"", "/traffic", "/events"}
+
+    page.evaluate("""() => {
+        window.changes = 0;
+        const observer = new MutationObserver((records) => (window.changes += records.length));
+        const options = { subtree: true, childList: true, attributes: true, characterData: true };
+        document.querySelectorAll("table, .heading").forEach((part) => observer.observe(part, options));
+    }""")
+    calls.clear()
+    for _ in range(2):
+        page.wait_for_event("requestfinished", lambda request: request.url.endswith("/traffic"))
+    assert not any(call.path.endswith("/events") for call in calls)
+    assert page.evaluate("window.changes") == 0
+
+
+def test_changes_reach_the_log_with_their_reasons_and_a_retry_adjusts_once(node, new_page):
+    sale = Sale(node)
+    with proxied(node) as proxy:
+        page = sign_in(new_page(), proxy.url, node.admin_key, sale.page)
+        dialog = page.get_by_role("dialog")
+
+        def change(name, values):
+            button(page, name).click()
+            fill(dialog, values)
+            page.keyboard.press("Enter")
+
+        change("Pause", {"Reason": " "})
+        expect(dialog.locator("input:invalid")).to_have_count(1)
+        fill(dialog, {"Reason": "checkout is down"})
+        page.keyboard.press("Enter")
+        expect(page.locator("#state")).to_have_text("paused")
+        change("Resume", {"Reason": "it is back"})
+        expect(page.locator("#state")).to_have_text("open")
+
+        proxy.spoil = lambda request, reply: None if request.command == "POST" else reply
+        change("Adjust stock", {"Change": "5", "Reason": "found a box"})
+        expect(dialog).to_contain_text("It may have been done")
+        proxy.spoil = None
+        page.keyboard.press("Enter")
+        expect(dialog).to_have_count(0)
+        change("Adjust stock", {"Change": "-2", "Reason": "damaged"})
+        expect_counts(page, available=13, held=0, sold=0)
+
+        button(page, "Close").click()
+        expect(dialog).to_contain_text("final")
+        fill(dialog, {"Reason": "enough"})
+        button(dialog, "Close for good").click()
+        expect(page.locator("#state")).to_have_text("closed")
+        expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
+        expect(page.get_by_role("heading", level=1)).to_be_focused()
+
+    assert [(event["type"], event["data"]["reason"]) for event in sale.events()[1:]] == [
+        ("paused", "checkout is down"),
+        ("resumed", "it is back"),
+        ("stock_adjusted", "found a box"),
+        ("stock_adjusted", "damaged"),
+        ("closed", "enough"),
+    ]
+
+
+def test_the_replay_goes_to_any_event_or_time_and_skips_what_the_slider_has_passed(node, new_page):
+    sale = Sale(node)
+    sale.pay(sale.hold("ann"), "pay-1")
+    sale.hold("bob")
+    node.ok(f"{sale.path}/pause", {"reason": "lunch"})
+    page = sign_in(new_page(timezone_id="Asia/Shanghai"), node.url, node.auditor_key, f"{sale.page}/replay")
+    moment, slider = page.locator("#moment"), page.get_by_role("slider")
+    expect(moment).to_contain_text("paused event 5 of 5")
+
+    held_back = []
+    page.route("**/replay?*", lambda route: held_back.append(route))
+    with page.expect_request("**/replay?at_seq=4"):
+        slider.press("ArrowLeft")
+    for key in ("ArrowLeft", "Home", "ArrowRight"):
+        slider.press(key)
+    assert len(held_back) == 1
+    with page.expect_request("**/replay?*") as following:
+        held_back[0].continue_()
+    assert following.value.url.endswith("at_seq=2")
+    page.unroute_all()
+
+    expect(moment).to_contain_text("open event 2 of 5")
+    expect_counts(page, available=9, held=1, sold=0)
+    expect(region(page, "Last event")).to_contain_text(re.compile("reserved.*ann"))
+    times = [datetime.fromisoformat(event["at"][:19]) + timedelta(hours=8) for event in sale.events()]
+    expect(moment).to_contain_text(f"{times[1]:%H:%M:%S}")
+
+    later = times[-1] + timedelta(seconds=1)
+    page.wait_for_function("time => Date.now() > new Date(time)", arg=later.isoformat())
+    page.get_by_label("Jump to a time").fill(later.isoformat().removesuffix(":00"))
+    button(page, "Go").click()
+    expect(slider).to_have_value("5")
+    expect_counts(page, available=8, held=1, sold=1)
+    page.get_by_label("Jump to a time").fill("2001-01-01T00:00")
+    button(page, "Go").click()
+    expect(page.get_by_text("before the activity was created")).to_be_visible()
+
+
+def test_a_sale_is_paused_by_keyboard_alone(node, new_page):
+    sale, page = Sale(node, id=(name := unique("0")), title=name), new_page()
+
+    def press(target):
+        expect(target).to_be_visible()
+        for _ in range(12):
+            page.keyboard.press("Tab")
+            if target.evaluate("it => it.matches(':focus') && getComputedStyle(it).outlineStyle === 'solid'"):
+                return page.keyboard.press("Enter")
+        raise AssertionError("Tab does not reach it, or does not show it")
+
+    page.goto(f"{node.url}/console")
+    expect(page.get_by_label("Key")).to_be_focused()
+    page.keyboard.type(f"{node.admin_key}\n")
+    press(link(page, name))
+    expect(page.get_by_role("heading", name=name)).to_be_focused()
+    press(button(page, "Pause"))
+    page.keyboard.press("Escape")
+    expect(button(page, "Pause")).to_be_focused()
+    page.keyboard.press("Enter")
+    page.keyboard.type("no mouse\n")
+    expect(button(page, "Resume")).to_be_focused()
+    assert sale.events()[-1]["data"]["reason"] == "no mouse"
+    press(link(page, "Audit"))
+    press(button(page, "Run the audit"))
+    expect(page.get_by_text("The audit passed")).to_be_visible()
+
+
+def test_an_outage_is_shown_and_the_console_recovers_by_itself(node, new_page):
+    sale = Sale(node)
+    with proxied(node) as proxy:
+        page = sign_in(new_page(), proxy.url, node.admin_key, sale.page)
+        banner, stale = page.get_by_text("The server is not answering"), page.get_by_text("Stale: these figures")
+        expect(region(page, "Latest events")).to_contain_text("created")
+
+        proxy.spoil = lambda *_: None
+        expect(banner).to_be_visible()
+        expect(stale).to_be_visible()
+        sale.hold("ann")
+        expect_counts(page, available=10, held=0, sold=0)
+        proxy.spoil = None
+        expect_counts(page, available=9, held=1, sold=0)
+        expect(banner).to_be_hidden()
+        expect(stale).to_be_hidden()
+
+        proxy.spoil = lambda *_: (502, {}, b"<h1>Bad Gateway</h1>")
+        visit(page, f"{sale.page}/audit")
+        expect(banner).to_be_visible()
+        proxy.spoil = None
+        expect(button(page, "Run the audit")).to_be_visible()
