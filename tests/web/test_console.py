@@ -44,6 +44,8 @@ def test_a_sale_is_created_in_the_users_zone_and_each_mistake_is_shown_by_its_fi
     expect_refusal(page, second.get_by_label("Price"), "plain number")
     fill(second, {"Price": "1299"})
     expect_refusal(page, second.get_by_label("Item id"), "given twice")
+    fill(second, {"Item id": "b b"})
+    expect_refusal(page, second.get_by_label("Item id"), "^This must be .* letter or digit$")
     fill(second, {"Item id": "b"})
     expect_refusal(page, closes, "must be after")
     closes.fill("2099-12-01T10:00")

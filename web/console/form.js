@@ -78,7 +78,9 @@ export function form(className, send, ...children) {
 function showByField(form, { field = "", message }) {
   const control = form.elements.namedItem(field);
   if (!(control instanceof HTMLElement)) return false;
-  const text = message.replace(`${field}: `, "").replace(/^must|^is /, (word) => `This ${word}`);
+  // The node words it for someone who wrote JSON.
+  const cause = message.replace(`${field}: `, "").replace(/ at line \d+ column \d+$/, "");
+  const text = cause.replace(/^(must|is) /, "This $&");
   control.closest(".field")?.querySelector(".error")?.replaceChildren(text);
   control.ariaInvalid = "true";
   control.focus();
