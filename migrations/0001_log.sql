@@ -4,6 +4,8 @@
 CREATE TABLE doorbuster.streams (
     stream      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     activity    text COLLATE "C" NOT NULL UNIQUE,
+    -- A throwaway copy of an activity, which webhooks, reports and lists leave out.
+    rehearsal   boolean NOT NULL GENERATED ALWAYS AS (starts_with(activity, 'rehearsal.')) STORED,
     -- Raised by each load. A commit that names an older epoch writes nothing.
     epoch       bigint NOT NULL DEFAULT 0,
     seq         bigint NOT NULL,

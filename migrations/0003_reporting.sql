@@ -132,18 +132,20 @@ EXCEPTION WHEN data_exception OR raise_exception THEN
 END
 $$;
 
+CREATE VIEW doorbuster.real_streams AS SELECT stream, activity, seq FROM doorbuster.streams WHERE NOT rehearsal;
+
 CREATE SCHEMA IF NOT EXISTS reporting;
 
 CREATE VIEW reporting.activities AS
 SELECT s.activity, a.title, a.currency, a.created_at, a.opens_at, a.closes_at, c.seq, s.seq AS head_seq, a.phase
 FROM doorbuster.activities a
-JOIN doorbuster.streams s USING (stream)
+JOIN doorbuster.real_streams s USING (stream)
 JOIN doorbuster.cursors c ON c.stream = a.stream AND c.projection = 'tables';
 
 CREATE VIEW reporting.stock AS
 SELECT s.activity, i.item, i.title, i.price, i.stock, i.available, i.held, i.sold
 FROM doorbuster.stock i
-JOIN doorbuster.streams s USING (stream);
+JOIN doorbuster.real_streams s USING (stream);
 
 -- Subqueries, here and below, force one index lookup for each row, whatever the statistics say after a rush.
 CREATE VIEW reporting.orders AS
@@ -153,7 +155,7 @@ SELECT s.activity, o.id AS order_id, o.buyer, o.status, o.total, a.currency, o.c
         WHERE r.stream = o.stream AND r.reservation = o.id AND r.payment_ref IS NULL
     ) AS refunded
 FROM doorbuster.orders o
-JOIN doorbuster.streams s USING (stream)
+JOIN doorbuster.real_streams s USING (stream)
 JOIN doorbuster.activities a USING (stream)
 LEFT JOIN LATERAL (
     SELECT p.payment_ref FROM doorbuster.payments p
@@ -168,7 +170,7 @@ SELECT s.activity, o.id AS order_id, o.buyer, o.status, l.item, l.title, l.quant
         WHERE r.stream = o.stream AND r.reservation = o.id AND back.item = l.item
     ) AS units_refunded
 FROM doorbuster.orders o
-JOIN doorbuster.streams s USING (stream),
+JOIN doorbuster.real_streams s USING (stream),
 json_to_recordset(o.lines) AS l (item text, title text, quantity bigint, price bigint);
 
 CREATE VIEW reporting.sales_per_second AS
@@ -176,7 +178,7 @@ SELECT s.activity, date_trunc('second', o.paid_at) AS at, count(*) AS paid,
     sum((SELECT sum(quantity) FROM json_to_recordset(o.lines) AS l (quantity integer)))::bigint AS units_paid,
     sum(o.total) AS revenue
 FROM doorbuster.orders o
-JOIN doorbuster.streams s USING (stream)
+JOIN doorbuster.real_streams s USING (stream)
 WHERE o.paid_at IS NOT NULL
 GROUP BY 1, 2;
 
@@ -187,13 +189,13 @@ SELECT s.activity, p.reservation AS order_id, p.payment_ref, p.at, p.amount, p.r
         WHERE r.stream = p.stream AND r.reservation = p.reservation AND r.payment_ref = p.payment_ref OFFSET 0
     ) AS refund_due
 FROM doorbuster.payments p
-JOIN doorbuster.streams s USING (stream);
+JOIN doorbuster.real_streams s USING (stream);
 
 CREATE VIEW reporting.refunds AS
 SELECT s.activity, r.reservation AS order_id, r.refund_ref, r.at, r.amount, r.restock, r.payment_ref,
     (SELECT coalesce(sum(quantity), 0) FROM json_to_recordset(r.lines) AS l (quantity integer)) AS units
 FROM doorbuster.refunds r
-JOIN doorbuster.streams s USING (stream);
+JOIN doorbuster.real_streams s USING (stream);
 
 CREATE VIEW reporting.entries AS
 SELECT s.activity, e.id AS entry_id, e.buyer,
@@ -201,7 +203,7 @@ SELECT s.activity, e.id AS entry_id, e.buyer,
     CASE WHEN is_drawn THEN row_number() OVER lots ELSE e.rank END AS rank,
     e.reservation AS order_id, e.lines::jsonb, e.created_at
 FROM doorbuster.entries e
-JOIN doorbuster.streams s USING (stream)
+JOIN doorbuster.real_streams s USING (stream)
 JOIN doorbuster.activities a USING (stream)
 LEFT JOIN doorbuster.draws d USING (stream),
 LATERAL (SELECT e.rank IS NULL AND d.seed IS NOT NULL AND (e.status = 'waiting' OR e.seq > d.sealed_seq) AS is_drawn) draw
@@ -211,4 +213,4 @@ CREATE VIEW reporting.events AS
 SELECT s.activity, e.seq, e.at, e.type, encode(e.hash, 'hex') AS hash,
     doorbuster.event_data(e.seq, e.type, e.version, e.payload) AS data
 FROM doorbuster.events e
-JOIN doorbuster.streams s USING (stream);
+JOIN doorbuster.real_streams s USING (stream);

@@ -1,5 +1,5 @@
 -- Webhooks. An event is owed to an endpoint while it is past the endpoint's cursor, or has a row in `deliveries`.
--- No table here holds an event's body.
+-- No table here holds an event's body. A rehearsal's events are owed to nobody.
 
 CREATE TABLE doorbuster.webhooks (
     webhook       uuid PRIMARY KEY,
@@ -64,7 +64,7 @@ BEGIN
     FOR hook IN
         SELECT w.webhook, w.types, coalesce(c.seq, 0) AS seq
         FROM doorbuster.webhooks w
-        JOIN doorbuster.streams s ON s.stream = of_stream AND s.purged_at IS NULL
+        JOIN doorbuster.streams s ON s.stream = of_stream AND s.purged_at IS NULL AND NOT s.rehearsal
         LEFT JOIN doorbuster.webhook_cursors c ON c.stream = of_stream AND c.webhook = w.webhook
         WHERE coalesce(c.seq, 0) < head
     LOOP
@@ -101,7 +101,7 @@ LANGUAGE sql AS $$
     SELECT pg_advisory_xact_lock_shared(doorbuster.webhooks_lock());
     SELECT w.webhook, coalesce(c.seq, 0) < s.seq
     FROM doorbuster.webhooks w
-    JOIN doorbuster.streams s ON s.stream = of_stream
+    JOIN doorbuster.streams s ON s.stream = of_stream AND NOT s.rehearsal
     LEFT JOIN doorbuster.webhook_cursors c ON c.stream = of_stream AND c.webhook = w.webhook
     WHERE coalesce(c.seq, 0) < s.seq
         OR EXISTS (SELECT FROM doorbuster.deliveries d WHERE d.stream = of_stream AND d.webhook = w.webhook);

@@ -10,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::State;
 use super::auth::{Caller, Role};
-use super::draft::{ActivitySettings, Admission, Checkout};
+use super::draft::{ActivitySettings, Admission, Checkout, is_rehearsal};
 use super::extract::{ADMIN_BODY, Ids, Query, one_of, page_size};
 use super::permits::Lane;
 use super::problem::{HALTED, Problem};
@@ -38,6 +38,9 @@ pub struct ActivityStatus<'a> {
     challenge: bool,
     admission: Admission,
     waiting_list: bool,
+    /// True for a rehearsal's copy of an activity, and otherwise left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rehearsal: Option<bool>,
     /// Left out where there is none, and in lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<LineStatus<'a>>,
@@ -119,6 +122,7 @@ impl<'a> ActivityStatus<'a> {
             challenge: terms.challenge,
             admission: Admission::from(&**terms),
             waiting_list: terms.waiting_list,
+            rehearsal: is_rehearsal(id).then_some(true),
             line: snapshot.has_line().then(|| LineStatus {
                 reached: terms
                     .items

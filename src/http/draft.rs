@@ -63,6 +63,9 @@ pub struct ActivitySettings {
     show_stock: Option<bool>,
     /// Whether it is in the public list. Default: false.
     listed: Option<bool>,
+    /// True exactly when the id begins with `rehearsal.`: a copy that webhooks, reports and lists leave out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rehearsal: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ToSchema)]
@@ -127,6 +130,7 @@ struct RateSettings {
 impl ActivitySettings {
     /// The terms and each item's stock, for an activity created at `now`.
     pub fn terms(&self, secrets: &Secrets, now: Time) -> Result<(Terms, Vec<Units>), Invalid> {
+        self.check_marking()?;
         let mut items = IndexMap::new();
         for (index, ItemSettings { id, title, price, limit_per_buyer, .. }) in self.items.iter().enumerate() {
             let title = title.clone().unwrap_or_else(|| Text::stored(id));
@@ -171,6 +175,15 @@ impl ActivitySettings {
         Ok((terms, stock))
     }
 
+    /// A real sale that took such an id by chance would tell its shop of nothing, so both marks are required.
+    fn check_marking(&self) -> Result<(), Invalid> {
+        match (is_rehearsal(&self.id), self.rehearsal == Some(true)) {
+            (true, false) => Err(Invalid::new("rehearsal", "must be true for an id that begins with `rehearsal.`")),
+            (false, true) => Err(Invalid::new("rehearsal", "is only for an id that begins with `rehearsal.`")),
+            _ => Ok(()),
+        }
+    }
+
     pub fn of(id: &ActivityId, snapshot: &Snapshot) -> Self {
         let terms = &snapshot.rules.terms;
         let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemSettings {
@@ -206,6 +219,7 @@ impl ActivitySettings {
             max_open_holds: terms.max_open_holds,
             show_stock: Some(terms.show_stock),
             listed: Some(terms.listed),
+            rehearsal: is_rehearsal(id).then_some(true),
         }
     }
 
@@ -249,6 +263,11 @@ impl ActivitySettings {
         }
         Ok(Change::Edit { from, to: to.into(), stock })
     }
+}
+
+/// The `streams` table has the same rule.
+pub fn is_rehearsal(id: &str) -> bool {
+    id.starts_with("rehearsal.")
 }
 
 fn overlay(kept: &mut Value, given: &Value) {

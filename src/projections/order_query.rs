@@ -43,6 +43,7 @@ const NOT_REPAID: &str = "
 
 #[derive(Clone, Default)]
 pub struct OrderFilter {
+    /// `None`: every activity that is no rehearsal.
     pub stream: Option<Stream>,
     pub buyer: Option<BuyerId>,
     pub reservation: Option<Uuid>,
@@ -131,6 +132,8 @@ impl OrderFilter {
             sql.push(" AND stream = ").push_bind(stream.id);
             // Said again, since with the stream fixed Postgres would start its scan at the stream's first order.
             sql.push(" AND created_seq > ").push_bind(if after.0 == stream.id { after.1 } else { 0 });
+        } else {
+            sql.push(" AND stream <> ALL(ARRAY(SELECT stream FROM doorbuster.streams WHERE rehearsal))");
         }
         if let Some(buyer) = &self.buyer {
             sql.push(" AND buyer = ").push_bind(buyer.to_string());

@@ -155,7 +155,7 @@ impl Projections {
         let query = sqlx::query_as(
             "SELECT stream, activity, cursors.seq
             FROM doorbuster.activities JOIN doorbuster.streams USING (stream) JOIN doorbuster.cursors USING (stream)
-            WHERE listed AND projection = 'tables'",
+            WHERE listed AND NOT rehearsal AND projection = 'tables'",
         );
         let rows: Vec<(i64, String, i64)> = Database::promptly(async {
             let mut session = self.log.database.session().await?;
