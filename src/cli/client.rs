@@ -61,7 +61,7 @@ impl Target {
     }
 }
 
-fn http_url(text: &str) -> Result<Url> {
+pub fn http_url(text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.context("expected a URL such as http://127.0.0.1:8080")
 }
@@ -95,6 +95,10 @@ impl Client {
             builder = builder.no_proxy().tls_certs_only([]);
         }
         Ok(Self { http: builder.build()?, url, has_key: key.is_some() })
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.url
     }
 
     /// Begins a request. Each part of `path` is escaped, so that a user's text stays one part.

@@ -21,6 +21,7 @@ mod logging;
 mod orders;
 mod output;
 mod reconcile;
+mod rehearse;
 mod report;
 mod serve;
 mod sheet;
@@ -68,6 +69,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Run a whole sale against a simulated crowd, on a throwaway private stack, and audit it
     Demo(demo::Args),
+    /// Play a simulated crowd against a throwaway copy of an activity, and report how its settings hold
+    Rehearse(rehearse::Args),
     /// Print the private stack's URLs and keys, for `eval "$(doorbuster env)"`
     Env(env::Args),
     /// Save the private stack's database to a file, whether or not its node is running
@@ -132,6 +135,7 @@ fn execute(command: Command, output: Output) -> Result<()> {
     match command {
         Command::Serve(args) => runtime.block_on(serve::run(*args, output)),
         Command::Demo(args) => runtime.block_on(demo::run(args, output)),
+        Command::Rehearse(args) => runtime.block_on(rehearse::run(args, output)),
         Command::Completions(args) => completions::run(&args, output),
         Command::Audit(args) => runtime.block_on(audit::run(args, output)),
         Command::Rebuild(args) => runtime.block_on(audit::rebuild(args, output)),

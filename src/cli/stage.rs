@@ -3,10 +3,11 @@
 
 use std::process::Stdio;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::local::{Folder, RunningNode};
 
@@ -22,7 +23,7 @@ pub struct Stage {
 impl Stage {
     /// `flags` are added to `doorbuster serve`.
     pub fn start(flags: &[&str]) -> Result<Self> {
-        let folder = TempDir::with_prefix("doorbuster-demo-").context("cannot make a temporary folder")?;
+        let folder = TempDir::with_prefix("doorbuster-stage-").context("cannot make a temporary folder")?;
         let settings_left_out =
             std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"DOORBUSTER_"));
         let node = Command::new("/bin/sh")
@@ -52,6 +53,32 @@ impl Stage {
     pub async fn clear(mut self) -> Result<()> {
         drop(self.node.stdin.take());
         self.node.wait().await?;
-        self.folder.close().context("cannot remove the demo's data")
+        self.folder.close().context("cannot remove the throwaway node's data")
+    }
+}
+
+/// The signals that ask a command to stop. From the first call they no longer end the process, so it can clear up.
+pub struct Stop([Signal; 3]);
+
+impl Stop {
+    pub fn listen() -> Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
+    }
+
+    /// Waits for the next one, and names it.
+    pub async fn asked(&mut self) -> anyhow::Error {
+        let Self([interrupt, terminate, hangup]) = self;
+        tokio::select! {
+            _ = interrupt.recv() => anyhow!("interrupted"),
+            _ = terminate.recv() => anyhow!("terminated"),
+            _ = hangup.recv() => anyhow!("the terminal was closed"),
+        }
+    }
+
+    pub async fn unless_asked<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            done = work => done,
+            why = self.asked() => Err(why),
+        }
     }
 }

@@ -37,6 +37,7 @@ mod reads;
 mod reconciling;
 mod refunds;
 mod refusals;
+mod rehearsing;
 mod replay;
 mod reporting;
 mod retries;

@@ -1,26 +1,40 @@
 //! Replays a sale's log, and compares it with what the buyers saw, the public status and the orders.
 //! It uses none of the engine's rules, so a fault in them cannot vouch for itself. Every reservation is of one unit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::crowd::{Reservation, Status};
+use super::crowd::Crowd;
+use super::sale::PAGE;
+use super::tally::{Reservation, Status};
+use crate::audit::{Finding, Verdict};
+
+#[derive(Deserialize)]
+pub struct EventPage {
+    pub events: Vec<Event>,
+    pub head: u64,
+    pub next_after: Option<u64>,
+}
 
 #[derive(Deserialize)]
 pub struct Event {
-    pub seq: u64,
+    seq: u64,
     #[serde(rename = "type")]
     kind: String,
-    data: Subject,
+    pub data: Subject,
 }
 
-/// Both are empty in an event about the whole activity.
+/// All are empty in an event about the whole activity.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Subject {
-    reservation: String,
-    buyer: String,
+pub struct Subject {
+    pub reservation: String,
+    pub buyer: String,
+    /// The id in `entered`; in `reserved`, the turn that it came from, if any.
+    pub entry: Value,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -31,12 +45,15 @@ pub struct Units {
 }
 
 /// The four accounts of one sale of `stock` units.
-pub struct Books {
-    pub stock: i64,
-    pub log: Vec<Event>,
-    pub seen: Vec<Reservation>,
-    pub status: Units,
-    pub orders: Vec<Reservation>,
+struct Books {
+    stock: i64,
+    limit_per_buyer: Option<u64>,
+    log: Vec<Event>,
+    seen: Vec<Reservation>,
+    entries: Vec<String>,
+    status: Units,
+    orders: Vec<Reservation>,
+    findings: Vec<Finding>,
 }
 
 #[derive(Serialize)]
@@ -51,16 +68,36 @@ pub struct Audit {
     /// Where the units are according to each account.
     pub units: BTreeMap<&'static str, Units>,
     pub checks: Vec<Check>,
+    /// Those of the node's own audit.
+    pub findings: Vec<String>,
+}
+
+impl Crowd {
+    /// For a sale in which nothing is held any more.
+    pub async fn audit(&self) -> Result<Audit> {
+        let (mut log, mut after) = (Vec::new(), Some(0));
+        while let Some(seq) = after {
+            let page: EventPage = self.sale.get(&["events"], json!({"after": seq, "limit": PAGE})).await?;
+            log.extend(page.events);
+            after = page.next_after;
+        }
+        let (status, orders) = (self.sale.standing().await?.units(), self.sale.orders(json!({})).await?);
+        let Verdict { findings, .. } = self.sale.get(&["audit"], json!({})).await?;
+        let tally = self.tally.lock();
+        let (seen, entries) = (tally.reservations.values().cloned().collect(), tally.entries.clone());
+        let (stock, limit_per_buyer) = (self.settings.stock() as i64, self.settings.limit_per_buyer);
+        Ok(Books { stock, limit_per_buyer, log, seen, entries, status, orders, findings }.audit())
+    }
 }
 
 struct Replay {
-    reservations: BTreeMap<String, Reservation>,
+    reservations: HashMap<String, Reservation>,
     most_taken: i64,
     out_of_turn: usize,
 }
 
 fn replay(log: &[Event]) -> Replay {
-    let mut replay = Replay { reservations: BTreeMap::new(), most_taken: 0, out_of_turn: 0 };
+    let mut replay = Replay { reservations: HashMap::new(), most_taken: 0, out_of_turn: 0 };
     let mut taken = 0;
     for Event { kind, data, .. } in log {
         let (status, follows, change) = match kind.as_str() {
@@ -81,27 +118,31 @@ fn replay(log: &[Event]) -> Replay {
 }
 
 impl Books {
-    pub fn audit(&self) -> Audit {
+    fn audit(&self) -> Audit {
         let replay = replay(&self.log);
-        let logged: Vec<Reservation> = replay.reservations.into_values().collect();
+        let logged: Vec<Reservation> = replay.reservations.values().cloned().collect();
         let units = self.units(&logged);
         let same_as_log = |account: &[Reservation]| {
-            let mut account = account.to_vec();
-            account.sort_by(|a, b| a.id.cmp(&b.id));
-            account == logged
+            let by_id: HashMap<_, _> = account.iter().map(|each| (each.id.clone(), each.clone())).collect();
+            account.len() == logged.len() && by_id == replay.reservations
         };
-        let owners: BTreeSet<&str> =
-            logged.iter().filter(|each| each.status == Status::Confirmed).map(|each| each.buyer.as_str()).collect();
+        let (mut bought, limit) = (HashMap::<&str, u64>::new(), self.limit_per_buyer.unwrap_or(u64::MAX));
+        for order in logged.iter().filter(|each| each.status == Status::Confirmed) {
+            *bought.entry(&order.buyer).or_default() += 1;
+        }
+        let entered: HashSet<&str> = self.log.iter().filter_map(|event| event.data.entry.as_str()).collect();
+        let describe = |it: &Finding| format!("{}, seq {}: {}", it.place.name(), it.seq, it.difference);
 
         let checks = [
             ("the log has no gap", self.log.iter().zip(1..).all(|(event, seq)| event.seq == seq)),
             ("at no event were more units taken than exist", replay.most_taken <= self.stock),
             ("every hold ended exactly once", replay.out_of_turn == 0 && units.held == 0),
-            ("every unit is sold", units.sold == self.stock),
-            ("nobody bought two", owners.len() as i64 == units.sold),
+            ("nobody bought more than the limit", bought.values().all(|&units| units <= limit)),
             ("the buyers saw the log's reservations, one by one", same_as_log(&self.seen)),
+            ("every entry that a buyer was given is in the log", self.entries.iter().all(|id| entered.contains(&**id))),
             ("the orders are the log's reservations, one by one", same_as_log(&self.orders)),
             ("the public status has the log's counts", self.status == units),
+            ("the node's own audit finds no fault", self.findings.is_empty()),
         ];
         Audit {
             events: self.log.len(),
@@ -112,6 +153,7 @@ impl Books {
                 ("status", self.status),
             ]),
             checks: checks.into_iter().map(|(claim, ok)| Check { claim, ok }).collect(),
+            findings: self.findings.iter().map(describe).collect(),
         }
     }
 
@@ -125,19 +167,21 @@ impl Books {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::audit::Place;
 
     /// A sale of one unit with this log. The other accounts say that Ann's hold lapsed and Bob bought.
     fn books(log: &[(&str, &str)]) -> Books {
         let event = |(&(kind, buyer), seq): (&(&str, &str), u64)| Event {
             seq,
             kind: kind.into(),
-            data: Subject { reservation: buyer.into(), buyer: buyer.into() },
+            data: Subject { reservation: buyer.into(), buyer: buyer.into(), entry: Value::Null },
         };
         let seen = [("bob", Status::Confirmed), ("ann", Status::Expired)]
             .map(|(buyer, status)| Reservation { id: buyer.into(), buyer: buyer.into(), status })
             .to_vec();
         let status = Units { available: 0, held: 0, sold: 1 };
-        Books { stock: 1, log: log.iter().zip(1..).map(event).collect(), orders: seen.clone(), seen, status }
+        let (log, orders) = (log.iter().zip(1..).map(event).collect(), seen.clone());
+        Books { stock: 1, limit_per_buyer: Some(1), log, seen, entries: vec![], status, orders, findings: vec![] }
     }
 
     fn faults(books: &Books) -> Vec<&'static str> {
@@ -162,6 +206,19 @@ mod tests {
         assert_eq!(
             faults_after(|books| books.orders.truncate(1)),
             ["the orders are the log's reservations, one by one"]
+        );
+    }
+
+    #[test]
+    fn a_broken_limit_a_lost_entry_and_the_nodes_own_findings_are_faults() {
+        assert_eq!(faults_after(|books| books.limit_per_buyer = Some(0)), ["nobody bought more than the limit"]);
+        assert_eq!(
+            faults_after(|books| books.entries.push("lost".into())),
+            ["every entry that a buyer was given is in the log"]
+        );
+        assert_eq!(
+            faults_after(|books| books.findings.push(Finding { place: Place::Mirror, seq: 1, difference: "".into() })),
+            ["the node's own audit finds no fault"]
         );
     }
 

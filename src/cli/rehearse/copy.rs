@@ -1,0 +1,143 @@
+//! The throwaway copy of an activity: made from its file, opened, drawn and removed.
+//! It is created with the file's own holds, so that the node judges them, and shortened afterwards.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use chrono::{TimeDelta, Utc};
+use reqwest::Method;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+
+use super::nodes::PAUSE;
+use super::sale::{Sale, Settings};
+use crate::cli::output::printable;
+use crate::cli::{Refused, activity_file};
+use crate::domain::{ActivityId, Time};
+
+/// What fits between the prefix and the random end of an id.
+const ID_LENGTH: usize = 45;
+/// How often to ask for what should soon be so.
+const ATTEMPTS: usize = 120;
+
+/// The fields that the copy replaces. No node will see them, so they are checked here.
+#[derive(Deserialize)]
+struct Replaced {
+    id: ActivityId,
+    opens_at: Option<Time>,
+    closes_at: Option<Time>,
+    listed: Option<bool>,
+}
+
+pub struct Draft {
+    pub id: String,
+    pub original_id: String,
+    pub settings: Map<String, Value>,
+    /// How the copy differs from the file.
+    pub changes: Vec<String>,
+}
+
+impl Draft {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = activity_file::read_as_json(path)?;
+        let invalid = |why: &str| Refused(printable(&format!("{} is not a valid activity: {why}", path.display())));
+        let mut settings: Map<_, _> = serde_json::from_str(&text).map_err(|_| invalid("it must be an object"))?;
+        let Replaced { id, opens_at, closes_at, listed } =
+            serde_path_to_error::deserialize(&settings).map_err(|error| invalid(&error.to_string()))?;
+        if opens_at.zip(closes_at).is_some_and(|(opens_at, closes_at)| closes_at <= opens_at) {
+            bail!(invalid("closes_at: must be after opens_at"));
+        }
+
+        let copy = format!("rehearsal.{id:.ID_LENGTH$}.{:08x}", rand::random::<u32>());
+        if settings.get("title").is_none_or(Value::is_null) {
+            settings.insert("title".into(), json!(id));
+        }
+        let replaced = [
+            ("id", json!(copy)),
+            ("rehearsal", json!(true)),
+            // Until `open` moves it.
+            ("opens_at", json!(Utc::now() + TimeDelta::days(2))),
+            ("closes_at", Value::Null),
+            ("listed", json!(false)),
+        ];
+        settings.extend(replaced.map(|(field, value)| (field.to_owned(), value)));
+        let changes = [
+            opens_at.map(|at| format!("It opened when the crowd was ready, not at {at}.")),
+            closes_at.map(|at| format!("It had no closes_at, where the file has {at}.")),
+            (listed == Some(true)).then(|| "It was not listed.".into()),
+        ];
+        Ok(Self { id: copy, original_id: id.to_string(), settings, changes: changes.into_iter().flatten().collect() })
+    }
+}
+
+impl Sale {
+    /// Makes holds last at most `seconds`, with no grace. Says so if that changes anything.
+    pub async fn shorten_holds(&self, settings: &Settings, seconds: u32) -> Result<Option<String>> {
+        let Settings { hold_seconds, grace_seconds, .. } = *settings;
+        if settings.checkout == "instant" || hold_seconds + grace_seconds <= seconds {
+            return Ok(None);
+        }
+        self.change(Method::PATCH, &[], json!({"hold_seconds": hold_seconds.min(seconds), "grace_seconds": 0})).await?;
+        let (real, played) = (hold_seconds + grace_seconds, hold_seconds.min(seconds));
+        Ok(Some(format!("Unpaid units came back after {played} s, not {real} s (--hold-seconds).")))
+    }
+
+    /// By the node's clock, which need not be this machine's.
+    pub async fn open(&self) -> Result<()> {
+        let clock: Value = self.nodes.insist(Method::GET, &["v1", "time"], |call| call).await?;
+        self.change(Method::PATCH, &[], json!({"opens_at": clock["now"]})).await
+    }
+
+    /// Opens a draw, and returns once it has been made.
+    pub async fn draw(&self, settings: &Settings) -> Result<()> {
+        self.open().await?;
+        for _ in 0..ATTEMPTS {
+            if self.standing().await?.line.is_some_and(|line| line.drawn == Some(true)) {
+                return Ok(());
+            }
+            tokio::time::sleep(PAUSE).await;
+            // The record has a digest once the entries are sealed.
+            if settings.randomness_source.is_some()
+                && self.get::<Value>(&["draw"], json!({"limit": 1})).await?["digest"].is_string()
+            {
+                self.change(Method::POST, &["draw"], json!({"randomness": "a rehearsal's pretend value"})).await?;
+            }
+        }
+        bail!("the draw was not made")
+    }
+
+    pub async fn remove(&self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Order {
+            id: String,
+        }
+        self.close().await?;
+        // Payments that were on their way when the crowd stopped may still land, so a refusal gets another round.
+        let mut rounds = 0;
+        loop {
+            self.change(Method::POST, &["release-holds"], json!({})).await?;
+            for Order { id } in self.orders(json!({"refund_due": true})).await? {
+                self.repay(&id).await?;
+            }
+            rounds += 1;
+            match self.nodes.insist(Method::DELETE, &self.path(&[]), |call| call).await {
+                Err(error) if error.is::<Refused>() && rounds < 5 => tokio::time::sleep(PAUSE).await,
+                purged => return purged.map(|IgnoredAny| ()),
+            }
+        }
+    }
+
+    /// Two services behind one list of URLs would each refuse half of the crowd.
+    pub async fn check_every_node_has_it(&self) -> Result<()> {
+        for node in &self.nodes.all {
+            let asked = node.send(node.request(Method::GET, &self.path(&[]))).await;
+            ensure!(
+                !asked.is_err_and(|error| error.is::<Refused>()),
+                "{} does not know the copy: every --url must be a node of one service",
+                node.url()
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! How buyers and bots behave: they ask, come back or give up, and then pay, cancel or walk away.
+//! The crowd knows only what it was told in replies, which is what makes it a witness against the log.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
+use parking_lot::Mutex;
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::cast::{Buyer, Intent};
+use super::door::{Answer, Refusal};
+use super::nodes::PAUSE;
+use super::sale::{Sale, Settings};
+use super::tally::{Reservation, Status, Tally, Visit};
+use crate::cli::Refused;
+
+/// Payments and reads at once. They have connections of their own, so they never queue behind the crowd.
+pub const SHOP_CALLS: usize = 64;
+/// Nobody waits out a longer `Retry-After`.
+const PATIENCE: Duration = Duration::from_secs(10);
+const BOT_PAUSE: Duration = Duration::from_millis(50);
+
+pub struct Crowd {
+    pub sale: Arc<Sale>,
+    pub settings: Settings,
+    pub tally: Mutex<Tally>,
+    pub(super) began: Instant,
+    pub(super) connections: Semaphore,
+    shop: Semaphore,
+    /// What a buyer does with the n-th hold of the sale.
+    intent: fn(&Buyer, usize) -> Intent,
+    holds_won: AtomicUsize,
+}
+
+impl Crowd {
+    /// Arrivals count from now.
+    pub fn new(sale: Arc<Sale>, settings: Settings, connections: usize, intent: fn(&Buyer, usize) -> Intent) -> Self {
+        let (connections, shop) = (Semaphore::new(connections), Semaphore::new(SHOP_CALLS));
+        let (tally, holds_won) = Default::default();
+        Self { sale, settings, tally, began: Instant::now(), connections, shop, intent, holds_won }
+    }
+
+    /// Open loop: each buyer sets out at their time, whatever has become of the others. `arrivals` are in that order.
+    pub async fn arrive(self: &Arc<Self>, arrivals: &[Buyer], progress: &ProgressBar) -> Result<()> {
+        let mut visits = JoinSet::new();
+        for &buyer in arrivals {
+            let (crowd, due, progress) = (self.clone(), self.began + buyer.arrives, progress.clone());
+            sleep_until(due).await;
+            visits.spawn(async move { crowd.visit(&buyer, due).await.map(|()| progress.inc(1)) });
+            while let Some(visited) = visits.try_join_next() {
+                visited??;
+            }
+        }
+        while let Some(visited) = visits.join_next().await {
+            visited??;
+        }
+        Ok(())
+    }
+
+    /// An honest buyer wants one unit. A bot wants all it may have, and ignores `Retry-After`.
+    pub async fn visit(&self, buyer: &Buyer, mut due: Instant) -> Result<()> {
+        let (mut visit, mut enters, mut units) = (Visit::default(), self.settings.is_draw(), 0);
+        let mut calls_left = buyer.most_calls;
+        while calls_left > 0 {
+            sleep_until(due).await;
+            let answer = self.knock(buyer, enters, units, due).await;
+            visit.hear(&answer);
+            let pause = match answer {
+                Answer::Granted(hold) => {
+                    units += 1;
+                    // Boxed, so that the many who lose do not carry its state.
+                    Box::pin(self.follow_intent(buyer, hold)).await?;
+                    buyer.is_bot.then_some(BOT_PAUSE)
+                }
+                Answer::Entered { id } => {
+                    self.tally.lock().entries.push(id);
+                    None
+                }
+                Answer::Refused(Refusal { code, .. })
+                    if !enters && self.settings.waiting_list && matches!(&*code, "all_held" | "entry_required") =>
+                {
+                    (enters, due) = (true, Instant::now());
+                    continue;
+                }
+                Answer::Refused(Refusal { code, retry_after, .. }) if buyer.is_bot => {
+                    (retry_after.is_some() || code == "all_held").then_some(BOT_PAUSE)
+                }
+                Answer::Refused(Refusal { retry_after, .. }) => retry_after.filter(|&wait| wait <= PATIENCE),
+            };
+            let Some(pause) = pause else { break };
+            (due, calls_left) = (Instant::now() + pause, calls_left - 1);
+        }
+        self.tally.lock().leave(buyer, visit);
+        Ok(())
+    }
+
+    pub(super) async fn follow_intent(&self, buyer: &Buyer, mut hold: Reservation) -> Result<()> {
+        let step = match (self.intent)(buyer, self.holds_won.fetch_add(1, Ordering::Relaxed)) {
+            _ if hold.status != Status::Held => None,
+            Intent::Pay => Some(("confirm", json!({"payment_ref": hold.id}))),
+            Intent::Cancel => Some(("release", json!({"reason": "changed my mind"}))),
+            Intent::WalkAway => None,
+        };
+        if let Some((action, body)) = step {
+            let _connection = self.shop.acquire().await;
+            let path = self.sale.path(&["reservations", &hold.id, action]);
+            match self.sale.nodes.insist(Method::POST, &path, |call| call.json(&body)).await {
+                Ok(now) => hold = now,
+                // The payment came after a short hold's end. The refund is refused if it was anything else.
+                Err(error) if error.is::<Refused>() && action == "confirm" => {
+                    self.sale.repay(&hold.id).await.map_err(|_| error).context("a buyer could not pay")?;
+                    self.tally.lock().late_payments += 1;
+                }
+                Err(error) => return Err(error.context(format!("{} could not end their hold", hold.buyer))),
+            }
+        }
+        self.tally.lock().see(hold);
+        Ok(())
+    }
+
+    /// Buyers who never learnt what became of a call look it up, and all watch their holds until these have ended.
+    pub async fn settle(&self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Theirs {
+            reservations: Vec<Reservation>,
+        }
+        let look_up = async |buyer: String| {
+            let Theirs { reservations } = self.sale.get(&["reservations"], json!({"buyer": buyer})).await?;
+            reservations.into_iter().for_each(|reservation| self.tally.lock().see(reservation));
+            anyhow::Ok(())
+        };
+        let unsure = std::mem::take(&mut self.tally.lock().unsure);
+        at_once(unsure.into_iter().map(look_up)).await?;
+
+        let watch = async |id: String| loop {
+            match self.read(&id).await? {
+                now if now.status == Status::Held => sleep(PAUSE).await,
+                now => {
+                    self.tally.lock().see(now);
+                    return anyhow::Ok(());
+                }
+            }
+        };
+        let held: Vec<String> = self.tally.lock().with_status(Status::Held).map(|hold| hold.id.clone()).collect();
+        at_once(held.into_iter().map(watch)).await
+    }
+
+    pub(super) async fn read(&self, reservation: &str) -> Result<Reservation> {
+        self.sale.get(&["reservations", reservation], json!({})).await
+    }
+}
+
+/// Runs [`SHOP_CALLS`] at a time, and stops at the first error.
+pub async fn at_once(work: impl Iterator<Item = impl Future<Output = Result<()>>>) -> Result<()> {
+    stream::iter(work).buffer_unordered(SHOP_CALLS).try_collect().await
+}

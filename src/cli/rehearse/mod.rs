@@ -1,0 +1,214 @@
+//! `doorbuster rehearse`: plays a crowd against a throwaway copy of an activity. This file is the script.
+//! Only the flag `--url` reaches real nodes, and however the rehearsal ends, the copy is removed from them.
+
+pub(super) mod books;
+pub(super) mod cast;
+mod copy;
+pub(super) mod crowd;
+mod door;
+mod line;
+pub(super) mod nodes;
+mod page;
+pub(super) mod progress;
+pub(super) mod report;
+pub(super) mod sale;
+pub(super) mod tally;
+mod text;
+mod timeline;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use reqwest::{Method, Url};
+use tokio::sync::SetOnce;
+use tokio::time::Instant;
+
+use self::cast::Shape;
+use self::copy::Draft;
+use self::crowd::{Crowd, SHOP_CALLS};
+use self::nodes::Nodes;
+use self::progress::Progress;
+use self::report::{Rehearsal, Report};
+use self::sale::{Sale, Settings};
+use super::Refused;
+use super::client::{Client, http_url};
+use super::output::Output;
+use super::stage::{Stage, Stop};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The real activity's JSON or TOML file, or `-` for standard input
+    file: PathBuf,
+
+    /// Real nodes to play on, comma-separated; DOORBUSTER_URL is not read [default: a throwaway private stack]
+    #[arg(long, value_delimiter = ',', value_parser = http_url, requires = "key")]
+    url: Vec<Url>,
+
+    /// With --url: an admin key
+    #[arg(long, env = "DOORBUSTER_KEY", hide_env_values = true)]
+    key: Option<String>,
+
+    /// Also write the report as one page, with plots
+    #[arg(long, env = "DOORBUSTER_HTML", value_name = "FILE")]
+    html: Option<PathBuf>,
+
+    /// The longest that a hold lasts in the copy (1 to 86400)
+    #[arg(long, env = "DOORBUSTER_HOLD_SECONDS", value_name = "SECONDS", default_value_t = 3)]
+    #[arg(value_parser = value_parser!(u32).range(1..=86_400))]
+    hold_seconds: u32,
+
+    /// How long a line may go on after the last arrival (1 to 86400)
+    #[arg(long, env = "DOORBUSTER_LINE_SECONDS", value_name = "SECONDS", default_value_t = 30)]
+    #[arg(value_parser = value_parser!(u64).range(1..=86_400))]
+    line_seconds: u64,
+
+    /// The crowd's calls in flight at once; others wait, and the wait counts as latency (1 to 10000)
+    #[arg(long, env = "DOORBUSTER_CONNECTIONS", value_name = "N", default_value_t = 256)]
+    #[arg(value_parser = value_parser!(u16).range(1..=10_000))]
+    connections: u16,
+
+    #[command(flatten)]
+    crowd: Shape,
+}
+
+pub async fn run(args: Args, output: Output) -> Result<()> {
+    let draft = Draft::read(&args.file)?;
+    args.html.iter().try_for_each(|path| page::check_writable(path, &args.file))?;
+    make_room_for_connections(&args)?;
+    let mut stop = Stop::listen()?;
+    if args.url.is_empty() {
+        on_a_private_stack(&args, &draft, &mut stop, output).await
+    } else {
+        on_real_nodes(&args, &draft, &mut stop, output).await
+    }
+}
+
+/// Running out of files would look like nodes that do not answer.
+fn make_room_for_connections(args: &Args) -> Result<()> {
+    let files = ((usize::from(args.connections) + 3 * SHOP_CALLS) * args.url.len().max(1)) as u64;
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, soft.max(files), hard)
+        .with_context(|| format!("the crowd needs {files} open files: lower --connections, or raise `ulimit -n`"))
+}
+
+async fn on_a_private_stack(args: &Args, draft: &Draft, stop: &mut Stop, output: Output) -> Result<()> {
+    let mut stage = Stage::start(&[])?;
+    let played = stop.unless_asked(async {
+        let progress = Progress::new(args.crowd.buyers)?;
+        progress.announce("starting a private Postgres and Redis");
+        let sale = Arc::new(Sale { nodes: Nodes::private(&stage.ready().await?)?, id: draft.id.clone() });
+        create(&sale, args, draft).await?;
+        play(sale, args, draft, progress).await
+    });
+    let published = played.await.and_then(|report| publish(&report, args, output));
+    published.and(stage.clear().await)
+}
+
+async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Output) -> Result<()> {
+    let clients = args.url.iter().map(|url| Client::new(url.clone(), args.key.as_deref()));
+    let sale = Arc::new(Sale { nodes: Nodes::new(clients.collect::<Result<_>>()?), id: draft.id.clone() });
+    for node in &sale.nodes.all {
+        stop.unless_asked(node.send(node.request(Method::GET, &["v1", "activities"]).query(&[("limit", 1)]))).await?;
+    }
+    tracing::info!("the copy is {}", sale.id);
+    // No signal cuts this short, or the copy could come to be after its removal.
+    let played = match create(&sale, args, draft).await {
+        Err(error) if error.is::<Refused>() => return Err(error),
+        Err(error) => Err(error),
+        Ok(()) => stop.unless_asked(play(sale.clone(), args, draft, Progress::new(args.crowd.buyers)?)).await,
+    };
+    let published = played.and_then(|report| publish(&report, args, output));
+
+    tracing::info!("removing the copy");
+    let Err(cause) = stop.unless_asked(sale.remove()).await else { return published };
+    let (id, url) = (&sale.id, &args.url[0]);
+    let left = anyhow::anyhow!(
+        "the copy {id} could not be removed: {cause:#}\nTo remove it, with the same key:\n  \
+         doorbuster activity close {id} --url {url}\n  \
+         doorbuster activity release-holds {id} --url {url}\n  \
+         doorbuster activity purge {id} --url {url}\n\
+         If a refund is due, first report it as docs/rehearsing.md shows."
+    );
+    match published {
+        Err(error) if !error.is::<super::ReaderLeft>() => {
+            tracing::error!("{left}");
+            Err(error)
+        }
+        _ => Err(left),
+    }
+}
+
+async fn create(sale: &Sale, args: &Args, draft: &Draft) -> Result<()> {
+    sale.create(&draft.settings).await.with_context(|| format!("cannot make a copy of {}", args.file.display()))
+}
+
+async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -> Result<Report> {
+    sale.check_every_node_has_it().await?;
+    let settings = sale.settings().await?;
+    let mut differences = draft.changes.clone();
+    differences.extend(sale.shorten_holds(&settings, args.hold_seconds).await?);
+    differences.extend(pretences(&settings));
+    let cast = args.crowd.cast(&settings.items)?;
+    let mut arrivals = cast.clone();
+    arrivals.sort_by_key(|buyer| buyer.arrives);
+
+    if !settings.is_draw() {
+        sale.open().await?;
+    }
+    progress.announce("the crowd arrives");
+    let crowd = Arc::new(Crowd::new(sale, settings, args.connections.into(), |buyer, _| buyer.intent));
+    let (settings, deadline) = (&crowd.settings, SetOnce::new());
+    let rush = async {
+        crowd.arrive(&arrivals, &progress.bar).await?;
+        if settings.is_draw() {
+            progress.announce("the draw is made");
+            crowd.sale.draw(settings).await?;
+        }
+        progress.announce("unpaid holds lapse");
+        Ok(deadline.set(Instant::now() + Duration::from_secs(args.line_seconds))?)
+    };
+    if settings.is_draw() || settings.waiting_list {
+        let ((), has_ended) = tokio::try_join!(rush, crowd.serve_the_line(&cast, &deadline))?;
+        let cut_short =
+            format!("The line was closed after {} s, while it still moved (--line-seconds).", args.line_seconds);
+        differences.extend((!has_ended).then_some(cut_short));
+    } else {
+        rush.await?;
+    }
+    crowd.settle().await?;
+
+    progress.announce("replaying the log");
+    let rehearsal = Rehearsal {
+        activity: draft.original_id.clone(),
+        copy: draft.id.clone(),
+        nodes: args.url.iter().map(Url::to_string).collect(),
+        crowd: args.crowd.clone(),
+        differences,
+    };
+    Ok(Report::new(&crowd, &cast, crowd.audit().await?, Some(rehearsal)))
+}
+
+/// The settings that a simulated crowd cannot put to the test.
+fn pretences(settings: &Settings) -> impl Iterator<Item = String> {
+    let tier = settings.tiers.iter().flatten().next();
+    let pretences = [
+        settings
+            .challenge
+            .then(|| "Nobody solved the challenge, bots included: a call with a key needs no proof.".into()),
+        tier.map(|tier| format!("Every account had the tier {tier}, bots included.")),
+        settings.randomness_source.as_ref().map(|source| format!("The draw used a pretend value for {source}.")),
+    ];
+    pretences.into_iter().flatten()
+}
+
+fn publish(report: &Report, args: &Args, output: Output) -> Result<()> {
+    let printed = output.print(report, report);
+    args.html.iter().try_for_each(|path| page::write(path, report))?;
+    // The exit status must tell of a fault even if nobody reads the report.
+    ensure!(report.ok, Refused("the audit found a fault".into()));
+    printed
+}

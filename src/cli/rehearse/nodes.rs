@@ -1,0 +1,53 @@
+//! The nodes that a crowd calls, in turn, as behind a load balancer.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reqwest::{Method, RequestBuilder};
+use serde::de::DeserializeOwned;
+
+use crate::cli::Refused;
+use crate::cli::client::Client;
+use crate::local::RunningNode;
+
+const ATTEMPTS: usize = 20;
+pub const PAUSE: Duration = Duration::from_millis(250);
+
+pub struct Nodes {
+    pub all: Vec<Client>,
+    turn: AtomicUsize,
+}
+
+impl Nodes {
+    pub fn new(all: Vec<Client>) -> Self {
+        Self { all, turn: 0.into() }
+    }
+
+    pub fn private(node: &RunningNode) -> Result<Self> {
+        let key = node.keys.admin_credential().context("the node has no admin key")?;
+        Ok(Self::new(vec![Client::new(node.url.parse()?, Some(key))?]))
+    }
+
+    pub fn next(&self) -> &Client {
+        &self.all[self.turn.fetch_add(1, Ordering::Relaxed) % self.all.len()]
+    }
+
+    /// Calls until a node answers yes or no. The call must be safe to repeat.
+    pub async fn insist<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[&str],
+        finish: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<T> {
+        let mut attempts = 0;
+        loop {
+            let node = self.next();
+            attempts += 1;
+            match node.json(finish(node.request(method.clone(), path))).await {
+                Err(error) if !error.is::<Refused>() && attempts < ATTEMPTS => tokio::time::sleep(PAUSE).await,
+                answer => return answer,
+            }
+        }
+    }
+}

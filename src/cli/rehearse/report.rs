@@ -1,0 +1,159 @@
+//! The result of a rehearsal or the demo. JSON, text and the page all show these figures.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::Serialize;
+
+use super::books::Audit;
+use super::cast::{Buyer, Shape};
+use super::crowd::Crowd;
+use super::sale::Rate;
+use super::tally::{Hindered, LATE, Status};
+use super::timeline::{Latency, Timeline};
+
+#[derive(Serialize)]
+pub struct Report {
+    /// Whether the audit found no fault.
+    pub ok: bool,
+    pub title: String,
+    pub stock: u64,
+    pub buyers: u64,
+    /// `None` for the demo.
+    pub rehearsal: Option<Rehearsal>,
+    /// Calls for a unit or a place in line, by their answer.
+    pub outcomes: BTreeMap<String, u64>,
+    pub holds: Holds,
+    pub latency_ms: Latency,
+    pub honest: Honest,
+    /// Those that refused anybody.
+    pub limits: Vec<LimitReport>,
+    pub bots: Bots,
+    pub generator: Generator,
+    pub timeline: Timeline,
+    pub audit: Audit,
+}
+
+#[derive(Serialize)]
+pub struct Rehearsal {
+    pub activity: String,
+    pub copy: String,
+    /// Empty for a private stack.
+    pub nodes: Vec<String>,
+    pub crowd: Shape,
+    /// How the rehearsal differs from the real sale.
+    pub differences: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Holds {
+    pub confirmed: u64,
+    pub released: u64,
+    pub expired: u64,
+    /// Payments that came after their hold's end, and were refunded.
+    pub paid_too_late: u64,
+}
+
+#[derive(Serialize)]
+pub struct Honest {
+    pub buyers: u64,
+    pub units: u64,
+    #[serde(flatten)]
+    pub hindered: Hindered,
+}
+
+#[derive(Serialize)]
+pub struct LimitReport {
+    pub limit: String,
+    /// Where it is set, and to what.
+    pub setting: String,
+    #[serde(flatten)]
+    pub honest: Hindered,
+    /// Bots' accounts that it refused at least once.
+    pub bots_refused: u64,
+}
+
+#[derive(Serialize)]
+pub struct Bots {
+    pub accounts: u64,
+    pub units: u64,
+    pub percent_of_crowd: f64,
+    pub percent_of_units: f64,
+}
+
+#[derive(Serialize)]
+pub struct Generator {
+    /// Whether at least 99% of the calls left on time.
+    pub kept_up: bool,
+    pub late_calls: u64,
+    pub worst_lag_ms: u128,
+}
+
+impl Report {
+    pub fn new(crowd: &Crowd, cast: &[Buyer], audit: Audit, rehearsal: Option<Rehearsal>) -> Self {
+        let tally = crowd.tally.lock();
+        let count = |status| tally.with_status(status).count() as u64;
+        let bots: HashSet<String> = cast.iter().filter(|buyer| buyer.is_bot).map(Buyer::name).collect();
+        let bot_units = tally.with_status(Status::Confirmed).filter(|it| bots.contains(&it.buyer)).count() as u64;
+        let (buyers, accounts, sold) = (cast.len() as u64, bots.len() as u64, count(Status::Confirmed));
+        let percent = |part: u64, whole: u64| (1000.0 * part as f64 / whole.max(1) as f64).round() / 10.0;
+        let limits = tally.limits.iter().map(|(name, limit)| LimitReport {
+            limit: name.clone(),
+            setting: match crowd.settings.rate_limits.get(name).copied().flatten() {
+                Some(Rate { per_second, burst }) => format!("rate_limits.{name}: {per_second} a second, burst {burst}"),
+                None => format!("serve --rate-limit, burst {}", limit.burst.unwrap_or(0)),
+            },
+            honest: limit.honest,
+            bots_refused: limit.bots_refused,
+        });
+        Self {
+            ok: audit.checks.iter().all(|check| check.ok),
+            title: crowd.settings.title.clone(),
+            stock: crowd.settings.stock(),
+            buyers,
+            rehearsal,
+            outcomes: tally.outcomes.clone().into_iter().collect(),
+            holds: Holds {
+                confirmed: sold,
+                released: count(Status::Released),
+                expired: count(Status::Expired),
+                paid_too_late: tally.late_payments,
+            },
+            latency_ms: Latency::of(&tally.calls),
+            honest: Honest { buyers: buyers - accounts, units: sold - bot_units, hindered: tally.honest },
+            limits: limits.collect(),
+            bots: Bots {
+                accounts,
+                units: bot_units,
+                percent_of_crowd: percent(accounts, buyers),
+                percent_of_units: percent(bot_units, sold),
+            },
+            generator: Generator {
+                kept_up: tally.late_calls * 100 <= tally.calls.len() as u64,
+                late_calls: tally.late_calls,
+                worst_lag_ms: tally.worst_lag.as_millis(),
+            },
+            timeline: Timeline::of(&tally),
+            audit,
+        }
+    }
+
+    /// What makes the figures less trustworthy.
+    pub fn warnings(&self) -> Vec<String> {
+        let (Generator { kept_up, late_calls, worst_lag_ms }, too_late) = (&self.generator, self.holds.paid_too_late);
+        let behind = format!(
+            "The crowd could not keep to its schedule: {late_calls} calls left over {} ms late, the worst by \
+             {worst_lag_ms} ms. The latency includes that wait, and the nodes saw a flatter peak. Raise \
+             --connections, or run the crowd on a machine of its own.",
+            LATE.as_millis()
+        );
+        let refunded = format!("{too_late} payments missed their hold and were refunded. Raise --hold-seconds.");
+        let warnings = [(!kept_up, behind), (too_late > 0, refunded)];
+        warnings.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+    }
+}
+
+impl Rehearsal {
+    pub fn place(&self) -> String {
+        if self.nodes.is_empty() { "a private stack".into() } else { self.nodes.join(", ") }
+    }
+}

@@ -1,0 +1,127 @@
+//! All that the buyers were told. It grows with the calls and the winners, and keeps nothing else of a loser.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::cast::Buyer;
+use super::door::Answer;
+
+/// A call that leaves later than this is no longer the crowd that was asked for.
+pub const LATE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Held,
+    Confirmed,
+    Released,
+    Expired,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+pub struct Reservation {
+    pub id: String,
+    pub buyer: String,
+    pub status: Status,
+}
+
+pub struct Call {
+    /// From the opening.
+    pub due_millis: u32,
+    pub latency_micros: u32,
+    /// A position in [`Tally::outcomes`].
+    pub outcome: u16,
+}
+
+/// What rate limits did to honest buyers.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Hindered {
+    /// Refused at first, and later given another answer.
+    pub slowed: u64,
+    /// Their last answer was a 429.
+    pub turned_away: u64,
+}
+
+#[derive(Default)]
+pub struct Limit {
+    pub honest: Hindered,
+    pub bots_refused: u64,
+    pub burst: Option<u32>,
+}
+
+/// What one buyer has heard so far.
+#[derive(Default)]
+pub struct Visit {
+    /// The rate limits that have refused them, each with its burst.
+    limits: BTreeMap<String, Option<u32>>,
+    stopped_by: Option<String>,
+    is_unsure: bool,
+}
+
+impl Visit {
+    pub fn hear(&mut self, answer: &Answer) {
+        self.stopped_by = None;
+        if let Answer::Refused(refusal) = answer {
+            self.is_unsure |= refusal.is_unsure;
+            self.stopped_by = refusal.rate_limit().map(Into::into);
+            self.limits.extend(self.stopped_by.clone().map(|limit| (limit, refusal.burst)));
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    /// How many calls had each answer.
+    pub outcomes: IndexMap<String, u64>,
+    pub calls: Vec<Call>,
+    pub late_calls: u64,
+    pub worst_lag: Duration,
+    /// Every reservation, as its buyer last saw it.
+    pub reservations: HashMap<String, Reservation>,
+    pub entries: Vec<String>,
+    pub late_payments: u64,
+    pub honest: Hindered,
+    pub limits: BTreeMap<String, Limit>,
+    /// Buyers who may have a reservation that they were not told of.
+    pub unsure: Vec<String>,
+}
+
+impl Tally {
+    pub fn time(&mut self, code: &str, due: Duration, lag: Duration, latency: Duration) {
+        let known = self.outcomes.get_index_of(code);
+        let outcome = known.unwrap_or_else(|| self.outcomes.insert_full(code.into(), 0).0);
+        self.outcomes[outcome] += 1;
+        let latency_micros = latency.as_micros().try_into().unwrap_or(u32::MAX);
+        self.calls.push(Call { due_millis: due.as_millis() as u32, latency_micros, outcome: outcome as u16 });
+        self.late_calls += u64::from(lag > LATE);
+        self.worst_lag = self.worst_lag.max(lag);
+    }
+
+    pub fn see(&mut self, reservation: Reservation) {
+        self.reservations.insert(reservation.id.clone(), reservation);
+    }
+
+    pub fn leave(&mut self, buyer: &Buyer, Visit { limits, stopped_by, is_unsure }: Visit) {
+        self.unsure.extend(is_unsure.then(|| buyer.name()));
+        if !buyer.is_bot {
+            self.honest.turned_away += u64::from(stopped_by.is_some());
+            self.honest.slowed += u64::from(stopped_by.is_none() && !limits.is_empty());
+        }
+        for (name, burst) in limits {
+            let is_last = stopped_by.as_ref() == Some(&name);
+            let limit = self.limits.entry(name).or_insert(Limit { burst, ..Limit::default() });
+            match buyer.is_bot {
+                true => limit.bots_refused += 1,
+                false if is_last => limit.honest.turned_away += 1,
+                false => limit.honest.slowed += u64::from(stopped_by.is_none()),
+            }
+        }
+    }
+
+    pub fn with_status(&self, status: Status) -> impl Iterator<Item = &Reservation> {
+        self.reservations.values().filter(move |reservation| reservation.status == status)
+    }
+}
