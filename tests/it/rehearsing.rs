@@ -39,13 +39,18 @@ async fn rehearse(stack: &Stack, file: Value, flags: &str) -> Value {
 /// Starts a rehearsal that would take an hour, and gives its copy's id once that has sold to its bots.
 async fn under_way(stack: &Stack, home: &Home) -> (Child, String) {
     let flags = "--buyers 60 --bot-percent 20 --arrival-seconds 3600 --sharpness 0 --hold-seconds 900";
+    start(stack, home, flags, "sold", 12).await
+}
+
+/// Starts a rehearsal, and gives its copy's id once so many `units` are in this `state`.
+async fn start(stack: &Stack, home: &Home, flags: &str, state: &str, units: u64) -> (Child, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_doorbuster"));
     command.args(["rehearse", "sale.json", "--url", &url(stack)]).args(flags.split(' '));
     command.current_dir(home.path()).env_clear().envs(&home.variables);
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-    let copy = eventually("the bots have bought", async || {
+    let copy = eventually("the crowd has come", async || {
         let page = stack.node.admin().get("/v1/activities").await.ok();
-        let is_it = |it: &&Value| it["rehearsal"] == true && it["items"][0]["sold"].as_u64() >= Some(12);
+        let is_it = |it: &&Value| it["rehearsal"] == true && it["items"][0][state].as_u64() >= Some(units);
         Some(page["activities"].as_array()?.iter().find(is_it)?["id"].as_str()?.to_owned())
     })
     .await;
@@ -178,6 +183,26 @@ async fn a_copy_that_cannot_be_removed_comes_with_the_commands_that_remove_it() 
 }
 
 #[tokio::test]
+async fn a_fault_is_named_and_gives_exit_status_1_and_the_copy_still_goes() {
+    let stack = Stack::start().await;
+    let home = operator(&stack, &activity(20, json!({})));
+    let flags = "--buyers 20 --bot-percent 0 --pay-percent 0 --arrival-seconds 0 --hold-seconds 900";
+    let (child, copy) = start(&stack, &home, flags, "held", 1).await;
+    let ended = "FROM doorbuster.orders WHERE status = 'released'";
+    until("a buyer has cancelled", async || stack.database.number(&format!("SELECT count(*) {ended}")).await > 0).await;
+    let spoil = format!("UPDATE doorbuster.orders SET buyer = 'eve' WHERE id IN (SELECT id {ended})");
+    stack.database.execute(&spoil).await.unwrap();
+    stack.node.admin().post(&format!("/v1/activities/{copy}/close"), json!({})).await.ok();
+    stack.node.admin().post(&format!("/v1/activities/{copy}/release-holds"), json!({})).await.ok();
+
+    let output = child.wait_with_output().await.unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    assert!(text.contains("NOT TRUE: the orders are") && text.contains("projections, seq"), "{text}");
+    assert_eq!(stack.database.number(COPIES_LEFT).await, 0);
+}
+
+#[tokio::test]
 async fn draws_and_waiting_lists_are_played_to_their_end_on_two_nodes() {
     let stack = Stack::start().await;
     let other = stack.join(&[]).await;
@@ -269,6 +294,7 @@ async fn bad_files_and_flags_are_named_before_any_crowd_comes() {
         (json!({"opens_at": in_seconds(9), "closes_at": in_seconds(1)}), "closes_at"),
         (json!({"hold_seconds": 99_999}), "hold_seconds"),
         (json!({"itmes": []}), "itmes"),
+        (json!({"title": ""}), "title: must not be empty\n"),
     ] {
         home.write("bad.json", activity(1, settings).to_string());
         run("bad.json --html kept.html").await.fails(1, cause);

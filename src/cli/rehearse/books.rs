@@ -64,7 +64,7 @@ pub struct Check {
 
 #[derive(Serialize)]
 pub struct Audit {
-    pub events: usize,
+    pub events: u64,
     /// Where the units are according to each account.
     pub units: BTreeMap<&'static str, Units>,
     pub checks: Vec<Check>,
@@ -133,19 +133,22 @@ impl Books {
         let entered: HashSet<&str> = self.log.iter().filter_map(|event| event.data.entry.as_str()).collect();
         let describe = |it: &Finding| format!("{}, seq {}: {}", it.place.name(), it.seq, it.difference);
 
-        let checks = [
+        let mut checks = vec![
             ("the log has no gap", self.log.iter().zip(1..).all(|(event, seq)| event.seq == seq)),
             ("at no event were more units taken than exist", replay.most_taken <= self.stock),
             ("every hold ended exactly once", replay.out_of_turn == 0 && units.held == 0),
             ("nobody bought more than the limit", bought.values().all(|&units| units <= limit)),
             ("the buyers saw the log's reservations, one by one", same_as_log(&self.seen)),
-            ("every entry that a buyer was given is in the log", self.entries.iter().all(|id| entered.contains(&**id))),
             ("the orders are the log's reservations, one by one", same_as_log(&self.orders)),
             ("the public status has the log's counts", self.status == units),
             ("the node's own audit finds no fault", self.findings.is_empty()),
         ];
+        if !self.entries.is_empty() {
+            let are_logged = self.entries.iter().all(|id| entered.contains(&**id));
+            checks.push(("every entry that a buyer was given is in the log", are_logged));
+        }
         Audit {
-            events: self.log.len(),
+            events: self.log.len() as u64,
             units: BTreeMap::from([
                 ("buyers", self.units(&self.seen)),
                 ("log", units),

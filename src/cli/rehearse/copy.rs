@@ -63,7 +63,7 @@ impl Draft {
         ];
         settings.extend(replaced.map(|(field, value)| (field.to_owned(), value)));
         let changes = [
-            opens_at.map(|at| format!("It opened when the crowd was ready, not at {at}.")),
+            opens_at.map(|at| format!("It did not wait for its opens_at, {at}.")),
             closes_at.map(|at| format!("It had no closes_at, where the file has {at}.")),
             (listed == Some(true)).then(|| "It was not listed.".into()),
         ];

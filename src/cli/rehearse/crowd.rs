@@ -66,12 +66,12 @@ impl Crowd {
         Ok(())
     }
 
-    /// An honest buyer wants one unit. A bot wants all it may have, and ignores `Retry-After`.
+    /// For a buyer whose time has come. An honest one wants one unit.
+    /// A bot wants all it may have, and ignores `Retry-After`.
     pub async fn visit(&self, buyer: &Buyer, mut due: Instant) -> Result<()> {
         let (mut visit, mut enters, mut units) = (Visit::default(), self.settings.is_draw(), 0);
         let mut calls_left = buyer.most_calls;
-        while calls_left > 0 {
-            sleep_until(due).await;
+        loop {
             let answer = self.knock(buyer, enters, units, due).await;
             visit.hear(&answer);
             let pause = match answer {
@@ -96,8 +96,10 @@ impl Crowd {
                 }
                 Answer::Refused(Refusal { retry_after, .. }) => retry_after.filter(|&wait| wait <= PATIENCE),
             };
-            let Some(pause) = pause else { break };
-            (due, calls_left) = (Instant::now() + pause, calls_left - 1);
+            calls_left -= 1;
+            let Some(pause) = pause.filter(|_| calls_left > 0) else { break };
+            due = Instant::now() + pause;
+            sleep_until(due).await;
         }
         self.tally.lock().leave(buyer, visit);
         Ok(())

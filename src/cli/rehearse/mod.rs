@@ -143,7 +143,13 @@ async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Outp
 }
 
 async fn create(sale: &Sale, args: &Args, draft: &Draft) -> Result<()> {
-    sale.create(&draft.settings).await.with_context(|| format!("cannot make a copy of {}", args.file.display()))
+    // The node counts lines and columns in the copy's settings, where they would mislead a reader of the file.
+    let without_position = |error: anyhow::Error| match error.downcast_ref() {
+        Some(Refused(why)) => Refused(why.rsplit_once(" at line 1 column ").map_or(&**why, |it| it.0).into()).into(),
+        None => error,
+    };
+    let created = sale.create(&draft.settings).await.map_err(without_position);
+    created.with_context(|| format!("cannot make a copy of {}", args.file.display()))
 }
 
 async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -> Result<Report> {

@@ -1,5 +1,6 @@
 //! A report as one HTML file, which loads nothing and runs nothing. The template escapes all text.
 
+use std::borrow::Borrow;
 use std::fs::{self, OpenOptions};
 use std::path::Path;
 
@@ -76,8 +77,15 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
-fn count(number: impl std::borrow::Borrow<u64>) -> HumanCount {
+fn count(number: impl Borrow<u64>) -> HumanCount {
     HumanCount(*number.borrow())
+}
+
+fn millis(millis: impl Borrow<f64>) -> String {
+    match *millis.borrow() {
+        millis @ ..1000.0 => format!("{millis:.1}\u{a0}ms"),
+        millis => format!("{:.1}\u{a0}s", millis / 1000.0),
+    }
 }
 
 fn colour(code: &str) -> &'static str {

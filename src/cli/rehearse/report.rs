@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::books::Audit;
@@ -140,13 +141,14 @@ impl Report {
     /// What makes the figures less trustworthy.
     pub fn warnings(&self) -> Vec<String> {
         let (Generator { kept_up, late_calls, worst_lag_ms }, too_late) = (&self.generator, self.holds.paid_too_late);
+        let (late_calls, too_late_count) = (HumanCount(*late_calls), HumanCount(too_late));
         let behind = format!(
             "The crowd could not keep to its schedule: {late_calls} calls left over {} ms late, the worst by \
              {worst_lag_ms} ms. The latency includes that wait, and the nodes saw a flatter peak. Raise \
              --connections, or run the crowd on a machine of its own.",
             LATE.as_millis()
         );
-        let refunded = format!("{too_late} payments missed their hold and were refunded. Raise --hold-seconds.");
+        let refunded = format!("{too_late_count} payments missed their hold and were refunded. Raise --hold-seconds.");
         let warnings = [(!kept_up, behind), (too_late > 0, refunded)];
         warnings.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
     }

@@ -62,7 +62,7 @@ impl Report {
     }
 
     fn write_audit(&self, f: &mut Formatter) -> fmt::Result {
-        writeln!(f, "\nThe log's {} events, replayed and compared:\n", HumanCount(self.audit.events as u64))?;
+        writeln!(f, "\nThe log's {} events, replayed and compared:\n", HumanCount(self.audit.events))?;
         writeln!(f, "  {:<10}{:>10}{:>8}{:>8}", "", "available", "held", "sold")?;
         for (account, Units { available, held, sold }) in &self.audit.units {
             writeln!(f, "  {account:<10}{available:>10}{held:>8}{sold:>8}")?;
