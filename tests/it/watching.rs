@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use iso_currency::Currency;
 use serde_json::{Value, json};
 
 use crate::support::{Sale, Stack, until};
@@ -85,5 +86,20 @@ async fn pages_are_revalidated_and_no_other_file_is_served() {
         ["storefront/index.html", "console/..%2Fstorefront%2Findex.html", "console/..%2F..%2FCargo.toml", "x/%FF"]
     {
         anyone.get(&format!("/assets/{path}")).await.refused("not_found");
+    }
+}
+
+/// A wrong number here would put a price out by a factor of a hundred.
+#[test]
+fn the_pages_count_minor_units_as_iso_4217_does() {
+    let letters = || 'A'..='Z';
+    let codes = letters().flat_map(|a| letters().flat_map(move |b| letters().map(move |c| format!("{a}{b}{c}"))));
+    let standard: Vec<_> = codes.filter_map(|code| Some((Currency::from_code(&code)?.exponent()?, code))).collect();
+    for script in [include_str!("../../web/console/money.js"), include_str!("../../web/storefront/language.js")] {
+        let table = script.split("DECIMALS = {").nth(1).unwrap().split('}').next().unwrap();
+        let decimals_of = |code: &str| table.split(',').find(|row| row.contains(code))?.trim()[..1].parse().ok();
+        for (decimals, code) in &standard {
+            assert_eq!(decimals_of(code).unwrap_or(2), *decimals, "{code}");
+        }
     }
 }
