@@ -8,6 +8,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from playwright.sync_api import expect
 
+# Makes a page poll and retry sooner, and notes in `waits` how long it meant to wait.
+HURRY = """{
+  const wait = setTimeout;
+  window.waits = [];
+  window.setTimeout = (then, ms) => (waits.push(ms), wait(then, ms / 8));
+}"""
+
 
 def unique(prefix):
     return f"{prefix}-{uuid.uuid4().hex[:8]}"

@@ -4,7 +4,7 @@ import re
 from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
-from consoles import Sale, button, expect_counts, link, proxied, region, sign_in, unique, visit
+from consoles import HURRY, Sale, button, expect_counts, link, proxied, region, sign_in, unique, visit
 from playwright.sync_api import expect
 
 
@@ -66,6 +66,7 @@ def test_a_sale_is_created_in_the_users_zone_and_each_mistake_is_shown_by_its_fi
 def test_the_live_page_follows_a_sale_with_few_and_cheap_calls(node, new_page):
     sale = Sale(node, items=[{"id": "shoe", "price": 1999, "stock": 3}], waiting_list=True)
     page, calls = new_page(), []
+    page.add_init_script(HURRY)
     page.on("request", lambda request: "/v1/activities" in request.url and calls.append(urlsplit(request.url)))
     sign_in(page, node.url, node.admin_key, sale.page)
     expect(region(page, "Latest events")).to_contain_text("created")
@@ -142,6 +143,46 @@ def test_changes_reach_the_log_with_their_reasons_and_a_retry_adjusts_once(node,
     ]
 
 
+def test_a_dialog_stays_until_its_change_is_answered(node, new_page):
+    sale, held_back = Sale(node), []
+    page = sign_in(new_page(), node.url, node.admin_key, sale.page)
+    dialog = page.get_by_role("dialog")
+    page.route("**/stock-adjustments", lambda route: held_back.append(route))
+    button(page, "Adjust stock").dblclick()
+    expect(dialog.get_by_label("Item")).to_be_focused()
+    fill(dialog, {"Change": "5", "Reason": "found a box"})
+    with page.expect_request("**/stock-adjustments"):
+        page.keyboard.press("Enter")
+    page.keyboard.press("Escape")
+    button(dialog, "Cancel").click()
+    expect(dialog).to_be_visible()
+    assert held_back[0].fetch().ok
+    held_back[0].abort()
+    page.unroute_all()
+    expect(dialog).to_contain_text("It may have been done")
+
+    fill(dialog, {"Change": "6"})
+    page.keyboard.press("Enter")
+    expect(dialog).to_contain_text("An earlier try went through")
+    page.keyboard.press("Escape")
+    expect(page.locator("dialog")).to_have_count(0)
+    assert sale.status()["items"][0]["stock"] == 15
+
+
+def test_resuming_a_halted_sale_warns_and_a_purged_one_leaves_the_page(node, new_page):
+    sale, page = Sale(node), new_page()
+    page.add_init_script(HURRY)
+    halted = {**sale.status(), "state": "halted"}
+    page.route(f"**{sale.path}", lambda route: route.fulfill(json=halted))
+    button(sign_in(page, node.url, node.admin_key, sale.page), "Resume").click()
+    expect(page.get_by_role("dialog")).to_contain_text("or they are sold again")
+
+    node.ok(f"{sale.path}/close", {"reason": "over"})
+    node.ok(sale.path, method="DELETE")
+    expect(page.get_by_role("main").get_by_role("button")).to_have_text(["Try again"])
+    expect(page.get_by_role("main")).to_contain_text("has been purged")
+
+
 def test_the_replay_goes_to_any_event_or_time_and_skips_what_the_slider_has_passed(node, new_page):
     sale = Sale(node)
     sale.pay(sale.hold("ann"), "pay-1")
@@ -209,9 +250,10 @@ def test_a_sale_is_paused_by_keyboard_alone(node, new_page):
 
 
 def test_an_outage_is_shown_and_the_console_recovers_by_itself(node, new_page):
-    sale = Sale(node)
+    sale, page = Sale(node), new_page()
+    page.add_init_script(HURRY)
     with proxied(node) as proxy:
-        page = sign_in(new_page(), proxy.url, node.admin_key, sale.page)
+        sign_in(page, proxy.url, node.admin_key, sale.page)
         banner, stale = page.get_by_text("The server is not answering"), page.get_by_text("Stale: these figures")
         expect(region(page, "Latest events")).to_contain_text("created")
 
@@ -227,6 +269,7 @@ def test_an_outage_is_shown_and_the_console_recovers_by_itself(node, new_page):
 
         proxy.spoil = lambda *_: (502, {}, b"<h1>Bad Gateway</h1>")
         visit(page, f"{sale.page}/audit")
+        expect(page.get_by_text("This page could not be shown")).to_be_visible()
         expect(banner).to_be_visible()
         proxy.spoil = None
         expect(button(page, "Run the audit")).to_be_visible()

@@ -86,7 +86,7 @@ export async function call(path, { query, body, headers, key, signal, patienceMs
   // No answer, half of one, or a proxy's error page.
   if (!problem?.code) {
     outage ??= sitOutOutage();
-    const advice = body ? " It may have been done; sending it again is safe." : "";
+    const advice = body ? " It may have been done; sending it again from here is safe." : "";
     throw new Problem({ code: "unreachable", detail: `The server did not answer in full.${advice}` });
   }
   if (problem.code === "unauthenticated" && credential === sessionStorage.getItem(KEY)) {

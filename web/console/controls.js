@@ -1,6 +1,6 @@
 // An admin's changes to a running sale. Each is confirmed in a dialog, needs a reason, and is safe to send again.
 
-import { call } from "./api.js";
+import { Problem, call } from "./api.js";
 import { box, button, el, find, note, update } from "./dom.js";
 import { field, form, input, select, submit } from "./form.js";
 
@@ -11,6 +11,8 @@ const SWITCHES = {
   resume: ["Resume the sale", "Buyers can reserve again at once, if the sale is within its times."],
   close: ["Close for good", "Closing is final: the sale can never be opened again. Holds can still be paid for."],
 };
+const AFTER_A_HALT = "The log has lost events. Withdraw the units of lost reservations first, or they are sold again.";
+const DONE_BEFORE = "An earlier try went through, with another item or change. Cancel, and check the stock.";
 
 /** `crypto.randomUUID` is missing on a plain http origin. */
 const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -30,25 +32,37 @@ export function controls({ root, signal, activity }, onChanged) {
    * @param {{fields?: HTMLElement[], read?: () => object}} more
    */
   function ask(route, [title, effect], { fields = [], read } = {}) {
-    const isFinal = route === "close";
+    const isRisky = route === "close" || effect === AFTER_A_HALT;
     const headers = { "Idempotency-Key": randomKey() };
     const dialog = el("dialog", { ariaLabel: title });
     const reason = input("reason", { required: true, pattern: ".*\\S.*", spellcheck: true });
+    let isSending = false;
     async function send() {
       const body = { ...read?.(), reason: reason.value.trim() };
-      const changed = await call(`activities/${activity}/${route}`, { body, headers, signal });
-      dialog.close();
-      onChanged(changed);
+      isSending = true;
+      try {
+        const changed = await call(`activities/${activity}/${route}`, { body, headers, signal });
+        dialog.close();
+        onChanged(changed);
+      } catch (error) {
+        const isDone = error instanceof Problem && error.code === "key_reused";
+        throw isDone ? new Problem({ code: error.code, detail: DONE_BEFORE }) : error;
+      } finally {
+        isSending = false;
+      }
     }
     const parts = [
       el("h2", {}, title),
-      isFinal ? el("p", { className: "warning" }, effect) : note(effect),
+      isRisky ? el("p", { className: "warning" }, effect) : note(effect),
       ...fields,
       field("Reason", reason, "It stays in the log, with your key's name."),
-      box("actions", submit(title, isFinal ? "danger" : "primary"), button("Cancel", () => dialog.close())),
+      box("actions", submit(title, isRisky ? "danger" : "primary"), button("Cancel", () => dialog.close())),
     ];
     dialog.append(form("stack", send, ...parts));
-    dialog.onclose = () => dialog.remove();
+    // A change that is on its way cannot be called back, and only this dialog can tell of it or safely repeat it.
+    dialog.onclose = () => (isSending && dialog.isConnected ? dialog.showModal() : dialog.remove());
+    // The second half of a double click lands on the backdrop, and would take the focus from the first field.
+    dialog.addEventListener("mousedown", (event) => event.target === dialog && event.preventDefault());
     root.appendChild(dialog).showModal();
   }
 
@@ -61,7 +75,12 @@ export function controls({ root, signal, activity }, onChanged) {
     });
   }
 
-  const toggle = button("", () => (isStopped() ? ask("resume", SWITCHES.resume) : ask("pause", SWITCHES.pause)));
+  function askToToggle() {
+    if (!isStopped()) return ask("pause", SWITCHES.pause);
+    ask("resume", status.state === "halted" ? ["Resume the halted sale", AFTER_A_HALT] : SWITCHES.resume);
+  }
+
+  const toggle = button("", askToToggle);
   const close = button("Close", () => ask("close", SWITCHES.close), "risky");
   const node = box("actions", toggle, button("Adjust stock", askToAdjust), close);
   return {

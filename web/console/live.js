@@ -2,7 +2,7 @@
 // only routes that answer from memory or read the last few events.
 
 import { openActivity } from "./activity.js";
-import { call, explain, reachable, sleep } from "./api.js";
+import { Problem, call, explain, reachable, sleep } from "./api.js";
 import { controls } from "./controls.js";
 import { box, card, el, note, update } from "./dom.js";
 import { eventTable } from "./events.js";
@@ -70,6 +70,11 @@ export async function showLive(view) {
       await refreshTheRest();
       freshAt = Date.now();
     } catch (error) {
+      // It has been purged, and will not be back.
+      if (error instanceof Problem && error.code === "not_found") {
+        root.replaceChildren();
+        throw error;
+      }
       trouble = `Stale: these figures are from ${formatTime(freshAt)}. ${explain(error)}`;
       traffic.forget();
     }
