@@ -76,6 +76,13 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def click_in_a_run(target, nth):
+    """Clicks so soon after `nth - 1` other clicks that the browser counts on."""
+    target.hover()
+    target.page.mouse.down(click_count=nth)
+    target.page.mouse.up(click_count=nth)
+
+
 def buy_after(page, change):
     """Presses the button, and makes a change while the request is on its way, too late for the page to know."""
 

@@ -7,16 +7,22 @@ import socket
 from urllib.parse import urlsplit
 
 import pytest
+from consoles import HURRY
 from nodes import DIRECT
 from playwright.sync_api import expect
-from storefronts import button, buy_after, expect_notice, in_seconds, item, kept_demo, on_reserve, refuse
+from storefronts import (
+    button,
+    buy_after,
+    click_in_a_run,
+    expect_notice,
+    in_seconds,
+    item,
+    kept_demo,
+    on_reserve,
+    refuse,
+)
 
 PHONE = {"viewport": {"width": 320, "height": 640}}
-HURRY = """{
-  const wait = setTimeout;
-  window.waits = [];
-  window.setTimeout = (then, ms) => (waits.push(ms), wait(then, ms / 8));
-}"""
 # Only for callers with a key, for other nodes, or for requests that the page cannot make.
 NOT_FOR_BUYERS = {
     *("activity_exists", "not_closed", "refunds_due", "undelivered", "too_many_webhooks", "not_confirmed"),
@@ -72,9 +78,7 @@ def test_double_clicks_buy_once_and_pay_once(demo, new_page):
     button(page, "Buy now").dblclick()
     expect(page.locator("#hold-total")).to_have_text("CN¥123.45")
     # The second half of a slow double click, which finds another button under it.
-    button(page, "Cancel").hover()
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
+    click_in_a_run(button(page, "Cancel"), nth=2)
     button(page, "Pay now").dblclick()
     expect_notice(page, "Paid.")
 
@@ -82,6 +86,19 @@ def test_double_clicks_buy_once_and_pay_once(demo, new_page):
     assert reserved["lines"] == confirmed["lines"] == [{"item": "blue", "quantity": 1, "price": 12_345}]
     page.reload()
     expect(page.locator("#orders")).to_contain_text(reserved["reservation"])
+
+
+def test_a_buyer_who_hammers_the_button_buys_when_it_wakes(demo, new_page):
+    sale = demo.sale()
+    page = sale.visit(new_page())
+    expect(button(page, "Buy now")).to_be_enabled()
+    sale.post("pause", reason="a test")
+    click_in_a_run(button(page, "Paused"), nth=1)
+    click_in_a_run(button(page, "Paused"), nth=2)
+    sale.post("resume", reason="a test")
+    expect(button(page, "Buy now")).to_be_enabled()
+    click_in_a_run(button(page, "Buy now"), nth=3)
+    expect_notice(page, "reserved for you")
 
 
 def test_a_lost_reply_and_a_503_are_retried_with_the_same_key(demo, new_page):
@@ -259,8 +276,9 @@ def test_every_code_for_buyers_has_both_texts(demo, new_page):
     assert set(english) == set(chinese) == (codes - NOT_FOR_BUYERS) | {"bad_name", "unknown"}
     assert all(re.match("[A-Z]", english[code]) and re.match("[一-鿿]", chinese[code]) for code in english)
 
-    prices = "import('./language.js').then(({money}) => ['JPY', 'KWD', 'IDR'].map((code) => money(12345, code)))"
-    assert page.evaluate(prices) == ["¥12,345", "KWD\xa012.345", "IDR\xa0123.45"]
+    prices = "codes => import('./language.js').then(({money}) => codes.map((code) => money(12340, code)))"
+    shown = {"JPY": "¥12,340", "KWD": "KWD\xa012.340", "IDR": "IDR\xa0123.40", "PTS": "PTS\xa012,340"}
+    assert page.evaluate(prices, list(shown)) == list(shown.values())
 
 
 def test_markup_and_formulas_stay_text_and_long_ones_fit_a_phone(demo, new_page):

@@ -6,6 +6,12 @@ import { zh } from "./zh.js";
 /** Prices are in ISO 4217's minor unit. Intl shows fewer decimals for some currencies, so it can't say what that is. */
 const DECIMALS = {
   0: "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF",
+  2: `AED AFN ALL AMD AOA ARS AUD AWG AZN BAM BBD BDT BGN BMD BND BOB BOV BRL BSD BTN BWP BYN BZD CAD CDF CHE CHF CHW
+      CNY COP COU CRC CUC CUP CVE CZK DKK DOP DZD EGP ERN ETB EUR FJD FKP GBP GEL GHS GIP GMD GTQ GYD HKD HNL HRK HTG
+      HUF IDR ILS INR IRR JMD KES KGS KHR KPW KYD KZT LAK LBP LKR LRD LSL MAD MDL MGA MKD MMK MNT MOP MRU MUR MVR MWK
+      MXN MXV MYR MZN NAD NGN NIO NOK NPR NZD PAB PEN PGK PHP PKR PLN QAR RON RSD RUB SAR SBD SCR SDG SEK SGD SHP SLE
+      SLL SOS SRD SSP STN SVC SYP SZL THB TJS TMT TOP TRY TTD TWD TZS UAH USD USN UYU UZS VED VES WST XAD XCD XCG YER
+      ZAR ZMW ZWG ZWL`,
   3: "BHD IQD JOD KWD LYD OMR TND",
   4: "CLF UYW",
 };
@@ -21,14 +27,23 @@ export function switchLanguage() {
   localStorage.setItem("language", chosen);
 }
 
-/** @param {number} amount in the minor unit @param {string} currency */
+/** Making one is slow, and every price is shown five times a second. @type {Record<string, Intl.NumberFormat>} */
+const formats = {};
+
+/**
+ * A code with no minor unit in the standard, such as a shop's own points, is shown as it is counted.
+ * @param {number} amount in the minor unit @param {string} currency
+ */
 export function money(amount, currency) {
-  const decimals = Number(Object.entries(DECIMALS).find(([, codes]) => codes.includes(currency))?.[0] ?? 2);
-  return (amount / 10 ** decimals).toLocaleString(language(), {
+  const decimals = Number(Object.entries(DECIMALS).find(([, codes]) => codes.includes(currency))?.[0] ?? 0);
+  const isWhole = amount % 10 ** decimals === 0;
+  const format = (formats[`${language()} ${currency} ${isWhole}`] ??= new Intl.NumberFormat(language(), {
     style: "currency",
     currency,
+    minimumFractionDigits: isWhole ? undefined : decimals,
     maximumFractionDigits: decimals,
-  });
+  }));
+  return format.format(amount / 10 ** decimals);
 }
 
 /** In the device's zone, which it names. @param {string} time */

@@ -128,12 +128,19 @@ function onBuyerClick(id, busy, action) {
   on(id, "click", () => act(busy, async () => state.session && action(state.session)));
 }
 
-// The second half of a double click must not land on the button that has taken the first one's place.
+// A buyer may be hammering the button as the sale opens, so any click of a quick run can count. But only one does, and
+// only on the button where the run began: another may have taken its place.
+/** @type {EventTarget | null} */
+let aimedAt = null;
 element("counter").addEventListener(
   "click",
   (event) => {
+    if (event.detail < 2) aimedAt = state.busy ? null : event.target;
     if (!(event.target instanceof HTMLButtonElement)) return;
-    if (event.detail < 2 && event.target.ariaDisabled !== "true") return;
+    if (event.target === aimedAt && event.target.ariaDisabled !== "true") {
+      aimedAt = null;
+      return;
+    }
     event.preventDefault();
     event.stopPropagation();
   },
