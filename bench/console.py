@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
@@ -20,6 +21,12 @@ from .scenarios import Run
 from .stack import BenchError, processes, running
 
 SECONDS = 3
+# When the page has asked for the traffic since this last ran, in Unix milliseconds.
+POLLS = """() => {
+    const polls = performance.getEntriesByType("resource").filter(({ name }) => name.endsWith("/traffic"));
+    performance.clearResourceTimings();
+    return polls.map(({ startTime }) => performance.timeOrigin + startTime);
+}"""
 
 
 @dataclass(frozen=True)
@@ -42,20 +49,20 @@ def turn(run: Run, page: Page, is_watched: bool) -> Turn:
         with page.expect_response("**/traffic"):
             page.goto(f"{run.stack.url}/console#/activities/{run.activity}")
     with prepared(run.reservations(), run.supply) as file:
-        cpu, browser = run.stack.cpu(), browser_seconds()
+        cpu, browser, began = run.stack.cpu(), browser_seconds(), time.time()
         load = send(run.stack.url, file, run.seconds, 201)
-        cpu, browser = run.stack.cpu().since(cpu), browser_seconds() - browser
+        cpu, browser, ended = run.stack.cpu().since(cpu), browser_seconds() - browser, time.time()
     if is_watched:
         # A page that had stopped polling would be free.
-        held = run.stack.expect(200, run.path)["items"][0]["held"]
-        page.get_by_text(f"{held // 1000:,},").first.wait_for()
+        if not any(began < poll / 1000 < ended for poll in page.evaluate(POLLS)):
+            raise BenchError("the console did not ask for the traffic during the rush")
         page.goto(f"{run.stack.url}/console#/search")
     checked(run, load)
     return Turn(load.per_second, (cpu.server + cpu.postgres) * 1e6 / load.answered, browser * 1e6 / load.micros)
 
 
 def play(binary: Path, rounds: int) -> Findings:
-    if not (program := shutil.which(os.environ.get("CHROMIUM", "chromium"))):
+    if not (program := shutil.which(os.environ.get("CHROMIUM", "chromium")) or shutil.which("google-chrome")):
         raise BenchError("Chromium is missing: install it, or name it in CHROMIUM")
     pairs: list[dict[str, Turn]] = []
     with running(binary) as stack, sync_playwright() as playwright:

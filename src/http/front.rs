@@ -3,7 +3,6 @@
 
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
-use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
@@ -28,10 +27,11 @@ use super::room::OVERFLOW_PATIENCE;
 use super::router::router;
 use super::trace::{self, Trace};
 use super::{App, health, pages, reserve};
+use crate::domain::ActivityId;
 use crate::events::now;
 use crate::metrics::METRICS;
 use crate::node::screening::SCREENING_PATH;
-use crate::node::traffic::TRAFFIC_PATH;
+use crate::node::traffic::{Stopwatch, TRAFFIC_PATH};
 
 pub struct Front {
     app: Arc<App>,
@@ -57,11 +57,9 @@ impl Front {
             }
             let request = match is_overflow {
                 false => request.map(Body::new),
-                true => match Box::pin(self.triage(request)).await {
-                    Some(request) => request,
-                    None => {
-                        return Problem::new(Code::Overloaded, "the node is full; nothing was done").into_response();
-                    }
+                true => match Box::pin(self.admit_from_overflow(request)).await {
+                    Ok(request) => request,
+                    Err(full) => return full.into_response(),
                 },
             };
             self.route(request, peer).await
@@ -88,24 +86,23 @@ impl Front {
         let mut response = self.handle(&head, body, peer).await;
         let Some(detour) = response.extensions_mut().remove::<Detour>() else { return response };
         let try_here = |head: Parts, body: Bytes| async move { self.handle(&head, body.into(), peer).await };
-        Box::pin(self.app.relay(head, trace::take_body(), detour, try_here)).await.into_response()
+        Box::pin(async {
+            let watch = self.watch(&head);
+            let relayed = self.app.relay(head, trace::take_body(), detour, try_here).await;
+            relayed.inspect_err(|problem| count_problem(watch, problem)).into_response()
+        })
+        .await
     }
 
     async fn handle(&self, head: &Parts, body: Body, peer: IpAddr) -> Response {
         let path = head.uri.path();
-        let goal =
-            |route| [("reservations", Goal::Hold), ("entries", Goal::Entry)].into_iter().find(|it| it.0 == route);
-        if head.method == Method::POST
-            && let Some((activity, route)) = path.strip_prefix("/v1/activities/").and_then(|it| it.split_once('/'))
-            && let Some((_, goal)) = goal(route)
-            && let Ok(activity) = activity.parse()
-        {
-            let watch = self.app.node.traffic.watch_of(&activity).map(|watch| (watch, Instant::now()));
+        if let Some((activity, goal)) = purchase(head) {
+            let watch = self.app.node.traffic.watch_of(&activity);
             let response = reserve::reserve(&self.app, Ids::of(activity), peer, &head.headers, body, goal).await;
-            if let Some((watch, started)) = watch
+            if let Some(watch) = watch
                 && let Some(outcome) = goal.outcome(&response)
             {
-                watch.count(outcome, started.elapsed());
+                watch.count(outcome);
             }
             let response = response.into_response();
             self.count(response.status(), goal == Goal::Hold);
@@ -130,10 +127,19 @@ impl Front {
         }
     }
 
+    fn watch(&self, head: &Parts) -> Option<Stopwatch> {
+        self.app.node.traffic.watch_of(&purchase(head)?.0)
+    }
+
+    async fn admit_from_overflow(&self, request: Request<Incoming>) -> Result<Request<Body>, Problem> {
+        let (head, body) = request.into_parts();
+        let (watch, full) = (self.watch(&head), Problem::new(Code::Overloaded, "the node is full; nothing was done"));
+        self.triage(head, body).await.ok_or(full).inspect_err(|full| count_problem(watch, full))
+    }
+
     /// Gives back a request from the overflow if it must get through: a health check, the console, a release, or a
     /// key's call other than a purchase. A path alone earns no more than a constant reply, since anyone can type one.
-    async fn triage(&self, request: Request<Incoming>) -> Option<Request<Body>> {
-        let (head, body) = request.into_parts();
+    async fn triage(&self, head: Parts, body: Incoming) -> Option<Request<Body>> {
         let path = head.uri.path();
         let posts_to = |end| head.method == Method::POST && path.ends_with(end);
         let role = match posts_to("/reservations") || posts_to("/entries") {
@@ -155,5 +161,23 @@ impl Front {
         let body =
             tokio::time::timeout(OVERFLOW_PATIENCE, Limited::new(body, BUYER_BODY).collect()).await.ok()?.ok()?;
         is_urgent.then(|| Request::from_parts(head, body.to_bytes().into()))
+    }
+}
+
+/// What a call to reserve or to enter is for.
+fn purchase(head: &Parts) -> Option<(ActivityId, Goal)> {
+    let (activity, route) = head.uri.path().strip_prefix("/v1/activities/")?.split_once('/')?;
+    let goal = match route {
+        "reservations" if head.method == Method::POST => Goal::Hold,
+        "entries" if head.method == Method::POST => Goal::Entry,
+        _ => return None,
+    };
+    Some((activity.parse().ok()?, goal))
+}
+
+/// For a purchase that is turned away before any handler decides it.
+fn count_problem(watch: Option<Stopwatch>, problem: &Problem) {
+    if let Some((watch, outcome)) = watch.zip(problem.outcome()) {
+        watch.count(outcome);
     }
 }

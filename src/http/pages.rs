@@ -57,8 +57,8 @@ pub fn serve(file: Option<EmbeddedFile>, request: &HeaderMap, more_policy: &str)
     let EmbeddedFile { data, metadata } = file.ok_or_else(|| Problem::new(Code::NotFound, "there is no such file"))?;
     let value = |text: String| HeaderValue::try_from(text).expect("it is ASCII");
     let mut response = cacheable(request, &metadata.sha256_hash(), "no-cache", Body::from(data));
+    response.headers_mut().insert(CONTENT_TYPE, value(metadata.mimetype().to_owned()));
     response.headers_mut().extend([
-        (CONTENT_TYPE, value(metadata.mimetype().to_owned())),
         (CONTENT_SECURITY_POLICY, value(format!("{POLICY}{more_policy}"))),
         (X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
         (REFERRER_POLICY, HeaderValue::from_static("no-referrer")),

@@ -50,10 +50,20 @@ impl Second {
     }
 }
 
-pub struct Watch(Mutex<(Instant, Seconds)>);
+/// One call to a watched activity, from its start.
+pub struct Stopwatch(Arc<Watch>, Instant);
+
+impl Stopwatch {
+    pub fn count(self, outcome: &str) {
+        self.0.count(outcome, self.1.elapsed());
+    }
+}
+
+/// When it was last looked at, and the counts.
+struct Watch(Mutex<(Instant, Seconds)>);
 
 impl Watch {
-    pub fn count(&self, outcome: &str, took: Duration) {
+    fn count(&self, outcome: &str, took: Duration) {
         let step = ((took.as_secs_f64() * 1e6).log2() * STEPS_PER_DOUBLING).ceil() as u8;
         let (at, seconds) = (now().utc().timestamp(), &mut self.0.lock().1);
         let second = seconds.entry(at).or_default();
@@ -73,8 +83,9 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    pub fn watch_of(&self, activity: &ActivityId) -> Option<Arc<Watch>> {
-        self.is_watched.load(Ordering::Relaxed).then(|| self.watches.read().get(activity).cloned())?
+    pub fn watch_of(&self, activity: &ActivityId) -> Option<Stopwatch> {
+        let watch = self.is_watched.load(Ordering::Relaxed).then(|| self.watches.read().get(activity).cloned())??;
+        Some(Stopwatch(watch, Instant::now()))
     }
 
     /// This node's counts for the seconds that are over. Starts or prolongs the watch.

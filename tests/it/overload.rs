@@ -41,6 +41,12 @@ async fn a_crowd_that_holds_every_connection_cannot_keep_a_payment_out() {
     let (paid, dropped) = (sale.reserve("ann").await.held(), sale.reserve("bob").await.held());
     let token = String::from_utf8(sale.node.command(&["token", "bob"]).await.stdout).unwrap();
     let (token, keys) = (token.trim(), &sale.node.keys);
+    let refusals_seen = async || {
+        let traffic = sale.node.auditor().get(&sale.path("/traffic")).await.ok();
+        let seconds = traffic["seconds"].as_array().unwrap().iter();
+        seconds.filter_map(|second| second["outcomes"]["overloaded"].as_u64()).sum::<u64>()
+    };
+    assert_eq!(refusals_seen().await, 0);
     let mut crowd = Vec::new();
     for _ in 0..20 {
         crowd.push(send(&sale, "").await);
@@ -77,6 +83,7 @@ async fn a_crowd_that_holds_every_connection_cannot_keep_a_payment_out() {
 
     drop(crowd);
     until("the crowd has left", async || sale.metric(r#"connections{pool="regular"}"#).await < 6.0).await;
+    until("the traffic shows both refused purchases", async || refusals_seen().await == 2).await;
     sale.reserve("cy").await.held();
     assert_eq!(sale.counts(ITEM).await, [8, 1, 1]);
     sale.audit().await;

@@ -80,6 +80,8 @@ async fn pages_are_revalidated_and_no_other_file_is_served() {
     let anyone = stack.node.anyone();
     let page = anyone.get("/console").await;
     assert_eq!((page.status, page.header("cache-control")), (200, "no-cache"));
+    // Of two such headers this would be the first, and a browser would take the last.
+    assert_eq!(page.header("content-type"), "text/html");
     assert_eq!(anyone.get("/console/").await.text, page.text);
     anyone.get("/console").header("if-none-match", page.header("etag")).await.expect(304);
     for path in
@@ -99,7 +101,7 @@ fn the_pages_count_minor_units_as_iso_4217_does() {
         let table = script.split("DECIMALS = {").nth(1).unwrap().split('}').next().unwrap();
         let decimals_of = |code: &str| table.split(',').find(|row| row.contains(code))?.trim()[..1].parse().ok();
         for (decimals, code) in &standard {
-            assert_eq!(decimals_of(code).unwrap_or(2), *decimals, "{code}");
+            assert_eq!(decimals_of(code), Some(*decimals), "{code}");
         }
     }
 }
