@@ -3,9 +3,11 @@
 
 use std::process::Stdio;
 
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 
 use crate::support::{Home, ITEM, Receiver, Stack, activity, eventually, in_seconds, until};
@@ -76,13 +78,13 @@ async fn a_tight_burst_turns_honest_buyers_away_and_is_named_and_a_loose_one_doe
         rehearse(&stack, limited(json!({"per_second": 50, "burst": 200})), &of_twenty),
         rehearse(&stack, limited(json!({"per_second": 0.4, "burst": 1})), &of_two),
     );
-    assert_eq!(tight["honest"], json!({"buyers": 40, "units": 6, "turned_away": 34, "slowed": 0}));
+    assert_eq!(tight["honest"], json!({"buyers": 40, "units": 6, "unanswered": 0, "turned_away": 34, "slowed": 0}));
     let setting = "rate_limits.ip: 0.001 a second, burst 3";
     let named = json!({"limit": "ip", "setting": setting, "turned_away": 34, "slowed": 0, "bots_refused": 0});
     assert_eq!(tight["limits"], json!([named]));
     assert_eq!(tight["outcomes"], json!({"held": 6, "rate_limited": 34}));
 
-    assert_eq!(loose["honest"], json!({"buyers": 40, "units": 40, "turned_away": 0, "slowed": 0}));
+    assert_eq!(loose["honest"], json!({"buyers": 40, "units": 40, "unanswered": 0, "turned_away": 0, "slowed": 0}));
     assert_eq!(loose["limits"], json!([]));
 
     // Whoever waits as long as they are told to gets in with their second call.
@@ -202,6 +204,44 @@ async fn a_fault_is_named_and_gives_exit_status_1_and_the_copy_still_goes() {
     assert_eq!(stack.database.number(COPIES_LEFT).await, 0);
 }
 
+/// A proxy for the node that answers every reservation itself, with `status`.
+async fn wall(stack: &Stack, status: StatusCode) -> String {
+    let (node, http) = (url(stack), reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap());
+    let relay = move |method: Method, uri: Uri, headers: HeaderMap, body: String| async move {
+        if method == Method::POST && uri.path().ends_with("/reservations") {
+            return (status, String::new());
+        }
+        let reply = http.request(method, format!("{node}{uri}")).headers(headers).body(body).send().await.unwrap();
+        (reply.status(), reply.text().await.unwrap())
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(relay)).into_future());
+    format!("http://{address}")
+}
+
+#[tokio::test]
+async fn a_crowd_that_is_kept_from_the_sale_fails_and_one_that_meets_some_errors_is_warned_of() {
+    let stack = Stack::start().await;
+    let home = operator(&stack, &activity(20, json!({})));
+    let flags = "--buyers 20 --bot-percent 0 --pay-percent 100 --retry-percent 0 --arrival-seconds 0";
+    let run = async |urls: String| {
+        home.shell(&format!("doorbuster rehearse sale.json --url {urls} {flags} || echo status $?")).await.ok()
+    };
+    let (forbidding, broken) = (wall(&stack, StatusCode::FORBIDDEN).await, wall(&stack, StatusCode::BAD_GATEWAY).await);
+    let (all_broken, one_forbids, one_broken) = tokio::join!(
+        run(broken.clone()),
+        run(format!("{forbidding},{}", url(&stack))),
+        run(format!("{broken},{}", url(&stack))),
+    );
+    assert!(all_broken.contains("(20 http_502), and 20 honest buyers left without one"), "{all_broken}");
+    for failed in [all_broken, one_forbids] {
+        assert!(failed.contains("NOT TRUE: the crowd reached the sale") && failed.ends_with("status 1\n"), "{failed}");
+    }
+    assert!(one_broken.contains("http_502), and ") && one_broken.ends_with("The numbers agree.\n"), "{one_broken}");
+    assert_eq!(stack.database.number(COPIES_LEFT).await, 0);
+}
+
 #[tokio::test]
 async fn draws_and_waiting_lists_are_played_to_their_end_on_two_nodes() {
     let stack = Stack::start().await;
@@ -292,12 +332,19 @@ async fn bad_files_and_flags_are_named_before_any_crowd_comes() {
         (json!({"id": "no spaces"}), "id: must be"),
         (json!({"opens_at": "2027-01-15T10:00:00"}), "with an offset"),
         (json!({"opens_at": in_seconds(9), "closes_at": in_seconds(1)}), "closes_at"),
+        (json!({"closes_at": "2020-01-15T10:00:00Z"}), "closes_at"),
+        (json!({"admission": "draw"}), "opens_at"),
         (json!({"hold_seconds": 99_999}), "hold_seconds"),
         (json!({"itmes": []}), "itmes"),
         (json!({"title": ""}), "title: must not be empty\n"),
     ] {
         home.write("bad.json", activity(1, settings).to_string());
         run("bad.json --html kept.html").await.fails(1, cause);
+    }
+    for (field, value) in [("currency", "\"EUR\""), ("stock", "2")] {
+        let name = format!("\"{field}\":");
+        home.write("bad.json", good.to_string().replace(&name, &format!("{name} {value},\n{name}")));
+        run("bad.json").await.fails(1, &format!("duplicate field `{field}`"));
     }
     assert_eq!(std::fs::read_to_string(home.path().join("kept.html")).unwrap(), "an earlier report");
     assert_eq!(stack.database.number(COPIES).await, 0);

@@ -8,32 +8,37 @@ use chrono::{TimeDelta, Utc};
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::{Map, Value, json};
+use serde_json::value::to_raw_value;
+use serde_json::{Value, json};
 
+use super::fields::Fields;
 use super::nodes::PAUSE;
 use super::sale::{Sale, Settings};
 use crate::cli::output::printable;
 use crate::cli::{Refused, activity_file};
 use crate::domain::{ActivityId, Time};
+use crate::events::now;
 
 /// What fits between the prefix and the random end of an id.
 const ID_LENGTH: usize = 45;
 /// How often to ask for what should soon be so.
 const ATTEMPTS: usize = 120;
 
-/// The fields that the copy replaces. No node will see them, so they are checked here.
+/// The fields that the copy replaces, and those that bear on them. No node will see them, so they are checked here.
 #[derive(Deserialize)]
 struct Replaced {
     id: ActivityId,
     opens_at: Option<Time>,
     closes_at: Option<Time>,
     listed: Option<bool>,
+    title: Option<IgnoredAny>,
+    admission: Option<String>,
 }
 
 pub struct Draft {
     pub id: String,
     pub original_id: String,
-    pub settings: Map<String, Value>,
+    pub settings: Fields,
     /// How the copy differs from the file.
     pub changes: Vec<String>,
 }
@@ -42,17 +47,18 @@ impl Draft {
     pub fn read(path: &Path) -> Result<Self> {
         let text = activity_file::read_as_json(path)?;
         let invalid = |why: &str| Refused(printable(&format!("{} is not a valid activity: {why}", path.display())));
-        let mut settings: Map<_, _> = serde_json::from_str(&text).map_err(|_| invalid("it must be an object"))?;
-        let Replaced { id, opens_at, closes_at, listed } =
-            serde_path_to_error::deserialize(&settings).map_err(|error| invalid(&error.to_string()))?;
-        if opens_at.zip(closes_at).is_some_and(|(opens_at, closes_at)| closes_at <= opens_at) {
-            bail!(invalid("closes_at: must be after opens_at"));
+        let mut settings: Fields = serde_json::from_str(&text).map_err(|error| invalid(&error.to_string()))?;
+        let values: Value = serde_json::from_str(&text).map_err(|error| invalid(&error.to_string()))?;
+        let Replaced { id, opens_at, closes_at, listed, title, admission } =
+            serde_path_to_error::deserialize(values).map_err(|error| invalid(&error.to_string()))?;
+        if closes_at.is_some_and(|closes_at| closes_at <= opens_at.unwrap_or_else(now)) {
+            bail!(invalid("closes_at: must be after opens_at, which is now by default"));
+        }
+        if admission.as_deref() == Some("draw") && opens_at.is_none() {
+            bail!(invalid("opens_at: must be given for a draw, which takes entries until then"));
         }
 
         let copy = format!("rehearsal.{id:.ID_LENGTH$}.{:08x}", rand::random::<u32>());
-        if settings.get("title").is_none_or(Value::is_null) {
-            settings.insert("title".into(), json!(id));
-        }
         let replaced = [
             ("id", json!(copy)),
             ("rehearsal", json!(true)),
@@ -61,7 +67,9 @@ impl Draft {
             ("closes_at", Value::Null),
             ("listed", json!(false)),
         ];
-        settings.extend(replaced.map(|(field, value)| (field.to_owned(), value)));
+        for (field, value) in replaced.into_iter().chain(title.is_none().then(|| ("title", json!(id)))) {
+            settings.0.insert(field.into(), to_raw_value(&value)?);
+        }
         let changes = [
             opens_at.map(|at| format!("It did not wait for its opens_at, {at}.")),
             closes_at.map(|at| format!("It had no closes_at, where the file has {at}.")),

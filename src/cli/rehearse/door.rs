@@ -13,9 +13,17 @@ use super::cast::Buyer;
 use super::crowd::Crowd;
 use super::tally::{Reservation, Status};
 
-/// From when a call was due.
+/// For a connection, from when a call was due; then afresh for its answer, or a backlog here would leave a sound node
+/// no time to give one.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const WHEN_NOT_TOLD: Duration = Duration::from_secs(1);
+
+/// Whether stock and settings explain this outcome. Any other says nothing of how the settings held.
+pub fn is_the_sales_answer(code: &str) -> bool {
+    let is_yes = matches!(code, "held" | "confirmed" | "entered");
+    is_yes
+        || matches!(code, "all_held" | "sold_out" | "limit_reached" | "entry_required" | "line_full" | "rate_limited")
+}
 
 pub enum Answer {
     Granted(Reservation),
@@ -51,7 +59,7 @@ impl Refusal {
 }
 
 impl Answer {
-    fn code(&self) -> &str {
+    pub fn code(&self) -> &str {
         match self {
             Self::Granted(reservation) if reservation.status == Status::Confirmed => "confirmed",
             Self::Granted(_) => "held",
@@ -64,16 +72,17 @@ impl Answer {
 impl Crowd {
     /// `nth` says which of the buyer's units this is: asking for the same one again is safe.
     pub(super) async fn knock(&self, buyer: &Buyer, enters: bool, nth: u32, due: Instant) -> Answer {
-        let mut sent = None;
-        let call = async {
-            let _connection = self.connections.acquire().await;
-            sent = Some(Instant::now());
-            answer(self.request(buyer, enters).header("Idempotency-Key", nth), enters).await
+        let connection = timeout_at(due + TIMEOUT, self.connections.acquire()).await;
+        let lag = due.elapsed();
+        let answer = match connection {
+            Ok(_connection) => {
+                let request = self.request(buyer, enters).header("Idempotency-Key", nth).timeout(TIMEOUT);
+                // Boxed, so that those who wait for a connection do not carry its state.
+                let answered = Box::pin(answer(request, enters)).await;
+                answered.unwrap_or_else(|_| Answer::Refused(Refusal::silence("no_answer", true)))
+            }
+            Err(_) => Answer::Refused(Refusal::silence("not_sent", false)),
         };
-        let answer = timeout_at(due + TIMEOUT, call).await.ok().and_then(Result::ok).unwrap_or_else(|| {
-            Answer::Refused(Refusal::silence(if sent.is_some() { "no_answer" } else { "not_sent" }, sent.is_some()))
-        });
-        let lag = sent.map_or(TIMEOUT, |sent| sent - due);
         self.tally.lock().time(answer.code(), due - self.began, lag, due.elapsed());
         answer
     }

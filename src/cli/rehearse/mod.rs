@@ -6,6 +6,7 @@ pub(super) mod cast;
 mod copy;
 pub(super) mod crowd;
 mod door;
+mod fields;
 mod line;
 pub(super) mod nodes;
 mod page;
@@ -27,6 +28,7 @@ use reqwest::{Method, Url};
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
+use self::books::Check;
 use self::cast::Shape;
 use self::copy::Draft;
 use self::crowd::{Crowd, SHOP_CALLS};
@@ -145,7 +147,7 @@ async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Outp
 async fn create(sale: &Sale, args: &Args, draft: &Draft) -> Result<()> {
     // The node counts lines and columns in the copy's settings, where they would mislead a reader of the file.
     let without_position = |error: anyhow::Error| match error.downcast_ref() {
-        Some(Refused(why)) => Refused(why.rsplit_once(" at line 1 column ").map_or(&**why, |it| it.0).into()).into(),
+        Some(Refused(why)) => Refused(why.rsplit_once(" at line ").map_or(&**why, |it| it.0).into()).into(),
         None => error,
     };
     let created = sale.create(&draft.settings).await.map_err(without_position);
@@ -195,7 +197,10 @@ async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -
         crowd: args.crowd.clone(),
         differences,
     };
-    Ok(Report::new(&crowd, &cast, crowd.audit().await?, Some(rehearsal)))
+    let mut audit = crowd.audit().await?;
+    // Books with nothing in them agree too.
+    audit.checks.push(Check { claim: "the crowd reached the sale", ok: crowd.tally.lock().has_reached_the_sale() });
+    Ok(Report::new(&crowd, &cast, audit, Some(rehearsal)))
 }
 
 /// The settings that a simulated crowd cannot put to the test.

@@ -6,12 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use crate::cli::Refused;
 use crate::cli::client::Client;
 use crate::local::RunningNode;
 
 const ATTEMPTS: usize = 20;
+/// A frozen node takes a minute to fail each attempt. This leaves time for a second one, at the next node.
+const PATIENCE: Duration = Duration::from_secs(90);
 pub const PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Nodes {
@@ -40,12 +43,14 @@ impl Nodes {
         path: &[&str],
         finish: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<T> {
-        let mut attempts = 0;
+        let (mut attempts, began) = (0, Instant::now());
         loop {
             let node = self.next();
             attempts += 1;
             match node.json(finish(node.request(method.clone(), path))).await {
-                Err(error) if !error.is::<Refused>() && attempts < ATTEMPTS => tokio::time::sleep(PAUSE).await,
+                Err(error) if !error.is::<Refused>() && attempts < ATTEMPTS && began.elapsed() < PATIENCE => {
+                    tokio::time::sleep(PAUSE).await
+                }
                 answer => return answer,
             }
         }

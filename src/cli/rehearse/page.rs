@@ -95,7 +95,7 @@ fn colour(code: &str) -> &'static str {
         "rate_limited" => "limited",
         "all_held" => "all-held",
         "sold_out" => "sold-out",
-        "entry_required" | "limit_reached" => "ruled",
+        "entry_required" | "line_full" | "limit_reached" => "ruled",
         _ => "failed",
     }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::books::Audit;
 use super::cast::{Buyer, Shape};
 use super::crowd::Crowd;
+use super::door::is_the_sales_answer;
 use super::sale::Rate;
 use super::tally::{Hindered, LATE, Status};
 use super::timeline::{Latency, Timeline};
@@ -58,6 +59,8 @@ pub struct Holds {
 pub struct Honest {
     pub buyers: u64,
     pub units: u64,
+    /// Their last call met overload, an error or silence.
+    pub unanswered: u64,
     #[serde(flatten)]
     pub hindered: Hindered,
 }
@@ -120,7 +123,12 @@ impl Report {
                 paid_too_late: tally.late_payments,
             },
             latency_ms: Latency::of(&tally.calls),
-            honest: Honest { buyers: buyers - accounts, units: sold - bot_units, hindered: tally.honest },
+            honest: Honest {
+                buyers: buyers - accounts,
+                units: sold - bot_units,
+                unanswered: tally.honest_unanswered,
+                hindered: tally.honest,
+            },
             limits: limits.collect(),
             bots: Bots {
                 accounts,
@@ -149,7 +157,14 @@ impl Report {
             LATE.as_millis()
         );
         let refunded = format!("{too_late_count} payments missed their hold and were refunded. Raise --hold-seconds.");
-        let warnings = [(!kept_up, behind), (too_late > 0, refunded)];
+        let failures = self.outcomes.iter().filter(|(code, _)| !is_the_sales_answer(code));
+        let failures = Vec::from_iter(failures.map(|(code, &calls)| format!("{} {code}", HumanCount(calls))));
+        let failed = format!(
+            "Not every call got the sale's answer ({}), and {} honest buyers left without one.",
+            failures.join(", "),
+            HumanCount(self.honest.unanswered)
+        );
+        let warnings = [(!failures.is_empty(), failed), (!kept_up, behind), (too_late > 0, refunded)];
         warnings.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
     }
 }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::cast::Buyer;
-use super::door::Answer;
+use super::door::{Answer, is_the_sales_answer};
 
 /// A call that leaves later than this is no longer the crowd that was asked for.
 pub const LATE: Duration = Duration::from_millis(100);
@@ -39,7 +39,7 @@ pub struct Call {
 /// What rate limits did to honest buyers.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Hindered {
-    /// Refused at first, and later given another answer.
+    /// Refused at first, and later given another of the sale's answers.
     pub slowed: u64,
     /// Their last answer was a 429.
     pub turned_away: u64,
@@ -59,13 +59,19 @@ pub struct Visit {
     limits: BTreeMap<String, Option<u32>>,
     stopped_by: Option<String>,
     is_unsure: bool,
+    /// The last answer was not the sale's.
+    is_unanswered: bool,
+    /// Nor was it one that passes, as overload does.
+    is_shut_out: bool,
 }
 
 impl Visit {
     pub fn hear(&mut self, answer: &Answer) {
         self.stopped_by = None;
+        self.is_unanswered = !is_the_sales_answer(answer.code());
         if let Answer::Refused(refusal) = answer {
             self.is_unsure |= refusal.is_unsure;
+            self.is_shut_out = self.is_unanswered && refusal.retry_after.is_none();
             self.stopped_by = refusal.rate_limit().map(Into::into);
             self.limits.extend(self.stopped_by.clone().map(|limit| (limit, refusal.burst)));
         }
@@ -84,6 +90,8 @@ pub struct Tally {
     pub entries: Vec<String>,
     pub late_payments: u64,
     pub honest: Hindered,
+    pub honest_unanswered: u64,
+    is_anybody_shut_out: bool,
     pub limits: BTreeMap<String, Limit>,
     /// Buyers who may have a reservation that they were not told of.
     pub unsure: Vec<String>,
@@ -104,11 +112,15 @@ impl Tally {
         self.reservations.insert(reservation.id.clone(), reservation);
     }
 
-    pub fn leave(&mut self, buyer: &Buyer, Visit { limits, stopped_by, is_unsure }: Visit) {
+    pub fn leave(&mut self, buyer: &Buyer, visit: Visit) {
+        let Visit { limits, stopped_by, is_unsure, is_unanswered, is_shut_out } = visit;
+        let got_through = stopped_by.is_none() && !is_unanswered;
+        self.is_anybody_shut_out |= is_shut_out;
         self.unsure.extend(is_unsure.then(|| buyer.name()));
         if !buyer.is_bot {
             self.honest.turned_away += u64::from(stopped_by.is_some());
-            self.honest.slowed += u64::from(stopped_by.is_none() && !limits.is_empty());
+            self.honest.slowed += u64::from(got_through && !limits.is_empty());
+            self.honest_unanswered += u64::from(is_unanswered);
         }
         for (name, burst) in limits {
             let is_last = stopped_by.as_ref() == Some(&name);
@@ -116,9 +128,13 @@ impl Tally {
             match buyer.is_bot {
                 true => limit.bots_refused += 1,
                 false if is_last => limit.honest.turned_away += 1,
-                false => limit.honest.slowed += u64::from(stopped_by.is_none()),
+                false => limit.honest.slowed += u64::from(got_through),
             }
         }
+    }
+
+    pub fn has_reached_the_sale(&self) -> bool {
+        !self.is_anybody_shut_out && self.outcomes.keys().any(|code| is_the_sales_answer(code))
     }
 
     pub fn with_status(&self, status: Status) -> impl Iterator<Item = &Reservation> {

@@ -54,7 +54,7 @@ impl Report {
     }
 
     fn write_caveats(&self, f: &mut Formatter, rehearsal: &Rehearsal) -> fmt::Result {
-        self.warnings().iter().try_for_each(|warning| writeln!(f, "\nWarning: {warning}"))?;
+        self.warnings().iter().try_for_each(|warning| writeln!(f, "\nWarning: {}", printable(warning)))?;
         if !rehearsal.differences.is_empty() {
             writeln!(f, "\nUnlike the real sale:\n")?;
         }
