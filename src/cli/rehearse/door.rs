@@ -75,13 +75,14 @@ impl Crowd {
         let connection = timeout_at(due + TIMEOUT, self.connections.acquire()).await;
         let lag = due.elapsed();
         let answer = match connection {
-            Ok(_connection) => {
+            // A busy generator may get here long after the timeout, and find a connection free.
+            Ok(_connection) if lag < TIMEOUT => {
                 let request = self.request(buyer, enters).header("Idempotency-Key", nth).timeout(TIMEOUT);
                 // Boxed, so that those who wait for a connection do not carry its state.
                 let answered = Box::pin(answer(request, enters)).await;
                 answered.unwrap_or_else(|_| Answer::Refused(Refusal::silence("no_answer", true)))
             }
-            Err(_) => Answer::Refused(Refusal::silence("not_sent", false)),
+            _ => Answer::Refused(Refusal::silence("not_sent", false)),
         };
         self.tally.lock().time(answer.code(), due - self.began, lag, due.elapsed());
         answer
