@@ -28,7 +28,7 @@ def measure(options: argparse.Namespace) -> Findings:
         # It alone needs Playwright.
         from . import console
 
-        return console.play(binary, rounds(30))
+        return console.play(binary, rounds(60))
     if options.webhooks:
         return webhooks.play(binary, rounds(7))
     if options.nodes:

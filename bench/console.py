@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 from .door import STOCK, checked, warmed_up
 from .load import prepared, send
@@ -61,32 +61,33 @@ def turn(run: Run, page: Page, is_watched: bool) -> Turn:
     return Turn(load.per_second, (cpu.server + cpu.postgres) * 1e6 / load.answered, browser * 1e6 / load.micros)
 
 
+def pair(binary: Path, browser: Browser, order: tuple[str, str]) -> dict[str, Turn]:
+    """On a new stack, so that no audit, vacuum or expiry of an earlier sale falls into a turn."""
+    with running(binary) as stack, browser.new_context(locale="en-US") as profile:
+        run = warmed_up(stack)
+        run = replace(run, seconds=SECONDS, supply=run.supply * SECONDS // run.seconds)
+        page = profile.new_page()
+        page.goto(f"{stack.url}/console#/search")
+        page.get_by_label("Key").fill(stack.admin_key)
+        page.keyboard.press("Enter")
+        page.get_by_role("heading", name="Search").wait_for()
+        return {name: turn(replace(run, activity=name), page, name == "watched") for name in order}
+
+
 def play(binary: Path, rounds: int) -> Findings:
     if not (program := shutil.which(os.environ.get("CHROMIUM", "chromium")) or shutil.which("google-chrome")):
         raise BenchError("Chromium is missing: install it, or name it in CHROMIUM")
-    pairs: list[dict[str, Turn]] = []
-    with running(binary) as stack, sync_playwright() as playwright:
-        run = warmed_up(stack)
-        run = replace(run, seconds=SECONDS, supply=run.supply * SECONDS // run.seconds)
+    with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--no-proxy-server"])
-        page = browser.new_page(locale="en-US")
-        page.goto(f"{stack.url}/console#/search")
-        page.get_by_label("Key").fill(stack.admin_key)
-        with page.expect_response("**/caller"):
-            page.keyboard.press("Enter")
-        page.get_by_role("heading", name="Search").wait_for()
-        for number in range(1, rounds + 1):
-            # They take turns to go first, since the log grows from one rush to the next.
-            names = ("alone", "watched") if number % 2 else ("watched", "alone")
-            runs = {name: replace(run, activity=f"{name}-{number}") for name in names}
-            pairs.append({name: turn(each, page, name == "watched") for name, each in runs.items()})
+        orders = ("alone", "watched"), ("watched", "alone")
+        pairs = [pair(binary, browser, orders[number % 2]) for number in range(rounds)]
 
     def ratio(figure: str) -> float:
-        return float(median(getattr(pair["watched"], figure) / getattr(pair["alone"], figure) for pair in pairs))
+        return float(median(getattr(each["watched"], figure) / getattr(each["alone"], figure) for each in pairs))
 
-    usual = median(pair["alone"].per_second for pair in pairs)
+    usual = median(each["alone"].per_second for each in pairs)
     findings = Findings(figures={"console": pairs})
     findings.add_share("open console", ratio("per_second"), 0.95, f"of the normal {usual:,.0f} holds a second")
     findings.note(f"{ratio('server_cpu_us'):6.1%} of the node's and Postgres's normal CPU time for a hold")
-    findings.note(f"{median(pair['watched'].browser_cores for pair in pairs):6.1%} of a core went to the browser")
+    findings.note(f"{median(each['watched'].browser_cores for each in pairs):6.1%} of a core went to the browser")
     return findings
