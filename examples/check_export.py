@@ -61,6 +61,20 @@ LAYOUTS = {
     "ItemV1": "id:str title:str price:u64 stock:u64 limit_per_buyer:?u64",
     "RateLimitsV1": "buyer:?RateV1 device:?RateV1 ip:?RateV1 activity:?RateV1",
     "RateV1": "per_second:f64 burst:u32",
+    "CreatedV2": ":CreatedV1 :json",
+    "EditedV2": ":EditedV1 :json idempotency:?KeyedV2",
+    "PausedV2": ":WhyV1 idempotency:?KeyedV2",
+    "ResumedV2": ":WhyV1 idempotency:?KeyedV2",
+    "ClosedV2": ":WhyV1 idempotency:?KeyedV2",
+    "BlockedV2": ":BlockedV1 idempotency:?KeyedV2",
+    "UnblockedV2": ":UnblockedV1 idempotency:?KeyedV2",
+    "ChangeRequestedV2": "action:str :WhyV1 idempotency:KeyedV2",
+    "HoldsReleasedV2": "key:str count:u64 by:str",
+    "PartPaidV2": ":HoldV1 :PaymentV1 discount:?u64 shared:bool paid:u64 due:u64",
+    "ConfirmedV2": ":ConfirmedV1 discount:?u64 shared:bool received:u64",
+    "PaymentRejectedV2": ":PaymentRejectedV1 discount:?u64 shared:bool currency:?str",
+    "RefundedV2": ":RefundedV1",
+    "KeyedV2": "key:str digest:hex16 decided_at:time",
 }
 
 # Where each type of event takes its reservation's units from, and where it puts them.
@@ -127,6 +141,7 @@ PRIMITIVES: dict[str, Callable[[Payload], object]] = {
     "i64": Payload.signed,
     "f64": lambda payload: struct.unpack("<d", payload.take(8))[0],
     "str": lambda payload: payload.take(payload.unsigned()).decode(),
+    "json": lambda payload: json.loads(payload.value("str")),
     "time": lambda payload: rfc3339(payload.signed()),
     "uuid": lambda payload: str(uuid.UUID(bytes=payload.take(16))),
     "hex16": lambda payload: payload.take(16).hex(),

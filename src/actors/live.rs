@@ -15,7 +15,7 @@ use crate::domain::journal::Note;
 use crate::domain::line::LineCommand;
 use crate::domain::segment::Message;
 use crate::domain::{
-    ActivityId, BuyerId, Change, Command, Home, Identity, Outcome, Refusal, Request, Seq, Snapshot, Time, Why,
+    ActivityId, BuyerId, ChangeRequest, Command, Home, Identity, Outcome, Refusal, Request, Seq, Snapshot, Time,
 };
 use crate::events::Head;
 
@@ -104,9 +104,9 @@ impl Live {
         self.call_segment(home.segment(self.segments.len()), command, Some(permit)).await
     }
 
-    pub async fn change(&self, change: Change, why: Why) -> Result<Reply, Unanswered> {
+    pub async fn change(&self, request: ChangeRequest) -> Result<Reply, Unanswered> {
         let (ticket, answer) = self.ticket(None)?;
-        let change = Box::new((ticket, change, why));
+        let change = Box::new((ticket, request));
         let _ = self.journal.cast(JournalMessage::Note(Note::Change(change)));
         self.wait(answer).await
     }

@@ -35,14 +35,7 @@ impl Registry {
     ) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<Arc<Live>>)> {
         let (slots, (loads, receiver)) = (Slots::default(), mpsc::unbounded_channel());
         let (actor, _) = Actor::spawn(None, RegistryActor { slots: slots.clone() }, ()).await?;
-        Ok((
-            Self {
-                slots,
-                host: Host { draws: log.database.secret("draws").await?, log, node, recollect, loads },
-                actor,
-            },
-            receiver,
-        ))
+        Ok((Self { slots, host: Host { log, node, recollect, loads }, actor }, receiver))
     }
 
     /// `None` if the activity is not loaded, or is in its first load.

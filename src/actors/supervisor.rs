@@ -17,9 +17,9 @@ use super::live::{Live, Unavailable};
 use super::segment::{SegmentActor, keep_sweeping, sweep};
 use super::view::View;
 use crate::domain::journal::Journal;
-use crate::domain::line::draw;
+use crate::domain::line::{Stage, draw};
 use crate::domain::segment::Segment;
-use crate::domain::{ActivityId, Event, MAX_SEGMENTS, Mark, Replay, Terms};
+use crate::domain::{ActivityId, Event, MAX_SEGMENTS, Mark, Replay, Snapshot, Terms};
 use crate::events::{Damage, Log, LogError, Member, Parting, Stream, Writer, now};
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -47,8 +47,6 @@ pub struct Host {
     pub log: Log,
     pub node: Member,
     pub recollect: Recollect,
-    /// What each activity's draw secret is worked out from.
-    pub draws: draw::Hash,
     /// Told of each load.
     pub loads: mpsc::UnboundedSender<Arc<Live>>,
 }
@@ -66,6 +64,12 @@ pub enum Order {
     Publish(Arc<Live>),
     /// Answers the calls in hand, lets the stream go, and stops.
     Unload(Parting),
+}
+
+struct Replayed {
+    writer: Writer,
+    replay: Replay,
+    draw_secret: Option<draw::Hash>,
 }
 
 /// The current load, which ends when this is dropped.
@@ -95,7 +99,7 @@ impl Actor for Supervisor {
     ) -> Result<(), ActorProcessingErr> {
         match order {
             Order::Load => match self.replay().await {
-                Ok(Some((writer, replay))) => *loaded = Some(self.start(&myself, writer, replay).await?),
+                Ok(Some(replayed)) => *loaded = Some(self.start(&myself, replayed).await?),
                 Ok(None) => myself.stop(None),
                 Err(LogError::Damaged(damage)) => {
                     tracing::error!(activity = %self.stream.activity, "stopped: {damage}");
@@ -150,7 +154,7 @@ impl Actor for Supervisor {
 
 impl Supervisor {
     /// Takes the stream and folds it, unless another node has it.
-    async fn replay(&self) -> Result<Option<(Writer, Replay)>, LogError> {
+    async fn replay(&self) -> Result<Option<Replayed>, LogError> {
         let Some(mut writer) = Writer::take(&self.host.log, &self.stream, &self.host.node).await? else {
             return Ok(None);
         };
@@ -170,18 +174,28 @@ impl Supervisor {
             replay.apply(&halted[0]).expect("a halt can follow any event");
             writer = writer.commit(&halted, now()).await?;
         }
-        Ok(Some((writer, replay)))
+        let draw_secret = self.draw_secret(replay.activity.snapshot()).await?;
+        Ok(Some(Replayed { writer, replay, draw_secret }))
     }
 
-    async fn start(
-        &self,
-        myself: &ActorRef<Order>,
-        writer: Writer,
-        replay: Replay,
-    ) -> Result<Loaded, ActorProcessingErr> {
+    /// `None` if there is no draw to make.
+    async fn draw_secret(&self, state: &Snapshot) -> Result<Option<draw::Hash>, LogError> {
+        let Some(draw) = state.rules.terms.draw.as_ref().filter(|_| state.line.stage != Stage::Drawn) else {
+            return Ok(None);
+        };
+        match self.host.log.database.draw_secret(&self.stream.activity).await? {
+            Some(secret) if draw::commitment(&secret) == draw.commitment => Ok(Some(secret)),
+            _ => {
+                Err(Damage::at(state.terms_seq, "the secret that its draw promises is not in doorbuster.secrets")
+                    .into())
+            }
+        }
+    }
+
+    async fn start(&self, myself: &ActorRef<Order>, replayed: Replayed) -> Result<Loaded, ActorProcessingErr> {
+        let Replayed { writer, replay, draw_secret } = replayed;
         let (view, taken) = (Arc::new(View::new(&replay)), writer.head().clone());
-        let journal =
-            Journal::new(replay.activity, replay.buyers.len(), draw::secret(&self.host.draws, &self.stream.activity));
+        let journal = Journal::new(replay.activity, replay.buyers.len(), draw_secret);
         let state = JournalState { journal, writer: Some(writer), segments: Vec::new() };
         let (journal, _) = myself.spawn_linked(None, JournalActor { view: view.clone() }, state).await?;
         let mut segments = Vec::new();

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::export::{Noted, check_export};
 use self::ledger::Ledger;
 pub use self::stream::check_stream;
+pub use self::unique_keys::UniqueKeys;
 pub use self::witness::Witness;
 use crate::domain::{ActivityId, Seq};
 use crate::events::{Chain, Damage, Record};
@@ -88,7 +89,7 @@ impl Audit {
 
     fn follow(&mut self, record: &Record) -> Result<(), Damage> {
         self.chain.follow(record)?;
-        for fault in self.ledger.apply(record.seq, record.at.0, &record.data()?) {
+        for fault in self.ledger.apply(record.seq, record.at.0, record.version, record.data()?) {
             self.findings.add(Place::Rules, record.seq, fault);
         }
         Ok(())

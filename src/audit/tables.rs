@@ -25,6 +25,7 @@ const FIELDS: &str = "
     UNION ALL
     SELECT key, value FROM doorbuster.activities, LATERAL (VALUES
         ('title', title), ('currency', currency), ('listed', listed::text), ('phase', phase),
+        ('currency_decimals', currency_decimals::text),
         ('terms_seq', terms_seq::text), ('created_at', (extract(epoch FROM created_at) * 1000000)::bigint::text),
         ('opens_at', (extract(epoch FROM opens_at) * 1000000)::bigint::text),
         ('closes_at', (extract(epoch FROM closes_at) * 1000000)::bigint::text)
@@ -34,13 +35,16 @@ const ORDERS: &str = "
     SELECT id, created_seq, seq, total, created_at, expires_at, status, buyer, lines::text, paid_at
     FROM doorbuster.orders WHERE stream = $1";
 
-const PAYMENTS: &str =
-    "SELECT reservation, payment_ref, seq, at, amount, rejection FROM doorbuster.payments WHERE stream = $1";
+const PAYMENTS: &str = "
+    SELECT reservation, payment_ref, seq, at, amount, rejection, received, discount, is_part, currency
+    FROM doorbuster.payments WHERE stream = $1";
 
 const REFUNDS: &str = "
     SELECT reservation, refund_ref, seq, at, amount, restock, payment_ref, lines FROM doorbuster.refunds WHERE stream = $1";
 
-const ENTRIES: &str = "SELECT id, seq, created_at, rank, reservation, status, buyer, lines::text FROM doorbuster.entries WHERE stream = $1";
+const ENTRIES: &str = "
+    SELECT id, seq, created_at, rank, reservation, status, buyer, lines::text, reason
+    FROM doorbuster.entries WHERE stream = $1";
 
 #[derive(Debug, Deserialize, PartialEq)]
 struct Line<'a> {
@@ -80,6 +84,10 @@ impl Audit {
             compared.field("at", row.try_get::<DateTime<Utc>, _>(3)?, Time(payment.at).utc());
             compared.field("amount", row.try_get(4)?, payment.amount.map(|amount| amount as i64));
             compared.field("rejection", row.try_get(5)?, payment.rejection.as_deref());
+            compared.field("received", row.try_get(6)?, payment.received as i64);
+            compared.field("discount", row.try_get(7)?, payment.discount.map(|discount| discount as i64));
+            compared.field("is_part", row.try_get(8)?, payment.is_part);
+            compared.field("currency", row.try_get(9)?, payment.currency.as_deref());
             Ok(())
         });
         compared.await?;
@@ -112,6 +120,7 @@ impl Audit {
             compared.field("reservation", row.try_get(4)?, entry.reservation.map(|id| uuid::Uuid::from_bytes(id.0)));
             compared.field("status", row.try_get(5)?, entry.status);
             compared.field("buyer", row.try_get(6)?, entry.buyer.as_str());
+            compared.field("reason", row.try_get(8)?, entry.reason.as_deref());
             compared.field(
                 "lines",
                 row.try_get(7)?,
@@ -216,6 +225,7 @@ fn fields_of(ledger: &Ledger) -> BTreeMap<String, String> {
     if let Some(terms) = &ledger.terms {
         set("title".into(), &terms.title);
         set("currency".into(), &terms.currency);
+        terms.currency_decimals.map(|decimals| set("currency_decimals".into(), &decimals));
         set("terms_seq".into(), &ledger.terms_seq);
         set("created_at".into(), &ledger.created_at);
         set("phase".into(), &ledger.phase);

@@ -1,4 +1,4 @@
-//! The `doorbuster activity` commands that change a running sale. A call is sent again only if that cannot do it twice.
+//! The `doorbuster activity` commands that change a running sale. Each call has a key, so sending it again is safe.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use super::activity::describe;
 use super::client::Client;
 use super::output::Output;
 use super::{Refused, activity_file};
+use crate::audit::UniqueKeys;
 use crate::domain::{ActivityId, ItemId, Text};
 
 /// Together they outlast the reload of an activity after a failed commit.
@@ -40,9 +41,6 @@ pub enum Change {
         /// How many units, such as +50 or -10
         #[arg(allow_negative_numbers = true)]
         change: i64,
-        /// Running the command again with this key changes nothing [default: a new one]
-        #[arg(long, env = "DOORBUSTER_IDEMPOTENCY_KEY", value_name = "KEY")]
-        idempotency_key: Option<Text>,
     },
     /// Release every unpaid hold
     ReleaseHolds {
@@ -62,33 +60,28 @@ pub struct Subject {
     /// Why, for the log
     #[arg(long, env = "DOORBUSTER_REASON", value_name = "TEXT")]
     reason: Option<Text>,
+
+    /// Running the command again with this key changes nothing [default: a new one]
+    #[arg(long, env = "DOORBUSTER_IDEMPOTENCY_KEY", value_name = "KEY")]
+    idempotency_key: Option<Text>,
 }
 
 pub async fn run(change: Change, client: &Client, output: Output) -> Result<()> {
     let status = match change {
         Change::Edit { subject, file } => {
             let patch = subject.with_reason(activity_file::read_as_json(&file)?)?;
-            client.json(client.request(Method::PATCH, &["v1", "activities", &subject.activity]).body(patch)).await?
-        }
-        Change::Pause(subject) => retried(client, || subject.post(client, "pause", json!({}))).await?,
-        Change::Resume(subject) => retried(client, || subject.post(client, "resume", json!({}))).await?,
-        Change::Close(subject) => retried(client, || subject.post(client, "close", json!({}))).await?,
-        Change::Adjust { subject, item, change, idempotency_key } => {
-            let key = idempotency_key.map_or_else(|| hex::encode(rand::random::<[u8; 16]>()), |key| key.to_string());
-            // Said first, so that whoever interrupts the command can still settle it.
-            tracing::info!("adjusting with --idempotency-key {key}");
-            let body = json!({"item": item, "change": change});
             let request =
-                || subject.post(client, "stock-adjustments", body.clone()).header("idempotency-key", key.as_bytes());
-            retried(client, request).await.map_err(|error| {
-                if error.is::<Refused>() {
-                    return error;
-                }
-                error.context(format!("the stock may have changed; to be sure, repeat with --idempotency-key {key}"))
-            })?
+                || client.request(Method::PATCH, &["v1", "activities", &subject.activity]).body(patch.clone());
+            send_once(client, subject.idempotency_key.as_ref(), request).await?
+        }
+        Change::Pause(subject) => subject.post(client, "pause", json!({})).await?,
+        Change::Resume(subject) => subject.post(client, "resume", json!({})).await?,
+        Change::Close(subject) => subject.post(client, "close", json!({})).await?,
+        Change::Adjust { subject, item, change } => {
+            subject.post(client, "stock-adjustments", json!({"item": item, "change": change})).await?
         }
         Change::ReleaseHolds { subject, item } => {
-            let answer: Value = client.json(subject.post(client, "release-holds", json!({"item": item}))).await?;
+            let answer = subject.post(client, "release-holds", json!({"item": item})).await?;
             return output.print(&answer, format_args!("holds released: {}", answer["released"]));
         }
     };
@@ -96,18 +89,33 @@ pub async fn run(change: Change, client: &Client, output: Output) -> Result<()> 
 }
 
 impl Subject {
-    fn post(&self, client: &Client, route: &str, mut body: Value) -> RequestBuilder {
+    async fn post(&self, client: &Client, route: &str, mut body: Value) -> Result<Value> {
         body["reason"] = json!(self.reason);
-        client.request(Method::POST, &["v1", "activities", &self.activity, route]).json(&body)
+        let request = || client.request(Method::POST, &["v1", "activities", &self.activity, route]).json(&body);
+        send_once(client, self.idempotency_key.as_ref(), request).await
     }
 
     /// The flag outranks a `reason` in the file.
     fn with_reason(&self, patch: String) -> Result<String> {
         let Some(reason) = &self.reason else { return Ok(patch) };
         let mut fields: Map<String, Value> = serde_json::from_str(&patch).context("the file is not a JSON object")?;
+        let UniqueKeys = serde_json::from_str(&patch).map_err(|error| Refused(error.to_string()))?;
         fields.insert("reason".into(), json!(reason));
         Ok(Value::Object(fields).to_string())
     }
+}
+
+/// Sends a change so that it takes effect once, under the given key or a new one.
+pub async fn send_once(client: &Client, key: Option<&Text>, request: impl Fn() -> RequestBuilder) -> Result<Value> {
+    let key = key.map_or_else(|| hex::encode(rand::random::<[u8; 16]>()), |key| key.to_string());
+    // Said first, so that whoever interrupts the command can still settle it.
+    tracing::info!("sending the change with --idempotency-key {key}");
+    retried(client, || request().header("idempotency-key", key.as_bytes())).await.map_err(|error| {
+        if error.is::<Refused>() {
+            return error;
+        }
+        error.context(format!("the change may have been made; to be sure, repeat with --idempotency-key {key}"))
+    })
 }
 
 /// Sends a request until the node has said yes or no, or the tries run out.

@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use super::client::Target;
 use super::output::{Output, table};
 
-const ITEM_COLUMNS: [&str; 10] =
-    ["id", "stock", "available", "held", "sold", "revenue", "conversion", "all_taken", "sold_out", "title"];
+const ITEM_COLUMNS: [&str; 11] =
+    ["id", "stock", "available", "held", "sold", "revenue", "received", "conversion", "all_taken", "sold_out", "title"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,6 +33,7 @@ pub async fn run(Args { activity, target }: Args, output: Output) -> Result<()> 
     let summary = [
         ("activity", format!("{}, at seq {}", of("activity"), of("seq"))),
         ("revenue", format!("{} {} minor units", of("revenue"), of("currency"))),
+        ("received", format!("{} {} minor units", of("received"), of("currency"))),
         ("sold", format!("{} of {}, and {} held", of("sold"), of("stock"), of("held"))),
         (
             "holds",

@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
+use super::change_keys::ChangeKeys;
 use super::identities::Shared;
 use super::line::{Entries, Progress, Stage};
 use super::rules::Way;
-use super::{BuyerId, Phase, Time, Units, Want};
+use super::{BuyerId, Payment, Phase, Time, Units, Want};
 use super::{Event, Identity, ItemId, Refusal, Request, ReservationId, Rules, Seq, Shortage, Taken, Terms, Text};
 
 /// An event that cannot follow the ones before it: a bug if it is new, damage if it is stored.
@@ -97,8 +98,14 @@ impl Snapshot {
 
     /// [`Rules::judge`], and then the limits that span buyers.
     pub(super) fn judge(&self, request: &Request, taken: &Taken, way: Way, now: Time) -> Result<(), Refusal> {
-        self.rules.judge(request, taken, way, self.line.waiting > 0, now)?;
+        self.rules.judge(request, taken, way, self.is_waited_for(&request.wants), now)?;
         self.shared.check(&self.rules.terms, &request.identities, request.units())
+    }
+
+    /// Whether an entry is waiting for any of these items.
+    fn is_waited_for(&self, wants: &[Want]) -> bool {
+        let waiting_for = |want: &Want| self.line.waiting_for.get(self.rules.terms.items.get_index_of(&want.item)?);
+        self.line.waiting > 0 && wants.iter().filter_map(waiting_for).any(|&entries| entries > 0)
     }
 
     /// Whether anything but the terms, phase and counts bears on this buyer, other than their own reservations.
@@ -195,8 +202,9 @@ pub struct Activity {
     snapshot: Snapshot,
     /// Of the reservations that have any.
     identities: HashMap<ReservationId, Box<[Identity]>>,
-    /// Each stock adjustment, by its idempotency key.
-    pub(super) adjustments: HashMap<Text, (ItemId, i64)>,
+    /// Of every payment that any reservation has, accepted or not.
+    payment_refs: HashSet<Text>,
+    pub(super) change_keys: ChangeKeys,
     pub(super) entries: Entries,
     pub(super) open_holds: u64,
     has_sold: bool,
@@ -204,9 +212,15 @@ pub struct Activity {
 
 impl Activity {
     pub fn created(event: &Event) -> Result<Self, Broken> {
-        let snapshot = Snapshot::created(event)?;
-        let (identities, adjustments, entries) = Default::default();
-        Ok(Self { snapshot, identities, adjustments, entries, open_holds: 0, has_sold: false })
+        Ok(Self {
+            snapshot: Snapshot::created(event)?,
+            identities: HashMap::new(),
+            payment_refs: HashSet::new(),
+            change_keys: ChangeKeys::default(),
+            entries: Entries::default(),
+            open_holds: 0,
+            has_sold: false,
+        })
     }
 
     pub fn snapshot(&self) -> &Snapshot {
@@ -223,20 +237,40 @@ impl Activity {
         self.entries
             .apply(event, self.snapshot.rules.terms.draw.is_none() || self.snapshot.line.stage == Stage::Drawn)?;
         self.open_holds = self.open_holds.saturating_add_signed(event.signs()[1]);
-        match event {
-            Event::Reserved { hold, identities, .. } => {
-                self.has_sold = true;
-                self.identities.extend((!identities.is_empty()).then(|| (hold.id, identities[..].into())));
-            }
-            Event::StockAdjusted { item, change, key, .. } => {
-                self.adjustments.insert(key.clone(), (item.clone(), *change));
-            }
-            _ => {}
+        self.count_waiting(event);
+        self.change_keys.apply(event);
+        self.payment_refs.extend(event.payment().map(|payment| payment.payment_ref.clone()));
+        if let Event::Reserved { hold, identities, .. } = event {
+            self.has_sold = true;
+            self.identities.extend((!identities.is_empty()).then(|| (hold.id, identities[..].into())));
         }
         if let Some(hold) = event.hold()
             && let Some(identities) = self.identities.get(&hold.id)
         {
             self.snapshot.shared.add(identities, event.takes() * hold.units() as i64);
+        }
+        Ok(())
+    }
+
+    /// Keeps [`Progress::waiting_for`]. A snapshot cannot, since `withdrawn` does not name the entry's items.
+    fn count_waiting(&mut self, event: &Event) {
+        let (id, change) = match event {
+            Event::Entered(entered) => (entered.id, 1),
+            Event::Withdrawn { id, .. } => (*id, -1),
+            Event::Reserved { turn: Some(turn), .. } => (turn.entry, -1),
+            _ => return,
+        };
+        let Snapshot { rules, line, .. } = &mut self.snapshot;
+        line.waiting_for.resize(rules.terms.items.len(), 0);
+        for item in self.entries.wants_of(id).iter().filter_map(|want| rules.terms.items.get_index_of(&want.item)) {
+            line.waiting_for[item] = line.waiting_for[item].saturating_add_signed(change);
+        }
+    }
+
+    /// For a payment that is new to its own reservation.
+    pub(super) fn check_payment_ref(&self, payment: &Payment) -> Result<(), Refusal> {
+        if self.payment_refs.contains(&payment.payment_ref) && !payment.is_a_share() {
+            return Err(Refusal::PaymentReused);
         }
         Ok(())
     }

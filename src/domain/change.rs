@@ -1,13 +1,14 @@
 //! Changes to a whole activity. The journal decides them while no slice is out, so each takes effect at one seq.
-//! One that is already in force makes no event, which is what makes a retry safe.
+//! One that is already in force changes nothing, and one whose key is known is not decided again.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::line::Stage;
+use super::line::{Stage, draw};
 use super::refusal::within;
 use super::terms::MAX_STOCK;
 use super::{Activity, BuyerId, Event, Invalid, ItemId, Phase, Refusal, Shortage, State, Terms, Text, Time, Units};
+use super::{ChangeKey, Keyed};
 
 #[derive(Clone, Debug)]
 pub enum Change {
@@ -16,7 +17,11 @@ pub enum Change {
         from: Arc<Terms>,
         to: Arc<Terms>,
         stock: Vec<Units>,
+        /// Given if `to` is a draw.
+        draw_secret: Option<draw::Hash>,
     },
+    /// An edit that is not valid now. It may be the retry of one that was, which only its key can tell.
+    InvalidEdit(Invalid),
     Switch(Phase),
     /// Adds units, or takes available ones.
     Adjust {
@@ -26,6 +31,53 @@ pub enum Change {
     },
     Block(Vec<BuyerId>),
     Unblock(Vec<BuyerId>),
+    /// Asks for leave to release the holds that there are now. The segments then release them.
+    BeginRelease,
+    /// Says that the segments have released so many holds for the request with this key.
+    EndRelease(u64),
+}
+
+#[derive(Clone, Debug)]
+pub struct ChangeRequest {
+    pub change: Change,
+    pub why: Why,
+    pub key: Option<ChangeKey>,
+}
+
+/// What a change did, the first time that it was asked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Applied {
+    /// How many buyers it blocked or unblocked.
+    pub buyers: usize,
+    /// A release of holds that goes with it is of those made up to this time.
+    pub decided_at: Time,
+    /// How many holds that release ended, once it is complete.
+    pub released: Option<u64>,
+}
+
+impl Applied {
+    pub(super) fn new(event: Option<&Event>, decided_at: Time) -> Self {
+        let buyers = match event {
+            Some(Event::Blocked { buyers, .. } | Event::Unblocked { buyers, .. }) => buyers.len(),
+            _ => 0,
+        };
+        Self { buyers, decided_at, released: None }
+    }
+}
+
+impl Change {
+    fn action(&self) -> &'static str {
+        match self {
+            Self::Edit { .. } | Self::InvalidEdit(_) => "edit",
+            Self::Switch(Phase::Running) => "resume",
+            Self::Switch(Phase::Paused | Phase::Halted) => "pause",
+            Self::Switch(Phase::Closed) => "close",
+            Self::Adjust { .. } => "adjust_stock",
+            Self::Block(_) => "block",
+            Self::Unblock(_) => "unblock",
+            Self::BeginRelease | Self::EndRelease(_) => "release_holds",
+        }
+    }
 }
 
 /// Who did something, and why. `by` is the name of their key, or else `buyer`, `shop` or `admin`.
@@ -36,29 +88,68 @@ pub struct Why {
 }
 
 impl Activity {
-    pub(super) fn change(&self, change: Change, why: Why, now: Time) -> Result<Option<Event>, Refusal> {
+    /// The event to log, if any, and the answer.
+    pub(super) fn change(&self, request: ChangeRequest, now: Time) -> Result<(Option<Event>, Applied), Refusal> {
+        let ChangeRequest { change, why, key } = request;
+        if let Some(key) = &key
+            && let Some(applied) = self.change_keys.find(key)?
+        {
+            return Ok(match change {
+                Change::EndRelease(count) if applied.released.is_none() => {
+                    let ended = Event::HoldsReleased { key: key.key.clone(), count, by: why.by };
+                    (Some(ended), Applied { released: Some(count), ..applied })
+                }
+                _ => (None, applied),
+            });
+        }
+        let action = Text::stored(change.action());
+        let keyed = key.map(|key| Keyed { key, decided_at: now });
+        let event = self.decide_change(change, why.clone(), keyed.clone(), now)?;
+        let event = event.or(keyed.map(|keyed| Event::ChangeRequested { action, why, keyed }));
+        let applied = Applied::new(event.as_ref(), now);
+        Ok((event, applied))
+    }
+
+    fn decide_change(
+        &self,
+        change: Change,
+        why: Why,
+        keyed: Option<Keyed>,
+        now: Time,
+    ) -> Result<Option<Event>, Refusal> {
         let rules = &self.snapshot().rules;
         let those = |buyers: Vec<BuyerId>, blocked: bool| {
             let distinct: BTreeSet<_> = buyers.into_iter().filter(|it| rules.blocked.contains(it) == blocked).collect();
             Some(Vec::from_iter(distinct)).filter(|buyers| !buyers.is_empty())
         };
         match change {
-            Change::Block(buyers) => Ok(those(buyers, false).map(|buyers| Event::Blocked { buyers, why })),
-            Change::Unblock(buyers) => Ok(those(buyers, true).map(|buyers| Event::Unblocked { buyers, why })),
+            Change::Block(buyers) => Ok(those(buyers, false).map(|buyers| Event::Blocked { buyers, why, keyed })),
+            Change::Unblock(buyers) => Ok(those(buyers, true).map(|buyers| Event::Unblocked { buyers, why, keyed })),
             Change::Edit { to, .. } if to == rules.terms => Ok(None),
-            Change::Adjust { item, change, key } if self.adjustments.contains_key(&key) => {
-                (self.adjustments[&key] == (item, change)).then_some(None).ok_or(Refusal::KeyReused)
+            Change::InvalidEdit(invalid) => Err(invalid.into()),
+            Change::Adjust { item, change, key } if self.change_keys.has_adjusted(&key, &item, change)? => Ok(None),
+            Change::BeginRelease if keyed.is_none() && !matches!(rules.state(now), State::Paused | State::Closed) => {
+                let problem =
+                    "is required unless the activity is paused or closed, or a retry would release newer holds";
+                Err(Invalid::new("Idempotency-Key", problem).into())
             }
+            Change::BeginRelease | Change::EndRelease(_) => Ok(None),
             // A close is logged even after `closes_at`, or a clock that went back would open the sale again.
-            Change::Switch(phase @ Phase::Closed) if rules.phase != phase => Ok(Some(Event::Switched { phase, why })),
+            Change::Switch(phase @ Phase::Closed) if rules.phase != phase => {
+                Ok(Some(Event::Switched { phase, why, keyed }))
+            }
             Change::Switch(Phase::Closed) => Ok(None),
             _ if rules.state(now) == State::Closed => Err(Refusal::Closed),
-            Change::Switch(phase) => Ok((phase != rules.phase).then_some(Event::Switched { phase, why })),
+            Change::Switch(phase) => Ok((phase != rules.phase).then_some(Event::Switched { phase, why, keyed })),
             Change::Adjust { item, change, key } => {
                 self.check_adjustment(&item, change).map(|()| Some(Event::StockAdjusted { item, change, key, why }))
             }
             Change::Edit { from, .. } if from != rules.terms => Err(Refusal::EditedMeanwhile),
-            Change::Edit { to, stock, .. } => self.edit(to, stock, why, now).map(Some),
+            Change::Edit { to: terms, mut stock, .. } => {
+                self.check_edit(&terms, now)?;
+                stock.iter_mut().zip(&self.snapshot().counts).for_each(|(stock, counts)| *stock = counts.stock);
+                Ok(Some(Event::Edited { terms, stock, why, keyed }))
+            }
         }
     }
 
@@ -96,16 +187,18 @@ impl Activity {
         }
     }
 
-    fn edit(&self, terms: Arc<Terms>, mut stock: Vec<Units>, why: Why, now: Time) -> Result<Event, Refusal> {
+    fn check_edit(&self, terms: &Terms, now: Time) -> Result<(), Invalid> {
         let old = &self.snapshot().rules.terms;
-        let fixed = [("currency", terms.currency == old.currency), ("checkout", terms.instant == old.instant)];
+        let fixed = [
+            ("currency", terms.currency == old.currency),
+            ("currency_decimals", old.currency_decimals.is_none_or(|old| terms.currency_decimals == Some(old))),
+            ("checkout", terms.instant == old.instant),
+        ];
         if let Some((field, _)) = fixed.into_iter().find(|(_, is_kept)| !is_kept)
             && (now >= old.opens_at || self.has_sold())
         {
-            return Err(Invalid::new(field, "is fixed once the activity has opened").into());
+            return Err(Invalid::new(field, "is fixed once the activity has opened"));
         }
-        self.check_draw_edit(&terms, now)?;
-        stock.iter_mut().zip(&self.snapshot().counts).for_each(|(stock, counts)| *stock = counts.stock);
-        Ok(Event::Edited { terms, stock, why })
+        self.check_draw_edit(terms, now)
     }
 }

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::line::{Entry, draw};
 use super::refusal::within;
 use super::terms::MAX_PRICE;
+use super::{Applied, EntryId, Payment, Text, Time, Units, Why};
 use super::{BuyerId, Hold, Identity, Invalid, ItemId, Money, RefundRequest, Refusal, Reservation, ReservationId};
-use super::{EntryId, Text, Time, Units, Why};
 
 const MAX_LINES: usize = 50;
 const MAX_QUANTITY: Units = 10_000;
@@ -135,14 +135,6 @@ pub struct Target {
     pub buyer: Option<BuyerId>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Payment {
-    pub payment_ref: Text,
-    /// What was paid, if the shop said.
-    pub amount: Option<Money>,
-    pub by: Text,
-}
-
 pub type Outcome = Result<Answer, Refusal>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -150,6 +142,8 @@ pub enum Answer {
     /// A reservation that this very command made.
     Made(Box<Reservation>),
     Reservation(Box<Reservation>),
+    /// The payment is logged, but the hold needs more.
+    Underpaid(Box<Reservation>),
     /// The payment is logged, but bought nothing.
     RefundRequired(Box<Reservation>),
     Reservations(Vec<Reservation>),
@@ -158,8 +152,9 @@ pub enum Answer {
     Entry(Box<Entry>),
     Entries(Vec<Entry>),
     Draw(Box<draw::Record>),
-    /// How many things were changed, and where a command that works in lots goes on.
-    Changed {
+    Applied(Applied),
+    /// How many holds were released, and where the next lot begins.
+    Released {
         count: usize,
         more_from: Option<u32>,
     },
@@ -184,11 +179,5 @@ impl Want {
             }
         }
         Ok(())
-    }
-}
-
-impl Payment {
-    pub fn check(&self) -> Result<(), Invalid> {
-        within("amount", self.amount.unwrap_or(0), 0..=MAX_AMOUNT)
     }
 }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::line::{Entered, Turn, draw};
 use super::{BuyerId, Identity, ItemId, Money, Payment, Phase, Refund, Rejection, ReservationId, Terms, Text, Time};
-use super::{EntryId, Seq, Units, Why};
+use super::{EntryId, Keyed, Seq, Units, Why};
 
 /// `by` is who caused the event, as in [`Why`].
 #[derive(Clone, Debug, PartialEq)]
@@ -21,11 +21,25 @@ pub enum Event {
         terms: Arc<Terms>,
         stock: Vec<Units>,
         why: Why,
+        keyed: Option<Keyed>,
     },
     /// Paused, resumed or closed.
     Switched {
         phase: Phase,
         why: Why,
+        keyed: Option<Keyed>,
+    },
+    /// Keeps the key of an admin's request that has no event of its own: it changed nothing, or it releases holds.
+    ChangeRequested {
+        action: Text,
+        why: Why,
+        keyed: Keyed,
+    },
+    /// The request with this key has released all the holds that it was for.
+    HoldsReleased {
+        key: Text,
+        count: u64,
+        by: Text,
     },
     /// The database was found behind `acknowledged`, a seq that had been committed. It begins a new era.
     Halted {
@@ -41,10 +55,12 @@ pub enum Event {
     Blocked {
         buyers: Vec<BuyerId>,
         why: Why,
+        keyed: Option<Keyed>,
     },
     Unblocked {
         buyers: Vec<BuyerId>,
         why: Why,
+        keyed: Option<Keyed>,
     },
     /// `proof` is the nonce of the challenge that was spent on it.
     Reserved {
@@ -58,10 +74,18 @@ pub enum Event {
         proof: Option<[u8; 16]>,
         turn: Option<Turn>,
     },
-    /// An instant checkout has no payment.
+    /// `paid` is the sum of the part payments so far, which is less than is `due`.
+    PartPaid {
+        hold: Hold,
+        payment: Payment,
+        paid: Money,
+        due: Money,
+    },
+    /// An instant checkout has no payment. `received` includes the part payments.
     Confirmed {
         hold: Hold,
         payment: Option<Payment>,
+        received: Money,
     },
     Extended {
         hold: Hold,
@@ -138,6 +162,8 @@ impl Event {
             Self::Created { .. }
             | Self::Edited { .. }
             | Self::Switched { .. }
+            | Self::ChangeRequested { .. }
+            | Self::HoldsReleased { .. }
             | Self::Halted { .. }
             | Self::Entered(_)
             | Self::Withdrawn { .. }
@@ -147,6 +173,7 @@ impl Event {
             | Self::Blocked { .. }
             | Self::Unblocked { .. } => None,
             Self::Reserved { hold, .. }
+            | Self::PartPaid { hold, .. }
             | Self::Confirmed { hold, .. }
             | Self::Expired { hold }
             | Self::Released { hold, .. }
@@ -162,6 +189,15 @@ impl Event {
         match self {
             Self::Entered(Entered { buyer, .. }) | Self::Withdrawn { buyer, .. } => Some(buyer),
             _ => self.hold().map(|hold| &hold.buyer),
+        }
+    }
+
+    /// The payment that this event reports, if any.
+    pub fn payment(&self) -> Option<&Payment> {
+        match self {
+            Self::PartPaid { payment, .. } | Self::PaymentRejected { payment, .. } => Some(payment),
+            Self::Confirmed { payment, .. } => payment.as_ref(),
+            _ => None,
         }
     }
 

@@ -4,6 +4,7 @@
 mod activity;
 mod buyers;
 mod change;
+mod change_keys;
 mod command;
 mod event;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod identities;
 mod ids;
 pub mod journal;
 pub mod line;
+mod payment;
 mod refund;
 mod refusal;
 mod replay;
@@ -25,15 +27,17 @@ mod time;
 
 pub use activity::{Activity, Broken, Counts, Mark, Snapshot};
 pub use buyers::{Buyers, Taken};
-pub use change::{Change, Why};
-pub use command::{Answer, Command, Holds, Outcome, Payment, Proof, Request, Target, Want};
+pub use change::{Applied, Change, ChangeRequest, Why};
+pub use change_keys::{ChangeKey, Keyed};
+pub use command::{Answer, Command, Holds, Outcome, Proof, Request, Target, Want};
 pub use event::{Event, Hold, Line};
 pub use identities::Identity;
 pub use ids::{ActivityId, BuyerId, EntryId, Home, ItemId, ReservationId, Text};
+pub use payment::{Payment, Rejection};
 pub use refund::{Refund, RefundRequest};
-pub use refusal::{Invalid, Refusal, Scope, Shortage};
+pub use refusal::{Invalid, LineLimit, Refusal, Scope, Shortage};
 pub use replay::Replay;
-pub use reservation::{Rejection, Reservation, Status};
+pub use reservation::{Reservation, Status};
 pub use rules::{Phase, Rules, State};
 pub use terms::{Item, MAX_HOLD_SECONDS, MAX_IDENTITIES, MAX_SEGMENTS, Rate, RateLimits, Terms};
 pub use time::Time;

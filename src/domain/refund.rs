@@ -1,5 +1,5 @@
 //! Refunds: of an order's units or money, or of a payment that bought nothing. A refund ref takes effect once.
-//! The money moves elsewhere, so an order's refund may have any amount.
+//! An order's refunds never add up to more than it received.
 
 use super::command::MAX_AMOUNT;
 use super::event::Lines;
@@ -23,7 +23,7 @@ pub struct Refund {
 #[derive(Clone, Debug)]
 pub struct RefundRequest {
     pub refund_ref: Text,
-    /// `None`: all that is left.
+    /// `None`: all the units that are left.
     pub lines: Option<Vec<Want>>,
     pub restock: Option<bool>,
     pub amount: Option<Money>,
@@ -46,17 +46,37 @@ impl Reservation {
     pub(super) fn refund(&self, request: &RefundRequest) -> Result<Option<Event>, Refusal> {
         let refunds = self.refunds();
         if let Some(index) = refunds.iter().position(|(refund, _)| refund.refund_ref == request.refund_ref) {
-            // The defaults are those of its first time.
-            let is_same = self.resolve(request, &refunds[..index]).is_ok_and(|again| again == refunds[index]);
-            return is_same.then_some(None).ok_or(Refusal::KeyReused);
+            return self
+                .is_repeat(request, &refunds[index], &refunds[..index])
+                .then_some(None)
+                .ok_or(Refusal::KeyReused);
         }
         if refunds.len() >= MAX_REFUNDS {
             return Err(Invalid::new("refund_ref", format!("a reservation takes at most {MAX_REFUNDS} refunds")).into());
         }
         let (refund, lines) = self.resolve(request, refunds)?;
+        let left = self.money_left_after(refunds);
+        if refund.repays.is_none() && refund.amount > left {
+            return Err(Refusal::OverRefund { left });
+        }
         let ends_order = !lines.is_empty() && lines == self.left_after(refunds);
         let hold = Hold { lines, ..self.hold.clone() };
         Ok(Some(Event::Refunded { hold, refund, ends_order, why: request.why.clone() }))
+    }
+
+    /// Whether the request, with the defaults of that time, comes to the refund that was `logged` after the `earlier`.
+    fn is_repeat(&self, request: &RefundRequest, logged: &(Refund, Lines), earlier: &[(Refund, Lines)]) -> bool {
+        let Ok((mut refund, lines)) = self.resolve(request, earlier) else { return false };
+        // In a log of format 1, the default amount was the lines' value, whatever was left.
+        if request.amount.is_none() && refund.repays.is_none() && logged.0.amount == value(&lines) {
+            refund.amount = logged.0.amount;
+        }
+        (refund, lines) == *logged
+    }
+
+    fn money_left_after(&self, refunds: &[(Refund, Lines)]) -> Money {
+        let of_the_order = refunds.iter().filter(|(refund, _)| refund.repays.is_none());
+        of_the_order.fold(self.received(), |left, (refund, _)| left.saturating_sub(refund.amount))
     }
 
     /// What a request comes to, after the `earlier` refunds. Its lines are in the reservation's order.
@@ -82,7 +102,9 @@ impl Reservation {
         } else {
             let restock =
                 request.restock.ok_or_else(|| Invalid::new("restock", "is required when units are refunded"))?;
-            (restock, request.amount.unwrap_or_else(|| lines.iter().map(|line| line.quantity * line.price).sum()))
+            let money_left = self.money_left_after(earlier);
+            let default = if request.lines.is_some() { value(&lines).min(money_left) } else { money_left };
+            (restock, request.amount.unwrap_or(default))
         };
         Ok((Refund { refund_ref, amount, restock, repays: None }, lines))
     }
@@ -93,19 +115,22 @@ impl Reservation {
         request: &RefundRequest,
         payment_ref: &Text,
         earlier: &[(Refund, Lines)],
-    ) -> Result<Money, Invalid> {
+    ) -> Result<Money, Refusal> {
+        if self.has_part(payment_ref) {
+            return Err(Refusal::NotConfirmed);
+        }
         let rejected = self.rejected_payments().iter().find(|(payment, _)| payment.payment_ref == *payment_ref);
-        let (payment, _) = rejected.ok_or_else(|| Invalid::new("payment_ref", "is no payment of this reservation"))?;
+        let (payment, _) = rejected.ok_or(Refusal::NoSuchPayment)?;
         if repaid(earlier, payment_ref) {
-            return Err(Invalid::new("payment_ref", "has been repaid under another refund_ref"));
+            return Err(Invalid::new("payment_ref", "has been repaid under another refund_ref").into());
         }
         if request.lines.as_ref().is_some_and(|lines| !lines.is_empty()) {
-            return Err(Invalid::new("lines", "must be left out, since that payment bought nothing"));
+            return Err(Invalid::new("lines", "must be left out, since that payment bought nothing").into());
         }
         if let Some((_, paid)) = request.amount.zip(payment.amount).filter(|(back, paid)| back != paid) {
-            return Err(Invalid::new("amount", format!("must be {paid}: a rejected payment goes back whole")));
+            return Err(Invalid::new("amount", format!("must be {paid}: a rejected payment goes back whole")).into());
         }
-        Ok(request.amount.or(payment.amount).unwrap_or(self.hold.total()))
+        Ok(request.amount.unwrap_or(payment.amount_for(self.hold.total())))
     }
 
     pub(super) fn left_after(&self, refunds: &[(Refund, Lines)]) -> Lines {
@@ -115,6 +140,10 @@ impl Reservation {
         };
         self.hold.lines.iter().map(left).filter(|line| line.quantity > 0).collect()
     }
+}
+
+fn value(lines: &[Line]) -> Money {
+    lines.iter().map(|line| line.quantity * line.price).sum()
 }
 
 fn repaid(refunds: &[(Refund, Lines)], payment_ref: &Text) -> bool {

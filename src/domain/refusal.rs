@@ -23,7 +23,7 @@ pub enum Refusal {
     /// The activity limits this kind of identity, and the request has none.
     NoIdentity(Text),
     ChallengeRequired,
-    /// It is a draw, or others are waiting in line.
+    /// It is a draw, or somebody is waiting for one of the items.
     EntryRequired,
     PriceChanged {
         item: ItemId,
@@ -40,18 +40,33 @@ pub enum Refusal {
         shortage: Shortage,
     },
     NoLine,
-    LineFull,
-    /// The buyer has a waiting entry, for other lines.
+    LineFull(LineLimit),
+    /// The buyer has another waiting entry: in a draw, or for one of the same items.
     AlreadyEntered,
     AlreadyServed,
     AlreadyConfirmed,
+    /// Another reservation has the `payment_ref`.
+    PaymentReused,
     NotConfirmed,
+    /// A refund names a payment that has not been reported for the reservation, or not yet.
+    NoSuchPayment,
+    OverRefund {
+        left: Money,
+    },
     HoldEnded,
     HoldLimit {
         latest: Time,
     },
     /// An edit was made from terms that are no longer in force.
     EditedMeanwhile,
+}
+
+/// Which of the line's limits an entry would pass, and how high it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LineLimit {
+    EntriesOfBuyer(usize),
+    WaitingEntries(usize),
+    DifferentBaskets(usize),
 }
 
 /// What a limit is on.

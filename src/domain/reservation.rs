@@ -1,7 +1,7 @@
-//! One reservation's life. A hold ends once; a payment ref gets one answer for good; asking again changes nothing.
+//! One reservation's life. A hold ends once, and asking again changes nothing.
 
 use super::event::Lines;
-use super::{Broken, Event, Hold, Payment, Refund, Refusal, Text, Time, Want, Why};
+use super::{Broken, Event, Hold, Money, Payment, Refund, Refusal, Rejection, Text, Time, Want, Why};
 
 /// Each is an event, and no rate limit covers them.
 const MAX_EXTENSIONS: u8 = 100;
@@ -30,26 +30,6 @@ impl Status {
     }
 }
 
-/// Why a payment bought nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rejection {
-    Expired,
-    Released,
-    AlreadyPaid,
-}
-
-impl Rejection {
-    pub const ALL: [Self; 3] = [Self::Expired, Self::Released, Self::AlreadyPaid];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Expired => "expired",
-            Self::Released => "released",
-            Self::AlreadyPaid => "already_paid",
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reservation {
     pub hold: Hold,
@@ -66,17 +46,11 @@ pub struct Reservation {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Payments {
+    parts: Vec<Payment>,
     accepted: Option<Payment>,
+    received: Money,
     rejected: Vec<(Payment, Rejection)>,
     refunds: Vec<(Refund, Lines)>,
-}
-
-/// What a payment calls for.
-pub(super) enum Settlement {
-    /// No event if the payment has had its answer.
-    Decided(Option<Event>),
-    /// The hold has expired, and only the journal knows whether its units can be had again.
-    Late(Payment),
 }
 
 impl Reservation {
@@ -89,8 +63,19 @@ impl Reservation {
         self.expires_at.plus_seconds(self.grace_seconds)
     }
 
+    /// The payment that confirmed it.
     pub fn payment(&self) -> Option<&Payment> {
         self.payments.as_ref()?.accepted.as_ref()
+    }
+
+    /// Those of a live hold, or those that helped to confirm it.
+    pub fn part_payments(&self) -> &[Payment] {
+        self.payments.as_ref().map_or(&[], |payments| &payments.parts)
+    }
+
+    /// The money that was paid and not rejected, before any refund.
+    pub fn received(&self) -> Money {
+        self.payments.as_ref().map_or(0, |payments| payments.received)
     }
 
     pub fn rejected_payments(&self) -> &[(Payment, Rejection)] {
@@ -114,19 +99,18 @@ impl Reservation {
         wants.len() == lines.len() && wants.iter().all(is_here)
     }
 
-    pub(super) fn accepted(&self, payment_ref: &Text) -> bool {
-        self.payment().is_some_and(|payment| payment.payment_ref == *payment_ref)
-    }
-
-    fn rejected(&self, payment_ref: &Text) -> bool {
-        self.rejected_payments().iter().any(|(payment, _)| payment.payment_ref == *payment_ref)
-    }
-
     pub(super) fn apply(&mut self, event: &Event) -> Result<(), Broken> {
         match (event, self.status) {
-            (Event::Confirmed { payment, .. }, Status::Held) => {
+            (Event::PartPaid { payment, paid, .. }, Status::Held) => {
+                let payments = self.payments.get_or_insert_default();
+                payments.parts.push(payment.clone());
+                payments.received = *paid;
+            }
+            (Event::Confirmed { payment, received, .. }, Status::Held) => {
                 self.status = Status::Confirmed;
-                self.payments.get_or_insert_default().accepted = payment.clone();
+                let payments = self.payments.get_or_insert_default();
+                payments.accepted = payment.clone();
+                payments.received = *received;
             }
             (Event::Extended { expires_at, .. }, Status::Held) => {
                 (self.expires_at, self.extensions) = (*expires_at, self.extensions.saturating_add(1))
@@ -141,29 +125,23 @@ impl Reservation {
             (Event::Expired { .. }, Status::Held) => self.status = Status::Expired,
             (Event::Released { .. }, Status::Held) => self.status = Status::Released,
             (Event::PaymentRejected { payment, cause, .. }, _) => {
-                self.payments.get_or_insert_default().rejected.push((payment.clone(), *cause));
+                let payments = self.payments.get_or_insert_default();
+                if let Some(index) = payments.parts.iter().position(|part| part.payment_ref == payment.payment_ref) {
+                    let part = payments.parts.remove(index);
+                    payments.received = payments.received.saturating_sub(part.amount.unwrap_or(0));
+                }
+                payments.rejected.push((payment.clone(), *cause));
             }
             (_, status) => return Err(Broken(format!("reservation {} is already {}", self.hold.id, status.name()))),
         }
         Ok(())
     }
 
-    pub(super) fn expire(&self, now: Time) -> Option<Event> {
-        (self.status == Status::Held && now >= self.due_at()).then(|| Event::Expired { hold: self.hold.clone() })
-    }
-
-    pub(super) fn confirm(&self, payment: Payment) -> Settlement {
-        if self.accepted(&payment.payment_ref) || self.rejected(&payment.payment_ref) {
-            return Settlement::Decided(None);
+    pub(super) fn expire(&self, now: Time) -> Vec<Event> {
+        if self.status != Status::Held || now < self.due_at() {
+            return Vec::new();
         }
-        let hold = self.hold.clone();
-        let cause = match self.status {
-            Status::Held => return Settlement::Decided(Some(Event::Confirmed { hold, payment: Some(payment) })),
-            Status::Expired => return Settlement::Late(payment),
-            Status::Confirmed | Status::Refunded => Rejection::AlreadyPaid,
-            Status::Released => Rejection::Released,
-        };
-        Settlement::Decided(Some(Event::PaymentRejected { hold, payment, cause }))
+        self.end_unpaid(Event::Expired { hold: self.hold.clone() }, Rejection::Expired)
     }
 
     pub(super) fn extend(&self, until: Time, longest_seconds: u32, by: Text) -> Result<Option<Event>, Refusal> {
@@ -177,10 +155,10 @@ impl Reservation {
         }
     }
 
-    pub(super) fn release(&self, why: Why) -> Result<Option<Event>, Refusal> {
+    pub(super) fn release(&self, why: Why) -> Result<Vec<Event>, Refusal> {
         match self.status {
-            Status::Held => Ok(Some(Event::Released { hold: self.hold.clone(), why })),
-            Status::Released | Status::Expired => Ok(None),
+            Status::Held => Ok(self.end_unpaid(Event::Released { hold: self.hold.clone(), why }, Rejection::Released)),
+            Status::Released | Status::Expired => Ok(Vec::new()),
             Status::Confirmed | Status::Refunded => Err(Refusal::AlreadyConfirmed),
         }
     }

@@ -105,7 +105,7 @@ impl Rules {
         }
     }
 
-    /// May a buyer who has `taken` so much have this basket, stock allowing?
+    /// May a buyer who has `taken` so much have this basket, stock allowing? `others_wait` is for any of its items.
     pub fn judge(
         &self,
         request: &Request,
@@ -136,7 +136,9 @@ impl Rules {
         }
         for want in &request.wants {
             let price = self.item(want).price;
-            if want.price.is_some_and(|seen| seen != price) {
+            // A buyer who is asking can be shown a new price. One who has waited or paid loses nothing by a cut.
+            let is_asking = matches!(way, Way::Race | Way::Entry);
+            if want.price.is_some_and(|seen| seen < price || (seen > price && is_asking)) {
                 return Err(Refusal::PriceChanged { item: want.item.clone(), price });
             }
         }
@@ -181,7 +183,7 @@ impl Rules {
         let Request { key, by, mut identities, proof, .. } = request;
         identities.retain(|identity| self.terms.limit_per_identity.contains_key(&identity.kind));
         let proof = proof.nonce();
-        let confirmed = self.terms.instant.then(|| Event::Confirmed { hold: hold.clone(), payment: None });
+        let confirmed = self.terms.instant.then(|| Event::Confirmed { hold: hold.clone(), payment: None, received: 0 });
         let grace_seconds = self.terms.grace_seconds;
         let reserved =
             Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof, turn };

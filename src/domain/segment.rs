@@ -7,9 +7,9 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::buyers::Place;
-use super::journal::{Ask, Note};
+use super::journal::{Ask, Note, PaymentAsk};
 use super::line::LineCommand;
-use super::reservation::Settlement;
+use super::payment::Settlement;
 use super::rules::Way;
 use super::{Answer, BuyerId, Buyers, Command, Event, Outcome, Refusal, Request, Reservation, ReservationId};
 use super::{Hold, Holds, Payment, Proof, Rules, Status, Target, Time, Units, Why};
@@ -51,9 +51,16 @@ pub struct Segment<T> {
     /// Without rules, a segment judges nothing and asks.
     rules: Option<Arc<Rules>>,
     slice: Vec<Units>,
-    /// The buyers with an ask at the journal, each with the commands that came for them since.
-    asking: HashMap<BuyerId, VecDeque<(T, Command)>>,
+    /// The buyers with an ask at the journal.
+    asking: HashMap<BuyerId, Asking<T>>,
     notes: Vec<Note<T>>,
+}
+
+#[derive(Debug)]
+struct Asking<T> {
+    about: ReservationId,
+    /// The commands that have come for the buyer since.
+    queue: VecDeque<(T, Command)>,
 }
 
 impl<T> Segment<T> {
@@ -121,7 +128,7 @@ impl<T> Segment<T> {
             | Command::Read { target } => &self.buyers.at(self.buyers.find(target.id)?).hold.buyer,
             Command::Sweep | Command::ReleaseMany { .. } => return None,
         };
-        self.asking.get_mut(buyer)
+        self.asking.get_mut(buyer).map(|asking| &mut asking.queue)
     }
 
     fn reserve(&mut self, ticket: T, mut request: Request, now: Time) {
@@ -161,27 +168,37 @@ impl<T> Segment<T> {
             Ok(place) => place,
             Err(refusal) => return self.answer(ticket, events, Err(refusal), now),
         };
-        match self.buyers.at(place).confirm(payment) {
-            Settlement::Decided(event) => {
-                self.record(&mut events, event);
-                let answer = match self.copy(place) {
-                    paid if paid.accepted(&payment_ref) => Answer::Reservation(paid),
-                    other => Answer::RefundRequired(other),
-                };
-                self.answer(ticket, events, Ok(answer), now);
+        let reservation = self.buyers.at(place);
+        match reservation.confirm(payment) {
+            Err(refusal) => self.answer(ticket, events, Err(refusal), now),
+            Ok(Settlement::Repeat) => self.answer(ticket, events, Ok(reservation.answer_to(&payment_ref)), now),
+            Ok(Settlement::New(event)) => {
+                self.wait_for_journal(reservation.hold.buyer.clone(), target.id);
+                self.report_expiry(events, now);
+                self.notes.push(Note::Payment(Box::new(PaymentAsk { segment: self.number, ticket, event: *event })));
             }
-            Settlement::Late(payment) => {
-                let hold = self.buyers.at(place).hold.clone();
-                self.notes.push(Note::Expired { events, at: now });
+            Ok(Settlement::Late(payment)) => {
+                let hold = reservation.hold.clone();
+                self.report_expiry(events, now);
                 self.ask(ticket, Request::again(&hold, payment.by.clone()), Some((hold, payment)));
             }
         }
     }
 
+    fn report_expiry(&mut self, events: Vec<Event>, at: Time) {
+        if !events.is_empty() {
+            self.notes.push(Note::Expired { events, at });
+        }
+    }
+
     fn ask(&mut self, ticket: T, request: Request, late: Option<(Hold, Payment)>) {
         let taken = self.buyers.taken(&request.buyer);
-        self.asking.insert(request.buyer.clone(), VecDeque::new());
+        self.wait_for_journal(request.buyer.clone(), request.id);
         self.notes.push(Note::Ask(Box::new(Ask { segment: self.number, ticket, request, taken, late })));
+    }
+
+    fn wait_for_journal(&mut self, buyer: BuyerId, about: ReservationId) {
+        self.asking.insert(buyer, Asking { about, queue: VecDeque::new() });
     }
 
     fn hear(&mut self, ticket: T, buyer: &BuyerId, id: ReservationId, events: Result<Vec<Event>, Refusal>, now: Time) {
@@ -192,11 +209,11 @@ impl<T> Segment<T> {
             }
             Err(refusal) => self.refuse(ticket, buyer, refusal, now),
         }
-        let mut queue = self.asking.remove(buyer).expect("a verdict answers an ask");
+        let mut queue = self.asking.remove(buyer).expect("a verdict answers an ask").queue;
         while let Some((ticket, command)) = queue.pop_front() {
             self.command(ticket, command, now);
             if let Some(behind_the_next_ask) = self.asking.get_mut(buyer) {
-                *behind_the_next_ask = queue;
+                behind_the_next_ask.queue = queue;
                 break;
             }
         }
@@ -214,18 +231,26 @@ impl<T> Segment<T> {
         Answer::Swept { next: self.buyers.next_deadline() }
     }
 
-    /// It need not wait for a buyer's ask: that was sent first, and may be judged as if it came first.
+    /// It need not wait for a buyer's ask for new units: that was sent first, and may be judged as if it came first.
     fn release_many(&mut self, holds: &Holds, from: Place, until: Time, why: &Why, events: &mut Vec<Event>) -> Answer {
         let next = from + SWEEP_LOT as Place;
+        let mut count = 0;
         for place in from..next {
-            let Some(Reservation { hold, status, created_at, .. }) = self.buyers.get(place) else { break };
-            if *status == Status::Held && *created_at <= until && holds.include(hold) {
-                self.record(events, Some(Event::Released { hold: hold.clone(), why: why.clone() }));
+            let Some(reservation) = self.buyers.get(place) else { break };
+            let Reservation { hold, status, created_at, .. } = reservation;
+            if *status != Status::Held || *created_at > until || !holds.include(hold) {
+                continue;
             }
+            if self.asking.get(&hold.buyer).is_some_and(|asking| asking.about == hold.id) {
+                // The journal may be confirming it. The next lot finds out.
+                return Answer::Released { count, more_from: Some(place) };
+            }
+            self.record(events, reservation.release(why.clone()).expect("a live hold can be released"));
+            count += 1;
         }
         // Stopping at newer reservations keeps a rush from making this endless.
         let more_from = self.buyers.get(next).filter(|next| next.created_at <= until).map(|_| next);
-        Answer::Changed { count: events.len(), more_from }
+        Answer::Released { count, more_from }
     }
 
     /// Finds a reservation, and expires it first if it is due, so that a payment's fate never depends on the sweep.
@@ -238,31 +263,30 @@ impl<T> Segment<T> {
     }
 
     /// Carries out a decision that one reservation can make alone.
-    fn amend(
+    fn amend<E: IntoIterator<Item = Event>>(
         &mut self,
         target: &Target,
         now: Time,
         events: &mut Vec<Event>,
-        decide: impl FnOnce(&Reservation) -> Result<Option<Event>, Refusal>,
+        decide: impl FnOnce(&Reservation) -> Result<E, Refusal>,
     ) -> Outcome {
         let place = self.open(target, now, events)?;
         self.record(events, decide(self.buyers.at(place))?);
         Ok(Answer::Reservation(self.copy(place)))
     }
 
-    /// Applies the events that make reservation `id`, or settle a late payment for it.
+    /// Applies the events that make reservation `id`, or settle a payment for it.
     fn adopt(&mut self, id: ReservationId, events: &[Event]) -> Answer {
         events.iter().for_each(|event| self.apply(event));
-        let reservation = self.copy(self.buyers.find(id).expect("the events are about this reservation"));
-        match events[0] {
-            Event::Reserved { .. } => Answer::Made(reservation),
-            Event::PaymentRejected { .. } => Answer::RefundRequired(reservation),
-            _ => Answer::Reservation(reservation),
+        let place = self.buyers.find(id).expect("the events are about this reservation");
+        match events.iter().find_map(Event::payment) {
+            Some(payment) => self.buyers.at(place).answer_to(&payment.payment_ref),
+            None => Answer::Made(self.copy(place)),
         }
     }
 
-    fn record(&mut self, events: &mut Vec<Event>, event: Option<Event>) {
-        events.extend(event.inspect(|event| self.apply(event)));
+    fn record(&mut self, events: &mut Vec<Event>, decided: impl IntoIterator<Item = Event>) {
+        events.extend(decided.into_iter().inspect(|event| self.apply(event)));
     }
 
     fn apply(&mut self, event: &Event) {

@@ -13,6 +13,7 @@ pub const MAX_STOCK: Units = 1_000_000_000;
 pub const MAX_PRICE: Money = 10_000_000_000;
 pub const MAX_SEGMENTS: u16 = 256;
 pub const MAX_IDENTITIES: usize = 8;
+const MAX_CURRENCY_DECIMALS: u8 = 8;
 const MAX_TIERS: usize = 100;
 pub const MAX_HOLD_SECONDS: u32 = 24 * 60 * 60;
 
@@ -24,6 +25,8 @@ pub struct Terms {
     /// Exclusive.
     pub closes_at: Option<Time>,
     pub currency: Text,
+    /// The digits after the point, where the admin has given them.
+    pub currency_decimals: Option<u8>,
     /// Items are never removed or reordered, so an item's position indexes its counts.
     pub items: IndexMap<ItemId, Item>,
     /// Units held or bought, over all items.
@@ -39,6 +42,8 @@ pub struct Terms {
     pub rate_limits: RateLimits,
     /// By kind of identity: units over all buyers who share a value.
     pub limit_per_identity: BTreeMap<Text, Units>,
+    /// Whether identities are normalised before they are hashed. An activity of format 1 hashes them as given.
+    pub normalize_identities: bool,
     /// The account tiers that may buy. `None`: all.
     pub tiers: Option<Vec<Text>>,
     /// Whether a buyer's own call needs a proof of work.
@@ -80,9 +85,7 @@ impl Terms {
         if self.closes_at.is_some_and(|closes_at| closes_at <= self.opens_at) {
             return Err(Invalid::new("closes_at", format!("must be after opens_at ({})", self.opens_at)));
         }
-        if self.currency.len() != 3 || !self.currency.bytes().all(|byte| byte.is_ascii_uppercase()) {
-            return Err(Invalid::new("currency", "must be three capital letters, such as CNY"));
-        }
+        check_currency_code(&self.currency)?;
         if !(1..=MAX_ITEMS).contains(&(self.items.len() as u64)) {
             return Err(Invalid::new("items", format!("must have 1 to {MAX_ITEMS} items")));
         }
@@ -107,6 +110,24 @@ impl Terms {
             return Err(Invalid::new("tiers", format!("must have 1 to {MAX_TIERS} tiers, or be null to admit all")));
         }
         self.rate_limits.check()
+    }
+
+    /// For a currency that is being chosen. An activity of format 1 may have any three letters, and keeps them.
+    pub fn check_currency(&self) -> Result<(), Invalid> {
+        let code = &self.currency;
+        let standard = iso_currency::Currency::from_code(code);
+        match (standard.map(iso_currency::Currency::exponent), self.currency_decimals) {
+            (None, None) => {
+                let problem = format!(
+                    "{code} is not an ISO 4217 code, such as CNY or USD; for a currency of your own, give currency_decimals"
+                );
+                Err(Invalid::new("currency", problem))
+            }
+            (Some(Some(digits)), Some(given)) if digits != u16::from(given) => {
+                Err(Invalid::new("currency_decimals", format!("must be {digits} for {code}, or be left out")))
+            }
+            (_, given) => within("currency_decimals", given.unwrap_or(0), 0..=MAX_CURRENCY_DECIMALS),
+        }
     }
 
     pub fn takes_entries(&self) -> bool {
@@ -134,6 +155,13 @@ impl Terms {
             (own, _) => within(field, own.unwrap_or(1), 1..=MAX_STOCK),
         }
     }
+}
+
+pub(super) fn check_currency_code(code: &str) -> Result<(), Invalid> {
+    if code.len() != 3 || !code.bytes().all(|byte| byte.is_ascii_uppercase()) {
+        return Err(Invalid::new("currency", "must be three capital letters, such as CNY"));
+    }
+    Ok(())
 }
 
 impl RateLimits {

@@ -14,12 +14,12 @@ fn format() -> impl Config {
 }
 
 macro_rules! event_types {
-    ($($kind:literal $version:literal => $variant:ident($stored:ty),)*) => {
+    ($($kind:literal: $($version:literal => $variant:ident($stored:ty)),+;)*) => {
         /// Any stored event. This enum is never stored.
         #[derive(Clone, Debug, PartialEq, Serialize)]
         #[serde(untagged)]
         pub enum Data<'a> {
-            $($variant($stored),)*
+            $($($variant($stored),)+)*
         }
 
         impl<'a> Data<'a> {
@@ -28,13 +28,13 @@ macro_rules! event_types {
             /// The type, the version and the payload.
             pub(super) fn encode(&self) -> (&'static str, i16, Vec<u8>) {
                 match self {
-                    $(Self::$variant(stored) => ($kind, $version, encode(stored)),)*
+                    $($(Self::$variant(stored) => ($kind, $version, encode(stored)),)+)*
                 }
             }
 
             pub(super) fn decode(kind: &str, version: i16, payload: &'a [u8]) -> Result<Self, String> {
                 match (kind, version) {
-                    $(($kind, $version) => decode(payload).map(Self::$variant),)*
+                    $($(($kind, $version) => decode(payload).map(Self::$variant),)+)*
                     _ => Err(format!("this release does not know version {version} of the event type {kind:?}")),
                 }
             }
@@ -42,28 +42,32 @@ macro_rules! event_types {
     };
 }
 
+// A version is the format in which the layout, or the rules that the event was decided under, last changed.
 event_types! {
-    "created" 1 => Created(CreatedV1<'a>),
-    "edited" 1 => Edited(EditedV1<'a>),
-    "paused" 1 => Paused(WhyV1<'a>),
-    "resumed" 1 => Resumed(WhyV1<'a>),
-    "closed" 1 => Closed(WhyV1<'a>),
-    "halted" 1 => Halted(HaltedV1<'a>),
-    "stock_adjusted" 1 => StockAdjusted(StockAdjustedV1<'a>),
-    "blocked" 1 => Blocked(BlocksV1<'a>),
-    "unblocked" 1 => Unblocked(BlocksV1<'a>),
-    "reserved" 1 => Reserved(ReservedV1<'a>),
-    "confirmed" 1 => Confirmed(ConfirmedV1<'a>),
-    "expired" 1 => Expired(ExpiredV1<'a>),
-    "released" 1 => Released(ReleasedV1<'a>),
-    "extended" 1 => Extended(ExtendedV1<'a>),
-    "reinstated" 1 => Reinstated(ReinstatedV1<'a>),
-    "payment_rejected" 1 => PaymentRejected(PaymentRejectedV1<'a>),
-    "refunded" 1 => Refunded(RefundedV1<'a>),
-    "entered" 1 => Entered(EnteredV1<'a>),
-    "withdrawn" 1 => Withdrawn(WithdrawnV1<'a>),
-    "sealed" 1 => Sealed(SealedV1),
-    "drawn" 1 => Drawn(DrawnV1<'a>),
+    "created": 1 => CreatedV1(CreatedV1<'a>), 2 => Created(CreatedV2<'a>);
+    "edited": 1 => EditedV1(EditedV1<'a>), 2 => Edited(EditedV2<'a>);
+    "paused": 1 => PausedV1(WhyV1<'a>), 2 => Paused(SwitchedV2<'a>);
+    "resumed": 1 => ResumedV1(WhyV1<'a>), 2 => Resumed(SwitchedV2<'a>);
+    "closed": 1 => ClosedV1(WhyV1<'a>), 2 => Closed(SwitchedV2<'a>);
+    "halted": 1 => Halted(HaltedV1<'a>);
+    "stock_adjusted": 1 => StockAdjusted(StockAdjustedV1<'a>);
+    "blocked": 1 => BlockedV1(BlocksV1<'a>), 2 => Blocked(BlocksV2<'a>);
+    "unblocked": 1 => UnblockedV1(BlocksV1<'a>), 2 => Unblocked(BlocksV2<'a>);
+    "change_requested": 2 => ChangeRequested(ChangeRequestedV2<'a>);
+    "holds_released": 2 => HoldsReleased(HoldsReleasedV2<'a>);
+    "reserved": 1 => Reserved(ReservedV1<'a>);
+    "part_paid": 2 => PartPaid(PartPaidV2<'a>);
+    "confirmed": 1 => ConfirmedV1(ConfirmedV1<'a>), 2 => Confirmed(ConfirmedV2<'a>);
+    "expired": 1 => Expired(ExpiredV1<'a>);
+    "released": 1 => Released(ReleasedV1<'a>);
+    "extended": 1 => Extended(ExtendedV1<'a>);
+    "reinstated": 1 => Reinstated(ReinstatedV1<'a>);
+    "payment_rejected": 1 => PaymentRejectedV1(PaymentRejectedV1<'a>), 2 => PaymentRejected(PaymentRejectedV2<'a>);
+    "refunded": 1 => RefundedV1(RefundedV1<'a>), 2 => Refunded(RefundedV1<'a>);
+    "entered": 1 => Entered(EnteredV1<'a>);
+    "withdrawn": 1 => Withdrawn(WithdrawnV1<'a>);
+    "sealed": 1 => Sealed(SealedV1);
+    "drawn": 1 => Drawn(DrawnV1<'a>);
 }
 
 fn encode(stored: &impl Encode) -> Vec<u8> {

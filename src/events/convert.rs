@@ -4,18 +4,32 @@
 use super::stored::*;
 use crate::domain::line::Turn;
 use crate::domain::{BuyerId, Event, Hold, ItemId, Line, Payment, Rejection, ReservationId};
-use crate::domain::{Identity, Phase, Refund, Text, Time, Why};
+use crate::domain::{ChangeKey, Identity, Keyed, Phase, Refund, Text, Time, Why};
 
 impl<'a> From<&'a Event> for Data<'a> {
     fn from(event: &'a Event) -> Self {
         match event {
-            Event::Created { terms, stock, by } => Self::Created(CreatedV1 { terms: TermsV1::new(terms, stock), by }),
-            Event::Edited { terms, stock, why } => {
-                Self::Edited(EditedV1 { terms: TermsV1::new(terms, stock), why: why.into() })
+            Event::Created { terms, stock, by } => Self::Created(CreatedV2 {
+                created: CreatedV1 { terms: TermsV1::new(terms, stock), by },
+                settings: OptionalSettings::of(terms),
+            }),
+            Event::Edited { terms, stock, why, keyed } => Self::Edited(EditedV2 {
+                edited: EditedV1 { terms: TermsV1::new(terms, stock), why: why.into() },
+                settings: OptionalSettings::of(terms),
+                idempotency: keyed.as_ref().map(Into::into),
+            }),
+            Event::Switched { phase, why, keyed } => {
+                let switched = SwitchedV2 { why: why.into(), idempotency: keyed.as_ref().map(Into::into) };
+                match phase {
+                    Phase::Paused | Phase::Halted => Self::Paused(switched),
+                    Phase::Running => Self::Resumed(switched),
+                    Phase::Closed => Self::Closed(switched),
+                }
             }
-            Event::Switched { phase: Phase::Paused | Phase::Halted, why } => Self::Paused(why.into()),
-            Event::Switched { phase: Phase::Running, why } => Self::Resumed(why.into()),
-            Event::Switched { phase: Phase::Closed, why } => Self::Closed(why.into()),
+            Event::ChangeRequested { action, why, keyed } => {
+                Self::ChangeRequested(ChangeRequestedV2 { action, why: why.into(), idempotency: keyed.into() })
+            }
+            Event::HoldsReleased { key, count, by } => Self::HoldsReleased(HoldsReleasedV2 { key, count: *count, by }),
             Event::Halted { acknowledged, era } => {
                 let reason = "the database has lost events that were acknowledged";
                 Self::Halted(HaltedV1 { acknowledged_seq: *acknowledged, era: *era, reason })
@@ -23,8 +37,8 @@ impl<'a> From<&'a Event> for Data<'a> {
             Event::StockAdjusted { item, change, key, why } => {
                 Self::StockAdjusted(StockAdjustedV1 { item, change: *change, key, why: why.into() })
             }
-            Event::Blocked { buyers, why } => Self::Blocked(BlocksV1::new(buyers, why)),
-            Event::Unblocked { buyers, why } => Self::Unblocked(BlocksV1::new(buyers, why)),
+            Event::Blocked { buyers, why, keyed } => Self::Blocked(BlocksV2::new(buyers, why, keyed.as_ref())),
+            Event::Unblocked { buyers, why, keyed } => Self::Unblocked(BlocksV2::new(buyers, why, keyed.as_ref())),
             Event::Reserved { hold, key, decided_at, expires_at, grace_seconds, by, identities, proof, turn } => {
                 Self::Reserved(ReservedV1 {
                     hold: hold.into(),
@@ -38,11 +52,24 @@ impl<'a> From<&'a Event> for Data<'a> {
                     entry: turn.map(|Turn { entry, rank }| TurnV1 { id: entry.into(), rank }),
                 })
             }
-            Event::Confirmed { hold, payment } => Self::Confirmed(ConfirmedV1 {
+            Event::PartPaid { hold, payment, paid, due } => Self::PartPaid(PartPaidV2 {
                 hold: hold.into(),
-                payment_ref: payment.as_ref().map(|payment| &*payment.payment_ref),
-                amount: payment.as_ref().and_then(|payment| payment.amount),
-                by: payment.as_ref().map(|payment| &*payment.by),
+                payment: payment.into(),
+                discount: payment.discount,
+                shared: payment.shared,
+                paid: *paid,
+                due: *due,
+            }),
+            Event::Confirmed { hold, payment, received } => Self::Confirmed(ConfirmedV2 {
+                confirmed: ConfirmedV1 {
+                    hold: hold.into(),
+                    payment_ref: payment.as_ref().map(|payment| &*payment.payment_ref),
+                    amount: payment.as_ref().and_then(|payment| payment.amount),
+                    by: payment.as_ref().map(|payment| &*payment.by),
+                },
+                discount: payment.as_ref().and_then(|payment| payment.discount),
+                shared: payment.as_ref().is_some_and(|payment| payment.shared),
+                received: *received,
             }),
             Event::Extended { hold, expires_at, by } => {
                 Self::Extended(ExtendedV1 { hold: hold.into(), expires_at: Micros(expires_at.0), by })
@@ -69,10 +96,11 @@ impl<'a> From<&'a Event> for Data<'a> {
             }
             Event::Expired { hold } => Self::Expired(ExpiredV1 { hold: hold.into() }),
             Event::Released { hold, why } => Self::Released(ReleasedV1 { hold: hold.into(), why: why.into() }),
-            Event::PaymentRejected { hold, payment, cause } => Self::PaymentRejected(PaymentRejectedV1 {
-                hold: hold.into(),
-                payment: payment.into(),
-                cause: cause.name(),
+            Event::PaymentRejected { hold, payment, cause } => Self::PaymentRejected(PaymentRejectedV2 {
+                rejected: PaymentRejectedV1 { hold: hold.into(), payment: payment.into(), cause: cause.name() },
+                discount: payment.discount,
+                shared: payment.shared,
+                currency: payment.currency.as_deref(),
             }),
         }
     }
@@ -83,25 +111,35 @@ impl TryFrom<Data<'_>> for Event {
 
     fn try_from(data: Data<'_>) -> Result<Self, String> {
         Ok(match data {
-            Data::Created(CreatedV1 { terms, by }) => {
-                let (terms, stock) = terms.split()?;
+            Data::Created(CreatedV2 { created: CreatedV1 { terms, by }, settings }) => {
+                let (terms, stock) = terms.split(settings)?;
                 Self::Created { terms, stock, by: Text::stored(by) }
             }
-            Data::Edited(EditedV1 { terms, why }) => {
-                let (terms, stock) = terms.split()?;
-                Self::Edited { terms, stock, why: why.into() }
+            Data::Edited(EditedV2 { edited: EditedV1 { terms, why }, settings, idempotency }) => {
+                let (terms, stock) = terms.split(settings)?;
+                Self::Edited { terms, stock, why: why.into(), keyed: idempotency.map(Into::into) }
             }
-            Data::Paused(why) => Self::Switched { phase: Phase::Paused, why: why.into() },
-            Data::Resumed(why) => Self::Switched { phase: Phase::Running, why: why.into() },
-            Data::Closed(why) => Self::Switched { phase: Phase::Closed, why: why.into() },
+            Data::Paused(switched) => switched.to(Phase::Paused),
+            Data::Resumed(switched) => switched.to(Phase::Running),
+            Data::Closed(switched) => switched.to(Phase::Closed),
+            Data::ChangeRequested(ChangeRequestedV2 { action, why, idempotency }) => {
+                Self::ChangeRequested { action: Text::stored(action), why: why.into(), keyed: idempotency.into() }
+            }
+            Data::HoldsReleased(HoldsReleasedV2 { key, count, by }) => {
+                Self::HoldsReleased { key: Text::stored(key), count, by: Text::stored(by) }
+            }
             Data::Halted(HaltedV1 { acknowledged_seq, era, .. }) => {
                 Self::Halted { acknowledged: acknowledged_seq, era }
             }
             Data::StockAdjusted(StockAdjustedV1 { item, change, key, why }) => {
                 Self::StockAdjusted { item: ItemId::stored(item), change, key: Text::stored(key), why: why.into() }
             }
-            Data::Blocked(blocks) => Self::Blocked { buyers: blocks.buyers(), why: blocks.why.into() },
-            Data::Unblocked(blocks) => Self::Unblocked { buyers: blocks.buyers(), why: blocks.why.into() },
+            Data::Blocked(BlocksV2 { blocks, idempotency }) => {
+                Self::Blocked { buyers: blocks.buyers(), why: blocks.why.into(), keyed: idempotency.map(Into::into) }
+            }
+            Data::Unblocked(BlocksV2 { blocks, idempotency }) => {
+                Self::Unblocked { buyers: blocks.buyers(), why: blocks.why.into(), keyed: idempotency.map(Into::into) }
+            }
             Data::Reserved(ReservedV1 {
                 hold,
                 decided_at,
@@ -123,9 +161,14 @@ impl TryFrom<Data<'_>> for Event {
                 proof: proof.map(|nonce| nonce.0),
                 turn: entry.map(|TurnV1 { id, rank }| Turn { entry: id.into(), rank }),
             },
-            Data::Confirmed(ConfirmedV1 { hold, payment_ref, amount, by }) => {
-                let payment = payment_ref.zip(by).map(|(payment_ref, by)| PaymentV1 { payment_ref, amount, by }.into());
-                Self::Confirmed { hold: hold.into(), payment }
+            Data::PartPaid(PartPaidV2 { hold, payment, discount, shared, paid, due }) => {
+                Self::PartPaid { hold: hold.into(), payment: Payment { discount, shared, ..payment.into() }, paid, due }
+            }
+            Data::Confirmed(ConfirmedV2 { confirmed, discount, shared, received }) => {
+                let ConfirmedV1 { hold, payment_ref, amount, by } = confirmed;
+                let payment = payment_ref.zip(by).map(|(payment_ref, by)| PaymentV1 { payment_ref, amount, by });
+                let payment = payment.map(|payment| Payment { discount, shared, ..payment.into() });
+                Self::Confirmed { hold: hold.into(), payment, received }
             }
             Data::Extended(ExtendedV1 { hold, expires_at, by }) => {
                 Self::Extended { hold: hold.into(), expires_at: Time(expires_at.0), by: Text::stored(by) }
@@ -151,10 +194,16 @@ impl TryFrom<Data<'_>> for Event {
             },
             Data::Expired(ExpiredV1 { hold }) => Self::Expired { hold: hold.into() },
             Data::Released(ReleasedV1 { hold, why }) => Self::Released { hold: hold.into(), why: why.into() },
-            Data::PaymentRejected(PaymentRejectedV1 { hold, payment, cause }) => {
+            Data::PaymentRejected(PaymentRejectedV2 { rejected, discount, shared, currency }) => {
+                let PaymentRejectedV1 { hold, payment, cause } = rejected;
+                let payment = Payment { discount, shared, currency: currency.map(Text::stored), ..payment.into() };
                 let known = Rejection::ALL.into_iter().find(|rejection| rejection.name() == cause);
                 let cause = known.ok_or_else(|| format!("this release does not know the cause {cause:?}"))?;
-                Self::PaymentRejected { hold: hold.into(), payment: payment.into(), cause }
+                Self::PaymentRejected { hold: hold.into(), payment, cause }
+            }
+            superseded => {
+                assert!(superseded.is_superseded(), "the newest version of every type is converted above");
+                superseded.upgraded().try_into()?
             }
         })
     }
@@ -188,25 +237,47 @@ impl From<WhyV1<'_>> for Why {
     }
 }
 
-impl<'a> BlocksV1<'a> {
-    fn new(buyers: &'a [BuyerId], why: &'a Why) -> Self {
-        Self { buyers: buyers.iter().map(|buyer| &**buyer).collect(), why: why.into() }
+impl<'a> From<&'a Keyed> for KeyedV2<'a> {
+    fn from(Keyed { key: ChangeKey { key, digest }, decided_at }: &'a Keyed) -> Self {
+        Self { key, digest: Hex(*digest), decided_at: Micros(decided_at.0) }
     }
+}
 
+impl From<KeyedV2<'_>> for Keyed {
+    fn from(KeyedV2 { key, digest, decided_at }: KeyedV2<'_>) -> Self {
+        Self { key: ChangeKey { key: Text::stored(key), digest: digest.0 }, decided_at: Time(decided_at.0) }
+    }
+}
+
+impl SwitchedV2<'_> {
+    fn to(self, phase: Phase) -> Event {
+        Event::Switched { phase, why: self.why.into(), keyed: self.idempotency.map(Into::into) }
+    }
+}
+
+impl<'a> BlocksV2<'a> {
+    fn new(buyers: &'a [BuyerId], why: &'a Why, keyed: Option<&'a Keyed>) -> Self {
+        let blocks = BlocksV1 { buyers: buyers.iter().map(|buyer| &**buyer).collect(), why: why.into() };
+        Self { blocks, idempotency: keyed.map(Into::into) }
+    }
+}
+
+impl BlocksV1<'_> {
     fn buyers(&self) -> Vec<BuyerId> {
         self.buyers.iter().copied().map(BuyerId::stored).collect()
     }
 }
 
 impl<'a> From<&'a Payment> for PaymentV1<'a> {
-    fn from(Payment { payment_ref, amount, by }: &'a Payment) -> Self {
+    fn from(Payment { payment_ref, amount, by, .. }: &'a Payment) -> Self {
         Self { payment_ref, amount: *amount, by }
     }
 }
 
 impl From<PaymentV1<'_>> for Payment {
     fn from(PaymentV1 { payment_ref, amount, by }: PaymentV1<'_>) -> Self {
-        Self { payment_ref: Text::stored(payment_ref), amount, by: Text::stored(by) }
+        let payment_ref = Text::stored(payment_ref);
+        Self { payment_ref, amount, discount: None, currency: None, shared: false, by: Text::stored(by) }
     }
 }
 

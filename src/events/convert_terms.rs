@@ -6,6 +6,12 @@ use super::stored::*;
 use crate::domain::line::draw::Draw;
 use crate::domain::{Item, ItemId, Rate, RateLimits, Terms, Text, Time, Units};
 
+impl OptionalSettings {
+    pub(super) fn of(terms: &Terms) -> Self {
+        Self { currency_decimals: terms.currency_decimals, normalize_identities: terms.normalize_identities }
+    }
+}
+
 impl<'a> TermsV1<'a> {
     pub(super) fn new(terms: &'a Terms, stock: &[Units]) -> Self {
         let item = |((id, item), &stock): ((&'a ItemId, &'a Item), &Units)| ItemV1 {
@@ -50,7 +56,7 @@ impl<'a> TermsV1<'a> {
     }
 
     /// The terms, and each item's stock.
-    pub(super) fn split(self) -> Result<(Arc<Terms>, Vec<Units>), String> {
+    pub(super) fn split(self, settings: OptionalSettings) -> Result<(Arc<Terms>, Vec<Units>), String> {
         let item = |item: &ItemV1<'_>| {
             let ItemV1 { id, title, price, limit_per_buyer, .. } = *item;
             (ItemId::stored(id), Item { title: Text::stored(title), price, limit_per_buyer })
@@ -63,6 +69,7 @@ impl<'a> TermsV1<'a> {
             opens_at: Time(self.opens_at.0),
             closes_at: self.closes_at.map(|time| Time(time.0)),
             currency: Text::stored(self.currency),
+            currency_decimals: settings.currency_decimals,
             items: self.items.iter().map(item).collect(),
             limit_per_buyer: self.limit_per_buyer,
             instant: is_second(self.checkout, ["hold", "instant"])?,
@@ -72,6 +79,7 @@ impl<'a> TermsV1<'a> {
             segments: self.segments,
             rate_limits: RateLimits { buyer, device, ip, activity },
             limit_per_identity: self.limit_per_identity.iter().map(|it| (Text::stored(it.kind), it.limit)).collect(),
+            normalize_identities: settings.normalize_identities,
             tiers: self.tiers.map(|tiers| tiers.into_iter().map(Text::stored).collect()),
             challenge: self.challenge,
             draw: self

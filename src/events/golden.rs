@@ -22,6 +22,7 @@ fn samples() -> Vec<Event> {
         opens_at: AT,
         closes_at: Some(AT.plus_seconds(7_200)),
         currency: text("CNY"),
+        currency_decimals: Some(2),
         items: [(ItemId::stored("size-42"), item)].into(),
         limit_per_buyer: Some(3),
         instant: false,
@@ -31,6 +32,7 @@ fn samples() -> Vec<Event> {
         segments: Some(8),
         rate_limits: RateLimits { buyer: rate(0.5), device: None, ip: rate(50.0), activity: rate(20_000.0) },
         limit_per_identity: [(text("phone"), 1)].into(),
+        normalize_identities: true,
         tiers: Some(vec![text("verified")]),
         challenge: true,
         draw: Some(line::draw::Draw { commitment: [1; 32], source: Some(text("round 5000 of a public beacon")) }),
@@ -43,7 +45,17 @@ fn samples() -> Vec<Event> {
     let line = Line { item: ItemId::stored("size-42"), quantity: 2, price: 89_900 };
     let hold = Hold { id: ReservationId::new(AT, buyer.home(), 0x0123_4567_89ab_cdef), buyer, lines: smallvec![line] };
     let hold = || hold.clone();
-    let payment = || Payment { payment_ref: text("pay-1"), amount: Some(179_800), by: text("shop") };
+    let payment = || Payment {
+        payment_ref: text("pay-1"),
+        amount: Some(170_000),
+        discount: Some(9_800),
+        currency: None,
+        shared: true,
+        by: text("shop"),
+    };
+    let part = Payment { amount: Some(70_000), ..payment() };
+    let foreign = Payment { currency: Some(text("SEK")), ..payment() };
+    let keyed = || Keyed { key: ChangeKey { key: text("k"), digest: [9; 16] }, decided_at: AT };
     let (key, expires_at) = (Some(text("k")), AT.plus_seconds(900));
     let why = |by, reason| Why { by: text(by), reason: Some(text(reason)) };
     let buyers = || vec![BuyerId::stored("bot-1"), BuyerId::stored("bot-2")];
@@ -64,14 +76,16 @@ fn samples() -> Vec<Event> {
     };
     vec![
         Event::Created { terms: terms.clone(), stock: vec![100], by: text("admin") },
-        Event::Edited { terms, stock: vec![100], why: why("admin", "wrong price") },
-        Event::Switched { phase: Phase::Paused, why: why("admin", "checkout is down") },
-        Event::Switched { phase: Phase::Running, why: why("admin", "it is back") },
-        Event::Switched { phase: Phase::Closed, why: why("admin", "enough") },
+        Event::Edited { terms, stock: vec![100], why: why("admin", "wrong price"), keyed: Some(keyed()) },
+        Event::Switched { phase: Phase::Paused, why: why("admin", "checkout is down"), keyed: Some(keyed()) },
+        Event::Switched { phase: Phase::Running, why: why("admin", "it is back"), keyed: Some(keyed()) },
+        Event::Switched { phase: Phase::Closed, why: why("admin", "enough"), keyed: None },
         Event::Halted { acknowledged: 300, era: 1 },
         Event::StockAdjusted { item: ItemId::stored("size-42"), change: -3, key: text("k"), why: why("admin", "lost") },
-        Event::Blocked { buyers: buyers(), why: why("admin", "scalpers") },
-        Event::Unblocked { buyers: buyers(), why: why("admin", "a mistake") },
+        Event::Blocked { buyers: buyers(), why: why("admin", "scalpers"), keyed: Some(keyed()) },
+        Event::Unblocked { buyers: buyers(), why: why("admin", "a mistake"), keyed: None },
+        Event::ChangeRequested { action: text("release_holds"), why: why("admin", "bots"), keyed: keyed() },
+        Event::HoldsReleased { key: text("k"), count: 300, by: text("admin") },
         Event::Reserved {
             hold: hold(),
             key,
@@ -83,12 +97,13 @@ fn samples() -> Vec<Event> {
             proof,
             turn: Some(line::Turn { entry, rank: 300 }),
         },
-        Event::Confirmed { hold: hold(), payment: Some(payment()) },
+        Event::PartPaid { hold: hold(), payment: part, paid: 70_000, due: 170_000 },
+        Event::Confirmed { hold: hold(), payment: Some(payment()), received: 240_000 },
         Event::Expired { hold: hold() },
         Event::Released { hold: hold(), why: why("buyer", "wrong size") },
         Event::Extended { hold: hold(), expires_at, by: text("shop") },
         Event::Reinstated { hold: hold(), decided_at: AT, by: text("shop") },
-        Event::PaymentRejected { hold: hold(), payment: payment(), cause: Rejection::AlreadyPaid },
+        Event::PaymentRejected { hold: hold(), payment: foreign, cause: Rejection::WrongCurrency },
         Event::Refunded { hold: hold(), refund, ends_order: true, why: why("shop", "returned") },
         Event::Entered(entered),
         Event::Withdrawn { id: entry, buyer: hold().buyer, why: why("line", "blocked") },

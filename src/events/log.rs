@@ -5,6 +5,7 @@ use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row};
 use tokio::task::JoinHandle;
 
+use super::secrets::draw_secret_name;
 use super::stored::Data;
 use super::{Chain, Damage, Database, Hash, LogError, Member, Record};
 use crate::domain::{ActivityId, Event, Seq, Time};
@@ -112,7 +113,12 @@ impl Log {
     /// Deletes a stream's events and rows. Returns false unless the projections show it closed, with no holds.
     pub async fn purge(&self, stream: &Stream) -> Result<bool, LogError> {
         let mut session = self.database.session().await?;
-        let purged = sqlx::query_scalar("SELECT doorbuster.purge($1)").bind(stream.id).fetch_one(&mut *session).await?;
+        let purge = sqlx::query_scalar(
+            "WITH purge AS MATERIALIZED (SELECT doorbuster.purge($1) AS is_done),
+                secret AS (DELETE FROM doorbuster.secrets WHERE name = $2 AND (TABLE purge))
+            TABLE purge",
+        );
+        let purged = purge.bind(stream.id).bind(draw_secret_name(&stream.activity)).fetch_one(&mut *session).await?;
         Ok(session.done(purged))
     }
 

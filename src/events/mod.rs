@@ -16,6 +16,7 @@ mod record;
 mod search;
 mod secrets;
 pub mod stored;
+mod upgrade;
 mod writer;
 
 pub use chain::{Chain, Hash};

@@ -3,8 +3,11 @@
 
 use std::fmt;
 
+use bincode::de::BorrowDecoder;
+use bincode::enc::Encoder;
+use bincode::error::{DecodeError, EncodeError};
 use bincode::{BorrowDecode, Encode};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::domain::Time;
 
@@ -239,6 +242,106 @@ frozen! {
     pub struct RateV1 {
         pub per_second: f64,
         pub burst: u32,
+    }
+}
+
+frozen! {
+    pub struct CreatedV2<'a> {
+        #[serde(flatten)]
+        pub created: CreatedV1<'a>,
+        #[serde(flatten)]
+        pub settings: OptionalSettings,
+    }
+
+    pub struct EditedV2<'a> {
+        #[serde(flatten)]
+        pub edited: EditedV1<'a>,
+        #[serde(flatten)]
+        pub settings: OptionalSettings,
+        pub idempotency: Option<KeyedV2<'a>>,
+    }
+
+    pub struct SwitchedV2<'a> {
+        #[serde(flatten)]
+        pub why: WhyV1<'a>,
+        pub idempotency: Option<KeyedV2<'a>>,
+    }
+
+    pub struct BlocksV2<'a> {
+        #[serde(flatten)]
+        pub blocks: BlocksV1<'a>,
+        pub idempotency: Option<KeyedV2<'a>>,
+    }
+
+    pub struct ChangeRequestedV2<'a> {
+        pub action: &'a str,
+        #[serde(flatten)]
+        pub why: WhyV1<'a>,
+        pub idempotency: KeyedV2<'a>,
+    }
+
+    pub struct HoldsReleasedV2<'a> {
+        pub key: &'a str,
+        pub count: u64,
+        pub by: &'a str,
+    }
+
+    pub struct PartPaidV2<'a> {
+        #[serde(flatten)]
+        pub hold: HoldV1<'a>,
+        #[serde(flatten)]
+        pub payment: PaymentV1<'a>,
+        pub discount: Option<u64>,
+        pub shared: bool,
+        pub paid: u64,
+        pub due: u64,
+    }
+
+    pub struct ConfirmedV2<'a> {
+        #[serde(flatten)]
+        pub confirmed: ConfirmedV1<'a>,
+        pub discount: Option<u64>,
+        pub shared: bool,
+        pub received: u64,
+    }
+
+    pub struct PaymentRejectedV2<'a> {
+        #[serde(flatten)]
+        pub rejected: PaymentRejectedV1<'a>,
+        pub discount: Option<u64>,
+        pub shared: bool,
+        pub currency: Option<&'a str>,
+    }
+
+    pub struct KeyedV2<'a> {
+        pub key: &'a str,
+        pub digest: Hex16,
+        pub decided_at: Micros,
+    }
+}
+
+/// Settings that are stored as the text of a JSON object, so that a new one needs no new version of an event.
+/// Each is left out while it has its default, which must mean what events without it have always meant.
+/// A release that meets a setting which it does not know refuses the event, rather than sell without that rule.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OptionalSettings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub currency_decimals: Option<u8>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub normalize_identities: bool,
+}
+
+impl Encode for OptionalSettings {
+    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+        serde_json::to_string(self).expect("settings are plain data").encode(encoder)
+    }
+}
+
+impl<'a, Context> BorrowDecode<'a, Context> for OptionalSettings {
+    fn borrow_decode<D: BorrowDecoder<'a, Context = Context>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        let json = <&str>::borrow_decode(decoder)?;
+        serde_json::from_str(json).map_err(|error| DecodeError::OtherString(error.to_string()))
     }
 }
 

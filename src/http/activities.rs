@@ -11,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::State;
 use super::auth::{Caller, Role};
 use super::draft::{ActivitySettings, Admission, Checkout, is_rehearsal};
-use super::extract::{ADMIN_BODY, Ids, Query, one_of, page_size};
+use super::extract::{Ids, Query, one_of, page_size};
 use super::permits::Lane;
 use super::problem::{HALTED, Problem};
 use super::reply::{Handled, json, ok, public};
@@ -31,6 +31,9 @@ pub struct ActivityStatus<'a> {
     opens_at: Time,
     closes_at: Option<Time>,
     currency: &'a str,
+    /// The digits after the point. Left out where the settings leave them to ISO 4217.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    currency_decimals: Option<u8>,
     limit_per_buyer: Option<u64>,
     checkout: Checkout,
     hold_seconds: u32,
@@ -57,6 +60,9 @@ struct LineStatus<'a> {
     /// Left out where `show_stock` hides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     waiting: Option<u64>,
+    /// The items that somebody is waiting for, which cannot be reserved directly. Left out of a replay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queued: Option<Vec<&'a str>>,
     /// For a draw: the hash of its secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     commitment: Option<String>,
@@ -115,6 +121,7 @@ impl<'a> ActivityStatus<'a> {
             opens_at: terms.opens_at,
             closes_at: terms.closes_at,
             currency: &terms.currency,
+            currency_decimals: terms.currency_decimals,
             limit_per_buyer: terms.limit_per_buyer,
             checkout: Checkout::from(&**terms),
             hold_seconds: terms.hold_seconds,
@@ -131,6 +138,7 @@ impl<'a> ActivityStatus<'a> {
                     .zip(snapshot.line.reached.iter().copied().chain(repeat(0)))
                     .collect(),
                 waiting: shown(if state == domain::State::Closed { 0 } else { snapshot.line.waiting.into() }),
+                queued: queued_items(snapshot, state),
                 commitment: terms.draw.as_ref().map(|draw| hex::encode(draw.commitment)),
                 drawn: terms.draw.as_ref().map(|_| snapshot.line.stage == domain::line::Stage::Drawn),
             }),
@@ -138,6 +146,16 @@ impl<'a> ActivityStatus<'a> {
             items: items.collect(),
         }
     }
+}
+
+/// `None` if the snapshot does not know which items its entries are for.
+fn queued_items(snapshot: &Snapshot, state: domain::State) -> Option<Vec<&str>> {
+    let line = &snapshot.line;
+    if line.waiting == 0 || state == domain::State::Closed {
+        return Some(Vec::new());
+    }
+    let queued = snapshot.rules.terms.items.keys().zip(&line.waiting_for).filter(|(_, entries)| **entries > 0);
+    (!line.waiting_for.is_empty()).then(|| queued.map(|(item, _)| &**item).collect())
 }
 
 /// Creates an activity. For an admin.
@@ -151,8 +169,8 @@ impl<'a> ActivityStatus<'a> {
 pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled {
     caller.require(Role::ADMIN)?;
     let _permit = app.door.permits.take(Lane::Admin)?;
-    let settings: ActivitySettings = app.door.json(body, ADMIN_BODY).await?;
-    let is_new = app.node.create(&settings.id, caller.name, |now| settings.terms(&app.node.secrets, now)).await?;
+    let settings: ActivitySettings = app.door.admin_json(body).await?;
+    let is_new = app.node.create(&settings.id, caller.name, |now, before| settings.terms(now, before)).await?;
     let snapshot = match app.node.activity(&settings.id).await {
         // Another node was quicker to load it, and would answer that it was created before.
         Err(Failure::Elsewhere(_)) if is_new => app.node.replay(&settings.id, None).await?.snapshot.into(),

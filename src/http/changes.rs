@@ -1,32 +1,69 @@
-//! An admin's changes to a running activity. Each is one event, with who and why.
+//! An admin's changes to a running activity. Each is logged with who and why, and honours `Idempotency-Key`.
 
 use axum::body::Body;
 use axum::http::HeaderMap;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use utoipa::ToSchema;
+use sha2::{Digest, Sha256};
+use tokio::sync::OwnedSemaphorePermit;
+use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
+use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use super::activities::ActivityStatus;
 use super::auth::{Caller, Role};
 use super::draft::ActivitySettings;
-use super::extract::{ADMIN_BODY, Ids, from_value, idempotency_key};
+use super::extract::{Ids, from_value, idempotency_key};
 use super::permits::Lane;
 use super::problem::Problem;
-use super::reply::{Handled, ok};
+use super::reply::{Handled, ok, to_json};
 use super::{App, State};
-use crate::domain::{BuyerId, Change, Holds, Invalid, ItemId, Phase, Refusal, Text, Why};
+use crate::domain::{ActivityId, BuyerId, Change, ChangeKey, ChangeRequest, Holds, Invalid, ItemId, Phase, Refusal};
+use crate::domain::{Text, Why};
 use crate::events::now;
 use crate::node::Failure;
 
-/// Admits an admin, and reads the body.
-async fn admit<T: serde::de::DeserializeOwned>(
-    app: &App,
-    caller: &Caller,
-    body: Body,
-) -> Result<(T, tokio::sync::OwnedSemaphorePermit), Problem> {
-    caller.require(Role::ADMIN)?;
-    let permit = app.door.permits.take(Lane::Changing)?;
-    Ok((app.door.json(body, ADMIN_BODY).await?, permit))
+/// An admin's call that has been let in.
+struct Call {
+    by: Text,
+    key: Option<ChangeKey>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Call {
+    /// Admits an admin, and reads the body. A key is bound to the `route` and to what the body says, not how.
+    async fn admit<T: DeserializeOwned + Serialize>(
+        app: &App,
+        caller: Caller,
+        route: &str,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<(Self, T), Problem> {
+        caller.require(Role::ADMIN)?;
+        let permit = app.door.permits.take(Lane::Changing)?;
+        let body: T = app.door.admin_json(body).await?;
+        let key = idempotency_key(headers)?.map(|key| {
+            let mut said = serde_json::json!([route, body]);
+            said.sort_all_objects();
+            ChangeKey { key, digest: *Sha256::digest(to_json(&said)).first_chunk().expect("SHA-256 has 32 bytes") }
+        });
+        Ok((Self { by: caller.name, key, _permit: permit }, body))
+    }
+
+    fn request(&self, change: Change, reason: Option<Text>) -> ChangeRequest {
+        ChangeRequest { change, why: Why { by: self.by.clone(), reason }, key: self.key.clone() }
+    }
+}
+
+/// Describes the header in the OpenAPI document.
+pub struct KeyHeader;
+
+impl IntoParams for KeyHeader {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let header = ParameterBuilder::new().name("Idempotency-Key").parameter_in(ParameterIn::Header);
+        let description = "Makes a retry safe: it repeats the answer, and changes nothing.";
+        vec![header.description(Some(description)).schema(Some(String::schema())).build()]
+    }
 }
 
 /// Changes settings. For an admin.
@@ -34,63 +71,76 @@ async fn admit<T: serde::de::DeserializeOwned>(
 /// The body has any fields of `ActivitySettings`, and a `reason`. Absent fields stay. Items merge by `id`.
 #[utoipa::path(
     patch, path = "/v1/activities/{activity}", tag = "changes", security(("bearer" = [])), request_body = Object,
-    responses((status = 200, description = "In force", body = ActivityStatus)),
+    params(KeyHeader), responses((status = 200, description = "In force", body = ActivityStatus)),
 )]
-pub async fn edit_activity(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
-    let (mut patch, _permit): (Map<String, Value>, _) = admit(&app, &caller, body).await?;
+pub async fn edit_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    let (call, mut patch): (_, Map<String, Value>) = Call::admit(&app, caller, "edit", &headers, body).await?;
     let Reason { reason } = from_value(Value::from_iter(patch.remove_entry("reason")))?;
-    let (activity, why) = (ids.activity()?, Why { by: caller.name, reason });
+    let activity = ids.activity()?;
     loop {
-        let snapshot = app.node.activity(activity).await?.snapshot().await?;
-        let edit = ActivitySettings::edit(activity, &snapshot, &patch, &app.node.secrets, now())?;
-        match app.node.change(activity, edit, why.clone()).await {
+        let edit = edit_from(&app, activity, &patch).await?;
+        match app.node.change(activity, call.request(edit, reason.clone())).await {
             Err(Failure::Refused(Refusal::EditedMeanwhile)) => {}
             changed => return ok(&ActivityStatus::new(activity, &changed?.1, now())),
         }
     }
 }
 
-#[derive(Deserialize, ToSchema)]
+/// The change that a patch makes to the terms in force.
+async fn edit_from(app: &App, activity: &ActivityId, patch: &Map<String, Value>) -> Result<Change, Problem> {
+    let snapshot = app.node.activity(activity).await?.snapshot().await?;
+    let (mut to, stock) = match ActivitySettings::edit(activity, &snapshot, patch, now()) {
+        Ok(edited) => edited,
+        Err(invalid) => return Ok(Change::InvalidEdit(invalid)),
+    };
+    let from = snapshot.rules.terms.clone();
+    let draw_secret = if from.draw.is_none() { app.node.commit_to_draw(activity, &mut to).await? } else { None };
+    Ok(Change::Edit { from, to: to.into(), stock, draw_secret })
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Reason {
     reason: Option<Text>,
 }
 
-async fn switch(app: &App, caller: Caller, ids: Ids, body: Body, phase: Phase) -> Handled {
-    let (Reason { reason }, _permit) = admit(app, &caller, body).await?;
-    let (_, snapshot) =
-        app.node.change(ids.activity()?, Change::Switch(phase), Why { by: caller.name, reason }).await?;
+async fn switch(app: &App, caller: Caller, ids: Ids, headers: HeaderMap, body: Body, phase: Phase) -> Handled {
+    let (call, Reason { reason }) = Call::admit(app, caller, phase.name(), &headers, body).await?;
+    let (_, snapshot) = app.node.change(ids.activity()?, call.request(Change::Switch(phase), reason)).await?;
     ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
 }
 
 /// Stops new reservations. Holds can still be paid for, and still expire. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/pause", tag = "changes", security(("bearer" = [])),
-    request_body = Option<Reason>, responses((status = 200, description = "Paused", body = ActivityStatus)),
+    params(KeyHeader), request_body = Option<Reason>,
+    responses((status = 200, description = "Paused", body = ActivityStatus)),
 )]
-pub async fn pause_activity(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
-    switch(&app, caller, ids, body, Phase::Paused).await
+pub async fn pause_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    switch(&app, caller, ids, headers, body, Phase::Paused).await
 }
 
 /// Ends a pause. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/resume", tag = "changes", security(("bearer" = [])),
-    request_body = Option<Reason>, responses((status = 200, description = "Running", body = ActivityStatus)),
+    params(KeyHeader), request_body = Option<Reason>,
+    responses((status = 200, description = "Running", body = ActivityStatus)),
 )]
-pub async fn resume_activity(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
-    switch(&app, caller, ids, body, Phase::Running).await
+pub async fn resume_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    switch(&app, caller, ids, headers, body, Phase::Running).await
 }
 
 /// Stops new reservations for good. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/close", tag = "changes", security(("bearer" = [])),
-    request_body = Option<Reason>, responses((status = 200, description = "Closed", body = ActivityStatus)),
+    params(KeyHeader), request_body = Option<Reason>,
+    responses((status = 200, description = "Closed", body = ActivityStatus)),
 )]
-pub async fn close_activity(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
-    switch(&app, caller, ids, body, Phase::Closed).await
+pub async fn close_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    switch(&app, caller, ids, headers, body, Phase::Closed).await
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Adjustment {
     item: ItemId,
@@ -106,14 +156,15 @@ struct Adjustment {
     request_body = Adjustment, responses((status = 200, description = "Made, now or before", body = ActivityStatus)),
 )]
 pub async fn adjust_stock(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
-    let (Adjustment { item, change, reason }, _permit) = admit(&app, &caller, body).await?;
-    let key = idempotency_key(&headers)?.ok_or_else(|| Invalid::new("Idempotency-Key", "is required"))?;
-    let why = Why { by: caller.name, reason };
-    let (_, snapshot) = app.node.change(ids.activity()?, Change::Adjust { item, change, key }, why).await?;
+    let (mut call, Adjustment { item, change, reason }) = Call::admit(&app, caller, "adjust", &headers, body).await?;
+    // The adjustment's own event keeps the key.
+    let key = call.key.take().ok_or_else(|| Invalid::new("Idempotency-Key", "is required"))?.key;
+    let request = call.request(Change::Adjust { item, change, key }, reason);
+    let (_, snapshot) = app.node.change(ids.activity()?, request).await?;
     ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct ReleaseHolds {
     /// Only the holds with a line of this item. Default: all.
@@ -123,25 +174,30 @@ struct ReleaseHolds {
 
 #[derive(Serialize, ToSchema)]
 struct HoldsReleased {
-    released: usize,
+    released: u64,
 }
 
-/// Releases the holds that there are now. Pause first, or new ones are made meanwhile. For an admin.
+/// Releases the holds that there are now. For an admin.
+///
+/// It needs an `Idempotency-Key` unless the activity is paused or closed.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/release-holds", tag = "changes", security(("bearer" = [])),
-    request_body = Option<ReleaseHolds>, responses((status = 200, description = "How many", body = HoldsReleased)),
+    params(KeyHeader), request_body = Option<ReleaseHolds>,
+    responses((status = 200, description = "How many", body = HoldsReleased)),
 )]
-pub async fn release_holds(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
-    let (ReleaseHolds { item, reason }, _permit) = admit(&app, &caller, body).await?;
+pub async fn release_holds(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    let (call, ReleaseHolds { item, reason }) = Call::admit(&app, caller, "release-holds", &headers, body).await?;
     let snapshot = app.node.activity(ids.activity()?).await?.latest();
     if let Some(item) = item.as_ref().filter(|&item| !snapshot.rules.terms.items.contains_key(item)) {
         return Err(Invalid::new("item", format_args!("this activity has no item {item}")).into());
     }
-    let (holds, why) = (item.map_or(Holds::All, Holds::WithItem), Why { by: caller.name, reason });
-    ok(&HoldsReleased { released: app.node.release_holds(ids.activity()?, holds, why).await? })
+    let request = call.request(Change::BeginRelease, reason);
+    let holds = item.map_or(Holds::All, Holds::WithItem);
+    let (applied, _) = app.node.change_and_release(ids.activity()?, request, holds).await?;
+    ok(&HoldsReleased { released: applied.released.unwrap_or(0) })
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Blocks {
     buyers: Vec<BuyerId>,
@@ -155,7 +211,7 @@ struct BlocksChanged {
     /// How many of the buyers were not as asked before.
     changed: usize,
     /// How many holds were released.
-    released: usize,
+    released: u64,
     /// How many buyers are blocked now.
     blocked: usize,
 }
@@ -163,31 +219,31 @@ struct BlocksChanged {
 /// Keeps buyers from reserving. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/blocks", tag = "changes", security(("bearer" = [])), request_body = Blocks,
-    responses((status = 200, description = "Blocked", body = BlocksChanged)),
+    params(KeyHeader), responses((status = 200, description = "Blocked", body = BlocksChanged)),
 )]
-pub async fn block_buyers(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
-    let (Blocks { buyers, reason, release_holds }, _permit) = admit(&app, &caller, body).await?;
-    let (activity, why) = (ids.activity()?, Why { by: caller.name, reason });
+pub async fn block_buyers(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    let (call, Blocks { buyers, reason, release_holds }) = Call::admit(&app, caller, "block", &headers, body).await?;
     let holds = (release_holds == Some(true)).then(|| Holds::OfBuyers(buyers.iter().cloned().collect()));
-    let (changed, snapshot) = app.node.change(activity, Change::Block(buyers), why.clone()).await?;
-    let released = match holds {
-        Some(holds) => app.node.release_holds(activity, holds, why).await?,
-        None => 0,
+    let request = call.request(Change::Block(buyers), reason);
+    let (applied, snapshot) = match holds {
+        Some(holds) => app.node.change_and_release(ids.activity()?, request, holds).await?,
+        None => app.node.change(ids.activity()?, request).await?,
     };
-    ok(&BlocksChanged { changed, released, blocked: snapshot.rules.blocked.len() })
+    let released = applied.released.unwrap_or(0);
+    ok(&BlocksChanged { changed: applied.buyers, released, blocked: snapshot.rules.blocked.len() })
 }
 
 /// Lets blocked buyers reserve again. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/unblocks", tag = "changes", security(("bearer" = [])),
-    request_body = Blocks, responses((status = 200, description = "Unblocked", body = BlocksChanged)),
+    params(KeyHeader), request_body = Blocks,
+    responses((status = 200, description = "Unblocked", body = BlocksChanged)),
 )]
-pub async fn unblock_buyers(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
-    let (Blocks { buyers, reason, release_holds }, _permit) = admit(&app, &caller, body).await?;
+pub async fn unblock_buyers(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    let (call, Blocks { buyers, reason, release_holds }) = Call::admit(&app, caller, "unblock", &headers, body).await?;
     if release_holds == Some(true) {
         return Err(Invalid::new("release_holds", "is for blocking only").into());
     }
-    let why = Why { by: caller.name, reason };
-    let (changed, snapshot) = app.node.change(ids.activity()?, Change::Unblock(buyers), why).await?;
-    ok(&BlocksChanged { changed, released: 0, blocked: snapshot.rules.blocked.len() })
+    let (applied, snapshot) = app.node.change(ids.activity()?, call.request(Change::Unblock(buyers), reason)).await?;
+    ok(&BlocksChanged { changed: applied.buyers, released: 0, blocked: snapshot.rules.blocked.len() })
 }

@@ -1,6 +1,6 @@
 //! An activity's settings on the wire: what an admin writes, with its defaults, and what is read back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -8,10 +8,8 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::extract::{from_value, nullable};
-use super::problem::Problem;
 use crate::domain::line::draw::Draw;
-use crate::domain::{ActivityId, Change, Invalid, Item, ItemId, Rate, RateLimits, Snapshot, Terms, Text, Time, Units};
-use crate::node::Secrets;
+use crate::domain::{ActivityId, Invalid, Item, ItemId, Rate, RateLimits, Snapshot, Terms, Text, Time, Units};
 
 const HOLD_SECONDS: u32 = 900;
 const BUYER_RATE: Rate = Rate { per_second: 5.0, burst: 10 };
@@ -26,8 +24,12 @@ pub struct ActivitySettings {
     opens_at: Option<Time>,
     /// Exclusive. Default: never.
     closes_at: Option<Time>,
+    /// An ISO 4217 code, or three letters of your own with `currency_decimals`.
     #[schema(example = "CNY")]
     currency: Text,
+    /// The digits after the point, from 0 to 8. Required for a currency outside ISO 4217.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    currency_decimals: Option<u8>,
     items: Vec<ItemSettings>,
     /// Units held or bought, over all items. Default: 1. `null`: no limit.
     #[serde(default, deserialize_with = "nullable")]
@@ -128,14 +130,15 @@ struct RateSettings {
 }
 
 impl ActivitySettings {
-    /// The terms and each item's stock, for an activity created at `now`.
-    pub fn terms(&self, secrets: &Secrets, now: Time) -> Result<(Terms, Vec<Units>), Invalid> {
+    /// The terms and each item's stock, for an activity created at `now`. If it exists, what settings do not say is
+    /// taken from the terms that it had `before`. A new draw's commitment is left for the node to fill in.
+    pub fn terms(&self, now: Time, before: Option<&Terms>) -> Result<(Terms, Vec<Units>), Invalid> {
         self.check_marking()?;
         let mut items = IndexMap::new();
         for (index, ItemSettings { id, title, price, limit_per_buyer, .. }) in self.items.iter().enumerate() {
             let title = title.clone().unwrap_or_else(|| Text::stored(id));
             if items.insert(id.clone(), Item { title, price: *price, limit_per_buyer: *limit_per_buyer }).is_some() {
-                return Err(Invalid::new(format_args!("items[{index}].id"), format_args!("{id} is given twice")));
+                return Err(given_twice(index, id));
             }
         }
         let rate_limits = match &self.rate_limits {
@@ -143,8 +146,9 @@ impl ActivitySettings {
             Some(None) => RateLimits::default(),
             Some(Some(given)) => given.limits(),
         };
+        let commitment = before.and_then(|terms| terms.draw.as_ref()).map(|draw| draw.commitment).unwrap_or_default();
         let draw = match (self.admission, self.randomness_source.clone()) {
-            (Some(Admission::Draw), source) => Some(Draw { commitment: secrets.commitment(&self.id), source }),
+            (Some(Admission::Draw), source) => Some(Draw { commitment, source }),
             (_, Some(_)) => return Err(Invalid::new("randomness_source", "is for a draw only")),
             (_, None) => None,
         };
@@ -153,6 +157,7 @@ impl ActivitySettings {
             opens_at: self.opens_at.unwrap_or(now),
             closes_at: self.closes_at,
             currency: Text::stored(&self.currency.to_ascii_uppercase()),
+            currency_decimals: self.currency_decimals,
             items,
             limit_per_buyer: self.limit_per_buyer.unwrap_or(Some(1)),
             instant: self.checkout == Some(Checkout::Instant),
@@ -162,6 +167,7 @@ impl ActivitySettings {
             segments: self.segments,
             rate_limits,
             limit_per_identity: self.limit_per_identity.clone().unwrap_or_default(),
+            normalize_identities: before.is_none_or(|terms| terms.normalize_identities),
             tiers: self.tiers.clone(),
             challenge: self.challenge.unwrap_or(false),
             draw,
@@ -172,6 +178,10 @@ impl ActivitySettings {
         };
         let stock: Vec<Units> = self.items.iter().map(|item| item.stock).collect();
         terms.check(&stock)?;
+        if before.is_none_or(|old| (&old.currency, old.currency_decimals) != (&terms.currency, terms.currency_decimals))
+        {
+            terms.check_currency()?;
+        }
         Ok((terms, stock))
     }
 
@@ -202,6 +212,7 @@ impl ActivitySettings {
             opens_at: Some(terms.opens_at),
             closes_at: terms.closes_at,
             currency: terms.currency.clone(),
+            currency_decimals: terms.currency_decimals,
             items: items.collect(),
             limit_per_buyer: Some(terms.limit_per_buyer),
             checkout: Some(Checkout::from(&**terms)),
@@ -228,16 +239,19 @@ impl ActivitySettings {
         id: &ActivityId,
         snapshot: &Snapshot,
         patch: &Map<String, Value>,
-        secrets: &Secrets,
         now: Time,
-    ) -> Result<Change, Problem> {
+    ) -> Result<(Terms, Vec<Units>), Invalid> {
         let mut merged = serde_json::to_value(Self::of(id, snapshot)).expect("wire types are plain data");
         let (from, mut restocked) = (snapshot.rules.terms.clone(), None);
         for (field, given) in patch {
             match (field.as_str(), &mut merged[field], given) {
                 ("items", Value::Array(items), Value::Array(given)) => {
+                    let mut named = HashSet::new();
                     for (index, item) in given.iter().enumerate() {
                         let id = from_value::<ItemId>(item["id"].clone()).ok();
+                        if let Some(id) = id.clone().and_then(|id| named.replace(id)) {
+                            return Err(given_twice(index, &id));
+                        }
                         let Some(known) = id.and_then(|id| from.items.get_index_of(&id)) else {
                             items.push(item.clone());
                             continue;
@@ -252,17 +266,21 @@ impl ActivitySettings {
         }
         let settings: Self = from_value(merged)?;
         if settings.id != *id {
-            return Err(Invalid::new("id", "cannot be changed").into());
+            return Err(Invalid::new("id", "cannot be changed"));
         }
-        let (to, stock) = settings.terms(secrets, now)?;
+        let (to, stock) = settings.terms(now, Some(&from))?;
         // A patch that has added an item may be sent again.
         let is_repeat = to == *from && stock.iter().eq(snapshot.counts.iter().map(|counts| &counts.stock));
         if let Some(index) = restocked.filter(|_| !is_repeat) {
             let problem = "cannot be edited once the item exists; make a stock adjustment";
-            return Err(Invalid::new(format_args!("items[{index}].stock"), problem).into());
+            return Err(Invalid::new(format_args!("items[{index}].stock"), problem));
         }
-        Ok(Change::Edit { from, to: to.into(), stock })
+        Ok((to, stock))
     }
+}
+
+fn given_twice(index: usize, item: &ItemId) -> Invalid {
+    Invalid::new(format_args!("items[{index}].id"), format_args!("{item} is given twice"))
 }
 
 /// The `streams` table has the same rule.

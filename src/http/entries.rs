@@ -17,7 +17,7 @@ use super::reservations::BuyerQuery;
 use super::reserve::{Goal, NewReservation, reserve};
 use super::{App, State};
 use crate::actors::{Live, Reply};
-use crate::domain::line::{Entry, LineCommand};
+use crate::domain::line::{DropReason, Entry, LineCommand};
 use crate::domain::{Answer, Seq, Why};
 
 #[derive(Serialize, ToSchema)]
@@ -30,6 +30,11 @@ struct EntryBody<'a> {
     status: &'static str,
     /// Its place in the line, from 1, which never changes. Null until a draw is made.
     rank: Option<u32>,
+    /// How many waiting entries with any of its items come before it. Null unless it is waiting, in a known order.
+    ahead: Option<u32>,
+    /// Why the line withdrew it at its turn: `price_changed`, `limit_reached`, `blocked`, `not_eligible` or
+    /// `challenge_required`. Otherwise null.
+    reason: Option<&'static str>,
     /// The id of the reservation that it was served with.
     reservation: Option<uuid::Uuid>,
     lines: Vec<EntryLine<'a>>,
@@ -41,7 +46,7 @@ struct EntryBody<'a> {
 struct EntryLine<'a> {
     item: &'a str,
     quantity: u64,
-    /// The price that the buyer insists on, if any.
+    /// The most that the buyer will pay for a unit, if they said.
     price: Option<u64>,
 }
 
@@ -60,6 +65,8 @@ impl<'a> EntryBody<'a> {
             buyer: &entry.buyer,
             status: entry.status.name(),
             rank: entry.rank,
+            ahead: entry.ahead,
+            reason: entry.reason.map(DropReason::name),
             reservation: entry.reservation.map(|id| id.0),
             lines: lines.collect(),
             seq,
@@ -84,7 +91,9 @@ async fn ask(app: &App, ids: &Ids, lane: Lane, command: LineCommand) -> Handled 
     respond(&live, live.ask_the_line(command, permit).await?)
 }
 
-/// Enters a draw or a waiting list. A buyer has one waiting entry. For a buyer, a shop or an admin.
+/// Enters a draw or a waiting list. For a buyer, a shop or an admin.
+///
+/// A buyer has one waiting entry in a draw, and one for each item in a waiting list.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/entries", tag = "line", security(("bearer" = [])),
     params(("Idempotency-Key" = Option<String>, Header, description = "Makes a retry safe. Per activity and buyer.")),

@@ -13,6 +13,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::problem::{Code, Problem};
 use super::{App, Door};
+use crate::audit::UniqueKeys;
 use crate::domain::{ActivityId, EntryId, Invalid, Refusal, ReservationId, Text};
 use crate::node::Failure;
 
@@ -71,7 +72,7 @@ impl Query {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         let pairs = form_urlencoded::parse(self.0.query().unwrap_or_default().as_bytes());
         serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
-            .map_err(|error| invalid("query", error))
+            .map_err(|error| invalid("query", error).into())
     }
 }
 
@@ -108,7 +109,15 @@ impl Door {
     pub(super) async fn json<T: DeserializeOwned>(&self, body: Body, limit: usize) -> Result<T, Problem> {
         let bytes = self.bytes(body, limit).await?;
         super::trace::keep_body(&bytes);
-        parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii())
+        parse(&bytes)
+    }
+
+    /// Reads an admin's JSON object, in which no object at any depth may have a key twice.
+    pub(super) async fn admin_json<T: DeserializeOwned>(&self, body: Body) -> Result<T, Problem> {
+        let bytes = self.bytes(body, ADMIN_BODY).await?;
+        super::trace::keep_body(&bytes);
+        let value = parse(&bytes)?;
+        parse(&bytes).map(|UniqueKeys| value)
     }
 
     async fn bytes(&self, body: Body, limit: usize) -> Result<Bytes, Problem> {
@@ -126,6 +135,7 @@ impl Door {
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
     let json = if bytes.is_empty() { b"{}" } else { bytes };
     // Tracking the path costs time, so only a body that has failed is parsed again for it.
     if json.starts_with(b"{")
@@ -142,16 +152,16 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     }
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| match bytes {
         [] => Problem::new(Code::Malformed, format!("the body is empty: {error}")),
-        _ => invalid("body", error),
+        _ => invalid("body", error).into(),
     })
 }
 
 /// Reads JSON that has been parsed already.
-pub fn from_value<T: DeserializeOwned>(value: serde_json::Value) -> Result<T, Problem> {
+pub fn from_value<T: DeserializeOwned>(value: serde_json::Value) -> Result<T, Invalid> {
     serde_path_to_error::deserialize(value).map_err(|error| invalid("body", error))
 }
 
-fn invalid(whole: &str, error: serde_path_to_error::Error<impl std::fmt::Display>) -> Problem {
+fn invalid(whole: &str, error: serde_path_to_error::Error<impl std::fmt::Display>) -> Invalid {
     let field = error.path().iter().next().map_or_else(|| whole.to_string(), |_| error.path().to_string());
-    Invalid::new(field, error.inner()).into()
+    Invalid::new(field, error.inner())
 }

@@ -15,7 +15,7 @@ pub const CONTENT_TYPE: &str = "text/csv; charset=utf-8; header=present";
 
 /// Without the byte order mark, Excel reads the file in the system's code page.
 const HEADER: &str = "\u{feff}id,activity,buyer,status,items,titles,units,total,currency,created_at,expires_at,\
-                      payment_ref,rejected_payments,seq,units_refunded,refunded,refunds_due\r\n";
+                      payment_ref,rejected_payments,seq,units_refunded,refunded,refunds_due,discount,received\r\n";
 /// East Asian editions also take the full-width signs.
 const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 /// Excel shows a longer number with an exponent, and drops the digits after the fifteenth.
@@ -84,7 +84,7 @@ pub fn pages(
     })
 }
 
-fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 17]> {
+fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 19]> {
     let lines: Vec<Line> = serde_json::from_str(order.lines.get())?;
     let rejected: Vec<Rejected> = serde_json::from_str(order.rejected_payments.get())?;
     let mut refunds: Vec<Refund> = serde_json::from_str(order.refunds.get())?;
@@ -109,6 +109,8 @@ fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 17]> {
         refunds.iter().flat_map(|refund| &refund.lines).map(|line| line.quantity).sum::<u64>().to_string().into(),
         refunds.iter().map(|refund| refund.amount).sum::<u64>().to_string().into(),
         rejected.iter().filter(|payment| !payment.repaid).count().to_string().into(),
+        order.discount.to_string().into(),
+        order.received.to_string().into(),
     ])
 }
 

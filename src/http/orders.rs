@@ -12,7 +12,7 @@ use super::extract::{Query, one_of, page_size};
 use super::permits::Lane;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, ok};
-use super::reservation_body::{RefundBody, RejectedPayment};
+use super::reservation_body::{PartPayment, RefundBody, RejectedPayment};
 use super::transfer::transfer;
 use super::{App, State, order_csv};
 use crate::domain::{ActivityId, BuyerId, Invalid, Status, Text, Time};
@@ -29,7 +29,7 @@ struct OrderQuery {
     /// The order's id.
     reservation: Option<uuid::Uuid>,
     status: Option<String>,
-    /// Of an accepted or a rejected payment.
+    /// Of any payment: accepted, part or rejected.
     payment_ref: Option<Text>,
     /// Whether the order has a payment that must go back.
     refund_due: Option<bool>,
@@ -51,13 +51,22 @@ struct OrderBody<'a> {
     /// Each has `item`, `title`, `quantity` and `price`, as they were when the hold was made.
     #[schema(value_type = Vec<Object>)]
     lines: &'a RawValue,
+    /// The lines at their prices.
     total: i64,
+    discount: i64,
+    /// What was paid and not rejected, before any refund.
+    received: i64,
     currency: &'a str,
+    /// The digits after the point. Left out where the activity leaves them to ISO 4217.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    currency_decimals: Option<i16>,
     created_at: Time,
     expires_at: Time,
     payment_ref: Option<&'a str>,
-    /// What the shop said was paid, if it did.
+    /// The amount of the payment that confirmed it, if the shop gave one.
     paid_amount: Option<i64>,
+    #[schema(value_type = Vec<PartPayment>)]
+    part_payments: &'a RawValue,
     #[schema(value_type = Vec<RejectedPayment>)]
     rejected_payments: &'a RawValue,
     #[schema(value_type = Vec<RefundBody>)]
@@ -75,11 +84,15 @@ impl<'a> From<&'a Order> for OrderBody<'a> {
             status: &order.status,
             lines: &order.lines,
             total: order.total,
+            discount: order.discount,
+            received: order.received,
             currency: &order.currency,
+            currency_decimals: order.currency_decimals,
             created_at: order.created_at.into(),
             expires_at: order.expires_at.into(),
             payment_ref: order.payment_ref.as_deref(),
             paid_amount: order.paid_amount,
+            part_payments: &order.part_payments,
             rejected_payments: &order.rejected_payments,
             refunds: &order.refunds,
             seq: order.seq,

@@ -15,7 +15,7 @@ use utoipa::ToSchema;
 use super::relay::Detour;
 use super::reply::{to_json, typed};
 use crate::actors::{Unanswered, Unavailable};
-use crate::domain::{Invalid, Refusal, Scope, Shortage};
+use crate::domain::{Invalid, LineLimit, Refusal, Scope, Shortage};
 use crate::events::LogError;
 use crate::metrics::METRICS;
 use crate::node::Failure;
@@ -77,6 +77,8 @@ codes! {
     HoldEnded 409,
     HoldLimit 409,
     RefundRequired 409,
+    Underpaid 409,
+    PaymentReused 409,
     LogDamaged 409,
     Misdirected 421,
     Overloaded 503,
@@ -92,6 +94,9 @@ pub static REFUSALS: LazyLock<Vec<Counter>> =
 
 pub const HALTED: &str =
     "the database has lost events that were acknowledged; the activity waits for an admin to resume it";
+
+/// A provider's notice of a refund may arrive before its notice of the payment.
+const OVERTAKEN_NOTICE_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Problem {
@@ -186,16 +191,27 @@ impl From<Refusal> for Problem {
             Refusal::Invalid(invalid) => invalid.into(),
             Refusal::NoSuchReservation => Self::new(Code::NotFound, "there is no such reservation"),
             Refusal::NoSuchEntry => Self::new(Code::NotFound, "there is no such entry"),
-            Refusal::EntryRequired => {
-                Self::new(Code::EntryRequired, "it is a draw, or others are waiting: enter the line")
-            }
+            Refusal::EntryRequired => Self::new(
+                Code::EntryRequired,
+                "it is a draw, or others are waiting for one of these items: enter the line",
+            ),
             Refusal::NoLine => Self::new(Code::NoLine, "the activity is no draw, and has no waiting list"),
-            Refusal::LineFull => {
-                Self::new(Code::LineFull, "the line has its most entries, of all, of this buyer or of other baskets")
+            Refusal::LineFull(limit) => {
+                let detail = match limit {
+                    LineLimit::EntriesOfBuyer(most) => {
+                        format!("this buyer has made {most} entries, which is the limit")
+                    }
+                    LineLimit::WaitingEntries(most) => format!("{most} entries are waiting, which is the limit"),
+                    LineLimit::DifferentBaskets(most) => {
+                        format!("entries are waiting for {most} different baskets; ask for one unit of one item")
+                    }
+                };
+                Self::new(Code::LineFull, detail)
             }
-            Refusal::AlreadyEntered => {
-                Self::new(Code::AlreadyEntered, "this buyer has an entry waiting, with other lines or another key")
-            }
+            Refusal::AlreadyEntered => Self::new(
+                Code::AlreadyEntered,
+                "this buyer has another entry waiting, in this draw or for one of these items",
+            ),
             Refusal::AlreadyServed => {
                 Self::new(Code::AlreadyServed, "the entry has been served; release its reservation")
             }
@@ -238,7 +254,20 @@ impl From<Refusal> for Problem {
                 Self::new(code, detail).with("item", item)
             }
             Refusal::AlreadyConfirmed => Self::new(Code::AlreadyConfirmed, "the reservation has been paid for"),
-            Refusal::NotConfirmed => Self::new(Code::NotConfirmed, "the reservation has not been paid for"),
+            Refusal::PaymentReused => Self::new(
+                Code::PaymentReused,
+                "another reservation has this payment_ref; if it covers both, give `shared` and this one's `amount`",
+            ),
+            Refusal::NotConfirmed => Self::new(Code::NotConfirmed, "the reservation has not been paid for, or not yet")
+                .retry_after(OVERTAKEN_NOTICE_WAIT),
+            Refusal::NoSuchPayment => {
+                Self::from(Invalid::new("payment_ref", "is no payment of this reservation, or not yet"))
+                    .retry_after(OVERTAKEN_NOTICE_WAIT)
+            }
+            Refusal::OverRefund { left } => {
+                let problem = format!("is more than is left of what was received: {left} is left");
+                Self::from(Invalid::new("amount", problem)).with("left", left)
+            }
             Refusal::HoldEnded => Self::new(Code::HoldEnded, "the hold has ended"),
             Refusal::HoldLimit { latest } => {
                 Self::new(Code::HoldLimit, format!("expires_at: must not be after {latest}")).with("latest", latest)

@@ -18,11 +18,18 @@ pub struct ReservationBody<'a> {
     /// `held`, `confirmed`, `expired`, `released` or `refunded`.
     status: &'static str,
     lines: Vec<LineBody<'a>>,
+    /// The lines at their prices.
     total: u64,
+    discount: u64,
+    /// What was paid and not rejected, before any refund.
+    received: u64,
     currency: Text,
     created_at: Time,
     expires_at: Time,
+    /// Of the payment that confirmed it.
     payment_ref: Option<&'a str>,
+    /// Those of a live hold, or those that helped to confirm it.
+    part_payments: Vec<PartPayment<'a>>,
     /// Payments that bought nothing, and must go back.
     rejected_payments: Vec<RejectedPayment<'a>>,
     refunds: Vec<RefundBody<'a>>,
@@ -39,9 +46,19 @@ struct LineBody<'a> {
 }
 
 #[derive(Serialize, ToSchema)]
+pub struct PartPayment<'a> {
+    payment_ref: &'a str,
+    amount: u64,
+}
+
+#[derive(Serialize, ToSchema)]
 pub struct RejectedPayment<'a> {
     payment_ref: &'a str,
     amount: Option<u64>,
+    /// Given only if it is not the activity's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    currency: Option<&'a str>,
+    /// `expired`, `released`, `already_paid` or `wrong_currency`.
     cause: &'static str,
     /// Whether a refund has said that it went back.
     repaid: bool,
@@ -80,9 +97,12 @@ impl<'a> ReservationBody<'a> {
         let rejected = reservation.rejected_payments().iter().map(|(payment, cause)| RejectedPayment {
             payment_ref: &payment.payment_ref,
             amount: payment.amount,
+            currency: payment.currency.as_deref(),
             cause: cause.name(),
             repaid: reservation.is_repaid(&payment.payment_ref),
         });
+        let parts = reservation.part_payments().iter();
+        let parts = parts.map(|part| PartPayment { payment_ref: &part.payment_ref, amount: part.amount.unwrap_or(0) });
         Self {
             id: hold.id.0,
             activity: &live.taken.stream.activity,
@@ -90,10 +110,13 @@ impl<'a> ReservationBody<'a> {
             status: reservation.status.name(),
             lines: lines(&hold.lines),
             total: hold.total(),
+            discount: reservation.discount().unwrap_or(0),
+            received: reservation.received(),
             currency: live.latest().rules.terms.currency.clone(),
             created_at: reservation.created_at,
             expires_at: reservation.expires_at,
             payment_ref: reservation.payment().map(|payment| &*payment.payment_ref),
+            part_payments: parts.collect(),
             rejected_payments: rejected.collect(),
             refunds: refunds.collect(),
             seq,
@@ -109,6 +132,12 @@ pub fn respond(live: &Live, (outcome, seq): Reply) -> Handled {
     match outcome.map_err(|refusal| refuse(live, refusal, seq))? {
         Answer::Made(made) => Ok(json(StatusCode::CREATED, &ReservationBody::new(live, &made, seq))),
         Answer::Reservation(reservation) => ok(&ReservationBody::new(live, &reservation, seq)),
+        Answer::Underpaid(reservation) => {
+            let (paid, due) = (reservation.received(), reservation.due());
+            let detail = format!("the payment is logged, but only {paid} of {due} has been paid; the hold stays");
+            let problem = Problem::new(Code::Underpaid, detail).with("paid", paid).with("due", due);
+            Err(problem.with("reservation", ReservationBody::new(live, &reservation, seq)))
+        }
         Answer::RefundRequired(reservation) => {
             let problem =
                 Problem::new(Code::RefundRequired, "the payment bought nothing; it is logged, and must go back");

@@ -64,14 +64,21 @@ pub async fn list_reservations(app: State, caller: Caller, ids: Ids, query: Quer
 #[serde(deny_unknown_fields)]
 struct Confirmation {
     payment_ref: Text,
-    /// What was paid, in the currency's minor unit. It is logged, not judged.
+    /// What was paid, in the currency's minor unit. Default: all that is still due.
     amount: Option<u64>,
+    /// Taken off the total to give what is due. Default: that of the part payment before, or 0.
+    discount: Option<u64>,
+    /// Of the payment, in either case. Default: the activity's.
+    currency: Option<Text>,
+    /// True if the payment also covers other reservations, and `amount` is this one's share. Default: false.
+    shared: Option<bool>,
 }
 
 /// Reports a payment. For a shop or an admin.
 ///
-/// An expired hold is reinstated if its buyer could reserve the same now. A `payment_ref` gets one answer
-/// for good: 200, or 409 `refund_required` if it bought nothing.
+/// The hold is confirmed once its payments add up to what is due; until then the answer is 409 `underpaid`.
+/// A payment that bought nothing is 409 `refund_required`. An expired hold is reinstated by one payment of all that
+/// is due, if its buyer could reserve the same now. A repeated `payment_ref` changes nothing.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/reservations/{reservation}/confirm", tag = "reservations",
     security(("bearer" = [])), request_body = Confirmation,
@@ -79,10 +86,16 @@ struct Confirmation {
 )]
 pub async fn confirm_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
     caller.require(Role::SELLERS)?;
-    let Confirmation { payment_ref, amount } = app.door.json(body, BUYER_BODY).await?;
-    let payment = Payment { payment_ref, amount, by: caller.name.clone() };
+    let Confirmation { payment_ref, amount, discount, currency, shared } = app.door.json(body, BUYER_BODY).await?;
+    let currency = currency.map(|code| Text::stored(&code.to_ascii_uppercase()));
+    let shared = shared.unwrap_or(false);
+    let mut payment = Payment { payment_ref, amount, discount, currency, shared, by: caller.name.clone() };
     payment.check()?;
-    command(&app, caller, ids, Lane::Paying, |target, _, _| Command::Confirm { target, payment }).await
+    let confirm = |target, _, terms: &Terms| {
+        payment.currency.take_if(|currency| *currency == terms.currency);
+        Command::Confirm { target, payment }
+    };
+    command(&app, caller, ids, Lane::Paying, confirm).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -136,7 +149,8 @@ struct NewRefund {
     lines: Option<Vec<RefundLine>>,
     /// Required when units are refunded. If false, the item's `stock` drops too.
     restock: Option<bool>,
-    /// Default: the lines' value, or the rejected payment's amount. It is logged, not judged.
+    /// At most what is left of the money received. Default: all that is left or, with `lines`, their value if that
+    /// is less. For a rejected payment, its amount.
     amount: Option<u64>,
     /// Of a rejected payment, to mark it as repaid.
     payment_ref: Option<Text>,

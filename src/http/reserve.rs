@@ -37,7 +37,7 @@ pub struct NewReservation {
     /// With a key only, like `tier` and `identities`: a token has these as claims.
     device: Option<Text>,
     tier: Option<Text>,
-    /// Such as `{"phone": "+8613800000000"}`, normalised by the shop.
+    /// Such as `{"phone": "+8613800000000"}`. Case, spacing and a phone's punctuation make no difference.
     identities: Option<BTreeMap<Text, Text>>,
     /// Where the activity has `challenge`: the ALTCHA widget's base64 payload.
     proof: Option<String>,
@@ -127,7 +127,7 @@ pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, bod
     if !is_charged {
         app.door.limits.charge_narrow(&attempt)?;
     }
-    let identities = visitor.hashed_identities(activity, &app.node.secrets);
+    let identities = visitor.hashed_identities(activity, terms, &app.node.secrets);
     let proof = super::challenges::judge(app, &attempt, caller.role, proof);
     let (buyer, by, tier) = (buyer.clone(), caller.name, visitor.tier.clone());
     let request = Request { id, buyer, wants, key, by, tier, identities, proof };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::problem::{Code, Problem};
-use crate::domain::{ActivityId, Identity, Invalid, MAX_IDENTITIES, Text};
+use crate::domain::{ActivityId, Identity, Invalid, MAX_IDENTITIES, Terms, Text};
 use crate::node::Secrets;
 
 #[derive(Default, PartialEq)]
@@ -35,14 +35,14 @@ impl Visitor {
     }
 
     /// `device` is an identity too, unless `identities` names another.
-    pub fn hashed_identities(&self, activity: &ActivityId, secrets: &Secrets) -> Vec<Identity> {
+    pub fn hashed_identities(&self, activity: &ActivityId, terms: &Terms, secrets: &Secrets) -> Vec<Identity> {
         let kind = Text::stored("device");
         let device =
             self.device.as_ref().filter(|_| !self.identities.contains_key(&kind)).map(|device| (&kind, device));
-        self.identities
-            .iter()
-            .chain(device)
-            .map(|(kind, value)| secrets.identity(activity, kind.clone(), value))
-            .collect()
+        let hash = |(kind, value): (&Text, &Text)| match terms.normalize_identities {
+            true => secrets.identity(activity, kind.clone(), &Identity::normalize(kind, value)),
+            false => secrets.identity(activity, kind.clone(), value),
+        };
+        self.identities.iter().chain(device).map(hash).collect()
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::catalogue::Page;
 use super::{Failure, Node, Place};
 use crate::actors::{Live, Unavailable};
+use crate::domain::line::draw;
 use crate::domain::{ActivityId, Event, Invalid, State, Terms, Text, Time, Units};
 use crate::events::{Head, LogError, Parting, now};
 use crate::projections::OrderFilter;
@@ -117,18 +118,19 @@ impl Node {
     }
 
     /// Returns whether the activity is new. `draft` gives the terms and stock for a time of creation, which fills in
-    /// a missing `opens_at`: so a repeated request is compared as of the first one's time.
+    /// a missing `opens_at`. A repeated request is compared as of the first one's time, and is given the first's terms.
     pub async fn create(
         &self,
         activity: &ActivityId,
         by: Text,
-        draft: impl Fn(Time) -> Result<(Terms, Vec<Units>), Invalid>,
+        draft: impl Fn(Time, Option<&Terms>) -> Result<(Terms, Vec<Units>), Invalid>,
     ) -> Result<bool, Failure> {
-        let draft = |at| draft(at).map_err(|invalid| Failure::Refused(invalid.into()));
+        let refused = |invalid: Invalid| Failure::Refused(invalid.into());
         if self.log.head(activity).await?.is_none() {
             let at = now();
-            let (terms, stock) = draft(at)?;
-            terms.check_draw_is_ahead(at).map_err(|invalid| Failure::Refused(invalid.into()))?;
+            let (mut terms, stock) = draft(at, None).map_err(refused)?;
+            terms.check_draw_is_ahead(at).map_err(refused)?;
+            self.commit_to_draw(activity, &mut terms).await?;
             if self.log.create(activity, &Event::Created { terms: Arc::new(terms), stock, by }, at).await? {
                 return Ok(true);
             }
@@ -136,11 +138,25 @@ impl Node {
         let head = self.log.head(activity).await?.filter(|head| !head.purged);
         let head = head.ok_or_else(|| Failure::ActivityExists(activity.clone()))?;
         let first = self.log.read(&head.stream, 0, 1).await?.remove(0);
-        let wanted = draft(first.at)?;
-        match first.event().map_err(LogError::from)? {
-            Event::Created { terms, stock, .. } if (&*terms, &stock) == (&wanted.0, &wanted.1) => Ok(false),
-            _ => Err(Failure::ActivityExists(activity.clone())),
+        if let Event::Created { terms, stock, .. } = first.event().map_err(LogError::from)? {
+            let wanted = draft(first.at, Some(&terms)).map_err(refused)?;
+            if (&*terms, &stock) == (&wanted.0, &wanted.1) {
+                return Ok(false);
+            }
         }
+        Err(Failure::ActivityExists(activity.clone()))
+    }
+
+    /// If the terms are of a draw, makes sure that it has a secret, and puts the commitment to it into them.
+    pub async fn commit_to_draw(
+        &self,
+        activity: &ActivityId,
+        terms: &mut Terms,
+    ) -> Result<Option<draw::Hash>, Failure> {
+        let Some(promise) = &mut terms.draw else { return Ok(None) };
+        let secret = self.log.database.make_draw_secret(activity).await?;
+        promise.commitment = draw::commitment(&secret);
+        Ok(Some(secret))
     }
 
     /// Listed or not.

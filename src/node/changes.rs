@@ -5,41 +5,64 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 
 use super::{Failure, Node};
-use crate::actors::Unavailable;
-use crate::domain::{ActivityId, Answer, Change, Command, Holds, Snapshot, Why};
-use crate::events::now;
+use crate::actors::{Live, Unavailable};
+use crate::domain::{ActivityId, Answer, Applied, Change, ChangeRequest, Command, Holds, Snapshot, Time, Why};
 
 impl Node {
-    /// Returns how many things it changed, and the activity at some moment after that.
+    /// Returns what the change did, and the activity at some moment after that.
     pub async fn change(
         &self,
         activity: &ActivityId,
-        change: Change,
-        why: Why,
-    ) -> Result<(usize, Arc<Snapshot>), Failure> {
+        request: ChangeRequest,
+    ) -> Result<(Applied, Arc<Snapshot>), Failure> {
         let live = self.activity(activity).await?;
-        match live.change(change, why).await?.0.map_err(Failure::Refused)? {
-            Answer::Changed { count, .. } => Ok((count, live.latest())),
-            other => unreachable!("a change was answered {other:?}"),
-        }
+        Ok((apply(&live, request).await?, live.latest()))
     }
 
-    /// Releases the holds that there are now, a lot at a time, so that buyers are served in between.
-    pub async fn release_holds(&self, activity: &ActivityId, holds: Holds, why: Why) -> Result<usize, Failure> {
-        let (live, holds, until) = (self.activity(activity).await?, Arc::new(holds), now());
-        let in_segment = async |segment| {
-            let (mut released, mut next) = (0, Some(0));
-            while let Some(from) = next {
-                let command = Command::ReleaseMany { holds: holds.clone(), from, until, why: why.clone() };
-                // Some may be released already, so a handover now is no reason to start over elsewhere.
-                let cut_short = |_| Unavailable("the release was cut short; send it again".into());
-                match live.call_segment(segment, command, None).await.map_err(cut_short)?.0 {
-                    Ok(Answer::Changed { count, more_from }) => (released, next) = (released + count, more_from),
-                    other => unreachable!("a release of many was answered {other:?}"),
-                }
+    /// Makes a change, and then releases those of the `holds` that were made before it. A retry with its key finishes
+    /// a release that was cut short, and releases no newer hold.
+    pub async fn change_and_release(
+        &self,
+        activity: &ActivityId,
+        request: ChangeRequest,
+        holds: Holds,
+    ) -> Result<(Applied, Arc<Snapshot>), Failure> {
+        let live = self.activity(activity).await?;
+        let (why, key) = (request.why.clone(), request.key.clone());
+        let mut applied = apply(&live, request).await?;
+        if applied.released.is_none() {
+            let released = release(&live, holds, applied.decided_at, &why).await?;
+            applied.released = Some(released);
+            if key.is_some() {
+                applied = apply(&live, ChangeRequest { change: Change::EndRelease(released), why, key }).await?;
             }
-            Ok::<_, Failure>(released)
-        };
-        Ok(try_join_all((0..live.segment_count()).map(in_segment)).await?.into_iter().sum())
+        }
+        Ok((applied, live.latest()))
     }
+}
+
+async fn apply(live: &Live, request: ChangeRequest) -> Result<Applied, Failure> {
+    match live.change(request).await?.0.map_err(Failure::Refused)? {
+        Answer::Applied(applied) => Ok(applied),
+        other => unreachable!("a change was answered {other:?}"),
+    }
+}
+
+/// Releases a lot at a time, so that buyers are served in between.
+async fn release(live: &Live, holds: Holds, until: Time, why: &Why) -> Result<u64, Failure> {
+    let holds = Arc::new(holds);
+    let in_segment = async |segment| {
+        let (mut released, mut next) = (0, Some(0));
+        while let Some(from) = next {
+            let command = Command::ReleaseMany { holds: holds.clone(), from, until, why: why.clone() };
+            // Some may be released already, so a handover now is no reason to start over elsewhere.
+            let cut_short = |_| Unavailable("the release was cut short; send it again".into());
+            match live.call_segment(segment, command, None).await.map_err(cut_short)?.0 {
+                Ok(Answer::Released { count, more_from }) => (released, next) = (released + count as u64, more_from),
+                other => unreachable!("a release of many was answered {other:?}"),
+            }
+        }
+        Ok::<_, Failure>(released)
+    };
+    Ok(try_join_all((0..live.segment_count()).map(in_segment)).await?.into_iter().sum())
 }

@@ -3,14 +3,12 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::domain::line::draw;
 use crate::domain::{ActivityId, BuyerId, Identity, Text};
 use crate::events::Database;
 
 pub struct Secrets {
     identities: Hmac<Sha256>,
     challenges: Hmac<Sha256>,
-    draws: draw::Hash,
 }
 
 impl Secrets {
@@ -18,13 +16,7 @@ impl Secrets {
         Ok(Self {
             identities: Hmac::new_from_slice(&database.secret("identities").await?)?,
             challenges: Hmac::new_from_slice(&database.secret("challenges").await?)?,
-            draws: database.secret("draws").await?,
         })
-    }
-
-    /// What the activity publishes if it is a draw.
-    pub fn commitment(&self, activity: &ActivityId) -> draw::Hash {
-        draw::commitment(&draw::secret(&self.draws, activity))
     }
 
     /// The two keys that sign a challenge and its answer. They differ for each activity and buyer, which is what
@@ -35,7 +27,7 @@ impl Secrets {
 
     /// The activity is hashed too, so that two exports do not show who took part in both sales.
     /// Stored events carry the result, so this function can never change.
-    pub fn identity(&self, activity: &ActivityId, kind: Text, value: &Text) -> Identity {
+    pub fn identity(&self, activity: &ActivityId, kind: Text, value: &str) -> Identity {
         let hash = keyed_hash(&self.identities, [activity, &kind, value]);
         Identity { kind, hash: *hash.first_chunk().expect("SHA-256 has 32 bytes") }
     }

@@ -5,7 +5,7 @@ use sqlx::PgConnection;
 use uuid::Uuid;
 
 use crate::domain::Event;
-use crate::domain::line::{EntryStatus, draw};
+use crate::domain::line::{DropReason, EntryStatus, draw};
 use crate::events::stored::EnteredV1;
 use crate::events::{Record, Stream};
 
@@ -17,16 +17,18 @@ const INSERT: &str = "
 
 /// By `ctid`, for the same reason as the orders.
 const UPDATE: &str = "
-    UPDATE doorbuster.entries SET (seq, status, reservation) = (ended.seq, ended.status, ended.reservation)
+    UPDATE doorbuster.entries
+    SET (seq, status, reservation, reason) = (ended.seq, ended.status, ended.reservation, ended.reason)
     FROM (
         SELECT (SELECT ctid FROM doorbuster.entries WHERE stream = $1 AND id = ended.id) AS place, *
-        FROM unnest($2::uuid[], $3::bigint[], $4::text[], $5::uuid[]) AS ended (id, seq, status, reservation)
+        FROM unnest($2::uuid[], $3::bigint[], $4::text[], $5::uuid[], $6::text[])
+            AS ended (id, seq, status, reservation, reason)
     ) AS ended
     WHERE entries.ctid = ended.place";
 
 /// Columns, ready to be bound as arrays.
 type Made = (Vec<Uuid>, Vec<i64>, Vec<DateTime<Utc>>, Vec<Option<i64>>, Vec<String>, Vec<String>);
-type Ended = (Vec<Uuid>, Vec<i64>, Vec<&'static str>, Vec<Option<Uuid>>);
+type Ended = (Vec<Uuid>, Vec<i64>, Vec<&'static str>, Vec<Option<Uuid>>, Vec<Option<&'static str>>);
 
 #[derive(Default)]
 pub struct Entries {
@@ -45,9 +47,12 @@ impl Entries {
                 let (at, rank) = (entered.decided_at.utc(), entered.rank.map(i64::from));
                 self.made.extend([(entered.id.0, seq, at, rank, entered.buyer.to_string(), lines)]);
             }
-            Event::Withdrawn { id, .. } => self.ended.extend([(id.0, seq, EntryStatus::Withdrawn.name(), None)]),
+            Event::Withdrawn { id, why, .. } => {
+                let reason = DropReason::of(why).map(DropReason::name);
+                self.ended.extend([(id.0, seq, EntryStatus::Withdrawn.name(), None, reason)]);
+            }
             Event::Reserved { hold, turn: Some(turn), .. } => {
-                self.ended.extend([(turn.entry.0, seq, EntryStatus::Served.name(), Some(hold.id.0))]);
+                self.ended.extend([(turn.entry.0, seq, EntryStatus::Served.name(), Some(hold.id.0), None)]);
             }
             Event::Sealed { .. } => self.sealed_seq = Some(seq),
             Event::Drawn { seed, .. } => self.seed = Some(*seed),
@@ -61,10 +66,10 @@ impl Entries {
             let insert = sqlx::query(INSERT).bind(stream.id).bind(ids).bind(seqs).bind(times).bind(ranks);
             insert.bind(buyers).bind(lines).execute(&mut *connection).await?;
         }
-        let (ids, seqs, statuses, reservations) = self.ended;
+        let (ids, seqs, statuses, reservations, reasons) = self.ended;
         if !ids.is_empty() {
             let update = sqlx::query(UPDATE).bind(stream.id).bind(ids).bind(seqs).bind(statuses);
-            update.bind(reservations).execute(&mut *connection).await?;
+            update.bind(reservations).bind(reasons).execute(&mut *connection).await?;
         }
         if let Some(seq) = self.sealed_seq {
             let insert = sqlx::query("INSERT INTO doorbuster.draws VALUES ($1, $2)");

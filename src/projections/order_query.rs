@@ -15,7 +15,9 @@ use crate::events::{Database, LogError, Stream};
 const FETCH: &str = "FETCH 5000 FROM all_orders";
 
 const DETAILS: &str = "
-    SELECT page.*, streams.activity, activities.currency, paid.payment_ref, paid.amount AS paid_amount,
+    SELECT page.*, streams.activity, activities.currency, activities.currency_decimals,
+        paid.payment_ref, paid.amount AS paid_amount, coalesce(paid.parts, '[]') AS part_payments,
+        coalesce(paid.discount, 0) AS discount, coalesce(paid.received, 0) AS received,
         coalesce(paid.rejected, '[]') AS rejected_payments, coalesce(back.refunds, '[]') AS refunds
     FROM page
     JOIN doorbuster.streams USING (stream)
@@ -26,10 +28,15 @@ const DETAILS: &str = "
         FROM doorbuster.refunds WHERE stream = page.stream AND reservation = page.id
     ) AS back,
     LATERAL (
-        SELECT min(payment_ref) FILTER (WHERE rejection IS NULL) AS payment_ref,
-            min(amount) FILTER (WHERE rejection IS NULL) AS amount,
-            json_agg(json_build_object('payment_ref', payment_ref, 'amount', amount, 'cause', rejection,
-                'repaid', (payment_ref = ANY(back.repaid)) IS TRUE) ORDER BY seq)
+        SELECT min(payment_ref) FILTER (WHERE rejection IS NULL AND NOT is_part) AS payment_ref,
+            min(amount) FILTER (WHERE rejection IS NULL AND NOT is_part) AS amount,
+            (array_agg(discount ORDER BY seq DESC) FILTER (WHERE rejection IS NULL))[1] AS discount,
+            sum(received)::bigint AS received,
+            json_agg(json_build_object('payment_ref', payment_ref, 'amount', amount) ORDER BY seq)
+                FILTER (WHERE rejection IS NULL AND is_part) AS parts,
+            json_agg(jsonb_build_object('payment_ref', payment_ref, 'amount', amount, 'cause', rejection,
+                'repaid', (payment_ref = ANY(back.repaid)) IS TRUE)
+                || jsonb_strip_nulls(jsonb_build_object('currency', currency)) ORDER BY seq)
                 FILTER (WHERE rejection IS NOT NULL) AS rejected
         FROM doorbuster.payments WHERE stream = page.stream AND reservation = page.id
     ) AS paid
@@ -48,7 +55,7 @@ pub struct OrderFilter {
     pub buyer: Option<BuyerId>,
     pub reservation: Option<Uuid>,
     pub status: Option<&'static str>,
-    /// Matches an accepted or a rejected payment.
+    /// Matches any payment: accepted, part or rejected.
     pub payment_ref: Option<Text>,
     /// Whether the order has a payment that must go back.
     pub refund_due: Option<bool>,
@@ -67,11 +74,15 @@ pub struct Order {
     pub status: String,
     pub lines: Json<Box<RawValue>>,
     pub total: i64,
+    pub discount: i64,
+    pub received: i64,
     pub currency: String,
+    pub currency_decimals: Option<i16>,
     pub created_at: DateTime<Utc>,
     pub expires_at: DateTime<Utc>,
     pub payment_ref: Option<String>,
     pub paid_amount: Option<i64>,
+    pub part_payments: Json<Box<RawValue>>,
     pub rejected_payments: Json<Box<RawValue>>,
     pub refunds: Json<Box<RawValue>>,
     pub seq: i64,

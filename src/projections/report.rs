@@ -42,8 +42,10 @@ struct Tally {
     /// Rejected payments that have gone back.
     repaid_payments: u64,
     units_paid: u64,
-    /// The value of what was paid for, in the currency's minor unit. The limits allow more than 64 bits.
+    /// The list value of what was paid for, in the currency's minor unit. The limits allow more than 64 bits.
     revenue: u128,
+    /// The money that came for it. An item has a share of each order's, in proportion to its list value.
+    received: u128,
     refunds: u64,
     units_refunded: u64,
     /// What went back on paid orders; for an item, the value of its refunded units. `revenue` is before this.
@@ -98,14 +100,15 @@ struct Second {
 }
 
 impl Tally {
-    /// Counts an event about `units` that are worth `value`. This is all that the report knows of event types.
-    fn count(&mut self, event: &Event, units: u64, value: u64) {
+    /// Counts an event about `units` that are worth `value`, and for which so much was `received`.
+    fn count(&mut self, event: &Event, units: u64, value: u64, received: u64) {
         match event {
             Event::Reserved { .. } => self.holds += 1,
             Event::Confirmed { .. } => {
                 self.paid += 1;
                 self.units_paid += units;
                 self.revenue += u128::from(value);
+                self.received += u128::from(received);
             }
             Event::Expired { .. } => self.expired += 1,
             Event::Released { .. } => self.released += 1,
@@ -139,6 +142,19 @@ impl Stock {
         let sold_out = self.sold_out.or((gone && held == 0).then_some(now));
         *self = Self { stock, available, held, sold, all_taken, sold_out };
     }
+}
+
+/// Divides an amount among a hold's lines in proportion to their value, so that the shares add up to it.
+fn shares(mut amount: u64, hold: &Hold) -> impl Iterator<Item = u64> {
+    let mut value_left = hold.total();
+    hold.lines.iter().map(move |line| {
+        let value = line.quantity * line.price;
+        let share = (u128::from(amount) * u128::from(value)).checked_div(value_left.into());
+        let share = share.map_or(amount, |share| share as u64);
+        amount -= share;
+        value_left -= value;
+        share
+    })
 }
 
 struct Fold {
@@ -178,7 +194,8 @@ impl Fold {
     /// Looks only at the hold's own items, so that an event costs the same in a sale of a thousand.
     fn count(&mut self, at: Time, event: &Event, hold: &Hold) -> Result<(), Broken> {
         let (now, mut whole) = (self.moment(at), self.whole.1.counts());
-        for line in &hold.lines {
+        let received = if let Event::Confirmed { received, .. } = event { *received } else { 0 };
+        for (line, share) in hold.lines.iter().zip(shares(received, hold)) {
             let index = self.snapshot.rules.terms.items.get_index_of(&line.item);
             let index = index.ok_or_else(|| Broken(format!("there is no item {}", line.item)))?;
             let ((tally, item), counts) = (&mut self.items[index], self.snapshot.counts[index]);
@@ -186,7 +203,7 @@ impl Fold {
             whole.held = whole.held + counts.held - item.held;
             whole.sold = whole.sold + counts.sold - item.sold;
             item.observe(counts, now);
-            tally.count(event, line.quantity, line.quantity * line.price);
+            tally.count(event, line.quantity, line.quantity * line.price, share);
         }
         self.whole.1.observe(whole, now);
 
@@ -195,7 +212,7 @@ impl Fold {
         let mut current = current.unwrap_or(Second { at: second, totals: Tally::default() });
         let value = if let Event::Refunded { refund, .. } = event { refund.amount } else { hold.total() };
         for tally in [&mut self.whole.0, &mut current.totals] {
-            tally.count(event, hold.units(), value);
+            tally.count(event, hold.units(), value, received);
         }
         self.seconds.extend((current.totals != Tally::default()).then_some(current));
         Ok(())

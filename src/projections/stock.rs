@@ -15,10 +15,11 @@ const LOAD: &str = "
     WHERE stream = $1 AND projection = 'tables'";
 
 const WRITE_ACTIVITY: &str = "
-    INSERT INTO doorbuster.activities (stream, title, currency, created_at, opens_at, closes_at, terms_seq, listed, phase)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
-    ON CONFLICT (stream) DO UPDATE SET (title, currency, opens_at, closes_at, terms_seq, listed, phase)
-        = ($2, $3, $5, $6, $7, $8, $9)";
+    INSERT INTO doorbuster.activities
+        (stream, title, currency, created_at, opens_at, closes_at, terms_seq, listed, phase, currency_decimals)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+    ON CONFLICT (stream) DO UPDATE SET (title, currency, opens_at, closes_at, terms_seq, listed, phase, currency_decimals)
+        = ($2, $3, $5, $6, $7, $8, $9, $10)";
 
 const WRITE_STOCK: &str = "
     INSERT INTO doorbuster.stock AS kept (stream, item, position, title, price, stock, available, held, sold)
@@ -80,7 +81,7 @@ impl Stock {
         let activity = sqlx::query(WRITE_ACTIVITY).bind(stream.id).bind(&*terms.title).bind(&*terms.currency);
         let activity = activity.bind(created_at.utc()).bind(terms.opens_at.utc()).bind(terms.closes_at.map(Time::utc));
         let activity = activity.bind(snapshot.terms_seq as i64).bind(terms.listed).bind(snapshot.rules.phase.name());
-        activity.execute(&mut *connection).await?;
+        activity.bind(terms.currency_decimals.map(i16::from)).execute(&mut *connection).await?;
 
         let column =
             |of: fn(&Counts) -> u64| snapshot.counts.iter().map(|counts| of(counts) as i64).collect::<Vec<_>>();

@@ -17,7 +17,10 @@ pub struct Line {
     pub baskets: Ordered<String, Vec<(usize, u64)>>,
     /// The ranks that wait for each basket.
     queues: HashMap<usize, BTreeSet<u32>>,
-    waiting: HashSet<Name>,
+    /// Who waits for which item. In a draw, where a buyer has one entry, the item is `None`.
+    waiting: HashSet<(Name, Option<usize>)>,
+    /// How many entries wait for each item.
+    waiting_for: HashMap<usize, u32>,
     last_rank: u32,
     /// With the digest, and the positions of the entries.
     pub sealed: Option<(Seq, Hex32, Vec<usize>)>,
@@ -28,6 +31,7 @@ pub struct Entry {
     pub buyer: Name,
     pub basket: usize,
     pub status: &'static str,
+    pub reason: Option<Name>,
     pub seq: Seq,
     pub created_at: i64,
     pub logged_rank: Option<u32>,
@@ -56,7 +60,12 @@ impl Ledger {
         let is_open = has_opened && self.phase == "running" && terms.closes_at.is_none_or(|end| created_at < end);
         require!(self, is_open, "an entry is taken at {}, when the line was not open", Time(created_at));
         require!(self, !self.blocked.contains(buyer), "{buyer:?} is blocked");
-        require!(self, self.line.waiting.insert(buyer.into()), "{buyer:?} has two entries waiting");
+        for claim in self.claims(basket) {
+            require!(self, self.line.waiting.insert((buyer.into(), claim)), "{buyer:?} has two entries waiting");
+        }
+        for (item, _) in &self.line.baskets[basket] {
+            *self.line.waiting_for.entry(*item).or_default() += 1;
+        }
         require!(self, entered.proof.is_none_or(|proof| self.proofs.insert(proof)), "a proof of work is used twice");
         let due = (!is_before_draw).then(|| self.line.last_rank.saturating_add(1));
         require!(self, rank == due, "the entry's rank should be {due:?}");
@@ -66,20 +75,50 @@ impl Ledger {
             self.line.queues.entry(basket).or_default().insert(rank);
         }
         let (buyer, status) = (buyer.into(), "waiting");
-        let entry = Entry { buyer, basket, status, seq, created_at, logged_rank: rank, rank: due, reservation: None };
+        let entry = Entry {
+            buyer,
+            basket,
+            status,
+            reason: None,
+            seq,
+            created_at,
+            logged_rank: rank,
+            rank: due,
+            reservation: None,
+        };
         self.line.entries.insert(id, entry);
         Ok(())
     }
 
-    pub(super) fn end_entry(&mut self, seq: Seq, id: Uuid, buyer: &str, status: &'static str) -> Result<usize, String> {
+    /// What a buyer may have only one waiting entry for.
+    fn claims(&self, basket: usize) -> Vec<Option<usize>> {
+        match self.settings().draw {
+            Some(_) => vec![None],
+            None => self.line.baskets[basket].iter().map(|&(item, _)| Some(item)).collect(),
+        }
+    }
+
+    pub(super) fn withdraw(&mut self, seq: Seq, withdrawn: &WithdrawnV1) -> Result<(), String> {
+        let index = self.end_entry(seq, withdrawn.entry, withdrawn.buyer, "withdrawn")?;
+        self.line.entries[index].reason = withdrawn.why.reason.map(Name::from);
+        Ok(())
+    }
+
+    fn end_entry(&mut self, seq: Seq, id: Uuid, buyer: &str, status: &'static str) -> Result<usize, String> {
         let entry = self.line.entries.get_full_mut(&id).filter(|(.., it)| it.status == "waiting" && it.buyer == buyer);
         let (index, _, entry) = entry.ok_or_else(|| format!("{buyer:?} has no entry {id} waiting"))?;
         (entry.status, entry.seq) = (status, seq);
-        self.line.waiting.remove(buyer);
-        if let Some((queue, rank)) = self.line.queues.get_mut(&entry.basket).zip(entry.rank) {
+        let Entry { basket, rank, .. } = *entry;
+        for claim in self.claims(basket) {
+            self.line.waiting.remove(&(buyer.into(), claim));
+        }
+        for (item, _) in &self.line.baskets[basket] {
+            *self.line.waiting_for.entry(*item).or_default() -= 1;
+        }
+        if let Some((queue, rank)) = self.line.queues.get_mut(&basket).zip(rank) {
             queue.remove(&rank);
             if queue.is_empty() {
-                self.line.queues.remove(&entry.basket);
+                self.line.queues.remove(&basket);
             }
         }
         Ok(index)
@@ -139,8 +178,12 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn check_nobody_waits(&mut self) {
-        require!(self, self.line.waiting.is_empty(), "units go past {} who wait in line", self.line.waiting.len());
+    pub(super) fn check_nobody_waits(&mut self, hold: &HoldV1) {
+        for LineV1 { item, .. } in &hold.lines {
+            let waiting = self.items.get_index_of(*item).and_then(|item| self.line.waiting_for.get(&item));
+            let waiting = waiting.copied().unwrap_or(0);
+            require!(self, waiting == 0, "units go past {waiting} who wait in line for {item}");
+        }
     }
 
     /// Checks a reservation, which has not taken its units yet, against the line.
@@ -148,7 +191,7 @@ impl Ledger {
         let (is_draw, most_holds) = (self.settings().draw.is_some(), self.settings().max_open_holds);
         let Some(TurnV1 { id, rank }) = reserved.entry else {
             require!(self, !is_draw, "a draw sells to a buyer with no entry");
-            self.check_nobody_waits();
+            self.check_nobody_waits(&reserved.hold);
             return Ok(());
         };
         require!(self, !is_draw || self.line.seed.is_some(), "an entry is served before the draw");

@@ -28,11 +28,17 @@ pub struct Ledger {
     pub titles: Vec<Name>,
     pub payments: Ordered<(Uuid, Name), Payment>,
     pub refunds: Ordered<(Uuid, Name), Refund>,
+    money: payments::Money,
+    /// Whether the event in hand is of a version that is no longer written, and so was decided under format 1's rules.
+    is_old_event: bool,
+    /// Whether any event has been of a version after the first.
+    is_upgraded: bool,
     /// The units refunded, by order and item.
     refunded: HashMap<(usize, u32), u64>,
     /// The reservation that the very next event must confirm.
     unconfirmed: Option<Uuid>,
-    adjustments: HashSet<Name>,
+    /// The idempotency keys of admins' changes.
+    change_keys: HashSet<Name>,
     pub line: line::Line,
     open_holds: i128,
     blocked: HashSet<Name>,
@@ -49,6 +55,8 @@ pub struct Ledger {
 pub struct Settings {
     pub title: Name,
     pub currency: Name,
+    pub currency_decimals: Option<u8>,
+    normalize_identities: bool,
     pub opens_at: i64,
     pub closes_at: Option<i64>,
     pub listed: bool,
@@ -98,6 +106,10 @@ pub struct Payment {
     pub seq: Seq,
     pub at: i64,
     pub amount: Option<u64>,
+    pub received: u64,
+    pub discount: Option<u64>,
+    pub is_part: bool,
+    pub currency: Option<Name>,
     pub rejection: Option<Name>,
     is_repaid: bool,
 }
@@ -122,6 +134,7 @@ macro_rules! require {
 
 mod line;
 mod orders;
+mod payments;
 
 impl Item {
     pub fn available(&self) -> i128 {
@@ -131,8 +144,11 @@ impl Item {
 
 impl Ledger {
     /// Returns what is wrong with the event.
-    pub fn apply(&mut self, seq: Seq, at: i64, data: &Data) -> Vec<String> {
-        if let Err(fault) = self.enter(seq, at, data) {
+    pub fn apply(&mut self, seq: Seq, at: i64, version: i16, data: Data) -> Vec<String> {
+        self.is_old_event = data.is_superseded();
+        require!(self, !(self.is_old_event && self.is_upgraded), "it is of an older version than an event before it");
+        self.is_upgraded |= version > 1;
+        if let Err(fault) = self.enter(seq, at, &data.upgraded()) {
             self.faults.push(fault);
         }
         std::mem::take(&mut self.faults)
@@ -141,26 +157,41 @@ impl Ledger {
     /// An error is a fault that keeps the event out of the books.
     fn enter(&mut self, seq: Seq, at: i64, data: &Data) -> Result<(), String> {
         if let Some(id) = self.unconfirmed.take() {
-            let follows = matches!(data, Data::Confirmed(next) if next.hold.reservation == id);
+            let follows = matches!(data, Data::Confirmed(next) if next.confirmed.hold.reservation == id);
             require!(self, follows, "reservation {id} should have been confirmed here");
         }
+        self.check_parts_follow(data);
         match data {
             Data::Created(_) if self.terms.is_some() => return Err("the activity is created twice".into()),
-            Data::Created(CreatedV1 { terms, .. }) => {
+            Data::Created(CreatedV2 { created, settings }) => {
                 (self.created_at, self.phase) = (at, "running");
-                self.set_terms(seq, terms);
+                self.set_terms(seq, &created.terms, settings);
             }
             _ if self.terms.is_none() => return Err("the activity has not been created".into()),
-            Data::Edited(EditedV1 { terms, .. }) => self.set_terms(seq, terms),
-            Data::Blocked(BlocksV1 { buyers, .. }) => self.blocked.extend(buyers.iter().copied().map(Name::from)),
-            Data::Unblocked(BlocksV1 { buyers, .. }) => buyers.iter().for_each(|&buyer| _ = self.blocked.remove(buyer)),
-            Data::Paused(_) => self.switch("paused"),
-            Data::Resumed(_) => self.switch("running"),
-            Data::Closed(_) => self.switch("closed"),
+            Data::Edited(EditedV2 { edited, settings, idempotency }) => {
+                self.use_key(idempotency.as_ref());
+                self.set_terms(seq, &edited.terms, settings);
+            }
+            Data::Blocked(BlocksV2 { blocks, idempotency }) => {
+                self.use_key(idempotency.as_ref());
+                self.blocked.extend(blocks.buyers.iter().copied().map(Name::from));
+            }
+            Data::Unblocked(BlocksV2 { blocks, idempotency }) => {
+                self.use_key(idempotency.as_ref());
+                blocks.buyers.iter().for_each(|&buyer| _ = self.blocked.remove(buyer));
+            }
+            Data::Paused(switched) => self.switch("paused", switched),
+            Data::Resumed(switched) => self.switch("running", switched),
+            Data::Closed(switched) => self.switch("closed", switched),
+            Data::ChangeRequested(requested) => self.use_key(Some(&requested.idempotency)),
+            Data::HoldsReleased(HoldsReleasedV2 { key, .. }) => {
+                require!(self, self.change_keys.contains(*key), "no request had the key {key:?}");
+            }
             Data::Halted(_) if self.phase == "closed" => {}
             Data::Halted(_) => self.phase = "halted",
             Data::StockAdjusted(adjusted) => self.adjust(adjusted)?,
             Data::Reserved(reserved) => self.reserve(seq, at, reserved)?,
+            Data::PartPaid(part) => self.pay_part(seq, at, part)?,
             Data::Confirmed(confirmed) => self.confirm(seq, at, confirmed)?,
             Data::Expired(ExpiredV1 { hold }) => self.expire(seq, at, hold)?,
             Data::Released(ReleasedV1 { hold, .. }) => self.release(seq, hold)?,
@@ -168,15 +199,16 @@ impl Ledger {
             Data::Reinstated(reinstated) => self.reinstate(seq, reinstated)?,
             Data::PaymentRejected(rejected) => self.reject(seq, at, rejected)?,
             Data::Entered(entered) => self.enter_line(seq, entered)?,
-            Data::Withdrawn(WithdrawnV1 { entry, buyer, .. }) => _ = self.end_entry(seq, *entry, buyer, "withdrawn")?,
+            Data::Withdrawn(withdrawn) => self.withdraw(seq, withdrawn)?,
             Data::Sealed(sealed) => self.seal(seq, at, sealed)?,
             Data::Drawn(drawn) => self.draw(drawn)?,
             Data::Refunded(refunded) => self.refund(seq, at, refunded)?,
+            _ => return Err("the audit does not know this version of the event".into()),
         }
         Ok(())
     }
 
-    fn set_terms(&mut self, seq: Seq, terms: &TermsV1) {
+    fn set_terms(&mut self, seq: Seq, terms: &TermsV1, optional: &OptionalSettings) {
         self.terms_seq = seq;
         for given in &terms.items {
             let fresh = || Item { stock: given.stock.into(), ..Item::default() };
@@ -190,9 +222,14 @@ impl Ledger {
         let draw = terms.draw.as_ref().map(|draw| (draw.commitment, draw.randomness_source.is_some()));
         let is_kept = self.line.entries.is_empty() || self.settings().draw == draw;
         require!(self, is_kept, "the draw's terms change after it has entries");
+        let hashes_alike =
+            self.terms.as_ref().is_none_or(|old| old.normalize_identities == optional.normalize_identities);
+        require!(self, hashes_alike, "an edit changes how identities are hashed");
         self.terms = Some(Settings {
             title: terms.title.into(),
             currency: terms.currency.into(),
+            currency_decimals: optional.currency_decimals,
+            normalize_identities: optional.normalize_identities,
             opens_at: terms.opens_at.0,
             closes_at: terms.closes_at.map(|time| time.0),
             limit_per_buyer: terms.limit_per_buyer,
@@ -207,7 +244,14 @@ impl Ledger {
         });
     }
 
-    fn switch(&mut self, phase: &'static str) {
+    fn use_key(&mut self, keyed: Option<&KeyedV2>) {
+        if let Some(KeyedV2 { key, .. }) = keyed {
+            require!(self, self.change_keys.insert((*key).into()), "the change with the key {key:?} is made twice");
+        }
+    }
+
+    fn switch(&mut self, phase: &'static str, switched: &SwitchedV2) {
+        self.use_key(switched.idempotency.as_ref());
         let before = std::mem::replace(&mut self.phase, phase);
         require!(self, before != "closed" && before != phase, "the activity goes from {before} to {phase}");
     }
@@ -216,7 +260,7 @@ impl Ledger {
         let item = self.items.get_mut(id).ok_or_else(|| format!("there is no item {id}"))?;
         item.stock += i128::from(change);
         require!(self, change > 0 || item.available() >= 0, "units of {id} are withdrawn that were not available");
-        require!(self, self.adjustments.insert(key.into()), "the stock adjustment {key:?} is made twice");
+        require!(self, self.change_keys.insert(key.into()), "the stock adjustment {key:?} is made twice");
         Ok(())
     }
 

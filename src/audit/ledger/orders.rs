@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use super::{Ledger, Line, Name, Order, Payment, Refund, Settings};
+use super::{Ledger, Line, Name, Order, Refund, Settings};
 use crate::domain::{Seq, Time};
 use crate::events::stored::*;
 
@@ -48,18 +48,15 @@ impl Ledger {
             self.identities.insert(order, reserved.identities.iter().map(|it| (it.kind.into(), it.hash)).collect());
         }
         self.shift(order, [0, 1, 0]);
-        self.check_sale(order, created_at);
+        self.check_sale(order, created_at, false);
         Ok(())
     }
 
-    pub(super) fn confirm(&mut self, seq: Seq, at: i64, confirmed: &ConfirmedV1) -> Result<(), String> {
-        let order = self.end_hold(seq, &confirmed.hold, "confirmed")?;
+    pub(super) fn confirm(&mut self, seq: Seq, at: i64, event: &ConfirmedV2) -> Result<(), String> {
+        let order = self.end_hold(seq, &event.confirmed.hold, "confirmed")?;
         self.orders[order].paid_at = Some(at);
         self.shift(order, [0, -1, 1]);
-        match confirmed.payment_ref {
-            Some(payment_ref) => self.pay((confirmed.hold.reservation, payment_ref), seq, at, confirmed.amount, None),
-            None => require!(self, self.settings().instant, "a hold is confirmed with no payment"),
-        }
+        self.pay_in_full(seq, at, order, event);
         Ok(())
     }
 
@@ -96,16 +93,8 @@ impl Ledger {
         }
         (self.orders[order].status, self.unconfirmed) = ("held", Some(hold.reservation));
         self.shift(order, [0, 1, 0]);
-        self.check_sale(order, decided_at.0);
-        self.check_nobody_waits();
-        Ok(())
-    }
-
-    pub(super) fn reject(&mut self, seq: Seq, at: i64, rejected: &PaymentRejectedV1) -> Result<(), String> {
-        let PaymentRejectedV1 { hold, payment, cause } = rejected;
-        let order = self.find(seq, hold)?;
-        require!(self, self.orders[order].status != "held", "a payment for a live hold was rejected");
-        self.pay((hold.reservation, payment.payment_ref), seq, at, payment.amount, Some(cause));
+        self.check_sale(order, decided_at.0, true);
+        self.check_nobody_waits(hold);
         Ok(())
     }
 
@@ -119,6 +108,8 @@ impl Ledger {
             require!(self, was_owed && hold.lines.is_empty(), "the payment {payment_ref:?} was not owed back");
         } else if self.orders[order].paid_at.is_none() {
             return Err(format!("reservation {} is refunded, and was never paid for", hold.reservation));
+        } else {
+            self.give_back(order, amount);
         }
         for told in &hold.lines {
             let item = self.items.get_index_of(told.item).map(|item| item as u32);
@@ -144,8 +135,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Checks an order that has just taken its units against the terms.
-    fn check_sale(&mut self, order: usize, decided_at: i64) {
+    /// Checks an order that has just taken its units against the terms. A reinstated one keeps its prices after a cut.
+    fn check_sale(&mut self, order: usize, decided_at: i64, is_reinstated: bool) {
         let Settings { opens_at, closes_at, limit_per_buyer, .. } = *self.settings();
         let is_open = decided_at >= opens_at && closes_at.is_none_or(|closes_at| decided_at < closes_at);
         require!(self, is_open, "units were sold at {}, outside the window", Time(decided_at));
@@ -166,7 +157,8 @@ impl Ledger {
         require!(self, total <= limit.into(), "{buyer:?} has {total} units, and limit_per_buyer is {limit}");
         for line in &order.lines {
             let (id, item) = self.items.get_index(line.item as usize).expect("a line has an item");
-            require!(self, line.price == item.price, "{id} was sold at {}, not {}", line.price, item.price);
+            let is_its_price = line.price == item.price || (is_reinstated && line.price > item.price);
+            require!(self, is_its_price, "{id} was sold at {}, not {}", line.price, item.price);
             let units = taken.iter().find(|(item, _)| *item == line.item).map_or(0, |(_, units)| *units);
             let limit = item.limit_per_buyer.unwrap_or(u64::MAX);
             require!(self, units <= limit, "{buyer:?} has {units} of {id}, whose limit_per_buyer is {limit}");
@@ -174,7 +166,7 @@ impl Ledger {
     }
 
     /// The order that an event is about, which must be as the event describes it.
-    fn find(&mut self, seq: Seq, hold: &HoldV1) -> Result<usize, String> {
+    pub(super) fn find(&mut self, seq: Seq, hold: &HoldV1) -> Result<usize, String> {
         let index = self.find_by_id(seq, hold)?;
         let is_same = |(made, told): (&Line, &LineV1)| {
             let item = self.items.get_index_of(told.item);
@@ -199,7 +191,12 @@ impl Ledger {
     fn end_hold(&mut self, seq: Seq, hold: &HoldV1, ending: &'static str) -> Result<usize, String> {
         let index = self.find(seq, hold)?;
         match std::mem::replace(&mut self.orders[index].status, ending) {
-            "held" => Ok(index),
+            "held" => {
+                if ending != "confirmed" {
+                    self.owe_parts_back(index);
+                }
+                Ok(index)
+            }
             before => Err(format!("reservation {} ends twice: {before}, then {ending}", hold.reservation)),
         }
     }
@@ -229,11 +226,5 @@ impl Ledger {
         for (_, units) in taken.iter_mut().filter(|(item, _)| *item == line.item) {
             *units = (i128::from(*units) + (held + sold) * quantity).try_into().unwrap_or(u64::MAX);
         }
-    }
-
-    fn pay(&mut self, (id, payment_ref): (Uuid, &str), seq: Seq, at: i64, amount: Option<u64>, cause: Option<&str>) {
-        let payment = Payment { seq, at, amount, rejection: cause.map(Name::from), is_repaid: false };
-        let before = self.payments.insert((id, payment_ref.into()), payment);
-        require!(self, before.is_none(), "the payment {payment_ref:?} is answered twice");
     }
 }

@@ -9,7 +9,7 @@ use super::line::{LineCommand, draw};
 use super::rules::Way;
 use super::segment::Message;
 use super::{Activity, Answer, Change, Event, Hold, Outcome, Payment, Rejection, Request, Seq, Snapshot, Taken, Time};
-use super::{Refusal, Units, Why};
+use super::{ChangeRequest, Refusal, Units};
 
 /// An item with fewer units than this for each segment stays in the pool: dealing it would only force a recall.
 const SMALLEST_SLICE: Units = 8;
@@ -32,6 +32,7 @@ pub enum Note<T> {
         at: Time,
     },
     Ask(Box<Ask<T>>),
+    Payment(Box<PaymentAsk<T>>),
     /// The answer to a recall.
     Returned {
         item: usize,
@@ -42,7 +43,7 @@ pub enum Note<T> {
         slice: Vec<Units>,
     },
     /// From an admin, not a segment.
-    Change(Box<(T, Change, Why)>),
+    Change(Box<(T, ChangeRequest)>),
     /// An entry comes from a segment, and the others from the door.
     Line(Box<(T, LineCommand)>),
 }
@@ -55,6 +56,14 @@ pub struct Ask<T> {
     pub taken: Taken,
     /// The expired hold that the request is for, and the payment that came for it.
     pub late: Option<(Hold, Payment)>,
+}
+
+/// A segment's decision on a new payment. It stands unless another segment's reservation has the `payment_ref`.
+#[derive(Debug)]
+pub struct PaymentAsk<T> {
+    pub segment: usize,
+    pub ticket: T,
+    pub event: Event,
 }
 
 /// What to commit in one statement, and who may be answered after that.
@@ -85,9 +94,10 @@ pub struct Journal<T> {
     /// Asks that wait for a recall.
     waiting: Vec<Ask<T>>,
     /// Changes that wait for every slice, and how many are still out.
-    changes: Vec<(T, Change, Why)>,
+    changes: Vec<(T, ChangeRequest)>,
     unreturned: usize,
-    draw_secret: draw::Hash,
+    /// `None` if the activity has no draw to make.
+    draw_secret: Option<draw::Hash>,
     /// Whether it is known that no entry can be served.
     is_line_settled: bool,
     events: Vec<Event>,
@@ -99,7 +109,7 @@ pub struct Journal<T> {
 
 impl<T> Journal<T> {
     /// Deals the stock. The slices are the first [`Self::messages`].
-    pub fn new(activity: Activity, segments: usize, draw_secret: draw::Hash) -> Self {
+    pub fn new(activity: Activity, segments: usize, draw_secret: Option<draw::Hash>) -> Self {
         let mut journal = Self {
             activity,
             segments,
@@ -134,6 +144,7 @@ impl<T> Journal<T> {
             }
             Note::Expired { events, at } => self.record(events, at),
             Note::Ask(ask) => self.decide(*ask, now),
+            Note::Payment(ask) => self.decide_payment(*ask, now),
             Note::Returned { item, units } => {
                 self.dealt[item].units -= units;
                 self.decide_waiting(now);
@@ -194,14 +205,13 @@ impl<T> Journal<T> {
 
     /// No segment has rules now, and all that they sold under the old ones is in the log.
     fn make_changes(&mut self, now: Time) {
-        for (ticket, change, why) in std::mem::take(&mut self.changes) {
-            let outcome = self.activity.change(change, why, now).map(|event| {
-                let count = match &event {
-                    Some(Event::Blocked { buyers, .. } | Event::Unblocked { buyers, .. }) => buyers.len(),
-                    other => other.iter().count(),
-                };
+        for (ticket, request) in std::mem::take(&mut self.changes) {
+            if let Change::Edit { draw_secret, .. } = request.change {
+                self.draw_secret = draw_secret.or(self.draw_secret);
+            }
+            let outcome = self.activity.change(request, now).map(|(event, applied)| {
                 self.record(Vec::from_iter(event), now);
-                Answer::Changed { count, more_from: None }
+                Answer::Applied(applied)
             });
             self.replies.push((ticket, outcome, self.now().seq));
         }
@@ -221,6 +231,20 @@ impl<T> Journal<T> {
         }
     }
 
+    fn decide_payment(&mut self, PaymentAsk { segment, ticket, event }: PaymentAsk<T>, now: Time) {
+        let (hold, payment) = event.hold().zip(event.payment()).expect("the event reports a payment");
+        let (buyer, id) = (hold.buyer.clone(), hold.id);
+        let events = self.activity.check_payment_ref(payment).map(|()| vec![event]);
+        self.conclude(segment, Message::Verdict { ticket, buyer, id, events }, now);
+    }
+
+    fn conclude(&mut self, segment: usize, verdict: Message<T>, now: Time) {
+        if let Message::Verdict { events: Ok(events), .. } = &verdict {
+            self.record(events.clone(), now);
+        }
+        self.messages.push((segment, verdict));
+    }
+
     fn decide(&mut self, mut ask: Ask<T>, now: Time) {
         if ask.late.is_some() {
             self.activity.vouch_for(&mut ask.request);
@@ -235,9 +259,10 @@ impl<T> Journal<T> {
         let (buyer, id) = (request.buyer.clone(), request.id);
         let events = match (judged.and_then(|()| self.now().check_stock(&request.wants)), late) {
             (judged, None) => judged.map(|()| self.now().rules.grant(request, None, now)),
+            (_, Some((_, payment))) if let Err(reused) = self.activity.check_payment_ref(&payment) => Err(reused),
             (Ok(()), Some((hold, payment))) => Ok(vec![
                 Event::Reinstated { hold: hold.clone(), decided_at: now, by: request.by },
-                Event::Confirmed { hold, payment: Some(payment) },
+                Event::Confirmed { received: payment.amount_for(hold.total()), hold, payment: Some(payment) },
             ]),
             // It gets its answer for good after the halt, when the lost sales have been made up for.
             (Err(Refusal::Halted), _) => Err(Refusal::Halted),
@@ -245,10 +270,7 @@ impl<T> Journal<T> {
                 Ok(vec![Event::PaymentRejected { hold, payment, cause: Rejection::Expired }])
             }
         };
-        if let Ok(events) = &events {
-            self.record(events.clone(), now);
-        }
-        self.messages.push((segment, Message::Verdict { ticket, buyer, id, events }));
+        self.conclude(segment, Message::Verdict { ticket, buyer, id, events }, now);
     }
 
     /// Recalls each item that the pool lacks while slices of it are out. Returns whether there is one to wait for.

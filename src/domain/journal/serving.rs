@@ -21,7 +21,7 @@ impl<T> Journal<T> {
                 return Ok(Answer::Draw(self.activity.record(skip, limit, now).into()));
             }
             LineCommand::Supply { randomness, by } => {
-                self.record(Vec::from_iter(self.activity.supply(&self.draw_secret, randomness, by)?), now);
+                self.record(Vec::from_iter(self.activity.supply(self.draw_secret.as_ref(), randomness, by)?), now);
                 return Ok(Answer::Draw(self.activity.record(0, 0, now).into()));
             }
             LineCommand::Read { id, buyer } => self.activity.entry(id, buyer.as_ref(), now)?.id,
@@ -59,7 +59,7 @@ impl<T> Journal<T> {
     }
 
     pub(super) fn draw_when_due(&mut self, now: Time) {
-        while let Some(event) = self.activity.draw_step(&self.draw_secret, now) {
+        while let Some(event) = self.activity.draw_step(self.draw_secret.as_ref(), now) {
             self.record(vec![event], now);
         }
     }

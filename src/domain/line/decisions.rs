@@ -2,15 +2,18 @@
 
 use super::draw::{self, Hash, Record};
 use super::entries::{Basket, Place};
-use super::{BY_THE_LINE, Entered, Entry, EntryStatus, Stage, Turn};
+use super::{BY_THE_LINE, DropReason, Entered, Entry, EntryStatus, Stage, Turn};
 use crate::domain::rules::Way;
 use crate::domain::{Activity, BuyerId, EntryId, Event, Invalid, Phase, Proof, Refusal, Request, ReservationId};
-use crate::domain::{State, Taken, Text, Time, Want, Why};
+use crate::domain::{LineLimit, State, Taken, Text, Time, Want, Why};
 
 /// The journal does nothing else during a shuffle, which must be over well within a lease.
-const MAX_ENTRIES: usize = 5_000_000;
-/// Units that come back are offered to each kind of basket in turn.
-const MAX_BASKETS: usize = 10_000;
+const MAX_WAITING: usize = 5_000_000;
+/// Units that come back are offered to each different basket in turn.
+const MAX_BASKETS: usize = 20_000;
+/// The second half of the baskets is kept for buyers with fewer waiting entries than this, so that it takes a
+/// thousand buyers to fill it.
+const FAIR_SHARE_OF_BASKETS: usize = 10;
 /// A buyer's entries are searched one by one.
 const MAX_ENTRIES_OF_A_BUYER: usize = 1_000;
 
@@ -34,31 +37,52 @@ impl Activity {
         if let Some(place) = request.key.as_ref().and_then(|key| entries.find_by_key(buyer, key)) {
             return repeat(place).ok_or(Refusal::KeyReused);
         }
-        if let Some(place) = entries.of(buyer).next().filter(|&place| entries.at(place).status == EntryStatus::Waiting)
-        {
+        let terms = &snapshot.rules.terms;
+        let is_wanted = |want: &Want| request.wants.binary_search_by(|asked| asked.item.cmp(&want.item)).is_ok();
+        let competes =
+            |&place: &Place| terms.draw.is_some() || entries.wants(entries.at(place).basket).iter().any(is_wanted);
+        if let Some(place) = self.waiting_entries_of(buyer).find(competes) {
             // A new key would not be remembered, so its retry could enter again once this entry is served.
             return repeat(place).filter(|_| request.key.is_none()).ok_or(Refusal::AlreadyEntered);
         }
 
-        let terms = &snapshot.rules.terms;
         snapshot.judge(&request, taken, Way::Entry, now)?;
         // Accounts that share a phone get no more lots than they could win.
         for identity in &request.identities {
             let units = request.units() + entries.asked_for.units(identity);
             snapshot.shared.check(terms, std::slice::from_ref(identity), units)?;
         }
-        if entries.len() >= MAX_ENTRIES
-            || entries.is_past(MAX_BASKETS, &request.wants)
-            || entries.of(buyer).nth(MAX_ENTRIES_OF_A_BUYER - 1).is_some()
-        {
-            return Err(Refusal::LineFull);
-        }
+        self.check_room(&request).map_err(Refusal::LineFull)?;
         let rank = (terms.draw.is_none() || snapshot.line.stage != Stage::Entering).then_some(snapshot.line.ranked + 1);
         let Request { buyer, wants, key, by, tier, mut identities, proof, .. } = request;
         identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
         let wants = wants.into_boxed_slice();
         let entered = Entered { id, buyer, wants, rank, decided_at: now, key, tier, identities, proof, by };
         Ok(Admission::New(vec![Event::Entered(entered)]))
+    }
+
+    fn waiting_entries_of(&self, buyer: &BuyerId) -> impl Iterator<Item = Place> {
+        self.entries.of(buyer).filter(|&place| self.entries.at(place).status == EntryStatus::Waiting)
+    }
+
+    /// The limits that buyers share count only the entries that are waiting.
+    fn check_room(&self, Request { buyer, wants, .. }: &Request) -> Result<(), LineLimit> {
+        if self.entries.of(buyer).nth(MAX_ENTRIES_OF_A_BUYER - 1).is_some() {
+            return Err(LineLimit::EntriesOfBuyer(MAX_ENTRIES_OF_A_BUYER));
+        }
+        if self.snapshot().line.waiting as usize >= MAX_WAITING {
+            return Err(LineLimit::WaitingEntries(MAX_WAITING));
+        }
+        // There are only as many baskets of one unit as there are items and prices, so there is always room for them.
+        if matches!(wants[..], [Want { quantity: 1, .. }]) || self.entries.is_queued(wants) {
+            return Ok(());
+        }
+        let has_their_share = self.waiting_entries_of(buyer).count() >= FAIR_SHARE_OF_BASKETS;
+        let limit = if has_their_share { MAX_BASKETS / 2 } else { MAX_BASKETS };
+        if self.entries.baskets().len() >= limit {
+            return Err(LineLimit::DifferentBaskets(limit));
+        }
+        Ok(())
     }
 
     /// The journal's own knowledge of a buyer comes before their segment's, which may not have heard of a turn yet.
@@ -86,7 +110,7 @@ impl Activity {
 
     pub fn record(&self, skip: usize, limit: usize, now: Time) -> Record {
         let page = self.entries.sealed.iter().skip(skip).take(limit);
-        let entries = page.map(|&place| self.entries.entry(place, self.is_closed(now))).collect();
+        let entries = page.map(|&place| self.entries.listed(place, self.is_closed(now))).collect();
         Record { entries, ..self.entries.record.clone() }
     }
 
@@ -95,7 +119,7 @@ impl Activity {
     }
 
     /// The draw's next event, if its time has come and it needs nothing from anyone.
-    pub fn draw_step(&self, secret: &Hash, now: Time) -> Option<Event> {
+    pub fn draw_step(&self, secret: Option<&Hash>, now: Time) -> Option<Event> {
         let rules = &self.snapshot().rules;
         let source = &rules.terms.draw.as_ref()?.source;
         match self.snapshot().line.stage {
@@ -108,7 +132,7 @@ impl Activity {
         }
     }
 
-    pub fn supply(&self, secret: &Hash, randomness: Text, by: Text) -> Result<Option<Event>, Refusal> {
+    pub fn supply(&self, secret: Option<&Hash>, randomness: Text, by: Text) -> Result<Option<Event>, Refusal> {
         let terms = &self.snapshot().rules.terms;
         let wrong = |problem| Err(Invalid::new("randomness", problem).into());
         match self.snapshot().line.stage {
@@ -122,7 +146,8 @@ impl Activity {
         }
     }
 
-    fn drawn(&self, secret: &Hash, randomness: Option<Text>, by: Text) -> Event {
+    fn drawn(&self, secret: Option<&Hash>, randomness: Option<Text>, by: Text) -> Event {
+        let secret = secret.expect("a draw that is still to be made is loaded with its secret");
         let digest = self.entries.record.digest.expect("the entries are sealed");
         Event::Drawn { secret: *secret, seed: draw::seed(secret, &digest, randomness.as_deref()), randomness, by }
     }
@@ -158,13 +183,13 @@ impl Activity {
                 let turn = Turn { entry: kept.id, rank: kept.rank().expect("a queued entry has a rank") };
                 return self.snapshot().rules.grant(request, Some(turn), now);
             }
-            Err(Refusal::Blocked) => "blocked",
-            Err(Refusal::ChallengeRequired) => "challenge_required",
-            Err(Refusal::PriceChanged { .. }) => "price_changed",
-            Err(Refusal::LimitReached { .. }) => "limit_reached",
-            Err(_) => "not_eligible",
+            Err(Refusal::Blocked) => DropReason::Blocked,
+            Err(Refusal::ChallengeRequired) => DropReason::ChallengeRequired,
+            Err(Refusal::PriceChanged { .. }) => DropReason::PriceChanged,
+            Err(Refusal::LimitReached { .. }) => DropReason::LimitReached,
+            Err(_) => DropReason::NotEligible,
         };
-        let why = Why { by: request.by, reason: Some(Text::stored(reason)) };
+        let why = Why { by: request.by, reason: Some(Text::stored(reason.name())) };
         vec![Event::Withdrawn { id: kept.id, buyer: request.buyer, why }]
     }
 }

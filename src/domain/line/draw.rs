@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use super::Entry;
-use crate::domain::{ActivityId, EntryId, Text};
+use crate::domain::{EntryId, Text};
 
 pub type Hash = [u8; 32];
 
@@ -26,11 +26,6 @@ pub struct Record {
     pub count: usize,
     /// Some of them, in the order in which they came.
     pub entries: Vec<Entry>,
-}
-
-/// An activity's secret is worked out from one that all nodes share, so there is none to store or to lose.
-pub fn secret(shared: &Hash, activity: &ActivityId) -> Hash {
-    Sha256::new_with_prefix(activity.as_bytes()).chain_update(shared).finalize().into()
 }
 
 pub fn commitment(secret: &Hash) -> Hash {
@@ -68,7 +63,7 @@ mod tests {
         let ids: Vec<_> = (0..200).map(|place| (place / 20, EntryId::new(Time(place as i64 * 1_000), 0))).collect();
         let mut wins = [0.0_f64; 10];
         for draw in 0..DRAWS {
-            let secret = secret(&[7; 32], &ActivityId::stored(&format!("drop-{draw}")));
+            let secret = Sha256::new_with_prefix(format!("drop-{draw}")).chain_update([7; 32]).finalize().into();
             let seed = seed(&secret, &digest(ids.iter().map(|(_, id)| *id)), None);
             shuffle(&seed, &ids, |(_, id)| id).take(WINNERS).for_each(|(tenth, _)| wins[tenth] += 1.0);
         }

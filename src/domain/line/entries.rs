@@ -1,16 +1,15 @@
-//! The state of the line. Entries that want the same basket stand in one queue, so finding the first that fits looks
-//! at each basket once, however many entries there are.
+//! Every entry that the line has had, and what became of it.
 
-use std::collections::VecDeque;
 use std::hash::BuildHasher;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 
 use super::draw::{self, Record};
-use super::{Entered, Entry, EntryStatus};
+use super::queues::Queues;
+use super::{DropReason, Entered, Entry, EntryStatus};
 use crate::domain::identities::Shared;
 use crate::domain::{Broken, BuyerId, EntryId, Event, Identity, ReservationId, Taken, Text, Want};
 
@@ -32,6 +31,7 @@ pub(super) struct Kept {
     tier: u32,
     rank: Option<NonZeroU32>,
     pub status: EntryStatus,
+    reason: Option<DropReason>,
     pub has_proof: bool,
 }
 
@@ -55,8 +55,7 @@ pub struct Entries {
     tiers: IndexSet<Option<Text>, DefaultHashBuilder>,
     identities: HashMap<Place, Box<[Identity]>>,
     reservations: HashMap<Place, ReservationId>,
-    /// By rank. Each starts with an entry that is waiting. There are none while a draw is still to be made.
-    queues: IndexMap<Basket, VecDeque<Place>, DefaultHashBuilder>,
+    queues: Queues,
     /// The entries of the draw, in the order of arrival.
     pub(super) sealed: Vec<Place>,
     pub(super) record: Record,
@@ -104,9 +103,9 @@ impl Entries {
         &self.entrants[self.at(place).entrant as usize].0
     }
 
-    /// Whether these would be one more kind of basket than `most`.
-    pub(super) fn is_past(&self, most: usize, wants: &[Want]) -> bool {
-        self.baskets.len() >= most && !self.baskets.contains(wants)
+    /// Whether anybody is waiting for exactly this basket.
+    pub(super) fn is_queued(&self, wants: &[Want]) -> bool {
+        self.baskets.get_index_of(wants).is_some_and(|basket| self.queues.has(basket as Basket))
     }
 
     pub fn latest_basket(&self) -> Option<Basket> {
@@ -117,26 +116,45 @@ impl Entries {
         &self.baskets[basket as usize]
     }
 
+    /// Empty for an entry that does not exist.
+    pub fn wants_of(&self, id: EntryId) -> &[Want] {
+        self.find(id).map_or(&[], |place| self.wants(self.at(place).basket))
+    }
+
     pub(super) fn standing(&self, place: Place) -> (Option<Text>, Vec<Identity>) {
         let identities = self.identities.get(&place).map(|known| known.to_vec());
         (self.tiers[self.at(place).tier as usize].clone(), identities.unwrap_or_default())
     }
 
+    /// With `ahead`, which takes a search.
     pub(super) fn entry(&self, place: Place, is_closed: bool) -> Entry {
-        let Kept { id, basket, status, .. } = *self.at(place);
-        let rank = self.at(place).rank();
-        let status = if is_closed && status == EntryStatus::Waiting { EntryStatus::Lost } else { status };
-        let (buyer, reservation) = (self.buyer(place).clone(), self.reservations.get(&place).copied());
-        Entry { id, buyer, wants: self.baskets[basket as usize].clone(), status, rank, reservation }
+        let entry = self.listed(place, is_closed);
+        let rank = entry.rank.filter(|_| entry.status == EntryStatus::Waiting);
+        Entry { ahead: rank.and_then(|rank| self.queues.ahead(self.at(place).basket, &entry.wants, rank)), ..entry }
+    }
+
+    /// Without `ahead`, for a draw's record.
+    pub(super) fn listed(&self, place: Place, is_closed: bool) -> Entry {
+        let Kept { id, basket, status, reason, .. } = *self.at(place);
+        Entry {
+            id,
+            buyer: self.buyer(place).clone(),
+            wants: self.baskets[basket as usize].clone(),
+            status: if is_closed && status == EntryStatus::Waiting { EntryStatus::Lost } else { status },
+            rank: self.at(place).rank(),
+            ahead: None,
+            reason,
+            reservation: self.reservations.get(&place).copied(),
+        }
     }
 
     /// The baskets that someone is waiting for.
-    pub fn baskets(&self) -> impl Iterator<Item = Basket> {
-        self.queues.keys().copied()
+    pub fn baskets(&self) -> impl ExactSizeIterator<Item = Basket> {
+        self.queues.baskets()
     }
 
     pub(super) fn first(&self, basket: Basket) -> Option<Place> {
-        self.queues.get(&basket)?.front().copied()
+        self.queues.first(basket)
     }
 
     /// `None` for a buyer who has never entered.
@@ -158,7 +176,10 @@ impl Entries {
     pub fn apply(&mut self, event: &Event, is_queueing: bool) -> Result<(), Broken> {
         match event {
             Event::Entered(entered) => self.insert(entered, is_queueing),
-            Event::Withdrawn { id, .. } => self.end(*id, EntryStatus::Withdrawn).map(drop)?,
+            Event::Withdrawn { id, why, .. } => {
+                let place = self.end(*id, EntryStatus::Withdrawn)?;
+                self.kept[place as usize].reason = DropReason::of(why);
+            }
             Event::Reserved { hold, turn: Some(turn), .. } => {
                 let place = self.end(turn.entry, EntryStatus::Served)?;
                 self.reservations.insert(place, hold.id);
@@ -202,6 +223,7 @@ impl Entries {
             tier: self.tiers.insert_full(entered.tier.clone()).0 as u32,
             rank: entered.rank.and_then(NonZeroU32::new),
             status: EntryStatus::Waiting,
+            reason: None,
             has_proof: entered.proof != crate::domain::Proof::Missing,
         });
         let hash_id = |&place: &Place| self.hasher.hash_one(self.kept[place as usize].id);
@@ -209,8 +231,9 @@ impl Entries {
         self.spent.extend(entered.proof.nonce());
         self.identities.extend((!entered.identities.is_empty()).then(|| (place, entered.identities[..].into())));
         self.count_asked_for(place, 1);
-        if is_queueing {
-            self.queues.entry(basket).or_default().push_back(place);
+        self.queues.join(basket, &entered.wants);
+        if is_queueing && let Some(rank) = entered.rank {
+            self.queues.enqueue(basket, rank, place);
         }
     }
 
@@ -220,12 +243,7 @@ impl Entries {
         self.kept[place as usize].status = status;
         self.count_asked_for(place, -1);
         let basket = self.at(place).basket;
-        if let Some(queue) = self.queues.get_mut(&basket) {
-            while queue.pop_front_if(|first| self.kept[*first as usize].status != EntryStatus::Waiting).is_some() {}
-            if queue.is_empty() {
-                self.queues.swap_remove(&basket);
-            }
-        }
+        self.queues.leave(basket, &self.baskets[basket as usize], self.kept[place as usize].rank());
         Ok(place)
     }
 
@@ -243,8 +261,8 @@ impl Entries {
         (1..).zip(&order).for_each(|(rank, &place)| self.kept[place as usize].rank = NonZeroU32::new(rank));
         order.extend(later);
         for place in order {
-            if let Kept { status: EntryStatus::Waiting, basket, .. } = *self.at(place) {
-                self.queues.entry(basket).or_default().push_back(place);
+            if let Kept { status: EntryStatus::Waiting, basket, rank: Some(rank), .. } = *self.at(place) {
+                self.queues.enqueue(basket, rank.get(), place);
             }
         }
     }

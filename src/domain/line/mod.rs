@@ -4,6 +4,7 @@
 mod decisions;
 pub mod draw;
 mod entries;
+mod queues;
 
 use std::sync::Arc;
 
@@ -48,7 +49,40 @@ pub struct Entry {
     pub wants: Arc<[Want]>,
     pub status: EntryStatus,
     pub rank: Option<u32>,
+    /// How many waiting entries with any of its items will be served first. `None` unless it waits, in a known order.
+    pub ahead: Option<u32>,
+    pub reason: Option<DropReason>,
     pub reservation: Option<ReservationId>,
+}
+
+/// Why the line withdrew an entry when its turn came: the refusal that its buyer would have got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DropReason {
+    Blocked,
+    ChallengeRequired,
+    PriceChanged,
+    LimitReached,
+    NotEligible,
+}
+
+impl DropReason {
+    const ALL: [Self; 5] =
+        [Self::Blocked, Self::ChallengeRequired, Self::PriceChanged, Self::LimitReached, Self::NotEligible];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Blocked => "blocked",
+            Self::ChallengeRequired => "challenge_required",
+            Self::PriceChanged => "price_changed",
+            Self::LimitReached => "limit_reached",
+            Self::NotEligible => "not_eligible",
+        }
+    }
+
+    /// Of a `withdrawn` event. Only the line gives one a reason.
+    pub fn of(why: &Why) -> Option<Self> {
+        Self::ALL.into_iter().find(|reason| why.reason.as_deref() == Some(reason.name()))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +109,8 @@ impl EntryStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub waiting: u32,
+    /// For each item by position, how many entries wait for it. It is empty in a fold that keeps no entries.
+    pub waiting_for: Vec<u32>,
     /// The last rank that was given out.
     pub ranked: u32,
     /// For each item by position, as far as any has been served: the highest rank that has been served with it.

@@ -2,14 +2,14 @@
 //! asked, so the log itself tells which call caused an event.
 
 use crate::domain::line::{Entered, LineCommand};
-use crate::domain::{Change, Command, Event, Home, Seq, Target, Text, Why};
+use crate::domain::{Change, ChangeRequest, Command, Event, Home, Seq, Target, Text, Why};
 
 pub type Ticket = u64;
 
 #[derive(Clone, Debug)]
 pub enum Input {
     Command(Command),
-    Change(Change, Why),
+    Change(ChangeRequest),
     Line(LineCommand),
 }
 
@@ -27,6 +27,11 @@ pub struct Call {
 }
 
 impl Input {
+    /// With no key.
+    pub fn change(change: Change) -> Self {
+        Self::Change(ChangeRequest { change, why: unsigned(), key: None })
+    }
+
     pub fn target(&self) -> Option<&Target> {
         match self {
             Self::Command(
@@ -56,7 +61,7 @@ impl Input {
             Self::Command(Command::Extend { by, .. }) | Self::Line(LineCommand::Supply { by, .. }) => by,
             Self::Command(Command::Refund { request, .. }) => &mut request.why.by,
             Self::Command(Command::Release { why, .. } | Command::ReleaseMany { why, .. })
-            | Self::Change(_, why)
+            | Self::Change(ChangeRequest { why, .. })
             | Self::Line(LineCommand::Withdraw { why, .. }) => &mut why.by,
             Self::Command(_) | Self::Line(_) => return,
         };
@@ -73,11 +78,13 @@ pub fn unsigned() -> Why {
 pub fn cause(event: &Event) -> Option<Ticket> {
     let by = match event {
         Event::Reserved { by, .. } | Event::Extended { by, .. } | Event::Reinstated { by, .. } => by,
-        Event::Entered(Entered { by, .. }) | Event::Drawn { by, .. } => by,
+        Event::Entered(Entered { by, .. }) | Event::Drawn { by, .. } | Event::HoldsReleased { by, .. } => by,
+        Event::PartPaid { payment, .. } => &payment.by,
         Event::Confirmed { payment: Some(payment), .. } | Event::PaymentRejected { payment, .. } => &payment.by,
         Event::Released { why, .. }
         | Event::Refunded { why, .. }
         | Event::Withdrawn { why, .. }
+        | Event::ChangeRequested { why, .. }
         | Event::Edited { why, .. }
         | Event::Switched { why, .. }
         | Event::StockAdjusted { why, .. }

@@ -11,10 +11,11 @@ use super::call::{self, Call, Input, Ticket};
 use super::clock::Clock;
 use super::fairness;
 use super::manual::{self, Ruling};
-use super::model::{Order, Sale, Stock};
+use super::model::{self, Order, Sale, Stock};
 use super::queue::Entrant;
 use crate::domain::line::{Entry, LineCommand};
 use crate::domain::{Answer, Command, Event, Holds, Outcome, Refusal, Reservation, Seq, Snapshot, Status, Time};
+use crate::domain::{ChangeRequest, Payment};
 
 /// How long a sweep puts off a hold whose buyer has an ask at the journal.
 const SWEEP_DELAY_MICROS: i64 = 1_000;
@@ -55,8 +56,10 @@ impl History {
         }
         let before = self.at(seq);
         let order = events[0].hold().and_then(|hold| before.order(hold.id).filter(|order| order.hold == *hold));
-        if let [Event::Expired { .. }] = events {
+        let ends_whole = |order: &Order| manual::end_unpaid(order, events[0].clone()) == events;
+        if let [Event::Expired { .. }, ..] = events {
             ensure!(order.is_some_and(|order| order.is_overdue(at)), "a hold expires early");
+            ensure!(order.is_some_and(ends_whole), "a part payment is not owed back");
             return Ok(());
         }
         let Some(ticket) = call::cause(&events[0]) else {
@@ -67,8 +70,8 @@ impl History {
         };
         let call = calls.get_mut(&ticket).context("P3: no open call asked for it")?;
         if let Input::Command(Command::ReleaseMany { holds, until, .. }) = &call.input {
-            let is_meant = order.is_some_and(|order| is_among(order, holds, *until));
-            ensure!(is_meant && matches!(events, [Event::Released { .. }]), "it is not what was asked for: {call:?}");
+            let is_meant = order.is_some_and(|order| is_among(order, holds, *until) && ends_whole(order));
+            ensure!(is_meant && matches!(events[0], Event::Released { .. }), "it is not what was asked for: {call:?}");
         } else {
             ensure!(call.effects.is_empty(), "P4: one call takes effect twice: {call:?}");
             let rulings = || clock.since(call.sent_mark).iter().map(|&now| manual::rule(before, &call.input, now));
@@ -99,7 +102,7 @@ impl History {
     /// `loaded` is every entry, as a node has it after a replay at `now`.
     pub fn has_entries(&self, loaded: &[Entry], now: Time) -> Result<()> {
         let sale = self.latest();
-        let due = Vec::from_iter(sale.queue.entrants.iter().map(|entrant| entrant.shown(sale.is_closed(now))));
+        let due = Vec::from_iter(sale.queue.entrants.iter().map(|entrant| sale.shown(entrant, sale.is_closed(now))));
         ensure!(loaded == due, "P6: the engine has the entries {loaded:?}, the log {due:?}");
         Ok(())
     }
@@ -123,9 +126,12 @@ impl History {
                 ensure!(self.still_held(call, seq).all(is_watched), "P4: the next sweep is too late for a hold");
                 Ok(())
             }
-            (Input::Command(Command::ReleaseMany { holds, until, .. }), Ok(answer)) => {
-                ensure!(!self.still_held(call, seq).any(|order| is_among(order, holds, *until)), "a hold was missed");
-                counts(answer, call)
+            (Input::Command(Command::ReleaseMany { holds, until, .. }), Ok(Answer::Released { count, more_from })) => {
+                let has_missed = self.still_held(call, seq).any(|order| is_among(order, holds, *until));
+                ensure!(more_from.is_some() || !has_missed, "a hold was missed");
+                let released = call.effects.iter().filter(|event| matches!(event, Event::Released { .. })).count();
+                ensure!(*count == released, "P3: the log has {released} releases");
+                Ok(())
             }
             (input, Ok(answer)) => {
                 if call.effects.is_empty() {
@@ -133,7 +139,7 @@ impl History {
                     ensure!(self.rulings(call, seq, clock).any(is_idle), "P3: a yes, and the log has nothing for it");
                 }
                 match input {
-                    Input::Change(..) => counts(answer, call),
+                    Input::Change(request) => tells_of_its_change(answer, request, call, sale),
                     Input::Line(_) | Input::Command(Command::Enter(..)) => tells_of_the_line(answer, call, sale, clock),
                     Input::Command(_) => tells_of_its_order(answer, call, sale),
                 }
@@ -182,11 +188,17 @@ impl History {
     }
 }
 
-/// Splits a commit into decisions. Most are one event; an instant checkout and a reinstatement are two.
-pub fn decisions(events: &[Event]) -> impl Iterator<Item = &[Event]> {
-    events.chunk_by(|first, second| {
-        matches!((first, second), (Event::Reinstated { .. }, _) | (_, Event::Confirmed { payment: None, .. }))
-    })
+/// Takes the first decision off a commit. Most are one event; an instant checkout and a reinstatement are two, and the
+/// end of a hold has one more for each part payment.
+pub fn next_decision<'a>(events: &mut &'a [Event], before: &Sale) -> Option<&'a [Event]> {
+    let length = match *events {
+        [Event::Reinstated { .. }, ..] | [_, Event::Confirmed { payment: None, .. }, ..] => 2,
+        [Event::Expired { hold } | Event::Released { hold, .. }, ..] => {
+            1 + before.order(hold.id).map_or(0, |order| order.parts.len())
+        }
+        _ => 1,
+    };
+    events.split_off(..length.min(events.len())).filter(|decision| !decision.is_empty())
 }
 
 fn is_among(order: &Order, holds: &Holds, until: Time) -> bool {
@@ -198,12 +210,15 @@ fn is_among(order: &Order, holds: &Holds, until: Time) -> bool {
         }
 }
 
-fn counts(answer: &Answer, call: &Call) -> Result<()> {
-    let count = match &call.effects[..] {
-        [Event::Blocked { buyers, .. } | Event::Unblocked { buyers, .. }] => buyers.len(),
-        events => events.len(),
-    };
-    ensure!(*answer == Answer::Changed { count, more_from: None }, "P3: the log has {count} changes");
+fn tells_of_its_change(answer: &Answer, request: &ChangeRequest, call: &Call, sale: &Sale) -> Result<()> {
+    let Answer::Applied(told) = answer else { bail!("it is the wrong kind of answer for a change") };
+    if let Some(key) = &request.key {
+        let (_, first) = sale.change_keys.get(&key.key).context("P4: the log does not have the key")?;
+        ensure!(told == first, "P4: the first answer was {first:?}");
+    } else {
+        let buyers = call.effects.first().map_or(0, model::buyers_changed);
+        ensure!((told.buyers, told.released) == (buyers, None), "P3: the log has {buyers} buyers changed");
+    }
     Ok(())
 }
 
@@ -213,14 +228,17 @@ fn tells_of_its_order(answer: &Answer, call: &Call, sale: &Sale) -> Result<()> {
         _ => None,
     };
     let order = made.or_else(|| manual::subject(sale, &call.input)).context("P3: the log has no such reservation")?;
-    let bought_nothing = match &call.input {
-        Input::Command(Command::Confirm { payment, .. }) => !order.was_bought_by(&payment.payment_ref),
-        _ => false,
+    let (is_short, bought_nothing) = match &call.input {
+        Input::Command(Command::Confirm { payment: Payment { payment_ref, .. }, .. }) => {
+            (order.status == Status::Held && order.has_part(payment_ref), !order.was_bought_by(payment_ref))
+        }
+        _ => (false, false),
     };
-    match (answer, made.is_some(), bought_nothing) {
-        (Answer::Made(told), true, _)
-        | (Answer::RefundRequired(told), _, true)
-        | (Answer::Reservation(told), false, false) => shows(told, order),
+    match (answer, made.is_some(), is_short, bought_nothing) {
+        (Answer::Made(told), true, ..)
+        | (Answer::Underpaid(told), _, true, _)
+        | (Answer::RefundRequired(told), _, false, true)
+        | (Answer::Reservation(told), false, false, false) => shows(told, order),
         _ => bail!("P4: it is the wrong kind of answer for {order:?}"),
     }
 }
@@ -228,7 +246,7 @@ fn tells_of_its_order(answer: &Answer, call: &Call, sale: &Sale) -> Result<()> {
 fn tells_of_the_line(answer: &Answer, call: &Call, sale: &Sale, clock: &Clock) -> Result<()> {
     let queue = &sale.queue;
     let due = |is_closed| {
-        let shown = |entrant: &Entrant| entrant.shown(is_closed);
+        let shown = |entrant: &Entrant| sale.shown(entrant, is_closed);
         Some(match &call.input {
             Input::Command(Command::Enter(_, request)) if call.effects.is_empty() => {
                 Answer::Entry(shown(fairness::earlier(sale, request)?).into())
@@ -264,6 +282,7 @@ fn shows(told: &Reservation, order: &Order) -> Result<()> {
     let is_same = (&told.hold, &told.key, told.status) == (&order.hold, &order.key, order.status)
         && (told.created_at, told.expires_at) == (order.created_at, order.expires_at)
         && told.payment() == order.payment.as_ref()
+        && (told.part_payments(), told.received(), told.due()) == (&order.parts, order.received(), order.due())
         && told.rejected_payments() == order.rejected
         && told.refunds() == order.refunds;
     ensure!(is_same, "P3: the log has {order:?}");

@@ -12,7 +12,9 @@ use crate::domain::line::LineCommand;
 use crate::domain::{
     Answer, BuyerId, Command, EntryId, Event, Hold, Identity, ItemId, Line, MAX_HOLD_SECONDS, Outcome,
 };
-use crate::domain::{Payment, Proof, RefundRequest, Request, ReservationId, Target, Terms, Text, Time, Units, Want};
+use crate::domain::{
+    ChangeRequest, Payment, Proof, RefundRequest, Request, ReservationId, Target, Terms, Text, Time, Units, Want,
+};
 
 /// `None` if the move can't be made yet.
 type Move = fn(&Crowd, &mut Turn) -> Option<Input>;
@@ -21,7 +23,7 @@ type Move = fn(&Crowd, &mut Turn) -> Option<Input>;
 const MOVES: &[(u64, Move)] = &[
     (60, Crowd::buy),
     (20, Crowd::retry),
-    (25, Crowd::confirm),
+    (35, Crowd::confirm),
     (8, Crowd::release),
     (8, Crowd::extend),
     (15, Crowd::refund),
@@ -37,6 +39,8 @@ const MOVES: &[(u64, Move)] = &[
     (2, admin::toggle_challenge),
     (3, admin::change_admission),
     (2, admin::release_many),
+    (2, admin::begin_or_end_release),
+    (1, admin::cut_or_raise_prices),
     (3, admin::edit),
     (2, admin::switch),
     (2, admin::adjust),
@@ -76,7 +80,10 @@ impl Crowd {
     }
 
     pub fn speak(&mut self, turn: &mut Turn) -> Option<Input> {
-        let input = turn.dice.weighted(&self.moves)?(self, turn)?;
+        let mut input = turn.dice.weighted(&self.moves)?(self, turn)?;
+        if let Input::Change(request @ ChangeRequest { key: None, .. }) = &mut input {
+            admin::add_key(request, turn.dice);
+        }
         self.sent.push(input.clone());
         Some(input)
     }
@@ -151,9 +158,25 @@ impl Crowd {
     }
 
     fn confirm(&self, turn: &mut Turn) -> Option<Input> {
-        let (payment_ref, amount) = (turn.dice.name("payment", 2), turn.dice.maybe(3, 0..=999));
-        let payment = Payment { payment_ref, amount, by: unsigned().by };
-        Some(Input::Command(Command::Confirm { target: self.target(turn)?.0, payment }))
+        let ((target, hold), dice) = (self.target(turn)?, &mut *turn.dice);
+        let total = hold.total();
+        let payment = Payment {
+            payment_ref: payment_ref(hold, dice),
+            amount: *dice.pick(&[
+                None,
+                None,
+                Some(total),
+                Some(total + 7),
+                Some(total / 2),
+                Some(total / 3),
+                Some(1),
+            ])?,
+            discount: dice.maybe(5, 0..=total + total / 4),
+            currency: dice.one_in(15).then(|| Text::stored("SEK")),
+            shared: dice.one_in(4),
+            by: unsigned().by,
+        };
+        Some(Input::Command(Command::Confirm { target, payment }))
     }
 
     fn release(&self, turn: &mut Turn) -> Option<Input> {
@@ -177,8 +200,8 @@ impl Crowd {
             refund_ref: dice.name("refund", 3),
             lines: (!dice.one_in(3)).then_some(some_or_none),
             restock: (!dice.one_in(8)).then(|| !dice.one_in(3)),
-            amount: dice.maybe(2, 1..=2),
-            payment_ref: dice.one_in(3).then(|| dice.name("payment", 2)),
+            amount: dice.one_in(2).then(|| dice.maybe(2, 1..=2).unwrap_or(hold.total() * 2 / 3)),
+            payment_ref: dice.one_in(3).then(|| payment_ref(hold, dice)),
             why: unsigned(),
         };
         Some(Input::Command(Command::Refund { target, request: Box::new(request) }))
@@ -245,6 +268,9 @@ impl Turn<'_> {
             request.id = self.id_for(&request.buyer);
             request.wants.reverse();
         }
+        if let Input::Command(Command::ReleaseMany { from, .. }) = &mut input {
+            *from = 0;
+        }
         input
     }
 
@@ -282,6 +308,11 @@ impl Turn<'_> {
         let from = if self.dice.one_in(3) { 0 } else { all.len().saturating_sub(8) };
         self.dice.pick(&all[from..])
     }
+}
+
+/// Mostly one of a few that are the hold's own, and else one that any hold may be paid with.
+fn payment_ref(hold: &Hold, dice: &mut Dice) -> Text {
+    if dice.one_in(5) { dice.name("payment", 3) } else { dice.name(&hold.id.to_string(), 3) }
 }
 
 /// The door accepts a challenge only from the buyer that it was made for, so no two buyers share a nonce.

@@ -23,7 +23,8 @@ pub fn enter(sale: &Sale, id: EntryId, request: &Request, now: Time) -> Ruling {
         refuse_if(!has_its_key && (request.key.is_some() || !is_same_basket), Refusal::AlreadyEntered)?;
         return NO_EFFECT;
     }
-    refuse_if(!sale.has_line(), Refusal::NoLine)?;
+    let takes_entries = terms.draw.is_some() || terms.waiting_list;
+    refuse_if(!takes_entries && !queue.waits_for(request.wants.iter().map(|want| &want.item)), Refusal::NoLine)?;
     let proof = manual::unspent(sale, request);
     manual::admit(sale, &Applicant::new(sale, request, proof), Purpose::Entry, &request.wants, now)?;
 
@@ -35,11 +36,13 @@ pub fn enter(sale: &Sale, id: EntryId, request: &Request, now: Time) -> Ruling {
     Ok(vec![Event::Entered(Entered { id, buyer, wants, rank, decided_at: now, key, tier, identities, proof, by })])
 }
 
-/// The entry that a request runs into: the one that its key has made, or else the one that its buyer has waiting.
+/// The entry that a request runs into: the one that its key has made, or else one that its buyer has waiting, in
+/// the draw or for one of the same items.
 pub fn earlier<'a>(sale: &'a Sale, request: &Request) -> Option<&'a Entrant> {
     let has_its_key = |entrant: &&Entrant| request.key.is_some() && entrant.entered.key == request.key;
     let theirs = || sale.queue.of(&request.buyer);
-    theirs().find(has_its_key).or_else(|| theirs().find(|entrant| entrant.is_waiting()))
+    let competes = |entrant: &&Entrant| entrant.competes_with(&request.wants, &sale.terms);
+    theirs().find(has_its_key).or_else(|| theirs().find(competes))
 }
 
 pub fn rule(sale: &Sale, command: &LineCommand, now: Time) -> Ruling {

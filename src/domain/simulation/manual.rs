@@ -10,8 +10,8 @@ use crate::domain::Status::{Confirmed, Expired, Held, Refunded, Released};
 use crate::domain::event::Lines;
 use crate::domain::line::{Stage, Turn};
 use crate::domain::{BuyerId, Change, Command, Event, Hold, Identity, Invalid, ItemId, Line, Payment, Phase, Proof};
+use crate::domain::{ChangeRequest, Keyed, Money, Want, Why};
 use crate::domain::{Refund, RefundRequest, Refusal, Rejection, Request, Scope, Shortage, Terms, Text, Time, Units};
-use crate::domain::{Want, Why};
 
 /// The events to log, of which a repeat or a read has none; or else the refusals, any one of which may be given.
 pub type Ruling = Result<Vec<Event>, Vec<Refusal>>;
@@ -26,7 +26,7 @@ pub fn invalid() -> Refusal {
 
 pub fn rule(sale: &Sale, input: &Input, now: Time) -> Ruling {
     let command = match input {
-        Input::Change(what, why) => return change(sale, what.clone(), why.clone(), now),
+        Input::Change(request) => return change_once(sale, request.clone(), now),
         Input::Line(command) => return fairness::rule(sale, command, now),
         Input::Command(Command::Enter(id, request)) => return fairness::enter(sale, *id, request, now),
         Input::Command(command) => command,
@@ -40,12 +40,12 @@ pub fn rule(sale: &Sale, input: &Input, now: Time) -> Ruling {
     let hold = order.hold.clone();
     match command {
         // Nothing else may be done with, or said of, a hold that is overdue.
-        _ if order.is_overdue(now) => Ok(vec![Event::Expired { hold }]),
+        _ if order.is_overdue(now) => Ok(end_unpaid(order, Event::Expired { hold })),
         Command::Reserve(request) if has_basket(order, request) => NO_EFFECT,
         Command::Reserve(_) => Err(vec![Refusal::KeyReused]),
         Command::Confirm { payment, .. } => confirm(sale, order, payment.clone(), now),
         Command::Release { why, .. } => match order.status {
-            Held => Ok(vec![Event::Released { hold, why: why.clone() }]),
+            Held => Ok(end_unpaid(order, Event::Released { hold, why: why.clone() })),
             Expired | Released => NO_EFFECT,
             Confirmed | Refunded => Err(vec![Refusal::AlreadyConfirmed]),
         },
@@ -61,6 +61,13 @@ pub fn rule(sale: &Sale, input: &Input, now: Time) -> Ruling {
         Command::Refund { request, .. } => refund(order, request),
         _ => NO_EFFECT,
     }
+}
+
+/// The end of a hold, and the rejection of each of its part payments.
+pub fn end_unpaid(order: &Order, ending: Event) -> Vec<Event> {
+    let cause = if let Event::Expired { .. } = ending { Rejection::Expired } else { Rejection::Released };
+    let reject = |payment| Event::PaymentRejected { hold: order.hold.clone(), payment, cause };
+    [ending].into_iter().chain(order.parts.iter().cloned().map(reject)).collect()
 }
 
 /// The existing reservation that a call is about: the one that it names, or that its key has made.
@@ -103,7 +110,7 @@ pub fn grant(sale: &Sale, request: Request, turn: Option<Turn>, now: Time) -> Ve
     let hold = Hold { id, buyer, lines: wants.into_iter().map(line).collect() };
     identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
     let (expires_at, grace_seconds) = (now.plus_seconds(terms.hold_seconds), terms.grace_seconds);
-    let confirmed = Event::Confirmed { hold: hold.clone(), payment: None };
+    let confirmed = Event::Confirmed { hold: hold.clone(), payment: None, received: 0 };
     let reserved =
         Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof, turn };
     if terms.instant { vec![reserved, confirmed] } else { vec![reserved] }
@@ -163,15 +170,18 @@ pub fn admit(
     let is_missing = |kind: &&Text| !applicant.identities.iter().any(|identity| identity.kind == **kind);
     refuse_any(terms.limit_per_identity.keys().filter(is_missing).cloned().map(Refusal::NoIdentity))?;
     refuse_if(terms.challenge && !applicant.has_proof, Refusal::ChallengeRequired)?;
+    let is_waited_for = sale.queue.waits_for(wants.iter().map(|want| &want.item));
     let passes_the_line = match purpose {
-        Purpose::Race => terms.draw.is_some() || !sale.queue.is_empty(),
-        Purpose::LatePayment => !sale.queue.is_empty(),
+        Purpose::Race => terms.draw.is_some() || is_waited_for,
+        Purpose::LatePayment => is_waited_for,
         Purpose::Entry | Purpose::Turn => false,
     };
     refuse_if(passes_the_line, Refusal::EntryRequired)?;
     refuse_any(wants.iter().filter_map(|want| {
         let price = terms.items[&want.item].price;
-        (want.price? != price).then(|| Refusal::PriceChanged { item: want.item.clone(), price })
+        let minds_a_cut = matches!(purpose, Purpose::Race | Purpose::Entry);
+        (price > want.price? || (price < want.price? && minds_a_cut))
+            .then(|| Refusal::PriceChanged { item: want.item.clone(), price })
     }))?;
     refuse_any(limits_in_the_way(sale, applicant, purpose, wants))?;
     if purpose == Purpose::Entry {
@@ -213,7 +223,19 @@ fn limits_in_the_way(
     passed.map(|(scope, limit, _)| Refusal::LimitReached { limit, scope, reservations: Vec::new() })
 }
 
-fn confirm(sale: &Sale, order: &Order, payment: Payment, now: Time) -> Ruling {
+fn confirm(sale: &Sale, order: &Order, mut payment: Payment, now: Time) -> Ruling {
+    if order.has_seen(&payment.payment_ref) {
+        return NO_EFFECT;
+    }
+    let is_foreign = payment.currency.is_some();
+    refuse_if(!is_foreign && payment.discount > Some(order.total()), invalid())?;
+    refuse_if(sale.is_reused(&payment), Refusal::PaymentReused)?;
+    if is_foreign {
+        return Ok(vec![Event::PaymentRejected { hold: order.hold.clone(), payment, cause: Rejection::WrongCurrency }]);
+    }
+    payment.discount = payment.discount.or(order.discount());
+    let due = order.total() - payment.discount.unwrap_or(0);
+    let paid = order.received() + payment.amount.unwrap_or(due.saturating_sub(order.received()));
     let hold = order.hold.clone();
     let could_reserve_again = || {
         let applicant =
@@ -223,11 +245,11 @@ fn confirm(sale: &Sale, order: &Order, payment: Payment, now: Time) -> Ruling {
             .is_ok()
     };
     let cause = match order.status {
-        _ if order.has_seen(&payment.payment_ref) => return NO_EFFECT,
-        Held => return Ok(vec![Event::Confirmed { hold, payment: Some(payment) }]),
-        Expired if could_reserve_again() => {
+        Held if paid < due => return Ok(vec![Event::PartPaid { hold, payment, paid, due }]),
+        Held => return Ok(vec![Event::Confirmed { hold, payment: Some(payment), received: paid }]),
+        Expired if paid >= due && could_reserve_again() => {
             let reinstated = Event::Reinstated { hold: hold.clone(), decided_at: now, by: payment.by.clone() };
-            return Ok(vec![reinstated, Event::Confirmed { hold, payment: Some(payment) }]);
+            return Ok(vec![reinstated, Event::Confirmed { hold, payment: Some(payment), received: paid }]);
         }
         Expired => Rejection::Expired,
         Released => Rejection::Released,
@@ -238,29 +260,42 @@ fn confirm(sale: &Sale, order: &Order, payment: Payment, now: Time) -> Ruling {
 
 fn refund(order: &Order, request: &RefundRequest) -> Ruling {
     if let Some(as_it_was) = order.before_refund.get(&request.refund_ref) {
-        let is_repeat = spell_out(as_it_was, request).is_ok_and(|refund| order.refunds.contains(&refund));
+        // With no amount, it is also the repeat of a refund of its lines' value, which was the default in format 1.
+        let is_repeat = spell_out(as_it_was, request).is_ok_and(|(refund, lines)| {
+            let at_list_value = Refund { amount: value(&lines), ..refund.clone() };
+            let may_be_old = request.amount.is_none() && refund.repays.is_none();
+            order.refunds.contains(&(refund, lines.clone()))
+                || (may_be_old && order.refunds.contains(&(at_list_value, lines)))
+        });
         return if is_repeat { NO_EFFECT } else { Err(vec![Refusal::KeyReused]) };
     }
     let (refund, lines) = spell_out(order, request)?;
+    let left = order.received() - order.refunded();
+    refuse_if(refund.repays.is_none() && refund.amount > left, Refusal::OverRefund { left })?;
     let ends_order = order.status == Confirmed && lines == order.kept;
     let hold = Hold { lines, ..order.hold.clone() };
     Ok(vec![Event::Refunded { hold, refund, ends_order, why: request.why.clone() }])
 }
 
+fn value(lines: &[Line]) -> Money {
+    lines.iter().map(|line| line.quantity * line.price).sum()
+}
+
 /// Fills in a refund's defaults.
 fn spell_out(order: &Order, request: &RefundRequest) -> Result<(Refund, Lines), Vec<Refusal>> {
-    let value = |lines: &[Line]| lines.iter().map(|line| line.quantity * line.price).sum();
     let RefundRequest { refund_ref, lines: wants, restock, amount, payment_ref, .. } = request.clone();
     if let Some(repays) = payment_ref.filter(|payment_ref| !order.was_bought_by(payment_ref)) {
-        let payment = order.rejected_payment(&repays).ok_or_else(|| vec![invalid()])?;
+        refuse_if(order.has_part(&repays), Refusal::NotConfirmed)?;
+        let payment = order.rejected_payment(&repays).ok_or_else(|| vec![Refusal::NoSuchPayment])?;
         refuse_if(order.refunds.iter().any(|(earlier, _)| earlier.repays.as_ref() == Some(&repays)), invalid())?;
         refuse_if(wants.is_some_and(|wants| !wants.is_empty()), invalid())?;
         refuse_if(amount.is_some() && payment.amount.is_some() && amount != payment.amount, invalid())?;
-        let amount = amount.or(payment.amount).unwrap_or(value(&order.hold.lines));
+        let amount = amount.or(payment.amount).unwrap_or(order.total().saturating_sub(payment.discount.unwrap_or(0)));
         return Ok((Refund { refund_ref, amount, restock: false, repays: Some(repays) }, Lines::new()));
     }
     refuse_if(![Confirmed, Refunded].contains(&order.status), Refusal::NotConfirmed)?;
     let mut lines = order.kept.clone();
+    let mut default = order.received() - order.refunded();
     if let Some(wants) = wants {
         let is_there = |want: &Want| lines.iter().any(|line| line.item == want.item && line.quantity >= want.quantity);
         refuse_if(!wants.iter().all(is_there), invalid())?;
@@ -268,35 +303,61 @@ fn spell_out(order: &Order, request: &RefundRequest) -> Result<(Refund, Lines), 
             line.quantity = wants.iter().filter(|want| want.item == line.item).map(|want| want.quantity).sum();
             line.quantity > 0
         });
+        default = default.min(value(&lines));
     }
     refuse_if(if lines.is_empty() { amount.is_none() } else { restock.is_none() }, invalid())?;
-    let (amount, restock) = (amount.unwrap_or(value(&lines)), restock == Some(true) && !lines.is_empty());
+    let (amount, restock) = (amount.unwrap_or(default), restock == Some(true) && !lines.is_empty());
     Ok((Refund { refund_ref, amount, restock, repays: None }, lines))
 }
 
-fn change(sale: &Sale, change: Change, why: Why, now: Time) -> Ruling {
+fn change_once(sale: &Sale, ChangeRequest { change: what, why, key }: ChangeRequest, now: Time) -> Ruling {
+    let Some(key) = key else { return change(sale, what, why, None, now) };
+    refuse_if(sale.adjustments.contains_key(&key.key), Refusal::KeyReused)?;
+    if let Some((digest, answer)) = sale.change_keys.get(&key.key) {
+        refuse_if(*digest != key.digest, Refusal::KeyReused)?;
+        return match (what, answer.released) {
+            (Change::EndRelease(count), None) => Ok(vec![Event::HoldsReleased { key: key.key, count, by: why.by }]),
+            _ => NO_EFFECT,
+        };
+    }
+    let action = Text::stored(match what {
+        Change::Switch(Phase::Running) => "resume",
+        Change::Switch(Phase::Closed) => "close",
+        Change::Switch(_) => "pause",
+        Change::Block(_) => "block",
+        Change::Unblock(_) => "unblock",
+        Change::BeginRelease | Change::EndRelease(_) => "release_holds",
+        _ => "edit",
+    });
+    let keyed = Keyed { key, decided_at: now };
+    let events = change(sale, what, why.clone(), Some(keyed.clone()), now)?;
+    Ok(if events.is_empty() { vec![Event::ChangeRequested { action, why, keyed }] } else { events })
+}
+
+fn change(sale: &Sale, change: Change, why: Why, keyed: Option<Keyed>, now: Time) -> Ruling {
     let unless_closed = refuse_if(sale.is_closed(now), Refusal::Closed);
     let event = match change {
         Change::Block(buyers) => {
             let buyers = Vec::from_iter(&BTreeSet::from_iter(buyers) - &sale.blocked);
-            (!buyers.is_empty()).then_some(Event::Blocked { buyers, why })
+            (!buyers.is_empty()).then_some(Event::Blocked { buyers, why, keyed })
         }
         Change::Unblock(buyers) => {
             let buyers = Vec::from_iter(&BTreeSet::from_iter(buyers) & &sale.blocked);
-            (!buyers.is_empty()).then_some(Event::Unblocked { buyers, why })
+            (!buyers.is_empty()).then_some(Event::Unblocked { buyers, why, keyed })
         }
         Change::Switch(phase) => {
             // Closing is final, so it must be logged even after `closes_at`: a clock can go back.
             if phase != Phase::Closed {
                 unless_closed?;
             }
-            (phase != sale.phase).then_some(Event::Switched { phase, why })
+            (phase != sale.phase).then_some(Event::Switched { phase, why, keyed })
         }
         Change::Adjust { item, change, key } if sale.adjustments.contains_key(&key) => {
             refuse_if(sale.adjustments[&key] != (item, change), Refusal::KeyReused)?;
             None
         }
         Change::Adjust { item, change, key } => {
+            refuse_if(sale.change_keys.contains_key(&key), Refusal::KeyReused)?;
             unless_closed?;
             let stock = sale.stock_of(&item).filter(|_| change != 0).ok_or_else(|| vec![invalid()])?;
             let short = Refusal::Short { item: item.clone(), shortage: Shortage::NotEnough };
@@ -304,7 +365,13 @@ fn change(sale: &Sale, change: Change, why: Why, now: Time) -> Ruling {
             Some(Event::StockAdjusted { item, change, key, why })
         }
         Change::Edit { to, .. } if to == sale.terms => None,
-        Change::Edit { from, to, stock } => {
+        Change::InvalidEdit(_) => return Err(vec![invalid()]),
+        Change::BeginRelease => {
+            refuse_if(keyed.is_none() && sale.phase != Phase::Paused && !sale.is_closed(now), invalid())?;
+            None
+        }
+        Change::EndRelease(_) => None,
+        Change::Edit { from, to, stock, .. } => {
             unless_closed?;
             refuse_if(from != sale.terms, Refusal::EditedMeanwhile)?;
             let has_opened = from.opens_at <= now || !sale.orders.is_empty();
@@ -312,7 +379,7 @@ fn change(sale: &Sale, change: Change, why: Why, now: Time) -> Ruling {
             refuse_if(breaks_the_draws_word(sale, &to, now), invalid())?;
             let old = sale.stock.iter().map(|item| (item.available + item.held + item.sold) as Units);
             let stock = old.chain(stock.into_iter().skip(sale.stock.len())).collect();
-            Some(Event::Edited { terms: to, stock, why })
+            Some(Event::Edited { terms: to, stock, why, keyed })
         }
     };
     Ok(Vec::from_iter(event))

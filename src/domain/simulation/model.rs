@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::queue::Queue;
+use super::queue::{Entrant, Queue};
 use crate::domain::event::Lines;
+use crate::domain::line::{Entry, Stage};
+use crate::domain::{Applied, Money};
 use crate::domain::{BuyerId, Event, Identity, ItemId, Line, Payment, Phase, Refund, Rejection, ReservationId};
 use crate::domain::{Hold, Status, Terms, Text, Time, Units, Want};
 
@@ -36,6 +38,7 @@ pub struct Order {
     pub is_a_turn: bool,
     /// The lines, less what was refunded.
     pub kept: Lines,
+    pub parts: Vec<Payment>,
     pub payment: Option<Payment>,
     pub rejected: Vec<(Payment, Rejection)>,
     pub refunds: Vec<(Refund, Lines)>,
@@ -49,6 +52,8 @@ pub struct Sale {
     pub phase: Phase,
     pub blocked: BTreeSet<BuyerId>,
     pub adjustments: BTreeMap<Text, (ItemId, i64)>,
+    /// Each with its request's digest, and its first answer.
+    pub change_keys: BTreeMap<Text, ([u8; 16], Applied)>,
     /// In the order of the terms' items.
     pub stock: Vec<Stock>,
     /// Oldest first.
@@ -59,9 +64,9 @@ pub struct Sale {
 impl Sale {
     pub fn new(created: &Event) -> Self {
         let Event::Created { terms, stock, .. } = created else { panic!("a log starts with its creation") };
-        let (blocked, adjustments, orders, queue) = Default::default();
+        let (blocked, adjustments, change_keys, orders, queue) = Default::default();
         let stock = stock.iter().map(Stock::new).collect();
-        Self { terms: terms.clone(), phase: Phase::Running, blocked, adjustments, stock, orders, queue }
+        Self { terms: terms.clone(), phase: Phase::Running, blocked, adjustments, change_keys, stock, orders, queue }
     }
 
     pub fn order(&self, id: ReservationId) -> Option<&Order> {
@@ -92,6 +97,23 @@ impl Sale {
         self.terms.draw.is_some() || self.terms.waiting_list || !self.queue.is_empty()
     }
 
+    /// As its buyer must be told of it.
+    pub fn shown(&self, entrant: &Entrant, is_closed: bool) -> Entry {
+        let is_in_order = self.terms.draw.is_none() || self.queue.stage == Stage::Drawn;
+        let is_ahead = |other: &&Entrant| {
+            other.rank < entrant.rank && entrant.entered.wants.iter().any(|want| other.wants(&want.item))
+        };
+        let ahead =
+            (is_in_order && entrant.is_waiting() && !is_closed).then(|| self.queue.waiting().filter(is_ahead).count());
+        Entry { ahead: ahead.map(|count| count as u32), ..entrant.shown(is_closed) }
+    }
+
+    /// Whether a payment that is new to its own order would buy twice.
+    pub fn is_reused(&self, payment: &Payment) -> bool {
+        let is_a_share = payment.shared && payment.amount.is_some();
+        !is_a_share && self.orders.iter().any(|order| order.has_seen(&payment.payment_ref))
+    }
+
     pub fn has_public_source(&self) -> bool {
         self.terms.draw.as_ref().is_some_and(|draw| draw.source.is_some())
     }
@@ -114,7 +136,9 @@ impl Sale {
     pub fn after(&self, event: &Event) -> Result<Self> {
         let mut next = self.clone();
         Queue::follow(&mut next.queue, event, &self.terms)?;
+        next.remember_key(event)?;
         match event {
+            Event::ChangeRequested { .. } | Event::HoldsReleased { .. } => {}
             Event::Entered(_) | Event::Withdrawn { .. } | Event::Sealed { .. } | Event::Drawn { .. } => {}
             Event::Edited { terms, stock, .. } => {
                 next.terms = terms.clone();
@@ -144,11 +168,37 @@ impl Sale {
         Ok(next)
     }
 
+    fn remember_key(&mut self, event: &Event) -> Result<()> {
+        let keyed = match event {
+            Event::Edited { keyed, .. }
+            | Event::Switched { keyed, .. }
+            | Event::Blocked { keyed, .. }
+            | Event::Unblocked { keyed, .. } => keyed.as_ref(),
+            Event::ChangeRequested { keyed, .. } => Some(keyed),
+            Event::HoldsReleased { key, count, .. } => {
+                let (_, answer) = self.change_keys.get_mut(key).context("no request had the key")?;
+                ensure!(answer.released.replace(*count).is_none(), "P4: one release ends twice");
+                None
+            }
+            _ => None,
+        };
+        if let Some(keyed) = keyed {
+            let answer = Applied { buyers: buyers_changed(event), decided_at: keyed.decided_at, released: None };
+            let earlier = self.change_keys.insert(keyed.key.key.clone(), (keyed.key.digest, answer));
+            ensure!(earlier.is_none(), "P4: one key makes two changes");
+        }
+        Ok(())
+    }
+
     /// Takes an order out of the counts, moves it on, and puts it in again.
     fn follow(&mut self, hold: &Hold, event: &Event) -> Result<()> {
         let place = self.orders.iter().rposition(|order| order.hold.id == hold.id).context("no such hold was made")?;
         let before = self.orders[place].clone();
         let after = Order::after(&before, event)?;
+        let new_payment = event.payment().filter(|payment| !before.has_seen(&payment.payment_ref));
+        ensure!(!new_payment.is_some_and(|payment| self.is_reused(payment)), "one payment buys twice");
+        ensure!(after.payment.is_none() || after.received() >= after.due(), "a hold is confirmed for too little");
+        ensure!(after.refunded() <= after.received(), "more is refunded than was received");
         self.count(&before, -1)?;
         self.count(&after, 1)?;
         self.orders[place] = Rc::new(after);
@@ -188,6 +238,10 @@ impl Sale {
     }
 }
 
+pub fn buyers_changed(event: &Event) -> usize {
+    if let Event::Blocked { buyers, .. } | Event::Unblocked { buyers, .. } = event { buyers.len() } else { 0 }
+}
+
 impl Stock {
     fn new(&units: &Units) -> Self {
         Self { available: units as i64, held: 0, sold: 0 }
@@ -202,7 +256,7 @@ impl Order {
             panic!("an order starts with `reserved`")
         };
         let (kept, status, created_at) = (hold.lines.clone(), Status::Held, decided_at);
-        let (payment, rejected, refunds, before_refund) = Default::default();
+        let (parts, payment, rejected, refunds, before_refund) = Default::default();
         Self {
             hold,
             key,
@@ -215,6 +269,7 @@ impl Order {
             extensions: 0,
             is_a_turn: turn.is_some(),
             kept,
+            parts,
             payment,
             rejected,
             refunds,
@@ -236,7 +291,34 @@ impl Order {
     }
 
     pub fn was_bought_by(&self, payment_ref: &Text) -> bool {
-        self.payment.as_ref().is_some_and(|payment| payment.payment_ref == *payment_ref)
+        self.payment.is_some() && self.parts.iter().chain(&self.payment).any(|it| it.payment_ref == *payment_ref)
+    }
+
+    pub fn has_part(&self, payment_ref: &Text) -> bool {
+        self.parts.iter().any(|part| part.payment_ref == *payment_ref)
+    }
+
+    pub fn total(&self) -> Money {
+        self.hold.lines.iter().map(|line| line.quantity * line.price).sum()
+    }
+
+    /// The last that was given with a payment that counts.
+    pub fn discount(&self) -> Option<Money> {
+        self.parts.iter().chain(&self.payment).filter_map(|payment| payment.discount).next_back()
+    }
+
+    pub fn due(&self) -> Money {
+        self.total() - self.discount().unwrap_or(0)
+    }
+
+    pub fn received(&self) -> Money {
+        let stated = self.parts.iter().chain(&self.payment).filter_map(|payment| payment.amount).sum::<Money>();
+        let is_paid_in_full = self.payment.as_ref().is_some_and(|payment| payment.amount.is_none());
+        if is_paid_in_full { stated.max(self.due()) } else { stated }
+    }
+
+    pub fn refunded(&self) -> Money {
+        self.refunds.iter().filter(|(refund, _)| refund.repays.is_none()).map(|(refund, _)| refund.amount).sum()
     }
 
     pub fn rejected_payment(&self, payment_ref: &Text) -> Option<&Payment> {
@@ -244,7 +326,7 @@ impl Order {
     }
 
     pub fn has_seen(&self, payment_ref: &Text) -> bool {
-        self.was_bought_by(payment_ref) || self.rejected_payment(payment_ref).is_some()
+        self.was_bought_by(payment_ref) || self.has_part(payment_ref) || self.rejected_payment(payment_ref).is_some()
     }
 
     fn live_lines(&self) -> &[Line] {
@@ -252,14 +334,18 @@ impl Order {
     }
 
     fn after(before: &Rc<Self>, event: &Event) -> Result<Self> {
-        if let Event::Confirmed { payment: Some(payment), .. } | Event::PaymentRejected { payment, .. } = event {
-            ensure!(!before.has_seen(&payment.payment_ref), "P4: a payment is logged twice");
-        }
         let mut next = Self::clone(before);
+        if let Some(payment) = event.payment() {
+            if matches!(before.status, Status::Expired | Status::Released) {
+                next.parts.retain(|part| part != payment);
+            }
+            ensure!(!next.has_seen(&payment.payment_ref), "P4: a payment is logged twice");
+        }
         match (before.status, event) {
             (Status::Held, Event::Confirmed { payment, .. }) => {
                 (next.status, next.payment) = (Status::Confirmed, payment.clone());
             }
+            (Status::Held, Event::PartPaid { payment, .. }) => next.parts.push(payment.clone()),
             (Status::Held, Event::Expired { .. }) => next.status = Status::Expired,
             (Status::Held, Event::Released { .. }) => next.status = Status::Released,
             (Status::Held, Event::Extended { expires_at, .. }) => {

@@ -40,6 +40,7 @@ impl Node {
             _ => None,
         };
         let entries = log.iter().filter_map(entry).collect();
+        let draw_secret = replay.activity.snapshot().rules.terms.draw.as_ref().map(|_| DRAW_SECRET);
         let mut node = Self {
             mailboxes: (0..segments).map(|_| VecDeque::new()).collect(),
             notes: (0..segments + 2).map(|_| VecDeque::new()).collect(),
@@ -50,7 +51,7 @@ impl Node {
             view: replay.activity.snapshot().clone(),
             known: replay.buyers.iter().flat_map(|buyers| buyers.ids()).cloned().collect(),
             segments: (0..).zip(replay.buyers).map(|(number, buyers)| Segment::new(number, buyers)).collect(),
-            journal: Journal::new(replay.activity, segments, DRAW_SECRET),
+            journal: Journal::new(replay.activity, segments, draw_secret),
         };
         node.deliver();
         (node, entries)
@@ -77,7 +78,7 @@ impl Node {
         let (admin, door) = (self.segments(), self.segments() + 1);
         match input {
             Input::Command(command) => self.mailboxes[segment].push_back(Message::Command(ticket, command)),
-            Input::Change(change, why) => self.notes[admin].push_back(Note::Change(Box::new((ticket, change, why)))),
+            Input::Change(request) => self.notes[admin].push_back(Note::Change(Box::new((ticket, request)))),
             Input::Line(command) => self.notes[door].push_back(Note::Line(Box::new((ticket, command)))),
         }
     }

@@ -3,12 +3,12 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::domain::line::draw::{Hash, Record};
-use crate::domain::line::{Entered, Entry, EntryStatus, Progress, Stage};
-use crate::domain::{BuyerId, EntryId, Event, Identity, ItemId, ReservationId, Terms, Text, Units};
+use crate::domain::line::{DropReason, Entered, Entry, EntryStatus, Progress, Stage};
+use crate::domain::{BuyerId, EntryId, Event, Identity, ItemId, ReservationId, Terms, Text, Units, Want};
 
 /// An entry as the log tells it. The log has no `Lost`.
 #[derive(Clone, Debug)]
@@ -17,6 +17,7 @@ pub struct Entrant {
     pub rank: Option<u32>,
     pub status: EntryStatus,
     pub reservation: Option<ReservationId>,
+    pub reason: Option<DropReason>,
     pub is_in_the_draw: bool,
 }
 
@@ -46,6 +47,10 @@ impl Queue {
 
     pub fn is_empty(&self) -> bool {
         self.waiting().next().is_none()
+    }
+
+    pub fn waits_for<'a>(&self, mut items: impl Iterator<Item = &'a ItemId>) -> bool {
+        items.any(|item| self.waiting().any(|entrant| entrant.wants(item)))
     }
 
     /// The units that waiting entries ask for.
@@ -86,13 +91,17 @@ impl Queue {
     /// Checks what the public status says of the line.
     pub fn agrees_with(&self, told: &Progress, terms: &Terms) -> Result<()> {
         let reached = |item: &ItemId| {
-            let has_it = |entrant: &&Entrant| entrant.entered.wants.iter().any(|want| want.item == *item);
+            let has_it = |entrant: &&Entrant| entrant.wants(item);
             let served = self.entrants.iter().filter(|entrant| entrant.status == EntryStatus::Served);
             served.filter(has_it).filter_map(|entrant| entrant.rank).max().unwrap_or(0)
         };
         let (waiting, ranked) = (self.waiting().count() as u32, self.ranks_given());
-        let due = Progress { waiting, ranked, reached: terms.items.keys().map(reached).collect(), stage: self.stage };
+        let waiting_for = |item| self.waiting().filter(|entrant| entrant.wants(item)).count() as u32;
+        let waiting_for = terms.items.keys().map(waiting_for).collect();
+        let reached = terms.items.keys().map(reached).collect();
+        let due = Progress { waiting, waiting_for, ranked, reached, stage: self.stage };
         let mut told = told.clone();
+        told.waiting_for.resize(terms.items.len(), 0);
         told.reached.resize(terms.items.len(), 0);
         ensure!(told == due, "the engine has the line at {told:?}, the log at {due:?}");
         Ok(())
@@ -102,14 +111,18 @@ impl Queue {
     pub fn follow(queue: &mut Rc<Self>, event: &Event, terms: &Terms) -> Result<()> {
         match event {
             Event::Entered(entered) => Rc::make_mut(queue).join(entered, terms)?,
-            Event::Withdrawn { id, buyer, .. } => drop(Rc::make_mut(queue).end(*id, buyer, EntryStatus::Withdrawn)?),
+            Event::Withdrawn { id, buyer, why } => {
+                Rc::make_mut(queue).end(*id, buyer, EntryStatus::Withdrawn)?.reason = DropReason::of(why);
+            }
             Event::Reserved { hold, turn: Some(turn), .. } => {
                 let entrant = Rc::make_mut(queue).end(turn.entry, &hold.buyer, EntryStatus::Served)?;
                 ensure!(entrant.rank == Some(turn.rank), "the entry's rank is {:?}", entrant.rank);
                 entrant.reservation = Some(hold.id);
             }
-            Event::Reserved { .. } => ensure!(queue.is_empty() && terms.draw.is_none(), "a racer passes the line"),
-            Event::Reinstated { .. } => ensure!(queue.is_empty(), "a late payment passes the line"),
+            Event::Reserved { .. } if terms.draw.is_some() => bail!("a racer passes the draw"),
+            Event::Reserved { hold, .. } | Event::Reinstated { hold, .. } => {
+                ensure!(!queue.waits_for(hold.lines.iter().map(|line| &line.item)), "a buyer passes the line");
+            }
             Event::Sealed { .. } => {
                 let queue = Rc::make_mut(queue);
                 queue.entrants.iter_mut().for_each(|entrant| entrant.is_in_the_draw = entrant.is_waiting());
@@ -123,10 +136,10 @@ impl Queue {
 
     fn join(&mut self, entered: &Entered, terms: &Terms) -> Result<()> {
         let rank = self.next_rank(terms);
-        ensure!(!self.of(&entered.buyer).any(Entrant::is_waiting), "a buyer waits twice");
+        ensure!(!self.of(&entered.buyer).any(|it| it.competes_with(&entered.wants, terms)), "a buyer waits twice");
         ensure!(rank.is_some() || entered.decided_at < terms.opens_at, "an entry joins the draw after the opening");
         let (entered, status) = (Rc::new(entered.clone()), EntryStatus::Waiting);
-        self.entrants.push(Entrant { entered, rank, status, reservation: None, is_in_the_draw: false });
+        self.entrants.push(Entrant { entered, rank, status, reservation: None, reason: None, is_in_the_draw: false });
         Ok(())
     }
 
@@ -155,12 +168,30 @@ impl Entrant {
         self.status == EntryStatus::Waiting
     }
 
-    /// As its buyer must be told of it.
+    pub fn wants(&self, item: &ItemId) -> bool {
+        self.entered.wants.iter().any(|want| want.item == *item)
+    }
+
+    /// Whether it keeps its buyer from entering for these too.
+    pub fn competes_with(&self, wants: &[Want], terms: &Terms) -> bool {
+        self.is_waiting() && (terms.draw.is_some() || wants.iter().any(|want| self.wants(&want.item)))
+    }
+
+    /// As a draw's record shows it.
     pub fn shown(&self, is_closed: bool) -> Entry {
         let Entered { id, buyer, wants, .. } = &*self.entered;
         let status = if is_closed && self.is_waiting() { EntryStatus::Lost } else { self.status };
         let (rank, reservation) = (self.rank, self.reservation);
-        Entry { id: *id, buyer: buyer.clone(), wants: wants[..].into(), status, rank, reservation }
+        Entry {
+            id: *id,
+            buyer: buyer.clone(),
+            wants: wants[..].into(),
+            status,
+            rank,
+            ahead: None,
+            reason: self.reason,
+            reservation,
+        }
     }
 }
 

@@ -32,14 +32,14 @@ pub fn edit(from: &Arc<Terms>, dice: &mut Dice, now: Time) -> Option<Change> {
         add_item(&mut to);
     }
     dice.pick(SETTINGS)?(&mut to, dice, now);
-    Some(Change::Edit { from: from.clone(), stock: stock(&to, dice), to: Arc::new(to) })
+    Some(Change::Edit { from: from.clone(), stock: stock(&to, dice), to: Arc::new(to), draw_secret: Some(DRAW_SECRET) })
 }
 
 /// An edit of one setting, for those that a line must meet more often than [`edit`] brings them up.
 pub fn amend(from: &Arc<Terms>, dice: &mut Dice, amend: impl FnOnce(&mut Terms, &mut Dice)) -> Change {
     let mut to = Terms::clone(from);
     amend(&mut to, dice);
-    Change::Edit { from: from.clone(), stock: stock(&to, dice), to: Arc::new(to) }
+    Change::Edit { from: from.clone(), stock: stock(&to, dice), to: Arc::new(to), draw_secret: Some(DRAW_SECRET) }
 }
 
 pub fn draw(dice: &mut Dice) -> Draw {

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::call::{self, Call, Input, Ticket};
 use super::model::Sale;
+use crate::domain::Want;
 use crate::domain::journal::Note;
 use crate::domain::line::{EntryStatus, LineCommand, Stage};
 use crate::domain::segment::Message;
@@ -40,6 +41,15 @@ const EXPECTED: &[(&str, &[&str])] = &[
     ("line", &["load before a draw", "load between seal and draw", "load after a draw", "load with a waiting list"]),
     ("drop", &DROPS),
     ("confirm", &["done", "idle", "refund_required", "refund_required again", "not_found"]),
+    ("confirm", &["underpaid", "underpaid again", "payment_reused", "invalid"]),
+    ("money", &["parts confirm", "parts owed back", "discount", "share", "wrong currency", "reinstated after a cut"]),
+    ("refund", &["no such payment", "more than is left"]),
+    ("line", &["served after a cut", "buyer waits for two items", "racer passes another item's queue"]),
+    ("path", &["release waits for a payment"]),
+    ("log", &["key of a change that changed nothing"]),
+    ("begin release", &["done", "idle", "invalid"]),
+    ("end release", &["done", "idle"]),
+    ("resume", &["key_reused"]),
     ("release", &["done", "idle", "already_confirmed"]),
     ("extend", &["done", "idle", "hold_limit", "hold_ended"]),
     ("refund", &["done", "idle", "invalid", "key_reused", "not_confirmed"]),
@@ -111,7 +121,9 @@ impl Tally {
                 if queue.waiting().any(|entrant| entrant.rank < Some(turn.rank)) {
                     self.count("line", "turn passes a bigger entry");
                 }
+                let is_cut = |want: &Want| want.price > Some(terms.items[&want.item].price);
                 match queue.find(turn.entry, &None) {
+                    Some(entrant) if entrant.entered.wants.iter().any(is_cut) => "served after a cut",
                     _ if events.len() == 2 => "instant turn",
                     Some(entrant) if entrant.is_in_the_draw => "turn from a draw",
                     _ if terms.draw.is_some() => "turn after a draw",
@@ -124,6 +136,10 @@ impl Tally {
                 return self.count("drop", reason.unwrap_or("for no known reason"));
             }
             Event::Entered(_) if queue.stage == Stage::Sealed => "entry between seal and draw",
+            Event::Entered(entered) if queue.of(&entered.buyer).any(|it| it.is_waiting()) => {
+                "buyer waits for two items"
+            }
+            Event::Reserved { .. } if !queue.is_empty() => "racer passes another item's queue",
             Event::Sealed { .. } => "sealed",
             Event::Drawn { randomness: None, .. } => "drawn",
             Event::Drawn { .. } => "drawn with a public source",
@@ -131,7 +147,7 @@ impl Tally {
             Event::Edited { terms: to, .. } if to.waiting_list && !terms.waiting_list => "list turned on",
             Event::Edited { terms: to, .. } if !to.waiting_list && terms.waiting_list => "list turned off",
             Event::PaymentRejected { hold, cause: Rejection::Expired, .. }
-                if !queue.is_empty() && hold.lines.iter().all(is_there) =>
+                if queue.waits_for(hold.lines.iter().map(|line| &line.item)) && hold.lines.iter().all(is_there) =>
             {
                 "late payment yields to the line"
             }
@@ -140,8 +156,28 @@ impl Tally {
         self.count("line", what);
     }
 
+    fn money_decision(&mut self, events: &[Event], before: &Sale) {
+        let has_parts = |id| before.order(id).is_some_and(|order| !order.parts.is_empty());
+        let is_cut = |line: &Line| before.terms.items[&line.item].price < line.price;
+        let what = match &events[0] {
+            Event::Confirmed { hold, .. } if has_parts(hold.id) => "parts confirm",
+            Event::Expired { hold } | Event::Released { hold, .. } if has_parts(hold.id) => "parts owed back",
+            Event::Confirmed { payment: Some(payment), .. } if payment.discount > Some(0) => "discount",
+            Event::Confirmed { payment: Some(payment), .. }
+                if before.orders.iter().any(|order| order.has_seen(&payment.payment_ref)) =>
+            {
+                "share"
+            }
+            Event::PaymentRejected { cause: Rejection::WrongCurrency, .. } => "wrong currency",
+            Event::Reinstated { hold, .. } if hold.lines.iter().any(is_cut) => "reinstated after a cut",
+            _ => return,
+        };
+        self.count("money", what);
+    }
+
     pub fn decision(&mut self, events: &[Event], before: &Sale, now: Time) {
         self.line_decision(events, before);
+        self.money_decision(events, before);
         let is_in_grace = |id| before.order(id).is_some_and(|order| order.expires_at < now && now < order.deadline());
         let what = match &events[0] {
             Event::Reserved { .. } if events.len() == 2 => "instant checkout",
@@ -159,6 +195,7 @@ impl Tally {
             Event::Refunded { ends_order: true, .. } => "last units refunded",
             Event::Refunded { .. } => "some units refunded",
             Event::Edited { stock, .. } if stock.len() > before.stock.len() => "item added",
+            Event::ChangeRequested { .. } => "key of a change that changed nothing",
             Event::StockAdjusted { change: 1.., .. } => "stock added",
             Event::StockAdjusted { .. } => "stock withdrawn",
             _ => return,
@@ -175,6 +212,8 @@ impl Tally {
         let what = match (outcome, call.effects.is_empty()) {
             (Ok(Answer::RefundRequired(_)), false) => "refund_required",
             (Ok(Answer::RefundRequired(_)), true) => "refund_required again",
+            (Ok(Answer::Underpaid(_)), false) => "underpaid",
+            (Ok(Answer::Underpaid(_)), true) => "underpaid again",
             (Ok(_), false) => "done",
             (Ok(_), true) => "idle",
             (Err(refusal), _) => refusal_name(refusal),
@@ -206,13 +245,17 @@ fn input_name(input: &Input) -> &'static str {
         Input::Command(Command::List { .. }) => "list",
         Input::Command(Command::Sweep) => "sweep",
         Input::Command(Command::ReleaseMany { .. }) => "release many",
-        Input::Change(Change::Edit { .. }, _) => "edit",
-        Input::Change(Change::Switch(Phase::Paused | Phase::Halted), _) => "pause",
-        Input::Change(Change::Switch(Phase::Running), _) => "resume",
-        Input::Change(Change::Switch(Phase::Closed), _) => "close",
-        Input::Change(Change::Adjust { .. }, _) => "adjust",
-        Input::Change(Change::Block(_), _) => "block",
-        Input::Change(Change::Unblock(_), _) => "unblock",
+        Input::Change(request) => match request.change {
+            Change::Edit { .. } | Change::InvalidEdit(_) => "edit",
+            Change::Switch(Phase::Paused | Phase::Halted) => "pause",
+            Change::Switch(Phase::Running) => "resume",
+            Change::Switch(Phase::Closed) => "close",
+            Change::Adjust { .. } => "adjust",
+            Change::Block(_) => "block",
+            Change::Unblock(_) => "unblock",
+            Change::BeginRelease => "begin release",
+            Change::EndRelease(_) => "end release",
+        },
     }
 }
 
@@ -238,11 +281,14 @@ fn refusal_name(refusal: &Refusal) -> &'static str {
         Refusal::Short { shortage: Shortage::SoldOut, .. } => "sold_out",
         Refusal::EntryRequired => "entry_required",
         Refusal::NoLine => "no_line",
-        Refusal::LineFull => "line_full",
+        Refusal::LineFull(_) => "line_full",
         Refusal::AlreadyEntered => "already_entered",
         Refusal::AlreadyServed => "already_served",
         Refusal::AlreadyConfirmed => "already_confirmed",
         Refusal::NotConfirmed => "not_confirmed",
+        Refusal::PaymentReused => "payment_reused",
+        Refusal::NoSuchPayment => "no such payment",
+        Refusal::OverRefund { .. } => "more than is left",
         Refusal::HoldEnded => "hold_ended",
         Refusal::HoldLimit { .. } => "hold_limit",
         Refusal::EditedMeanwhile => "edited meanwhile",

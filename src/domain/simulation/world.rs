@@ -163,11 +163,18 @@ impl<'a> World<'a> {
         }
         self.tally.answer(&call, outcome);
         self.crowd.hear(outcome);
+        if let Ok(Answer::Released { more_from: Some(from), .. }) = *outcome
+            && let Input::Command(Command::ReleaseMany { holds, until, why, .. }) = call.input
+        {
+            self.tally.count("path", "release waits for a payment");
+            self.send_to(call.segment.0, Input::Command(Command::ReleaseMany { holds, from, until, why }));
+        }
     }
 
     fn store(&mut self) {
         let batch = self.node.unstored.take().expect("the step is ready");
-        for events in check::decisions(&batch.events) {
+        let mut rest = &batch.events[..];
+        while let Some(events) = check::next_decision(&mut rest, self.history.latest()) {
             self.say(format_args!("seq {} is {events:?}", self.log.len() + 1));
             self.tally.decision(events, self.history.latest(), self.clock.now());
             if let Err(fault) =
@@ -248,7 +255,7 @@ impl<'a> World<'a> {
     fn lift_restraints(&mut self) {
         let sale = self.history.latest().clone();
         if sale.phase == Phase::Paused {
-            self.send(Input::Change(Change::Switch(Phase::Running), unsigned()));
+            self.send(Input::change(Change::Switch(Phase::Running)));
         }
         if sale.queue.stage == Stage::Sealed {
             self.send(Input::Line(LineCommand::Supply { randomness: Text::stored("last"), by: unsigned().by }));
@@ -256,7 +263,7 @@ impl<'a> World<'a> {
         if sale.terms.max_open_holds.is_some() {
             let to = Arc::new(Terms { max_open_holds: None, ..Terms::clone(&sale.terms) });
             let stock = vec![0; sale.stock.len()];
-            self.send(Input::Change(Change::Edit { from: sale.terms, to, stock }, unsigned()));
+            self.send(Input::change(Change::Edit { from: sale.terms, to, stock, draw_secret: None }));
         }
         self.settle();
     }
@@ -274,7 +281,8 @@ impl<'a> World<'a> {
                 let quantity = self.dice.roll(1..=limit.min(left));
                 let mut turn = Turn { dice: &mut self.dice, terms, now: self.clock.now() };
                 let request = turn.latecomer(Want { item: id.clone(), quantity, price: None });
-                let input = turn.reserve_or_enter(request, sale.has_line());
+                let input =
+                    turn.reserve_or_enter(request, terms.takes_entries() || sale.queue.waits_for([id].into_iter()));
                 self.send(input);
                 left -= quantity;
             }

@@ -1,0 +1,157 @@
+//! Payments for a reservation. A hold is confirmed once its payments add up to what is due, and every payment that
+//! bought nothing is owed back. A repeated `payment_ref` changes nothing.
+
+use super::command::MAX_AMOUNT;
+use super::refusal::within;
+use super::terms::check_currency_code;
+use super::{Answer, Event, Invalid, Money, Refusal, Reservation, Status, Text};
+
+/// Every answer about a reservation lists them all.
+const MAX_PART_PAYMENTS: usize = 100;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Payment {
+    pub payment_ref: Text,
+    /// What was paid. `None`: all that was still due.
+    pub amount: Option<Money>,
+    /// Taken off the hold's total. `None`: that of the part payment before, if there is one.
+    pub discount: Option<Money>,
+    /// Set only if it is not the activity's currency.
+    pub currency: Option<Text>,
+    /// Whether `amount` is one share of a payment that also covers other reservations.
+    pub shared: bool,
+    pub by: Text,
+}
+
+/// Why a payment bought nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    Expired,
+    Released,
+    AlreadyPaid,
+    WrongCurrency,
+}
+
+impl Rejection {
+    pub const ALL: [Self; 4] = [Self::Expired, Self::Released, Self::AlreadyPaid, Self::WrongCurrency];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Expired => "expired",
+            Self::Released => "released",
+            Self::AlreadyPaid => "already_paid",
+            Self::WrongCurrency => "wrong_currency",
+        }
+    }
+}
+
+/// What a payment calls for, as far as its reservation can tell.
+pub(super) enum Settlement {
+    /// The reservation has this `payment_ref` already.
+    Repeat,
+    /// This event, unless another reservation has the `payment_ref`.
+    New(Box<Event>),
+    /// It pays an expired hold in full, and only the journal knows whether the units can be had again.
+    Late(Payment),
+}
+
+impl Payment {
+    pub fn check(&self) -> Result<(), Invalid> {
+        within("amount", self.amount.unwrap_or(0), 0..=MAX_AMOUNT)?;
+        within("discount", self.discount.unwrap_or(0), 0..=MAX_AMOUNT)?;
+        self.currency.as_deref().map_or(Ok(()), check_currency_code)
+    }
+
+    /// Whether its `payment_ref` may be one that another reservation has.
+    pub(super) fn is_a_share(&self) -> bool {
+        self.shared && self.amount.is_some()
+    }
+
+    /// The money that it brought, for a hold of this `total` with no part payments.
+    pub(super) fn amount_for(&self, total: Money) -> Money {
+        self.amount.unwrap_or(total.saturating_sub(self.discount.unwrap_or(0)))
+    }
+}
+
+impl Reservation {
+    /// As the latest payment that counts towards the reservation gave it.
+    pub fn discount(&self) -> Option<Money> {
+        self.payment().or(self.part_payments().last())?.discount
+    }
+
+    pub fn due(&self) -> Money {
+        self.hold.total() - self.discount().unwrap_or(0)
+    }
+
+    /// Whether the payment confirmed the hold, alone or with others.
+    pub(super) fn accepted(&self, payment_ref: &Text) -> bool {
+        self.payment().is_some_and(|payment| payment.payment_ref == *payment_ref || self.has_part(payment_ref))
+    }
+
+    pub(super) fn has_part(&self, payment_ref: &Text) -> bool {
+        self.part_payments().iter().any(|part| part.payment_ref == *payment_ref)
+    }
+
+    fn rejected(&self, payment_ref: &Text) -> bool {
+        self.rejected_payments().iter().any(|(payment, _)| payment.payment_ref == *payment_ref)
+    }
+
+    /// The answer to a payment that this reservation has.
+    pub(super) fn answer_to(&self, payment_ref: &Text) -> Answer {
+        let reservation = Box::new(self.clone());
+        if self.accepted(payment_ref) {
+            Answer::Reservation(reservation)
+        } else if self.has_part(payment_ref) {
+            Answer::Underpaid(reservation)
+        } else {
+            Answer::RefundRequired(reservation)
+        }
+    }
+
+    pub(super) fn confirm(&self, mut payment: Payment) -> Result<Settlement, Refusal> {
+        let payment_ref = &payment.payment_ref;
+        if self.accepted(payment_ref) || self.has_part(payment_ref) || self.rejected(payment_ref) {
+            return Ok(Settlement::Repeat);
+        }
+        if payment.currency.is_some() {
+            return Ok(self.reject(payment, Rejection::WrongCurrency));
+        }
+        let total = self.hold.total();
+        within("discount", payment.discount.unwrap_or(0), 0..=total)?;
+        payment.discount = payment.discount.or(self.discount());
+        let due = total - payment.discount.unwrap_or(0);
+        Ok(match self.status {
+            Status::Held => Settlement::New(Box::new(self.pay(payment, due)?)),
+            Status::Expired if payment.amount_for(total) >= due => Settlement::Late(payment),
+            Status::Expired => self.reject(payment, Rejection::Expired),
+            Status::Released => self.reject(payment, Rejection::Released),
+            Status::Confirmed | Status::Refunded => self.reject(payment, Rejection::AlreadyPaid),
+        })
+    }
+
+    /// Adds a payment to those of a live hold.
+    fn pay(&self, payment: Payment, due: Money) -> Result<Event, Invalid> {
+        let hold = self.hold.clone();
+        let paid = payment.amount.map_or(due.max(self.received()), |amount| self.received() + amount);
+        if paid >= due {
+            return Ok(Event::Confirmed { hold, payment: Some(payment), received: paid });
+        }
+        if self.part_payments().len() >= MAX_PART_PAYMENTS {
+            let rest = due - self.received();
+            let problem =
+                format!("must be at least {rest}, since a hold takes {MAX_PART_PAYMENTS} part payments at most");
+            return Err(Invalid::new("amount", problem));
+        }
+        Ok(Event::PartPaid { hold, payment, paid, due })
+    }
+
+    fn reject(&self, payment: Payment, cause: Rejection) -> Settlement {
+        Settlement::New(Box::new(Event::PaymentRejected { hold: self.hold.clone(), payment, cause }))
+    }
+
+    /// The event that ends the hold unpaid, and then one for each part payment, which is now owed back.
+    pub(super) fn end_unpaid(&self, ending: Event, cause: Rejection) -> Vec<Event> {
+        let reject = |part: &Payment| Event::PaymentRejected { hold: self.hold.clone(), payment: part.clone(), cause };
+        std::iter::once(ending).chain(self.part_payments().iter().map(reject)).collect()
+    }
+}

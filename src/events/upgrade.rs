@@ -1,0 +1,47 @@
+//! Says what an event of an older version means in the newest one. Nothing but this and the audit knows old versions.
+
+use super::stored::*;
+
+impl Data<'_> {
+    /// Whether it is of a version that is no longer written.
+    pub fn is_superseded(&self) -> bool {
+        matches!(
+            self,
+            Self::CreatedV1(_)
+                | Self::EditedV1(_)
+                | Self::PausedV1(_)
+                | Self::ResumedV1(_)
+                | Self::ClosedV1(_)
+                | Self::BlockedV1(_)
+                | Self::UnblockedV1(_)
+                | Self::ConfirmedV1(_)
+                | Self::PaymentRejectedV1(_)
+                | Self::RefundedV1(_)
+        )
+    }
+
+    pub fn upgraded(self) -> Self {
+        let settings = OptionalSettings::default();
+        match self {
+            Self::CreatedV1(created) => Self::Created(CreatedV2 { created, settings }),
+            Self::EditedV1(edited) => Self::Edited(EditedV2 { edited, settings, idempotency: None }),
+            Self::PausedV1(why) => Self::Paused(SwitchedV2 { why, idempotency: None }),
+            Self::ResumedV1(why) => Self::Resumed(SwitchedV2 { why, idempotency: None }),
+            Self::ClosedV1(why) => Self::Closed(SwitchedV2 { why, idempotency: None }),
+            Self::BlockedV1(blocks) => Self::Blocked(BlocksV2 { blocks, idempotency: None }),
+            Self::UnblockedV1(blocks) => Self::Unblocked(BlocksV2 { blocks, idempotency: None }),
+            Self::ConfirmedV1(confirmed) => {
+                // Any one payment confirmed a hold, and one with no amount was of the total.
+                let values = confirmed.hold.lines.iter().map(|line| line.quantity.saturating_mul(line.price));
+                let total = values.fold(0, u64::saturating_add);
+                let received = confirmed.payment_ref.map_or(0, |_| confirmed.amount.unwrap_or(total));
+                Self::Confirmed(ConfirmedV2 { confirmed, discount: None, shared: false, received })
+            }
+            Self::PaymentRejectedV1(rejected) => {
+                Self::PaymentRejected(PaymentRejectedV2 { rejected, discount: None, shared: false, currency: None })
+            }
+            Self::RefundedV1(refunded) => Self::Refunded(refunded),
+            newest => newest,
+        }
+    }
+}
