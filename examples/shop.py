@@ -3,7 +3,7 @@
 
     POST /token     signs a token for the buyer who is signed in
     POST /payments  takes a payment provider's notice, and confirms the hold or gives the money back
-    POST /events    takes Doorbuster's webhooks, and ships what was confirmed
+    POST /events    takes Doorbuster's webhooks: ships what was confirmed, and repays what is owed back
 
 Every step can be repeated, and nothing is answered 200 before it is done. So the shop needs no queue: after any
 failure, the sender's next try finishes the work.
@@ -100,22 +100,15 @@ class Shop:
     def take_payment(self, notice: Json) -> Json:
         """The checkout gave the provider the activity and the reservation, and its notice brings them back."""
         hold = notice["activity"], notice["reservation"]
-        payment_ref, amount = notice["payment_ref"], notice["amount"]
-        # Doorbuster logs an amount and does not judge it.
-        if amount != self.doorbuster.call(*hold)["total"]:
-            self.repay(payment_ref, amount)
-            return {"outcome": "repaid"}
+        fields = "payment_ref", "amount", "currency", "discount", "shared"
         try:
-            self.doorbuster.call(*hold, "/confirm", {"payment_ref": payment_ref, "amount": amount})
+            self.doorbuster.call(*hold, "/confirm", {field: notice[field] for field in fields if field in notice})
         except Problem as problem:
+            if problem.code == "underpaid":
+                return {"outcome": "underpaid"}
             if problem.code != "refund_required":
                 raise
-            # An earlier notice, or a person, may have seen to it.
-            rejected = self.doorbuster.call(*hold)["rejected_payments"]
-            if any(payment["payment_ref"] == payment_ref and not payment["repaid"] for payment in rejected):
-                # The money goes first. A crash between the two steps then leaves the payment listed as owed.
-                refund_ref = self.repay(payment_ref, amount)
-                self.doorbuster.call(*hold, "/refund", {"refund_ref": refund_ref, "payment_ref": payment_ref})
+            self.repay_what_is_owed(*hold)
             return {"outcome": "repaid"}
         return {"outcome": "confirmed"}
 
@@ -124,21 +117,36 @@ class Shop:
         if event["type"] == "confirmed":
             order = self.doorbuster.call(event["activity"], event["data"]["reservation"])
             if order["status"] == "confirmed":
-                self.once("shipped", order["id"], {"buyer": order["buyer"]})
+                self.once(order["id"], {"shipped": order["id"], "buyer": order["buyer"]})
+        elif event["type"] == "payment_rejected":
+            # No notice comes from the provider when a hold ends with only a part paid.
+            self.repay_what_is_owed(event["activity"], event["data"]["reservation"])
         return {}
 
-    def repay(self, payment_ref: str, amount: int) -> str:
-        """Stands in for the provider's refund call. Give the real one `payment_ref` as its idempotency key."""
-        self.once("repaid", payment_ref, {"amount": amount})
+    def repay_what_is_owed(self, activity: str, reservation: str) -> None:
+        for payment in self.doorbuster.call(activity, reservation)["rejected_payments"]:
+            # An earlier notice, or a person, may have seen to it.
+            if not payment["repaid"]:
+                # The money goes first. A crash between the two steps then leaves the payment listed as owed.
+                refund_ref = self.repay(reservation, payment["payment_ref"], payment["amount"])
+                refund = {"refund_ref": refund_ref, "payment_ref": payment["payment_ref"]}
+                self.doorbuster.call(activity, reservation, "/refund", refund)
+
+    def repay(self, reservation: str, payment_ref: str, amount: int | None) -> str:
+        """Stands in for the provider's refund call.
+
+        Its idempotency key names the reservation too, since several shares of one payment may each go back.
+        """
+        self.once(f"{reservation}:{payment_ref}", {"repaid": payment_ref, "amount": amount})
         return f"re-{payment_ref}"
 
-    def once(self, deed: str, subject: str, details: Json) -> None:
-        """Records and prints a deed, unless it has been done before."""
+    def once(self, idempotency_key: str, deed: Json) -> None:
+        """Records and prints a deed, unless one with this key has been done before."""
         with closing(sqlite3.connect(self.database)) as database, database:
-            database.execute("CREATE TABLE IF NOT EXISTS deeds (deed, subject, details, PRIMARY KEY (deed, subject))")
-            row = deed, subject, json.dumps(details)
-            if database.execute("INSERT OR IGNORE INTO deeds VALUES (?, ?, ?)", row).rowcount:
-                print(json.dumps({deed: subject, **details}), flush=True)
+            database.execute("CREATE TABLE IF NOT EXISTS deeds (idempotency_key PRIMARY KEY, deed)")
+            row = idempotency_key, json.dumps(deed)
+            if database.execute("INSERT OR IGNORE INTO deeds VALUES (?, ?)", row).rowcount:
+                print(json.dumps(deed), flush=True)
 
 
 class Handler(BaseHTTPRequestHandler):

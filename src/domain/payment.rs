@@ -155,3 +155,74 @@ impl Reservation {
         std::iter::once(ending).chain(self.part_payments().iter().map(reject)).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::Xoshiro256PlusPlus;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::domain::{Hold, ItemId, Line, RefundRequest, Request, Time, Want, Why};
+
+    /// Random payments, refunds and a release, with repeats. All the money that was reported must be accounted for.
+    #[test]
+    fn every_payment_is_received_or_owed_back_and_no_more_is_refunded_than_was_received() {
+        let mut confirmed = 0;
+        for seed in 0..2_000 {
+            let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+            let Request { id, buyer, by, .. } = Request::example(Time(0));
+            let item = ItemId::stored("shoe");
+            let lines = [Line { item: item.clone(), quantity: 3, price: 100 }].into();
+            let mut order = Reservation::new(Hold { id, buyer, lines }, None, Time(0), Time(1), 0);
+            let why = Why { by: by.clone(), reason: None };
+            let mut reported = 0;
+            for _ in 0..20 {
+                let name = Text::stored(&random.random_range(0..8).to_string());
+                let amount = random.random_range(0..200);
+                let events = match random.random_range(0..20) {
+                    0 => order.release(why.clone()).unwrap_or_default(),
+                    1..10 => {
+                        let discount = random.random_bool(0.2).then(|| random.random_range(0..=300));
+                        let amount = Some(amount);
+                        let payment = Payment {
+                            payment_ref: name,
+                            amount,
+                            discount,
+                            currency: None,
+                            shared: false,
+                            by: by.clone(),
+                        };
+                        let Ok(Settlement::New(event)) = order.confirm(payment) else { continue };
+                        reported += amount.unwrap_or(0);
+                        vec![*event]
+                    }
+                    _ => {
+                        let one_unit = vec![Want { item: item.clone(), quantity: 1, price: None }];
+                        let request = RefundRequest {
+                            refund_ref: name,
+                            lines: random.random_bool(0.8).then_some(one_unit),
+                            restock: Some(true),
+                            amount: random.random_bool(0.5).then_some(amount),
+                            payment_ref: None,
+                            why: why.clone(),
+                        };
+                        Vec::from_iter(order.refund(&request).unwrap_or_default())
+                    }
+                };
+                events.iter().for_each(|event| order.apply(event).unwrap());
+
+                let owed: Money = order.rejected_payments().iter().filter_map(|(payment, _)| payment.amount).sum();
+                let refunded: Money = order.refunds().iter().map(|(refund, _)| refund.amount).sum();
+                assert_eq!(order.received() + owed, reported, "seed {seed}");
+                assert!(refunded <= order.received(), "seed {seed}");
+                match order.status {
+                    Status::Held => assert!(order.received() < order.due(), "seed {seed}"),
+                    Status::Confirmed | Status::Refunded => assert!(order.received() >= order.due(), "seed {seed}"),
+                    Status::Released | Status::Expired => assert_eq!(order.received(), 0, "seed {seed}"),
+                }
+            }
+            confirmed += usize::from(order.payment().is_some());
+        }
+        assert!(confirmed > 1_000, "only {confirmed} holds were confirmed");
+    }
+}

@@ -37,7 +37,8 @@ async fn a_block_list_is_the_same_however_a_spreadsheet_saved_it() {
     for (round, (bytes, flags)) in files.into_iter().enumerate() {
         home.write("list.csv", bytes);
         home.shell(&format!("doorbuster block $SALE list.csv --reason scripts {flags}")).await.ok();
-        let expected = json!({"buyers": ["13800000000", "ann", "买家"], "by": "admin", "reason": "scripts"});
+        let expected =
+            json!({"buyers": ["13800000000", "ann", "买家"], "by": "admin", "reason": "scripts", "idempotency": null});
         assert_eq!(sale.events_of_type("blocked").await[round]["data"], expected, "file {round}");
         sale.reserve("ann").await.refused("blocked");
         let said = home.shell(&format!("doorbuster unblock $SALE - {flags} <list.csv")).await.ok();

@@ -58,7 +58,7 @@ async fn a_draw_serves_the_first_ranks_and_a_script_finds_the_same_winners() {
     assert_eq!(served_ranks(&sale).await, [1, 2, 3, 4, 5]);
     assert_eq!(
         sale.status().await["line"],
-        json!({"reached": {ITEM: 5}, "waiting": 55, "commitment": promised, "drawn": true})
+        json!({"reached": {ITEM: 5}, "waiting": 55, "queued": [ITEM], "commitment": promised, "drawn": true})
     );
     assert!(!record(&sale).await.to_string().contains("buyer"));
     let page = sale.node.anyone().get(&sale.path("/draw?limit=9&cursor=50")).await.ok();
@@ -147,4 +147,34 @@ async fn a_draw_must_be_ahead_and_one_phone_gets_one_lot() {
 
     sale.edit(json!({"admission": "race"})).await.invalid("admission");
     sale.audit().await;
+}
+
+#[tokio::test]
+async fn nothing_in_an_earlier_backup_gives_the_secret_of_a_later_draw() {
+    let stack = Stack::start().await;
+    let edited = stack.sale(1, json!({"id": "edited", "opens_at": in_seconds(3_600)})).await;
+    let backup = stack.database.rows("secrets").await;
+
+    let mut commitments = Vec::new();
+    for _ in 0..2 {
+        edited.edit(json!({"admission": "draw"})).await.ok();
+        commitments.push(record(&edited).await["commitment"].clone());
+        edited.edit(json!({"admission": "race"})).await.ok();
+        let forget = "DELETE FROM doorbuster.secrets WHERE name = 'draw:edited'";
+        stack.database.execute(forget).await.unwrap();
+        assert_eq!(stack.database.rows("secrets").await, backup);
+    }
+    assert_ne!(commitments[0], commitments[1], "the same database and id gave the same secret");
+
+    let promised = edited.edit(json!({"admission": "draw"})).await.ok()["line"]["commitment"].clone();
+    edited.enter("ann").await.expect(201);
+    open(&edited).await;
+    until("the draw is made", async || record(&edited).await["secret"].is_string()).await;
+    assert_eq!(record(&edited).await["commitment"], promised);
+    edited.audit().await;
+
+    edited.release(&edited.served("ann").await).await.ok();
+    edited.admin("/close", json!({})).await.ok();
+    stack.node.admin().delete(&edited.path("")).await.ok();
+    assert_eq!(stack.database.rows("secrets").await, backup);
 }

@@ -21,7 +21,10 @@ async fn a_pause_stops_buyers_and_not_payments_until_it_is_resumed() {
     assert_eq!(sale.lasting(|| sale.admin("/resume", why())).await.ok()["state"], "open");
 
     sale.reserve("bob").await.held();
-    assert_eq!(sale.events_of_type("paused").await[0]["data"], json!({"by": "admin", "reason": "checkout is down"}));
+    assert_eq!(
+        sale.events_of_type("paused").await[0]["data"],
+        json!({"by": "admin", "reason": "checkout is down", "idempotency": null})
+    );
     sale.audit().await;
 }
 
@@ -81,6 +84,7 @@ async fn holds_at_a_wrong_price_are_released_and_paid_orders_stay() {
     sale.confirm(&holds[0].held(), "pay-1").await.ok();
     let release = || sale.admin("/release-holds", why()).with("item", ITEM);
 
+    sale.admin("/pause", why()).await.ok();
     release().with("item", "sock").await.invalid("item");
     assert_eq!(release().await.ok()["released"], 2);
     assert_eq!(sale.lasting(release).await.ok()["released"], 0);

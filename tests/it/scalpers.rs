@@ -27,7 +27,10 @@ async fn a_blocked_buyer_is_refused_until_unblocked_and_keeps_a_hold_unless_it_i
     assert_eq!(sale.read(&paid).await.ok()["status"], "confirmed");
     let blocks = sale.events_of_type("blocked").await;
     assert_eq!(blocks.len(), 2);
-    assert_eq!(blocks[0]["data"], json!({"buyers": ["42", "ann"], "by": "admin", "reason": "scripts"}));
+    assert_eq!(
+        blocks[0]["data"],
+        json!({"buyers": ["42", "ann"], "by": "admin", "reason": "scripts", "idempotency": null})
+    );
 
     sale.admin("/unblocks", json!({"buyers": ["42"]})).await.ok();
     sale.reserve("42").await.held();
@@ -105,5 +108,24 @@ async fn accounts_that_share_a_spent_phone_use_up_none_of_the_activitys_rate() {
 
     assert_eq!(tally(&bots), "20 limit_reached");
     with_phone("ann", "2").await.held();
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn one_phone_or_address_in_another_spelling_is_the_same_identity() {
+    let sale = Sale::with(9, json!({"limit_per_identity": {"phone": 1, "address": 1}})).await;
+    let reserve = |buyer, phone: &str, address: &str| {
+        sale.reserve_for(buyer).with("identities", json!({"phone": phone, "address": address}))
+    };
+    reserve("ann", "+86 138 0000 0000", "1 Main Street").await.held();
+    sale.edit(json!({"title": "Edited"})).await.ok();
+    sale.node.restart().await;
+
+    assert_eq!(
+        reserve("bob", "＋86 (138) 0000-00.00", "Elsewhere").await.refused("limit_reached")["identity"],
+        "phone"
+    );
+    assert_eq!(reserve("bob", "+1", " １  MAIN street ").await.refused("limit_reached")["identity"], "address");
+    reserve("bob", "+86 138 0000 0001", "11 Main Street").await.held();
     sale.audit().await;
 }

@@ -17,7 +17,7 @@ struct Shop {
 
 impl Shop {
     /// Starts the shop, which reaches the node through `port`, and registers it for webhooks.
-    async fn open(sale: &Sale, port: u16) -> Self {
+    async fn open(sale: &Sale, port: u16, types: &[&str]) -> Self {
         let (folder, root, keys) = (Home::new(), env!("CARGO_MANIFEST_DIR"), &sale.node.keys);
         let mut command = tethered(format!("{root}/target/python/bin/python"));
         command.arg(format!("{root}/examples/shop.py")).args(["--port", "0"]).current_dir(folder.path()).envs([
@@ -29,7 +29,7 @@ impl Shop {
         let process = Process::spawn(&mut command);
         let url = process.announces(&process.stdout, "listening on ").await;
         let url = url.unwrap_or_else(|| panic!("scripts/test makes the shop's Python: {}", process.stderr.text()));
-        let hook = json!({"url": format!("{url}/events"), "types": ["confirmed"]});
+        let hook = json!({"url": format!("{url}/events"), "types": types});
         let hook = sale.node.admin().post("/v1/webhooks", hook).await.expect(201);
         folder.write("webhook.secret", hook["secret"].as_str().unwrap());
         Self { process, url, _folder: folder }
@@ -81,7 +81,7 @@ fn notice(hold: &Hold, payment_ref: &str) -> Value {
 async fn the_example_shop_ships_what_was_paid_for_and_repays_the_rest_once() {
     let sale = Stack::with_flags(&["--webhook-allow-private"]).await.sale(1, json!({})).await;
     let network = sale.node.behind_a_proxy().await;
-    let shop = Shop::open(&sale, network.port).await;
+    let shop = Shop::open(&sale, network.port, &["confirmed"]).await;
     let given_up = shop.reserve(&sale, "bob").await;
     sale.release(&given_up).await.ok();
     let hold = shop.reserve(&sale, "ann").await;
@@ -113,5 +113,24 @@ async fn the_example_shop_ships_what_was_paid_for_and_repays_the_rest_once() {
     assert_eq!(sale.order_pages("&refund_due=true").await.concat(), [Value::Null; 0]);
     assert_eq!(sale.events_of_type("confirmed").await.len(), 1);
     assert_eq!(sale.events_of_type("payment_rejected").await.len(), 3);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn the_example_shop_repays_each_share_of_one_payment_when_their_holds_end_partly_paid() {
+    let sale = Stack::with_flags(&["--webhook-allow-private"]).await.sale(2, json!({})).await;
+    let network = sale.node.behind_a_proxy().await;
+    let shop = Shop::open(&sale, network.port, &["confirmed", "payment_rejected"]).await;
+
+    for buyer in ["ann", "bob"] {
+        let hold = shop.reserve(&sale, buyer).await;
+        let mut share = notice(&hold, "p-1");
+        (share["amount"], share["shared"]) = (200.into(), true.into());
+        assert_eq!(shop.signed("/payments", PROVIDER_SECRET, &share).await, "200 underpaid");
+        sale.release(&hold).await.ok();
+    }
+
+    assert_eq!(shop.deeds("repaid", 2).await, ["p-1", "p-1"]);
+    until("nothing is owed", async || sale.order_pages("&refund_due=true").await.concat().is_empty()).await;
     sale.audit().await;
 }

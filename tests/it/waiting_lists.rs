@@ -31,7 +31,7 @@ async fn with_people_waiting_a_client_that_polls_for_returned_units_gets_none() 
     }
 
     until("the other node shows the line", async || {
-        other_node.status().await["line"] == json!({"reached": {ITEM: 30}, "waiting": 1})
+        other_node.status().await["line"] == json!({"reached": {ITEM: 30}, "waiting": 1, "queued": [ITEM]})
     })
     .await;
     sale.audit().await;

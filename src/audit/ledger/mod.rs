@@ -135,6 +135,8 @@ macro_rules! require {
 mod line;
 mod orders;
 mod payments;
+#[cfg(test)]
+mod tests;
 
 impl Item {
     pub fn available(&self) -> i128 {

@@ -5,6 +5,8 @@ mod decisions;
 pub mod draw;
 mod entries;
 mod queues;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
