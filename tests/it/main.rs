@@ -18,6 +18,7 @@ mod draws;
 mod durability;
 mod editing;
 mod examples;
+mod format_1;
 mod halting;
 mod holds;
 mod late_payments;

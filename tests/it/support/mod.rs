@@ -4,6 +4,7 @@
 mod audit;
 mod call;
 mod certificates;
+mod dump;
 mod metrics;
 mod nginx;
 mod node;

@@ -38,7 +38,7 @@ impl Stack {
         Self::assemble(database, Some(proxy), &[]).await
     }
 
-    async fn assemble(database: Database, proxy: Option<Proxy>, flags: &[&str]) -> Arc<Self> {
+    pub(super) async fn assemble(database: Database, proxy: Option<Proxy>, flags: &[&str]) -> Arc<Self> {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
         setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_FILES).min(hard), hard).unwrap();
         let redis = Arc::new(Redis::start().await);
