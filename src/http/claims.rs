@@ -11,6 +11,8 @@ use crate::domain::{BuyerId, Text, Time};
 
 /// For the difference between the signer's clock and ours.
 const LEEWAY_SECONDS: f64 = 5.0;
+/// As seconds this is the year 33658, and as milliseconds the year 2001, so no signer means a larger time as seconds.
+const PLAINLY_MILLISECONDS: f64 = 1e12;
 
 pub struct Claims {
     pub sub: BuyerId,
@@ -19,10 +21,11 @@ pub struct Claims {
     pub identities: BTreeMap<Text, Text>,
 }
 
-/// Whom a token must be from and for. An identity provider signs for other services too.
+/// Whom a token must be from and for. Whoever signed it may sign for other services too.
 pub struct Parties {
-    pub issuer: String,
-    pub audience: String,
+    /// Set for an identity provider, whose tokens must then have both `iss` and `aud`.
+    pub issuer: Option<String>,
+    pub audience: Option<String>,
 }
 
 /// Claims that may not be meant for us stay unparsed until that is known.
@@ -40,9 +43,15 @@ struct Payload<'a> {
 }
 
 impl Claims {
-    pub fn read(json: &[u8], prefix: &str, parties: Option<&Parties>, now: Time) -> Result<Self, Problem> {
+    pub fn read(json: &[u8], prefix: &str, parties: &Parties, now: Time) -> Result<Self, Problem> {
         let invalid = |error: serde_json::Error| unauthenticated(format!("the token is not valid: {error}"));
         let payload: Payload = serde_json::from_slice(json).map_err(invalid)?;
+        for (claim, time) in [("exp", Some(payload.exp)), ("nbf", payload.nbf)] {
+            if time.is_some_and(|time| time >= PLAINLY_MILLISECONDS) {
+                let detail = format!("the token's `{claim}` is in milliseconds, and must be in seconds since 1970");
+                return Err(unauthenticated(detail));
+            }
+        }
         let now = now.0 as f64 / 1e6;
         if payload.exp + LEEWAY_SECONDS < now {
             return Err(unauthenticated("the token has expired"));
@@ -50,9 +59,7 @@ impl Claims {
         if payload.nbf.is_some_and(|nbf| nbf - LEEWAY_SECONDS > now) {
             return Err(unauthenticated("the token is not valid yet"));
         }
-        if let Some(parties) = parties {
-            parties.check(&payload)?;
-        }
+        parties.check(&payload)?;
 
         let [device, tier, identities] = if prefix.is_empty() {
             [payload.device, payload.tier, payload.identities]
@@ -75,11 +82,18 @@ impl Claims {
 
 impl Parties {
     fn check(&self, payload: &Payload) -> Result<(), Problem> {
-        if payload.iss.and_then(parsed::<String>).as_ref() != Some(&self.issuer) {
+        if self.issuer.is_some() && payload.iss.and_then(parsed::<String>) != self.issuer {
             return Err(unauthenticated("the token's `iss` is not this node's issuer"));
         }
+        if self.issuer.is_none() && payload.aud.is_none() {
+            return Ok(());
+        }
+        // RFC 7519, 4.1.3: a token that has an `aud` is for those whom it names, and for nobody else.
+        let Some(audience) = &self.audience else {
+            return Err(unauthenticated("the token has an `aud`, and this node has no --buyer-audience to match it"));
+        };
         let audiences = payload.aud.and_then(|aud| parsed(aud).map(|one: String| vec![one]).or_else(|| parsed(aud)));
-        if !audiences.is_some_and(|audiences| audiences.contains(&self.audience)) {
+        if !audiences.is_some_and(|audiences| audiences.contains(audience)) {
             return Err(unauthenticated("the token's `aud` does not name this node's audience"));
         }
         Ok(())

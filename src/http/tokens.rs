@@ -36,8 +36,8 @@ pub struct BuyerSettings {
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub buyer_issuer: Option<String>,
 
-    /// The `aud` that the identity provider's tokens must have
-    #[arg(long, env = "DOORBUSTER_BUYER_AUDIENCE", value_name = "AUDIENCE", requires = "buyer_jwks_url")]
+    /// What a buyer's token must name in its `aud`; an HS256 token may have no `aud` instead
+    #[arg(long, env = "DOORBUSTER_BUYER_AUDIENCE", value_name = "AUDIENCE")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub buyer_audience: Option<String>,
 
@@ -58,6 +58,8 @@ pub struct BuyerSettings {
 
 pub struct Tokens {
     secrets: Vec<Hmac<Sha256>>,
+    /// For the tokens that a secret signed.
+    own_parties: Parties,
     provider: Option<(Jwks, Parties)>,
     claim_prefix: String,
 }
@@ -85,18 +87,19 @@ impl Tokens {
         }
         let buyers = settings.buyers.clone();
         let refresh = Duration::from_secs(buyers.buyer_jwks_refresh_seconds);
+        let own_parties = Parties { issuer: None, audience: buyers.buyer_audience.clone() };
         let provider = match (buyers.buyer_jwks_url, buyers.buyer_issuer, buyers.buyer_audience) {
-            (Some(url), Some(issuer), Some(audience)) => {
+            (Some(url), issuer @ Some(_), audience @ Some(_)) => {
                 Some((Jwks::follow(&url, refresh)?, Parties { issuer, audience }))
             }
             _ => None,
         };
-        Ok(Self { secrets, provider, claim_prefix: buyers.buyer_claim_prefix.unwrap_or_default() })
+        Ok(Self { secrets, own_parties, provider, claim_prefix: buyers.buyer_claim_prefix.unwrap_or_default() })
     }
 
     /// `None` if no secret signed it.
     pub fn verify_with_secret(&self, token: &str, now: Time) -> Option<Result<Claims, Problem>> {
-        Some(Claims::read(&self.claims_under_secret(token)?, &self.claim_prefix, None, now))
+        Some(Claims::read(&self.claims_under_secret(token)?, &self.claim_prefix, &self.own_parties, now))
     }
 
     pub async fn verify_with_provider(&self, token: &str, now: Time) -> Result<Claims, Problem> {
@@ -121,7 +124,7 @@ impl Tokens {
         if !key.made(signature, signed) {
             return Err(unknown());
         }
-        Claims::read(&decode(claims).ok_or_else(unknown)?, &self.claim_prefix, Some(parties), now)
+        Claims::read(&decode(claims).ok_or_else(unknown)?, &self.claim_prefix, parties, now)
     }
 
     fn claims_under_secret(&self, token: &str) -> Option<Decoded> {

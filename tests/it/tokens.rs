@@ -1,4 +1,4 @@
-//! Buyers bring tokens from an identity provider, whose keys rotate and whose server may be down.
+//! Buyers bring tokens from the shop, or from an identity provider, whose keys rotate and whose server may be down.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -125,6 +125,64 @@ fn reserve(sale: &Sale, token: &str) -> impl IntoFuture<Output = Reply> {
     sale.reserve("unused").by(sale.node.anyone().bearing(token))
 }
 
+/// Reserves with an HS256 token that the node's own secret signed.
+async fn with_secret(sale: &Sale, changes: Value) -> Reply {
+    let key = aws_lc_rs::hmac::Key::new(aws_lc_rs::hmac::HMAC_SHA256, sale.node.keys.buyer_secret.as_bytes());
+    let sign = |text: &[u8]| aws_lc_rs::hmac::sign(&key, text).as_ref().into();
+    reserve(sale, &token(&json!({"alg": "HS256"}), changes, sign)).await
+}
+
+#[track_caller]
+fn assert_refused(reply: &Reply, cause: &str) {
+    assert!(reply.refused("unauthenticated")["detail"].as_str().unwrap().contains(cause), "{reply}");
+}
+
+#[tokio::test]
+async fn a_shops_token_that_names_an_audience_must_name_ours() {
+    let flags = ["--buyer-audience", "sale"];
+    let sale = Stack::with_flags(&flags).await.sale(9, json!({"limit_per_buyer": null})).await;
+
+    for ours in [json!("sale"), json!(["mail", "sale"]), Value::Null] {
+        with_secret(&sale, json!({"aud": ours})).await.held();
+    }
+    for other in [json!("mail"), json!("Sale"), json!(""), json!(["mail"]), json!([]), json!(7), json!({"sale": 1})] {
+        assert_refused(&with_secret(&sale, json!({"aud": other})).await, "`aud` does not name");
+    }
+
+    let printed = String::from_utf8(sale.node.command(&["token", "bob"]).await.stdout).unwrap();
+    assert_eq!(reserve(&sale, printed.trim()).await.held().buyer, "bob");
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_node_with_no_audience_refuses_every_token_that_names_one() {
+    let sale = Sale::with_stock(1).await;
+
+    assert_refused(&with_secret(&sale, json!({"aud": "sale"})).await, "--buyer-audience");
+
+    with_secret(&sale, json!({"aud": null})).await.held();
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_time_in_milliseconds_is_refused_rather_than_taken_for_a_token_that_never_expires() {
+    let sale = Sale::with_stock(1).await;
+    let now = chrono::Utc::now();
+
+    for (claim, time) in [
+        ("exp", now.timestamp_millis() + 60_000),
+        ("exp", now.timestamp_millis() - 60_000),
+        ("nbf", now.timestamp_millis()),
+    ] {
+        let reply = with_secret(&sale, json!({"aud": null, claim: time})).await;
+        assert_refused(&reply, &format!("`{claim}` is in milliseconds"));
+    }
+
+    let end_of_9999 = 253_402_300_799_u64;
+    with_secret(&sale, json!({"aud": null, "exp": end_of_9999})).await.held();
+    sale.audit().await;
+}
+
 #[tokio::test]
 async fn a_providers_token_counts_only_if_it_is_signed_current_and_meant_for_us() {
     let keys = ["RS256", "ES256", "EdDSA"].map(|alg| Key::new(alg, alg));
@@ -144,6 +202,7 @@ async fn a_providers_token_counts_only_if_it_is_signed_current_and_meant_for_us(
         for bad in [
             key.token(json!({"exp": chrono::Utc::now().timestamp() - 60})),
             key.token(json!({"exp": null})),
+            key.token(json!({"exp": chrono::Utc::now().timestamp_millis()})),
             key.token(json!({"aud": "mail"})),
             key.token(json!({"aud": ["mail"]})),
             key.token(json!({"aud": null})),
@@ -161,6 +220,8 @@ async fn a_providers_token_counts_only_if_it_is_signed_current_and_meant_for_us(
     reserve(&sale, &for_encryption.token(json!({}))).await.refused("unauthenticated");
     reserve(&sale, &hs256(&json!("oct"), b"k")).await.refused("unauthenticated");
     sale.reserve("bob").await.held();
+    with_secret(&sale, json!({"aud": "sale"})).await.held();
+    assert_refused(&with_secret(&sale, json!({"aud": "mail"})).await, "`aud`");
     sale.audit().await;
 }
 
