@@ -1,26 +1,96 @@
-//! Managing webhook endpoints and their failed deliveries. A secret is in the reply that makes it, and in no other.
+//! Managing webhook endpoints and their failed deliveries. A secret is in the reply that makes it, and in the
+//! reply to a retry of that call, and in no other.
 
 use axum::body::Body;
 use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::auth::{Caller, Role};
-use super::extract::{BUYER_BODY, Query, one_of, page_size};
+use super::extract::{BUYER_BODY, Query, idempotency_key, one_of, page_size};
 use super::permits::Lane;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, json, ok};
 use super::{App, State};
-use crate::domain::{ActivityId, Invalid, Time};
+use crate::domain::{ActivityId, Invalid, Text, Time};
 use crate::events::stored::Data;
-use crate::webhooks::{Endpoint, FailedDelivery, MOST_ENDPOINTS, Selection};
+use crate::webhooks::{Answer, Change, Endpoint, FailedDelivery, Key, MOST_ENDPOINTS, Refusal, Selection};
 
 const READERS: &[Role] = &[Role::Auditor, Role::Admin];
 
 type Id = Result<Path<Uuid>, PathRejection>;
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+struct KeyHeader {
+    /// Makes a retry safe for 7 days. Shared by all the routes that change webhooks.
+    #[param(rename = "Idempotency-Key", value_type = Option<String>, nullable = false)]
+    key: Option<Text>,
+}
+
+impl KeyHeader {
+    fn read(headers: &HeaderMap) -> Result<Self, Invalid> {
+        Ok(Self { key: idempotency_key(headers)? })
+    }
+
+    /// Makes the change, unless the key shows that it has been made. `request` stands for the route and the body.
+    /// `change` is awaited only then, since its checks may refuse today what they allowed at the first try.
+    async fn apply(
+        self,
+        app: &App,
+        caller: &Caller,
+        request: Value,
+        change: impl Future<Output = Result<Change, Problem>>,
+    ) -> Result<Reply, Problem> {
+        let key = self.key.map(|text| Key::new(text, &request.to_string()));
+        if let Some(key) = &key
+            && let Some(earlier) = app.node.webhooks.recall(key).await?
+        {
+            return Ok(earlier?.into());
+        }
+        Ok(app.node.webhooks.apply(&change.await?, key.as_ref(), &caller.name).await??.into())
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Reply {
+    Webhook(Webhook),
+    Count(FailureCount),
+}
+
+impl From<Answer> for Reply {
+    fn from(answer: Answer) -> Self {
+        match answer {
+            Answer::Endpoint { endpoint, secret } => {
+                Self::Webhook(Webhook { secret: secret.map(|secret| secret.to_string()), ..endpoint.into() })
+            }
+            Answer::Count(count) => Self::Count(FailureCount { count }),
+        }
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NoSuchWebhook => Self::new(Code::NotFound, "there is no such webhook"),
+            Refusal::TooManyWebhooks => {
+                Self::new(Code::TooManyWebhooks, format!("there are {MOST_ENDPOINTS} already; delete one"))
+            }
+            Refusal::KeyReused => {
+                Self::new(Code::KeyReused, "this Idempotency-Key was used with another route or body")
+            }
+        }
+    }
+}
+
+fn webhook_in(path: Id) -> Result<Uuid, Refusal> {
+    path.map(|Path(id)| id).map_err(|_| Refusal::NoSuchWebhook)
+}
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -55,19 +125,17 @@ impl From<Endpoint> for Webhook {
 /// Posts each later event of every activity to a URL. For an admin.
 #[utoipa::path(
     post, path = "/v1/webhooks", tag = "webhooks", security(("bearer" = [])), request_body = NewWebhook,
+    params(KeyHeader),
     responses((status = 201, description = "Created, with its secret", body = Webhook)),
 )]
-pub async fn create_webhook(app: State, caller: Caller, body: Body) -> Handled {
+pub async fn create_webhook(app: State, caller: Caller, headers: HeaderMap, body: Body) -> Handled {
     caller.require(Role::ADMIN)?;
     let NewWebhook { url, types } = app.door.json(body, BUYER_BODY).await?;
     let types = types.as_deref().map(known_types).transpose()?;
     let _permit = app.door.permits.take(Lane::Changing)?;
-    let url = app.node.webhooks.check_url(&url).await?;
-    let Some((endpoint, secret)) = app.node.webhooks.add(&url, types, &caller.name).await? else {
-        return Err(Problem::new(Code::TooManyWebhooks, format!("there are {MOST_ENDPOINTS} already; delete one")));
-    };
-    tracing::info!(webhook = %endpoint.id, by = %caller.name, "added a webhook");
-    Ok(json(StatusCode::CREATED, &Webhook { secret: Some(secret), ..endpoint.into() }))
+    let request = json!(["create", url, types]);
+    let change = async { Ok(Change::Add { url: app.node.webhooks.check_url(&url).await?, types }) };
+    Ok(json(StatusCode::CREATED, &KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?))
 }
 
 fn known_types(given: &[String]) -> Result<Vec<&'static str>, Invalid> {
@@ -107,40 +175,43 @@ struct WebhookChange {
 /// Changes a webhook's URL or secret, and keeps all that it is owed. For an admin.
 #[utoipa::path(
     patch, path = "/v1/webhooks/{webhook}", tag = "webhooks", security(("bearer" = [])), request_body = WebhookChange,
+    params(KeyHeader),
     responses((status = 200, description = "Changed, with its secret if that is new", body = Webhook)),
 )]
-pub async fn change_webhook(app: State, caller: Caller, id: Id, body: Body) -> Handled {
+pub async fn change_webhook(app: State, caller: Caller, id: Id, headers: HeaderMap, body: Body) -> Handled {
     caller.require(Role::ADMIN)?;
     let WebhookChange { url, new_secret } = app.door.json(body, BUYER_BODY).await?;
+    let webhook = webhook_in(id)?;
+    let renews_secret = new_secret == Some(true);
     let _permit = app.door.permits.take(Lane::Changing)?;
-    let known = Webhook::from(find(&app, id).await?);
-    let url = match url {
-        Some(url) => Some(app.node.webhooks.check_url(&url).await?),
-        None => None,
+    let request = json!(["change", webhook, url, renews_secret]);
+    let change = async {
+        let url = match url {
+            Some(url) => Some(app.node.webhooks.check_url(&url).await?),
+            None => None,
+        };
+        Ok(Change::Amend { webhook, url, renews_secret })
     };
-    let secret = app.node.webhooks.amend(known.id, url.as_ref(), new_secret == Some(true)).await?;
-    tracing::info!(webhook = %known.id, by = %caller.name, "changed a webhook");
-    ok(&Webhook { secret, url: url.map_or(known.url.clone(), String::from), ..known })
+    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
 }
 
 /// Ends a webhook, and forgets all that it was owed. For an admin.
 #[utoipa::path(
-    delete, path = "/v1/webhooks/{webhook}", tag = "webhooks", security(("bearer" = [])),
+    delete, path = "/v1/webhooks/{webhook}", tag = "webhooks", security(("bearer" = [])), params(KeyHeader),
     responses((status = 200, description = "As it was", body = Webhook)),
 )]
-pub async fn delete_webhook(app: State, caller: Caller, id: Id) -> Handled {
+pub async fn delete_webhook(app: State, caller: Caller, id: Id, headers: HeaderMap) -> Handled {
     caller.require(Role::ADMIN)?;
+    let webhook = webhook_in(id)?;
     let _permit = app.door.permits.take(Lane::Chore)?;
-    let endpoint = find(&app, id).await?;
-    app.node.webhooks.remove(endpoint.id).await?;
-    tracing::info!(webhook = %endpoint.id, by = %caller.name, "deleted a webhook");
-    ok(&Webhook::from(endpoint))
+    let change = async { Ok(Change::Remove(webhook)) };
+    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, json!(["delete", webhook]), change).await?)
 }
 
 async fn find(app: &App, id: Id) -> Result<Endpoint, Problem> {
-    let id = id.ok().map(|Path(id)| id);
-    let found = app.node.webhooks.endpoints().await?.into_iter().find(|endpoint| Some(endpoint.id) == id);
-    found.ok_or_else(|| Problem::new(Code::NotFound, "there is no such webhook"))
+    let id = webhook_in(id)?;
+    let found = app.node.webhooks.endpoints().await?.into_iter().find(|endpoint| endpoint.id == id);
+    Ok(found.ok_or(Refusal::NoSuchWebhook)?)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -222,37 +293,43 @@ struct FailureCount {
     count: u64,
 }
 
-async fn select(app: &App, id: Id, body: Body) -> Result<Selection, Problem> {
-    let WhichFailures { activity, seq } = app.door.json(body, BUYER_BODY).await?;
-    let stream = match (&activity, seq) {
-        (Some(activity), _) => Some(app.node.head(activity).await?.stream.id),
-        (None, Some(_)) => return Err(Invalid::new("seq", "needs an `activity`").into()),
-        (None, None) => None,
-    };
-    Ok(Selection { webhook: find(app, id).await?.id, stream, seq: seq.map(|seq| seq.try_into().unwrap_or(i64::MAX)) })
+impl WhichFailures {
+    async fn select(self, app: &App, webhook: Uuid) -> Result<Selection, Problem> {
+        let stream = match (&self.activity, self.seq) {
+            (Some(activity), _) => Some(app.node.head(activity).await?.stream.id),
+            (None, Some(_)) => return Err(Invalid::new("seq", "needs an `activity`").into()),
+            (None, None) => None,
+        };
+        Ok(Selection { webhook, stream, seq: self.seq.map(|seq| seq.try_into().unwrap_or(i64::MAX)) })
+    }
 }
 
 /// Tries failed deliveries again now, dead letters too. For an admin.
 #[utoipa::path(
-    post, path = "/v1/webhooks/{webhook}/redeliver", tag = "webhooks", security(("bearer" = [])),
+    post, path = "/v1/webhooks/{webhook}/redeliver", tag = "webhooks", security(("bearer" = [])), params(KeyHeader),
     request_body = WhichFailures, responses((status = 200, description = "How many are due", body = FailureCount)),
 )]
-pub async fn redeliver_failures(app: State, caller: Caller, id: Id, body: Body) -> Handled {
+pub async fn redeliver_failures(app: State, caller: Caller, id: Id, headers: HeaderMap, body: Body) -> Handled {
     caller.require(Role::ADMIN)?;
+    let which: WhichFailures = app.door.json(body, BUYER_BODY).await?;
+    let webhook = webhook_in(id)?;
     let _permit = app.door.permits.take(Lane::Chore)?;
-    ok(&FailureCount { count: app.node.webhooks.redeliver(&select(&app, id, body).await?).await? })
+    let request = json!(["redeliver", webhook, which.activity, which.seq]);
+    let change = async { which.select(&app, webhook).await.map(Change::Redeliver) };
+    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
 }
 
 /// Forgets dead letters. For an admin.
 #[utoipa::path(
-    post, path = "/v1/webhooks/{webhook}/discard", tag = "webhooks", security(("bearer" = [])),
+    post, path = "/v1/webhooks/{webhook}/discard", tag = "webhooks", security(("bearer" = [])), params(KeyHeader),
     request_body = WhichFailures, responses((status = 200, description = "How many are gone", body = FailureCount)),
 )]
-pub async fn discard_dead_letters(app: State, caller: Caller, id: Id, body: Body) -> Handled {
+pub async fn discard_dead_letters(app: State, caller: Caller, id: Id, headers: HeaderMap, body: Body) -> Handled {
     caller.require(Role::ADMIN)?;
+    let which: WhichFailures = app.door.json(body, BUYER_BODY).await?;
+    let webhook = webhook_in(id)?;
     let _permit = app.door.permits.take(Lane::Chore)?;
-    let selection = select(&app, id, body).await?;
-    let count = app.node.webhooks.discard(&selection).await?;
-    tracing::info!(webhook = %selection.webhook, by = %caller.name, count, "discarded dead letters");
-    ok(&FailureCount { count })
+    let request = json!(["discard", webhook, which.activity, which.seq]);
+    let change = async { which.select(&app, webhook).await.map(Change::Discard) };
+    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
 }

@@ -1,12 +1,14 @@
 //! Adds, changes, lists and removes endpoints. One snapshot gives a new endpoint its cursors, so each event is either before
 //! it or owed to it, whichever node commits the event.
 
+use std::fmt;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Utc};
 use reqwest::Url;
-use sqlx::{Connection, FromRow};
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, PgConnection};
 use uuid::Uuid;
 
 use super::Webhooks;
@@ -30,12 +32,17 @@ const ADD: &str = "
     )
     TABLE added";
 
-#[derive(FromRow)]
+const AMEND: &str = "
+    UPDATE doorbuster.webhooks SET url = coalesce($2, url), secret = coalesce($3, secret) WHERE webhook = $1
+    RETURNING *";
+
+#[derive(FromRow, Serialize, Deserialize)]
 pub struct Endpoint {
     #[sqlx(rename = "webhook")]
     pub id: Uuid,
     pub url: String,
     pub types: Option<Vec<String>>,
+    #[serde(skip)]
     pub(super) secret: Vec<u8>,
     pub created_by: String,
     pub created_at: DateTime<Utc>,
@@ -43,8 +50,21 @@ pub struct Endpoint {
     pub last_error: Option<String>,
 }
 
-fn as_shown(secret: &[u8; 32]) -> String {
-    format!("whsec_{}", BASE64_STANDARD.encode(secret))
+/// The key that signs an endpoint's deliveries. It is displayed as Standard Webhooks libraries take it.
+#[derive(sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Secret([u8; 32]);
+
+impl Secret {
+    pub(super) fn random() -> Self {
+        Self(rand::random())
+    }
+}
+
+impl fmt::Display for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "whsec_{}", BASE64_STANDARD.encode(self.0))
+    }
 }
 
 impl Webhooks {
@@ -73,54 +93,39 @@ impl Webhooks {
         Ok(url)
     }
 
-    /// The new endpoint and its secret, or `None` if there are too many.
-    pub async fn add(
-        &self,
-        url: &Url,
-        types: Option<Vec<&'static str>>,
-        by: &str,
-    ) -> Result<Option<(Endpoint, String)>, LogError> {
-        let (id, secret) = (uuid::Builder::from_random_bytes(rand::random()).into_uuid(), rand::random::<[u8; 32]>());
-        let add = sqlx::query_as(ADD).bind(id).bind(url.as_str()).bind(types).bind(secret).bind(by);
-        let added: Option<Endpoint> = Database::promptly(self.on_connection(async |connection| {
-            let mut transaction = connection.begin().await?;
-            sqlx::query("SELECT pg_advisory_xact_lock(doorbuster.webhooks_lock())").execute(&mut *transaction).await?;
-            let added = add.bind(MOST_ENDPOINTS).fetch_optional(&mut *transaction).await?;
-            transaction.commit().await.map(|()| added)
-        }))
-        .await?;
-        self.endpoints_changed.send_replace(());
-        Ok(added.map(|endpoint| (endpoint, as_shown(&secret))))
-    }
-
-    /// Keeps all that the endpoint is owed. Returns its new secret, if one was asked for.
-    pub async fn amend(
-        &self,
-        webhook: Uuid,
-        url: Option<&Url>,
-        renews_secret: bool,
-    ) -> Result<Option<String>, LogError> {
-        let secret = renews_secret.then(rand::random::<[u8; 32]>);
-        let change = sqlx::query(
-            "UPDATE doorbuster.webhooks SET url = coalesce($2, url), secret = coalesce($3, secret) WHERE webhook = $1",
-        );
-        let change = change.bind(webhook).bind(url.map(Url::as_str)).bind(secret);
-        Database::promptly(self.on_connection(async |connection| change.execute(connection).await)).await?;
-        self.endpoints_changed.send_replace(());
-        Ok(secret.as_ref().map(as_shown))
-    }
-
     /// Oldest first.
     pub async fn endpoints(&self) -> Result<Vec<Endpoint>, LogError> {
         let query = sqlx::query_as("SELECT * FROM doorbuster.webhooks ORDER BY created_at, webhook");
         Database::promptly(self.on_connection(async |connection| query.fetch_all(connection).await)).await
     }
+}
 
-    /// Forgets an endpoint and all that it is owed.
-    pub async fn remove(&self, webhook: Uuid) -> Result<(), LogError> {
-        let query = sqlx::query("DELETE FROM doorbuster.webhooks WHERE webhook = $1").bind(webhook);
-        self.on_connection(async |connection| query.execute(connection).await).await?;
-        self.endpoints_changed.send_replace(());
-        Ok(())
-    }
+/// `None` if there are too many. Its lock lasts only if it is called in a transaction.
+pub(super) async fn add(
+    transaction: &mut PgConnection,
+    url: &Url,
+    types: Option<&[&str]>,
+    secret: &Secret,
+    by: &str,
+) -> sqlx::Result<Option<Endpoint>> {
+    sqlx::query("SELECT pg_advisory_xact_lock(doorbuster.webhooks_lock())").execute(&mut *transaction).await?;
+    let id = uuid::Builder::from_random_bytes(rand::random()).into_uuid();
+    let add = sqlx::query_as(ADD).bind(id).bind(url.as_str()).bind(types).bind(secret).bind(by).bind(MOST_ENDPOINTS);
+    add.fetch_optional(transaction).await
+}
+
+/// Keeps all that the endpoint is owed. `None` if there is no such endpoint.
+pub(super) async fn amend(
+    connection: &mut PgConnection,
+    webhook: Uuid,
+    url: Option<&Url>,
+    secret: Option<&Secret>,
+) -> sqlx::Result<Option<Endpoint>> {
+    sqlx::query_as(AMEND).bind(webhook).bind(url.map(Url::as_str)).bind(secret).fetch_optional(connection).await
+}
+
+/// Forgets an endpoint and all that it is owed. Returns it as it was, if there was one.
+pub(super) async fn remove(connection: &mut PgConnection, webhook: Uuid) -> sqlx::Result<Option<Endpoint>> {
+    let remove = sqlx::query_as("DELETE FROM doorbuster.webhooks WHERE webhook = $1 RETURNING *");
+    remove.bind(webhook).fetch_optional(connection).await
 }

@@ -2,7 +2,7 @@
 //! or an admin discards it.
 
 use chrono::{DateTime, Utc};
-use sqlx::FromRow;
+use sqlx::{FromRow, PgConnection};
 use uuid::Uuid;
 
 use super::Webhooks;
@@ -68,21 +68,28 @@ impl Webhooks {
         let query = sqlx::query_as(LIST).bind(webhook).bind(stream).bind(seq).bind(dead).bind(i64::from(limit));
         Database::promptly(self.on_connection(async |connection| query.fetch_all(connection).await)).await
     }
+}
 
-    /// Makes failures due now, dead or not, each with a whole schedule of retries. Returns how many.
-    pub async fn redeliver(&self, selection: &Selection) -> Result<u64, LogError> {
-        let count = self.change(REDELIVER, selection).await?;
-        self.queue_grew.send_replace(());
-        Ok(count)
-    }
+/// Makes failures due now, dead or not, each with a whole schedule of retries.
+pub(super) async fn redeliver(connection: &mut PgConnection, selection: &Selection) -> sqlx::Result<Option<u64>> {
+    change(connection, REDELIVER, selection).await
+}
 
-    /// Forgets dead letters. Returns how many.
-    pub async fn discard(&self, selection: &Selection) -> Result<u64, LogError> {
-        self.change(DISCARD, selection).await
-    }
+/// Forgets dead letters.
+pub(super) async fn discard(connection: &mut PgConnection, selection: &Selection) -> sqlx::Result<Option<u64>> {
+    change(connection, DISCARD, selection).await
+}
 
-    async fn change(&self, statement: &'static str, selection: &Selection) -> Result<u64, LogError> {
-        let query = sqlx::query(statement).bind(selection.webhook).bind(selection.stream).bind(selection.seq);
-        self.on_connection(async |connection| Ok(query.execute(connection).await?.rows_affected())).await
+/// Returns how many failures it changed, or `None` if there is no such endpoint.
+async fn change(
+    connection: &mut PgConnection,
+    statement: &'static str,
+    selection: &Selection,
+) -> sqlx::Result<Option<u64>> {
+    let endpoint = sqlx::query("SELECT FROM doorbuster.webhooks WHERE webhook = $1").bind(selection.webhook);
+    if endpoint.fetch_optional(&mut *connection).await?.is_none() {
+        return Ok(None);
     }
+    let query = sqlx::query(statement).bind(selection.webhook).bind(selection.stream).bind(selection.seq);
+    Ok(Some(query.execute(connection).await?.rows_affected()))
 }

@@ -2,9 +2,11 @@
 //! passes, in one transaction; any node may claim what is queued. A row goes only once its event has been accepted.
 
 mod address;
+mod changes;
 mod courier;
 mod endpoints;
 mod failures;
+mod keys;
 mod pace;
 mod queue;
 mod sender;
@@ -15,13 +17,15 @@ use std::time::Duration;
 
 use sqlx::PgConnection;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
+pub use self::changes::{Answer, Change, Refusal};
 use self::courier::Courier;
 pub use self::endpoints::{Endpoint, MOST_ENDPOINTS};
 pub use self::failures::{FailedDelivery, Selection};
+pub use self::keys::Key;
 use crate::domain::{Seq, Snapshot};
 use crate::events::{Database, Log, LogError, Stream};
 
@@ -55,12 +59,13 @@ impl Webhooks {
         })
     }
 
-    /// Keeps one courier for each endpoint.
+    /// Keeps one courier for each endpoint, and now and then deletes old idempotency keys.
     pub async fn deliver(self: Arc<Self>) {
         let mut couriers: HashMap<_, AbortOnDropHandle<()>> = HashMap::new();
         // An endpoint that has changed gets a new courier.
         let name = |endpoint: &Endpoint| (endpoint.id, endpoint.url.clone(), endpoint.secret.clone());
         let mut changed = self.endpoints_changed.subscribe();
+        let mut next_sweep = Instant::now();
         loop {
             if let Ok(endpoints) = self.endpoints().await {
                 let ids: Vec<Uuid> = endpoints.iter().map(|endpoint| endpoint.id).collect();
@@ -72,6 +77,9 @@ impl Webhooks {
                 }
                 if *self.known.borrow() != ids {
                     self.known.send_replace(ids);
+                }
+                if Instant::now() >= next_sweep && self.forget_old_keys().await.is_ok() {
+                    next_sweep = Instant::now() + keys::SWEEP_INTERVAL;
                 }
             }
             let _ = tokio::time::timeout(POLL, changed.changed()).await;

@@ -5,12 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::StreamExt;
 use futures_util::stream::iter;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{ITEM, Receiver, Rush, Sale, Stack, Webhook, at_once, eventually, in_seconds, tally, until};
+use crate::support::{
+    Call, Caller, ITEM, Receiver, Rush, Sale, Stack, Webhook, at_once, eventually, in_seconds, tally, until,
+};
 
 const ALL: Value = Value::Null;
 const QUEUED: &str = "SELECT count(*) FROM doorbuster.deliveries";
@@ -286,4 +289,157 @@ async fn a_webhook_that_is_moved_and_given_a_new_secret_gets_what_it_was_owed() 
     assert_ne!(changed["secret"], webhook.secret);
     assert_eq!(receiver.verify(changed["secret"].as_str().unwrap()).await, "1 accepted, 0 refused");
     sale.audit().await;
+}
+
+#[tokio::test]
+async fn keyed_changes_sent_to_two_nodes_at_once_and_again_after_a_restart_act_once() {
+    let (stack, receiver) = (stack().await, Receiver::up());
+    let other = stack.join(&["--webhook-allow-private"]).await;
+    // Each call is made anew, since a restarted node has another port.
+    let agreed = async |status: u16, call: &dyn Fn(Caller) -> Call| {
+        let calls = (0..8).map(|n| call(if n % 2 == 0 { stack.node.admin() } else { other.node.admin() }));
+        let replies = at_once(calls).await;
+        assert!(replies.iter().all(|reply| reply.expect(status) == replies[0].body), "the answers differ");
+        replies[0].body.clone()
+    };
+
+    let create = |admin: Caller| admin.post("/v1/webhooks", json!({"url": receiver.url})).key("create");
+    let created = agreed(201, &create).await;
+    stack.node.restart().await;
+    assert_eq!(agreed(201, &create).await, created);
+    assert_eq!(stack.database.rows("webhooks").await.len(), 1);
+
+    let path = format!("/v1/webhooks/{}", created["id"].as_str().unwrap());
+    let renew = |admin: Caller| admin.patch(&path, json!({"new_secret": true})).key("renew");
+    let renewed = agreed(200, &renew).await;
+    stack.node.restart().await;
+    assert_eq!(agreed(200, &renew).await, renewed);
+    let sale = stack.sale(1, json!({})).await;
+    receiver.until_accepted(1).await;
+    assert!(receiver.verify(renewed["secret"].as_str().unwrap()).await.ends_with(" 0 refused"));
+
+    let delete = |admin: Caller| admin.delete(&path).key("delete");
+    let deleted = agreed(200, &delete).await;
+    stack.node.restart().await;
+    assert_eq!(agreed(200, &delete).await, deleted);
+    assert_eq!(agreed(201, &create).await["id"], created["id"]);
+    assert_eq!(stack.database.rows("webhooks").await, [""; 0]);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_late_retry_undoes_no_later_change_and_a_secret_that_is_gone_is_stored_nowhere() {
+    let (stack, receiver) = (stack().await, Receiver::up());
+    let admin = stack.node.admin();
+    let create = admin.post("/v1/webhooks", json!({"url": receiver.url})).key("create");
+    let mut created = create.clone().await.expect(201);
+    let path = format!("/v1/webhooks/{}", created["id"].as_str().unwrap());
+    let change = admin.patch(&path, json!({"url": format!("{}/2", receiver.url), "new_secret": true})).key("change");
+    let mut changed = change.clone().await.ok();
+    let secrets = [&mut created, &mut changed].map(|answer| answer.as_object_mut().unwrap().remove("secret").unwrap());
+
+    admin.patch(&path, json!({"url": format!("{}/3", receiver.url)})).await.ok();
+    assert_eq!(change.clone().await.ok()["secret"], secrets[1]);
+    assert_eq!(admin.get("/v1/webhooks").await.ok()["webhooks"][0]["url"], format!("{}/3", receiver.url));
+    assert_eq!(create.await.expect(201), created, "the replaced secret is left out");
+    admin.delete(&path).await.ok();
+    assert_eq!(change.await.ok(), changed, "the deleted secret is left out");
+
+    let stored = stack.database.rows("webhook_keys").await.concat();
+    for secret in secrets {
+        let base64 = secret.as_str().unwrap().strip_prefix("whsec_").unwrap();
+        let bytes = BASE64_STANDARD.decode(base64).unwrap();
+        for form in [base64.to_owned(), hex::encode(&bytes), format!("{bytes:?}")] {
+            assert!(!stored.contains(&form), "{stored}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_retried_redelivery_or_discard_leaves_later_dead_letters_alone() {
+    let (stack, receiver) = (stack().await, Receiver::answering(|_| Some(500)));
+    let webhook = receiver.register(&stack, ALL).await;
+    let sale = stack.sale(1, json!({})).await;
+    let keyed = |action: &str| stack.node.admin().post(&format!("{}/{action}", webhook.path), json!({})).key(action);
+    // As if three days of retries had gone by. A failure that is being tried again is written over, so this repeats.
+    let until_dead = async |count: i64| {
+        let age = "UPDATE doorbuster.deliveries SET step = 14 WHERE due_at IS NOT NULL";
+        until("the failures are dead letters", async || {
+            stack.database.execute(age).await.unwrap();
+            stack.database.number(&format!("{QUEUED} WHERE due_at IS NULL")).await == count
+        })
+        .await;
+    };
+    until_dead(1).await;
+    assert_eq!(keyed("redeliver").await.ok()["count"], 1);
+    until_dead(1).await;
+    assert_eq!(keyed("discard").await.ok()["count"], 1);
+    sale.reserve("ann").await.held();
+    sale.admin("/pause", json!({})).await.ok();
+    until_dead(2).await;
+    let dead_letters = stack.database.rows("deliveries").await;
+
+    stack.node.restart().await;
+
+    for action in ["redeliver", "discard"] {
+        assert_eq!(keyed(action).await.ok()["count"], 1);
+        keyed(action).with("activity", "drop").await.refused("key_reused");
+    }
+    assert_eq!(stack.database.rows("deliveries").await, dead_letters);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_key_belongs_to_one_change_that_was_made_and_lasts_seven_days() {
+    let (stack, receiver) = (stack().await, Receiver::up());
+    let create = |key: &str| stack.node.admin().post("/v1/webhooks", json!({"url": receiver.url})).key(key);
+    let admin = stack.node.admin();
+    create("old").with("url", "hook").await.invalid("url");
+    admin.delete(&format!("/v1/webhooks/{}", uuid::Uuid::nil())).key("old").await.refused("not_found");
+    create(&"k".repeat(256)).await.invalid("Idempotency-Key");
+    let old = create("old").await.expect(201);
+    let recent = create("recent").await.expect(201);
+    let [old_path, recent_path] = [&old, &recent].map(|made| format!("/v1/webhooks/{}", made["id"].as_str().unwrap()));
+    admin.post(&format!("{old_path}/redeliver"), json!({})).key("again").await.ok();
+
+    for other in [
+        create("old").with("types", json!(["confirmed"])),
+        admin.patch(&old_path, json!({"url": receiver.url})).key("old"),
+        admin.delete(&old_path).key("old"),
+        admin.post(&format!("{old_path}/discard"), json!({})).key("again"),
+        admin.post(&format!("{recent_path}/redeliver"), json!({})).key("again"),
+    ] {
+        other.await.refused("key_reused");
+    }
+    create("old").by(stack.node.auditor()).await.refused("forbidden");
+
+    let age = "UPDATE doorbuster.webhook_keys
+        SET created_at = now() - CASE key WHEN 'recent' THEN interval '167 hours' ELSE interval '169 hours' END";
+    stack.database.execute(age).await.unwrap();
+    stack.node.restart().await;
+    until("the old keys are deleted", async || stack.database.rows("webhook_keys").await.len() == 1).await;
+    assert_eq!(create("recent").await.expect(201), recent);
+    assert_ne!(create("old").await.expect(201)["id"], old["id"]);
+}
+
+#[tokio::test]
+async fn a_change_whose_key_could_not_be_stored_was_not_made() {
+    let (stack, receiver) = (stack().await, Receiver::up());
+    let create = || stack.node.admin().post("/v1/webhooks", json!({"url": receiver.url})).key("k");
+    let lock = stack.database.block_writes_to("webhook_keys").await;
+    let kill = async {
+        let inserting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+            AND wait_event_type = 'Lock' AND query LIKE 'INSERT INTO doorbuster.webhook_keys%'";
+        until("the key waits to be stored", async || stack.database.number(inserting).await == 1).await;
+        stack.node.kill().await;
+    };
+    let (reply, ()) = tokio::join!(create().attempt(), kill);
+    assert!(reply.is_err());
+    drop(lock);
+    stack.node.start().await;
+
+    let created = create().retried().await.expect(201);
+
+    let listed = stack.node.admin().get("/v1/webhooks").await.ok();
+    assert_eq!(Vec::from_iter(listed["webhooks"].as_array().unwrap().iter().map(|it| &it["id"])), [&created["id"]]);
 }

@@ -22,7 +22,7 @@ mod sale;
 mod stack;
 mod wait;
 
-pub use call::at_once;
+pub use call::{Call, Caller, at_once};
 pub use certificates::Certificates;
 pub use nginx::Nginx;
 pub use private::Home;

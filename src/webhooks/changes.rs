@@ -1,0 +1,116 @@
+//! What an admin can do to webhooks. Each change is one transaction, and with a key it acts at most once.
+
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+use sqlx::{Connection, PgConnection};
+use uuid::Uuid;
+
+use super::endpoints::{self, Endpoint, Secret};
+use super::failures::{self, Selection};
+use super::{Key, Webhooks};
+use crate::events::{Database, LogError};
+
+pub enum Change {
+    Add { url: Url, types: Option<Vec<&'static str>> },
+    Amend { webhook: Uuid, url: Option<Url>, renews_secret: bool },
+    Remove(Uuid),
+    Redeliver(Selection),
+    Discard(Selection),
+}
+
+/// It is stored with its key as JSON, so a release must be able to read what the one before it wrote.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Endpoint {
+        endpoint: Endpoint,
+        /// The secret that the change made, for as long as the endpoint has it.
+        #[serde(skip)]
+        secret: Option<Secret>,
+    },
+    /// How many failures were redelivered or discarded.
+    Count(u64),
+}
+
+/// A refusal changes nothing, and does not use up its key.
+pub enum Refusal {
+    NoSuchWebhook,
+    TooManyWebhooks,
+    KeyReused,
+}
+
+pub type Outcome = Result<Answer, Refusal>;
+
+impl Webhooks {
+    /// `by` is the admin's name.
+    pub async fn apply(&self, change: &Change, key: Option<&Key>, by: &str) -> Result<Outcome, LogError> {
+        let work = self.on_connection(async |connection| change.make_once(connection, key, by).await);
+        let outcome = match change {
+            Change::Add { .. } | Change::Amend { .. } => Database::promptly(work).await?,
+            // These take as long as the endpoint's backlog is large.
+            Change::Remove(_) | Change::Redeliver(_) | Change::Discard(_) => work.await?,
+        };
+        self.endpoints_changed.send_replace(());
+        self.queue_grew.send_replace(());
+        Ok(outcome)
+    }
+}
+
+impl Change {
+    async fn make_once(&self, connection: &mut PgConnection, key: Option<&Key>, by: &str) -> sqlx::Result<Outcome> {
+        let mut transaction = connection.begin().await?;
+        if let Some(key) = key {
+            key.lock(&mut transaction).await?;
+            if let Some(earlier) = key.earlier_outcome(&mut transaction).await? {
+                transaction.rollback().await?;
+                return Ok(earlier);
+            }
+        }
+        let outcome = self.make(&mut transaction, by).await?;
+        if let (Some(key), Ok(answer)) = (key, &outcome) {
+            key.store(&mut transaction, answer).await?;
+        }
+        transaction.commit().await?;
+        if let Ok(answer) = &outcome {
+            self.log(answer, by);
+        }
+        Ok(outcome)
+    }
+
+    async fn make(&self, transaction: &mut PgConnection, by: &str) -> sqlx::Result<Outcome> {
+        let answer = match self {
+            Self::Add { url, types } => {
+                let secret = Secret::random();
+                let added = endpoints::add(transaction, url, types.as_deref(), &secret, by).await?;
+                let answer = added.map(|endpoint| Answer::Endpoint { endpoint, secret: Some(secret) });
+                return Ok(answer.ok_or(Refusal::TooManyWebhooks));
+            }
+            Self::Amend { webhook, url, renews_secret } => {
+                let secret = renews_secret.then(Secret::random);
+                let amended = endpoints::amend(transaction, *webhook, url.as_ref(), secret.as_ref()).await?;
+                amended.map(|endpoint| Answer::Endpoint { endpoint, secret })
+            }
+            Self::Remove(webhook) => {
+                let removed = endpoints::remove(transaction, *webhook).await?;
+                removed.map(|endpoint| Answer::Endpoint { endpoint, secret: None })
+            }
+            Self::Redeliver(selection) => failures::redeliver(transaction, selection).await?.map(Answer::Count),
+            Self::Discard(selection) => failures::discard(transaction, selection).await?.map(Answer::Count),
+        };
+        Ok(answer.ok_or(Refusal::NoSuchWebhook))
+    }
+
+    fn log(&self, answer: &Answer, by: &str) {
+        match (self, answer) {
+            (Self::Add { .. }, Answer::Endpoint { endpoint, .. }) => {
+                tracing::info!(webhook = %endpoint.id, %by, "added a webhook");
+            }
+            (Self::Amend { webhook, .. }, _) => tracing::info!(%webhook, %by, "changed a webhook"),
+            (Self::Remove(webhook), _) => tracing::info!(%webhook, %by, "deleted a webhook"),
+            (Self::Discard(Selection { webhook, .. }), Answer::Count(count)) => {
+                tracing::info!(%webhook, %by, count, "discarded dead letters");
+            }
+            _ => {}
+        }
+    }
+}
