@@ -1,6 +1,6 @@
 //! Looking back: an activity's status at any point, and one buyer's timeline.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::{IntoParams, ToSchema};
 
 use super::State;
@@ -18,11 +18,22 @@ use crate::node::timeline::{Became, Change, Timeline};
 const NOTE: &str = "Refusals are not stored. An attempt that was turned down left no event: \
                     compare its time with the state and the availability.";
 
+/// A query string turns the `+` of an offset into a space, and a space in that place can have been nothing else.
+fn time_in_query<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Time>, D::Error> {
+    let given = String::deserialize(deserializer)?;
+    let text = match given.rsplit_once(' ') {
+        Some((time, offset)) if offset.len() == "08:00".len() => format!("{time}+{offset}"),
+        _ => given,
+    };
+    text.parse().map(Some).map_err(de::Error::custom)
+}
+
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct ReplayQuery {
     /// A time, inclusive. Default: now.
+    #[serde(default, deserialize_with = "time_in_query")]
     at: Option<Time>,
     /// In place of `at`: just after the event with this seq.
     at_seq: Option<u64>,
@@ -59,6 +70,7 @@ pub async fn replay_activity(app: State, caller: Caller, ids: Ids, query: Query)
 struct TimelineQuery {
     buyer: BuyerId,
     /// When the buyer tried. Default: now.
+    #[serde(default, deserialize_with = "time_in_query")]
     at: Option<Time>,
 }
 

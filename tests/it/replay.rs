@@ -197,6 +197,12 @@ async fn a_replay_gives_the_status_at_any_seq_or_time() {
         let status = get(&sale, &format!("/replay?at_seq={}", event["seq"])).await.ok();
         assert_eq!(["available", "held", "sold"].map(|count| status["items"][0][count].as_u64().unwrap()), counts);
         assert_eq!(get(&sale, &format!("/replay?at={}", event["at"].as_str().unwrap())).await.ok(), status);
+        let in_china = crate::support::time(&event["at"])
+            .with_timezone(&"+08:00".parse::<chrono::FixedOffset>().unwrap())
+            .to_rfc3339();
+        for at in [in_china.replace('+', "%2B"), in_china] {
+            assert_eq!(get(&sale, &format!("/replay?at={at}")).await.ok(), status);
+        }
     }
     let mut latest = get(&sale, "/replay").await.ok();
     latest.as_object_mut().unwrap().remove("at");
