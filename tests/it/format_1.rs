@@ -5,11 +5,12 @@ use std::fs;
 use std::sync::Arc;
 
 use nix::sys::signal::Signal;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sqlx::AssertSqlSafe;
 
-use crate::support::{Home, ITEM, Sale, Stack, activity, in_seconds};
+use crate::support::{Hold, Home, ITEM, Sale, Stack, activity, in_seconds};
 
 /// Leaves out `lapsing`, which logs an expiry when it is loaded.
 const LOGGED: &str =
@@ -158,6 +159,32 @@ async fn old_calls_that_are_sent_again_get_their_old_answers_and_log_nothing() {
 }
 
 #[tokio::test]
+async fn new_calls_on_old_orders_are_judged_by_the_money_that_really_moved() {
+    let sale = old_sale("money").await;
+    let orders = sale.order_pages("").await.concat();
+    let order = |buyer: &str| orders.iter().find(|order| order["buyer"] == buyer).unwrap();
+    let hold = |buyer: &str| Hold::deserialize(order(buyer)).unwrap();
+    for (buyer, received) in [("underpaid", 1), ("overpaid", 650), ("no-amount", 500), ("late", 500), ("owed", 0)] {
+        assert_eq!(order(buyer)["received"], received, "{buyer}");
+        assert_eq!(sale.read(&hold(buyer)).await.ok()["received"], received, "{buyer}");
+    }
+
+    let new = sale.reserve("new").await.held();
+    for old_ref in ["pay-twice", "pay-unsaid", "pay-released"] {
+        sale.confirm(&new, old_ref).await.refused("payment_reused");
+    }
+    for (buyer, too_much) in [("underpaid", 2), ("over-refunded", 1)] {
+        sale.refund(&hold(buyer), "money").lines(&[]).with("amount", too_much).await.refused("invalid");
+    }
+    for (buyer, left) in [("underpaid", 1), ("over-refunded", 0), ("李雷", 600)] {
+        let refunded = sale.refund(&hold(buyer), "the rest").with("restock", true).await.ok();
+        assert_eq!(refunded["refunds"].as_array().unwrap().last().unwrap()["amount"], left, "{buyer}");
+    }
+    sale.node.restart().await;
+    sale.audit().await;
+}
+
+#[tokio::test]
 async fn an_old_identity_limit_still_knows_its_values_also_after_an_edit() {
     let sale = old_sale("identities").await;
     let reserve = |buyer: &str, email: &str, phone: &str| {
@@ -224,6 +251,8 @@ async fn an_old_draw_that_is_edited_and_opened_keeps_its_commitment() {
 async fn an_old_waiting_list_goes_on_in_its_order() {
     let sale = old_sale("waiting").await;
     sale.reserve("sniper").await.refused("entry_required");
+    assert_eq!(sale.entry("thrifty").await["reason"], "price_changed");
+    assert_eq!(sale.entry("cy").await["ahead"], 1);
 
     sale.adjust(1, "after the upgrade").await.ok();
 
