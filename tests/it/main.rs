@@ -19,6 +19,7 @@ mod draws;
 mod durability;
 mod editing;
 mod examples;
+mod format_1;
 mod halting;
 mod holds;
 mod late_payments;
