@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use indexmap::IndexSet;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::cell::mangled;
+use super::cell::{Cell, mangled};
 use super::client::Target;
 use super::output::Output;
-use super::sheet::{Row, Sheet};
+use super::sheet::{Record, Sheet};
 use crate::domain::{BuyerId, Text};
 
 /// An id takes at most 513 bytes in a JSON list, so this many stay under the 4 MiB that a node accepts.
@@ -32,7 +32,7 @@ pub struct List {
     /// The activity's id
     activity: String,
 
-    /// A CSV file with a column of buyer ids, or `-` for standard input
+    /// A CSV or .xlsx file with a column of buyer ids, or `-` for standard input
     file: PathBuf,
 
     /// The header of that column [default: `buyer` or `buyer id`]
@@ -50,6 +50,11 @@ pub struct List {
 
     #[command(flatten)]
     target: Target,
+}
+
+struct Row {
+    number: usize,
+    cell: Cell,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -96,37 +101,48 @@ impl List {
         let sheet = Sheet::open(&self.file)?;
         let rows = self.rows(&sheet)?;
         let last = rows.last().with_context(|| format!("{} lists no buyers", sheet.name))?;
-        if last.cells[0].says_total() {
+        if last.cell.says_total() {
             return Err(sheet.fault(last.number, "it looks like a total; delete it, or write ' before a real id"));
         }
 
         // One long id may end in a zero by chance. When all do, a spreadsheet has rounded them.
-        let long = Vec::from_iter(rows.iter().filter_map(|row| Some((row, row.cells[0].digits_at_risk()?))));
+        let long = Vec::from_iter(rows.iter().filter_map(|row| Some((row, row.cell.digits_at_risk()?))));
         let digits = String::from_iter(long.iter().map(|(_, digits)| *digits));
         if digits.len() >= 3 && digits.bytes().all(|digit| digit == b'0') {
-            return Err(sheet.fault(long[0].0.number, mangled(&long[0].0.cells[0].text)));
+            return Err(sheet.fault(long[0].0.number, mangled(&long[0].0.cell.text)));
         }
 
-        let buyers = rows.iter().map(|Row { number, cells: [cell] }| {
+        let buyers = rows.iter().map(|Row { number, cell }| {
             let id = cell.id().map_err(|cause| sheet.fault(*number, cause))?;
             id.parse().map_err(|cause| sheet.fault(*number, format_args!("the buyer's id {cause}")))
         });
         Ok(Vec::from_iter(buyers.collect::<Result<IndexSet<BuyerId>>>()?))
     }
 
-    fn rows(&self, sheet: &Sheet) -> Result<Vec<Row<1>>> {
+    fn rows(&self, sheet: &Sheet) -> Result<Vec<Row>> {
         let names = self.column.as_deref().map_or(vec!["buyer", "buyer id"], |name| vec![name]);
-        let table = sheet.table([&names[..]])?;
-        if self.no_header {
-            ensure!(table.is_none(), "{} has a header; leave out --no-header", sheet.name);
-            return sheet.list();
-        }
-        table.with_context(|| {
-            format!(
+        let is_header = |record: &Record| record.places(&names).next().is_some();
+        let table = match sheet.table(is_header)? {
+            Some(_) if self.no_header => bail!("{} has a header; leave out --no-header", sheet.name),
+            Some(table) => table,
+            None if self.no_header => sheet.list()?,
+            None => bail!(
                 "{} has no column headed {:?}; name the column of buyer ids with --column, or give --no-header if \
                  every line is an id",
-                sheet.name, names[0]
-            )
-        })
+                sheet.name,
+                names[0]
+            ),
+        };
+        let place = table.place(&names)?.unwrap_or(0);
+        // A header of one word may be a title, with the real header further down.
+        let could_be_title = table.header.filled().count() == 1;
+        let rows = table.rows().map(|record| {
+            let record = record?;
+            if could_be_title && is_header(&record) {
+                return Err(table.second_header(&record));
+            }
+            Ok(Row { number: record.number, cell: table.cell(&record, place) })
+        });
+        rows.collect()
     }
 }

@@ -101,7 +101,7 @@ enum Command {
     Orders(orders::Args),
     /// Show a sale in figures: revenue, conversion and time to sell out
     Report(report::Args),
-    /// Check a payment provider's CSV file against an activity's orders
+    /// Check a payment provider's file against the orders of some activities
     Reconcile(reconcile::Args),
     /// Print a script that completes commands and flags in a shell
     Completions(completions::Args),

@@ -1,5 +1,7 @@
 //! `doorbuster reconcile`, with payment files as providers and spreadsheets save them.
 
+mod providers;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -23,8 +25,8 @@ async fn paid(sale: &Sale, payment_ref: &str) -> Hold {
     hold
 }
 
-/// Each finding as `kind payment_ref paid expected`. The exit status must agree.
-async fn findings(home: &Home, file: impl AsRef<[u8]>, flags: &str) -> Vec<String> {
+/// The exit status must agree with it.
+async fn verdict(home: &Home, file: impl AsRef<[u8]>, flags: &str) -> Value {
     home.write("payments.csv", file);
     let ran = home.shell(&format!("{RECONCILE} --json {flags}; echo $?")).await;
     let said = ran.ok();
@@ -32,6 +34,13 @@ async fn findings(home: &Home, file: impl AsRef<[u8]>, flags: &str) -> Vec<Strin
     let verdict: Value = serde_json::from_str(&format!("{verdict}}}")).unwrap();
     let found = verdict["findings"].as_array().unwrap();
     assert_eq!((status, &verdict["ok"]), (if found.is_empty() { "0\n" } else { "1\n" }, &json!(found.is_empty())));
+    verdict
+}
+
+/// Each finding as `kind payment_ref paid expected`.
+async fn findings(home: &Home, file: impl AsRef<[u8]>, flags: &str) -> Vec<String> {
+    let verdict = verdict(home, file, flags).await;
+    let found = verdict["findings"].as_array().unwrap();
     let line = |it: &Value| format!("{} {} {} {}", it["kind"], it["payment_ref"], it["paid"], it["expected"]);
     found.iter().map(|finding| line(finding).replace('"', "")).collect()
 }
@@ -44,16 +53,16 @@ async fn each_kind_of_disagreement_is_listed_and_nothing_changes() {
         paid(&sale, payment_ref).await;
     }
     sale.confirm(&first, "second").with("amount", 500).await.refused("refund_required");
-    let (released, discounted) = (sale.reserve("ann").await.held(), sale.reserve("bob").await.held());
+    let (released, shipped) = (sale.reserve("ann").await.held(), sale.reserve("bob").await.held());
     sale.release(&released).await.ok();
     sale.confirm(&released, "late").await.refused("refund_required");
-    sale.confirm(&discounted, "coupon").with("amount", 400).await.ok();
+    sale.confirm(&shipped, "postage").with("amount", 600).await.ok();
     sale.confirm(&sale.reserve("cy").lines(&[("gift", 1)]).await.held(), "free").await.ok();
     sale.reserve("unpaid").await.held();
     let events = sale.events().await;
 
     let file = "payment_ref,amount\ngood,5.00\nstray,7\ndoubled,5\nshort,4.99\ndoubled,5\nsplit,2\nsplit,3\n\
-                second,5\nlate,5\ncoupon,4\nvoid,9\nvoid,-9\n";
+                second,5\nlate,5\npostage,6\nvoid,9\nvoid,-9\n";
     let expected = [
         "paid_with_no_order stray 700 0",
         "paid_with_no_order late 500 0",
@@ -61,7 +70,7 @@ async fn each_kind_of_disagreement_is_listed_and_nothing_changes() {
         "paid_twice second 500 0",
         "paid_twice doubled 1000 500",
         "amount_differs short 499 500",
-        "amount_differs coupon 400 500",
+        "amount_differs postage 600 500",
     ];
     assert_eq!(findings(&home, file, "").await, expected);
     assert_eq!(findings(&home, file, "--expect paid-amount").await, expected[..6]);
@@ -84,12 +93,18 @@ async fn money_that_went_back_agrees_whether_or_not_the_file_lists_refunds() {
     sale.refund(&part, "r-3").with("payment_ref", "extra").await.ok();
 
     let charges = "payment_ref,amount\nwhole,5\npart,5\nextra,6\n";
-    for refunds in ["", "whole,-5\npart,(1.50)\nextra,6-\n", "r-1,−€5\nr-2,1.50\nr-3,€-6\n"] {
+    for refunds in ["", "whole,-5\npart,(1.50)\nextra,6-\n", "r-1,−€5\nr-2,-1.50\nr-3,€-6\n"] {
         assert_eq!(findings(&home, format!("{charges}{refunds}"), "").await, [""; 0], "{refunds}");
     }
     assert_eq!(findings(&home, "payment_ref,amount\npart,3.50\n", "").await, [""; 0]);
     let expected = ["amount_differs r-9 -100 0", "amount_differs part 300 350", "amount_differs extra 600 0"];
     assert_eq!(findings(&home, format!("{charges}r-1,-5\nr-2,-2\nr-9,-1\n"), "").await, expected);
+
+    // Money that came in is no refund, whichever ref it is under, and a refund is no proof of its payment.
+    let expected = ["paid_twice part 650 350"];
+    assert_eq!(findings(&home, format!("{charges}r-1,-5\nr-2,1.50\nr-3,-6\n"), "").await, expected);
+    let expected = ["order_with_no_payment whole -500 0"];
+    assert_eq!(findings(&home, "payment_ref,amount\npart,5\nr-1,-5\nr-2,-1.50\n", "").await, expected);
     sale.audit().await;
 }
 
@@ -196,5 +211,52 @@ async fn a_doubtful_row_gets_a_message_with_that_row_and_no_verdict() {
         home.shell(&format!("{RECONCILE} {flags}")).await.fails(2, cause);
     }
     home.shell("doorbuster reconcile no-such-sale payments.csv --ref-column id").await.fails(1, "not_found");
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_column_that_changes_what_a_row_means_is_understood_or_stops_the_command() {
+    let (sale, home) = auditor(&Stack::start().await, "EUR", 500).await;
+    paid(&sale, "p-1").await;
+    let (unpaid, refunded) = ("order_with_no_payment p-1 0 500", "amount_differs p-1 300 500");
+    for (header, rows, finding) in [
+        ("Payment Status", "p-1,5,FAILED", unpaid),
+        ("captured", "p-1,5,false", unpaid),
+        ("x", "p-1,5,declined", unpaid),
+        ("transactionType", "p-1,5,sale\np-1,2,Refund\np-1,1,fee", refunded),
+        ("D/C", "p-1,5,C\np-1,2,D", refunded),
+        ("Amount Refunded", "p-1,5,2", refunded),
+    ] {
+        assert_eq!(findings(&home, format!("payment_ref,amount,{header}\n{rows}\n"), "").await, [finding], "{header}");
+    }
+    for (header, value, flag, rest, expected) in [
+        ("Zahlungsstatus", "offen", "--meaning", "Zahlungsstatus:offen=ignored", &[unpaid][..]),
+        ("status", "refunded", "--meaning", "status:refunded=reversed", &["amount_differs p-1 0 500"]),
+        ("Voided", "true", "--meaning", "voided:true=ignored", &[unpaid]),
+        ("收/支", "其他", "--meaning", "收/支:其他=paid", &[]),
+        ("Returned", "2", "--refund-column", "returned", &[refunded]),
+        ("State", "Ohio", "--ignore-column", "state", &[]),
+        ("Ccy", "978", "--ignore-column", "ccy", &[]),
+        ("x", "sek", "--ignore-column", "x", &[]),
+    ] {
+        let file = format!("payment_ref,amount,{header}\np-1,5,{value}\n");
+        home.write("payments.csv", &file);
+        let ran = home.shell(RECONCILE).await;
+        ran.fails(2, &format!("column {header:?}"));
+        ran.fails(2, flag);
+        assert_eq!(findings(&home, file, &format!("{flag} {rest}")).await, expected, "{header}");
+    }
+    home.write("payments.csv", "payment_ref,Amount (USD)\np-1,5\n");
+    home.shell(&format!("{RECONCILE} --amount-column 'Amount (USD)'")).await.fails(2, "EUR, not \"USD\"");
+
+    let verdict = verdict(&home, "payment_ref,amount,State\np-1,5,Ohio\n", "--ignore-column state").await;
+    let gaps = json!([
+        "refunds: the file lists none",
+        "currencies: none is named in 1 row",
+        "statuses: the file has none, so every row counts as money that moved",
+        "column \"State\" (--ignore-column)",
+        "fees, payouts and exchange rates",
+    ]);
+    assert_eq!([&verdict["checked"], &verdict["not_checked"]], [&json!(["payments"]), &gaps]);
     sale.audit().await;
 }

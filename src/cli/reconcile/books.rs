@@ -1,14 +1,14 @@
-//! What an activity's orders say was paid and given back, by payment ref.
+//! What the activities' orders say was paid and given back, by payment ref and currency.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use reqwest::Method;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::amount::Amount;
+use super::amount::{Amount, Money};
 use crate::cli::client::Client;
 use crate::cli::orders::caught_up;
 
@@ -16,9 +16,9 @@ const PAGE_SIZE: &str = "10000";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Expect {
-    /// The order's `total`
+    /// The order's `total`, less its `discount`
     Total,
-    /// The `amount` that it was confirmed with, for a shop that adds shipping or gives discounts
+    /// The `amount` that it was confirmed with, for a shop that adds shipping
     PaidAmount,
 }
 
@@ -26,17 +26,29 @@ pub enum Expect {
 pub struct Order {
     pub id: Uuid,
     status: String,
-    pub total: u64,
+    total: u64,
+    #[serde(default)]
+    discount: Option<u64>,
     payment_ref: Option<String>,
     paid_amount: Option<u64>,
+    #[serde(default)]
+    part_payments: Vec<Part>,
     rejected_payments: Vec<Rejected>,
     refunds: Vec<Refund>,
 }
 
 #[derive(Deserialize)]
+struct Part {
+    payment_ref: String,
+    amount: u64,
+}
+
+#[derive(Deserialize)]
 pub struct Rejected {
     payment_ref: String,
-    pub amount: Option<u64>,
+    amount: Option<u64>,
+    /// Only where it is not the activity's.
+    currency: Option<String>,
     pub cause: String,
     pub repaid: bool,
 }
@@ -52,27 +64,58 @@ impl Order {
     fn was_confirmed(&self) -> bool {
         matches!(self.status.as_str(), "confirmed" | "refunded")
     }
+
+    fn involves_money(&self) -> bool {
+        self.was_confirmed() || !self.rejected_payments.is_empty() || !self.part_payments.is_empty()
+    }
 }
 
-/// The orders that have to do with money, and a seq that they have all reached.
-pub async fn fetch(client: &Client, activity: &str) -> Result<(Vec<Order>, u64)> {
+#[derive(Serialize)]
+pub struct Activity {
+    pub activity: String,
+    /// The orders include at least this much of the log.
+    pub seq: u64,
+    pub currency: String,
+    #[serde(skip)]
+    money: Money,
+    /// Only those that involve money.
+    #[serde(skip)]
+    pub orders: Vec<Order>,
+}
+
+pub async fn fetch(client: &Client, activity: &str, decimals: Option<u8>) -> Result<Activity> {
+    #[derive(Deserialize)]
+    struct Status {
+        currency: String,
+        currency_decimals: Option<u8>,
+    }
     #[derive(Deserialize)]
     struct Page {
         orders: Vec<Order>,
         next_cursor: Option<String>,
     }
+    let status: Status = client.json(client.request(Method::GET, &["v1", "activities", activity])).await?;
+    let money = Money::new(status.currency.clone(), decimals.or(status.currency_decimals))?;
     let seq = caught_up(client, activity).await?;
-    let (mut orders, mut cursor) = (Vec::new(), None::<String>);
+    let mut orders = Vec::new();
+    let mut cursor = None::<String>;
     loop {
         let query = [("activity", Some(activity)), ("limit", Some(PAGE_SIZE)), ("cursor", cursor.as_deref())];
         let request = client.request(Method::GET, &["v1", "orders"]).query(&query).query(&[("min_seq", seq)]);
         let page: Page = client.json(request).await?;
-        orders.extend(page.orders.into_iter().filter(|it| it.was_confirmed() || !it.rejected_payments.is_empty()));
+        orders.extend(page.orders.into_iter().filter(Order::involves_money));
         cursor = page.next_cursor;
         if cursor.is_none() {
-            return Ok((orders, seq));
+            return Ok(Activity { activity: activity.to_owned(), seq, currency: status.currency, money, orders });
         }
     }
+}
+
+/// Names a payment. The same ref in another currency is other money, so amounts in two currencies are never added.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct PaymentKey {
+    pub reference: String,
+    pub currency: String,
 }
 
 /// One order's word on one payment.
@@ -82,63 +125,161 @@ pub struct Claim<'a> {
     pub charge: Amount,
     /// What the shop said was paid.
     pub reported: Option<Amount>,
-    /// Refunded from the order. A rejected payment goes back whole, or not at all.
-    pub refunded: Amount,
     pub rejected: Option<&'a Rejected>,
 }
 
 #[derive(Default)]
+pub struct Payment<'a> {
+    /// There are several if the payment was reported for several reservations.
+    pub claims: Vec<Claim<'a>>,
+    /// What went back from its orders, and the whole of each share that was rejected.
+    pub refunded: Amount,
+    /// Set for the payments of a refunded order that was paid in parts. The order does not say which of them the
+    /// money went back through, so their refunds are all counted under the payment with this index.
+    pub pool: Option<usize>,
+}
+
+#[derive(Default)]
 pub struct Books<'a> {
-    /// A payment has several claims if it was reported for several reservations.
-    pub payments: IndexMap<&'a str, Vec<Claim<'a>>>,
-    /// Orders that were confirmed with no payment, by an instant checkout.
-    pub without_payment: Vec<Claim<'a>>,
-    /// The payment that each refund ref gave back; `None` if the ref was used for several.
-    refunds: HashMap<&'a str, Option<&'a str>>,
+    pub payments: IndexMap<PaymentKey, Payment<'a>>,
+    /// Orders that were confirmed with no payment, by an instant checkout, each with its currency.
+    pub without_payment: Vec<(&'a str, Payment<'a>)>,
+    /// By code, the activities' first.
+    pub currencies: IndexMap<String, Money>,
+    /// The index of a payment with each ref.
+    payment_refs: HashMap<&'a str, usize>,
+    /// The index of the payment that each refund ref gave back; `None` if the ref was used for several.
+    refund_refs: HashMap<&'a str, Option<usize>>,
 }
 
 impl<'a> Books<'a> {
-    pub fn new(orders: &'a [Order], expect: Expect) -> Self {
+    pub fn new(activities: &'a [Activity], expect: Expect) -> Result<Self> {
         let mut books = Self::default();
-        for order in orders {
-            let mut refunded = 0;
-            for refund in &order.refunds {
-                let payment = refund.payment_ref.as_deref().or(order.payment_ref.as_deref());
-                if payment == order.payment_ref.as_deref() {
-                    refunded += Amount::from(refund.amount);
-                }
-                let known = books.refunds.entry(&refund.refund_ref).or_insert(payment);
-                *known = known.filter(|_| *known == payment);
-            }
-            if order.was_confirmed() {
-                let reported = order.paid_amount.map(Amount::from);
-                let charge = reported.filter(|_| matches!(expect, Expect::PaidAmount)).unwrap_or(order.total.into());
-                let claim = Claim { order, charge, reported, refunded, rejected: None };
-                match &order.payment_ref {
-                    Some(payment_ref) => books.payments.entry(payment_ref).or_default().push(claim),
-                    None => books.without_payment.push(claim),
-                }
-            }
-            for rejected in &order.rejected_payments {
-                let (charge, reported) =
-                    (rejected.amount.unwrap_or(order.total).into(), rejected.amount.map(Into::into));
-                let claim = Claim { order, charge, reported, refunded: 0, rejected: Some(rejected) };
-                books.payments.entry(&rejected.payment_ref).or_default().push(claim);
+        for Activity { currency, money, .. } in activities {
+            let known = books.currencies.entry(currency.clone()).or_insert_with(|| money.clone());
+            ensure!(
+                known.scale() == money.scale(),
+                "the activities give {currency} different decimals; check each alone"
+            );
+        }
+        for activity in activities {
+            for order in &activity.orders {
+                books.add(activity, order, expect);
             }
         }
-        books
+        for index in 0..books.payments.len() {
+            if books.payments[index].pool.is_some() {
+                let head = books.pool_head(index);
+                books.payments[index].pool = Some(head);
+                let refunded = std::mem::take(&mut books.payments[index].refunded);
+                books.payments[head].refunded += refunded;
+            }
+        }
+        Ok(books)
     }
 
-    /// The payment that `reference` gave back, if it is the ref of a refund and of no payment.
-    pub fn payment_refunded_by(&self, reference: &str) -> Option<&'a str> {
-        self.refunds.get(reference).copied().flatten().filter(|_| !self.payments.contains_key(reference))
+    fn add(&mut self, activity: &'a Activity, order: &'a Order, expect: Expect) {
+        let currency = &activity.currency;
+        let rejected_refs = HashSet::<&str>::from_iter(order.rejected_payments.iter().map(|it| &*it.payment_ref));
+        let is_repayment = |refund: &Refund| refund.payment_ref.as_deref().is_some_and(|it| rejected_refs.contains(it));
+        let refunded = order.refunds.iter().filter(|refund| !is_repayment(refund));
+        let refunded: Amount = refunded.map(|refund| Amount::from(refund.amount)).sum();
+
+        let mut parts = Vec::new();
+        let mut rest = order.total.saturating_sub(order.discount.unwrap_or(0));
+        for Part { payment_ref, amount } in &order.part_payments {
+            let charge = Amount::from(*amount);
+            let claim = Claim { order, charge, reported: Some(charge), rejected: None };
+            parts.push(self.claim(payment_ref, currency, claim));
+            rest = rest.saturating_sub(*amount);
+        }
+
+        let reported = order.paid_amount.map(Amount::from);
+        let charge = reported.filter(|_| matches!(expect, Expect::PaidAmount)).unwrap_or(rest.into());
+        let claim = Claim { order, charge, reported, rejected: None };
+        let mut confirming = None;
+        match &order.payment_ref {
+            _ if !order.was_confirmed() => {}
+            None => self.without_payment.push((currency, Payment { claims: vec![claim], refunded, pool: None })),
+            Some(payment_ref) => {
+                let index = self.claim(payment_ref, currency, claim);
+                self.payments[index].refunded += refunded;
+                for part in parts.into_iter().filter(|_| refunded > 0) {
+                    let head = self.pool_head(part);
+                    self.payments[head].pool = Some(self.pool_head(index));
+                }
+                confirming = Some(index);
+            }
+        }
+
+        let rejections = self.add_rejected(activity, order);
+        for refund in &order.refunds {
+            let payment = refund.payment_ref.as_deref().and_then(|it| rejections.get(it).copied()).or(confirming);
+            let known = self.refund_refs.entry(&refund.refund_ref).or_insert(payment);
+            *known = known.filter(|_| *known == payment);
+        }
+    }
+
+    /// Returns the index of each rejected payment, by its ref.
+    fn add_rejected(&mut self, activity: &Activity, order: &'a Order) -> HashMap<&'a str, usize> {
+        let mut indexes = HashMap::new();
+        for rejected in &order.rejected_payments {
+            let code = rejected.currency.as_ref().unwrap_or(&activity.currency).to_uppercase();
+            // A code outside ISO 4217 is most likely another name for the activity's currency, such as RMB.
+            let money = || Money::new(code.clone(), None).unwrap_or_else(|_| activity.money.renamed(&code));
+            self.currencies.entry(code.clone()).or_insert_with(money);
+            let charge = rejected.amount.unwrap_or(order.total).into();
+            let claim = Claim { order, charge, reported: rejected.amount.map(Into::into), rejected: Some(rejected) };
+            let index = self.claim(&rejected.payment_ref, &code, claim);
+            self.payments[index].refunded += charge;
+            indexes.insert(rejected.payment_ref.as_str(), index);
+        }
+        indexes
+    }
+
+    /// Returns the payment's index.
+    fn claim(&mut self, reference: &'a str, currency: &str, claim: Claim<'a>) -> usize {
+        let entry = self.payments.entry(PaymentKey { reference: reference.to_owned(), currency: currency.to_owned() });
+        let index = entry.index();
+        entry.or_default().claims.push(claim);
+        self.payment_refs.entry(reference).or_insert(index);
+        index
+    }
+
+    /// The find of a union-find, with path halving. A payment that is in no pool starts one.
+    fn pool_head(&mut self, mut index: usize) -> usize {
+        loop {
+            let parent = *self.payments[index].pool.get_or_insert(index);
+            if parent == index {
+                return index;
+            }
+            self.payments[index].pool = self.payments[parent].pool;
+            index = parent;
+        }
+    }
+
+    pub fn payment_named(&self, reference: &str) -> Option<&PaymentKey> {
+        self.key(*self.payment_refs.get(reference)?)
+    }
+
+    pub fn payment_refunded_by(&self, refund_ref: &str) -> Option<&PaymentKey> {
+        self.key((*self.refund_refs.get(refund_ref)?)?)
+    }
+
+    /// The payment that the refunds of this one are counted under, if it is in a pool.
+    pub fn pool_of(&self, key: &PaymentKey) -> Option<&PaymentKey> {
+        self.key(self.payments.get(key)?.pool?)
+    }
+
+    fn key(&self, index: usize) -> Option<&PaymentKey> {
+        self.payments.get_index(index).map(|(key, _)| key)
     }
 
     pub fn knows(&self, reference: &str) -> bool {
-        self.payments.contains_key(reference) || self.refunds.contains_key(reference)
+        self.payment_refs.contains_key(reference) || self.refund_refs.contains_key(reference)
     }
 
     pub fn references(&self) -> impl Iterator<Item = &'a str> {
-        self.payments.keys().chain(self.refunds.keys()).copied()
+        self.payment_refs.keys().chain(self.refund_refs.keys()).copied()
     }
 }

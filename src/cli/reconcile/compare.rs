@@ -1,12 +1,12 @@
-//! Sets a file's entries against the orders' claims, one payment ref at a time. A payment has at most one finding.
+//! Sets a file's rows against the orders' claims, one payment at a time. A payment has at most one finding.
 
-use indexmap::IndexMap;
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::amount::{Amount, Money};
-use super::books::{Books, Claim};
-use super::statement::Entry;
+use super::books::{Books, Claim, Payment};
+use super::layouts::Lists;
+use super::statement::{Paid, Statement};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +32,7 @@ impl Kind {
 pub struct Finding<'a> {
     pub kind: Kind,
     pub payment_ref: Option<&'a str>,
+    pub currency: &'a str,
     pub rows: Vec<usize>,
     pub orders: Vec<Uuid>,
     /// What the file shows, less the refunds in it.
@@ -41,65 +42,79 @@ pub struct Finding<'a> {
     pub detail: String,
 }
 
-/// The file's rows for one payment.
 #[derive(Default)]
-struct Paid {
-    rows: Vec<usize>,
-    charges: usize,
-    charged: Amount,
-    returned: Amount,
+pub struct Comparison<'a> {
+    pub findings: Vec<Finding<'a>>,
+    /// Payments that the file does not have, and that the orders say went back whole.
+    pub unseen: usize,
 }
 
-pub fn compare<'a>(books: &Books<'a>, entries: &[Entry<'a>], money: &Money) -> Vec<Finding<'a>> {
-    let mut file = IndexMap::<&str, Paid>::new();
-    for entry in entries {
-        let refunded = books.payment_refunded_by(entry.reference);
-        let paid = file.entry(refunded.unwrap_or(entry.reference)).or_default();
-        paid.rows.push(entry.row);
-        if refunded.is_some() || entry.amount < 0 {
-            paid.returned += entry.amount.abs();
-        } else if entry.amount > 0 {
-            paid.charges += 1;
-            paid.charged += entry.amount;
-        }
+pub fn compare<'a>(books: &'a Books, statement: &'a Statement) -> Comparison<'a> {
+    let no_rows = Paid::default();
+    let no_claims = Payment::default();
+    let unknown = statement.payments.keys().filter(|key| !books.payments.contains_key(*key));
+    let payments = unknown.map(|key| (key, None)).chain(books.payments.iter().map(|(key, it)| (key, Some(it))));
+    let payments = payments.map(|(key, payment)| {
+        (Some(key.reference.as_str()), key.currency.as_str(), payment, statement.payments.get(key))
+    });
+    let unpaid = books.without_payment.iter().map(|(currency, payment)| (None, *currency, Some(payment), None));
+
+    let mut comparison = Comparison::default();
+    for (payment_ref, currency, payment, paid) in payments.chain(unpaid) {
+        let payment = payment.unwrap_or(&no_claims);
+        let paid = paid.unwrap_or(&no_rows);
+        let case = Case::new(payment, paid, &statement.currencies[currency], statement.lists);
+        let Some((kind, detail)) = case.fault() else {
+            comparison.unseen += usize::from(paid.rows.is_empty() && case.charge > 0 && case.lists != Lists::Refunds);
+            continue;
+        };
+        comparison.findings.push(Finding {
+            kind,
+            payment_ref,
+            currency,
+            rows: paid.rows.clone(),
+            orders: payment.claims.iter().map(|claim| claim.order.id).collect(),
+            paid: paid.charged - paid.returned,
+            expected: case.charge - case.refunded,
+            detail,
+        });
+    }
+    comparison.findings.sort_by_key(|finding| finding.kind);
+    comparison
+}
+
+/// Both sides of one payment.
+struct Case<'a> {
+    payment: &'a Payment<'a>,
+    paid: &'a Paid,
+    money: &'a Money,
+    lists: Lists,
+    /// What the orders say came in.
+    charge: Amount,
+    /// What the orders say went back, or must.
+    refunded: Amount,
+}
+
+impl<'a> Case<'a> {
+    fn new(payment: &'a Payment, paid: &'a Paid, money: &'a Money, lists: Lists) -> Self {
+        let (charge, refunded) = match payment.claims[..] {
+            // Nobody said what the rejected payment was, and all of it goes back.
+            [Claim { rejected: Some(_), reported: None, .. }] if paid.charges == 1 => (paid.charged, paid.charged),
+            _ => (payment.claims.iter().map(|claim| claim.charge).sum(), payment.refunded),
+        };
+        Self { payment, paid, money, lists, charge, refunded }
     }
 
-    let judge = Judge { money, file_lists_refunds: file.values().any(|paid| paid.returned > 0) };
-    let nothing = Paid::default();
-    let unknown = file.keys().filter(|reference| !books.payments.contains_key(**reference));
-    let payments = unknown.map(|reference| (*reference, &[][..]));
-    let payments = payments.chain(books.payments.iter().map(|(reference, claims)| (*reference, &claims[..])));
-    let cases = payments.map(|(reference, claims)| (Some(reference), claims, file.get(reference).unwrap_or(&nothing)));
-    let cases = cases.chain(books.without_payment.chunks(1).map(|claims| (None, claims, &nothing)));
-
-    let mut findings = Vec::from_iter(cases.filter_map(|(payment_ref, claims, paid)| {
-        let expected = kept(claims);
-        let (kind, detail) = judge.fault(claims, paid)?;
-        let (rows, orders) = (paid.rows.clone(), claims.iter().map(|claim| claim.order.id).collect());
-        Some(Finding { kind, payment_ref, rows, orders, paid: paid.charged - paid.returned, expected, detail })
-    }));
-    findings.sort_by_key(|finding| finding.kind);
-    findings
-}
-
-/// What is left of a payment once all that should go back has gone.
-fn kept(claims: &[Claim]) -> Amount {
-    claims.iter().filter(|claim| claim.rejected.is_none()).map(|claim| claim.charge - claim.refunded).sum()
-}
-
-struct Judge<'a> {
-    money: &'a Money,
-    /// A file with no refund at all says nothing about refunds. One that has any is taken to have them all.
-    file_lists_refunds: bool,
-}
-
-impl Judge<'_> {
-    fn fault(&self, claims: &[Claim], paid: &Paid) -> Option<(Kind, String)> {
+    fn fault(&self) -> Option<(Kind, String)> {
+        let Self { payment: Payment { claims, pool, .. }, paid, charge, refunded, .. } = *self;
         let show = |amount| self.money.show(amount);
-        let (net, kept) = (paid.charged - paid.returned, kept(claims));
+        let net = paid.charged - paid.returned;
+        let kept = charge - refunded;
         let in_file = match (paid.charged, paid.returned) {
+            (0, 0) if self.lists == Lists::Refunds => "the file has no refund".to_owned(),
             (0, 0) => "the file has no payment".to_owned(),
             (charged, 0) => format!("the file has {}", show(charged)),
+            (0, returned) => format!("the file has only {} refunded", show(returned)),
             (charged, returned) => format!("the file has {} paid and {} refunded", show(charged), show(returned)),
         };
 
@@ -109,31 +124,37 @@ impl Judge<'_> {
         }
         if claims.is_empty() {
             let kind = if net > 0 { Kind::PaidWithNoOrder } else { Kind::AmountDiffers };
-            return (net != 0).then(|| (kind, format!("no order has this payment; {in_file}")));
+            return (net != 0).then(|| (kind, format!("no order has this payment in {}; {in_file}", self.money.code)));
         }
-        if kept < 0 {
+        if kept < 0 && pool.is_none() {
             return Some((Kind::AmountDiffers, format!("{} more was refunded than was paid; {in_file}", show(-kept))));
         }
-        if paid.charges == 0 && kept > 0 {
-            return Some((Kind::OrderWithNoPayment, format!("{} is due; {in_file}", show(kept))));
+        if self.lists == Lists::Refunds {
+            let detail = || format!("{in_file}; the orders have {} refunded", show(refunded));
+            return (-net != refunded).then(|| (Kind::AmountDiffers, detail()));
+        }
+        if paid.charges == 0 && charge > 0 {
+            let needs_no_row = kept == 0 && paid.returned == 0 && pool.is_none();
+            let due = if kept > 0 { kept } else { charge };
+            return (!needs_no_row).then(|| (Kind::OrderWithNoPayment, format!("{} is due; {in_file}", show(due))));
         }
 
-        let charge = match claims {
-            // Nobody said what it was, and all of it has gone back.
-            [Claim { rejected: Some(_), reported: None, .. }] if paid.charges == 1 => paid.charged,
-            _ => claims.iter().map(|claim| claim.charge).sum(),
-        };
         let reported: Option<Amount> = claims.iter().map(|claim| claim.reported).sum();
         let misreported = reported.filter(|&reported| reported != charge && !paid.rows.is_empty());
-        let told = misreported.map(|reported| format!(", and the shop reported {}", show(reported)));
-        // Some providers list a payment as what is left of it, and drop one of which nothing is.
-        let agrees = net == kept || (!self.file_lists_refunds && paid.charged == charge);
-        if (agrees && told.is_none()) || (paid.charges == 0 && paid.returned == charge - kept) {
+        let agrees = match self.lists {
+            // Some files list a payment as what is left of it.
+            Lists::Payments => paid.charged == charge || net == kept,
+            // Money that went out and came back, such as a refund that failed, is on both sides of the file.
+            _ => paid.charged >= charge && net == kept,
+        };
+        if agrees && misreported.is_none() {
             return None;
         }
-        let refunded = if charge == kept { String::new() } else { format!(" and {} refunded", show(charge - kept)) };
-        let detail = format!("{in_file}; the orders have {}{refunded}{}", show(charge), told.unwrap_or_default());
-        if paid.charges > claims.len() && paid.charged > charge && net > kept {
+        let told = misreported.map(|reported| format!(", and the shop reported {}", show(reported)));
+        let refunds = if refunded == 0 { String::new() } else { format!(" and {} refunded", show(refunded)) };
+        let detail = format!("{in_file}; the orders have {}{refunds}{}", show(charge), told.unwrap_or_default());
+        // A refund that failed and came back is also a second row of money in, but it leaves no more than the charge.
+        if paid.charges > claims.len() && net > charge {
             return Some((Kind::PaidTwice, format!("{} payments: {detail}", paid.charges)));
         }
         Some((Kind::AmountDiffers, detail))

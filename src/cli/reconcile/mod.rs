@@ -1,45 +1,45 @@
-//! `doorbuster reconcile`: a payment provider's file against an activity's orders. It only reads, and it judges
-//! nothing until the whole file is sound.
+//! `doorbuster reconcile`: a payment provider's file against the orders of some activities. It only reads, and it
+//! judges nothing until it has understood the whole file.
 
 mod amount;
 mod books;
+mod columns;
 mod compare;
+mod footer;
+mod layouts;
+mod meaning;
 mod statement;
+mod totals;
+mod verdict;
 
-use std::iter::once;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::builder::NonEmptyStringValueParser;
-use reqwest::Method;
-use serde::{Deserialize, Serialize};
+use indexmap::IndexSet;
 
-use self::amount::{Money, Notation, Unit};
+use self::amount::Unit;
 use self::books::{Books, Expect};
+use self::columns::ColumnFlags;
 use self::compare::{Finding, Kind, compare};
+use self::statement::{Options, Statement};
+use self::verdict::Verdict;
 use super::Refused;
 use super::client::Target;
-use super::output::{Output, table};
+use super::output::Output;
 use super::sheet::Sheet;
 use crate::domain::ActivityId;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The activity's id
-    activity: ActivityId,
+    /// The id of each activity whose payments are in the file
+    #[arg(required = true, value_name = "ACTIVITY")]
+    activities: Vec<ActivityId>,
 
-    /// The provider's CSV file, or `-` for standard input; a negative amount is a refund
+    /// The provider's file as it was downloaded, a CSV or .xlsx file of your own, or `-` for standard input
     file: PathBuf,
 
-    /// The header of the column of payment refs
-    #[arg(long, env = "DOORBUSTER_REF_COLUMN", value_name = "NAME", default_value = "payment_ref")]
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
-    ref_column: String,
-
-    /// The header of the column of amounts
-    #[arg(long, env = "DOORBUSTER_AMOUNT_COLUMN", value_name = "NAME", default_value = "amount")]
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
-    amount_column: String,
+    #[command(flatten)]
+    columns: ColumnFlags,
 
     /// The unit of the file's amounts
     #[arg(long, env = "DOORBUSTER_AMOUNTS", value_name = "UNIT", default_value = "major")]
@@ -49,13 +49,17 @@ pub struct Args {
     #[arg(long, env = "DOORBUSTER_DECIMAL_MARK", value_name = "MARK", value_parser = decimal_mark)]
     decimal_mark: Option<char>,
 
-    /// How many decimals the currency has [default: as in ISO 4217]
+    /// How many decimals the currency has [default: as the activity says, or as in ISO 4217]
     #[arg(long, env = "DOORBUSTER_DECIMALS", value_name = "N", value_parser = clap::value_parser!(u8).range(0..=8))]
     decimals: Option<u8>,
 
     /// What an order's payment should amount to
     #[arg(long, env = "DOORBUSTER_EXPECT", value_name = "FIELD", default_value = "total")]
     expect: Expect,
+
+    /// The file also has sales that these activities did not make: leave out the rows that no order has
+    #[arg(long, env = "DOORBUSTER_OTHER_SALES", value_parser = clap::builder::BoolishValueParser::new())]
+    other_sales: bool,
 
     #[command(flatten)]
     target: Target,
@@ -65,87 +69,43 @@ fn decimal_mark(text: &str) -> Result<char> {
     text.parse().ok().filter(|mark| matches!(mark, '.' | ',')).context("expected . or ,")
 }
 
-#[derive(Serialize)]
-struct Verdict<'a> {
-    ok: bool,
-    activity: &'a str,
-    /// The orders include at least this much of the log.
-    seq: u64,
-    currency: &'a str,
-    /// Payments and refunds in the file.
-    rows: usize,
-    /// Orders that were confirmed, or had a payment rejected.
-    orders: usize,
-    findings: &'a [Finding<'a>],
-}
-
 pub async fn run(args: Args, output: Output) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Status {
-        currency: String,
-    }
     let sheet = Sheet::open(&args.file)?;
-    let rows = statement::rows(&sheet, &args.ref_column, &args.amount_column)?;
+    let (columns, statuses) = columns::find(&sheet, &args.columns)?;
     let client = args.target.client()?;
-    let Status { currency } = client.json(client.request(Method::GET, &["v1", "activities", &args.activity])).await?;
-    let money = Money::new(currency, args.decimals)?;
-    let (orders, seq) = books::fetch(&client, &args.activity).await?;
+    let mut activities = Vec::new();
+    for id in IndexSet::<&ActivityId>::from_iter(&args.activities) {
+        activities.push(books::fetch(&client, id, args.decimals).await?);
+    }
 
-    let books = Books::new(&orders, args.expect);
-    let notation = Notation { money: &money, unit: args.amounts, decimal_mark: args.decimal_mark };
-    let entries = statement::entries(&sheet, &rows, notation, &books)?;
-    let findings = compare(&books, &entries, &money);
-    let verdict = Verdict {
-        ok: findings.is_empty(),
-        activity: &args.activity,
-        seq,
-        currency: &money.code,
-        rows: entries.len(),
-        orders: orders.len(),
-        findings: &findings,
-    };
+    let books = Books::new(&activities, args.expect)?;
+    let options = Options { unit: args.amounts, decimal_mark: args.decimal_mark, has_other_sales: args.other_sales };
+    let statement = statement::read(&columns, statuses, &books, options)?;
+    let comparison = compare(&books, &statement);
+    let verdict = Verdict::new(&activities, &columns, &statement, &comparison);
     output.print(&verdict, verdict.text())?;
-    if verdict.ok {
+    let findings = &comparison.findings;
+    if findings.is_empty() {
         return Ok(());
     }
-    let hint = unit_hint(&findings, &money, args.amounts);
+    let hint = hint(findings, &statement, args.amounts);
     Err(Refused(format!("the payments and the orders disagree; findings: {}{hint}", findings.len())).into())
 }
 
-impl Verdict<'_> {
-    fn text(&self) -> String {
-        let checked = format!("rows: {}; orders: {}; at seq {}", self.rows, self.orders, self.seq);
-        if self.ok {
-            return format!("the payments and the orders agree\n{checked}");
-        }
-        let header = ["FINDING", "PAYMENT", "ROWS", "ORDERS", "DETAIL"].map(str::to_owned);
-        let rows = self.findings.iter().map(|finding| {
-            let (kind, payment_ref) = (finding.kind.words().into(), finding.payment_ref.unwrap_or("-").into());
-            [kind, payment_ref, listed(&finding.rows), listed(&finding.orders), finding.detail.clone()]
-        });
-        format!("{}\n\n{checked}", table(once(header).chain(rows)))
-    }
-}
-
-/// One long cell would widen every row of the table. The JSON form has the whole list.
-fn listed(values: &[impl ToString]) -> String {
-    match values {
-        [] => "-".into(),
-        [first, _, _, ..] => format!("{} and {} more", first.to_string(), values.len() - 1),
-        few => Vec::from_iter(few.iter().map(ToString::to_string)).join(","),
-    }
-}
-
-/// A file in the other unit makes every amount differ by the same factor.
-fn unit_hint(findings: &[Finding], money: &Money, unit: Unit) -> &'static str {
-    let differing = findings.iter().filter(|finding| finding.kind == Kind::AmountDiffers);
-    let mut pairs = differing.map(|finding| (finding.paid, finding.expected));
+/// The flag that would explain some findings.
+fn hint(findings: &[Finding], statement: &Statement, unit: Unit) -> &'static str {
+    // A file in the other unit makes every amount differ by the same factor.
+    let mut differing = findings.iter().filter(|it| it.kind == Kind::AmountDiffers && it.paid != it.expected);
+    let scale = |finding: &Finding| statement.currencies[finding.currency].scale();
     match unit {
-        Unit::Major if pairs.any(|(paid, expected)| paid != expected && paid == expected * money.scale()) => {
+        Unit::Major if differing.any(|it| it.paid == it.expected * scale(it)) => {
             "; if the file is in minor units, give --amounts minor"
         }
-        Unit::Minor if pairs.any(|(paid, expected)| paid != expected && paid * money.scale() == expected) => {
+        Unit::Minor if differing.any(|it| it.paid * scale(it) == it.expected) => {
             "; if the file is in major units, give --amounts major"
+        }
+        _ if findings.iter().all(|finding| finding.orders.is_empty()) => {
+            "; if the file has other sales too, name their activities, or give --other-sales"
         }
         _ => "",
     }

@@ -1,107 +1,262 @@
-//! A payment provider's file, as payments and refunds. A row with an amount is passed over only if it is a total,
-//! and the rows above it add up to it.
+//! A payment file's rows, added up by payment. A row is left out only if one of its values says that it is no payment
+//! and no refund, or if it is a total and the rows above add up to it.
 
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
 
-use super::amount::{Amount, Money, Notation};
-use super::books::Books;
+use super::amount::{Amount, Money, Notation, Unit};
+use super::books::{Books, PaymentKey};
+use super::columns::{Columns, StatusColumn};
+use super::footer::Footer;
+use super::layouts::Lists;
+use super::meaning::Meaning;
+use super::totals::Totals;
 use crate::cli::cell::{Cell, as_number, mangled};
-use crate::cli::sheet::{Row, Sheet};
+use crate::cli::sheet::Record;
 use crate::domain::Text;
 
-pub struct Entry<'a> {
-    pub row: usize,
-    pub reference: &'a str,
-    /// Negative for money that went back.
-    pub amount: Amount,
+/// The file's rows for one payment.
+#[derive(Default)]
+pub struct Paid {
+    pub rows: Vec<usize>,
+    pub charges: usize,
+    pub charged: Amount,
+    pub returned: Amount,
 }
 
-/// Each row's ref, amount and currency. The last is empty if the file has no such column.
-pub fn rows(sheet: &Sheet, reference: &str, amount: &str) -> Result<Vec<Row<3>>> {
-    if let Some(rows) = sheet.table([&[reference], &[amount], &["currency"]])? {
-        return Ok(rows);
+pub struct Statement {
+    pub payments: IndexMap<PaymentKey, Paid>,
+    /// By code: those of the books, and any other that a row is in.
+    pub currencies: IndexMap<String, Money>,
+    pub lists: Lists,
+    /// The rows that were compared.
+    pub rows: usize,
+    pub rows_without_currency: usize,
+    pub has_statuses: bool,
+    /// How many rows were left out, by the reason.
+    pub left_out: IndexMap<String, usize>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub unit: Unit,
+    pub decimal_mark: Option<char>,
+    pub has_other_sales: bool,
+}
+
+pub fn read(columns: &Columns, statuses: Vec<StatusColumn>, books: &Books, mut options: Options) -> Result<Statement> {
+    let records = columns.table.rows().map_while(Result::ok).filter(|record| !columns.is_comment(record));
+    let amounts = records.flat_map(|record| [&columns.amounts, &columns.debits].map(|it| columns.first(&record, it)));
+    let notation = Notation { money: &books.currencies[0], unit: options.unit, decimal_mark: options.decimal_mark };
+    options.decimal_mark = notation.learn(amounts).decimal_mark;
+
+    let statement = Statement {
+        payments: IndexMap::new(),
+        currencies: books.currencies.clone(),
+        lists: columns.layout.lists,
+        rows: 0,
+        rows_without_currency: 0,
+        has_statuses: !statuses.is_empty(),
+        left_out: IndexMap::new(),
+    };
+    let mangled_refs = books.references().filter_map(as_number).collect();
+    let mut reader = Reader { columns, statuses, books, options, mangled_refs, totals: Totals::default(), statement };
+    let mut footer = Footer::default();
+    let sheet = columns.table.sheet;
+    for record in columns.table.rows() {
+        let record = record?;
+        if !footer.takes(columns, &record) {
+            reader.read(&record).map_err(|cause| sheet.fault(record.number, format_args!("{cause:#}")))?;
+        }
     }
-    let rows = sheet.table([&[reference], &[amount]])?.with_context(|| {
-        format!(
-            "{} has no header with both {reference:?} and {amount:?}; name the columns with --ref-column and \
-             --amount-column",
-            sheet.name
-        )
-    })?;
-    let widened = |Row { number, cells: [reference, amount] }: Row<2>| Row {
-        number,
-        cells: [reference, amount, Cell::read("", true)],
-    };
-    Ok(rows.into_iter().map(widened).collect())
-}
+    footer.check(&sheet.name)?;
 
-pub fn entries<'a>(sheet: &Sheet, rows: &'a [Row<3>], notation: Notation, books: &Books) -> Result<Vec<Entry<'a>>> {
-    let mut reader = Reader {
-        notation: notation.learn(rows.iter().map(|row| row.cells[1].text.trim())),
-        books,
-        mangled_refs: books.references().filter_map(as_number).collect(),
-        whole: Sum::default(),
-        section: Sum::default(),
-    };
-    let read = |row: &'a Row<3>| reader.read(row).map_err(|cause| sheet.fault(row.number, format_args!("{cause:#}")));
-    rows.iter().map(read).filter_map(Result::transpose).collect()
-}
-
-#[derive(Clone, Copy, Default)]
-struct Sum {
-    rows: usize,
-    amount: Amount,
+    let mut statement = reader.statement;
+    // A file that has a place for refunds, or has any, is taken to have them all.
+    let has_refunds = !columns.debits.is_empty() || statement.payments.values().any(|paid| paid.returned > 0);
+    if has_refunds && statement.lists == Lists::Payments {
+        statement.lists = Lists::Everything;
+    }
+    Ok(statement)
 }
 
 struct Reader<'a> {
-    notation: Notation<'a>,
+    columns: &'a Columns<'a>,
+    statuses: Vec<StatusColumn>,
     books: &'a Books<'a>,
+    options: Options,
     /// What a spreadsheet would make of the refs that the orders have.
     mangled_refs: HashSet<String>,
-    whole: Sum,
-    /// Since the last total.
-    section: Sum,
+    totals: Totals,
+    statement: Statement,
+}
+
+/// One row's value in a status column.
+struct Status {
+    place: usize,
+    value: String,
+    meaning: Option<Meaning>,
+}
+
+fn saying(statuses: &[Status], meaning: Option<Meaning>) -> Option<&Status> {
+    statuses.iter().find(|status| status.meaning == meaning)
 }
 
 impl Reader<'_> {
-    fn read<'a>(
-        &mut self,
-        Row { number, cells: [reference, amount, currency] }: &'a Row<3>,
-    ) -> Result<Option<Entry<'a>>> {
-        let (text, money) = (reference.text.as_str(), self.notation.money);
-        let is_known = self.books.knows(text);
-        let names_no_payment = !is_known && (text.is_empty() || reference.says_total());
-        if names_no_payment && amount.text.trim().is_empty() {
-            return Ok(None);
-        }
-        ensure!(money.goes_by(&currency.text), "the sale is in {}, not {:?}", money.code, currency.text);
-        let amount = self.notation.read(amount.text.trim())?;
-        if names_no_payment {
-            return self.check_total(text, amount, money).map(|()| None);
-        }
-        if !is_known {
-            ensure!(!self.mangled_refs.contains(reference.id()?), mangled(text));
-            if let Err(cause) = text.parse::<Text>() {
-                bail!("the payment ref {cause}");
-            }
-        }
-        for sum in [&mut self.whole, &mut self.section] {
-            *sum = Sum { rows: sum.rows + 1, amount: sum.amount + amount };
-        }
-        Ok(Some(Entry { row: *number, reference: text, amount }))
-    }
-
-    fn check_total(&mut self, label: &str, amount: Amount, money: &Money) -> Result<()> {
-        // In a sale of one price, the sum of a single row is also what a payment that lost its ref looks like.
-        let fewest_rows = if label.is_empty() { 2 } else { 0 };
-        let sums = [self.whole, std::mem::take(&mut self.section)];
-        if sums.iter().any(|sum| sum.amount == amount && sum.rows >= fewest_rows) {
+    fn read(&mut self, record: &Record) -> Result<()> {
+        let (columns, books) = (self.columns, self.books);
+        let statuses = Vec::from_iter(self.statuses.iter_mut().map(|column| {
+            let value = columns.first(record, &[column.place]);
+            Status { place: column.place, meaning: column.meaning(&value), value }
+        }));
+        if let Some(Status { place, value, .. }) = saying(&statuses, Some(Meaning::Ignored)) {
+            self.leave_out(record, format!("with {value:?} in {:?}", columns.table.column_name(*place)));
             return Ok(());
         }
-        let (amount, sum) = (money.show(amount), money.show(self.whole.amount));
-        ensure!(!label.is_empty(), "it has {amount} and no payment ref; fill in the ref, or delete the row");
-        bail!("the total is {amount}, but the rows above add up to {sum}; restore what is missing, or delete this row")
+
+        let refs = columns.refs.iter().map(|&place| columns.cell(record, place));
+        let refs = Vec::from_iter(refs.filter(|cell| !cell.text.is_empty()));
+        let is_known = refs.iter().any(|cell| books.knows(&cell.text));
+        if !is_known && refs.first().is_none_or(Cell::says_total) {
+            return self.check_total(record, !refs.is_empty());
+        }
+        if !is_known {
+            self.check_unknown_ref(&refs[0])?;
+        }
+        if !is_known && self.options.has_other_sales {
+            self.leave_out(record, "under refs that no order has (--other-sales)".to_owned());
+            return Ok(());
+        }
+        if let Some(Status { place, value, .. }) = saying(&statuses, None) {
+            return columns.not_understood(*place, value);
+        }
+
+        let payment = refs.iter().find_map(|cell| books.payment_named(&cell.text));
+        let payment = payment.or_else(|| refs.iter().find_map(|cell| books.payment_refunded_by(&cell.text)));
+        let money = self.currency(record, payment)?;
+        let (amount, debit) = self.amounts(record, &money)?;
+        if !is_known && (amount < 0 || debit > 0) && saying(&statuses, Some(Meaning::Sale)).is_some() {
+            self.leave_out(record, "of the shop's own purchases".to_owned());
+            return Ok(());
+        }
+        let (charged, returned) = self.movement(amount, debit, &statuses)?;
+
+        let parent = Some(columns.first(record, &columns.parent_refs)).filter(|it| returned > 0 && !it.is_empty());
+        let reference = payment.map(|key| key.reference.clone()).or(parent).unwrap_or_else(|| refs[0].text.clone());
+        self.statement.rows += 1;
+        self.totals.add(amount, true);
+        let key = PaymentKey { reference, currency: money.code };
+        let refunds_key = books.pool_of(&key).unwrap_or(&key).clone();
+        let paid = self.paid(key, record);
+        paid.charges += usize::from(charged > 0);
+        paid.charged += charged;
+        if returned > 0 {
+            self.paid(refunds_key, record).returned += returned;
+        }
+        Ok(())
+    }
+
+    fn paid(&mut self, key: PaymentKey, record: &Record) -> &mut Paid {
+        let paid = self.statement.payments.entry(key).or_default();
+        if paid.rows.last() != Some(&record.number) {
+            paid.rows.push(record.number);
+        }
+        paid
+    }
+
+    fn leave_out(&mut self, record: &Record, reason: String) {
+        *self.statement.left_out.entry(reason).or_default() += 1;
+        // Its amount matters only to a total, which then fails to add up if this one cannot be read.
+        let amount = self.amounts(record, &self.books.currencies[0]).map_or(0, |(amount, _)| amount);
+        self.totals.add(amount, false);
+    }
+
+    fn check_unknown_ref(&self, reference: &Cell) -> Result<()> {
+        ensure!(!self.mangled_refs.contains(reference.id()?), mangled(&reference.text));
+        if let Err(cause) = reference.text.parse::<Text>() {
+            bail!("the payment ref {cause}");
+        }
+        Ok(())
+    }
+
+    /// The currency that the row names, or else that of its payment.
+    fn currency(&mut self, record: &Record, payment: Option<&PaymentKey>) -> Result<Money> {
+        let currencies = &mut self.statement.currencies;
+        let expected = payment.map_or(&currencies[0], |key| &currencies[&key.currency]).clone();
+        let names = self.columns.currencies_of(record);
+        let Some((name, column)) = names.first() else {
+            self.statement.rows_without_currency += 1;
+            return Ok(expected);
+        };
+        let known = currencies.get(&name.to_uppercase());
+        let known = known.or_else(|| std::iter::once(&expected).chain(currencies.values()).find(|it| it.goes_by(name)));
+        // A provider's file has the whole account, so another currency is a finding there, and not a wrong file.
+        let is_providers = !self.columns.layout.known_by.is_empty();
+        let money = known.cloned().or_else(|| Money::new(name.to_uppercase(), None).ok().filter(|_| is_providers));
+        let doubt = |code: &str, name: &str, column: &str| {
+            format!(
+                "{code}, not {name:?} as column {column:?} says; if that column is not the currency of the amounts, \
+                 give --ignore-column {column:?}"
+            )
+        };
+        let money = money.with_context(|| format!("the sale is in {}", doubt(&expected.code, name, column)))?;
+        if let Some((name, column)) = names.iter().find(|(name, _)| !money.goes_by(name)) {
+            bail!("the row is in {}", doubt(&money.code, name, column));
+        }
+        Ok(currencies.entry(money.code.clone()).or_insert(money).clone())
+    }
+
+    /// The signed amount, and the size of the debit.
+    fn amounts(&self, record: &Record, money: &Money) -> Result<(Amount, Amount)> {
+        let notation = Notation { money, unit: self.options.unit, decimal_mark: self.options.decimal_mark };
+        let amount = self.columns.first(record, &self.columns.amounts);
+        let debit = self.columns.first(record, &self.columns.debits);
+        if debit.is_empty() {
+            return Ok((notation.read(&amount)?, 0));
+        }
+        Ok((if amount.is_empty() { 0 } else { notation.read(&amount)? }, notation.read(&debit)?.abs()))
+    }
+
+    /// What came in, and what went out.
+    fn movement(&self, amount: Amount, debit: Amount, statuses: &[Status]) -> Result<(Amount, Amount)> {
+        // A refund may be shown both as a negative amount and as a debit.
+        ensure!(amount >= 0 || debit == 0 || debit == -amount, "it has two different amounts that went out");
+        let out = debit.max(-amount);
+        let says = |meaning| saying(statuses, Some(meaning));
+        let is_unsigned_refund = says(Meaning::Refund).is_some() && self.columns.debits.is_empty();
+        if says(Meaning::Reversed).is_some() && amount > 0 {
+            return Ok((amount, amount));
+        }
+        if is_unsigned_refund {
+            return Ok((0, amount.abs()));
+        }
+        match says(Meaning::Refund).or(says(Meaning::Refunded)) {
+            Some(status) if out == 0 => self.columns.not_understood(status.place, &status.value),
+            // The amount beside a refund's debit is that of its payment, which has a row of its own.
+            Some(status) if status.meaning == Some(Meaning::Refund) => Ok((0, out)),
+            _ => Ok((amount.max(0), out)),
+        }
+    }
+
+    fn check_total(&mut self, record: &Record, is_labelled: bool) -> Result<()> {
+        let columns = self.columns;
+        if [&columns.amounts, &columns.debits].iter().all(|places| columns.first(record, places).is_empty()) {
+            return Ok(());
+        }
+        let money = &self.books.currencies[0];
+        let (amount, debit) = self.amounts(record, money)?;
+        let sum = self.totals.so_far();
+        // In a sale of one price, the sum of a single row is also what a payment that lost its ref looks like.
+        if self.totals.close(amount, if is_labelled { 0 } else { 2 }) && (is_labelled || amount != 0 || debit == 0) {
+            return Ok(());
+        }
+        let amount = money.show(if amount == 0 { -debit } else { amount });
+        ensure!(is_labelled, "it has {amount} and no payment ref; fill in the ref, or delete the row");
+        bail!(
+            "the total is {amount}, but the rows above add up to {}; restore what is missing, or delete this row",
+            money.show(sum)
+        )
     }
 }

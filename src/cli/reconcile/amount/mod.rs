@@ -16,7 +16,7 @@ const MINUS_SIGNS: [char; 3] = ['-', '−', '–'];
 /// Signs in common use, beside the one for each currency that `iso_currency` knows.
 const OTHER_SIGNS: [(&str, &[&str]); 8] = [
     ("CHF", &["Fr", "SFr"]),
-    ("CNY", &["￥", "元", "RMB"]),
+    ("CNY", &["￥", "元", "RMB", "人民币"]),
     ("INR", &["Rs"]),
     ("JPY", &["￥", "円"]),
     ("KRW", &["￦", "원"]),
@@ -33,6 +33,7 @@ pub enum Unit {
     Minor,
 }
 
+#[derive(Clone)]
 pub struct Money {
     pub code: String,
     decimals: usize,
@@ -45,6 +46,11 @@ impl Money {
         let decimals = decimals.map(usize::from).or_else(|| currency?.exponent().map(usize::from));
         let decimals = decimals.with_context(|| format!("ISO 4217 has no minor unit for {code}; give --decimals"))?;
         Ok(Self { decimals, symbol: currency.map(|currency| currency.symbol().symbol).unwrap_or_default(), code })
+    }
+
+    /// A currency with these decimals, and another code.
+    pub fn renamed(&self, code: &str) -> Self {
+        Self { code: code.to_owned(), decimals: self.decimals, symbol: String::new() }
     }
 
     /// Minor units in a major one.
@@ -82,8 +88,8 @@ pub struct Notation<'a> {
 
 impl Notation<'_> {
     /// Takes the decimal mark from those amounts that can be read in only one way, if they all agree.
-    pub fn learn<'t>(mut self, amounts: impl Iterator<Item = &'t str>) -> Self {
-        let mut shown = amounts.filter_map(|text| match MARKS.map(|mark| digits(number_in(text)?.1, mark)) {
+    pub fn learn(mut self, amounts: impl Iterator<Item = impl AsRef<str>>) -> Self {
+        let mut shown = amounts.filter_map(|text| match MARKS.map(|mark| digits(number_in(text.as_ref())?.1, mark)) {
             [Some(_), None] => Some('.'),
             [None, Some(_)] => Some(','),
             _ => None,
@@ -176,3 +182,6 @@ fn digits(number: &str, mark: char) -> Option<(String, &str)> {
     let is_digits = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
     (is_grouped_well && has_one_separator && is_digits).then_some((whole, fraction))
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,252 @@
+//! Finds a payment file's header, and gives each column its role. A column that could change what a row means is
+//! either interpreted, or left out by a flag.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
+use iso_currency::Currency;
+
+use super::layouts::{Layout, PLAIN, PROVIDERS};
+use super::meaning::{COMMON, Explanation, Guess, Meaning, Vocabulary, folded, guess, look_up};
+use crate::cli::cell::Cell;
+use crate::cli::sheet::{Record, Sheet, Table};
+
+#[derive(clap::Args)]
+pub struct ColumnFlags {
+    /// The header of the column of payment refs [default: the provider's, or `payment_ref`]
+    #[arg(long, env = "DOORBUSTER_REF_COLUMN", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    ref_column: Option<String>,
+
+    /// The header of the column of amounts [default: the provider's, or `amount`]
+    #[arg(long, env = "DOORBUSTER_AMOUNT_COLUMN", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    amount_column: Option<String>,
+
+    /// The header of a column of amounts that went back
+    #[arg(long, env = "DOORBUSTER_REFUND_COLUMN", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    refund_column: Option<String>,
+
+    /// What a value in a status or direction column means: paid, refund, reversed or ignored; may be repeated
+    #[arg(long, env = "DOORBUSTER_MEANING", value_name = "COLUMN:VALUE=MEANING", value_parser = Explanation::parse)]
+    meaning: Vec<Explanation>,
+
+    /// A column that does not change what a row means, whatever it looks like; may be repeated
+    #[arg(long, env = "DOORBUSTER_IGNORE_COLUMN", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    ignore_column: Vec<String>,
+}
+
+impl ColumnFlags {
+    fn layout_of(&self, header: &Record) -> Option<&'static Layout> {
+        let has_refs = header.has(self.ref_column.as_deref().unwrap_or(PLAIN.refs[0]));
+        let is_plain = has_refs && header.has(self.amount_column.as_deref().unwrap_or(PLAIN.amounts[0]));
+        // No provider has a column named `payment_ref`, so a file that has one is the user's own.
+        if is_plain && header.has(PLAIN.refs[0]) {
+            return Some(&PLAIN);
+        }
+        let provider = PROVIDERS.iter().find(|layout| layout.known_by.iter().all(|name| header.has(name)));
+        provider.or(is_plain.then_some(&PLAIN))
+    }
+}
+
+/// A column that says whether a row moved money, and which way.
+pub struct StatusColumn {
+    pub place: usize,
+    vocabulary: Vocabulary,
+    /// By folded value: what the flags say, and then whatever has been looked up.
+    meanings: HashMap<String, Option<Meaning>>,
+}
+
+impl StatusColumn {
+    pub fn meaning(&mut self, value: &str) -> Option<Meaning> {
+        *self.meanings.entry(folded(value)).or_insert_with(|| look_up(self.vocabulary, value))
+    }
+}
+
+/// The places of a table's columns, by role. [`Layout`] says what each role is.
+pub struct Columns<'a> {
+    pub table: Table<'a>,
+    pub layout: &'static Layout,
+    pub refs: Vec<usize>,
+    pub parent_refs: Vec<usize>,
+    pub amounts: Vec<usize>,
+    pub debits: Vec<usize>,
+    pub currencies: Vec<usize>,
+    /// Columns of currencies that the layout does not name. Each must agree with the row's currency.
+    pub more_currencies: Vec<usize>,
+    pub ignored: Vec<usize>,
+}
+
+pub fn find<'a>(sheet: &'a Sheet, flags: &ColumnFlags) -> Result<(Columns<'a>, Vec<StatusColumn>)> {
+    let table = sheet.table(|header| flags.layout_of(header).is_some())?.with_context(|| {
+        format!(
+            "{} has neither the header of a provider's file nor one with both {:?} and {:?}; name the columns with \
+             --ref-column and --amount-column",
+            sheet.name,
+            flags.ref_column.as_deref().unwrap_or(PLAIN.refs[0]),
+            flags.amount_column.as_deref().unwrap_or(PLAIN.amounts[0])
+        )
+    })?;
+    let mut columns = Columns::named(table, flags)?;
+
+    let mut vocabularies = Vec::new();
+    for &(name, vocabulary) in columns.layout.statuses {
+        let place = columns.table.place(&[name])?.filter(|place| !columns.ignored.contains(place));
+        vocabularies.extend(place.map(|place| (place, vocabulary)));
+    }
+    columns.guess_the_rest(&mut vocabularies)?;
+    let column = |(place, vocabulary)| StatusColumn { place, vocabulary, meanings: HashMap::new() };
+    let mut statuses = Vec::from_iter(vocabularies.into_iter().map(column));
+    for Explanation { column: name, value, meaning } in &flags.meaning {
+        let place = required(&columns.table, name, "--meaning")?;
+        let index = statuses.iter().position(|status| status.place == place).unwrap_or_else(|| {
+            statuses.push(column((place, COMMON)));
+            statuses.len() - 1
+        });
+        statuses[index].meanings.insert(value.clone(), Some(*meaning));
+    }
+    Ok((columns, statuses))
+}
+
+fn required(table: &Table, name: &str, flag: &str) -> Result<usize> {
+    table.place(&[name])?.with_context(|| format!("{} has no column {name:?}, which {flag} names", table.sheet.name))
+}
+
+impl<'a> Columns<'a> {
+    /// The columns that the layout and the flags name.
+    fn named(table: Table<'a>, flags: &ColumnFlags) -> Result<Self> {
+        let layout = flags.layout_of(&table.header).expect("the header was found by its layout");
+        let ignored = flags.ignore_column.iter().map(|name| required(&table, name, "--ignore-column"));
+        let ignored = ignored.collect::<Result<Vec<_>>>()?;
+        let present = |names: &[&str]| -> Result<Vec<usize>> {
+            let places = names.iter().filter_map(|name| table.place(&[name]).transpose());
+            places.filter(|place| !matches!(place, Ok(place) if ignored.contains(place))).collect()
+        };
+        let chosen = |name: &Option<String>, flag, names| match name {
+            Some(name) => Ok(vec![required(&table, name, flag)?]),
+            None => present(names),
+        };
+        let refs = chosen(&flags.ref_column, "--ref-column", layout.refs)?;
+        let amounts = chosen(&flags.amount_column, "--amount-column", layout.amounts)?;
+        let mut debits = chosen(&flags.refund_column, "--refund-column", layout.debits)?;
+        debits.retain(|place| !amounts.contains(place));
+        for (places, names, flag) in
+            [(&refs, layout.refs, "--ref-column"), (&amounts, layout.amounts, "--amount-column")]
+        {
+            ensure!(
+                !places.is_empty(),
+                "{} looks like {}, but has none of the columns {names:?}; download it with one, or give {flag}",
+                table.sheet.name,
+                layout.name
+            );
+        }
+        let parent_refs = present(layout.parent_refs)?;
+        let currencies = present(layout.currencies)?;
+        Ok(Self { table, layout, refs, parent_refs, amounts, debits, currencies, more_currencies: Vec::new(), ignored })
+    }
+
+    fn guess_the_rest(&mut self, statuses: &mut Vec<(usize, Vocabulary)>) -> Result<()> {
+        let layout = self.layout;
+        let roles = [&self.refs, &self.amounts, &self.debits, &self.currencies, &self.ignored];
+        let mut taken = HashSet::<usize>::from_iter(roles.into_iter().flatten().copied());
+        taken.extend(statuses.iter().map(|(place, _)| place));
+        taken.extend(self.table.header.places(layout.unrelated));
+
+        let mut other_currencies = Vec::new();
+        let samples = self.samples()?;
+        for (place, sample) in samples.iter().enumerate().filter(|(place, it)| it.filled > 0 && !taken.contains(place))
+        {
+            // A provider's other columns are known to be free text, where a buyer may write "refund".
+            let is_plain = layout.known_by.is_empty();
+            match guess(self.table.column_name(place), self.table.column_name(self.amounts[0])) {
+                Guess::Currency => self.more_currencies.push(place),
+                Guess::OtherCurrency => other_currencies.push(place),
+                Guess::Status(vocabulary) => statuses.push((place, vocabulary)),
+                Guess::Unknown if sample.currency_codes == sample.filled && is_plain => {
+                    self.more_currencies.push(place)
+                }
+                Guess::Unknown | Guess::Unrelated if sample.has_status && is_plain => statuses.push((place, COMMON)),
+                Guess::Unknown | Guess::Unrelated => {}
+            }
+        }
+        if self.currencies.is_empty() && self.more_currencies.is_empty() {
+            self.more_currencies = other_currencies;
+        }
+        Ok(())
+    }
+
+    fn samples(&self) -> Result<Vec<Sample>> {
+        let doubts = COMMON.iter().filter(|(meaning, _)| *meaning != Meaning::Paid).flat_map(|(_, words)| *words);
+        // A word as short as `d` or `out` tells nothing without its header.
+        let doubts = HashSet::<String>::from_iter(doubts.filter(|word| word.len() > 3).map(|word| folded(word)));
+        let mut samples = vec![Sample::default(); self.table.header.fields.len()];
+        for record in self.table.rows() {
+            let record = record?;
+            if self.is_comment(&record) {
+                continue;
+            }
+            for (place, sample) in samples.iter_mut().enumerate().take(record.fields.len()) {
+                let value = folded(&self.cell(&record, place).text);
+                sample.filled += usize::from(!value.is_empty());
+                sample.currency_codes += usize::from(Currency::from_code(&value.to_uppercase()).is_some());
+                sample.has_status |= doubts.contains(&value);
+            }
+        }
+        Ok(samples)
+    }
+
+    pub fn cell(&self, record: &Record, place: usize) -> Cell {
+        let field = record.fields.get(place).unwrap_or_default().trim_start();
+        match self.layout.text_mark.and_then(|mark| field.strip_prefix(mark)) {
+            Some(text) => Cell::read(&format!("'{}", text.trim()), true),
+            None => self.table.cell(record, place),
+        }
+    }
+
+    /// The text of the first of these columns that has any.
+    pub fn first(&self, record: &Record, places: &[usize]) -> String {
+        let mut texts = places.iter().map(|&place| self.cell(record, place).text.trim().to_owned());
+        texts.find(|text| !text.is_empty()).unwrap_or_default()
+    }
+
+    pub fn is_comment(&self, record: &Record) -> bool {
+        let starts = |mark| record.filled().next().is_some_and(|text| text.starts_with(mark));
+        // A row whose id has become `#N/A` fills more cells than a comment with a comma in it.
+        self.layout.comment_mark.is_some_and(starts) && record.filled().count() < self.layout.known_by.len()
+    }
+
+    /// Each way in which a row names its currency, with the column that does.
+    pub fn currencies_of(&self, record: &Record) -> Vec<(String, &str)> {
+        let named = |&place: &usize| {
+            let text = self.first(record, &[place]);
+            (!text.is_empty()).then(|| (text, self.table.column_name(place)))
+        };
+        let fixed = || Some((self.layout.currency?.to_owned(), self.table.column_name(self.amounts[0])));
+        let mut names = Vec::from_iter(self.currencies.iter().find_map(named).or_else(fixed));
+        names.extend(self.more_currencies.iter().filter_map(named));
+        // A header such as `Amount (USD)` speaks for all of its rows.
+        let header = self.table.column_name(self.amounts[0]);
+        let code = header.split(|c: char| !c.is_alphabetic()).find(|word| Currency::from_code(word).is_some());
+        names.extend(code.map(|code| (code.to_owned(), header)));
+        names
+    }
+
+    pub fn not_understood<T>(&self, place: usize, value: &str) -> Result<T> {
+        let name = self.table.column_name(place);
+        let is_amount = value.contains(|c: char| c.is_ascii_digit());
+        let refunds = if is_amount { format!("--refund-column {name:?} if it has refunds, ") } else { String::new() };
+        bail!(
+            "it is unclear what {value:?} in column {name:?} means for the money; give {refunds}--meaning {:?} (or \
+             refund, reversed or ignored), or --ignore-column {name:?}",
+            format!("{name}:{value}=paid")
+        )
+    }
+}
+
+/// What the values of one column look like.
+#[derive(Clone, Default)]
+struct Sample {
+    filled: usize,
+    currency_codes: usize,
+    /// Whether any is a word such as `failed` or `refund`.
+    has_status: bool,
+}
