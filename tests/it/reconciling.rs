@@ -130,7 +130,9 @@ async fn a_payments_file_is_the_same_however_a_spreadsheet_saved_it() {
     }
     let clean = "payment_ref,amount\np-1,1234.50\n007,1234.5\n付款,1000\n";
     let utf16 = format!("\u{feff}{}", clean.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let files: [(Vec<u8>, &str); 10] = [
+    let files: [(Vec<u8>, &str); 12] = [
+        (format!("```csv\n{clean}```\n").into(), ""),
+        (clean.replace("1234.50", "1.23450E+03").into(), ""),
         (clean.into(), ""),
         (utf16, ""),
         (
@@ -225,6 +227,7 @@ async fn a_column_that_changes_what_a_row_means_is_understood_or_stops_the_comma
         ("x", "p-1,5,declined", unpaid),
         ("transactionType", "p-1,5,sale\np-1,2,Refund\np-1,1,fee", refunded),
         ("D/C", "p-1,5,C\np-1,2,D", refunded),
+        ("refund_id", "p-1,5,\np-1,-2,r-1", refunded),
         ("Amount Refunded", "p-1,5,2", refunded),
     ] {
         assert_eq!(findings(&home, format!("payment_ref,amount,{header}\n{rows}\n"), "").await, [finding], "{header}");
@@ -234,6 +237,8 @@ async fn a_column_that_changes_what_a_row_means_is_understood_or_stops_the_comma
         ("status", "refunded", "--meaning", "status:refunded=reversed", &["amount_differs p-1 0 500"]),
         ("Voided", "true", "--meaning", "voided:true=ignored", &[unpaid]),
         ("收/支", "其他", "--meaning", "收/支:其他=paid", &[]),
+        ("Refund Status", "succeeded", "--meaning", "refund_status:succeeded=reversed", &["amount_differs p-1 0 500"]),
+        ("refunded_at", "May", "--ignore-column", "refunded_at", &[]),
         ("Returned", "2", "--refund-column", "returned", &[refunded]),
         ("State", "Ohio", "--ignore-column", "state", &[]),
         ("Ccy", "978", "--ignore-column", "ccy", &[]),

@@ -8,9 +8,12 @@ use clap::builder::NonEmptyStringValueParser;
 use iso_currency::Currency;
 
 use super::layouts::{Layout, PLAIN, PROVIDERS};
-use super::meaning::{COMMON, Explanation, Guess, Meaning, Vocabulary, folded, guess, look_up};
+use super::meaning::{COMMON, Explanation, Guess, Meaning, REFUND_DETAIL, Vocabulary, folded, guess, look_up};
 use crate::cli::cell::Cell;
 use crate::cli::sheet::{Record, Sheet, Table};
+
+/// Each column that looks like a status is read on every row, so their number needs a bound.
+const MAX_COLUMNS: usize = 1_000;
 
 #[derive(clap::Args)]
 pub struct ColumnFlags {
@@ -57,6 +60,10 @@ pub struct StatusColumn {
 }
 
 impl StatusColumn {
+    pub fn can_say_failed(&self) -> bool {
+        self.vocabulary.iter().any(|(meaning, _)| *meaning == Meaning::Ignored)
+    }
+
     pub fn meaning(&mut self, value: &str) -> Option<Meaning> {
         *self.meanings.entry(folded(value)).or_insert_with(|| look_up(self.vocabulary, value))
     }
@@ -86,6 +93,8 @@ pub fn find<'a>(sheet: &'a Sheet, flags: &ColumnFlags) -> Result<(Columns<'a>, V
             flags.amount_column.as_deref().unwrap_or(PLAIN.amounts[0])
         )
     })?;
+    let width = table.header.fields.len();
+    ensure!(width <= MAX_COLUMNS, "{} has {width} columns, and the limit is {MAX_COLUMNS}; delete some", sheet.name);
     let mut columns = Columns::named(table, flags)?;
 
     let mut vocabularies = Vec::new();
@@ -156,16 +165,17 @@ impl<'a> Columns<'a> {
         for (place, sample) in samples.iter().enumerate().filter(|(place, it)| it.filled > 0 && !taken.contains(place))
         {
             // A provider's other columns are known to be free text, where a buyer may write "refund".
-            let is_plain = layout.known_by.is_empty();
+            let is_plain = !layout.is_a_providers();
             match guess(self.table.column_name(place), self.table.column_name(self.amounts[0])) {
                 Guess::Currency => self.more_currencies.push(place),
                 Guess::OtherCurrency => other_currencies.push(place),
+                Guess::RefundDetail if is_plain => statuses.push((place, REFUND_DETAIL)),
                 Guess::Status(vocabulary) => statuses.push((place, vocabulary)),
                 Guess::Unknown if sample.currency_codes == sample.filled && is_plain => {
                     self.more_currencies.push(place)
                 }
                 Guess::Unknown | Guess::Unrelated if sample.has_status && is_plain => statuses.push((place, COMMON)),
-                Guess::Unknown | Guess::Unrelated => {}
+                Guess::Unknown | Guess::Unrelated | Guess::RefundDetail => {}
             }
         }
         if self.currencies.is_empty() && self.more_currencies.is_empty() {

@@ -34,6 +34,12 @@ pub struct Layout {
     pub row_counts: Names,
 }
 
+impl Layout {
+    pub fn is_a_providers(&self) -> bool {
+        !self.known_by.is_empty()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lists {
     Everything,

@@ -80,6 +80,8 @@ pub const COMMON: Vocabulary = &[
 const WENT_WELL: Vocabulary = &[(Paid, &["true", "yes", "1"]), (Ignored, &["false", "no", "0"])];
 /// For a column such as `Refunded` or `Failed`, which is understood only while it has nothing to tell.
 const WENT_WRONG: Vocabulary = &[(Paid, &["", "0", "false", "no"])];
+/// For a column such as `Refund Date`, which may be filled only on a row that shows how much went out.
+pub const REFUND_DETAIL: Vocabulary = &[(Paid, &["", "0"]), (Refunded, &["*"])];
 
 const CURRENCY_WORDS: &str =
     "currency ccy curr währung waehrung devise moneda moeda valuta waluta валюта 币种 货币 幣別 通貨 통화";
@@ -100,6 +102,8 @@ pub enum Guess {
     /// The currency of another amount than the one that is read.
     OtherCurrency,
     Status(Vocabulary),
+    /// Such as the date or the id of a refund.
+    RefundDetail,
     Unrelated,
     /// Only its values can tell.
     Unknown,
@@ -113,14 +117,17 @@ pub fn guess(header: &str, amount_header: &str) -> Guess {
     if header.has_any(CURRENCY_WORDS) {
         return if is_of_another_amount { Guess::OtherCurrency } else { Guess::Currency };
     }
-    if header.has_any(OTHER_SUBJECT_WORDS) {
+    let is_of_another_subject = header.has_any(OTHER_SUBJECT_WORDS);
+    if header.has_both("debit", "credit") || header.has_both("d", "c") {
+        Guess::Status(COMMON)
+    } else if header.has_any(WENT_WRONG_WORDS) {
+        if is_of_another_subject || is_of_another_amount { Guess::RefundDetail } else { Guess::Status(WENT_WRONG) }
+    } else if is_of_another_subject && !header.has_both("status", "payment transaction") {
         Guess::Unrelated
-    } else if header.has_any(STATUS_WORDS) || header.has_both("debit", "credit") || header.has_both("d", "c") {
+    } else if header.has_any(STATUS_WORDS) {
         Guess::Status(COMMON)
     } else if is_of_another_amount {
         Guess::Unrelated
-    } else if header.has_any(WENT_WRONG_WORDS) {
-        Guess::Status(WENT_WRONG)
     } else if header.has_any(WENT_WELL_WORDS) && !header.has_any("amount total") {
         Guess::Status(WENT_WELL)
     } else {

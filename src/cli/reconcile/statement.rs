@@ -58,7 +58,7 @@ pub fn read(columns: &Columns, statuses: Vec<StatusColumn>, books: &Books, mut o
         lists: columns.layout.lists,
         rows: 0,
         rows_without_currency: 0,
-        has_statuses: !statuses.is_empty(),
+        has_statuses: columns.layout.is_a_providers() || statuses.iter().any(StatusColumn::can_say_failed),
         left_out: IndexMap::new(),
     };
     let mangled_refs = books.references().filter_map(as_number).collect();
@@ -193,7 +193,7 @@ impl Reader<'_> {
         let known = currencies.get(&name.to_uppercase());
         let known = known.or_else(|| std::iter::once(&expected).chain(currencies.values()).find(|it| it.goes_by(name)));
         // A provider's file has the whole account, so another currency is a finding there, and not a wrong file.
-        let is_providers = !self.columns.layout.known_by.is_empty();
+        let is_providers = self.columns.layout.is_a_providers();
         let money = known.cloned().or_else(|| Money::new(name.to_uppercase(), None).ok().filter(|_| is_providers));
         let doubt = |code: &str, name: &str, column: &str| {
             format!(
@@ -213,10 +213,8 @@ impl Reader<'_> {
         let notation = Notation { money, unit: self.options.unit, decimal_mark: self.options.decimal_mark };
         let amount = self.columns.first(record, &self.columns.amounts);
         let debit = self.columns.first(record, &self.columns.debits);
-        if debit.is_empty() {
-            return Ok((notation.read(&amount)?, 0));
-        }
-        Ok((if amount.is_empty() { 0 } else { notation.read(&amount)? }, notation.read(&debit)?.abs()))
+        let debit = if debit.is_empty() { 0 } else { notation.read(&debit)?.abs() };
+        Ok((if amount.is_empty() && debit > 0 { 0 } else { notation.read(&amount)? }, debit))
     }
 
     /// What came in, and what went out.

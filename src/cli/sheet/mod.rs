@@ -122,6 +122,8 @@ impl Sheet {
                 Some(END) => None,
                 Some(last) if last.ends_with(END) => Some(Err(self.fault(number, "a double quote is never closed"))),
                 _ if fields.iter().all(is_blank) => None,
+                // A table that was copied from a chat comes between code fences.
+                Some(only) if fields.len() == 1 && only.starts_with("```") => None,
                 _ => Some(Ok(Record { number, starts_quoted: rest.get(empty_lines) == Some(&b'"'), fields })),
             }
         })

@@ -102,10 +102,17 @@ impl Notation<'_> {
         ensure!(!text.is_empty(), "it has no amount");
         let not_a_number = || format!("{text:?} is not an amount, such as 1234.50 or 1.234,50");
         let (before, number, after) = number_in(text).with_context(not_a_number)?;
-        ensure!(!number.contains(['E', 'e']), "{text:?} has an exponent; format the column as numbers and save again");
         let negative = self.is_negative(before, after).with_context(|| format!("{text:?} is not an amount"))?;
 
         let decimals = if matches!(self.unit, Unit::Major) { self.money.decimals } else { 0 };
+        if number.contains(['E', 'e']) {
+            let amount = scientific(number, decimals).with_context(|| {
+                format!(
+                    "{text:?} has an exponent, and may have lost digits; format the column as numbers and save again"
+                )
+            })?;
+            return Ok(if negative { -amount } else { amount });
+        }
         let (whole, fraction) = match (self.decimal_mark, MARKS.map(|mark| digits(number, mark))) {
             (_, [None, None]) => bail!(not_a_number()),
             (Some(mark), _) => {
@@ -151,6 +158,16 @@ impl Notation<'_> {
             _ => bail!("its sign is unclear"),
         }
     }
+}
+
+/// `5.000E+01` in minor units, if it shows every digit down to the minor unit. `5.00E+01` could have been 50.04.
+fn scientific(number: &str, decimals: usize) -> Option<Amount> {
+    let (mantissa, exponent) = number.split_once(['E', 'e'])?;
+    let (whole, fraction) = mantissa.split_once(MARKS).filter(|(whole, _)| whole.len() == 1)?;
+    let shown = fraction.len() as i64 - i64::from(exponent.parse::<i8>().ok()?);
+    let spare = Amount::checked_pow(10, u32::try_from(shown - decimals as i64).ok()?)?;
+    let digits: Amount = format!("{whole}{fraction}").parse().ok()?;
+    (digits % spare == 0).then_some(digits / spare).filter(|amount| *amount < Amount::pow(10, MAX_DIGITS as u32))
 }
 
 /// The text before a number, the number, and the text after it.

@@ -65,7 +65,8 @@ impl Written {
 #[test]
 fn every_way_of_writing_an_amount_reads_back_exactly() {
     let mut dice = Xoshiro256PlusPlus::seed_from_u64(1);
-    for written in (0..ROUNDS).map(|_| Written::draw(&mut dice)) {
+    for _ in 0..ROUNDS {
+        let written = Written::draw(&mut dice);
         let read = written.notation(Some(written.mark)).read(&written.text);
         assert_eq!(read.ok(), Some(written.amount), "{:?}", written.text);
         let shown = written.money.show(written.amount);
@@ -77,7 +78,8 @@ fn every_way_of_writing_an_amount_reads_back_exactly() {
 fn with_no_decimal_mark_given_an_amount_is_right_or_refused_as_ambiguous() {
     let mut dice = Xoshiro256PlusPlus::seed_from_u64(2);
     let mut refused = 0;
-    for written in (0..ROUNDS).map(|_| Written::draw(&mut dice)) {
+    for _ in 0..ROUNDS {
+        let written = Written::draw(&mut dice);
         let learned = written.notation(None).learn([written.text.as_str()].into_iter());
         assert!(learned.decimal_mark.is_none_or(|mark| mark == written.mark), "{:?}", written.text);
         match learned.read(&written.text) {
@@ -94,7 +96,8 @@ fn with_no_decimal_mark_given_an_amount_is_right_or_refused_as_ambiguous() {
 #[test]
 fn a_decimal_too_many_is_refused_and_never_rounded() {
     let mut dice = Xoshiro256PlusPlus::seed_from_u64(3);
-    for written in (0..ROUNDS).map(|_| Written::draw(&mut dice)) {
+    for _ in 0..ROUNDS {
+        let written = Written::draw(&mut dice);
         let (whole, decimals) = (written.amount / written.money.scale(), written.money.decimals);
         let text = format!("{whole}.{}{}", "0".repeat(decimals + below(&mut dice, 3)), 1 + below(&mut dice, 9));
         let error = written.notation(Some('.')).read(&text).unwrap_err();
@@ -103,9 +106,25 @@ fn a_decimal_too_many_is_refused_and_never_rounded() {
 }
 
 #[test]
+fn an_exponent_is_read_only_if_no_digit_can_have_been_lost() {
+    let mut dice = Xoshiro256PlusPlus::seed_from_u64(5);
+    for _ in 0..ROUNDS {
+        let written = Written::draw(&mut dice);
+        let digits = written.amount.abs().to_string();
+        let exponent = digits.len() as i64 - 1 - written.money.decimals as i64;
+        let padded = format!("{digits}000");
+        let shown = 2 + below(&mut dice, padded.len() - 1);
+        let sign = if written.amount < 0 { "-" } else { "" };
+        let text = format!("{sign}{}{}{}E{exponent:+03}", &padded[..1], written.mark, &padded[1..shown]);
+        let read = written.notation(None).read(&text).ok();
+        assert_eq!(read, (shown >= digits.len()).then_some(written.amount), "{text:?}");
+    }
+}
+
+#[test]
 fn whatever_is_read_from_any_text_has_the_digits_of_that_text() {
     let mut dice = Xoshiro256PlusPlus::seed_from_u64(4);
-    let alphabet = Vec::from_iter("00112345678999..,, '-+()€Ee５٣\u{a0}".chars());
+    let alphabet = Vec::from_iter("00112345678999..,, '-+()€５٣\u{a0}".chars());
     let money = Money::new("EUR".to_owned(), None).unwrap();
     let mut accepted = 0;
     for _ in 0..10 * ROUNDS {
