@@ -11,8 +11,9 @@ const RECONCILE: &str = "doorbuster reconcile $SALE payments.csv";
 /// A sale of [`ITEM`] at `price`, and the shell of its auditor, who can change nothing.
 async fn auditor(stack: &std::sync::Arc<Stack>, currency: &str, price: u64) -> (Sale, Home) {
     let items = json!([{"id": ITEM, "price": price, "stock": 100}, {"id": "gift", "price": 0, "stock": 1}]);
-    let (sale, mut home) =
-        (stack.sale(0, json!({"id": currency, "currency": currency, "items": items})).await, Home::new());
+    let decimals = (currency == "PTS").then_some(1);
+    let settings = json!({"id": currency, "currency": currency, "currency_decimals": decimals, "items": items});
+    let (sale, mut home) = (stack.sale(0, settings).await, Home::new());
     home.set("DOORBUSTER_URL", &format!("http://{}", sale.node.address()));
     home.set("DOORBUSTER_KEY", &sale.node.keys.auditor);
     home.set("SALE", &sale.id);
@@ -109,6 +110,52 @@ async fn money_that_went_back_agrees_whether_or_not_the_file_lists_refunds() {
 }
 
 #[tokio::test]
+async fn parts_discounts_and_shares_are_each_what_was_due() {
+    let (sale, home) = auditor(&Stack::start().await, "EUR", 500).await;
+    let mut holds = Vec::new();
+    for buyer in ["parts", "discount", "one share", "another share", "still held"] {
+        holds.push(sale.reserve_for(buyer).await.held());
+    }
+    sale.confirm(&holds[0], "first").with("amount", 200).await.refused("underpaid");
+    sale.confirm(&holds[0], "rest").await.ok();
+    sale.confirm(&holds[1], "coupon").with("discount", 100).await.ok();
+    for hold in &holds[2..4] {
+        sale.confirm(hold, "basket").with("amount", 500).with("shared", true).await.ok();
+    }
+    sale.confirm(&holds[4], "deposit").with("amount", 50).await.refused("underpaid");
+
+    let file = "payment_ref,amount\nfirst,2\nrest,3\ncoupon,4\nbasket,10\ndeposit,0.50\n";
+    assert_eq!(findings(&home, file, "").await, [""; 0]);
+    assert_eq!(findings(&home, file.replace("first,2\n", ""), "").await, ["order_with_no_payment first 0 200"]);
+    assert_eq!(findings(&home, file.replace("coupon,4", "coupon,5"), "").await, ["amount_differs coupon 500 400"]);
+    assert_eq!(findings(&home, file.replace("basket,10", "basket,5"), "").await, ["amount_differs basket 500 1000"]);
+
+    // The order does not say which of its payments a refund went back through.
+    sale.refund(&holds[0], "r-1").lines(&[]).with("amount", 400).await.ok();
+    for refunds in ["", "first,-2\nrest,-2\n", "first,-1\nrest,-3\n", "r-1,-4\n"] {
+        assert_eq!(findings(&home, format!("{file}{refunds}"), "").await, [""; 0], "{refunds}");
+    }
+    assert_eq!(findings(&home, format!("{file}rest,-3\n"), "").await, ["amount_differs rest 0 -100"]);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_payment_in_the_wrong_currency_is_followed_in_that_currency() {
+    let (sale, home) = auditor(&Stack::start().await, "EUR", 500).await;
+    let hold = sale.reserve("ann").await.held();
+    sale.confirm(&hold, "yen").with("amount", 800).with("currency", "JPY").await.refused("refund_required");
+    sale.confirm(&hold, "euros").await.ok();
+    let file = "payment_ref,amount,currency\neuros,5.00,EUR\nyen,800,JPY\n";
+    assert_eq!(findings(&home, file, "").await, ["paid_with_no_order yen 800 0"]);
+
+    sale.refund(&hold, "r-1").with("payment_ref", "yen").await.ok();
+    assert_eq!(findings(&home, format!("{file}r-1,-800,JPY\n"), "").await, [""; 0]);
+    let expected = ["amount_differs yen -800 0", "amount_differs yen 800 0"];
+    assert_eq!(findings(&home, format!("{file}r-1,-8.00,EUR\n"), "").await, expected);
+    sale.audit().await;
+}
+
+#[tokio::test]
 async fn an_instant_checkout_needs_a_payment_only_if_it_has_a_price() {
     let items = json!([{"id": ITEM, "price": 500, "stock": 1}, {"id": "gift", "price": 0, "stock": 1}]);
     let (sale, mut home) = (Sale::with(0, json!({"checkout": "instant", "items": items})).await, Home::new());
@@ -164,13 +211,14 @@ async fn amounts_have_as_many_decimals_as_their_currency() {
         ("KWD", 1_234, "KD 1.234", "--decimal-mark ."),
         ("INR", 12_345_600, "Rs.1,23,456", ""),
         ("USD", 50, "US$.50", ""),
-        ("PTS", 15, "1.5 PTS", "--decimals 1"),
+        ("PTS", 15, "1.5 PTS", ""),
+        ("CHF", 12_345, "1.2345", "--decimals 4"),
     ] {
         let (sale, home) = auditor(&stack, currency, price).await;
         paid(&sale, "p-1").await;
         assert_eq!(findings(&home, format!("payment_ref;amount\np-1;{amount}\n"), flags).await, [""; 0], "{currency}");
-        if let Some(flag) = flags.split_whitespace().next() {
-            home.shell(RECONCILE).await.fails(2, flag);
+        if !flags.is_empty() {
+            home.shell(RECONCILE).await.fails(2, "decimals");
         }
         sale.audit().await;
     }

@@ -1,6 +1,6 @@
 //! What the activities' orders say was paid and given back, by payment ref and currency.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
@@ -27,11 +27,9 @@ pub struct Order {
     pub id: Uuid,
     status: String,
     total: u64,
-    #[serde(default)]
-    discount: Option<u64>,
+    discount: u64,
     payment_ref: Option<String>,
     paid_amount: Option<u64>,
-    #[serde(default)]
     part_payments: Vec<Part>,
     rejected_payments: Vec<Rejected>,
     refunds: Vec<Refund>,
@@ -57,6 +55,7 @@ pub struct Rejected {
 struct Refund {
     refund_ref: String,
     amount: u64,
+    /// The rejected payment that it repays.
     payment_ref: Option<String>,
 }
 
@@ -180,13 +179,11 @@ impl<'a> Books<'a> {
 
     fn add(&mut self, activity: &'a Activity, order: &'a Order, expect: Expect) {
         let currency = &activity.currency;
-        let rejected_refs = HashSet::<&str>::from_iter(order.rejected_payments.iter().map(|it| &*it.payment_ref));
-        let is_repayment = |refund: &Refund| refund.payment_ref.as_deref().is_some_and(|it| rejected_refs.contains(it));
-        let refunded = order.refunds.iter().filter(|refund| !is_repayment(refund));
+        let refunded = order.refunds.iter().filter(|refund| refund.payment_ref.is_none());
         let refunded: Amount = refunded.map(|refund| Amount::from(refund.amount)).sum();
 
         let mut parts = Vec::new();
-        let mut rest = order.total.saturating_sub(order.discount.unwrap_or(0));
+        let mut rest = order.total.saturating_sub(order.discount);
         for Part { payment_ref, amount } in &order.part_payments {
             let charge = Amount::from(*amount);
             let claim = Claim { order, charge, reported: Some(charge), rejected: None };
