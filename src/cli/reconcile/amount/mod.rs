@@ -16,7 +16,7 @@ const MINUS_SIGNS: [char; 3] = ['-', '−', '–'];
 /// Signs in common use, beside the one for each currency that `iso_currency` knows.
 const OTHER_SIGNS: [(&str, &[&str]); 8] = [
     ("CHF", &["Fr", "SFr"]),
-    ("CNY", &["￥", "元", "RMB"]),
+    ("CNY", &["￥", "元", "RMB", "人民币"]),
     ("INR", &["Rs"]),
     ("JPY", &["￥", "円"]),
     ("KRW", &["￦", "원"]),
@@ -33,6 +33,7 @@ pub enum Unit {
     Minor,
 }
 
+#[derive(Clone)]
 pub struct Money {
     pub code: String,
     decimals: usize,
@@ -45,6 +46,11 @@ impl Money {
         let decimals = decimals.map(usize::from).or_else(|| currency?.exponent().map(usize::from));
         let decimals = decimals.with_context(|| format!("ISO 4217 has no minor unit for {code}; give --decimals"))?;
         Ok(Self { decimals, symbol: currency.map(|currency| currency.symbol().symbol).unwrap_or_default(), code })
+    }
+
+    /// A currency with these decimals, and another code.
+    pub fn renamed(&self, code: &str) -> Self {
+        Self { code: code.to_owned(), decimals: self.decimals, symbol: String::new() }
     }
 
     /// Minor units in a major one.
@@ -82,8 +88,8 @@ pub struct Notation<'a> {
 
 impl Notation<'_> {
     /// Takes the decimal mark from those amounts that can be read in only one way, if they all agree.
-    pub fn learn<'t>(mut self, amounts: impl Iterator<Item = &'t str>) -> Self {
-        let mut shown = amounts.filter_map(|text| match MARKS.map(|mark| digits(number_in(text)?.1, mark)) {
+    pub fn learn(mut self, amounts: impl Iterator<Item = impl AsRef<str>>) -> Self {
+        let mut shown = amounts.filter_map(|text| match MARKS.map(|mark| digits(number_in(text.as_ref())?.1, mark)) {
             [Some(_), None] => Some('.'),
             [None, Some(_)] => Some(','),
             _ => None,
@@ -96,10 +102,17 @@ impl Notation<'_> {
         ensure!(!text.is_empty(), "it has no amount");
         let not_a_number = || format!("{text:?} is not an amount, such as 1234.50 or 1.234,50");
         let (before, number, after) = number_in(text).with_context(not_a_number)?;
-        ensure!(!number.contains(['E', 'e']), "{text:?} has an exponent; format the column as numbers and save again");
         let negative = self.is_negative(before, after).with_context(|| format!("{text:?} is not an amount"))?;
 
         let decimals = if matches!(self.unit, Unit::Major) { self.money.decimals } else { 0 };
+        if number.contains(['E', 'e']) {
+            let amount = scientific(number, decimals).with_context(|| {
+                format!(
+                    "{text:?} has an exponent, and may have lost digits; format the column as numbers and save again"
+                )
+            })?;
+            return Ok(if negative { -amount } else { amount });
+        }
         let (whole, fraction) = match (self.decimal_mark, MARKS.map(|mark| digits(number, mark))) {
             (_, [None, None]) => bail!(not_a_number()),
             (Some(mark), _) => {
@@ -147,6 +160,16 @@ impl Notation<'_> {
     }
 }
 
+/// `5.000E+01` in minor units, if it shows every digit down to the minor unit. `5.00E+01` could have been 50.04.
+fn scientific(number: &str, decimals: usize) -> Option<Amount> {
+    let (mantissa, exponent) = number.split_once(['E', 'e'])?;
+    let (whole, fraction) = mantissa.split_once(MARKS).filter(|(whole, _)| whole.len() == 1)?;
+    let shown = fraction.len() as i64 - i64::from(exponent.parse::<i8>().ok()?);
+    let spare = Amount::checked_pow(10, u32::try_from(shown - decimals as i64).ok()?)?;
+    let digits: Amount = format!("{whole}{fraction}").parse().ok()?;
+    (digits % spare == 0).then_some(digits / spare).filter(|amount| *amount < Amount::pow(10, MAX_DIGITS as u32))
+}
+
 /// The text before a number, the number, and the text after it.
 fn number_in(text: &str) -> Option<(&str, &str, &str)> {
     let (mut start, end) = (text.find(|c: char| c.is_ascii_digit())?, text.rfind(|c: char| c.is_ascii_digit())? + 1);
@@ -176,3 +199,6 @@ fn digits(number: &str, mark: char) -> Option<(String, &str)> {
     let is_digits = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
     (is_grouped_well && has_one_separator && is_digits).then_some((whole, fraction))
 }
+
+#[cfg(test)]
+mod tests;
