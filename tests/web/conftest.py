@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from nodes import serving
 from playwright.sync_api import expect, sync_playwright
+from storefronts import kept_demo
 
 MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 BROWSERS = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome", MAC_CHROME)
@@ -26,6 +27,12 @@ def binary(request):
 def node(binary):
     with serving(binary, "--webhook-allow-private") as node:
         yield node
+
+
+@pytest.fixture(scope="module")
+def demo(binary):
+    with kept_demo(binary) as demo:
+        yield demo
 
 
 @pytest.fixture(scope="session")

@@ -76,6 +76,13 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def give_up(scope, name):
+    """Presses a button that asks first, and says yes."""
+    asking = button(scope, name)
+    asking.click()
+    asking.page.get_by_role("alertdialog").get_by_role("button", name="Yes").click()
+
+
 def click_in_a_run(target, nth):
     """Clicks so soon after `nth - 1` other clicks that the browser counts on."""
     target.hover()

@@ -63,6 +63,47 @@ def test_a_sale_is_created_in_the_users_zone_and_each_mistake_is_shown_by_its_fi
     assert rules == [None, 120, True, True, False]
 
 
+def test_a_currency_outside_the_standard_is_created_and_shown_with_its_decimals(node, new_page):
+    page, name = sign_in(new_page(), node.url, node.admin_key, "#/new"), unique("points")
+    expect(page.get_by_label("Decimals")).to_be_hidden()
+    page.get_by_label("Currency").select_option("other")
+    fill(page, {"Id": name, "Code": "usd", "Decimals": "3", "Item id": "a", "Price": "1.2345", "Stock": "5"})
+    expect_refusal(page, page.get_by_label("Price"), "USD has 3 decimals")
+    fill(page, {"Price": "1.234"})
+    expect_refusal(page, page.get_by_label("Decimals"), "ISO 4217")
+    fill(page, {"Code": "pts"})
+    button(page, "Create activity").click()
+
+    expect(region(page, "Items")).to_contain_text("PTS 1.234")
+    stored = node.ok(f"/v1/activities/{name}/settings")
+    assert (stored["currency"], stored["currency_decimals"], stored["items"][0]["price"]) == ("PTS", 3, 1234)
+
+
+def test_a_resume_that_is_sent_again_does_not_undo_a_later_pause(node, new_page):
+    sale = Sale(node)
+    node.ok(f"{sale.path}/pause", {"reason": "a check"})
+    page = sign_in(new_page(), node.url, node.admin_key, sale.page)
+    dialog = page.get_by_role("dialog")
+
+    def resume():
+        button(page, "Resume").click()
+        fill(dialog, {"Reason": "all is well"})
+        page.keyboard.press("Enter")
+
+    page.route("**/resume", lambda route: (route.fetch(), route.abort()), times=1)
+    resume()
+    expect(dialog).to_contain_text("It may have been done")
+    assert sale.status()["state"] == "open"
+    node.ok(f"{sale.path}/pause", {"reason": "another admin"})
+    page.keyboard.press("Enter")
+    expect(dialog).to_be_hidden()
+    assert sale.status()["state"] == "paused"
+
+    resume()
+    expect(dialog).to_be_hidden()
+    assert sale.status()["state"] == "open"
+
+
 def test_the_live_page_follows_a_sale_with_few_and_cheap_calls(node, new_page):
     sale = Sale(node, items=[{"id": "shoe", "price": 1999, "stock": 3}], waiting_list=True)
     page, calls = new_page(), []

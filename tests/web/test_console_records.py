@@ -59,6 +59,28 @@ def test_a_second_payment_is_owed_until_it_is_repaid(node, new_page):
     expect(row).to_have_count(0)
 
 
+def test_orders_show_what_was_received_and_a_rejected_payment_its_own_currency(node, new_page):
+    sale = Sale(node, currency="PTS", currency_decimals=1)
+    reservation = sale.hold("ann")
+    confirm = f"{sale.path}/reservations/{reservation}/confirm"
+    assert node.call(confirm, {"payment_ref": "yen", "amount": 700, "currency": "JPY"})[1]["code"] == "refund_required"
+    assert node.call(confirm, {"payment_ref": "deposit", "amount": 500})[1]["code"] == "underpaid"
+    node.ok(confirm, {"payment_ref": "rest", "amount": 1600})
+    sale.wait_for_orders()
+    page = sign_in(new_page(), node.url, node.auditor_key, f"{sale.page}/orders")
+    row = page.get_by_role("row").filter(has_text=reservation)
+    expect(row.locator("[data-label=Total]")).to_have_text("PTS 199.9")
+    expect(row.locator("[data-label=Received]")).to_have_text("PTS 210.0")
+    expect(row).to_contain_text("deposit (part: PTS 50.0)")
+
+    visit(page, "#/refunds")
+    expect(row).to_contain_text("¥700 · yen wrong currency")
+    visit(page, f"{sale.page}/timeline?buyer=ann")
+    events = region(page, "Events of ann").get_by_role("row")
+    expect(events.filter(has_text="part paid")).to_contain_text("PTS 50.0 · deposit")
+    expect(events.filter(has_text="payment rejected")).to_contain_text("¥700 · yen")
+
+
 def test_a_failed_delivery_is_listed_and_only_an_admin_sends_it_again(node, new_page):
     statuses, deliveries = [500], queue.Queue()
 
@@ -82,8 +104,14 @@ def test_a_failed_delivery_is_listed_and_only_an_admin_sends_it_again(node, new_
 
             statuses.append(200)
             button(page, "Sign out").click()
-            button(sign_in(page, node.url, node.admin_key, "#/webhooks"), "Redeliver all").click()
+            redeliver, keys = button(sign_in(page, node.url, node.admin_key, "#/webhooks"), "Redeliver all"), []
+            page.on("request", lambda sent: sent.method == "POST" and keys.append(sent.headers["idempotency-key"]))
+            page.route("**/redeliver", lambda route: route.abort(), times=1)
+            redeliver.click()
+            expect(page.get_by_text("did not answer in full")).to_be_visible()
+            redeliver.click()
             expect(page.get_by_text("Deliveries due now: 1")).to_be_visible()
+            assert keys == keys[:1] * 2
             assert deliveries.get(timeout=30) == 200
         finally:
             node.ok(hook, method="DELETE")

@@ -15,9 +15,9 @@ from storefronts import (
     buy_after,
     click_in_a_run,
     expect_notice,
+    give_up,
     in_seconds,
     item,
-    kept_demo,
     on_reserve,
     refuse,
 )
@@ -26,14 +26,8 @@ PHONE = {"viewport": {"width": 320, "height": 640}}
 # Only for callers with a key, for other nodes, or for requests that the page cannot make.
 NOT_FOR_BUYERS = {
     *("activity_exists", "not_closed", "refunds_due", "undelivered", "too_many_webhooks", "not_confirmed"),
-    *("log_damaged", "misdirected", "malformed", "too_large", "method_not_allowed"),
+    *("log_damaged", "misdirected", "malformed", "too_large", "method_not_allowed", "underpaid", "payment_reused"),
 }
-
-
-@pytest.fixture(scope="module")
-def demo(binary):
-    with kept_demo(binary) as demo:
-        yield demo
 
 
 @pytest.fixture
@@ -78,7 +72,9 @@ def test_double_clicks_buy_once_and_pay_once(demo, new_page):
     button(page, "Buy now").dblclick()
     expect(page.locator("#hold-total")).to_have_text("CN¥123.45")
     # The second half of a slow double click, which finds another button under it.
+    expect(button(page, "Cancel")).to_be_enabled()
     click_in_a_run(button(page, "Cancel"), nth=2)
+    expect(page.get_by_role("alertdialog")).to_be_hidden()
     button(page, "Pay now").dblclick()
     expect_notice(page, "Paid.")
 
@@ -119,7 +115,7 @@ def test_a_lost_reply_and_a_503_are_retried_with_the_same_key(demo, new_page):
     assert 5000 < max(page.evaluate("waits")) < 10_000
 
     page.reload()
-    button(page, "Cancel").click()
+    give_up(page, "Cancel")
     expect_notice(page, "cancelled")
     page.click("#buy")
     expect_notice(page, "reserved for you")
@@ -200,12 +196,12 @@ def test_a_waiting_buyer_polls_only_the_status_until_served(demo, new_page):
     first = sale.take("bob")
     page = sale.visit(new_page())
     button(page, "Join the waiting list").click()
-    button(page, "Give up my place").click()
+    give_up(page, "Give up my place")
     expect_notice(page, "no longer in line")
     button(page, "Join the waiting list").click()
-    expect(page.locator("#rank")).to_have_text("No. 2")
+    expect(page.locator(".rank")).to_have_text("No. 2")
     page.reload()
-    expect(page.locator("#rank")).to_have_text("No. 2")
+    expect(page.locator(".rank")).to_have_text("No. 2")
 
     asked = []
     page.on("request", lambda request: asked.append((request.url, "authorization" in request.headers)))
@@ -230,7 +226,7 @@ def test_a_draw_has_a_winner_and_a_loser(demo, new_page):
     (won,) = sale.events("reserved")
     winner, (loser,) = pages.pop(won["buyer"]), pages.values()
     expect(button(winner, "Pay now")).to_be_visible()
-    expect(loser.locator("#rank")).to_have_text("No. 2")
+    expect(loser.locator(".rank")).to_have_text("No. 2")
     sale.post("close", reason="a test")
     expect_notice(loser, "ended before your turn")
 
@@ -276,7 +272,7 @@ def test_every_code_for_buyers_has_both_texts(demo, new_page):
     assert set(english) == set(chinese) == (codes - NOT_FOR_BUYERS) | {"bad_name", "unknown"}
     assert all(re.match("[A-Z]", english[code]) and re.match("[一-鿿]", chinese[code]) for code in english)
 
-    prices = "codes => import('./language.js').then(({money}) => codes.map((code) => money(12340, code)))"
+    prices = "codes => import('./language.js').then(({money}) => codes.map((currency) => money(12340, {currency})))"
     shown = {"JPY": "¥12,340", "KWD": "KWD\xa012.340", "IDR": "IDR\xa0123.40", "PTS": "PTS\xa012,340"}
     assert page.evaluate(prices, list(shown)) == list(shown.values())
 
@@ -322,7 +318,7 @@ def test_a_purchase_by_keyboard_alone(demo, new_page):
     expect(page.locator("#buy")).to_be_focused()
     expect(page.locator("#buy")).to_have_css("outline-style", "solid")
     press("Enter", "Enter")
-    expect(page.locator("#pay")).to_be_enabled()
+    expect(button(page, "Pay now")).to_be_enabled()
     expect(page.locator("#counter")).to_be_focused()
     press("Tab", "Space")
     expect(page.locator("#orders")).to_contain_text("Blue")

@@ -95,6 +95,23 @@ export async function call(path, { query, body, headers, key, signal, patienceMs
   throw new Problem(problem);
 }
 
+/** `crypto.randomUUID` is missing on a plain http origin. */
+const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/**
+ * Gives a `call` for one form's changes. Every try has the same Idempotency-Key until one succeeds, so a change whose
+ * reply was lost is not made again.
+ * @returns {typeof call}
+ */
+export function changeCaller() {
+  let idempotencyKey = randomKey();
+  return async (path, options) => {
+    const answer = await call(path, { ...options, headers: { "Idempotency-Key": idempotencyKey } });
+    idempotencyKey = randomKey();
+    return answer;
+  };
+}
+
 /**
  * What to tell the user of a failure. One that is neither a Problem nor a cancelled call is a bug, and is thrown on.
  * @param {unknown} error

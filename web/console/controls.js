@@ -1,6 +1,6 @@
 // An admin's changes to a running sale. Each is confirmed in a dialog, needs a reason, and is safe to send again.
 
-import { Problem, call } from "./api.js";
+import { Problem, changeCaller } from "./api.js";
 import { box, button, el, find, note, update } from "./dom.js";
 import { field, form, input, select, submit } from "./form.js";
 
@@ -12,10 +12,7 @@ const SWITCHES = {
   close: ["Close for good", "Closing is final: the sale can never be opened again. Holds can still be paid for."],
 };
 const AFTER_A_HALT = "The log has lost events. Withdraw the units of lost reservations first, or they are sold again.";
-const DONE_BEFORE = "An earlier try went through, with another item or change. Cancel, and check the stock.";
-
-/** `crypto.randomUUID` is missing on a plain http origin. */
-const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+const DONE_BEFORE = "An earlier try went through, with other values. Cancel, and check the sale.";
 
 /**
  * @param {View} view
@@ -33,7 +30,7 @@ export function controls({ root, signal, activity }, onChanged) {
    */
   function ask(route, [title, effect], { fields = [], read } = {}) {
     const isRisky = route === "close" || effect === AFTER_A_HALT;
-    const headers = { "Idempotency-Key": randomKey() };
+    const sendChange = changeCaller();
     const dialog = el("dialog", { ariaLabel: title });
     const reason = input("reason", { required: true, pattern: ".*\\S.*", spellcheck: true });
     let isSending = false;
@@ -41,7 +38,7 @@ export function controls({ root, signal, activity }, onChanged) {
       const body = { ...read?.(), reason: reason.value.trim() };
       isSending = true;
       try {
-        const changed = await call(`activities/${activity}/${route}`, { body, headers, signal });
+        const changed = await sendChange(`activities/${activity}/${route}`, { body, signal });
         dialog.close();
         onChanged(changed);
       } catch (error) {

@@ -1,12 +1,12 @@
 // The form for a new activity. It turns prices and times into the API's terms, and leaves the rules to the node.
 
-import { Problem, call } from "./api.js";
+import { Problem, changeCaller } from "./api.js";
 import { box, button, card, el, go, heading } from "./dom.js";
 import { field, form, input, select, submit, timeField, timeInput } from "./form.js";
 import { CURRENCIES, parsePrice } from "./money.js";
 import { readTime } from "./time.js";
 
-/** @import { View } from "./types" */
+/** @import { Currency, View } from "./types" */
 
 /** @type {(name: string, properties: Partial<HTMLInputElement>) => HTMLInputElement} */
 const count = (name, properties) => input(name, { type: "number", min: "1", max: "1000000000", ...properties });
@@ -16,10 +16,7 @@ export function showCreate({ root, signal, caller }) {
   heading(root, { title: "New activity", about: "Rate limits and the other settings start at their defaults." });
   if (caller.role !== "admin") throw new Problem({ code: "forbidden", detail: "Only an admin creates activities." });
 
-  const names = new Intl.DisplayNames("en", { type: "currency", fallback: "none" });
-  const currency = select("currency", [["", "Choose…"]]);
-  currency.append(...CURRENCIES.map((value) => el("option", { value }, `${value} ${names.of(value) ?? ""}`)));
-  currency.required = true;
+  const currency = currencyFields();
   const [id, title] = [input("id", { required: true }), input("title")];
   const [opens, closes] = [timeInput("opens_at"), timeInput("closes_at")];
   const limit = count("limit_per_buyer", { value: "1" });
@@ -30,15 +27,16 @@ export function showCreate({ root, signal, caller }) {
     input(name, { type: "checkbox" }),
   );
   const items = itemRows();
+  const sendChange = changeCaller();
 
   async function create() {
     const body = {
       id: id.value.trim(),
       title: title.value.trim() || undefined,
-      currency: currency.value,
+      ...currency.read(),
       opens_at: readTime(opens),
       closes_at: readTime(closes),
-      items: items.read(currency.value),
+      items: items.read(currency.read()),
       limit_per_buyer: limit.value ? limit.valueAsNumber : null,
       hold_seconds: hold.valueAsNumber,
       checkout: checkout.value,
@@ -47,7 +45,7 @@ export function showCreate({ root, signal, caller }) {
       challenge: challenge.checked,
       listed: listed.checked,
     };
-    await call("activities", { body, signal }).catch((error) => {
+    await sendChange("activities", { body, signal }).catch((error) => {
       throw error.code === "activity_exists" ? Object.assign(error, { field: "id" }) : error;
     });
     go(`#/activities/${body.id}`);
@@ -59,7 +57,7 @@ export function showCreate({ root, signal, caller }) {
     field("Title", title, "What buyers see. Empty: the id."),
     timeField("Opens", opens, "Empty: now."),
     timeField("Closes", closes, "Empty: never."),
-    field("Currency", currency, "Write prices as on a price tag, not in cents."),
+    ...currency.fields,
   );
   const rules = box(
     "fields",
@@ -74,6 +72,38 @@ export function showCreate({ root, signal, caller }) {
   const actions = box("actions", submit("Create activity"), el("a", { href: "#/", className: "button" }, "Cancel"));
   root.classList.add("narrow");
   root.append(form("stack", create, card("Sale", sale), card("Items", items.node), card("Rules", rules), actions));
+}
+
+/** A currency of ISO 4217 is chosen from a list. Any other, such as a shop's points, needs a code and its decimals. */
+function currencyFields() {
+  const names = new Intl.DisplayNames("en", { type: "currency", fallback: "none" });
+  const standard = select("standard_currency", [["", "Choose…"]]);
+  standard.append(...CURRENCIES.map((value) => el("option", { value }, `${value} ${names.of(value) ?? ""}`)));
+  standard.append(el("option", { value: "other" }, "Other, such as points…"));
+  standard.required = true;
+  const code = input("currency", { required: true, pattern: "[A-Za-z]{3}" });
+  const decimals = count("currency_decimals", { required: true, min: "0", max: "8" });
+  const ownFields = [
+    field("Code", code, "Three letters, such as PTS."),
+    field("Decimals", decimals, "How many digits a price has after the point, from 0 to 8."),
+  ];
+  const isOwn = () => standard.value === "other";
+
+  function showOwnFields() {
+    for (const node of ownFields) node.hidden = !isOwn();
+    // A form does not check a disabled field.
+    for (const control of [code, decimals]) control.disabled = !isOwn();
+  }
+
+  /** @returns {Currency} */
+  function read() {
+    if (!isOwn()) return { currency: standard.value };
+    return { currency: code.value.toUpperCase(), currency_decimals: decimals.valueAsNumber };
+  }
+
+  standard.onchange = showOwnFields;
+  showOwnFields();
+  return { fields: [field("Currency", standard, "Write prices as on a price tag, not in cents."), ...ownFields], read };
 }
 
 function itemRows() {
@@ -107,7 +137,7 @@ function itemRows() {
     return id;
   }
 
-  /** @param {string} currency */
+  /** @param {Currency} currency */
   const read = (currency) =>
     rows.map(({ inputs: { id, title, price, stock } }) => ({
       id: id.value.trim(),

@@ -1,6 +1,8 @@
-// Amounts as people write them, and as the API counts them: in ISO 4217's minor units. Nothing is ever rounded.
+// Amounts as people write them, and as the API counts them: in the currency's minor units. Nothing is ever rounded.
 
 import { Problem } from "./api.js";
+
+/** @import { Currency } from "./types" */
 
 const MAX_PRICE = 10_000_000_000;
 
@@ -28,25 +30,34 @@ const formats = {};
 
 export const formatCount = new Intl.NumberFormat().format;
 
-/**
- * A code with no minor unit in the standard, such as a shop's own points, is shown as it is counted.
- * @type {(amount: number, currency: string) => string}
- */
-export function formatMoney(amount, currency) {
-  const digits = DECIMALS.get(currency) ?? 0;
-  formats[currency] ??= new Intl.NumberFormat([], { style: "currency", currency, minimumFractionDigits: digits });
-  return formats[currency].format(/** @type {`${number}`} */ (`${amount}e-${digits}`));
+/** A code whose decimals neither the activity nor the standard gives is counted whole. @param {Currency} unit */
+const decimalsOf = ({ currency, currency_decimals }) => currency_decimals ?? DECIMALS.get(currency) ?? 0;
+
+/** @type {(amount: number, unit: Currency) => string} */
+export function formatMoney(amount, unit) {
+  const { currency } = unit;
+  const digits = decimalsOf(unit);
+  const name = `${currency} ${digits}`;
+  formats[name] ??= new Intl.NumberFormat([], { style: "currency", currency, minimumFractionDigits: digits });
+  return formats[name].format(/** @type {`${number}`} */ (`${amount}e-${digits}`));
 }
 
-/** @type {(text: string, currency: string, field: string) => number} */
-export function parsePrice(text, currency, field) {
-  const decimals = DECIMALS.get(currency) ?? 0;
+/**
+ * A payment that was made in another currency than the activity's names it, and is shown in it.
+ * @type {(amount: number, currency: string | null | undefined, unit: Currency) => string}
+ */
+export const formatPayment = (amount, currency, unit) =>
+  formatMoney(amount, currency && currency !== unit.currency ? { currency } : unit);
+
+/** @type {(text: string, unit: Currency, field: string) => number} */
+export function parsePrice(text, unit, field) {
+  const decimals = decimalsOf(unit);
   const refusal = (/** @type {string} */ detail) => new Problem({ code: "invalid", detail, field });
   // A comma before three digits may be a thousands separator.
   const [, whole, part = ""] = /^(\d+)(?:(?:\.|,(?!\d{3}$))(\d+))?$/.exec(text.trim()) ?? [];
   if (!whole) throw refusal(`Write a plain number, such as ${(1299).toFixed(decimals)}.`);
-  if (part.length > decimals) throw refusal(`${currency} has ${decimals || "no"} decimals.`);
+  if (part.length > decimals) throw refusal(`${unit.currency} has ${decimals || "no"} decimals.`);
   const price = Number(whole + part.padEnd(decimals, "0"));
-  if (price > MAX_PRICE) throw refusal(`A price is at most ${formatMoney(MAX_PRICE, currency)}.`);
+  if (price > MAX_PRICE) throw refusal(`A price is at most ${formatMoney(MAX_PRICE, unit)}.`);
   return price;
 }

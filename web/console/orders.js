@@ -5,7 +5,7 @@ import { LONG_PATIENCE_MS, call } from "./api.js";
 import { activityLink, badge, box, buyerLink, card, el, heading, note } from "./dom.js";
 import { formatLines } from "./events.js";
 import { form, submit } from "./form.js";
-import { formatMoney } from "./money.js";
+import { formatMoney, formatPayment } from "./money.js";
 import { pagedTable } from "./table.js";
 import { formatTime } from "./time.js";
 
@@ -16,19 +16,35 @@ export const TRAILING = "In a rush, orders trail the sale, and catch up after it
 /** @param {Order} order */
 const who = ({ activity, buyer, id }) => box("", buyerLink(activity, buyer), note(el("code", {}, id)));
 
+/** @param {Order} order */
+function payments(order) {
+  const parts = order.part_payments.map((it) => note(`${it.payment_ref} (part: ${formatMoney(it.amount, order)})`));
+  const rejected = order.rejected_payments.map((it) => note(`${it.payment_ref} (rejected)`));
+  return box("", order.payment_ref ?? "", ...parts, ...rejected);
+}
+
 /** @type {(query: Record<string, string>, signal: AbortSignal) => ReturnType<typeof pagedTable>} */
 export const orderTable = (query, signal) =>
   pagedTable({
     path: "orders",
     query,
-    columns: [["Buyer and reservation", "wide"], "Status", "Items", "Made", "Payment", ["Total", "number"]],
+    columns: [
+      ["Buyer and reservation", "wide"],
+      "Status",
+      "Items",
+      "Made",
+      "Payment",
+      ["Total", "number"],
+      ["Received", "number"],
+    ],
     row: (/** @type {Order} */ order) => [
       who(order),
       badge(order.status),
       box("", activityLink(order.activity), note(formatLines(order.lines))),
       formatTime(order.created_at),
-      box("", order.payment_ref ?? "", ...order.rejected_payments.map((it) => note(`${it.payment_ref} (rejected)`))),
-      formatMoney(order.total, order.currency),
+      payments(order),
+      formatMoney(order.total, order),
+      formatMoney(order.received, order),
     ],
     empty: "No orders yet.",
     signal,
@@ -57,9 +73,9 @@ export async function showRefunds({ root, signal }) {
   const about = "Payments that bought nothing. Each leaves this list when the shop reports its refund.";
   heading(root, { title: "Refunds owed", about });
   /** @param {Order} order */
-  const owed = ({ rejected_payments, currency }) =>
-    rejected_payments.filter(({ repaid }) => !repaid).map(({ payment_ref, amount, cause }) => {
-      const sum = amount === null ? "Amount not reported" : formatMoney(amount, currency);
+  const owed = (order) =>
+    order.rejected_payments.filter(({ repaid }) => !repaid).map(({ payment_ref, amount, currency, cause }) => {
+      const sum = amount === null ? "Amount not reported" : formatPayment(amount, currency, order);
       return el("p", {}, el("strong", {}, sum), ` · ${payment_ref} `, badge(cause));
     });
   const { node } = await pagedTable({
@@ -70,7 +86,7 @@ export async function showRefunds({ root, signal }) {
       who(order),
       activityLink(order.activity),
       box("", ...owed(order)),
-      formatMoney(order.total, order.currency),
+      formatMoney(order.total, order),
     ],
     empty: box("", el("h2", {}, "No refunds are owed"), TRAILING),
     signal,

@@ -52,11 +52,11 @@ export function stockTable() {
     ["Sold", "number"],
   ]);
   /** @param {Status} status */
-  const show = ({ items, currency }) =>
+  const show = (status) =>
     fill(
-      items.map((item) => [
+      status.items.map((item) => [
         item.title === item.id ? item.id : el("span", {}, item.title, " ", el("small", {}, item.id)),
-        formatMoney(item.price, currency),
+        formatMoney(item.price, status),
         ...PARTS.map((part) => formatCount(item[part])),
       ]),
     );

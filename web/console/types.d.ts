@@ -2,16 +2,18 @@
 
 export type Caller = { role: "buyer" | "shop" | "auditor" | "admin"; name: string };
 
+/** An activity gives `currency_decimals` where ISO 4217 does not. */
+export type Currency = { currency: string; currency_decimals?: number };
+
 export type Counts = { stock: number; available: number; held: number; sold: number };
 export type Item = Counts & { id: string; title: string; price: number };
-export type Status = {
+export type Status = Currency & {
   id: string;
   title: string;
   state: string;
   detail?: string;
   opens_at: string;
   closes_at: string | null;
-  currency: string;
   seq: number;
   items: Item[];
   line?: { waiting: number; reached: Record<string, number>; drawn?: boolean };
@@ -32,6 +34,8 @@ export type LogEvent = {
     item?: string;
     change?: number;
     amount?: number | null;
+    discount?: number | null;
+    currency?: string | null;
     payment_ref?: string | null;
     cause?: string;
     rank?: number | null;
@@ -50,17 +54,27 @@ export type Timeline = {
   more_changes_after: boolean;
 };
 
-export type Order = {
+export type RejectedPayment = {
+  payment_ref: string;
+  amount: number | null;
+  /** Only if it is not the activity's. */
+  currency?: string;
+  cause: string;
+  repaid: boolean;
+};
+
+export type Order = Currency & {
   id: string;
   activity: string;
   buyer: string;
   status: string;
   lines: Line[];
   total: number;
-  currency: string;
+  received: number;
   created_at: string;
   payment_ref: string | null;
-  rejected_payments: { payment_ref: string; amount: number | null; cause: string; repaid: boolean }[];
+  part_payments: { payment_ref: string; amount: number }[];
+  rejected_payments: RejectedPayment[];
 };
 
 export type Webhook = { id: string; url: string; failing_since: string | null; last_error: string | null };

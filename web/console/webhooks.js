@@ -1,6 +1,6 @@
 // Each webhook's failed deliveries. An auditor may read them, and an admin may have them sent again.
 
-import { call } from "./api.js";
+import { call, changeCaller } from "./api.js";
 import { activityLink, badge, box, card, el, heading, note, update } from "./dom.js";
 import { form, submit } from "./form.js";
 import { formatCount } from "./money.js";
@@ -42,8 +42,9 @@ async function webhookCard({ signal, caller }, { id, url, failing_since, last_er
   const state = note(failing_since ? `Failing since ${formatTime(failing_since)}: ${last_error}` : "");
   state.role = "status";
 
+  const sendChange = changeCaller();
   async function redeliver() {
-    const { count } = await call(`webhooks/${id}/redeliver`, { body: {}, signal });
+    const { count } = await sendChange(`webhooks/${id}/redeliver`, { body: {}, signal });
     await failures.reload();
     update(state, `Deliveries due now: ${formatCount(count)}. Open this page again to see how they went.`);
   }

@@ -6,13 +6,14 @@
  *   available?: number}} Item
  * @typedef {"scheduled" | "open" | "paused" | "halted" | "closed"} Phase
  * @typedef {{id: string, title: string, state: Phase, opens_at: string, closes_at: string | null, currency: string,
- *   limit_per_buyer: number | null, checkout: "hold" | "instant", admission: "race" | "draw", challenge: boolean,
- *   line?: {reached: Record<string, number>, drawn?: boolean}, items: Item[]}} Sale
+ *   currency_decimals?: number, limit_per_buyer: number | null, checkout: "hold" | "instant",
+ *   admission: "race" | "draw", challenge: boolean,
+ *   line?: {reached: Record<string, number>, queued?: string[], drawn?: boolean}, items: Item[]}} Sale
  * @typedef {{id: string, activity: string, status: "held" | "confirmed" | "expired" | "released" | "refunded",
  *   lines: Line[], total: number, created_at: string, expires_at: string, refunds: {lines: Line[]}[],
  *   rejected_payments: {repaid: boolean}[]}} Reservation
  * @typedef {{id: string, status: "waiting" | "served" | "withdrawn" | "lost", rank: number | null,
- *   lines: Line[]}} Entry
+ *   ahead: number | null, reason: string | null, lines: Line[]}} Entry
  * @typedef {{buyer: string, token: string}} Session
  * @typedef {{method?: string, token?: string, key?: string, body?: object, cache?: RequestCache}} Options
  */

@@ -31,13 +31,14 @@ export function switchLanguage() {
 const formats = {};
 
 /**
- * A code with no minor unit in the standard, such as a shop's own points, is shown as it is counted.
- * @param {number} amount in the minor unit @param {string} currency
+ * A code whose decimals neither the activity nor the standard gives is shown as it is counted.
+ * @param {number} amount in the minor unit @param {{currency: string, currency_decimals?: number}} sale
  */
-export function money(amount, currency) {
-  const decimals = Number(Object.entries(DECIMALS).find(([, codes]) => codes.includes(currency))?.[0] ?? 0);
+export function money(amount, { currency, currency_decimals }) {
+  const standard = Object.entries(DECIMALS).find(([, codes]) => codes.includes(currency))?.[0];
+  const decimals = currency_decimals ?? Number(standard ?? 0);
   const isWhole = amount % 10 ** decimals === 0;
-  const format = (formats[`${language()} ${currency} ${isWhole}`] ??= new Intl.NumberFormat(language(), {
+  const format = (formats[`${language()} ${currency} ${decimals} ${isWhole}`] ??= new Intl.NumberFormat(language(), {
     style: "currency",
     currency,
     minimumFractionDigits: isWhole ? undefined : decimals,

@@ -5,8 +5,20 @@ import { Problem, call, insist, pause } from "./api.js";
 import * as attempt from "./attempt.js";
 import { setClock } from "./clock.js";
 import { switchLanguage } from "./language.js";
+import { guardPresses, renewRun, spendRun } from "./presses.js";
 import * as shop from "./shop.js";
-import { chosenItem, hasLineMoved, hold, phase, state, story, waitingEntry } from "./state.js";
+import {
+  chosenItem,
+  hasTurnCome,
+  haveItem,
+  hold,
+  holds,
+  phase,
+  questioned,
+  state,
+  story,
+  waitingEntries,
+} from "./state.js";
 import { element, render } from "./view.js";
 
 /** @import { Sale, Session } from "./api.js" */
@@ -17,6 +29,10 @@ const TROUBLED_POLL_MS = 2500;
 const TICK_MS = 200;
 /** The status does not show an entry that the line has dropped, so a waiting buyer also asks this often. */
 const ENTRY_FRESH_MS = 60_000;
+/** While the line moves, a buyer asks sooner the fewer are ahead, so only its front adds to the node's load. */
+const FRESH_MS_FOR_EACH_AHEAD = 1000;
+/** After these refusals nothing was bought and the wish stands, so a buyer who goes on pressing tries again. */
+const NOT_YET = ["not_open", "paused", "halted", "all_held"];
 
 /** The activity's. */
 let url = "";
@@ -38,14 +54,18 @@ async function readSale(cache) {
 async function readOwn(sale, session) {
   const [version, before, { token }] = [++ownVersion, story(), session];
   // Entries first: one that is served then has its reservation in the second answer.
-  const { entries } = sale.line || waitingEntry() ? await call(`${url}/entries`, { token }) : state;
+  const { entries } = sale.line || waitingEntries().length ? await call(`${url}/entries`, { token }) : state;
   const { reservations } = await call(`${url}/reservations`, { token });
   if (version !== ownVersion) return;
-  Object.assign(state, { entries, reservations, ownReadAt: performance.now() });
+  Object.assign(state, { entries, reservations, ownReadAt: performance.now(), lineAtOwnRead: lineOf(sale) });
   if (story() !== before) state.refusal = "";
-  // The button is offered only to a buyer who has neither, so this is the answer to any attempt.
-  if (hold() || waitingEntry()) attempt.forget(sale, session);
+  // An item is offered only to a buyer who neither holds it nor waits for it, so either one answers the attempt.
+  const item = attempt.pending(sale, session)?.lines[0].item;
+  if (item && haveItem([...holds(), ...waitingEntries()], item)) attempt.forget(sale, session);
 }
+
+/** @param {Sale} sale */
+const lineOf = (sale) => JSON.stringify(sale.line ?? null);
 
 function doubtOwn() {
   ownVersion++;
@@ -54,8 +74,13 @@ function doubtOwn() {
 
 /** @param {Sale} sale */
 function isOwnStale(sale) {
-  if (state.ownReadAt === null || hold() || hasLineMoved(sale)) return true;
-  return waitingEntry() && performance.now() - state.ownReadAt > ENTRY_FRESH_MS;
+  if (state.ownReadAt === null || hold()) return true;
+  const age = performance.now() - state.ownReadAt;
+  const hasLineMoved = lineOf(sale) !== state.lineAtOwnRead;
+  return waitingEntries().some((entry) => {
+    if (age > ENTRY_FRESH_MS || hasTurnCome(sale, entry)) return true;
+    return hasLineMoved && entry.ahead !== null && age > entry.ahead * FRESH_MS_FOR_EACH_AHEAD;
+  });
 }
 
 /** @param {RequestCache} [cache] */
@@ -88,6 +113,9 @@ async function act(busy, action) {
   await refresh("no-cache");
   state.busy = "";
   if (refusal && story() === before) state.refusal = refusal;
+  // The quiet moment starts when the buyer can see the outcome, however long that took.
+  if (NOT_YET.includes(state.refusal)) renewRun();
+  else spendRun({ wasPurchase: busy === "buying" });
   render();
 }
 
@@ -114,11 +142,21 @@ function buy() {
   });
 }
 
-/** @param {string} id @param {"click" | "submit"} type @param {() => unknown} handle */
+/** Cancels the hold, or withdraws the entry, that the buyer was asked about. @param {Session} session */
+async function giveUp({ token }) {
+  const record = questioned();
+  state.questionAbout = "";
+  render();
+  if (!record) return;
+  if (record.status === "held") await insist(`${url}/reservations/${record.id}/release`, { method: "POST", token });
+  else await insist(`${url}/entries/${record.id}`, { method: "DELETE", token });
+}
+
+/** @param {string} id @param {string} type @param {(event: Event) => unknown} handle */
 function on(id, type, handle) {
   element(id).addEventListener(type, (event) => {
     event.preventDefault();
-    handle();
+    handle(event);
     render();
   });
 }
@@ -128,30 +166,16 @@ function onBuyerClick(id, busy, action) {
   on(id, "click", () => act(busy, async () => state.session && action(state.session)));
 }
 
-// A buyer may be hammering the button as the sale opens, so any click of a quick run can count. But only one does, and
-// only on the button where the run began: another may have taken its place.
-/** @type {EventTarget | null} */
-let aimedAt = null;
-element("counter").addEventListener(
-  "click",
-  (event) => {
-    if (event.detail < 2) aimedAt = state.busy ? null : event.target;
-    if (!(event.target instanceof HTMLButtonElement)) return;
-    if (event.target === aimedAt && event.target.ariaDisabled !== "true") {
-      aimedAt = null;
-      return;
-    }
-    event.preventDefault();
-    event.stopPropagation();
-  },
-  { capture: true },
-);
+guardPresses(element("sale"), render);
+guardPresses(element("account"), render);
+// Whoever types a name has a new wish.
+on("name", "input", renewRun);
 element("items").addEventListener("change", ({ target }) => {
   Object.assign(state, { choice: /** @type {HTMLInputElement} */ (target).value, refusal: "" });
   render();
 });
 on("language", "click", switchLanguage);
-on("sign-out", "click", () => state.busy || signOut());
+on("sign-out", "click", () => signOut());
 on("sign-in", "submit", () =>
   act("working", async () => {
     await shop.signIn(/** @type {HTMLInputElement} */ (element("name")).value.trim());
@@ -163,14 +187,13 @@ onBuyerClick("pay", "paying", async (session) => {
   const held = hold();
   if (held) await shop.pay(held, session);
 });
-onBuyerClick("cancel", "working", ({ token }) =>
-  insist(`${url}/reservations/${hold()?.id}/release`, { method: "POST", token }),
-);
-onBuyerClick("leave", "working", ({ token }) =>
-  insist(`${url}/entries/${waitingEntry()?.id}`, { method: "DELETE", token }),
-);
+on("cancel", "click", () => (state.questionAbout = hold()?.id ?? ""));
+on("line", "click", ({ target }) => target instanceof HTMLButtonElement && (state.questionAbout = target.value));
+on("keep", "click", () => (state.questionAbout = ""));
+// Escape, or a phone's Back.
+on("question", "cancel", () => (state.questionAbout = ""));
+onBuyerClick("give-up", "working", giveUp);
 
-state.session = shop.session();
 render();
 await refresh();
 if (state.sale && state.session && attempt.pending(state.sale, state.session)) buy();

@@ -2,33 +2,51 @@
 // on them, never the page's guess, so a reload loses nothing.
 
 import { msUntil } from "./clock.js";
+import { session } from "./shop.js";
 
-/** @import { Entry, Phase, Reservation, Sale, Session } from "./api.js" */
+/** @import { Entry, Line, Phase, Reservation, Sale, Session } from "./api.js" */
 /** @typedef {"" | "buying" | "paying" | "working"} Busy */
 
 export const state = {
   /** @type {Sale | null} */
   sale: null,
   /** @type {Session | null} */
-  session: null,
+  session: session(),
   /** Oldest first. @type {Reservation[]} */
   reservations: [],
   /** @type {Entry[]} */
   entries: [],
   /** When those two were read, on the monotonic clock. Null while they may have changed since. */
   ownReadAt: /** @type {number | null} */ (null),
+  /** The status's `line`, as JSON, when they were read. */
+  lineAtOwnRead: "",
   /** The chosen item's id. */
   choice: "",
   /** The code of the refusal that the buyer's last action met. */
   refusal: "",
+  /** The id of the hold or the entry that the buyer is being asked about giving up. */
+  questionAbout: "",
   /** The action that is under way. */
   busy: /** @type {Busy} */ (""),
   trouble: /** @type {"" | "offline" | "missing"} */ (""),
 };
 
-export const hold = () => state.reservations.find(({ status }) => status === "held");
+export const holds = () => state.reservations.filter(({ status }) => status === "held");
 
-export const waitingEntry = () => state.entries.find(({ status }) => status === "waiting");
+/** The line may serve a buyer twice. The page then takes payment for the older hold first. */
+export const hold = () => holds().at(0);
+
+export const waitingEntries = () => state.entries.filter(({ status }) => status === "waiting");
+
+/** @param {{lines: Line[]}[]} records @param {string} id an item's */
+export const haveItem = (records, id) => records.some(({ lines }) => lines.some(({ item }) => item === id));
+
+/** The entries that the line has dropped, unless the buyer has asked for the item again since. */
+export const droppedEntries = () =>
+  state.entries.filter(({ reason, lines }, index, all) => reason && !haveItem(all.slice(index + 1), lines[0].item));
+
+/** What the open question is about. There is none once that hold or entry has ended by itself. */
+export const questioned = () => [...holds(), ...waitingEntries()].find(({ id }) => id === state.questionAbout);
 
 export const orders = () => state.reservations.filter(({ status }) => status === "confirmed");
 
@@ -42,29 +60,43 @@ export function phase(sale) {
 }
 
 /** @param {Sale} sale */
-export function hasBoughtTheLimit(sale) {
+function hasBoughtTheLimit(sale) {
   /** @param {{lines: {quantity: number}[]}[]} all */
   const units = (all) => all.flatMap(({ lines }) => lines).reduce((sum, { quantity }) => sum + quantity, 0);
   return units(orders()) - units(orders().flatMap(({ refunds }) => refunds)) >= (sale.limit_per_buyer ?? Infinity);
 }
 
+/** A draw takes one entry of a buyer's, and a waiting list one for each item. @param {Sale} sale */
+export function mayChoose(sale) {
+  if (hold() || hasBoughtTheLimit(sale)) return false;
+  const waiting = waitingEntries();
+  return sale.admission === "draw" ? !waiting.length : sale.items.some(({ id }) => !haveItem(waiting, id));
+}
+
 /** What happened to the buyer last. */
 export function standing() {
-  const [reservation, entry] = [hold() ?? state.reservations.at(-1), state.entries.at(-1)];
+  const reservation = hold() ?? state.reservations.at(-1);
+  const entry = waitingEntries().at(-1) ?? state.entries.at(-1);
   // Ids are UUIDv7, which sort by time.
-  const isEntryLast = entry && !hold() && (entry.status === "waiting" || entry.id > (reservation?.id ?? ""));
+  const isEntryLast = entry && !hold() && entry.id > (reservation?.id ?? "");
   if (isEntryLast && entry.status !== "served") return entry.status;
   const isOwed = reservation?.rejected_payments.some(({ repaid }) => !repaid);
   return isOwed && reservation?.status !== "confirmed" ? "owed" : reservation?.status;
 }
 
 /** Changes whenever there is news for the buyer. */
-export const story = () => `${standing()} ${state.reservations.length} ${state.entries.length}`;
+export const story = () =>
+  [standing(), state.reservations.length, state.entries.length, waitingEntries().length].join();
 
-/** Whether the public status shows that the waiting entry has changed. @param {Sale} sale */
-export function hasLineMoved({ line, state: saleState }) {
-  const entry = waitingEntry();
-  if (!entry) return false;
+/** Changes whenever a button comes, goes or is about something else, so that another may be where it was. */
+export function layout() {
+  const ids = [hold(), questioned(), ...waitingEntries(), ...orders()].map((record) => record?.id);
+  // The banner of a lost connection pushes Pay down to where Cancel was.
+  return [state.session?.buyer, hold() && state.trouble, ...ids].join();
+}
+
+/** Whether the public status shows that a waiting entry has changed. @param {Sale} sale @param {Entry} entry */
+export function hasTurnCome({ line, state: saleState }, { rank, lines }) {
   if (!line || saleState === "closed") return true;
-  return entry.rank === null ? Boolean(line.drawn) : line.reached[entry.lines[0].item] >= entry.rank;
+  return rank === null ? Boolean(line.drawn) : line.reached[lines[0].item] >= rank;
 }
