@@ -70,7 +70,7 @@ def test_a_currency_outside_the_standard_is_created_and_shown_with_its_decimals(
     fill(page, {"Id": name, "Code": "usd", "Decimals": "3", "Item id": "a", "Price": "1.2345", "Stock": "5"})
     expect_refusal(page, page.get_by_label("Price"), "USD has 3 decimals")
     fill(page, {"Price": "1.234"})
-    expect_refusal(page, page.get_by_label("Decimals"), "ISO 4217")
+    expect_refusal(page, page.get_by_label("Decimals"), "must be 2 for USD")
     fill(page, {"Code": "pts"})
     button(page, "Create activity").click()
 
