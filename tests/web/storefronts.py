@@ -49,7 +49,7 @@ class Sale:
         self.address = f"{demo.shop.url}?activity={name}"
 
     def post(self, route, **body):
-        return self.demo.ok(f"{self.path}/{route}", body)
+        return self.demo.ok(f"{self.path}/{route}", body, headers={"Idempotency-Key": uuid.uuid4().hex})
 
     def edit(self, **changes):
         self.demo.ok(self.path, {"reason": "a test", **changes}, method="PATCH")

@@ -77,8 +77,17 @@ def test_orders_show_what_was_received_and_a_rejected_payment_its_own_currency(n
     expect(row).to_contain_text("¥700 · yen wrong currency")
     visit(page, f"{sale.page}/timeline?buyer=ann")
     events = region(page, "Events of ann").get_by_role("row")
-    expect(events.filter(has_text="part paid")).to_contain_text("PTS 50.0 · deposit")
+    expect(events.filter(has_text="part paid")).to_contain_text("PTS 50.0 · deposit · PTS 50.0 of PTS 199.9 paid")
     expect(events.filter(has_text="payment rejected")).to_contain_text("¥700 · yen")
+
+
+def test_a_release_of_holds_is_told_in_the_latest_events(node, new_page):
+    sale = Sale(node)
+    sale.hold("ann")
+    node.ok(f"{sale.path}/release-holds", {"reason": "bots"}, headers={"Idempotency-Key": "once"})
+    events = region(sign_in(new_page(), node.url, node.auditor_key, sale.page), "Latest events").get_by_role("row")
+    expect(events.filter(has_text="change requested")).to_contain_text("release holds · “bots”")
+    expect(events.filter(has_text="holds released")).to_contain_text("holds: 1")
 
 
 def test_a_failed_delivery_is_listed_and_only_an_admin_sends_it_again(node, new_page):

@@ -12,6 +12,8 @@ export const formatLines = (lines) => lines.map(({ item, quantity }) => `${quant
 /** @type {(event: LogEvent, unit: Currency) => string} */
 function describe({ data }, unit) {
   const parts = [
+    data.action?.replaceAll("_", " "),
+    data.count !== undefined && `holds: ${formatCount(data.count)}`,
     data.lines && formatLines(data.lines),
     data.change && `${data.change > 0 ? "+" : ""}${formatCount(data.change)} ${data.item}`,
     data.buyers && `buyers: ${formatCount(data.buyers.length)}`,
@@ -19,6 +21,7 @@ function describe({ data }, unit) {
     data.amount && formatPayment(data.amount, data.currency, unit),
     data.discount && `${formatMoney(data.discount, unit)} off`,
     data.payment_ref,
+    data.due && `${formatMoney(data.paid ?? 0, unit)} of ${formatMoney(data.due, unit)} paid`,
     data.cause?.replaceAll("_", " "),
     data.reason && `“${data.reason}”`,
     (data.reason || !data.buyer) && data.by && `by ${data.by}`,

@@ -34,6 +34,10 @@ export type LogEvent = {
     item?: string;
     change?: number;
     amount?: number | null;
+    paid?: number;
+    due?: number;
+    action?: string;
+    count?: number;
     discount?: number | null;
     currency?: string | null;
     payment_ref?: string | null;
