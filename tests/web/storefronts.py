@@ -49,7 +49,7 @@ class Sale:
         self.address = f"{demo.shop.url}?activity={name}"
 
     def post(self, route, **body):
-        return self.demo.ok(f"{self.path}/{route}", body)
+        return self.demo.ok(f"{self.path}/{route}", body, headers={"Idempotency-Key": uuid.uuid4().hex})
 
     def edit(self, **changes):
         self.demo.ok(self.path, {"reason": "a test", **changes}, method="PATCH")
@@ -74,6 +74,13 @@ def expect_notice(page, text):
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
+
+
+def give_up(scope, name):
+    """Presses a button that asks first, and says yes."""
+    asking = button(scope, name)
+    asking.click()
+    asking.page.get_by_role("alertdialog").get_by_role("button", name="Yes").click()
 
 
 def click_in_a_run(target, nth):
