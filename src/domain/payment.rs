@@ -30,10 +30,12 @@ pub enum Rejection {
     Released,
     AlreadyPaid,
     WrongCurrency,
+    /// A part payment that was given back while its hold lasted.
+    Refunded,
 }
 
 impl Rejection {
-    pub const ALL: [Self; 4] = [Self::Expired, Self::Released, Self::AlreadyPaid, Self::WrongCurrency];
+    pub const ALL: [Self; 5] = [Self::Expired, Self::Released, Self::AlreadyPaid, Self::WrongCurrency, Self::Refunded];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -41,6 +43,7 @@ impl Rejection {
             Self::Released => "released",
             Self::AlreadyPaid => "already_paid",
             Self::WrongCurrency => "wrong_currency",
+            Self::Refunded => "refunded",
         }
     }
 }
@@ -183,17 +186,16 @@ mod tests {
                     0 => order.release(why.clone()).unwrap_or_default(),
                     1..10 => {
                         let discount = random.random_bool(0.2).then(|| random.random_range(0..=300));
-                        let amount = Some(amount);
                         let payment = Payment {
                             payment_ref: name,
-                            amount,
+                            amount: Some(amount),
                             discount,
                             currency: None,
                             shared: false,
                             by: by.clone(),
                         };
                         let Ok(Settlement::New(event)) = order.confirm(payment) else { continue };
-                        reported += amount.unwrap_or(0);
+                        reported += amount;
                         vec![*event]
                     }
                     _ => {
@@ -206,7 +208,7 @@ mod tests {
                             payment_ref: None,
                             why: why.clone(),
                         };
-                        Vec::from_iter(order.refund(&request).unwrap_or_default())
+                        order.refund(&request).unwrap_or_default()
                     }
                 };
                 events.iter().for_each(|event| order.apply(event).unwrap());

@@ -4,7 +4,7 @@
 use super::command::MAX_AMOUNT;
 use super::event::Lines;
 use super::refusal::within;
-use super::{Event, Hold, Invalid, Line, Money, Refusal, Reservation, Status, Text, Units, Want, Why};
+use super::{Event, Hold, Invalid, Line, Money, Refusal, Rejection, Reservation, Status, Text, Units, Want, Why};
 
 /// Each answer about a reservation lists them all.
 const MAX_REFUNDS: usize = 1_000;
@@ -43,12 +43,12 @@ impl Reservation {
         repaid(self.refunds(), payment_ref)
     }
 
-    pub(super) fn refund(&self, request: &RefundRequest) -> Result<Option<Event>, Refusal> {
+    pub(super) fn refund(&self, request: &RefundRequest) -> Result<Vec<Event>, Refusal> {
         let refunds = self.refunds();
         if let Some(index) = refunds.iter().position(|(refund, _)| refund.refund_ref == request.refund_ref) {
             return self
                 .is_repeat(request, &refunds[index], &refunds[..index])
-                .then_some(None)
+                .then(Vec::new)
                 .ok_or(Refusal::KeyReused);
         }
         if refunds.len() >= MAX_REFUNDS {
@@ -60,8 +60,15 @@ impl Reservation {
             return Err(Refusal::OverRefund { left });
         }
         let ends_order = !lines.is_empty() && lines == self.left_after(refunds);
+        // A part payment that goes back no longer counts towards its hold.
+        let part = self.part_payments().iter().find(|part| refund.repays.as_ref() == Some(&part.payment_ref)).cloned();
+        let rejected =
+            part.map(|payment| Event::PaymentRejected { hold: self.hold.clone(), payment, cause: Rejection::Refunded });
         let hold = Hold { lines, ..self.hold.clone() };
-        Ok(Some(Event::Refunded { hold, refund, ends_order, why: request.why.clone() }))
+        Ok(rejected
+            .into_iter()
+            .chain([Event::Refunded { hold, refund, ends_order, why: request.why.clone() }])
+            .collect())
     }
 
     /// Whether the request, with the defaults of that time, comes to the refund that was `logged` after the `earlier`.
@@ -72,6 +79,15 @@ impl Reservation {
             refund.amount = logged.0.amount;
         }
         (refund, lines) == *logged
+    }
+
+    /// For one of the payments that confirmed the hold.
+    fn brought_by(&self, payment_ref: &Text) -> Money {
+        let parts = self.part_payments();
+        match parts.iter().find(|part| part.payment_ref == *payment_ref) {
+            Some(part) => part.amount.unwrap_or(0),
+            None => self.received() - parts.iter().filter_map(|part| part.amount).sum::<Money>(),
+        }
     }
 
     fn money_left_after(&self, refunds: &[(Refund, Lines)]) -> Money {
@@ -90,7 +106,7 @@ impl Reservation {
             ));
         }
         if !matches!(self.status, Status::Confirmed | Status::Refunded) {
-            return Err(Refusal::NotConfirmed);
+            return Err(Refusal::NotConfirmed { may_be_later: self.status != Status::Released });
         }
         let left = self.left_after(earlier);
         let lines = match &request.lines {
@@ -102,7 +118,8 @@ impl Reservation {
         } else {
             let restock =
                 request.restock.ok_or_else(|| Invalid::new("restock", "is required when units are refunded"))?;
-            let money_left = self.money_left_after(earlier);
+            let named = request.payment_ref.as_ref().map(|payment_ref| self.brought_by(payment_ref));
+            let money_left = self.money_left_after(earlier).min(named.unwrap_or(Money::MAX));
             let default = if request.lines.is_some() { value(&lines).min(money_left) } else { money_left };
             (restock, request.amount.unwrap_or(default))
         };
@@ -116,11 +133,8 @@ impl Reservation {
         payment_ref: &Text,
         earlier: &[(Refund, Lines)],
     ) -> Result<Money, Refusal> {
-        if self.has_part(payment_ref) {
-            return Err(Refusal::NotConfirmed);
-        }
-        let rejected = self.rejected_payments().iter().find(|(payment, _)| payment.payment_ref == *payment_ref);
-        let (payment, _) = rejected.ok_or(Refusal::NoSuchPayment)?;
+        let mut unused = self.rejected_payments().iter().map(|(payment, _)| payment).chain(self.part_payments());
+        let payment = unused.find(|payment| payment.payment_ref == *payment_ref).ok_or(Refusal::NoSuchPayment)?;
         if repaid(earlier, payment_ref) {
             return Err(Invalid::new("payment_ref", "has been repaid under another refund_ref").into());
         }
@@ -128,7 +142,11 @@ impl Reservation {
             return Err(Invalid::new("lines", "must be left out, since that payment bought nothing").into());
         }
         if let Some((_, paid)) = request.amount.zip(payment.amount).filter(|(back, paid)| back != paid) {
-            return Err(Invalid::new("amount", format!("must be {paid}: a rejected payment goes back whole")).into());
+            return Err(Invalid::new(
+                "amount",
+                format!("must be {paid}: a payment that bought nothing goes back whole"),
+            )
+            .into());
         }
         Ok(request.amount.unwrap_or(payment.amount_for(self.hold.total())))
     }

@@ -47,7 +47,10 @@ pub enum Refusal {
     AlreadyConfirmed,
     /// Another reservation has the `payment_ref`.
     PaymentReused,
-    NotConfirmed,
+    /// `may_be_later` unless the hold was released.
+    NotConfirmed {
+        may_be_later: bool,
+    },
     /// A refund names a payment that has not been reported for the reservation, or not yet.
     NoSuchPayment,
     OverRefund {

@@ -258,8 +258,14 @@ impl From<Refusal> for Problem {
                 Code::PaymentReused,
                 "another reservation has this payment_ref; if it covers both, give `shared` and this one's `amount`",
             ),
-            Refusal::NotConfirmed => Self::new(Code::NotConfirmed, "the reservation has not been paid for, or not yet")
-                .retry_after(OVERTAKEN_NOTICE_WAIT),
+            Refusal::NotConfirmed { may_be_later: true } => {
+                Self::new(Code::NotConfirmed, "the reservation has not been paid for yet")
+                    .retry_after(OVERTAKEN_NOTICE_WAIT)
+            }
+            Refusal::NotConfirmed { may_be_later: false } => Self::new(
+                Code::NotConfirmed,
+                "the reservation was released unpaid; to mark a payment for it as repaid, give its payment_ref",
+            ),
             Refusal::NoSuchPayment => {
                 Self::from(Invalid::new("payment_ref", "is no payment of this reservation, or not yet"))
                     .retry_after(OVERTAKEN_NOTICE_WAIT)

@@ -58,7 +58,7 @@ pub struct RejectedPayment<'a> {
     /// Given only if it is not the activity's.
     #[serde(skip_serializing_if = "Option::is_none")]
     currency: Option<&'a str>,
-    /// `expired`, `released`, `already_paid` or `wrong_currency`.
+    /// `expired`, `released`, `already_paid`, `wrong_currency`, or `refunded` for a part that was given back.
     cause: &'static str,
     /// Whether a refund has said that it went back.
     repaid: bool,

@@ -152,7 +152,7 @@ struct NewRefund {
     /// At most what is left of the money received. Default: all that is left or, with `lines`, their value if that
     /// is less. For a rejected payment, its amount.
     amount: Option<u64>,
-    /// Of a rejected payment, to mark it as repaid.
+    /// Of a rejected payment or of a live hold's part payment, to mark it as repaid.
     payment_ref: Option<Text>,
     reason: Option<Text>,
 }

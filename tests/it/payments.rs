@@ -250,3 +250,20 @@ async fn a_currency_outside_iso_4217_needs_its_decimals() {
     );
     sale.audit().await;
 }
+
+#[tokio::test]
+async fn a_part_that_is_given_back_no_longer_counts_and_no_payment_is_refunded_for_more_than_it_brought() {
+    let sale = Sale::with_stock(1).await;
+    let hold = sale.reserve("ann").await.held();
+    sale.confirm(&hold, "pay-1").with("amount", 200).await.refused("underpaid");
+
+    assert_eq!(sale.lasting(|| sale.refund(&hold, "re-1").with("payment_ref", "pay-1")).await.ok()["received"], 0);
+
+    assert_eq!(sale.confirm(&hold, "pay-2").with("amount", 300).await.refused("underpaid")["paid"], 300);
+    sale.confirm(&hold, "pay-3").await.ok();
+    let returned = sale.refund(&hold, "re-2").with("payment_ref", "pay-2").with("restock", true).await.ok();
+    assert_eq!(returned["refunds"][1]["amount"], 300);
+    assert!(sale.order_pages("&refund_due=true").await.concat().is_empty());
+    assert_eq!(received(&sale).await, [500; 6]);
+    sale.audit().await;
+}

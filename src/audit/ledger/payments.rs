@@ -58,7 +58,10 @@ impl Ledger {
     pub(super) fn reject(&mut self, seq: Seq, at: i64, event: &PaymentRejectedV2) -> Result<(), String> {
         let PaymentRejectedV1 { ref hold, ref payment, cause } = event.rejected;
         let order = self.find(seq, hold)?;
-        if let Some(position) = self.money.to_reject.pop() {
+        let known = self.payments.get_index_of(&(hold.reservation, payment.payment_ref.into()));
+        let parts = self.money.parts.get_mut(&order).filter(|_| cause == "refunded");
+        let given_back = parts.and_then(|parts| parts.extract_if(.., |part| Some(*part) == known).next());
+        if let Some(position) = self.money.to_reject.pop().or(given_back) {
             let part = &mut self.payments[position];
             require!(self, part.amount == payment.amount, "a part payment is rejected with another amount");
             part.rejection = Some(cause.into());

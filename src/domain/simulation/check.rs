@@ -15,7 +15,7 @@ use super::model::{self, Order, Sale, Stock};
 use super::queue::Entrant;
 use crate::domain::line::{Entry, LineCommand};
 use crate::domain::{Answer, Command, Event, Holds, Outcome, Refusal, Reservation, Seq, Snapshot, Status, Time};
-use crate::domain::{ChangeRequest, Payment};
+use crate::domain::{ChangeRequest, Payment, Rejection};
 
 /// How long a sweep puts off a hold whose buyer has an ask at the journal.
 const SWEEP_DELAY_MICROS: i64 = 1_000;
@@ -62,7 +62,9 @@ impl History {
             ensure!(order.is_some_and(ends_whole), "a part payment is not owed back");
             return Ok(());
         }
-        let Some(ticket) = call::cause(&events[0]) else {
+        // A part payment keeps the signature of the call that reported it.
+        let signed = events.iter().find(|event| matches!(event, Event::Refunded { .. })).unwrap_or(&events[0]);
+        let Some(ticket) = call::cause(signed) else {
             let is_due = within.iter().any(|&now| fairness::is_due(before, events, now));
             let next_up = || Vec::from_iter(within.last().and_then(|&now| fairness::next_up(before, now)));
             ensure!(is_due, "nobody asked for it, and the line does not owe it; next up is {:?}", next_up());
@@ -188,11 +190,12 @@ impl History {
     }
 }
 
-/// Takes the first decision off a commit. Most are one event; an instant checkout and a reinstatement are two, and the
-/// end of a hold has one more for each part payment.
+/// Takes the first decision off a commit. Most are one event; an instant checkout, a reinstatement and the refund
+/// of a part payment are two, and the end of a hold has one more for each part payment.
 pub fn next_decision<'a>(events: &mut &'a [Event], before: &Sale) -> Option<&'a [Event]> {
     let length = match *events {
         [Event::Reinstated { .. }, ..] | [_, Event::Confirmed { payment: None, .. }, ..] => 2,
+        [Event::PaymentRejected { cause: Rejection::Refunded, .. }, ..] => 2,
         [Event::Expired { hold } | Event::Released { hold, .. }, ..] => {
             1 + before.order(hold.id).map_or(0, |order| order.parts.len())
         }

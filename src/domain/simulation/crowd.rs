@@ -27,6 +27,7 @@ const MOVES: &[(u64, Move)] = &[
     (8, Crowd::release),
     (8, Crowd::extend),
     (15, Crowd::refund),
+    (8, Crowd::give_a_payment_back),
     (4, |crowd, turn| Some(Input::Command(Command::Read { target: crowd.target(turn)?.0 }))),
     (3, |crowd, turn| Some(Input::Command(Command::List { buyer: crowd.buyer(turn) }))),
     (10, |_, _| Some(Input::Command(Command::Sweep))),
@@ -204,6 +205,18 @@ impl Crowd {
             payment_ref: dice.one_in(3).then(|| payment_ref(hold, dice)),
             why: unsigned(),
         };
+        Some(Input::Command(Command::Refund { target, request: Box::new(request) }))
+    }
+
+    fn give_a_payment_back(&self, turn: &mut Turn) -> Option<Input> {
+        let (target, payment_ref) = self.sent.iter().rev().find_map(|input| match input {
+            Input::Command(Command::Confirm { target, payment }) => Some((target.clone(), payment.payment_ref.clone())),
+            _ => None,
+        })?;
+        let refund_ref = turn.dice.name("refund", 3);
+        let payment_ref = Some(payment_ref);
+        let request =
+            RefundRequest { refund_ref, lines: None, restock: Some(true), amount: None, payment_ref, why: unsigned() };
         Some(Input::Command(Command::Refund { target, request: Box::new(request) }))
     }
 

@@ -274,7 +274,11 @@ fn refund(order: &Order, request: &RefundRequest) -> Ruling {
     refuse_if(refund.repays.is_none() && refund.amount > left, Refusal::OverRefund { left })?;
     let ends_order = order.status == Confirmed && lines == order.kept;
     let hold = Hold { lines, ..order.hold.clone() };
-    Ok(vec![Event::Refunded { hold, refund, ends_order, why: request.why.clone() }])
+    let parts = order.parts.iter().filter(|part| refund.repays.as_ref() == Some(&part.payment_ref)).cloned();
+    let reject = |payment| Event::PaymentRejected { hold: order.hold.clone(), payment, cause: Rejection::Refunded };
+    let mut events = Vec::from_iter(parts.map(reject));
+    events.push(Event::Refunded { hold, refund, ends_order, why: request.why.clone() });
+    Ok(events)
 }
 
 fn value(lines: &[Line]) -> Money {
@@ -285,17 +289,24 @@ fn value(lines: &[Line]) -> Money {
 fn spell_out(order: &Order, request: &RefundRequest) -> Result<(Refund, Lines), Vec<Refusal>> {
     let RefundRequest { refund_ref, lines: wants, restock, amount, payment_ref, .. } = request.clone();
     if let Some(repays) = payment_ref.filter(|payment_ref| !order.was_bought_by(payment_ref)) {
-        refuse_if(order.has_part(&repays), Refusal::NotConfirmed)?;
-        let payment = order.rejected_payment(&repays).ok_or_else(|| vec![Refusal::NoSuchPayment])?;
+        let part = order.parts.iter().find(|part| part.payment_ref == repays);
+        let payment = order.rejected_payment(&repays).or(part).ok_or_else(|| vec![Refusal::NoSuchPayment])?;
         refuse_if(order.refunds.iter().any(|(earlier, _)| earlier.repays.as_ref() == Some(&repays)), invalid())?;
         refuse_if(wants.is_some_and(|wants| !wants.is_empty()), invalid())?;
         refuse_if(amount.is_some() && payment.amount.is_some() && amount != payment.amount, invalid())?;
         let amount = amount.or(payment.amount).unwrap_or(order.total().saturating_sub(payment.discount.unwrap_or(0)));
         return Ok((Refund { refund_ref, amount, restock: false, repays: Some(repays) }, Lines::new()));
     }
-    refuse_if(![Confirmed, Refunded].contains(&order.status), Refusal::NotConfirmed)?;
+    let not_confirmed = Refusal::NotConfirmed { may_be_later: [Held, Expired].contains(&order.status) };
+    refuse_if(![Confirmed, Refunded].contains(&order.status), not_confirmed)?;
     let mut lines = order.kept.clone();
     let mut default = order.received() - order.refunded();
+    if let Some(named) =
+        order.parts.iter().chain(&order.payment).find(|it| request.payment_ref.as_ref() == Some(&it.payment_ref))
+    {
+        let parts: Money = order.parts.iter().filter_map(|part| part.amount).sum();
+        default = default.min(named.amount.unwrap_or(order.received() - parts));
+    }
     if let Some(wants) = wants {
         let is_there = |want: &Want| lines.iter().any(|line| line.item == want.item && line.quantity >= want.quantity);
         refuse_if(!wants.iter().all(is_there), invalid())?;

@@ -336,7 +336,7 @@ impl Order {
     fn after(before: &Rc<Self>, event: &Event) -> Result<Self> {
         let mut next = Self::clone(before);
         if let Some(payment) = event.payment() {
-            if matches!(before.status, Status::Expired | Status::Released) {
+            if let Event::PaymentRejected { .. } = event {
                 next.parts.retain(|part| part != payment);
             }
             ensure!(!next.has_seen(&payment.payment_ref), "P4: a payment is logged twice");

@@ -43,6 +43,7 @@ const EXPECTED: &[(&str, &[&str])] = &[
     ("confirm", &["done", "idle", "refund_required", "refund_required again", "not_found"]),
     ("confirm", &["underpaid", "underpaid again", "payment_reused", "invalid"]),
     ("money", &["parts confirm", "parts owed back", "discount", "share", "wrong currency", "reinstated after a cut"]),
+    ("money", &["part given back"]),
     ("refund", &["no such payment", "more than is left"]),
     ("line", &["served after a cut", "buyer waits for two items", "racer passes another item's queue"]),
     ("path", &["release waits for a payment"]),
@@ -169,6 +170,7 @@ impl Tally {
                 "share"
             }
             Event::PaymentRejected { cause: Rejection::WrongCurrency, .. } => "wrong currency",
+            Event::PaymentRejected { cause: Rejection::Refunded, .. } => "part given back",
             Event::Reinstated { hold, .. } if hold.lines.iter().any(is_cut) => "reinstated after a cut",
             _ => return,
         };
@@ -285,7 +287,7 @@ fn refusal_name(refusal: &Refusal) -> &'static str {
         Refusal::AlreadyEntered => "already_entered",
         Refusal::AlreadyServed => "already_served",
         Refusal::AlreadyConfirmed => "already_confirmed",
-        Refusal::NotConfirmed => "not_confirmed",
+        Refusal::NotConfirmed { .. } => "not_confirmed",
         Refusal::PaymentReused => "payment_reused",
         Refusal::NoSuchPayment => "no such payment",
         Refusal::OverRefund { .. } => "more than is left",
