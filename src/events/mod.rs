@@ -8,6 +8,7 @@ mod convert;
 mod convert_entry;
 mod convert_terms;
 mod database;
+mod deployment;
 #[cfg(test)]
 mod golden;
 mod log;
@@ -21,6 +22,7 @@ mod writer;
 
 pub use chain::{Chain, Hash};
 pub use database::Database;
+pub use deployment::Deployment;
 pub use log::{Head, Log, Stream};
 pub use members::Member;
 pub use record::{Record, RecordJson};

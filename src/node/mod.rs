@@ -36,7 +36,7 @@ pub use self::secrets::Secrets;
 use self::traffic::Traffic;
 use crate::actors::{Registry, Unanswered, Unavailable};
 use crate::domain::{ActivityId, Refusal};
-use crate::events::{Damage, Database, Log, LogError, Member};
+use crate::events::{Damage, Database, Deployment, Log, LogError, Member};
 use crate::mirror::Redis;
 use crate::projections::Projections;
 use crate::webhooks::Webhooks;
@@ -134,6 +134,7 @@ pub struct Node {
     pub secrets: Secrets,
     pub webhooks: Arc<Webhooks>,
     pub peers: Peers,
+    pub deployment: Arc<Deployment>,
     pub traffic: Arc<Traffic>,
     registry: Registry,
     cluster: Cluster,
@@ -155,6 +156,7 @@ impl Node {
         let url = settings.database_url.as_deref().ok_or_else(|| anyhow::anyhow!("a node needs a database URL"))?;
         let log = Log { database: Database::open(url).await? };
         log.database.risks().await?.iter().for_each(|risk| tracing::warn!("Postgres: {risk}"));
+        let deployment = Arc::new(Deployment::read(&log.database).await?);
         let me = Member::new(settings.advertise_url.as_deref().unwrap_or(listening_at));
         let recollection = Recollection::new(&log.database, redis.clone()).await?;
         let (registry, loads) = Registry::start(log.clone(), me.clone(), recollection.clone().for_loads()).await?;
@@ -166,6 +168,7 @@ impl Node {
             peers: Peers::new(&log.database, &me.url).await?,
             traffic: Arc::default(),
             cluster: Cluster::new(me),
+            deployment,
             recollection,
             lookups,
             catalogue: Default::default(),
