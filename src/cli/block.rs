@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::cell::{Cell, mangled};
+use super::change::{announce_key, send_part_once};
 use super::client::Target;
 use super::output::Output;
 use super::sheet::{Record, Sheet};
@@ -48,6 +49,10 @@ pub struct List {
     #[arg(long, env = "DOORBUSTER_REASON", value_name = "TEXT")]
     reason: Option<Text>,
 
+    /// Running the command again with this key changes nothing [default: a new one]
+    #[arg(long, env = "DOORBUSTER_IDEMPOTENCY_KEY", value_name = "KEY")]
+    idempotency_key: Option<Text>,
+
     #[command(flatten)]
     target: Target,
 }
@@ -83,13 +88,16 @@ impl List {
         let buyers = self.buyers().context("nothing was changed")?;
         let client = self.target.client()?;
         let mut tally = Tally { listed: buyers.len(), ..Tally::default() };
+        let key = announce_key(self.idempotency_key.as_ref());
         for (calls, part) in buyers.chunks(BUYERS_PER_CALL).enumerate() {
             let body = json!({"buyers": part, "reason": self.reason, "release_holds": release_holds});
-            let request = client.request(Method::POST, &["v1", "activities", &self.activity, route]).json(&body);
-            let answer: Tally = client.json(request).await.map_err(|error| match calls * BUYERS_PER_CALL {
-                0 => error,
-                done => error.context(format!("only the first {done} buyers are done; it is safe to run this again")),
-            })?;
+            let request = || client.request(Method::POST, &["v1", "activities", &self.activity, route]).json(&body);
+            let answer =
+                send_part_once(&client, &key, calls, request).await.map_err(|error| match calls * BUYERS_PER_CALL {
+                    0 => error,
+                    done => error.context(format!("only the first {done} buyers are known to be done")),
+                })?;
+            let answer: Tally = serde_json::from_value(answer).context("cannot read the node's answer")?;
             tally.changed += answer.changed;
             tally.released += answer.released;
             tally.blocked = answer.blocked;

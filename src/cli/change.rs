@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::activity::describe;
 use super::client::Client;
@@ -107,10 +108,27 @@ impl Subject {
 
 /// Sends a change so that it takes effect once, under the given key or a new one.
 pub async fn send_once(client: &Client, key: Option<&Text>, request: impl Fn() -> RequestBuilder) -> Result<Value> {
+    send_part_once(client, &announce_key(key), 0, request).await
+}
+
+/// The given key or a new one.
+pub fn announce_key(key: Option<&Text>) -> String {
     let key = key.map_or_else(|| hex::encode(rand::random::<[u8; 16]>()), |key| key.to_string());
     // Said first, so that whoever interrupts the command can still settle it.
     tracing::info!("sending the change with --idempotency-key {key}");
-    retried(client, || request().header("idempotency-key", key.as_bytes())).await.map_err(|error| {
+    key
+}
+
+/// Sends one of the calls that make up a change. Each after the first has a key that is derived from the change's.
+pub async fn send_part_once(
+    client: &Client,
+    key: &str,
+    part: usize,
+    request: impl Fn() -> RequestBuilder,
+) -> Result<Value> {
+    // The hash keeps a key of the greatest length within the limit.
+    let part_key = if part == 0 { key.to_owned() } else { format!("{}/{part}", hex::encode(Sha256::digest(key))) };
+    retried(client, || request().header("idempotency-key", part_key.as_bytes())).await.map_err(|error| {
         if error.is::<Refused>() {
             return error;
         }

@@ -37,9 +37,10 @@ async fn a_block_list_is_the_same_however_a_spreadsheet_saved_it() {
     for (round, (bytes, flags)) in files.into_iter().enumerate() {
         home.write("list.csv", bytes);
         home.shell(&format!("doorbuster block $SALE list.csv --reason scripts {flags}")).await.ok();
-        let expected =
-            json!({"buyers": ["13800000000", "ann", "买家"], "by": "admin", "reason": "scripts", "idempotency": null});
-        assert_eq!(sale.events_of_type("blocked").await[round]["data"], expected, "file {round}");
+        let mut logged = sale.events_of_type("blocked").await[round]["data"].clone();
+        assert!(!logged.as_object_mut().unwrap().remove("idempotency").unwrap().is_null(), "file {round}");
+        let expected = json!({"buyers": ["13800000000", "ann", "买家"], "by": "admin", "reason": "scripts"});
+        assert_eq!(logged, expected, "file {round}");
         sale.reserve("ann").await.refused("blocked");
         let said = home.shell(&format!("doorbuster unblock $SALE - {flags} <list.csv")).await.ok();
         assert_eq!(said, "listed: 3; unblocked: 3; blocked now: 0\n");
@@ -111,5 +112,29 @@ async fn a_list_too_long_for_one_call_is_checked_whole_and_then_sent_in_parts() 
     let tally = tally_of(&home, "doorbuster block $SALE list.csv --no-header").await;
     assert_eq!(tally, json!({"listed": 8_500, "changed": 8_500, "released": 0, "blocked": 8_500}));
     sale.reserve_for(buyer(8_499)).await.refused("blocked");
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_list_sent_again_with_its_key_does_not_undo_what_another_admin_did_since() {
+    let (sale, home) = operator().await;
+    // Ann is in the first call, and Bob in the second.
+    let others = String::from_iter((0..8_000).map(|number| format!("u-{number}\n")));
+    home.write("list.csv", format!("buyer\nann\n{others}bob\n"));
+    home.write("two.csv", "buyer\nann\nbob\n");
+    let block = format!("doorbuster block $SALE list.csv --idempotency-key {}", "k".repeat(255));
+    assert_eq!(tally_of(&home, &block).await["blocked"], 8_002);
+    assert_eq!(tally_of(&home, "doorbuster unblock $SALE two.csv").await["blocked"], 8_000);
+    assert_eq!(
+        tally_of(&home, &block).await,
+        json!({"listed": 8_002, "changed": 8_002, "released": 0, "blocked": 8_000})
+    );
+
+    let unblock = "DOORBUSTER_IDEMPOTENCY_KEY=pardon doorbuster unblock $SALE list.csv";
+    assert_eq!(tally_of(&home, unblock).await["blocked"], 0);
+    home.shell("doorbuster block $SALE two.csv").await.ok();
+    assert_eq!(tally_of(&home, unblock).await["blocked"], 2);
+    sale.reserve("bob").await.refused("blocked");
+    home.shell("doorbuster unblock $SALE two.csv --idempotency-key pardon").await.fails(1, "key_reused");
     sale.audit().await;
 }
