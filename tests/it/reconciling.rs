@@ -1,5 +1,6 @@
 //! `doorbuster reconcile`, with payment files as providers and spreadsheets save them.
 
+mod columns;
 mod providers;
 
 use serde_json::{Value, json};
@@ -13,7 +14,11 @@ async fn auditor(stack: &std::sync::Arc<Stack>, currency: &str, price: u64) -> (
     let items = json!([{"id": ITEM, "price": price, "stock": 100}, {"id": "gift", "price": 0, "stock": 1}]);
     let decimals = (currency == "PTS").then_some(1);
     let settings = json!({"id": currency, "currency": currency, "currency_decimals": decimals, "items": items});
-    let (sale, mut home) = (stack.sale(0, settings).await, Home::new());
+    audited(stack.sale(0, settings).await)
+}
+
+fn audited(sale: Sale) -> (Sale, Home) {
+    let mut home = Home::new();
     home.set("DOORBUSTER_URL", &format!("http://{}", sale.node.address()));
     home.set("DOORBUSTER_KEY", &sale.node.keys.auditor);
     home.set("SALE", &sale.id);
@@ -73,8 +78,9 @@ async fn each_kind_of_disagreement_is_listed_and_nothing_changes() {
         "amount_differs short 499 500",
         "amount_differs postage 600 500",
     ];
-    assert_eq!(findings(&home, file, "").await, expected);
+    assert_eq!(findings(&home, file, "").await, expected[..6]);
     assert_eq!(findings(&home, file, "--expect paid-amount").await, expected[..6]);
+    assert_eq!(findings(&home, file, "--expect total").await, expected);
     let text = home.shell(&format!("{RECONCILE} | tr -s ' '")).await.ok();
     assert!(
         text.contains("paid twice doubled 4,6 ") && text.contains("has 4.99 EUR; the orders have 5.00 EUR"),
@@ -136,6 +142,52 @@ async fn parts_discounts_and_shares_are_each_what_was_due() {
         assert_eq!(findings(&home, format!("{file}{refunds}"), "").await, [""; 0], "{refunds}");
     }
     assert_eq!(findings(&home, format!("{file}rest,-3\n"), "").await, ["amount_differs rest 0 -100"]);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn an_order_that_paid_more_than_was_due_is_compared_with_what_it_received() {
+    let (sale, home) = auditor(&Stack::start().await, "EUR", 500).await;
+    let (hold, in_parts) = (sale.reserve("ann").await.held(), sale.reserve("bob").await.held());
+    sale.confirm(&hold, "postage").with("amount", 600).await.ok();
+    sale.confirm(&in_parts, "first").with("amount", 200).await.refused("underpaid");
+    sale.confirm(&in_parts, "rest").with("amount", 400).await.ok();
+    let file = "payment_ref,amount\npostage,6.00\nfirst,2\nrest,4\n";
+    assert_eq!(findings(&home, file, "").await, [""; 0]);
+    assert_eq!(findings(&home, file.replace("6.00", "5.00"), "").await, ["amount_differs postage 500 600"]);
+
+    sale.refund(&hold, "r-1").with("restock", true).await.ok();
+    for refunds in ["", "r-1,-6\n"] {
+        assert_eq!(findings(&home, format!("{file}{refunds}"), "").await, [""; 0], "{refunds}");
+    }
+    assert_eq!(findings(&home, format!("{file}r-1,-5\n"), "").await, ["amount_differs postage 100 0"]);
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn an_order_of_format_1_that_received_less_than_was_due_is_a_finding() {
+    let stack = Stack::from_dump(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/database.sql")).await;
+    let (_sale, home) = audited(Sale { stack, id: "money".into() });
+    let mut found = findings(&home, "payment_ref,amount\npay-cent,0.01\npay-shipping,6.50\n", "").await;
+    found.retain(|finding| finding.contains("pay-cent") || finding.contains("pay-shipping"));
+    assert_eq!(found, ["amount_differs pay-cent 1 500"]);
+}
+
+#[tokio::test]
+async fn a_part_payment_that_went_back_while_its_hold_lasted_counts_for_nothing() {
+    let (sale, home) = auditor(&Stack::start().await, "EUR", 500).await;
+    let hold = sale.reserve("ann").await.held();
+    sale.confirm(&hold, "deposit").with("amount", 200).await.refused("underpaid");
+    sale.refund(&hold, "r-1").with("payment_ref", "deposit").await.ok();
+    assert_eq!(findings(&home, "payment_ref,amount\ndeposit,2\nr-1,-2\n", "").await, [""; 0]);
+
+    sale.confirm(&hold, "whole").await.ok();
+    for rows in ["", "deposit,2\n", "deposit,2\nr-1,-2\n", "deposit,2\ndeposit,-2\n"] {
+        assert_eq!(findings(&home, format!("payment_ref,amount\nwhole,5\n{rows}"), "").await, [""; 0], "{rows}");
+    }
+    let never_sent_back = "payment_ref,amount,debit\ndeposit,2,\nwhole,3,\n";
+    let expected = ["amount_differs whole 300 500", "amount_differs deposit 200 0"];
+    assert_eq!(findings(&home, never_sent_back, "").await, expected);
     sale.audit().await;
 }
 

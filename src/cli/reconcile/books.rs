@@ -16,9 +16,11 @@ const PAGE_SIZE: &str = "10000";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Expect {
+    /// What the order `received`, and at least what was due
+    Received,
     /// The order's `total`, less its `discount`
     Total,
-    /// The `amount` that it was confirmed with, for a shop that adds shipping
+    /// The `amount` that it was confirmed with, even if that is less than was due
     PaidAmount,
 }
 
@@ -28,6 +30,7 @@ pub struct Order {
     status: String,
     total: u64,
     discount: u64,
+    received: u64,
     payment_ref: Option<String>,
     paid_amount: Option<u64>,
     part_payments: Vec<Part>,
@@ -184,16 +187,23 @@ impl<'a> Books<'a> {
 
         let mut parts = Vec::new();
         let mut rest = order.total.saturating_sub(order.discount);
+        let mut received = order.received;
         for Part { payment_ref, amount } in &order.part_payments {
             let charge = Amount::from(*amount);
             let claim = Claim { order, charge, reported: Some(charge), rejected: None };
             parts.push(self.claim(payment_ref, currency, claim));
             rest = rest.saturating_sub(*amount);
+            received = received.saturating_sub(*amount);
         }
 
         let reported = order.paid_amount.map(Amount::from);
-        let charge = reported.filter(|_| matches!(expect, Expect::PaidAmount)).unwrap_or(rest.into());
-        let claim = Claim { order, charge, reported, rejected: None };
+        let charge = match expect {
+            // Format 1 confirmed an order for any amount, so one may have received less than was due.
+            Expect::Received => received.max(rest),
+            Expect::Total => rest,
+            Expect::PaidAmount => order.paid_amount.unwrap_or(rest),
+        };
+        let claim = Claim { order, charge: charge.into(), reported, rejected: None };
         let mut confirming = None;
         match &order.payment_ref {
             _ if !order.was_confirmed() => {}

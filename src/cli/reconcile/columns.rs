@@ -7,8 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use iso_currency::Currency;
 
+use super::guess::{self, Guess, Sample};
 use super::layouts::{Layout, PLAIN, PROVIDERS};
-use super::meaning::{COMMON, Explanation, Guess, Meaning, REFUND_DETAIL, Vocabulary, folded, guess, look_up};
+use super::meaning::{COMMON, Explanation, Meaning, Vocabulary, WENT_WRONG, folded, look_up};
 use crate::cli::cell::Cell;
 use crate::cli::sheet::{Record, Sheet, Table};
 
@@ -54,12 +55,18 @@ impl ColumnFlags {
 /// A column that says whether a row moved money, and which way.
 pub struct StatusColumn {
     pub place: usize,
+    /// A column that says more, so that this one is read only on rows where that one is empty.
+    pub outranked_by: Option<usize>,
     vocabulary: Vocabulary,
     /// By folded value: what the flags say, and then whatever has been looked up.
     meanings: HashMap<String, Option<Meaning>>,
 }
 
 impl StatusColumn {
+    fn new(place: usize, vocabulary: Vocabulary) -> Self {
+        Self { place, outranked_by: None, vocabulary, meanings: HashMap::new() }
+    }
+
     pub fn can_say_failed(&self) -> bool {
         self.vocabulary.iter().any(|(meaning, _)| *meaning == Meaning::Ignored)
     }
@@ -81,6 +88,8 @@ pub struct Columns<'a> {
     /// Columns of currencies that the layout does not name. Each must agree with the row's currency.
     pub more_currencies: Vec<usize>,
     pub ignored: Vec<usize>,
+    /// In a plain table, the columns that neither a header nor a value gave any role.
+    pub unread: Vec<usize>,
 }
 
 pub fn find<'a>(sheet: &'a Sheet, flags: &ColumnFlags) -> Result<(Columns<'a>, Vec<StatusColumn>)> {
@@ -97,21 +106,25 @@ pub fn find<'a>(sheet: &'a Sheet, flags: &ColumnFlags) -> Result<(Columns<'a>, V
     ensure!(width <= MAX_COLUMNS, "{} has {width} columns, and the limit is {MAX_COLUMNS}; delete some", sheet.name);
     let mut columns = Columns::named(table, flags)?;
 
-    let mut vocabularies = Vec::new();
+    let place_of = |name| anyhow::Ok(columns.table.place(&[name])?.filter(|place| !columns.ignored.contains(place)));
+    let mut statuses = Vec::new();
     for &(name, vocabulary) in columns.layout.statuses {
-        let place = columns.table.place(&[name])?.filter(|place| !columns.ignored.contains(place));
-        vocabularies.extend(place.map(|place| (place, vocabulary)));
+        statuses.extend(place_of(name)?.map(|place| StatusColumn::new(place, vocabulary)));
     }
-    columns.guess_the_rest(&mut vocabularies)?;
-    let column = |(place, vocabulary)| StatusColumn { place, vocabulary, meanings: HashMap::new() };
-    let mut statuses = Vec::from_iter(vocabularies.into_iter().map(column));
+    for &(name, status) in columns.layout.details {
+        let outranked_by = place_of(status)?;
+        statuses
+            .extend(place_of(name)?.map(|place| StatusColumn { outranked_by, ..StatusColumn::new(place, WENT_WRONG) }));
+    }
+    columns.guess_the_rest(&mut statuses)?;
     for Explanation { column: name, value, meaning } in &flags.meaning {
         let place = required(&columns.table, name, "--meaning")?;
         let index = statuses.iter().position(|status| status.place == place).unwrap_or_else(|| {
-            statuses.push(column((place, COMMON)));
+            statuses.push(StatusColumn::new(place, COMMON));
             statuses.len() - 1
         });
         statuses[index].meanings.insert(value.clone(), Some(*meaning));
+        columns.unread.retain(|unread| *unread != place);
     }
     Ok((columns, statuses))
 }
@@ -150,32 +163,42 @@ impl<'a> Columns<'a> {
         }
         let parent_refs = present(layout.parent_refs)?;
         let currencies = present(layout.currencies)?;
-        Ok(Self { table, layout, refs, parent_refs, amounts, debits, currencies, more_currencies: Vec::new(), ignored })
+        Ok(Self {
+            table,
+            layout,
+            refs,
+            parent_refs,
+            amounts,
+            debits,
+            currencies,
+            more_currencies: Vec::new(),
+            ignored,
+            unread: Vec::new(),
+        })
     }
 
-    fn guess_the_rest(&mut self, statuses: &mut Vec<(usize, Vocabulary)>) -> Result<()> {
+    fn guess_the_rest(&mut self, statuses: &mut Vec<StatusColumn>) -> Result<()> {
         let layout = self.layout;
         let roles = [&self.refs, &self.amounts, &self.debits, &self.currencies, &self.ignored];
         let mut taken = HashSet::<usize>::from_iter(roles.into_iter().flatten().copied());
-        taken.extend(statuses.iter().map(|(place, _)| place));
+        taken.extend(statuses.iter().map(|status| status.place));
         taken.extend(self.table.header.places(layout.unrelated));
 
         let mut other_currencies = Vec::new();
         let samples = self.samples()?;
         for (place, sample) in samples.iter().enumerate().filter(|(place, it)| it.filled > 0 && !taken.contains(place))
         {
+            let guess =
+                guess::by_header(self.table.column_name(place), self.table.column_name(self.amounts[0]), sample);
             // A provider's other columns are known to be free text, where a buyer may write "refund".
             let is_plain = !layout.is_a_providers();
-            match guess(self.table.column_name(place), self.table.column_name(self.amounts[0])) {
+            match if is_plain { guess::by_values(guess, sample) } else { guess } {
                 Guess::Currency => self.more_currencies.push(place),
                 Guess::OtherCurrency => other_currencies.push(place),
-                Guess::RefundDetail if is_plain => statuses.push((place, REFUND_DETAIL)),
-                Guess::Status(vocabulary) => statuses.push((place, vocabulary)),
-                Guess::Unknown if sample.currency_codes == sample.filled && is_plain => {
-                    self.more_currencies.push(place)
+                Guess::Status(vocabulary) => statuses.push(StatusColumn::new(place, vocabulary)),
+                Guess::Unknown | Guess::Unrelated | Guess::RefundDetail => {
+                    self.unread.extend(is_plain.then_some(place))
                 }
-                Guess::Unknown | Guess::Unrelated if sample.has_status && is_plain => statuses.push((place, COMMON)),
-                Guess::Unknown | Guess::Unrelated | Guess::RefundDetail => {}
             }
         }
         if self.currencies.is_empty() && self.more_currencies.is_empty() {
@@ -185,9 +208,6 @@ impl<'a> Columns<'a> {
     }
 
     fn samples(&self) -> Result<Vec<Sample>> {
-        let doubts = COMMON.iter().filter(|(meaning, _)| *meaning != Meaning::Paid).flat_map(|(_, words)| *words);
-        // A word as short as `d` or `out` tells nothing without its header.
-        let doubts = HashSet::<String>::from_iter(doubts.filter(|word| word.len() > 3).map(|word| folded(word)));
         let mut samples = vec![Sample::default(); self.table.header.fields.len()];
         for record in self.table.rows() {
             let record = record?;
@@ -195,10 +215,7 @@ impl<'a> Columns<'a> {
                 continue;
             }
             for (place, sample) in samples.iter_mut().enumerate().take(record.fields.len()) {
-                let value = folded(&self.cell(&record, place).text);
-                sample.filled += usize::from(!value.is_empty());
-                sample.currency_codes += usize::from(Currency::from_code(&value.to_uppercase()).is_some());
-                sample.has_status |= doubts.contains(&value);
+                sample.add(&self.cell(&record, place).text);
             }
         }
         Ok(samples)
@@ -250,13 +267,4 @@ impl<'a> Columns<'a> {
             format!("{name}:{value}=paid")
         )
     }
-}
-
-/// What the values of one column look like.
-#[derive(Clone, Default)]
-struct Sample {
-    filled: usize,
-    currency_codes: usize,
-    /// Whether any is a word such as `failed` or `refund`.
-    has_status: bool,
 }

@@ -110,7 +110,11 @@ impl<'a> Case<'a> {
         let show = |amount| self.money.show(amount);
         let net = paid.charged - paid.returned;
         let kept = charge - refunded;
+        let lacks_refund = paid.is_marked_partly_returned && paid.returned <= paid.marked_returned;
         let in_file = match (paid.charged, paid.returned) {
+            (charged, _) if lacks_refund => {
+                format!("the file has {}, marked as partly refunded, and no row for that refund", show(charged))
+            }
             (0, 0) if self.lists == Lists::Refunds => "the file has no refund".to_owned(),
             (0, 0) => "the file has no payment".to_owned(),
             (charged, 0) => format!("the file has {}", show(charged)),
@@ -147,7 +151,7 @@ impl<'a> Case<'a> {
             // Money that went out and came back, such as a refund that failed, is on both sides of the file.
             _ => paid.charged >= charge && net == kept,
         };
-        if agrees && misreported.is_none() {
+        if agrees && misreported.is_none() && !lacks_refund {
             return None;
         }
         let told = misreported.map(|reported| format!(", and the shop reported {}", show(reported)));

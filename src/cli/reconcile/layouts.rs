@@ -1,6 +1,8 @@
 //! The payment files that are known by their headers. Each is one row of data, and no code names a provider.
 
-use super::meaning::Meaning::{Ignored, Paid, Refund, Refunded, Reversed, Sale};
+use super::meaning::Meaning::{
+    Ignored, Paid, PartlyRefundedLater, Refund, Refunded, RefundedLater, Reversed, Sale, Transfer,
+};
 use super::meaning::Vocabulary;
 
 type Names = &'static [&'static str];
@@ -23,6 +25,9 @@ pub struct Layout {
     pub currency: Option<&'static str>,
     /// The columns that say whether a row moved money, and which way.
     pub statuses: &'static [(&'static str, Vocabulary)],
+    /// Columns that show that something went wrong, each with the status column that says what came of it. A row that
+    /// fills the first and not the second is not understood.
+    pub details: &'static [(&'static str, &'static str)],
     /// Columns that look like a status, a refund or a currency, and do not change what a row means.
     pub unrelated: Names,
     pub lists: Lists,
@@ -58,6 +63,7 @@ pub const PLAIN: Layout = Layout {
     currencies: &[],
     currency: None,
     statuses: &[],
+    details: &[],
     unrelated: &[],
     lists: Lists::Payments,
     text_mark: None,
@@ -87,7 +93,12 @@ pub const PROVIDERS: &[Layout] = &[
                 ],
             ),
         ],
-        unrelated: &["Disputed Amount", "Dispute Evidence Due (UTC)"],
+        details: &[
+            ("Disputed Amount", "Dispute Status"),
+            ("Dispute Date (UTC)", "Dispute Status"),
+            ("Dispute Reason", "Dispute Status"),
+            ("Dispute Evidence Due (UTC)", "Dispute Status"),
+        ],
         ..PROVIDER
     },
     Layout {
@@ -144,7 +155,8 @@ pub const PROVIDERS: &[Layout] = &[
             &[
                 (Sale, &["在线支付", "交易付款", "转账", "其它"]),
                 (Paid, &["交易退款", "退款*"]),
-                (Ignored, &["收费", "退费", "提现", "充值"]),
+                (Ignored, &["收费", "退费"]),
+                (Transfer, &["提现", "充值"]),
             ],
         )],
         row_counts: &["#收入合计", "#支出合计"],
@@ -196,25 +208,29 @@ const STRIPE_STATUSES: Vocabulary = &[
 const STRIPE_CATEGORIES: Vocabulary = &[
     (Paid, &["charge", "refund_failure", "dispute_reversal"]),
     (Refund, &["refund", "dispute", "charge_failure", "partial_capture_reversal"]),
-    (Ignored, &["fee", "tax", "network_cost", "other_adjustment", "contribution", "*reserved_funds"]),
-    (Ignored, &["payout*", "transfer*", "topup*", "advance*", "anticipation*", "connect*", "issuing*", "platform*"]),
+    (Ignored, &["fee", "tax", "network_cost", "contribution", "platform*"]),
+    (Transfer, &["other_adjustment", "*reserved_funds"]),
+    (Transfer, &["payout*", "transfer*", "topup*", "advance*", "anticipation*", "connect*", "issuing*"]),
 ];
 
 const PAYPAL_TYPES: Vocabulary = &[
     (Paid, &["Payment Refund", "Payment Reversal", "Chargeback", "Chargeback Reversal", "*(IPR) reversal"]),
-    (Ignored, &["*Fee", "Fee*", "*Hold", "*Hold for*", "Hold on*", "*Release", "*Withdrawal*", "*Deposit*"]),
+    (Ignored, &["*Fee", "Fee*"]),
+    (Transfer, &["*Hold", "*Hold for*", "Hold on*", "*Release", "*Withdrawal*", "*Deposit*"]),
     (Ignored, &["*Currency Conversion", "*Authorization", "Order", "Shopping Cart Item", "Invoice*", "Request*"]),
     (Sale, &["*Payment"]),
 ];
 
-/// A payment that went back says so, and a row of its own has the amount.
+/// A payment that went back says so. The refund has a row of its own, unless it came after the file's last day.
 const PAYPAL_STATUSES: Vocabulary = &[
-    (Paid, &["Completed", "Cleared", "Refunded", "Partially Refunded", "Reversed"]),
+    (Paid, &["Completed", "Cleared"]),
+    (RefundedLater, &["Refunded", "Reversed"]),
+    (PartlyRefundedLater, &["Partially Refunded"]),
     (Ignored, &["Pending", "Denied", "Failed", "Canceled", "Cancelled", "Expired", "Voided", "Unclaimed"]),
 ];
 
 const ADYEN_TYPES: Vocabulary = &[
     (Paid, &["Settled*", "Refunded*", "Chargeback*", "SecondChargeback", "CaptureFailed", "RefundFailed"]),
-    (Ignored, &["Fee", "*Payout", "PaymentCost", "InvoiceDeduction", "Balancetransfer", "DepositCorrection"]),
-    (Ignored, &["ReserveAdjustment", "ManualCorrected", "MiscCosts", "AdvancementCommission*"]),
+    (Ignored, &["Fee", "PaymentCost", "InvoiceDeduction", "MiscCosts", "AdvancementCommission*"]),
+    (Transfer, &["*Payout", "Balancetransfer", "DepositCorrection", "ReserveAdjustment", "ManualCorrected"]),
 ];

@@ -6,6 +6,7 @@ mod books;
 mod columns;
 mod compare;
 mod footer;
+mod guess;
 mod layouts;
 mod meaning;
 mod statement;
@@ -54,7 +55,7 @@ pub struct Args {
     decimals: Option<u8>,
 
     /// What an order's payment should amount to
-    #[arg(long, env = "DOORBUSTER_EXPECT", value_name = "FIELD", default_value = "total")]
+    #[arg(long, env = "DOORBUSTER_EXPECT", value_name = "FIELD", default_value = "received")]
     expect: Expect,
 
     /// The file also has sales that these activities did not make: leave out the rows that no order has

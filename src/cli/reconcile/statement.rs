@@ -24,6 +24,10 @@ pub struct Paid {
     pub charges: usize,
     pub charged: Amount,
     pub returned: Amount,
+    /// The sum of the payments whose status says that they went back whole.
+    pub marked_returned: Amount,
+    /// Whether a payment's status says that some of it went back.
+    pub is_marked_partly_returned: bool,
 }
 
 pub struct Statement {
@@ -74,6 +78,9 @@ pub fn read(columns: &Columns, statuses: Vec<StatusColumn>, books: &Books, mut o
     footer.check(&sheet.name)?;
 
     let mut statement = reader.statement;
+    for paid in statement.payments.values_mut() {
+        paid.returned = paid.returned.max(paid.marked_returned);
+    }
     // A file that has a place for refunds, or has any, is taken to have them all.
     let has_refunds = !columns.debits.is_empty() || statement.payments.values().any(|paid| paid.returned > 0);
     if has_refunds && statement.lists == Lists::Payments {
@@ -107,18 +114,21 @@ fn saying(statuses: &[Status], meaning: Option<Meaning>) -> Option<&Status> {
 impl Reader<'_> {
     fn read(&mut self, record: &Record) -> Result<()> {
         let (columns, books) = (self.columns, self.books);
-        let statuses = Vec::from_iter(self.statuses.iter_mut().map(|column| {
+        let is_read = |column: &&mut StatusColumn| columns.first(record, column.outranked_by.as_slice()).is_empty();
+        let statuses = Vec::from_iter(self.statuses.iter_mut().filter(is_read).map(|column| {
             let value = columns.first(record, &[column.place]);
             Status { place: column.place, meaning: column.meaning(&value), value }
         }));
-        if let Some(Status { place, value, .. }) = saying(&statuses, Some(Meaning::Ignored)) {
-            self.leave_out(record, format!("with {value:?} in {:?}", columns.table.column_name(*place)));
-            return Ok(());
-        }
-
+        let says = |meaning| saying(&statuses, Some(meaning));
         let refs = columns.refs.iter().map(|&place| columns.cell(record, place));
         let refs = Vec::from_iter(refs.filter(|cell| !cell.text.is_empty()));
         let is_known = refs.iter().any(|cell| books.knows(&cell.text));
+
+        let transfer = says(Meaning::Transfer);
+        if let Some(Status { place, value, .. }) = says(Meaning::Ignored).or(transfer.filter(|_| !is_known)) {
+            self.leave_out(record, format!("with {value:?} in {:?}", columns.table.column_name(*place)));
+            return Ok(());
+        }
         if !is_known && refs.first().is_none_or(Cell::says_total) {
             return self.check_total(record, !refs.is_empty());
         }
@@ -137,7 +147,7 @@ impl Reader<'_> {
         let payment = payment.or_else(|| refs.iter().find_map(|cell| books.payment_refunded_by(&cell.text)));
         let money = self.currency(record, payment)?;
         let (amount, debit) = self.amounts(record, &money)?;
-        if !is_known && (amount < 0 || debit > 0) && saying(&statuses, Some(Meaning::Sale)).is_some() {
+        if !is_known && (amount < 0 || debit > 0) && says(Meaning::Sale).is_some() {
             self.leave_out(record, "of the shop's own purchases".to_owned());
             return Ok(());
         }
@@ -150,10 +160,16 @@ impl Reader<'_> {
         let key = PaymentKey { reference, currency: money.code };
         let refunds_key = books.pool_of(&key).unwrap_or(&key).clone();
         let paid = self.paid(key, record);
-        paid.charges += usize::from(charged > 0);
+        // A transfer changes what the shop is left with, but is no proof that the buyer paid.
+        let is_charge = charged > 0 && transfer.is_none();
+        paid.charges += usize::from(is_charge);
         paid.charged += charged;
         if returned > 0 {
             self.paid(refunds_key, record).returned += returned;
+        } else if is_charge && says(Meaning::RefundedLater).is_some() {
+            self.paid(refunds_key, record).marked_returned += charged;
+        } else if is_charge && says(Meaning::PartlyRefundedLater).is_some() {
+            self.paid(refunds_key, record).is_marked_partly_returned = true;
         }
         Ok(())
     }

@@ -52,6 +52,10 @@ impl<'a> Verdict<'a> {
 
         let columns_ignored = columns.ignored.iter().map(|&place| columns.table.column_name(place));
         not_checked.extend(columns_ignored.map(|name| format!("column {name:?} (--ignore-column)")));
+        if !columns.unread.is_empty() {
+            let names = Vec::from_iter(columns.unread.iter().map(|&place| columns.table.column_name(place)));
+            not_checked.push(format!("columns that look like no status, direction or currency: {names:?}"));
+        }
         not_checked.extend(statement.left_out.iter().map(|(reason, rows)| format!("{} {reason}", count(*rows, "row"))));
         if comparison.unseen > 0 {
             let payments = count(comparison.unseen, "payment");

@@ -32,7 +32,7 @@ fn downloads() -> Vec<(&'static str, Vec<u8>)> {
 }
 
 /// The sale, and its second order, of which nothing is refunded yet.
-async fn two_orders() -> (Sale, Home, Hold) {
+pub async fn two_orders() -> (Sale, Home, Hold) {
     let (sale, home) = auditor(&Stack::start().await, "CNY", 5_000).await;
     paid(&sale, "pay-1").await;
     let second = paid(&sale, "pay-2").await;
@@ -94,6 +94,72 @@ async fn a_payment_that_failed_or_was_charged_back_is_not_money() {
     for file in [STRIPE, PAYPAL, &STRIPE.replace("Failed", "Paid"), &PAYPAL.replace("Memo", "Credit")] {
         assert_eq!(findings(&home, file, "").await, ["order_with_no_payment pay-3 0 5000"], "{file}");
     }
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_payment_marked_as_gone_back_is_a_finding_unless_the_orders_know() {
+    let (sale, home, second) = two_orders().await;
+    let file = |status: &str| {
+        format!(
+            "Transaction ID,Type,Status,Currency,Gross,Reference Txn ID\npay-1,Website Payment,Completed,CNY,50.00,\n\
+             pay-2,Website Payment,{status},CNY,50.00,\n"
+        )
+    };
+    let with_its_row = file("Refunded") + "back,Payment Refund,Completed,CNY,-50.00,pay-2\n";
+    let wholly = [file("Refunded"), file("Reversed"), with_its_row];
+    for file in &wholly {
+        assert_eq!(findings(&home, file, "").await, ["amount_differs pay-2 0 5000"], "{file}");
+    }
+    let partly = verdict(&home, file("Partially Refunded"), "").await["findings"].to_string();
+    assert!(partly.contains("marked as partly refunded, and no row for that refund"), "{partly}");
+
+    sale.refund(&second, "back-2").with("restock", true).await.ok();
+    for file in &wholly {
+        assert_eq!(findings(&home, file, "").await, [""; 0], "{file}");
+    }
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_dispute_with_no_outcome_gets_no_verdict() {
+    let (sale, home, _) = two_orders().await;
+    let file = |header: &str, values: &str| {
+        format!(
+            "id,Amount,Amount Refunded,Currency,Status,{header}\npay-1,50,0,cny,Paid\npay-2,50,0,cny,Paid,{values}\n"
+        )
+    };
+    for (header, values, column) in [
+        ("Disputed Amount", "50.00", "Disputed Amount"),
+        ("Disputed Amount,Dispute Status", "50.00,", "Disputed Amount"),
+        ("Dispute Reason", "fraudulent", "Dispute Reason"),
+    ] {
+        home.write("payments.csv", file(header, values));
+        home.shell(RECONCILE).await.fails(2, &format!("--ignore-column {column:?}"));
+    }
+    for (header, values) in [("Disputed Amount", "0.00"), ("Disputed Amount,Dispute Status", "50.00,won")] {
+        assert_eq!(findings(&home, file(header, values), "").await, [""; 0], "{header}");
+    }
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_transfer_under_an_orders_ref_moves_its_money_and_a_fee_does_not() {
+    let (sale, home) = two_orders_and_a_refund().await;
+    let adyen = |kind: &str| format!("{ADYEN}Trail,TrailWeb,pay-1,,,,GMT,{kind},,CNY,50.00,\n");
+    let plain = |row: &str| format!("payment_ref,amount,type\npay-2,50,sale\npay-2,-10,refund\npay-1,50,sale\n{row}\n");
+    let hold = format!("{PAYPAL},,,,Payment Hold,Completed,CNY,-50.00,,,hold-1,,pay-1,,,,,Debit\n");
+    let stripe =
+        format!("{}txn_f,,,cny,-50.00,,,other_adjustment,adj_a,,,,pay-1,,\n", include_str!("stripe-balance.csv"));
+    for file in [&adyen("ManualCorrected"), &plain("pay-1,-50,payout"), &hold, &stripe] {
+        assert_eq!(findings(&home, file, "").await, ["amount_differs pay-1 0 5000"], "{file}");
+    }
+    let released = format!("{hold},,,,Payment Release,Completed,CNY,50.00,,,hold-2,,pay-1,,,,,Credit\n");
+    for file in [adyen("Fee"), plain("pay-1,-1,fee\npay-1,-50,failed\nbank-1,-90,payout"), released] {
+        assert_eq!(findings(&home, &file, "").await, [""; 0], "{file}");
+    }
+    let only_a_payout = plain("").replace("pay-1,50,sale", "pay-1,50,payout");
+    assert_eq!(findings(&home, only_a_payout, "").await, ["order_with_no_payment pay-1 5000 5000"]);
     sale.audit().await;
 }
 
