@@ -15,6 +15,36 @@ groups:
         annotations:
           summary: "An audit found a fault in the {{ $labels.place }}. Run doorbuster audit."
 
+      - alert: DoorbusterHalted
+        expr: doorbuster_halted_activities > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "An activity may have lost sales, and waits for an admin. Run doorbuster activity list."
+
+      - alert: DoorbusterClockJumped
+        expr: increase(doorbuster_clock_jumps_total[10m]) > 0 or doorbuster_clock_skew_seconds != 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Postgres's clock has jumped. Nodes adopt the new time once it has lasted a minute."
+
+      - alert: DoorbusterWebhooksSuspended
+        expr: doorbuster_suspended_webhooks > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The database was restored. Webhooks wait for an admin to enable them."
+
+      - alert: DoorbusterTaskPanicked
+        expr: increase(doorbuster_task_panics_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A background task panicked, and was started again. The log has the cause."
+
+      - alert: DoorbusterAuditsOverdue
+        expr: doorbuster_audit_age_seconds > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "An activity has not been audited for an hour."
+
       - alert: DoorbusterUnavailable
         expr: rate(doorbuster_outcomes_total{code="unavailable"}[1m]) > 0
         for: 2m

@@ -63,9 +63,9 @@ LAYOUTS = {
     "RateV1": "per_second:f64 burst:u32",
     "CreatedV2": ":CreatedV1 :json",
     "EditedV2": ":EditedV1 :json idempotency:?KeyedV2",
-    "PausedV2": ":WhyV1 idempotency:?KeyedV2",
-    "ResumedV2": ":WhyV1 idempotency:?KeyedV2",
-    "ClosedV2": ":WhyV1 idempotency:?KeyedV2",
+    "PausedV2": ":WhyV1 idempotency:?KeyedV2 ends_halt:?RenewalV2",
+    "ResumedV2": ":WhyV1 idempotency:?KeyedV2 ends_halt:?RenewalV2",
+    "ClosedV2": ":WhyV1 idempotency:?KeyedV2 ends_halt:?RenewalV2",
     "BlockedV2": ":BlockedV1 idempotency:?KeyedV2",
     "UnblockedV2": ":UnblockedV1 idempotency:?KeyedV2",
     "ChangeRequestedV2": "action:str :WhyV1 idempotency:KeyedV2",
@@ -74,6 +74,8 @@ LAYOUTS = {
     "ConfirmedV2": ":ConfirmedV1 discount:?u64 shared:bool received:u64",
     "PaymentRejectedV2": ":PaymentRejectedV1 discount:?u64 shared:bool currency:?str",
     "RefundedV2": ":RefundedV1",
+    "HaltedV2": ":HaltedV1 intact_seq:u64",
+    "RenewalV2": "decided_at:time holds_until:time",
     "KeyedV2": "key:str digest:hex16 decided_at:time",
 }
 

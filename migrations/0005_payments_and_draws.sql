@@ -1,6 +1,38 @@
--- Part payments, discounts and money received; why an entry was dropped; a secret for each draw; events of version 2.
+-- Events of version 2, and what the projections show of them: part payments, discounts, money received, halts, and why
+-- an entry was dropped. Each draw gets a secret of its own.
 
-ALTER TABLE doorbuster.activities ADD COLUMN currency_decimals smallint;
+-- A node of format 1 would go on deciding by the old rules. It renews its row and its leases several times in the time
+-- that they last, which tells it from one that has just stopped, and from the rows in a backup.
+DO $$
+DECLARE
+    first_seen timestamptz;
+    latest timestamptz;
+BEGIN
+    FOR look IN 1..45 LOOP
+        latest := greatest(
+            (SELECT max(alive_until) FROM doorbuster.nodes), (SELECT max(lease_until) FROM doorbuster.streams));
+        EXIT WHEN latest IS NULL OR latest < clock_timestamp();
+        IF latest > first_seen THEN
+            RAISE 'a node of the earlier release is still running on this database; stop them all, then start this one';
+        END IF;
+        first_seen := coalesce(first_seen, latest);
+        PERFORM pg_sleep(0.1);
+    END LOOP;
+END
+$$;
+
+-- This fences the commits of one that is only frozen.
+UPDATE doorbuster.streams SET epoch = epoch + 1, owner = NULL, lease_until = '-infinity' WHERE NOT resting;
+
+ALTER TABLE doorbuster.activities
+    ADD COLUMN currency_decimals smallint,
+    -- Of the `halted` event, while the activity is halted. `phase` is then what an admin has set meanwhile.
+    ADD COLUMN halt_seq bigint;
+
+UPDATE doorbuster.activities a SET phase = 'running', halt_seq = (
+    SELECT max(e.seq) FROM doorbuster.events e JOIN doorbuster.cursors c USING (stream)
+    WHERE e.stream = a.stream AND e.type = 'halted' AND c.projection = 'tables' AND e.seq <= c.seq
+) WHERE phase = 'halted';
 
 ALTER TABLE doorbuster.payments
     -- What it counts towards its order: its amount or, with none, what was still due. Zero once it is rejected.
@@ -45,9 +77,9 @@ DELETE FROM doorbuster.secrets WHERE name = 'draws';
 INSERT INTO doorbuster.layouts VALUES
     ('created/2', 'created/1 json_settings:text'),
     ('edited/2', 'edited/1 json_settings:text idempotency:?keyed2'),
-    ('paused/2', 'why1 idempotency:?keyed2'),
-    ('resumed/2', 'why1 idempotency:?keyed2'),
-    ('closed/2', 'why1 idempotency:?keyed2'),
+    ('paused/2', 'why1 idempotency:?keyed2 ends_halt:?renewal2'),
+    ('resumed/2', 'why1 idempotency:?keyed2 ends_halt:?renewal2'),
+    ('closed/2', 'why1 idempotency:?keyed2 ends_halt:?renewal2'),
     ('blocked/2', 'blocked/1 idempotency:?keyed2'),
     ('unblocked/2', 'unblocked/1 idempotency:?keyed2'),
     ('change_requested/2', 'action:text why1 idempotency:keyed2'),
@@ -56,6 +88,8 @@ INSERT INTO doorbuster.layouts VALUES
     ('confirmed/2', 'confirmed/1 discount:?u64 shared:bool received:u64'),
     ('payment_rejected/2', 'payment_rejected/1 discount:?u64 shared:bool currency:?text'),
     ('refunded/2', 'refunded/1'),
+    ('halted/2', 'halted/1 intact_seq:u64'),
+    ('renewal2', 'decided_at:time holds_until:time'),
     ('keyed2', 'key:text digest:hex16 decided_at:time');
 
 -- The field `json_settings` is the text of a JSON object, whose fields take its place.
@@ -75,8 +109,8 @@ END
 $$;
 
 CREATE OR REPLACE VIEW reporting.activities AS
-SELECT s.activity, a.title, a.currency, a.created_at, a.opens_at, a.closes_at, c.seq, s.seq AS head_seq, a.phase,
-    a.currency_decimals
+SELECT s.activity, a.title, a.currency, a.created_at, a.opens_at, a.closes_at, c.seq, s.seq AS head_seq,
+    CASE WHEN a.halt_seq IS NULL THEN a.phase ELSE 'halted' END AS phase, a.currency_decimals
 FROM doorbuster.activities a
 JOIN doorbuster.real_streams s USING (stream)
 JOIN doorbuster.cursors c ON c.stream = a.stream AND c.projection = 'tables';

@@ -33,6 +33,7 @@ package_for() {
     apt:certificates) echo ca-certificates ;;
     brew:postgres) echo postgresql@17 ;;
     brew:chromium) echo google-chrome ;;
+    brew:faketime) echo libfaketime ;;
     brew:npm) echo node ;;
     brew:cc) echo gcc ;;
     brew:venv) echo python3 ;;
@@ -91,7 +92,7 @@ need_rust() {
 
 # What the tests call. Their Python is target/python/bin/python.
 need_for_tests() {
-  need postgres redis nginx openssl curl jq chromium python3 venv
+  need postgres redis nginx faketime openssl curl jq chromium python3 venv
   [[ -x target/python/bin/pip ]] || python3 -m venv target/python
   target/python/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement tests/requirements.txt >&2
 }

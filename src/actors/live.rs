@@ -10,14 +10,15 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::journal::JournalMessage;
+use super::supervisor::Order;
 use super::view::View;
 use crate::domain::journal::Note;
 use crate::domain::line::LineCommand;
 use crate::domain::segment::Message;
 use crate::domain::{
-    ActivityId, BuyerId, ChangeRequest, Command, Home, Identity, Outcome, Refusal, Request, Seq, Snapshot, Time,
+    ActivityId, BuyerId, ChangeRequest, Command, Home, Identity, Mark, Outcome, Refusal, Request, Seq, Snapshot, Time,
 };
-use crate::events::Head;
+use crate::events::{Head, Origin};
 
 /// An outcome, and a place in the stream at which it is true.
 pub type Reply = (Outcome, Seq);
@@ -59,8 +60,12 @@ pub enum Watcher {
 pub struct Live {
     /// The stream as it was taken, with this load's epoch.
     pub taken: Head,
+    /// The copy of the database in which this load found the log sound, and how far the log had got.
+    pub origin: Origin,
+    pub found: Mark,
     /// Cancelled when this load is over.
     pub ended: CancellationToken,
+    pub(super) supervisor: ActorRef<Order>,
     pub(super) view: Arc<View>,
     pub(super) segments: Vec<ActorRef<Message<Ticket>>>,
     pub(super) journal: ActorRef<JournalMessage>,
@@ -74,6 +79,16 @@ impl Live {
     /// The last that this load committed.
     pub fn latest(&self) -> Arc<Snapshot> {
         self.view.latest()
+    }
+
+    /// Ends this load and begins another, which judges the log afresh.
+    pub fn reload(self: &Arc<Self>) {
+        let _ = self.supervisor.cast(Order::Reload(self.clone()));
+    }
+
+    /// Whether it has begun to hand the activity over, or to let it go.
+    pub fn is_released(&self) -> bool {
+        self.calls.is_closed()
     }
 
     /// The committed state, known to be current.

@@ -9,8 +9,9 @@ use parking_lot::RwLock;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{mpsc, watch};
 
+use super::halting::Recollect;
 use super::live::{Live, Unavailable};
-use super::supervisor::{Host, Order, Presence, Recollect, Supervisor};
+use super::supervisor::{Host, Order, Presence, Supervisor};
 use crate::domain::ActivityId;
 use crate::events::{Log, Member, Parting, Stream};
 

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::try_join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::halting::{self, Recollect};
 use super::journal::{JournalActor, JournalMessage, JournalState};
 use super::live::{Live, Unavailable};
 use super::segment::{SegmentActor, keep_sweeping, sweep};
@@ -19,17 +20,15 @@ use super::view::View;
 use crate::domain::journal::Journal;
 use crate::domain::line::{Stage, draw};
 use crate::domain::segment::Segment;
-use crate::domain::{ActivityId, Event, MAX_SEGMENTS, Mark, Replay, Snapshot, Terms};
-use crate::events::{Damage, Log, LogError, Member, Parting, Stream, Writer, now};
+use crate::domain::{Event, MAX_SEGMENTS, Mark, Replay, Snapshot, Terms};
+use crate::events::{Damage, Log, LogError, Member, Origin, Parting, Stream, Writer, now};
+use crate::metrics::METRICS;
 
 const RETRY: Duration = Duration::from_millis(250);
 /// Damage does not heal by itself, but an operator may restore the rows.
 const RETRY_DAMAGED: Duration = Duration::from_secs(30);
 /// For the calls in hand, before a handover.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
-
-/// Finds out how far an activity's log is known to have got, from anything but the log.
-pub type Recollect = Arc<dyn Fn(ActivityId) -> BoxFuture<'static, Mark> + Send + Sync>;
 
 #[derive(Clone)]
 pub enum Presence {
@@ -62,6 +61,8 @@ pub enum Order {
     Load,
     /// The overdue holds of this load have expired.
     Publish(Arc<Live>),
+    /// Ends this load, if it is still the current one, and begins another.
+    Reload(Arc<Live>),
     /// Answers the calls in hand, lets the stream go, and stops.
     Unload(Parting),
 }
@@ -70,6 +71,7 @@ struct Replayed {
     writer: Writer,
     replay: Replay,
     draw_secret: Option<draw::Hash>,
+    origin: Origin,
 }
 
 /// The current load, which ends when this is dropped.
@@ -113,7 +115,12 @@ impl Actor for Supervisor {
                 }
             },
             Order::Publish(live) if !live.ended.is_cancelled() => self.publish(live),
-            Order::Publish(_) => {}
+            Order::Reload(live) if !live.ended.is_cancelled() => {
+                self.presence.send_replace(Presence::Loading);
+                discard(&myself, loaded);
+                myself.cast(Order::Load).map_err(|_| "the supervisor has stopped")?;
+            }
+            Order::Publish(_) | Order::Reload(_) => {}
             Order::Unload(parting) => {
                 if let Some(Loaded(live)) = loaded {
                     self.presence.send_replace(Presence::Loading);
@@ -145,6 +152,7 @@ impl Actor for Supervisor {
         if loaded.is_some() {
             self.presence.send_replace(Presence::Away(Unavailable("the activity is reloading after a failure".into())));
             discard(&myself, loaded);
+            METRICS.reloads.inc();
             tracing::error!(activity = %self.stream.activity, "reloading: {cause}");
             myself.send_after(RETRY / 5, || Order::Load);
         }
@@ -158,24 +166,27 @@ impl Supervisor {
         let Some(mut writer) = Writer::take(&self.host.log, &self.stream, &self.host.node).await? else {
             return Ok(None);
         };
-        let acknowledged = (self.host.recollect)(self.stream.activity.clone());
-        let (replay, acknowledged) = tokio::join!(fold(&mut writer, None), acknowledged);
+        let last = self.host.log.last_load(&self.stream).await?;
+        let evidence = (self.host.recollect)(self.stream.activity.clone(), last.clone());
+        let (replay, evidence) = tokio::join!(fold(&mut writer, None), evidence);
         let mut replay = replay?;
         let segments = segments_for(&replay.activity.snapshot().rules.terms);
         if segments != replay.buyers.len() {
             // An edit has changed the number.
             replay = fold(&mut writer, Some(segments)).await?;
         }
-        let found = Mark::from(replay.activity.snapshot());
-        if found < acknowledged {
-            let (activity, seq) = (&self.stream.activity, acknowledged.seq);
-            tracing::error!(%activity, "halted: the log ends at seq {}, and seq {seq} was acknowledged", found.seq);
-            let halted = [Event::Halted { acknowledged: seq, era: acknowledged.era + 1 }];
+        if let Some(halt) = halting::judge(&last, &evidence, replay.activity.snapshot()) {
+            tracing::error!(activity = %self.stream.activity, "halted: {}", halt.reason);
+            if last.is_new_timeline && !evidence.has_seen_the_failover {
+                self.host.log.suspend_webhooks().await?;
+            }
+            let halted = [Event::Halted(halt)];
             replay.apply(&halted[0]).expect("a halt can follow any event");
             writer = writer.commit(&halted, now()).await?;
         }
+        self.host.log.note_load(writer.head(), replay.activity.snapshot().era, &last.origin, &self.host.node).await?;
         let draw_secret = self.draw_secret(replay.activity.snapshot()).await?;
-        Ok(Some(Replayed { writer, replay, draw_secret }))
+        Ok(Some(Replayed { writer, replay, draw_secret, origin: last.origin }))
     }
 
     /// `None` if there is no draw to make.
@@ -193,7 +204,9 @@ impl Supervisor {
     }
 
     async fn start(&self, myself: &ActorRef<Order>, replayed: Replayed) -> Result<Loaded, ActorProcessingErr> {
-        let Replayed { writer, replay, draw_secret } = replayed;
+        let Replayed { writer, replay, draw_secret, origin } = replayed;
+        let found = Mark::from(replay.activity.snapshot());
+        let deadlines = replay.activity.snapshot().rules.deadlines();
         let (view, taken) = (Arc::new(View::new(&replay)), writer.head().clone());
         let journal = Journal::new(replay.activity, replay.buyers.len(), draw_secret);
         let state = JournalState { journal, writer: Some(writer), segments: Vec::new() };
@@ -201,12 +214,15 @@ impl Supervisor {
         let mut segments = Vec::new();
         for (number, buyers) in replay.buyers.into_iter().enumerate() {
             let actor = SegmentActor { journal: journal.clone() };
-            segments.push(myself.spawn_linked(None, actor, Segment::new(number, buyers)).await?.0);
+            segments.push(myself.spawn_linked(None, actor, Segment::new(number, buyers, deadlines)).await?.0);
         }
         journal.cast(JournalMessage::Start(segments.clone())).map_err(|_| "the journal has stopped")?;
 
         let live = Arc::new(Live {
             taken,
+            origin,
+            found,
+            supervisor: myself.clone(),
             ended: CancellationToken::new(),
             view,
             segments,

@@ -30,7 +30,7 @@ async fn a_panic_reloads_that_activity_alone_and_loses_nothing() {
     let mut stack = Stack::find(&tenancy, None, false).unwrap();
     stack.start().await.unwrap();
     let log = Log { database: Database::open(&tenancy.folder().database_url()).await.unwrap() };
-    let recollect: Recollect = Arc::new(|_| Box::pin(async { Mark::default() }));
+    let recollect: Recollect = Arc::new(|_, _| Box::pin(async { Default::default() }));
     let (registry, mut loads) = Registry::start(log.clone(), Member::new("http://127.0.0.1"), recollect).await.unwrap();
     let (failing, other) = (open(&log, &registry, "failing").await, open(&log, &registry, "other").await);
     let Some(Ok(Answer::Made(hold))) = reserve(&failing).await else { panic!("no hold") };

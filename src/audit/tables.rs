@@ -25,7 +25,7 @@ const FIELDS: &str = "
     UNION ALL
     SELECT key, value FROM doorbuster.activities, LATERAL (VALUES
         ('title', title), ('currency', currency), ('listed', listed::text), ('phase', phase),
-        ('currency_decimals', currency_decimals::text),
+        ('currency_decimals', currency_decimals::text), ('halt_seq', halt_seq::text),
         ('terms_seq', terms_seq::text), ('created_at', (extract(epoch FROM created_at) * 1000000)::bigint::text),
         ('opens_at', (extract(epoch FROM opens_at) * 1000000)::bigint::text),
         ('closes_at', (extract(epoch FROM closes_at) * 1000000)::bigint::text)
@@ -226,6 +226,7 @@ fn fields_of(ledger: &Ledger) -> BTreeMap<String, String> {
         set("title".into(), &terms.title);
         set("currency".into(), &terms.currency);
         terms.currency_decimals.map(|decimals| set("currency_decimals".into(), &decimals));
+        ledger.halt.map(|(seq, _)| set("halt_seq".into(), &seq));
         set("terms_seq".into(), &ledger.terms_seq);
         set("created_at".into(), &ledger.created_at);
         set("phase".into(), &ledger.phase);

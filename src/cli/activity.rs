@@ -118,7 +118,9 @@ async fn list(client: &Client, output: Output) -> Result<()> {
 
 pub fn describe(status: &Value) -> String {
     let fields = ["id", "title", "state", "opens_at", "closes_at", "currency", "limit_per_buyer", "hold_seconds"];
-    let terms = table(fields.map(|field| [field.to_owned(), cell(&status[field])]));
+    let halt = status["halt"]["seq"].as_u64();
+    let halt = halt.map(|seq| ["halt".into(), format!("{seq}: make up for lost sales, then resume with --halt {seq}")]);
+    let terms = table(fields.map(|field| [field.to_owned(), cell(&status[field])]).into_iter().chain(halt));
     let items = status["items"].as_array().map(Vec::as_slice).unwrap_or_default();
     format!("{terms}\n\n{}", columns(["id", "price", "stock", "available", "held", "sold", "title"], items))
 }

@@ -77,7 +77,10 @@ pub async fn restore(RestoreArgs { place, force }: RestoreArgs, output: Output) 
         archiver.restore(archive, vet, interrupted).await.with_context(|| format!("cannot restore {file}"))
     };
     let activities = place.with_postgres(&folder, replace).await?;
-    let text = format_args!("restored {file} into {shown} (activities: {activities})");
+    let text = format_args!(
+        "restored {file} into {shown} (activities: {activities})\n\
+         Unfinished activities will be halted, and webhooks suspended, until an admin has checked for lost sales."
+    );
     output.print(&json!({"file": file, "activities": activities}), text)
 }
 

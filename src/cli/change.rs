@@ -29,8 +29,14 @@ pub enum Change {
     },
     /// Stop making holds; those that exist can still be paid for, and still expire
     Pause(Subject),
-    /// Carry on after a pause
-    Resume(Subject),
+    /// Carry on after a pause or a halt
+    Resume {
+        #[command(flatten)]
+        subject: Subject,
+        /// End the halt with this seq, which `activity show` gives, once the lost sales are made up for
+        #[arg(long, value_name = "SEQ")]
+        halt: Option<u64>,
+    },
     /// End the sale for good; holds can still be paid for
     Close(Subject),
     /// Add units to an item's stock, or withdraw available ones
@@ -76,7 +82,7 @@ pub async fn run(change: Change, client: &Client, output: Output) -> Result<()> 
             send_once(client, subject.idempotency_key.as_ref(), request).await?
         }
         Change::Pause(subject) => subject.post(client, "pause", json!({})).await?,
-        Change::Resume(subject) => subject.post(client, "resume", json!({})).await?,
+        Change::Resume { subject, halt } => subject.post(client, "resume", json!({"halt": halt})).await?,
         Change::Close(subject) => subject.post(client, "close", json!({})).await?,
         Change::Adjust { subject, item, change } => {
             subject.post(client, "stock-adjustments", json!({"item": item, "change": change})).await?

@@ -1,5 +1,5 @@
 //! `doorbuster events`: prints an activity's log, one event on each line. When following, it asks again from the last
-//! seq that it printed, so that a lost connection leaves no gap and no repeat.
+//! event that it printed, so that a lost connection leaves no gap and no repeat.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -61,7 +61,7 @@ struct Selection {
 }
 
 pub async fn run(Args { activity, selection, follow, target }: Args, output: Output) -> Result<()> {
-    let mut printer = Printer { client: target.client()?, activity, selection, output };
+    let mut printer = Printer { client: target.client()?, activity, selection, last_id: None, output };
     if follow { printer.follow().await } else { printer.list().await }
 }
 
@@ -70,6 +70,8 @@ struct Printer {
     activity: String,
     /// Its `after` moves on as events are printed.
     selection: Selection,
+    /// Of the last message of a live stream.
+    last_id: Option<String>,
     output: Output,
 }
 
@@ -114,7 +116,9 @@ impl Printer {
     }
 
     async fn connect(&self) -> Result<Response> {
-        let response = self.client.send(self.request().header(ACCEPT, EVENT_STREAM)).await?;
+        let request = self.request().header(ACCEPT, EVENT_STREAM);
+        let response =
+            self.client.send(request.header("last-event-id", self.last_id.as_deref().unwrap_or_default())).await?;
         match response.headers().get(CONTENT_TYPE) {
             Some(kind) if kind.as_bytes().starts_with(EVENT_STREAM.as_bytes()) => Ok(response),
             _ => bail!("{} did not answer with a live stream", response.url()),
@@ -130,8 +134,10 @@ impl Printer {
             match message.event.as_deref() {
                 None => self.print(&data)?,
                 Some("damaged") => bail!(printable(&cell(&data["detail"]))),
+                Some("lost") => tracing::warn!("{}", printable(&cell(&data["detail"]))),
                 Some(_) => {}
             }
+            self.last_id = message.id.or(self.last_id.take());
         }
         Ok(())
     }

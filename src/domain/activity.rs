@@ -9,7 +9,7 @@ use super::change_keys::ChangeKeys;
 use super::identities::Shared;
 use super::line::{Entries, Progress, Stage};
 use super::rules::Way;
-use super::{BuyerId, Payment, Phase, Time, Units, Want};
+use super::{BuyerId, Payment, Phase, State, Time, Units, Want};
 use super::{Event, Identity, ItemId, Refusal, Request, ReservationId, Rules, Seq, Shortage, Taken, Terms, Text};
 
 /// An event that cannot follow the ones before it: a bug if it is new, damage if it is stored.
@@ -90,6 +90,11 @@ impl Snapshot {
         self.counts.iter().map(|counts| counts.held).sum()
     }
 
+    /// Closed, with nothing left that could end by itself.
+    pub fn is_over(&self, now: Time) -> bool {
+        self.rules.state(now) == State::Closed && self.held() == 0
+    }
+
     /// Judges a buyer who has never had a reservation: the rules first, then the stock.
     pub fn judge_stranger(&self, request: &Request, now: Time) -> Result<(), Refusal> {
         self.judge(request, &Taken::default(), Way::Race, now)?;
@@ -140,11 +145,25 @@ impl Snapshot {
                 let rules = Arc::make_mut(&mut self.rules);
                 buyers.iter().for_each(|buyer| drop(rules.blocked.remove(buyer)));
             }
-            Event::Switched { phase, .. } => Arc::make_mut(&mut self.rules).phase = *phase,
-            Event::Halted { era, .. } => {
-                self.era = *era;
-                if self.rules.phase != Phase::Closed {
-                    Arc::make_mut(&mut self.rules).phase = Phase::Halted;
+            Event::Switched { phase, ends_halt, .. } => {
+                let rules = Arc::make_mut(&mut self.rules);
+                if rules.phase != Phase::Closed {
+                    rules.phase = *phase;
+                }
+                if let Some(renewal) = ends_halt {
+                    rules.halt = None;
+                    rules.renewal = *renewal;
+                }
+            }
+            Event::Halted(halt) => {
+                self.era = halt.era;
+                let rules = Arc::make_mut(&mut self.rules);
+                if rules.phase != Phase::Closed || halt.intact.is_some() {
+                    rules.halt = Some(self.seq + 1);
+                }
+                // The resume that ends the halt would end a pause too.
+                if rules.phase == Phase::Paused {
+                    rules.phase = Phase::Running;
                 }
             }
             Event::StockAdjusted { item, change, .. } => {
@@ -184,7 +203,7 @@ impl Snapshot {
 }
 
 /// How far a log has got. A log whose mark is less than an earlier one has lost events.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Mark {
     pub era: u32,
     pub seq: Seq,

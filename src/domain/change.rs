@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::line::{Stage, draw};
 use super::refusal::within;
 use super::terms::MAX_STOCK;
-use super::{Activity, BuyerId, Event, Invalid, ItemId, Phase, Refusal, Shortage, State, Terms, Text, Time, Units};
-use super::{ChangeKey, Keyed};
+use super::{Activity, BuyerId, Event, Invalid, ItemId, Phase, Refusal, Shortage, Terms, Text, Time, Units};
+use super::{ChangeKey, Keyed, Renewal, Seq};
 
 #[derive(Clone, Debug)]
 pub enum Change {
@@ -23,6 +23,8 @@ pub enum Change {
     /// An edit that is not valid now. It may be the retry of one that was, which only its key can tell.
     InvalidEdit(Invalid),
     Switch(Phase),
+    /// Resumes the activity, if it is still halted by the event with this seq.
+    EndHalt(Seq),
     /// Adds units, or takes available ones.
     Adjust {
         item: ItemId,
@@ -69,8 +71,8 @@ impl Change {
     fn action(&self) -> &'static str {
         match self {
             Self::Edit { .. } | Self::InvalidEdit(_) => "edit",
-            Self::Switch(Phase::Running) => "resume",
-            Self::Switch(Phase::Paused | Phase::Halted) => "pause",
+            Self::Switch(Phase::Running) | Self::EndHalt(_) => "resume",
+            Self::Switch(Phase::Paused) => "pause",
             Self::Switch(Phase::Closed) => "close",
             Self::Adjust { .. } => "adjust_stock",
             Self::Block(_) => "block",
@@ -128,19 +130,28 @@ impl Activity {
             Change::Edit { to, .. } if to == rules.terms => Ok(None),
             Change::InvalidEdit(invalid) => Err(invalid.into()),
             Change::Adjust { item, change, key } if self.change_keys.has_adjusted(&key, &item, change)? => Ok(None),
-            Change::BeginRelease if keyed.is_none() && !matches!(rules.state(now), State::Paused | State::Closed) => {
+            Change::BeginRelease if keyed.is_none() && rules.phase != Phase::Paused && !rules.is_closed(now) => {
                 let problem =
                     "is required unless the activity is paused or closed, or a retry would release newer holds";
                 Err(Invalid::new("Idempotency-Key", problem).into())
             }
             Change::BeginRelease | Change::EndRelease(_) => Ok(None),
+            Change::EndHalt(_) if rules.halt.is_none() => Ok(None),
+            Change::EndHalt(seq) if rules.halt == Some(seq) => {
+                let renewal = Renewal { decided_at: now, holds_until: now.plus_seconds(rules.terms.hold_seconds) };
+                Ok(Some(Event::Switched { phase: Phase::Running, why, keyed, ends_halt: Some(renewal) }))
+            }
+            Change::EndHalt(_) => Err(Refusal::Halted),
+            Change::Switch(Phase::Running) if rules.halt.is_some() => Err(Refusal::Halted),
             // A close is logged even after `closes_at`, or a clock that went back would open the sale again.
             Change::Switch(phase @ Phase::Closed) if rules.phase != phase => {
-                Ok(Some(Event::Switched { phase, why, keyed }))
+                Ok(Some(Event::Switched { phase, why, keyed, ends_halt: None }))
             }
             Change::Switch(Phase::Closed) => Ok(None),
-            _ if rules.state(now) == State::Closed => Err(Refusal::Closed),
-            Change::Switch(phase) => Ok((phase != rules.phase).then_some(Event::Switched { phase, why, keyed })),
+            _ if rules.is_closed(now) => Err(Refusal::Closed),
+            Change::Switch(phase) => {
+                Ok((phase != rules.phase).then_some(Event::Switched { phase, why, keyed, ends_halt: None }))
+            }
             Change::Adjust { item, change, key } => {
                 self.check_adjustment(&item, change).map(|()| Some(Event::StockAdjusted { item, change, key, why }))
             }

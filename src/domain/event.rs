@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::line::{Entered, Turn, draw};
 use super::{BuyerId, Identity, ItemId, Money, Payment, Phase, Refund, Rejection, ReservationId, Terms, Text, Time};
-use super::{EntryId, Keyed, Seq, Units, Why};
+use super::{EntryId, Halt, Keyed, Renewal, Units, Why};
 
 /// `by` is who caused the event, as in [`Why`].
 #[derive(Clone, Debug, PartialEq)]
@@ -23,11 +23,12 @@ pub enum Event {
         why: Why,
         keyed: Option<Keyed>,
     },
-    /// Paused, resumed or closed.
+    /// Paused, resumed or closed. A closed activity stays closed, also when a resume ends its halt.
     Switched {
         phase: Phase,
         why: Why,
         keyed: Option<Keyed>,
+        ends_halt: Option<Renewal>,
     },
     /// Keeps the key of an admin's request that has no event of its own: it changed nothing, or it releases holds.
     ChangeRequested {
@@ -41,11 +42,7 @@ pub enum Event {
         count: u64,
         by: Text,
     },
-    /// The database was found behind `acknowledged`, a seq that had been committed. It begins a new era.
-    Halted {
-        acknowledged: Seq,
-        era: u32,
-    },
+    Halted(Halt),
     StockAdjusted {
         item: ItemId,
         change: i64,
@@ -164,7 +161,7 @@ impl Event {
             | Self::Switched { .. }
             | Self::ChangeRequested { .. }
             | Self::HoldsReleased { .. }
-            | Self::Halted { .. }
+            | Self::Halted(_)
             | Self::Entered(_)
             | Self::Withdrawn { .. }
             | Self::Sealed { .. }

@@ -9,6 +9,7 @@ mod command;
 mod event;
 #[cfg(test)]
 mod examples;
+mod halt;
 mod identities;
 mod ids;
 pub mod journal;
@@ -31,6 +32,7 @@ pub use change::{Applied, Change, ChangeRequest, Why};
 pub use change_keys::{ChangeKey, Keyed};
 pub use command::{Answer, Command, Holds, Outcome, Proof, Request, Target, Want};
 pub use event::{Event, Hold, Line};
+pub use halt::{Deadlines, Halt, Renewal};
 pub use identities::Identity;
 pub use ids::{ActivityId, BuyerId, EntryId, Home, ItemId, ReservationId, Text};
 pub use payment::{Payment, Rejection};

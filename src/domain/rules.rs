@@ -5,12 +5,17 @@ use std::sync::Arc;
 
 use super::line::Turn;
 use super::{BuyerId, Event, Hold, Invalid, Item, Line, Proof, Refusal, Request, Scope, Taken, Terms, Time, Want};
+use super::{Deadlines, Renewal, Seq};
 
 /// What binds a new reservation now.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     pub terms: Arc<Terms>,
     pub phase: Phase,
+    /// The seq of the `halted` event, while the activity is halted.
+    pub halt: Option<Seq>,
+    /// From the end of the last halt.
+    pub renewal: Renewal,
     /// A persistent set, so that blocking one more buyer does not copy a long list.
     pub blocked: imbl::HashSet<BuyerId>,
 }
@@ -26,13 +31,11 @@ pub enum Way {
     Turn,
 }
 
-/// Whether the sale has been stopped. With the window, it makes the [`State`].
+/// Whether an admin has stopped the sale. With the window and any halt, it makes the [`State`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Running,
     Paused,
-    /// Paused by a node, since the log has lost its end.
-    Halted,
     Closed,
 }
 
@@ -41,12 +44,11 @@ impl Phase {
         Self::ALL.iter().copied().find(|phase| phase.name() == name)
     }
 
-    const ALL: &[Self] = &[Self::Running, Self::Paused, Self::Halted, Self::Closed];
+    const ALL: &[Self] = &[Self::Running, Self::Paused, Self::Closed];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
-            Self::Halted => "halted",
             Self::Paused => "paused",
             Self::Closed => "closed",
         }
@@ -78,16 +80,25 @@ impl State {
 
 impl Rules {
     pub fn new(terms: Arc<Terms>) -> Self {
-        Self { terms, phase: Phase::Running, blocked: imbl::HashSet::new() }
+        Self { terms, phase: Phase::Running, halt: None, renewal: Renewal::default(), blocked: imbl::HashSet::new() }
+    }
+
+    /// Whether it sells no more, even once a halt has ended.
+    pub fn is_closed(&self, now: Time) -> bool {
+        self.phase == Phase::Closed || self.terms.closes_at.is_some_and(|closes_at| now >= closes_at)
+    }
+
+    pub fn deadlines(&self) -> Deadlines {
+        if self.halt.is_some() { Deadlines::Suspended } else { Deadlines::Running(self.renewal) }
     }
 
     pub fn state(&self, now: Time) -> State {
-        if self.phase == Phase::Closed || self.terms.closes_at.is_some_and(|closes_at| now >= closes_at) {
+        if self.halt.is_some() {
+            State::Halted
+        } else if self.is_closed(now) {
             State::Closed
         } else if self.phase == Phase::Paused {
             State::Paused
-        } else if self.phase == Phase::Halted {
-            State::Halted
         } else if now < self.terms.opens_at {
             State::Scheduled
         } else {

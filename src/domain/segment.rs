@@ -12,7 +12,7 @@ use super::line::LineCommand;
 use super::payment::Settlement;
 use super::rules::Way;
 use super::{Answer, BuyerId, Buyers, Command, Event, Outcome, Refusal, Request, Reservation, ReservationId};
-use super::{Hold, Holds, Payment, Proof, Rules, Status, Target, Time, Units, Why};
+use super::{Deadlines, Hold, Holds, Payment, Proof, Renewal, Rules, Status, Target, Time, Units, Why};
 
 /// The most holds that one sweep or release looks at, so that a mass of them takes turns with buyers.
 const SWEEP_LOT: usize = 1_000;
@@ -33,6 +33,8 @@ pub enum Message<T> {
     },
     /// Give back every slice, and the rules.
     RecallAll,
+    /// A halt has ended.
+    Deadlines(Deadlines),
     /// A turn that was served, or an entry that spent a proof. The journal has already applied the events.
     FromTheLine(Vec<Event>),
     /// The journal's decision on an ask. It has already applied the events.
@@ -51,6 +53,9 @@ pub struct Segment<T> {
     /// Without rules, a segment judges nothing and asks.
     rules: Option<Arc<Rules>>,
     slice: Vec<Units>,
+    deadlines: Deadlines,
+    /// The sweep has given the holds before this one their time back after the last halt.
+    renewed: Place,
     /// The buyers with an ask at the journal.
     asking: HashMap<BuyerId, Asking<T>>,
     notes: Vec<Note<T>>,
@@ -64,8 +69,17 @@ struct Asking<T> {
 }
 
 impl<T> Segment<T> {
-    pub fn new(number: usize, buyers: Buyers) -> Self {
-        Self { number, buyers, rules: None, slice: Vec::new(), asking: HashMap::new(), notes: Vec::new() }
+    pub fn new(number: usize, buyers: Buyers, deadlines: Deadlines) -> Self {
+        Self {
+            number,
+            buyers,
+            rules: None,
+            slice: Vec::new(),
+            deadlines,
+            renewed: 0,
+            asking: HashMap::new(),
+            notes: Vec::new(),
+        }
     }
 
     /// Returns what to send to the journal, in order.
@@ -81,6 +95,7 @@ impl<T> Segment<T> {
                 self.rules = None;
                 self.notes.push(Note::ReturnedAll { slice: self.slice.iter_mut().map(std::mem::take).collect() });
             }
+            Message::Deadlines(deadlines) => (self.deadlines, self.renewed) = (deadlines, 0),
             Message::FromTheLine(events) => events.iter().for_each(|event| self.apply(event)),
             Message::Verdict { ticket, buyer, id, events } => self.hear(ticket, &buyer, id, events, now),
         }
@@ -134,7 +149,7 @@ impl<T> Segment<T> {
     fn reserve(&mut self, ticket: T, mut request: Request, now: Time) {
         let mut events = Vec::new();
         if let Some(place) = request.key.as_ref().and_then(|key| self.buyers.find_by_key(&request.buyer, key)) {
-            self.record(&mut events, self.buyers.at(place).expire(now));
+            self.catch_up(place, now, &mut events);
             let same = self.buyers.at(place).matches(&request.wants);
             let outcome = same.then(|| Answer::Reservation(self.copy(place))).ok_or(Refusal::KeyReused);
             return self.answer(ticket, events, outcome, now);
@@ -220,15 +235,41 @@ impl<T> Segment<T> {
     }
 
     fn sweep(&mut self, now: Time, events: &mut Vec<Event>) -> Answer {
+        let Deadlines::Running(renewal) = self.deadlines else { return Answer::Swept { next: None } };
+        if now < renewal.holds_until && self.renew_lot(renewal, events) {
+            return Answer::Swept { next: Some(Time::default()) };
+        }
         for _ in 0..SWEEP_LOT {
             let Some(place) = self.buyers.pop_due(now) else { break };
             if self.asking.contains_key(&self.buyers.at(place).hold.buyer) {
                 self.buyers.look_again_at(Time(now.0 + 1_000), place);
             } else {
-                self.record(events, self.buyers.at(place).expire(now));
+                self.catch_up(place, now, events);
             }
         }
         Answer::Swept { next: self.buyers.next_deadline() }
+    }
+
+    /// Extends the next lot of holds after a halt, so that orders and webhooks show their new deadlines at once.
+    /// Returns whether there are more to look at.
+    fn renew_lot(&mut self, renewal: Renewal, events: &mut Vec<Event>) -> bool {
+        for _ in 0..SWEEP_LOT {
+            let Some(reservation) = self.buyers.get(self.renewed) else { return false };
+            // One whose buyer has an ask at the journal is renewed when it is next looked at.
+            if !self.asking.contains_key(&reservation.hold.buyer) {
+                self.record(events, reservation.renew(renewal));
+            }
+            self.renewed += 1;
+        }
+        true
+    }
+
+    /// Logs what time has done to a hold: its renewal after a halt, and its expiry.
+    fn catch_up(&mut self, place: Place, now: Time, events: &mut Vec<Event>) {
+        if let Deadlines::Running(renewal) = self.deadlines {
+            self.record(events, self.buyers.at(place).renew(renewal));
+            self.record(events, self.buyers.at(place).expire(now));
+        }
     }
 
     /// It need not wait for a buyer's ask for new units: that was sent first, and may be judged as if it came first.
@@ -258,7 +299,7 @@ impl<T> Segment<T> {
         let is_theirs =
             |&place: &Place| target.buyer.as_ref().is_none_or(|buyer| *buyer == self.buyers.at(place).hold.buyer);
         let place = self.buyers.find(target.id).filter(is_theirs).ok_or(Refusal::NoSuchReservation)?;
-        self.record(events, self.buyers.at(place).expire(now));
+        self.catch_up(place, now, events);
         Ok(place)
     }
 

@@ -49,7 +49,7 @@ event_types! {
     "paused": 1 => PausedV1(WhyV1<'a>), 2 => Paused(SwitchedV2<'a>);
     "resumed": 1 => ResumedV1(WhyV1<'a>), 2 => Resumed(SwitchedV2<'a>);
     "closed": 1 => ClosedV1(WhyV1<'a>), 2 => Closed(SwitchedV2<'a>);
-    "halted": 1 => Halted(HaltedV1<'a>);
+    "halted": 1 => HaltedV1(HaltedV1<'a>), 2 => Halted(HaltedV2<'a>);
     "stock_adjusted": 1 => StockAdjusted(StockAdjustedV1<'a>);
     "blocked": 1 => BlockedV1(BlocksV1<'a>), 2 => Blocked(BlocksV2<'a>);
     "unblocked": 1 => UnblockedV1(BlocksV1<'a>), 2 => Unblocked(BlocksV2<'a>);

@@ -4,7 +4,7 @@
 use super::stored::*;
 use crate::domain::line::Turn;
 use crate::domain::{BuyerId, Event, Hold, ItemId, Line, Payment, Rejection, ReservationId};
-use crate::domain::{ChangeKey, Identity, Keyed, Phase, Refund, Text, Time, Why};
+use crate::domain::{ChangeKey, Halt, Identity, Keyed, Phase, Refund, Renewal, Seq, Text, Time, Why};
 
 impl<'a> From<&'a Event> for Data<'a> {
     fn from(event: &'a Event) -> Self {
@@ -18,10 +18,12 @@ impl<'a> From<&'a Event> for Data<'a> {
                 settings: OptionalSettings::of(terms),
                 idempotency: keyed.as_ref().map(Into::into),
             }),
-            Event::Switched { phase, why, keyed } => {
-                let switched = SwitchedV2 { why: why.into(), idempotency: keyed.as_ref().map(Into::into) };
+            Event::Switched { phase, why, keyed, ends_halt } => {
+                let ends_halt = ends_halt
+                    .map(|it| RenewalV2 { decided_at: Micros(it.decided_at.0), holds_until: Micros(it.holds_until.0) });
+                let switched = SwitchedV2 { why: why.into(), idempotency: keyed.as_ref().map(Into::into), ends_halt };
                 match phase {
-                    Phase::Paused | Phase::Halted => Self::Paused(switched),
+                    Phase::Paused => Self::Paused(switched),
                     Phase::Running => Self::Resumed(switched),
                     Phase::Closed => Self::Closed(switched),
                 }
@@ -30,9 +32,9 @@ impl<'a> From<&'a Event> for Data<'a> {
                 Self::ChangeRequested(ChangeRequestedV2 { action, why: why.into(), idempotency: keyed.into() })
             }
             Event::HoldsReleased { key, count, by } => Self::HoldsReleased(HoldsReleasedV2 { key, count: *count, by }),
-            Event::Halted { acknowledged, era } => {
-                let reason = "the database has lost events that were acknowledged";
-                Self::Halted(HaltedV1 { acknowledged_seq: *acknowledged, era: *era, reason })
+            Event::Halted(Halt { acknowledged, era, reason, intact }) => {
+                let halted = HaltedV1 { acknowledged_seq: *acknowledged, era: *era, reason };
+                Self::Halted(HaltedV2 { halted, intact_seq: intact.unwrap_or(0) })
             }
             Event::StockAdjusted { item, change, key, why } => {
                 Self::StockAdjusted(StockAdjustedV1 { item, change: *change, key, why: why.into() })
@@ -128,9 +130,8 @@ impl TryFrom<Data<'_>> for Event {
             Data::HoldsReleased(HoldsReleasedV2 { key, count, by }) => {
                 Self::HoldsReleased { key: Text::stored(key), count, by: Text::stored(by) }
             }
-            Data::Halted(HaltedV1 { acknowledged_seq, era, .. }) => {
-                Self::Halted { acknowledged: acknowledged_seq, era }
-            }
+            Data::HaltedV1(halted) => halted.to(None),
+            Data::Halted(HaltedV2 { halted, intact_seq }) => halted.to(Some(intact_seq)),
             Data::StockAdjusted(StockAdjustedV1 { item, change, key, why }) => {
                 Self::StockAdjusted { item: ItemId::stored(item), change, key: Text::stored(key), why: why.into() }
             }
@@ -251,7 +252,16 @@ impl From<KeyedV2<'_>> for Keyed {
 
 impl SwitchedV2<'_> {
     fn to(self, phase: Phase) -> Event {
-        Event::Switched { phase, why: self.why.into(), keyed: self.idempotency.map(Into::into) }
+        let ends_halt =
+            self.ends_halt.map(|it| Renewal { decided_at: Time(it.decided_at.0), holds_until: Time(it.holds_until.0) });
+        Event::Switched { phase, why: self.why.into(), keyed: self.idempotency.map(Into::into), ends_halt }
+    }
+}
+
+impl HaltedV1<'_> {
+    fn to(self, intact: Option<Seq>) -> Event {
+        let reason = Text::stored(self.reason);
+        Event::Halted(Halt { acknowledged: self.acknowledged_seq, era: self.era, reason, intact })
     }
 }
 

@@ -1,27 +1,83 @@
 //! What tells the nodes of one database from those of another, and from those of a restored copy of it.
+//! Looking at the database also keeps the node's clock.
 
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
 use parking_lot::RwLock;
 use sha2::{Digest, Sha256};
 
+use super::clock::{self, Reading};
 use super::secrets::Secret;
 use super::{Database, LogError};
 
+/// It only reads, and works on a standby too, so the clock is kept while nothing can be committed.
+const OBSERVE: &str = "
+    SELECT clock_timestamp() AS time, doorbuster.lineage() AS lineage, timeline,
+        (SELECT is_synchronous FROM doorbuster.timelines WHERE timeline = this.timeline)
+            IS DISTINCT FROM (current_setting('synchronous_standby_names') <> '') AS has_news_of_standbys,
+        coalesce(nodes.clock_lead, 0) AS clock_lead, (nodes.least_lead < 1000000) IS TRUE AS is_clock_adopted
+    FROM (SELECT CASE WHEN NOT pg_is_in_recovery() THEN doorbuster.timeline() END AS timeline) AS this, (
+        SELECT (array_agg(clock_lead ORDER BY alive_until DESC))[1] AS clock_lead, min(abs(clock_lead)) AS least_lead
+        FROM doorbuster.nodes WHERE alive_until BETWEEN clock_timestamp() AND clock_timestamp() + interval '4 s'
+    ) AS nodes";
+
+const NOTE_STANDBYS: &str = "
+    INSERT INTO doorbuster.timelines VALUES (doorbuster.timeline(), current_setting('synchronous_standby_names') <> '')
+    ON CONFLICT (timeline) DO UPDATE SET is_synchronous = excluded.is_synchronous";
+
+/// Which copy of the database this is. A restore changes the lineage, and a failover the timeline.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, sqlx::FromRow)]
+pub struct Origin {
+    pub lineage: String,
+    pub timeline: i64,
+}
+
+#[derive(sqlx::FromRow)]
+struct Observed {
+    time: DateTime<Utc>,
+    lineage: String,
+    /// `None` on a standby.
+    timeline: Option<i64>,
+    has_news_of_standbys: bool,
+    clock_lead: i64,
+    is_clock_adopted: bool,
+}
+
 pub struct Deployment {
+    database: Database,
     secret: Secret,
     /// It changes if the database is restored under a running node.
     lineage: RwLock<String>,
+    /// When this node started.
+    pub first_timeline: Option<i64>,
 }
 
 impl Deployment {
+    /// Also sets the node's clock.
     pub async fn read(database: &Database) -> Result<Self, LogError> {
         let secret = database.secret("deployment").await?;
-        let mut session = database.session().await?;
-        let lineage = sqlx::query_scalar("SELECT doorbuster.lineage()").fetch_one(&mut *session).await?;
-        Ok(session.done(Self { secret, lineage: RwLock::new(lineage) }))
+        let (observed, reading) = observe(database).await?;
+        clock::set(&reading, observed.clock_lead);
+        let lineage = RwLock::new(observed.lineage);
+        Ok(Self { database: database.clone(), secret, lineage, first_timeline: observed.timeline })
     }
 
-    pub fn lineage(&self) -> String {
-        self.lineage.read().clone()
+    /// Looks at the database again. `None` if it is a standby.
+    pub async fn refresh(&self) -> Result<Option<Origin>, LogError> {
+        let (Observed { lineage, timeline, has_news_of_standbys, is_clock_adopted, .. }, reading) =
+            observe(&self.database).await?;
+        clock::adjust(&reading, is_clock_adopted);
+        self.lineage.write().clone_from(&lineage);
+        if has_news_of_standbys && timeline.is_some() {
+            Database::promptly(async {
+                let mut session = self.database.commit_session().await?;
+                sqlx::query(NOTE_STANDBYS).execute(&mut *session).await?;
+                session.done(Ok(()))
+            })
+            .await?;
+        }
+        Ok(timeline.map(|timeline| Origin { lineage, timeline }))
     }
 
     /// A short name that is no secret, for keys in Redis.
@@ -33,4 +89,15 @@ impl Deployment {
     pub fn name_in(&self, lineage: &str) -> String {
         hex::encode(&Sha256::new_with_prefix(self.secret).chain_update(lineage).finalize()[..8])
     }
+}
+
+async fn observe(database: &Database) -> Result<(Observed, Reading), LogError> {
+    Database::promptly(async {
+        let mut session = database.session().await?;
+        let sent = Instant::now();
+        let observed: Observed = sqlx::query_as(OBSERVE).fetch_one(&mut *session).await?;
+        let reading = Reading { sent, time: observed.time.into(), answered: Instant::now() };
+        Ok(session.done((observed, reading)))
+    })
+    .await
 }

@@ -5,6 +5,7 @@ use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row};
 use tokio::task::JoinHandle;
 
+use super::clock;
 use super::secrets::draw_secret_name;
 use super::stored::Data;
 use super::{Chain, Damage, Database, Hash, LogError, Member, Record};
@@ -13,10 +14,15 @@ use crate::domain::{ActivityId, Event, Seq, Time};
 /// Events read in one statement.
 const PAGE: u64 = 10_000;
 
-/// Selects what a [`Head`] is read from.
+/// Selects what a [`Head`] is read from. A lease that ends too far ahead is from before the clock went back.
 macro_rules! heads_where {
     ($rest:literal) => {
-        concat!("SELECT *, lease_until > clock_timestamp() AS is_leased FROM doorbuster.streams WHERE ", $rest)
+        concat!(
+            "SELECT *, clock_timestamp() AS read_at,
+                lease_until BETWEEN clock_timestamp() AND clock_timestamp() + interval '8 s' AS is_leased
+            FROM doorbuster.streams WHERE ",
+            $rest
+        )
     };
 }
 
@@ -32,6 +38,8 @@ pub struct Stream {
 pub struct Head {
     pub stream: Stream,
     pub epoch: i64,
+    /// As of its last load.
+    pub era: u32,
     pub seq: Seq,
     pub hash: Hash,
     /// Who had the lease, if it had not run out.
@@ -50,11 +58,13 @@ impl Head {
 impl FromRow<'_, PgRow> for Head {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let owner = Option::zip(row.try_get("owner")?, row.try_get::<Option<&str>, _>("owner_url")?);
-        let is_leased: bool = row.try_get("is_leased")?;
+        let read_at: DateTime<Utc> = row.try_get("read_at")?;
+        let is_leased = row.try_get("is_leased")? || !clock::is_steady_at(read_at.into());
         Ok(Self {
             owner: owner.filter(|_| is_leased).map(|(id, url)| Member { id, url: url.into() }),
             stream: Stream { id: row.try_get("stream")?, activity: ActivityId::stored(row.try_get("activity")?) },
             epoch: row.try_get("epoch")?,
+            era: row.try_get::<i64, _>("era")? as u32,
             seq: row.try_get::<i64, _>("seq")? as Seq,
             hash: row.try_get::<&[u8], _>("hash")?.try_into().unwrap_or_default(),
             purged: row.try_get::<Option<DateTime<Utc>>, _>("purged_at")?.is_some(),

@@ -12,15 +12,16 @@ const ALIVE_FOR: Duration = Duration::from_secs(2);
 /// Another row with this node's URL is of an earlier run.
 const ATTEND: &str = "
     WITH own AS (
-        INSERT INTO doorbuster.nodes VALUES ($1, $2, clock_timestamp() + $3, $4)
-        ON CONFLICT (node) DO UPDATE SET alive_until = excluded.alive_until, is_willing = $4
+        INSERT INTO doorbuster.nodes VALUES ($1, $2, clock_timestamp() + $3, $4, $5)
+        ON CONFLICT (node) DO UPDATE SET alive_until = excluded.alive_until, is_willing = $4, clock_lead = $5
     ), long_gone AS (
         DELETE FROM doorbuster.nodes WHERE node IN (
             SELECT node FROM doorbuster.nodes WHERE alive_until < now() - interval '1 hour' AND node <> $1
             FOR UPDATE SKIP LOCKED
         )
     )
-    SELECT node, url, is_willing FROM doorbuster.nodes WHERE alive_until > clock_timestamp() AND node <> $1 AND url <> $2";
+    SELECT node, url, is_willing FROM doorbuster.nodes
+    WHERE alive_until BETWEEN clock_timestamp() AND clock_timestamp() + 2 * $3::interval AND node <> $1 AND url <> $2";
 
 /// One run of one node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +41,7 @@ impl Database {
     /// Says whether `member` can be handed activities, and returns the others that are alive, with the same of each.
     pub async fn attend(&self, member: &Member, is_willing: bool) -> Result<Vec<(Member, bool)>, LogError> {
         let query = sqlx::query_as(ATTEND).bind(member.id).bind(&*member.url).bind(ALIVE_FOR).bind(is_willing);
+        let query = query.bind(super::clock::lead());
         let others: Vec<(Uuid, String, bool)> = Self::promptly(async {
             let mut session = self.commit_session().await?;
             let others = query.fetch_all(&mut *session).await?;

@@ -2,6 +2,7 @@
 //! Only a [`Writer`] appends, and only while its epoch is the stream's.
 
 mod chain;
+mod clock;
 mod codec;
 mod commits;
 mod convert;
@@ -11,6 +12,7 @@ mod database;
 mod deployment;
 #[cfg(test)]
 mod golden;
+mod loads;
 mod log;
 mod members;
 mod record;
@@ -21,15 +23,17 @@ mod upgrade;
 mod writer;
 
 pub use chain::{Chain, Hash};
+pub use clock::now;
 pub use database::Database;
-pub use deployment::Deployment;
+pub use deployment::{Deployment, Origin};
+pub use loads::{HaltPoint, LastLoad};
 pub use log::{Head, Log, Stream};
 pub use members::Member;
 pub use record::{Record, RecordJson};
 pub use search::{Filter, Found};
 pub use writer::{Parting, Writer};
 
-use crate::domain::{Seq, Time};
+use crate::domain::Seq;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
@@ -60,9 +64,4 @@ impl Damage {
     pub fn at(seq: Seq, cause: impl ToString) -> Self {
         Self { seq, cause: cause.to_string() }
     }
-}
-
-/// The wall clock. The domain has none, and is handed this.
-pub fn now() -> Time {
-    chrono::Utc::now().into()
 }

@@ -265,6 +265,18 @@ frozen! {
         #[serde(flatten)]
         pub why: WhyV1<'a>,
         pub idempotency: Option<KeyedV2<'a>>,
+        pub ends_halt: Option<RenewalV2>,
+    }
+
+    pub struct HaltedV2<'a> {
+        #[serde(flatten)]
+        pub halted: HaltedV1<'a>,
+        pub intact_seq: u64,
+    }
+
+    pub struct RenewalV2 {
+        pub decided_at: Micros,
+        pub holds_until: Micros,
     }
 
     pub struct BlocksV2<'a> {

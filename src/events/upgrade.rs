@@ -12,6 +12,7 @@ impl Data<'_> {
                 | Self::PausedV1(_)
                 | Self::ResumedV1(_)
                 | Self::ClosedV1(_)
+                | Self::HaltedV1(_)
                 | Self::BlockedV1(_)
                 | Self::UnblockedV1(_)
                 | Self::ConfirmedV1(_)
@@ -20,14 +21,17 @@ impl Data<'_> {
         )
     }
 
+    /// A `halted` of version 1 stays, since no later one spares a closed activity as it did.
     pub fn upgraded(self) -> Self {
+        // Any pause, resume or close ended a halt, and gave holds no more time.
+        let ends_halt = Some(RenewalV2 { decided_at: Micros(0), holds_until: Micros(0) });
         let settings = OptionalSettings::default();
         match self {
             Self::CreatedV1(created) => Self::Created(CreatedV2 { created, settings }),
             Self::EditedV1(edited) => Self::Edited(EditedV2 { edited, settings, idempotency: None }),
-            Self::PausedV1(why) => Self::Paused(SwitchedV2 { why, idempotency: None }),
-            Self::ResumedV1(why) => Self::Resumed(SwitchedV2 { why, idempotency: None }),
-            Self::ClosedV1(why) => Self::Closed(SwitchedV2 { why, idempotency: None }),
+            Self::PausedV1(why) => Self::Paused(SwitchedV2 { why, idempotency: None, ends_halt }),
+            Self::ResumedV1(why) => Self::Resumed(SwitchedV2 { why, idempotency: None, ends_halt }),
+            Self::ClosedV1(why) => Self::Closed(SwitchedV2 { why, idempotency: None, ends_halt }),
             Self::BlockedV1(blocks) => Self::Blocked(BlocksV2 { blocks, idempotency: None }),
             Self::UnblockedV1(blocks) => Self::Unblocked(BlocksV2 { blocks, idempotency: None }),
             Self::ConfirmedV1(confirmed) => {

@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::clock::{self, LEASE_CLOCK_TOLERANCE};
 use super::commits::{Commit, Rows};
 use super::stored::Data;
 use super::{Chain, Database, Hash, Head, Log, LogError, Member, Record, Stream};
@@ -13,12 +14,16 @@ pub(super) const LEASE: Duration = Duration::from_secs(4);
 const MARGIN: Duration = Duration::from_millis(250);
 const RENEW_AFTER: Duration = Duration::from_millis(900);
 
-/// Raising the epoch waits for the head's row lock, so it settles any commit still in flight.
+/// Raising the epoch waits for the head's row lock, so it settles any commit still in flight. Another node's lease
+/// counts as run out only while the database's clock shows the time that is expected of it.
 const TAKE: &str = "
     UPDATE doorbuster.streams
     SET epoch = epoch + 1, owner = $2, owner_url = $4, lease_until = clock_timestamp() + $3, resting = false
-    WHERE stream = $1 AND activity = $5 AND purged_at IS NULL AND (owner = $2 OR lease_until < clock_timestamp())
-    RETURNING *, true AS is_leased";
+    WHERE stream = $1 AND activity = $5 AND purged_at IS NULL AND (owner = $2 OR owner IS NULL OR (
+        clock_timestamp() BETWEEN $6::timestamptz - $7::interval AND $6::timestamptz + $7::interval
+        AND lease_until NOT BETWEEN clock_timestamp() AND clock_timestamp() + 2 * $3::interval
+    ))
+    RETURNING *, clock_timestamp() AS read_at, true AS is_leased";
 
 /// Raising the epoch fences this writer's own last commit, if that is still in flight.
 const RELEASE: &str = "
@@ -54,7 +59,8 @@ impl Writer {
         let head: Option<Head> = Database::promptly(async {
             let mut session = log.database.commit_session().await?;
             let take = sqlx::query_as(TAKE).bind(stream.id).bind(node.id).bind(LEASE).bind(&*node.url);
-            let head = take.bind(&*stream.activity).fetch_optional(&mut *session).await?;
+            let take = take.bind(&*stream.activity).bind(clock::expected_of_database().map(Time::utc));
+            let head = take.bind(LEASE_CLOCK_TOLERANCE).fetch_optional(&mut *session).await?;
             Ok(session.done(head))
         })
         .await?;

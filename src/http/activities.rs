@@ -28,6 +28,9 @@ pub struct ActivityStatus<'a> {
     /// Why it is `halted`.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<&'static str>,
+    /// Only while it is `halted`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    halt: Option<HaltStatus>,
     opens_at: Time,
     closes_at: Option<Time>,
     currency: &'a str,
@@ -51,6 +54,12 @@ pub struct ActivityStatus<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     seq: Option<u64>,
     items: Vec<ItemStatus<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct HaltStatus {
+    /// Of the `halted` event. Give it to `resume` as `halt`.
+    seq: u64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -118,6 +127,7 @@ impl<'a> ActivityStatus<'a> {
             title: &terms.title,
             state: state.name(),
             detail: (state == domain::State::Halted).then_some(HALTED),
+            halt: snapshot.rules.halt.map(|seq| HaltStatus { seq }),
             opens_at: terms.opens_at,
             closes_at: terms.closes_at,
             currency: &terms.currency,
@@ -137,8 +147,8 @@ impl<'a> ActivityStatus<'a> {
                     .map(|id| &**id)
                     .zip(snapshot.line.reached.iter().copied().chain(repeat(0)))
                     .collect(),
-                waiting: shown(if state == domain::State::Closed { 0 } else { snapshot.line.waiting.into() }),
-                queued: queued_items(snapshot, state),
+                waiting: shown(if snapshot.rules.is_closed(at) { 0 } else { snapshot.line.waiting.into() }),
+                queued: queued_items(snapshot, at),
                 commitment: terms.draw.as_ref().map(|draw| hex::encode(draw.commitment)),
                 drawn: terms.draw.as_ref().map(|_| snapshot.line.stage == domain::line::Stage::Drawn),
             }),
@@ -149,9 +159,9 @@ impl<'a> ActivityStatus<'a> {
 }
 
 /// `None` if the snapshot does not know which items its entries are for.
-fn queued_items(snapshot: &Snapshot, state: domain::State) -> Option<Vec<&str>> {
+fn queued_items(snapshot: &Snapshot, at: Time) -> Option<Vec<&str>> {
     let line = &snapshot.line;
-    if line.waiting == 0 || state == domain::State::Closed {
+    if line.waiting == 0 || snapshot.rules.is_closed(at) {
         return Some(Vec::new());
     }
     let queued = snapshot.rules.terms.items.keys().zip(&line.waiting_for).filter(|(_, entries)| **entries > 0);

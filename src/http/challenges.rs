@@ -13,7 +13,7 @@ use super::extract::{Ids, Query};
 use super::limits::Attempt;
 use super::reply::{Handled, ok};
 use super::{App, State};
-use crate::domain::{self, BuyerId, Proof, Refusal};
+use crate::domain::{BuyerId, Proof, Refusal};
 use crate::events::now;
 
 const LIFE_SECONDS: u32 = 120;
@@ -41,7 +41,7 @@ pub async fn get_challenge(app: State, caller: Caller, ids: Ids, query: Query) -
     let snapshot = app.node.activity_for_crowd(ids.activity()?).await?.snapshot().await?;
     app.door.limits.charge_challenge(&buyer)?;
     let (rules, now) = (&snapshot.rules, now());
-    if rules.state(now) == domain::State::Closed {
+    if rules.is_closed(now) {
         return Err(Refusal::Closed.into());
     }
     // A draw takes entries before its opening, and gives speed nothing.
@@ -53,7 +53,8 @@ pub async fn get_challenge(app: State, caller: Caller, ids: Ids, query: Query) -
         algorithm: "PBKDF2/SHA-256".into(),
         cost: ITERATIONS_PER_TRY,
         counter: Some(rand::random_range(0..app.door.settings.buyers.challenge_difficulty)),
-        expires_at: Some(now.plus_seconds(LIFE_SECONDS).utc().timestamp()),
+        // The crate judges it by the machine's wall clock. The activity's owner both makes and judges a challenge.
+        expires_at: Some(chrono::Utc::now().timestamp() + i64::from(LIFE_SECONDS)),
         hmac_signature_secret: Some(challenge_key),
         hmac_key_signature_secret: Some(answer_key),
         ..CreateChallengeOptions::default()
@@ -93,7 +94,7 @@ mod tests {
             let options = CreateChallengeOptions {
                 cost: 1,
                 counter: Some(3),
-                expires_at: Some(now().utc().timestamp() + seconds_left),
+                expires_at: Some(chrono::Utc::now().timestamp() + seconds_left),
                 hmac_signature_secret: Some("one".into()),
                 hmac_key_signature_secret: Some("two".into()),
                 ..CreateChallengeOptions::default()

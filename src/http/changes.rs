@@ -120,14 +120,25 @@ pub async fn pause_activity(app: State, caller: Caller, ids: Ids, headers: Heade
     switch(&app, caller, ids, headers, body, Phase::Paused).await
 }
 
-/// Ends a pause. For an admin.
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Resumption {
+    /// To end a halt: the `halt.seq` of the status.
+    halt: Option<u64>,
+    reason: Option<Text>,
+}
+
+/// Ends a pause or, with `halt`, a halt. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/resume", tag = "changes", security(("bearer" = [])),
-    params(KeyHeader), request_body = Option<Reason>,
-    responses((status = 200, description = "Running", body = ActivityStatus)),
+    params(KeyHeader), request_body = Option<Resumption>,
+    responses((status = 200, description = "Resumed", body = ActivityStatus)),
 )]
 pub async fn resume_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
-    switch(&app, caller, ids, headers, body, Phase::Running).await
+    let (call, Resumption { halt, reason }) = Call::admit(&app, caller, "resume", &headers, body).await?;
+    let change = halt.map_or(Change::Switch(Phase::Running), Change::EndHalt);
+    let (_, snapshot) = app.node.change(ids.activity()?, call.request(change, reason)).await?;
+    ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
 }
 
 /// Stops new reservations for good. For an admin.

@@ -45,9 +45,9 @@ struct EventPage<'a> {
 /// An activity's events, in order. For any key.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/events", tag = "reading", security(("bearer" = [])),
-    params(EventQuery, ("Last-Event-ID" = Option<u64>, Header, description = "For a live stream: overrides `after`")),
+    params(EventQuery, ("Last-Event-ID" = Option<String>, Header, description = "For a live stream: overrides `after`")),
     responses((
-        status = 200, description = "A page; with `Accept: text/event-stream`, a live stream whose ids are seqs",
+        status = 200, description = "A page; with `Accept: text/event-stream`, a live stream",
         content((EventPage = "application/json"), (String = "text/event-stream")),
     )),
 )]

@@ -1,5 +1,8 @@
 //! The log as server-sent events, read from Postgres alone. The next batch is read only once the last has been
 //! written out, so a slow reader costs one batch of memory and holds no database connection.
+//!
+//! After a halt, a seq may name another event than the one that a reader was given. So ids then also name the last halt,
+//! and a reader who may have been given lost events is told so, and is taken back to where the log is intact.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -19,7 +22,7 @@ use super::permits::Lane;
 use super::reply::Handled;
 use super::server::Endless;
 use crate::domain::{ActivityId, Invalid, Seq};
-use crate::events::{Filter, Head, LogError, Record};
+use crate::events::{Filter, HaltPoint, Head, LogError, Record};
 
 const BATCH: usize = 500;
 const POLL: Duration = Duration::from_millis(200);
@@ -32,19 +35,19 @@ pub fn is_wanted(headers: &HeaderMap) -> bool {
 
 pub async fn start(app: Arc<App>, activity: &ActivityId, filter: Filter, after: Seq, headers: &HeaderMap) -> Handled {
     // A browser reconnects to the URL that it began with, so the header wins over `after`.
-    let (field, after) = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
-        Some(id) => ("Last-Event-ID", id.to_str().ok().and_then(|id| id.parse().ok())),
-        None => ("after", Some(after)),
+    let (field, position) = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
+        Some(id) => ("Last-Event-ID", id.to_str().ok().and_then(Position::of_id)),
+        None => ("after", Some(Position { after, halt: Since::Unknown })),
     };
-    let after = after.ok_or_else(|| Invalid::new(field, "must be the seq of an event"))?;
+    let position = position.ok_or_else(|| Invalid::new(field, "must be the id of an event"))?;
     let permit = app.door.permits.take(Lane::Following)?;
     let head = app.node.head(activity).await?;
-    if after > head.seq {
+    if position.after > head.seq && position.intact(&app.node.log.halts(&head.stream).await?).is_none() {
         // The caller knows another log, such as the one before a restore. Waiting would hide that from them.
         return Err(Invalid::new(field, format!("is past the head, which is at seq {}", head.seq)).into());
     }
     let shutdown = app.shutdown.clone().cancelled_owned();
-    let follower = Follower { app, head, filter, after, _permit: permit };
+    let follower = Follower { app, head, filter, position, is_new: true, _permit: permit };
     let batches = stream::unfold(Some(follower), |follower| async { follower?.advance().await });
     // The opening comment makes a proxy pass the headers on before there is any event.
     let events = stream::iter([Event::default().comment("following")]).chain(batches.flat_map(stream::iter));
@@ -54,11 +57,54 @@ pub async fn start(app: Arc<App>, activity: &ActivityId, filter: Filter, after: 
     Ok((headers, [("x-accel-buffering", "no")], Extension(Endless), body).into_response())
 }
 
+/// How far a reader has got.
+struct Position {
+    after: Seq,
+    halt: Since,
+}
+
+/// The last halt that the log had when the reader was given their last event.
+#[derive(PartialEq)]
+enum Since {
+    NoHalt,
+    Halt(String),
+    /// They have given a bare seq, which may be from any time.
+    Unknown,
+}
+
+impl Since {
+    fn of(halt: &HaltPoint) -> Self {
+        Self::Halt(hex::encode(&halt.hash[..6]))
+    }
+}
+
+impl Position {
+    fn of_id(id: &str) -> Option<Self> {
+        let (after, halt) = id.split_once('-').map_or((id, Since::NoHalt), |(seq, tag)| (seq, Since::Halt(tag.into())));
+        Some(Self { after: after.parse().ok()?, halt })
+    }
+
+    fn id(&self, seq: Seq) -> String {
+        match &self.halt {
+            Since::Halt(tag) => format!("{seq}-{tag}"),
+            Since::NoHalt | Since::Unknown => seq.to_string(),
+        }
+    }
+
+    /// Where the reader must go back to, if some of what they have read may be lost.
+    fn intact(&self, halts: &[HaltPoint]) -> Option<Seq> {
+        let known = halts.iter().position(|halt| Since::of(halt) == self.halt).map_or(0, |index| index + 1);
+        let may_have_read = |halt: &&HaltPoint| self.halt != Since::Unknown || self.after <= halt.acknowledged;
+        halts[known..].iter().filter(may_have_read).map(|halt| halt.intact).min().filter(|&intact| intact < self.after)
+    }
+}
+
 struct Follower {
     app: Arc<App>,
     head: Head,
     filter: Filter,
-    after: Seq,
+    position: Position,
+    is_new: bool,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -66,13 +112,18 @@ impl Follower {
     /// The next events, and the follower if it goes on. A stream that just ends makes its client reconnect, and the
     /// answer to that request says what is wrong.
     async fn advance(mut self) -> Option<(Vec<Event>, Option<Self>)> {
-        while self.after == self.head.seq {
+        // The first read finds out whether the reader has missed a halt.
+        while !std::mem::take(&mut self.is_new) && self.head.seq <= self.position.after {
             tokio::time::sleep(POLL).await;
             let head = self.app.node.head(&self.head.stream.activity).await.ok()?;
-            if head.stream != self.head.stream || head.seq < self.after {
+            if head.stream != self.head.stream {
                 return None;
             }
-            self.head = head;
+            // A log that has become shorter is about to be halted, and is read again then.
+            let has_moved = std::mem::replace(&mut self.head, head).hash != self.head.hash;
+            if has_moved && self.position.intact(&self.halts().await.ok()?).is_some() {
+                break;
+            }
         }
         match self.read().await {
             Ok(events) => Some((events, Some(self))),
@@ -87,11 +138,24 @@ impl Follower {
         }
     }
 
+    async fn halts(&self) -> Result<Vec<HaltPoint>, LogError> {
+        self.app.node.log.halts(&self.head.stream).await
+    }
+
     async fn read(&mut self) -> Result<Vec<Event>, LogError> {
-        let found = self.app.node.log.search(&self.head, &self.filter, self.after, BATCH).await?;
-        self.after = found.reached;
+        let halts = self.halts().await?;
+        let intact = self.position.intact(&halts);
+        self.position.halt = halts.last().map_or(Since::NoHalt, Since::of);
+        if let Some(intact) = intact {
+            let last = std::mem::replace(&mut self.position.after, intact);
+            let detail = format!("what you have read after seq {intact} may be lost; the stream goes on from there");
+            let data = json!({"after": intact, "last_read": last, "detail": detail});
+            return Ok(vec![Event::default().event("lost").id(self.position.id(intact)).data(data.to_string())]);
+        }
+        let found = self.app.node.log.search(&self.head, &self.filter, self.position.after, BATCH).await?;
+        self.position.after = found.reached;
         let event = |record: &Record| {
-            let event = Event::default().id(record.seq.to_string());
+            let event = Event::default().id(self.position.id(record.seq));
             Ok(event.json_data(record.json(&self.head.stream.activity)?).expect("events are plain data"))
         };
         found.records.iter().map(event).collect()

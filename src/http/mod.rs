@@ -22,6 +22,7 @@ mod health;
 mod history;
 mod jwks;
 mod limits;
+mod marks;
 mod openapi;
 mod order_csv;
 mod orders;

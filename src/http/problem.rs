@@ -92,8 +92,7 @@ static NAMES: LazyLock<Vec<String>> =
 pub static REFUSALS: LazyLock<Vec<Counter>> =
     LazyLock::new(|| NAMES.iter().map(|name| METRICS.outcome(name)).collect());
 
-pub const HALTED: &str =
-    "the database has lost events that were acknowledged; the activity waits for an admin to resume it";
+pub const HALTED: &str = "the database may have lost events that were acknowledged; an admin must resume with `halt`, the `halt.seq` of the status";
 
 /// A provider's notice of a refund may arrive before its notice of the payment.
 const OVERTAKEN_NOTICE_WAIT: Duration = Duration::from_secs(5);

@@ -59,6 +59,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/time", get(health::get_time))
         .route(crate::node::screening::SCREENING_PATH, post(super::relay::screen_batch))
         .route(&format!("{TRAFFIC_PATH}{{activity}}"), get(traffic::get_own_traffic))
+        .route(&format!("{}{{activity}}", crate::node::MARKS_PATH), get(super::marks::get_marks))
         .route("/healthz", get(health::check_health))
         .route("/readyz", get(health::check_readiness))
         .route("/metrics", get(health::get_metrics))

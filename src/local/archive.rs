@@ -25,8 +25,14 @@ const DROP_LEFTOVERS: [&str; 2] = [
 const SWAP: &str = "ALTER DATABASE doorbuster RENAME TO doorbuster_replaced;
                     ALTER DATABASE doorbuster_restoring RENAME TO doorbuster";
 
-/// The node that held the leases is not here to renew them, and an archive holds no statistics for the planner.
-const SETTLE: &str = "UPDATE doorbuster.streams SET owner = NULL, lease_until = '-infinity'; ANALYZE";
+/// Marks the database as restored, so that its sales halt and its webhooks are suspended. The nodes that it knows are
+/// not here, and an archive holds no statistics for the planner.
+const SETTLE: &str = "
+    UPDATE doorbuster.loads SET is_restored = true;
+    UPDATE doorbuster.webhooks SET enabled_in = NULL;
+    UPDATE doorbuster.streams SET owner = NULL, lease_until = '-infinity';
+    DELETE FROM doorbuster.nodes;
+    ANALYZE";
 
 /// Saves and restores the database of a folder whose Postgres is running.
 pub struct Archiver {

@@ -110,7 +110,7 @@ async fn connect(address: &mut Address) -> RedisResult<Link> {
     Ok(Link { connection, server, failed: CancellationToken::new() })
 }
 
-/// Finds a dead connection before a caller does: the read of a mark after a failover gets only one try.
+/// Finds a dead connection before a caller does.
 async fn until_outdated(address: &mut Address, mut link: Link) {
     loop {
         sleep(CHECK_GAP).await;

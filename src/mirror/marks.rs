@@ -4,7 +4,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use redis::{AsyncCommands, Script};
+use redis::Script;
 use tokio::sync::watch;
 
 use super::Redis;
@@ -15,37 +15,45 @@ static RAISE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../.
 const LONGEST_GAP: Duration = Duration::from_secs(5);
 const LIFETIME_SECONDS: u64 = 30 * 24 * 60 * 60;
 
-#[derive(Clone)]
-pub struct Marks {
-    pub redis: Arc<Redis>,
-    /// Names the database, so that another one's activity of the same id is not taken for this one's past.
-    pub deployment: String,
+/// One activity's mark.
+pub struct SharedMark {
+    redis: Arc<Redis>,
+    key: String,
 }
 
-impl Marks {
-    pub async fn follow(&self, activity: &ActivityId, mut changes: watch::Receiver<Arc<Snapshot>>) {
+/// Redis failed, so there may be a mark or not.
+pub struct NoAnswer;
+
+impl SharedMark {
+    /// `deployment` names the database, so that another one's activity of the same id is not taken for this one's past.
+    pub fn new(redis: Arc<Redis>, deployment: &str, activity: &ActivityId) -> Self {
+        Self { redis, key: format!("doorbuster:{{{activity}}}:mark:{deployment}") }
+    }
+
+    pub async fn follow(&self, mut changes: watch::Receiver<Arc<Snapshot>>) {
         loop {
             let mark = Mark::from(&**changes.borrow_and_update());
-            self.raise(activity, mark).await;
+            self.raise(mark).await;
             super::pace::next_turn().await;
             let _ = tokio::time::timeout(LONGEST_GAP, changes.changed()).await;
         }
     }
 
-    pub async fn raise(&self, activity: &ActivityId, Mark { era, seq }: Mark) {
-        let mut call = RAISE.key(self.key(activity));
+    pub async fn raise(&self, Mark { era, seq }: Mark) {
+        let mut call = RAISE.key(&self.key);
         call.arg((era, seq, LIFETIME_SECONDS));
         self.redis.run(|mut redis| async move { call.invoke_async::<()>(&mut redis).await }).await;
     }
 
-    pub async fn read(&self, activity: &ActivityId) -> Option<Mark> {
-        let key = self.key(activity);
-        let mark: Option<String> = self.redis.run(|mut redis| async move { redis.get(key).await }).await?;
-        let (era, seq) = mark.as_deref()?.split_once(' ')?;
-        Some(Mark { era: era.parse().ok()?, seq: seq.parse().ok()? })
-    }
-
-    fn key(&self, activity: &ActivityId) -> String {
-        format!("doorbuster:{{{activity}}}:mark:{}", self.deployment)
+    pub async fn read(&self) -> Result<Option<Mark>, NoAnswer> {
+        // MGET gives nothing for a key of another type, where GET would fail for good.
+        let read =
+            self.redis.run(|mut redis| async move { redis::cmd("MGET").arg(&self.key).query_async(&mut redis).await });
+        let (text,): (Option<String>,) = read.await.ok_or(NoAnswer)?;
+        let parse = |text: String| {
+            let (era, seq) = text.split_once(' ')?;
+            Some(Mark { era: era.parse().ok()?, seq: seq.parse().ok()? })
+        };
+        Ok(text.and_then(parse))
     }
 }

@@ -10,6 +10,6 @@ mod spending;
 mod status;
 
 pub use connection::Redis;
-pub use marks::Marks;
+pub use marks::{NoAnswer, SharedMark};
 pub use spending::Spending;
 pub use status::{Copy, Mirror, fields};

@@ -30,6 +30,7 @@ pub struct Copy {
     pub seq: Seq,
     /// The phase's name, the seq of the terms in force, and the line.
     pub rules: Option<(String, Seq, Progress)>,
+    pub halt: Option<Seq>,
     /// Those of [`fields`].
     pub fields: BTreeMap<String, String>,
 }
@@ -62,6 +63,7 @@ impl Mirror {
         let mut call = WRITE.key(&self.key);
         call.arg((epoch, snapshot.seq, LIFETIME_MILLIS, snapshot.rules.state(now()).name()));
         call.arg((("phase", snapshot.rules.phase.name()), ("terms_seq", snapshot.terms_seq)));
+        call.arg(("halt", snapshot.rules.halt.map(|seq| seq.to_string()).unwrap_or_default()));
         call.arg(("line", serde_json::json!(snapshot.line).to_string()));
         call.arg(fields(snapshot).collect::<Vec<_>>());
         self.redis.run(|mut redis| async move { call.invoke_async(&mut redis).await }).await
@@ -77,8 +79,9 @@ impl Mirror {
             Some((fields.get("phase")?.clone(), fields.get("terms_seq")?.parse().ok()?, line))
         };
         let rules = rules(&fields);
+        let halt = fields.get("halt").and_then(|seq| seq.parse().ok());
         fields.retain(|name, _| name.starts_with("item:"));
-        Some(Copy { epoch, seq, rules, fields })
+        Some(Copy { epoch, seq, rules, halt, fields })
     }
 
     pub async fn forget(&self) {

@@ -99,7 +99,7 @@ impl Node {
             }
             // The log decides. The database then checks the projections too, as a second guard.
             let snapshot = self.activity(activity).await?.snapshot().await?;
-            if snapshot.rules.state(now()) != State::Closed || snapshot.held() > 0 {
+            if !snapshot.is_over(now()) {
                 return Err(Failure::NotClosed);
             }
             if !self.projections.wait_for(&head.stream, snapshot.seq, PURGE_PATIENCE).await? {

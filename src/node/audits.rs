@@ -3,6 +3,10 @@
 
 use std::time::{Duration, Instant};
 
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
 use super::{Failure, Node};
 use crate::actors::Live;
 use crate::audit::{self, Finding, Place, Verdict, Witness};
@@ -13,8 +17,25 @@ use crate::mirror::{self, Mirror};
 
 /// An activity is left alone this many times as long as its last audit took.
 const REST: u32 = 200;
-/// More events than this in a second, over the whole node, is a rush.
-const RUSH: u64 = 100;
+
+/// When each loaded activity was last audited, or else loaded.
+#[derive(Default)]
+pub(super) struct AuditTimes(Mutex<HashMap<i64, (Instant, CancellationToken)>>);
+
+impl AuditTimes {
+    fn note(&self, live: &Live) {
+        self.0.lock().insert(live.taken.stream.id, (Instant::now(), live.ended.clone()));
+    }
+
+    pub async fn export_age(&self) {
+        loop {
+            self.0.lock().retain(|_, (_, ended)| !ended.is_cancelled());
+            let oldest = self.0.lock().values().map(|(at, _)| at.elapsed()).max();
+            METRICS.audit_age_seconds.set(oldest.unwrap_or_default().as_secs() as i64);
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
 
 impl Node {
     pub async fn audit(&self, activity: &ActivityId) -> Result<Verdict, Failure> {
@@ -51,12 +72,14 @@ impl Node {
     /// Audits a loaded activity again and again, never starting in a rush.
     pub(super) async fn reconcile(&self, live: &Live) {
         let (activity, mut rest) = (&live.taken.stream.activity, self.reconcile_every);
+        self.audit_times.note(live);
         loop {
             tokio::time::sleep(rest).await;
-            until_quiet().await;
             let _turn = self.reconciling.acquire().await;
+            self.load.until_no_rush().await;
             let started = Instant::now();
-            let findings = self.check(&live.taken.stream).await.map(|verdict| verdict.findings).unwrap_or_default();
+            let verdict = self.check(&live.taken.stream).await.inspect(|_| self.audit_times.note(live));
+            let findings = verdict.map(|verdict| verdict.findings).unwrap_or_default();
             rest = self.reconcile_every.max(started.elapsed() * REST);
 
             for Finding { place, seq, difference } in &findings {
@@ -94,15 +117,5 @@ impl Node {
 
     pub(super) fn mirror(&self, activity: &ActivityId) -> Option<Mirror> {
         self.redis.clone().map(|redis| Mirror::new(redis, activity))
-    }
-}
-
-async fn until_quiet() {
-    loop {
-        let before = METRICS.events.get();
-        tokio::time::sleep(Duration::from_millis(250)).await;
-        if (METRICS.events.get() - before) * 4 <= RUSH {
-            return;
-        }
     }
 }

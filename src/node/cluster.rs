@@ -134,9 +134,21 @@ impl Node {
         loop {
             let ((), (), heads) = tokio::join!(self.log.database.ping(), self.attend(), self.log.awake());
             if let Ok(heads) = heads {
+                self.recollection.see(&heads);
                 self.follow_owners(&heads);
                 used_at = self.last_uses(&used_at);
                 self.share_out(&heads, &used_at);
+            }
+            tokio::time::sleep(PATROL).await;
+        }
+    }
+
+    /// Keeps the clock, and loads every activity again after a restore or a failover that broke none of its commits.
+    pub(super) async fn watch_database(self: Arc<Self>) {
+        loop {
+            let loaded = Vec::from_iter(self.registry.activities().iter().filter_map(|it| self.registry.peek(it)));
+            if let Ok(Some(origin)) = self.deployment.refresh().await {
+                loaded.iter().filter(|live| live.origin != origin).for_each(Live::reload);
             }
             tokio::time::sleep(PATROL).await;
         }

@@ -1,55 +1,73 @@
 //! What runs beside each load of an activity, off the buyer's path: its projections, its mirror, its webhooks, its
-//! audits, and the watch that unloads it when it is closed and idle. All of it ends with the load.
+//! audits, and the watch that unloads it when it is closed and idle. Each is supervised, and all end with the load.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 
 use super::Node;
-use super::lag::Lag;
+use super::lag::{Lag, Share};
+use super::tasks::supervise;
 use crate::actors::{Live, Watcher};
-use crate::domain::{Snapshot, State};
 use crate::events::{Parting, now};
 use crate::metrics::METRICS;
 
 const IDLE: Duration = Duration::from_secs(60);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 impl Node {
     pub(super) async fn follow_loads(self: Arc<Self>, mut loads: mpsc::UnboundedReceiver<Arc<Live>>) {
-        let mut seen = HashSet::new();
         while let Some(live) = loads.recv().await {
-            // One that is over is unloaded and loaded again in the normal course of things.
-            if !is_over(&live.latest()) && !seen.insert(live.taken.stream.id) {
-                METRICS.reloads.inc();
-            }
+            self.recollection.begin(&live);
             let node = self.clone();
             tokio::spawn(async move {
                 live.ended.run_until_cancelled(node.follow(&live)).await;
-                node.recollection.hand_down(&live).await;
+                node.recollection.end(&live).await;
             });
         }
     }
 
-    async fn follow(&self, live: &Live) {
+    async fn follow(&self, live: &Arc<Live>) {
         let stream = &live.taken.stream;
         let mirror = async {
-            if let Some(mirror) = self.mirror(&stream.activity) {
+            if self.redis.is_some() {
                 let lag = Lag::new(&METRICS.mirror_lag_events);
-                tokio::join!(mirror.follow(live.taken.epoch, live.changes(), |seq| lag.reach(seq)), lag.watch(live));
+                let follow = async || {
+                    if let Some(mirror) = self.mirror(&stream.activity) {
+                        mirror.follow(live.taken.epoch, live.changes(), |seq| lag.reach(seq)).await;
+                    }
+                };
+                tokio::join!(supervise("the mirror", follow), lag.watch(live));
             }
         };
         let lag = Lag::new(&METRICS.projection_lag_events);
         tokio::join!(
-            self.projections.follow(stream, live.changes(), |seq| lag.reach(seq)),
+            supervise("projections", || self.projections.follow(stream, live.changes(), |seq| lag.reach(seq))),
             lag.watch(live),
             mirror,
-            self.tell_webhooks(live),
-            self.recollection.follow(live),
-            self.reconcile(live),
-            self.rest_when_idle(live)
+            supervise("queueing webhooks", || self.tell_webhooks(live)),
+            supervise("marks", || self.recollection.follow(live)),
+            supervise("audits", || self.reconcile(live)),
+            supervise("resting", || self.rest_when_idle(live)),
+            supervise("noting the end", || self.note_halt_and_end(live)),
         );
+    }
+
+    /// Counts the activity while it is halted. Once it is over, records that, so that a restore need not halt it.
+    async fn note_halt_and_end(&self, live: &Live) {
+        let halted = Share::new(&METRICS.halted_activities);
+        let mut changes = live.changes();
+        loop {
+            let state = changes.borrow_and_update().clone();
+            halted.set(state.rules.halt.is_some().into());
+            if state.is_over(now()) && self.log.note_over(&live.taken.stream).await.is_ok() {
+                return;
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+            let until_the_close = state.rules.terms.closes_at.map_or(IDLE, |closes_at| closes_at.since(now()));
+            let _ = tokio::time::timeout(until_the_close.min(IDLE), changes.changed()).await;
+        }
     }
 
     async fn rest_when_idle(&self, live: &Live) {
@@ -57,7 +75,7 @@ impl Node {
         loop {
             tokio::time::sleep(IDLE).await;
             let snapshot = live.latest();
-            let over = !live.was_used(Watcher::Rest) && is_over(&snapshot);
+            let over = !live.was_used(Watcher::Rest) && snapshot.is_over(now());
             if over
                 && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq)
                 && self.has_queued_every_event(stream).await
@@ -67,8 +85,4 @@ impl Node {
             }
         }
     }
-}
-
-fn is_over(snapshot: &Snapshot) -> bool {
-    snapshot.rules.state(now()) == State::Closed && snapshot.held() == 0
 }

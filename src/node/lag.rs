@@ -1,5 +1,4 @@
-//! How far one follower of one load is behind the log. Its gauge is a sum over loads, so it needs no label, and a
-//! load takes its share out when it ends.
+//! How far one follower of one load is behind the log. Its gauge is a sum over loads, so it needs no label.
 
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
@@ -11,15 +10,36 @@ use crate::domain::Seq;
 
 const SAMPLE: Duration = Duration::from_secs(1);
 
-pub struct Lag {
+/// What one load adds to a gauge. It is taken out again when the load ends.
+pub struct Share {
     gauge: &'static Gauge,
+    value: AtomicI64,
+}
+
+impl Share {
+    pub fn new(gauge: &'static Gauge) -> Self {
+        Self { gauge, value: AtomicI64::new(0) }
+    }
+
+    pub fn set(&self, value: i64) {
+        self.gauge.inc_by(value - self.value.swap(value, Ordering::Relaxed));
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+pub struct Lag {
     reached: AtomicU64,
-    share: AtomicI64,
+    share: Share,
 }
 
 impl Lag {
     pub fn new(gauge: &'static Gauge) -> Self {
-        Self { gauge, reached: AtomicU64::new(0), share: AtomicI64::new(0) }
+        Self { reached: AtomicU64::new(0), share: Share::new(gauge) }
     }
 
     pub fn reach(&self, seq: Seq) {
@@ -30,17 +50,7 @@ impl Lag {
     pub async fn watch(&self, live: &Live) {
         loop {
             tokio::time::sleep(SAMPLE).await;
-            self.set(live.latest().seq.saturating_sub(self.reached.load(Ordering::Relaxed)) as i64);
+            self.share.set(live.latest().seq.saturating_sub(self.reached.load(Ordering::Relaxed)) as i64);
         }
-    }
-
-    fn set(&self, share: i64) {
-        self.gauge.inc_by(share - self.share.swap(share, Ordering::Relaxed));
-    }
-}
-
-impl Drop for Lag {
-    fn drop(&mut self) {
-        self.set(0);
     }
 }

@@ -9,12 +9,14 @@ mod cluster;
 mod followers;
 pub mod history;
 mod lag;
+mod load;
 mod lookups;
 mod peers;
 mod recollection;
 mod remote;
 pub mod screening;
 mod secrets;
+mod tasks;
 pub mod timeline;
 pub mod traffic;
 mod webhooks;
@@ -25,11 +27,14 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::audits::AuditTimes;
 use self::catalogue::Catalogue;
 use self::cluster::Cluster;
 pub use self::cluster::Place;
+use self::load::LoadMonitor;
 use self::lookups::Lookups;
 use self::peers::Peers;
+pub use self::recollection::MARKS_PATH;
 use self::recollection::Recollection;
 pub use self::remote::Remote;
 pub use self::secrets::Secrets;
@@ -138,7 +143,9 @@ pub struct Node {
     pub traffic: Arc<Traffic>,
     registry: Registry,
     cluster: Cluster,
-    recollection: Recollection,
+    pub recollection: Arc<Recollection>,
+    load: LoadMonitor,
+    audit_times: AuditTimes,
     lookups: Lookups,
     catalogue: parking_lot::RwLock<Arc<Catalogue>>,
     pub redis: Option<Arc<Redis>>,
@@ -158,18 +165,21 @@ impl Node {
         log.database.risks().await?.iter().for_each(|risk| tracing::warn!("Postgres: {risk}"));
         let deployment = Arc::new(Deployment::read(&log.database).await?);
         let me = Member::new(settings.advertise_url.as_deref().unwrap_or(listening_at));
-        let recollection = Recollection::new(&log.database, redis.clone()).await?;
+        let peers = Peers::new(&log.database, &me.url).await?;
+        let recollection = Recollection::new(me.clone(), deployment.clone(), redis.clone(), peers.clone());
         let (registry, loads) = Registry::start(log.clone(), me.clone(), recollection.clone().for_loads()).await?;
         let projections = Projections::new(log.clone());
         let (lookups, answering) = Lookups::new(log.clone());
         let node = Arc::new(Self {
             secrets: Secrets::read(&log.database).await?,
             webhooks: Webhooks::new(log.clone(), settings.webhook_allow_private),
-            peers: Peers::new(&log.database, &me.url).await?,
+            peers,
             traffic: Arc::default(),
             cluster: Cluster::new(me),
             deployment,
             recollection,
+            load: LoadMonitor::default(),
+            audit_times: AuditTimes::default(),
             lookups,
             catalogue: Default::default(),
             log,
@@ -182,12 +192,15 @@ impl Node {
             background: Default::default(),
         });
         node.spawn(answering);
-        node.spawn(node.webhooks.clone().deliver());
-        node.spawn(node.clone().keep_catalogue());
+        node.supervise("delivering webhooks", |node| node.webhooks.clone().deliver());
+        node.supervise("the public list", Self::keep_catalogue);
+        node.supervise("the load monitor", async |node| node.load.run().await);
+        node.supervise("the age of audits", async |node| node.audit_times.export_age().await);
+        node.supervise("watching the database", Self::watch_database);
         node.spawn(node.clone().follow_loads(loads));
 
         node.settle().await?;
-        node.spawn(node.clone().patrol());
+        node.supervise("watching leases", Self::patrol);
         Ok(node)
     }
 
@@ -204,6 +217,15 @@ impl Node {
             false if self.is_leaving() => Err(Unavailable("the node is stopping".into()).into()),
             false => Ok(()),
         }
+    }
+
+    /// Runs a task until the node stops, and starts it again if it panics.
+    fn supervise<F>(self: &Arc<Self>, name: &'static str, start: impl Fn(Arc<Self>) -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let node = self.clone();
+        self.spawn(tasks::supervise(name, move || start(node.clone())));
     }
 
     /// Runs `task` until the node stops.

@@ -99,7 +99,15 @@ impl Remote {
         let terms = self.terms(terms_seq).await?;
         let units = |item, name| mirror.fields.get(&format!("item:{item}:{name}"))?.parse().ok();
         let counts = terms.items.keys().map(|it| Some([units(it, "stock")?, units(it, "held")?, units(it, "sold")?]));
-        self.adopt(&Outline { seq: mirror.seq, terms_seq, phase, line, counts: counts.collect::<Option<_>>()? }).await
+        self.adopt(&Outline {
+            seq: mirror.seq,
+            terms_seq,
+            phase,
+            halt: mirror.halt,
+            line,
+            counts: counts.collect::<Option<_>>()?,
+        })
+        .await
     }
 
     /// Makes a snapshot of an outline, and keeps it unless a later one is known and still fit to be served.

@@ -47,6 +47,7 @@ pub(super) struct Outline {
     pub seq: Seq,
     pub terms_seq: Seq,
     pub phase: String,
+    pub halt: Option<Seq>,
     /// Stock, held and sold.
     pub counts: Vec<[u64; 3]>,
     pub line: Progress,
@@ -56,7 +57,7 @@ impl Outline {
     pub fn fill(&self, terms: Arc<Terms>) -> Option<Snapshot> {
         let counts = self.counts.iter().map(|&[stock, held, sold]| Counts::checked(stock, held, sold));
         let counts = counts.collect::<Option<Vec<_>>>().filter(|counts| counts.len() == terms.items.len())?;
-        let rules = Rules { phase: Phase::named(&self.phase)?, ..Rules::new(terms) };
+        let rules = Rules { phase: Phase::named(&self.phase)?, halt: self.halt, ..Rules::new(terms) };
         let mut snapshot = Snapshot::new(self.seq, self.terms_seq, rules, counts);
         snapshot.line = self.line.clone();
         Some(snapshot)
@@ -84,6 +85,7 @@ impl Node {
                 seq: snapshot.seq,
                 terms_seq: snapshot.terms_seq,
                 phase,
+                halt: snapshot.rules.halt,
                 counts,
                 line: snapshot.line.clone(),
             },

@@ -9,17 +9,18 @@ use crate::events::{Damage, Log, LogError, Record, Stream};
 
 /// One statement, so that all of it is from one moment.
 const LOAD: &str = "
-    SELECT cursors.seq, activities.terms_seq, activities.created_at, activities.phase,
+    SELECT cursors.seq, activities.terms_seq, activities.created_at, activities.phase, activities.halt_seq,
         array(SELECT (stock, held, sold) FROM doorbuster.stock WHERE stream = $1 ORDER BY position)
     FROM doorbuster.activities JOIN doorbuster.cursors USING (stream)
     WHERE stream = $1 AND projection = 'tables'";
 
 const WRITE_ACTIVITY: &str = "
     INSERT INTO doorbuster.activities
-        (stream, title, currency, created_at, opens_at, closes_at, terms_seq, listed, phase, currency_decimals)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
-    ON CONFLICT (stream) DO UPDATE SET (title, currency, opens_at, closes_at, terms_seq, listed, phase, currency_decimals)
-        = ($2, $3, $5, $6, $7, $8, $9, $10)";
+        (stream, title, currency, created_at, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+    ON CONFLICT (stream) DO UPDATE
+    SET (title, currency, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq)
+        = ($2, $3, $5, $6, $7, $8, $9, $10, $11)";
 
 const WRITE_STOCK: &str = "
     INSERT INTO doorbuster.stock AS kept (stream, item, position, title, price, stock, available, held, sold)
@@ -40,9 +41,9 @@ struct Row {
 
 impl Stock {
     pub async fn load(connection: &mut PgConnection, stream: &Stream) -> Result<Self, LogError> {
-        type Stored = (i64, i64, DateTime<Utc>, String, Vec<(i64, i64, i64)>);
+        type Stored = (i64, i64, DateTime<Utc>, String, Option<i64>, Vec<(i64, i64, i64)>);
         let stored: Option<Stored> = sqlx::query_as(LOAD).bind(stream.id).fetch_optional(&mut *connection).await?;
-        let Some((seq, terms_seq, created_at, phase, counts)) = stored else { return Ok(Self(None)) };
+        let Some((seq, terms_seq, created_at, phase, halt, counts)) = stored else { return Ok(Self(None)) };
         let (seq, terms_seq) = (seq as Seq, terms_seq as Seq);
 
         let records = Log::read_on(connection, stream, terms_seq.saturating_sub(1), terms_seq).await?;
@@ -58,7 +59,12 @@ impl Stock {
         let counts = counts.ok_or_else(|| Damage::at(seq, "the stock projection does not add up; rebuild it"))?;
         let phase = Phase::named(&phase);
         let phase = phase.ok_or_else(|| Damage::at(seq, "the projections have an unknown phase; rebuild them"))?;
-        let snapshot = Snapshot::new(seq, terms_seq, Rules { phase, ..Rules::new(terms) }, counts);
+        let snapshot = Snapshot::new(
+            seq,
+            terms_seq,
+            Rules { phase, halt: halt.map(|seq| seq as Seq), ..Rules::new(terms) },
+            counts,
+        );
         Ok(Self(Some(Row { snapshot, created_at: created_at.into() })))
     }
 
@@ -81,7 +87,8 @@ impl Stock {
         let activity = sqlx::query(WRITE_ACTIVITY).bind(stream.id).bind(&*terms.title).bind(&*terms.currency);
         let activity = activity.bind(created_at.utc()).bind(terms.opens_at.utc()).bind(terms.closes_at.map(Time::utc));
         let activity = activity.bind(snapshot.terms_seq as i64).bind(terms.listed).bind(snapshot.rules.phase.name());
-        activity.bind(terms.currency_decimals.map(i16::from)).execute(&mut *connection).await?;
+        let activity = activity.bind(terms.currency_decimals.map(i16::from));
+        activity.bind(snapshot.rules.halt.map(|seq| seq as i64)).execute(&mut *connection).await?;
 
         let column =
             |of: fn(&Counts) -> u64| snapshot.counts.iter().map(|counts| of(counts) as i64).collect::<Vec<_>>();

@@ -277,3 +277,17 @@ async fn a_purge_takes_only_a_closed_activity_and_keeps_its_id_and_last_hash() {
     }
     other.audit().await;
 }
+
+#[tokio::test]
+async fn periodic_audits_go_on_under_a_steady_load_and_export_their_age() {
+    let sale = Stack::with_flags(&["--reconcile-seconds", "1"]).await.sale(Rush::STOCK, json!({})).await;
+    let buyers = Rush::on(&sale, 1);
+    buyers.wins(100).await;
+    let before = sale.metric("audits_total").await;
+
+    until("an audit has run", async || sale.metric("audits_total").await > before).await;
+
+    until("its age is exported", async || sale.metric("audit_age_seconds").await < 3.0).await;
+    buyers.stop_unharmed().await;
+    sale.audit().await;
+}

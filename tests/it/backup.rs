@@ -25,6 +25,15 @@ async fn audit(home: &Home, id: &str) -> (Value, Value) {
     (verdict["seq"].clone(), verdict["hash"].clone())
 }
 
+/// The seq and the hash of the event before the halt with which the log now ends.
+async fn halted_after(home: &Home, id: &str) -> (Value, Value) {
+    audit(home, id).await;
+    let page = home.admin().await.get(&format!("/v1/activities/{id}/events")).await.ok();
+    let [.., saved, halted] = &page["events"].as_array().unwrap()[..] else { panic!("{page}") };
+    assert_eq!(halted["type"], "halted");
+    (saved["seq"].clone(), saved["hash"].clone())
+}
+
 async fn sql(home: &Home, statements: &'static str) {
     let mut database = PgConnection::connect(&home.settings().await["DOORBUSTER_DATABASE_URL"]).await.unwrap();
     sqlx::raw_sql(statements).execute(&mut database).await.unwrap();
@@ -66,17 +75,21 @@ async fn restores_what_was_saved(mut home: Home) {
     home.set("DOORBUSTER_DATA_DIR", "Ann's other folder");
     home.shell("doorbuster restore stopped.dump").await.ok();
     let node = home.serve().await;
-    assert_eq!(audit(&home, "later").await, later);
+    assert_eq!(halted_after(&home, "later").await, later);
     stop(node).await;
 
     home.shell("doorbuster restore running.dump").await.fails(1, "--force");
     assert!(home.shell("doorbuster restore running.dump --force").await.ok().contains("activities: 2"));
     let node = home.serve().await;
-    assert_eq!([audit(&home, "drop").await, audit(&home, "brief").await], saved);
+    assert_eq!([halted_after(&home, "drop").await, halted_after(&home, "brief").await], saved);
     home.shell("doorbuster activity show later").await.fails(1, "no such activity");
+    let halt = saved[0].0.as_u64().unwrap() + 1;
+    assert!(home.shell("doorbuster activity show drop").await.ok().contains(&format!("resume with --halt {halt}")));
+    home.shell("doorbuster activity resume drop").await.fails(1, "halted");
+    home.shell(&format!("doorbuster activity resume drop --halt {halt}")).await.ok();
     let basket = json!({"buyer": "di", "lines": [{"item": "shoe"}]});
     home.admin().await.post("/v1/activities/drop/reservations", basket).retried().await.held();
-    assert_eq!(audit(&home, "drop").await.0, saved[0].0.as_u64().unwrap() + 1);
+    assert!(audit(&home, "drop").await.0.as_u64() > Some(halt + 1));
     stop(node).await;
 }
 

@@ -285,7 +285,7 @@ async fn old_blocks_debts_holds_halts_and_purges_still_count() {
 
     let halted = Sale { id: "halted".into(), ..sale.clone() };
     halted.reserve("cy").await.refused("halted");
-    halted.admin("/resume", json!({})).await.ok();
+    halted.end_halt().await;
     halted.reserve("cy").await.held();
     halted.audit().await;
 
@@ -323,8 +323,43 @@ async fn an_old_backup_restores_with_every_log_whole() {
     let admin = home.admin().await;
     for (id, hash) in old_heads() {
         let verdict = admin.get(&format!("/v1/activities/{id}/audit")).retried().await.ok();
-        assert_eq!((&verdict["findings"], &verdict["hash"]), (&json!([]), &hash), "{id}");
+        assert_eq!(verdict["findings"], json!([]), "{id}");
+        // The restore has halted those that were not over.
+        let events = admin.get(&format!("/v1/activities/{id}/events?limit=10000")).await.ok()["events"].clone();
+        let mut old = events.as_array().unwrap().iter().filter(|event| event["data"]["intact_seq"].is_null());
+        assert_eq!(old.next_back().unwrap()["hash"], hash, "{id}");
     }
     node.signal(Signal::SIGTERM);
     assert!(node.exits().await.success(), "{}", node.stderr.text());
+}
+
+#[tokio::test]
+async fn the_migration_waits_for_no_stopped_node_and_refuses_to_run_beside_a_live_one() {
+    let database = crate::support::Database::create().await;
+    let url = database.url_through(database.port());
+    let psql = crate::support::bin_folder().join("psql");
+    let loaded =
+        tokio::process::Command::new(psql).args([&url, "-qf", &fixture("database.sql")]).output().await.unwrap();
+    assert!(loaded.status.success(), "{loaded:?}");
+    // What a node of format 1 does several times a second.
+    let attend = "INSERT INTO doorbuster.nodes VALUES (gen_random_uuid(), 'old', clock_timestamp() + '2 s', true)";
+    database.execute(attend).await.unwrap();
+    let old_node = async {
+        loop {
+            database.execute(attend).await.unwrap();
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    };
+    let mut home = Home::new();
+    home.set("DOORBUSTER_DATABASE_URL", &url);
+    home.set("DOORBUSTER_ADMIN_KEY", &"k".repeat(32));
+
+    tokio::select! {
+        ran = home.shell("doorbuster serve --listen 127.0.0.1:0") => ran.fails(2, "earlier release is still running"),
+        () = old_node => {}
+    }
+
+    assert_eq!(database.number("SELECT count(*) FROM doorbuster.migrations").await, 4);
+    drop(home.serve().await);
+    assert!(database.number("SELECT count(*) FROM doorbuster.migrations").await > 4);
 }

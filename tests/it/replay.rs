@@ -48,7 +48,7 @@ async fn ask_to_follow(sale: &Sale, query: &str, last_id: &str) -> reqwest::Resp
     request.header("last-event-id", last_id).send().await.unwrap()
 }
 
-async fn follow(sale: &Sale, query: &str, last_id: &str) -> Pin<Box<dyn Stream<Item = Sse>>> {
+pub async fn follow(sale: &Sale, query: &str, last_id: &str) -> Pin<Box<dyn Stream<Item = Sse>>> {
     let response = ask_to_follow(sale, query, last_id).await.error_for_status().unwrap();
     let messages = SseByteStream::new(response.bytes_stream()).map(Result::unwrap);
     Box::pin(messages.filter(|message| std::future::ready(message.data.is_some())))

@@ -57,7 +57,10 @@ impl Ledger {
         } else {
             (terms.waiting_list || !self.line.waiting.is_empty()) && created_at >= terms.opens_at
         };
-        let is_open = has_opened && self.phase == "running" && terms.closes_at.is_none_or(|end| created_at < end);
+        let is_open = has_opened
+            && self.phase == "running"
+            && self.halt.is_none()
+            && terms.closes_at.is_none_or(|end| created_at < end);
         require!(self, is_open, "an entry is taken at {}, when the line was not open", Time(created_at));
         require!(self, !self.blocked.contains(buyer), "{buyer:?} is blocked");
         for claim in self.claims(basket) {

@@ -6,7 +6,7 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
-use crate::domain::Seq;
+use crate::domain::{Seq, Time};
 use crate::events::stored::*;
 
 pub type Name = CompactString;
@@ -19,6 +19,10 @@ pub struct Ledger {
     /// Of the event that holds the terms in force.
     pub terms_seq: Seq,
     pub phase: &'static str,
+    /// The seq of the halt in force, and whether it keeps holds from expiring, which one of format 1 did not.
+    pub halt: Option<(Seq, bool)>,
+    /// When the last halt ended, and how long the holds of that time then last.
+    renewal: (i64, i64),
     pub items: Ordered<Name, Item>,
     /// Oldest first.
     pub orders: Ordered<Uuid, Order>,
@@ -189,8 +193,11 @@ impl Ledger {
             Data::HoldsReleased(HoldsReleasedV2 { key, .. }) => {
                 require!(self, self.change_keys.contains(*key), "no request had the key {key:?}");
             }
-            Data::Halted(_) if self.phase == "closed" => {}
-            Data::Halted(_) => self.phase = "halted",
+            Data::HaltedV1(_) if self.phase == "closed" => {}
+            Data::HaltedV1(_) | Data::Halted(_) => {
+                self.halt = Some((seq, !self.is_old_event));
+                self.phase = if self.phase == "paused" { "running" } else { self.phase };
+            }
             Data::StockAdjusted(adjusted) => self.adjust(adjusted)?,
             Data::Reserved(reserved) => self.reserve(seq, at, reserved)?,
             Data::PartPaid(part) => self.pay_part(seq, at, part)?,
@@ -254,7 +261,20 @@ impl Ledger {
 
     fn switch(&mut self, phase: &'static str, switched: &SwitchedV2) {
         self.use_key(switched.idempotency.as_ref());
-        let before = std::mem::replace(&mut self.phase, phase);
+        let before = self.phase;
+        if before != "closed" {
+            self.phase = phase;
+        }
+        if let Some(RenewalV2 { decided_at, holds_until }) = switched.ends_halt
+            && self.halt.take().is_some()
+        {
+            let full_time = Time(decided_at.0).plus_seconds(self.settings().hold_seconds).0;
+            let is_right = phase == "running" && holds_until.0 == full_time;
+            require!(self, is_right || self.is_old_event, "a halt ends, but not by a resume that renews the holds");
+            self.renewal = (decided_at.0, holds_until.0);
+            return;
+        }
+        require!(self, phase != "running" || self.halt.is_none(), "a resume does not name the halt");
         require!(self, before != "closed" && before != phase, "the activity goes from {before} to {phase}");
     }
 

@@ -62,7 +62,11 @@ impl Ledger {
 
     pub(super) fn expire(&mut self, seq: Seq, at: i64, hold: &HoldV1) -> Result<(), String> {
         let order = self.end_hold(seq, hold, "expired")?;
-        let due = Time(self.orders[order].expires_at).plus_seconds(self.orders[order].grace_seconds);
+        let Order { created_at, expires_at, grace_seconds, .. } = self.orders[order];
+        let (resumed_at, renewed_until) = self.renewal;
+        let expires_at = if created_at <= resumed_at { expires_at.max(renewed_until) } else { expires_at };
+        let due = Time(expires_at).plus_seconds(grace_seconds);
+        require!(self, !matches!(self.halt, Some((_, true))), "a hold expired while the activity was halted");
         require!(self, at >= due.0, "the hold expired before its time, {due}");
         self.shift(order, [0, -1, 0]);
         Ok(())
@@ -76,7 +80,8 @@ impl Ledger {
         let (index, until) = (self.find(seq, &extended.hold)?, extended.expires_at.0);
         let order = &mut self.orders[index];
         require!(self, order.status == "held", "a reservation that is {} is extended", order.status);
-        let is_within = order.expires_at < until && until <= Time(order.created_at).plus_seconds(DAY_SECONDS).0;
+        let latest = Time(order.created_at).plus_seconds(DAY_SECONDS).0;
+        let is_within = order.expires_at < until && (until <= latest || until == self.renewal.1);
         require!(self, is_within, "the hold is extended to {}: no later than before, or past a day", Time(until));
         order.expires_at = until;
         Ok(())
@@ -141,6 +146,7 @@ impl Ledger {
         let is_open = decided_at >= opens_at && closes_at.is_none_or(|closes_at| decided_at < closes_at);
         require!(self, is_open, "units were sold at {}, outside the window", Time(decided_at));
         require!(self, self.phase == "running", "units were sold while the activity was {}", self.phase);
+        require!(self, self.halt.is_none(), "units were sold while the activity was halted");
 
         let identities = self.identities.get(&order).map_or(&[][..], Vec::as_slice);
         for (kind, limit) in self.terms.iter().flat_map(|terms| &terms.limit_per_identity) {

@@ -26,7 +26,7 @@ pub enum Note<T> {
         ticket: T,
         outcome: Outcome,
     },
-    /// An expiry that the next note, an ask, rests on.
+    /// An expiry or a renewal that the next note, an ask, rests on.
     Expired {
         events: Vec<Event>,
         at: Time,
@@ -205,6 +205,7 @@ impl<T> Journal<T> {
 
     /// No segment has rules now, and all that they sold under the old ones is in the log.
     fn make_changes(&mut self, now: Time) {
+        let deadlines = self.now().rules.deadlines();
         for (ticket, request) in std::mem::take(&mut self.changes) {
             if let Change::Edit { draw_secret, .. } = request.change {
                 self.draw_secret = draw_secret.or(self.draw_secret);
@@ -214,6 +215,10 @@ impl<T> Journal<T> {
                 Answer::Applied(applied)
             });
             self.replies.push((ticket, outcome, self.now().seq));
+        }
+        let changed = self.now().rules.deadlines();
+        if changed != deadlines {
+            self.tell_all(|| Message::Deadlines(changed));
         }
         self.deal();
     }

@@ -5,7 +5,7 @@ use super::entries::{Basket, Place};
 use super::{BY_THE_LINE, DropReason, Entered, Entry, EntryStatus, Stage, Turn};
 use crate::domain::rules::Way;
 use crate::domain::{Activity, BuyerId, EntryId, Event, Invalid, Phase, Proof, Refusal, Request, ReservationId};
-use crate::domain::{LineLimit, State, Taken, Text, Time, Want, Why};
+use crate::domain::{LineLimit, Taken, Text, Time, Want, Why};
 
 /// The journal does nothing else during a shuffle, which must be over well within a lease.
 const MAX_WAITING: usize = 5_000_000;
@@ -115,15 +115,15 @@ impl Activity {
     }
 
     fn is_closed(&self, now: Time) -> bool {
-        self.snapshot().rules.state(now) == State::Closed
+        self.snapshot().rules.is_closed(now)
     }
 
     /// The draw's next event, if its time has come and it needs nothing from anyone.
     pub fn draw_step(&self, secret: Option<&Hash>, now: Time) -> Option<Event> {
         let rules = &self.snapshot().rules;
-        let source = &rules.terms.draw.as_ref()?.source;
+        let source = &rules.terms.draw.as_ref().filter(|_| rules.halt.is_none())?.source;
         match self.snapshot().line.stage {
-            Stage::Entering if now >= rules.terms.opens_at && matches!(rules.phase, Phase::Running | Phase::Paused) => {
+            Stage::Entering if now >= rules.terms.opens_at && rules.phase != Phase::Closed => {
                 let digest = draw::digest(self.entries.waiting().map(|place| self.entries.at(place).id));
                 Some(Event::Sealed { entries: self.snapshot().line.waiting, digest })
             }
@@ -139,6 +139,7 @@ impl Activity {
             _ if terms.draw.as_ref().is_none_or(|draw| draw.source.is_none()) => {
                 wrong("the activity names no randomness_source")
             }
+            Stage::Entering | Stage::Sealed if self.snapshot().rules.halt.is_some() => Err(Refusal::Halted),
             Stage::Entering => Err(Refusal::NotOpen { opens_at: terms.opens_at }),
             Stage::Sealed => Ok(Some(self.drawn(secret, Some(randomness), by))),
             Stage::Drawn if self.entries.record.randomness == Some(randomness) => Ok(None),

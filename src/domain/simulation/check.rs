@@ -28,6 +28,12 @@ impl History {
         Self(vec![Sale::new(created)])
     }
 
+    /// For an event that a load appends.
+    pub fn append(&mut self, event: &Event) -> Result<()> {
+        self.0.push(self.latest().after(event)?);
+        Ok(())
+    }
+
     pub fn latest(&self) -> &Sale {
         self.at(self.seq())
     }
@@ -58,8 +64,14 @@ impl History {
         let order = events[0].hold().and_then(|hold| before.order(hold.id).filter(|order| order.hold == *hold));
         let ends_whole = |order: &Order| manual::end_unpaid(order, events[0].clone()) == events;
         if let [Event::Expired { .. }, ..] = events {
-            ensure!(order.is_some_and(|order| order.is_overdue(at)), "a hold expires early");
+            ensure!(order.is_some_and(|order| before.is_overdue(order, at)), "a hold expires early");
             ensure!(order.is_some_and(ends_whole), "a part payment is not owed back");
+            return Ok(());
+        }
+        if let [Event::Extended { expires_at, by, .. }] = events
+            && **by == *"resume"
+        {
+            ensure!(order.and_then(|order| before.renewal_for(order)) == Some(*expires_at), "no halt owes it that");
             return Ok(());
         }
         // A part payment keeps the signature of the call that reported it.
@@ -95,7 +107,7 @@ impl History {
         let blocks_agree =
             rules.blocked.len() == sale.blocked.len() && sale.blocked.iter().all(|it| rules.blocked.contains(it));
         ensure!(
-            blocks_agree && (&rules.terms, rules.phase) == (&sale.terms, sale.phase),
+            blocks_agree && (&rules.terms, rules.phase, rules.halt) == (&sale.terms, sale.phase, sale.halt),
             "the rules are not the log's"
         );
         sale.queue.agrees_with(&snapshot.line, &sale.terms)
@@ -125,7 +137,11 @@ impl History {
             (Input::Command(Command::Sweep), Ok(Answer::Swept { next })) => {
                 let soon = Time(clock.peak().0 + SWEEP_DELAY_MICROS);
                 let is_watched = |order: &Order| next.is_some_and(|next| next <= order.deadline().max(soon));
-                ensure!(self.still_held(call, seq).all(is_watched), "P4: the next sweep is too late for a hold");
+                let is_halted = self.at(call.sent_seq).halt.is_some();
+                ensure!(
+                    is_halted || self.still_held(call, seq).all(is_watched),
+                    "P4: the next sweep is too late for a hold"
+                );
                 Ok(())
             }
             (Input::Command(Command::ReleaseMany { holds, until, .. }), Ok(Answer::Released { count, more_from })) => {

@@ -61,6 +61,7 @@ pub fn rule(sale: &Sale, command: &LineCommand, now: Time) -> Ruling {
         LineCommand::List { .. } | LineCommand::Record { .. } => NO_EFFECT,
         LineCommand::Supply { randomness, by } => {
             refuse_if(!sale.has_public_source(), invalid())?;
+            refuse_if(sale.halt.is_some() && sale.queue.stage != Stage::Drawn, Refusal::Halted)?;
             match sale.queue.stage {
                 Stage::Entering => Err(vec![Refusal::NotOpen { opens_at: sale.terms.opens_at }]),
                 Stage::Sealed => Ok(vec![drawn(sale, Some(randomness.clone()), by.clone())]),
@@ -74,6 +75,7 @@ pub fn rule(sale: &Sale, command: &LineCommand, now: Time) -> Ruling {
 pub fn draw_step(sale: &Sale, now: Time) -> Option<Event> {
     let queue = &sale.queue;
     match queue.stage {
+        _ if sale.halt.is_some() => None,
         Stage::Entering if sale.terms.draw.is_some() && sale.terms.opens_at <= now && sale.phase != Phase::Closed => {
             Some(Event::Sealed { entries: queue.waiting().count() as u32, digest: queue::digest(queue.waiting()) })
         }
@@ -93,7 +95,8 @@ pub fn next_up(sale: &Sale, now: Time) -> Option<&Entrant> {
 
 /// Whose turn it would be but for `max_open_holds`.
 pub fn first_that_fits(sale: &Sale, now: Time) -> Option<&Entrant> {
-    let is_open = sale.phase == Phase::Running && sale.terms.opens_at <= now && !sale.is_closed(now);
+    let is_open =
+        sale.halt.is_none() && sale.phase == Phase::Running && sale.terms.opens_at <= now && !sale.is_closed(now);
     let is_in_order = sale.terms.draw.is_none() || sale.queue.stage == Stage::Drawn;
     let servable = sale.queue.waiting().filter(|entrant| is_open && is_in_order && sale.covers(&entrant.entered.wants));
     servable.min_by_key(|entrant| entrant.rank)

@@ -10,7 +10,7 @@ use crate::domain::Status::{Confirmed, Expired, Held, Refunded, Released};
 use crate::domain::event::Lines;
 use crate::domain::line::{Stage, Turn};
 use crate::domain::{BuyerId, Change, Command, Event, Hold, Identity, Invalid, ItemId, Line, Payment, Phase, Proof};
-use crate::domain::{ChangeRequest, Keyed, Money, Want, Why};
+use crate::domain::{ChangeRequest, Keyed, Money, Renewal, Want, Why};
 use crate::domain::{Refund, RefundRequest, Refusal, Rejection, Request, Scope, Shortage, Terms, Text, Time, Units};
 
 /// The events to log, of which a repeat or a read has none; or else the refusals, any one of which may be given.
@@ -40,7 +40,7 @@ pub fn rule(sale: &Sale, input: &Input, now: Time) -> Ruling {
     let hold = order.hold.clone();
     match command {
         // Nothing else may be done with, or said of, a hold that is overdue.
-        _ if order.is_overdue(now) => Ok(end_unpaid(order, Event::Expired { hold })),
+        _ if sale.is_overdue(order, now) => Ok(end_unpaid(order, Event::Expired { hold })),
         Command::Reserve(request) if has_basket(order, request) => NO_EFFECT,
         Command::Reserve(_) => Err(vec![Refusal::KeyReused]),
         Command::Confirm { payment, .. } => confirm(sale, order, payment.clone(), now),
@@ -161,6 +161,7 @@ pub fn admit(
 ) -> Result<(), Vec<Refusal>> {
     let terms = &sale.terms;
     refuse_if(wants.iter().any(|want| !terms.items.contains_key(&want.item)), invalid())?;
+    refuse_if(sale.halt.is_some(), Refusal::Halted)?;
     refuse_if(sale.is_closed(now), Refusal::Closed)?;
     let is_for_a_draw = purpose == Purpose::Entry && terms.draw.is_some();
     refuse_if(now < terms.opens_at && !is_for_a_draw, Refusal::NotOpen { opens_at: terms.opens_at })?;
@@ -247,6 +248,7 @@ fn confirm(sale: &Sale, order: &Order, mut payment: Payment, now: Time) -> Rulin
     let cause = match order.status {
         Held if paid < due => return Ok(vec![Event::PartPaid { hold, payment, paid, due }]),
         Held => return Ok(vec![Event::Confirmed { hold, payment: Some(payment), received: paid }]),
+        Expired if paid >= due && sale.halt.is_some() => return Err(vec![Refusal::Halted]),
         Expired if paid >= due && could_reserve_again() => {
             let reinstated = Event::Reinstated { hold: hold.clone(), decided_at: now, by: payment.by.clone() };
             return Ok(vec![reinstated, Event::Confirmed { hold, payment: Some(payment), received: paid }]);
@@ -332,7 +334,7 @@ fn change_once(sale: &Sale, ChangeRequest { change: what, why, key }: ChangeRequ
         };
     }
     let action = Text::stored(match what {
-        Change::Switch(Phase::Running) => "resume",
+        Change::Switch(Phase::Running) | Change::EndHalt(_) => "resume",
         Change::Switch(Phase::Closed) => "close",
         Change::Switch(_) => "pause",
         Change::Block(_) => "block",
@@ -356,12 +358,18 @@ fn change(sale: &Sale, change: Change, why: Why, keyed: Option<Keyed>, now: Time
             let buyers = Vec::from_iter(&BTreeSet::from_iter(buyers) & &sale.blocked);
             (!buyers.is_empty()).then_some(Event::Unblocked { buyers, why, keyed })
         }
+        Change::EndHalt(seq) => {
+            refuse_if(sale.halt.is_some_and(|halt| halt != seq), Refusal::Halted)?;
+            let renewal = Renewal { decided_at: now, holds_until: now.plus_seconds(sale.terms.hold_seconds) };
+            sale.halt.map(|_| Event::Switched { phase: Phase::Running, why, keyed, ends_halt: Some(renewal) })
+        }
         Change::Switch(phase) => {
+            refuse_if(phase == Phase::Running && sale.halt.is_some(), Refusal::Halted)?;
             // Closing is final, so it must be logged even after `closes_at`: a clock can go back.
             if phase != Phase::Closed {
                 unless_closed?;
             }
-            (phase != sale.phase).then_some(Event::Switched { phase, why, keyed })
+            (phase != sale.phase).then_some(Event::Switched { phase, why, keyed, ends_halt: None })
         }
         Change::Adjust { item, change, key } if sale.adjustments.contains_key(&key) => {
             refuse_if(sale.adjustments[&key] != (item, change), Refusal::KeyReused)?;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::queue::{Entrant, Queue};
 use crate::domain::event::Lines;
 use crate::domain::line::{Entry, Stage};
-use crate::domain::{Applied, Money};
+use crate::domain::{Applied, Money, Renewal, Seq};
 use crate::domain::{BuyerId, Event, Identity, ItemId, Line, Payment, Phase, Refund, Rejection, ReservationId};
 use crate::domain::{Hold, Status, Terms, Text, Time, Units, Want};
 
@@ -50,6 +50,10 @@ pub struct Order {
 pub struct Sale {
     pub terms: Arc<Terms>,
     pub phase: Phase,
+    pub seq: Seq,
+    pub halt: Option<Seq>,
+    /// From the end of the last halt.
+    pub renewal: Option<Renewal>,
     pub blocked: BTreeSet<BuyerId>,
     pub adjustments: BTreeMap<Text, (ItemId, i64)>,
     /// Each with its request's digest, and its first answer.
@@ -66,7 +70,19 @@ impl Sale {
         let Event::Created { terms, stock, .. } = created else { panic!("a log starts with its creation") };
         let (blocked, adjustments, change_keys, orders, queue) = Default::default();
         let stock = stock.iter().map(Stock::new).collect();
-        Self { terms: terms.clone(), phase: Phase::Running, blocked, adjustments, change_keys, stock, orders, queue }
+        Self {
+            terms: terms.clone(),
+            phase: Phase::Running,
+            seq: 1,
+            halt: None,
+            renewal: None,
+            blocked,
+            adjustments,
+            change_keys,
+            stock,
+            orders,
+            queue,
+        }
     }
 
     pub fn order(&self, id: ReservationId) -> Option<&Order> {
@@ -87,6 +103,19 @@ impl Sale {
 
     pub fn holds(&self) -> impl Iterator<Item = &Order> {
         self.orders.iter().filter(|order| order.status == Status::Held).map(Rc::as_ref)
+    }
+
+    /// The expiry that the end of a halt owes a hold, if it does not have it yet.
+    pub fn renewal_for(&self, order: &Order) -> Option<Time> {
+        let renewal =
+            self.renewal.filter(|renewal| order.status == Status::Held && order.created_at <= renewal.decided_at)?;
+        (order.expires_at < renewal.holds_until).then_some(renewal.holds_until)
+    }
+
+    pub fn is_overdue(&self, order: &Order, now: Time) -> bool {
+        let deadline =
+            self.renewal_for(order).map_or(order.deadline(), |until| until.plus_seconds(order.grace_seconds));
+        self.halt.is_none() && order.status == Status::Held && deadline <= now
     }
 
     pub fn covers(&self, wants: &[Want]) -> bool {
@@ -136,6 +165,7 @@ impl Sale {
     pub fn after(&self, event: &Event) -> Result<Self> {
         let mut next = self.clone();
         Queue::follow(&mut next.queue, event, &self.terms)?;
+        next.seq += 1;
         next.remember_key(event)?;
         match event {
             Event::ChangeRequested { .. } | Event::HoldsReleased { .. } => {}
@@ -144,7 +174,15 @@ impl Sale {
                 next.terms = terms.clone();
                 next.stock.extend(stock.iter().skip(self.stock.len()).map(Stock::new));
             }
-            Event::Switched { phase, .. } => next.phase = *phase,
+            Event::Switched { phase, ends_halt, .. } => {
+                next.phase = if self.phase == Phase::Closed { Phase::Closed } else { *phase };
+                next.halt = self.halt.filter(|_| ends_halt.is_none());
+                next.renewal = ends_halt.or(self.renewal);
+            }
+            Event::Halted(_) => {
+                next.halt = Some(next.seq);
+                next.phase = if self.phase == Phase::Closed { Phase::Closed } else { Phase::Running };
+            }
             Event::StockAdjusted { item, change, key, .. } => {
                 let earlier = next.adjustments.insert(key.clone(), (item.clone(), *change));
                 ensure!(earlier.is_none(), "P4: one key makes two adjustments");
@@ -162,6 +200,7 @@ impl Sale {
             _ => next.follow(event.hold().context("the model does not know this event")?, event)?,
         }
         if let Event::Reserved { hold, .. } | Event::Reinstated { hold, .. } = event {
+            ensure!(self.halt.is_none(), "units are sold during a halt");
             next.check_limits(hold)?;
         }
         ensure!(next.stock.iter().all(|item| item.available >= 0), "P1: oversold, to {:?}", next.stock);
@@ -284,10 +323,6 @@ impl Order {
     /// When an unpaid hold's units go back.
     pub fn deadline(&self) -> Time {
         self.expires_at.plus_seconds(self.grace_seconds)
-    }
-
-    pub fn is_overdue(&self, now: Time) -> bool {
-        self.status == Status::Held && self.deadline() <= now
     }
 
     pub fn was_bought_by(&self, payment_ref: &Text) -> bool {

@@ -41,6 +41,7 @@ impl Node {
         };
         let entries = log.iter().filter_map(entry).collect();
         let draw_secret = replay.activity.snapshot().rules.terms.draw.as_ref().map(|_| DRAW_SECRET);
+        let deadlines = replay.activity.snapshot().rules.deadlines();
         let mut node = Self {
             mailboxes: (0..segments).map(|_| VecDeque::new()).collect(),
             notes: (0..segments + 2).map(|_| VecDeque::new()).collect(),
@@ -50,7 +51,10 @@ impl Node {
             unacknowledged: None,
             view: replay.activity.snapshot().clone(),
             known: replay.buyers.iter().flat_map(|buyers| buyers.ids()).cloned().collect(),
-            segments: (0..).zip(replay.buyers).map(|(number, buyers)| Segment::new(number, buyers)).collect(),
+            segments: (0..)
+                .zip(replay.buyers)
+                .map(|(number, buyers)| Segment::new(number, buyers, deadlines))
+                .collect(),
             journal: Journal::new(replay.activity, segments, draw_secret),
         };
         node.deliver();

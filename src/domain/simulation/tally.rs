@@ -50,7 +50,10 @@ const EXPECTED: &[(&str, &[&str])] = &[
     ("log", &["key of a change that changed nothing"]),
     ("begin release", &["done", "idle", "invalid"]),
     ("end release", &["done", "idle"]),
-    ("resume", &["key_reused"]),
+    ("resume", &["key_reused", "halted"]),
+    ("end halt", &["done", "idle", "halted"]),
+    ("fault", &["halt"]),
+    ("log", &["hold renewed after a halt", "paid past its time in a halt"]),
     ("release", &["done", "idle", "already_confirmed"]),
     ("extend", &["done", "idle", "hold_limit", "hold_ended"]),
     ("refund", &["done", "idle", "invalid", "key_reused", "not_confirmed"]),
@@ -184,6 +187,12 @@ impl Tally {
         let what = match &events[0] {
             Event::Reserved { .. } if events.len() == 2 => "instant checkout",
             Event::Reserved { proof: Some(_), .. } if before.terms.challenge => "proof spent",
+            Event::Extended { by, .. } if **by == *"resume" => "hold renewed after a halt",
+            Event::Confirmed { hold, .. }
+                if before.halt.is_some() && before.order(hold.id).is_some_and(|order| order.deadline() < now) =>
+            {
+                "paid past its time in a halt"
+            }
             Event::Expired { .. } => "expired",
             Event::Reinstated { .. } => "reinstated",
             Event::Confirmed { hold, .. } if is_in_grace(hold.id) => "paid in grace",
@@ -249,8 +258,9 @@ fn input_name(input: &Input) -> &'static str {
         Input::Command(Command::ReleaseMany { .. }) => "release many",
         Input::Change(request) => match request.change {
             Change::Edit { .. } | Change::InvalidEdit(_) => "edit",
-            Change::Switch(Phase::Paused | Phase::Halted) => "pause",
+            Change::Switch(Phase::Paused) => "pause",
             Change::Switch(Phase::Running) => "resume",
+            Change::EndHalt(_) => "end halt",
             Change::Switch(Phase::Closed) => "close",
             Change::Adjust { .. } => "adjust",
             Change::Block(_) => "block",

@@ -15,7 +15,7 @@ use super::node::Node;
 use super::scenario;
 use super::tally::Tally;
 use crate::domain::line::{LineCommand, Stage};
-use crate::domain::{Answer, Change, Command, Event, Outcome, Phase, Seq, Terms, Text, Time, Units, Want};
+use crate::domain::{Answer, Change, Command, Event, Halt, Outcome, Phase, Seq, Terms, Text, Time, Units, Want};
 
 const STEPS: usize = 1_200;
 /// A node that is still busy after this many steps with no new call is going round in circles.
@@ -69,6 +69,10 @@ impl<'a> World<'a> {
             self.take(step);
         }
         self.settle();
+        if let Some(seq) = self.history.latest().halt {
+            self.send(Input::change(Change::EndHalt(seq)));
+            self.settle();
+        }
         self.let_holds_lapse();
         self.lift_restraints();
         self.let_holds_lapse();
@@ -95,7 +99,9 @@ impl<'a> World<'a> {
         match step {
             Step::Send => {
                 let mut turn = Turn { dice: &mut self.dice, terms: &self.node.view.rules.terms, now };
-                if let Some(input) = self.crowd.speak(&mut turn) {
+                let halt = self.node.view.rules.halt.filter(|_| turn.dice.one_in(25));
+                let resume = halt.map(|seq| Input::change(Change::EndHalt(seq - u64::from(turn.dice.one_in(4)))));
+                if let Some(input) = resume.or_else(|| self.crowd.speak(&mut turn)) {
                     self.send(input);
                 }
             }
@@ -203,6 +209,14 @@ impl<'a> World<'a> {
             _ => "crash between commits",
         };
         self.tally.count("fault", fault);
+        if self.dice.one_in(6) {
+            let seq = self.log.len() as Seq;
+            let halt = Halt { acknowledged: seq, era: 1, reason: Text::stored("restored"), intact: Some(seq) };
+            self.log.push(Event::Halted(halt));
+            self.history.append(&self.log[seq as usize]).expect("a halt can follow any event");
+            self.tally.count("fault", "halt");
+            self.clock.jump(1, &mut self.dice);
+        }
         let cut_off = std::mem::take(&mut self.calls);
         (self.node, self.pace) = load(&self.log, &self.history, self.clock.now(), &mut self.dice);
         self.say(format_args!("{fault}; loaded with {} segments", self.node.segments()));
@@ -242,7 +256,10 @@ impl<'a> World<'a> {
             self.sweep_all();
             self.settle();
             let sale = self.history.latest();
-            assert!(!sale.holds().any(|hold| hold.is_overdue(now)), "P4: a hold outlived a sweep after its deadline");
+            assert!(
+                !sale.holds().any(|hold| sale.is_overdue(hold, now)),
+                "P4: a hold outlived a sweep after its deadline"
+            );
             assert_eq!(fairness::draw_step(sale, now), None, "the draw is overdue");
             self.history.owes_no_turn(now).unwrap_or_else(|fault| panic!("at rest: {fault}"));
             if sale.holds().next().is_none() {

@@ -39,6 +39,8 @@ impl Keys {
 pub struct Node {
     pub keys: Keys,
     variables: Vec<(&'static str, String)>,
+    /// For the next start.
+    pub more_variables: Mutex<Vec<(&'static str, String)>>,
     flags: Vec<String>,
     http: reqwest::Client,
     address: Mutex<String>,
@@ -58,6 +60,7 @@ impl Node {
                 ("DOORBUSTER_BUYER_SECRET", keys.buyer_secret.clone()),
             ],
             keys,
+            more_variables: Mutex::default(),
             flags: flags.iter().map(ToString::to_string).collect(),
             http: super::http_client().pool_idle_timeout(IDLE).build().unwrap(),
             address: Mutex::default(),
@@ -71,7 +74,7 @@ impl Node {
     pub async fn start(&self) {
         let mut command = tethered(BINARY);
         command.args(["serve", "--listen", "127.0.0.1:0"]).args(&self.flags).env_clear().envs(self.variables.clone());
-        let run = Arc::new(Process::spawn(&mut command));
+        let run = Arc::new(Process::spawn(command.envs(self.more_variables.lock().clone())));
         self.runs.lock().push(run.clone());
         let address = run.announces(&run.stdout, "listening on http://").await;
         *self.address.lock() = address.expect("the node listens before it exits");

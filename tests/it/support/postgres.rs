@@ -67,7 +67,7 @@ impl Cluster {
 }
 
 /// Debian and Homebrew keep the server's programs off the `PATH`, in a folder for each version.
-pub(super) fn bin_folder() -> PathBuf {
+pub fn bin_folder() -> PathBuf {
     let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
     let versions = ["/usr/lib/postgresql", "/opt/homebrew/opt", "/usr/local/opt"]
         .into_iter()

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -18,6 +18,8 @@ struct Faults {
     frozen: watch::Sender<bool>,
     refusing: AtomicBool,
     cut: Notify,
+    /// Zero until the proxy is redirected.
+    other_upstream: AtomicU16,
     doomed_request: Mutex<Option<Vec<u8>>>,
     replies_cut: AtomicUsize,
     /// A marker, and how many requests have had it.
@@ -42,6 +44,12 @@ impl Proxy {
     /// Closes the connections that are open now. New ones work.
     pub fn cut(&self) {
         self.faults.cut.notify_waiters();
+    }
+
+    /// Sends new connections to another port, as a failover does, and closes the others.
+    pub fn redirect(&self, port: u16) {
+        self.faults.other_upstream.store(port, Ordering::SeqCst);
+        self.cut();
     }
 
     /// Closes every connection, open or new, until [`Proxy::heal`].
@@ -99,6 +107,8 @@ async fn accept(listener: TcpListener, upstream_port: u16, faults: Arc<Faults>) 
 
 /// Passes bytes both ways until either side closes.
 async fn relay(mut client: TcpStream, upstream_port: u16, faults: &Faults) -> io::Result<()> {
+    let upstream_port =
+        Some(faults.other_upstream.load(Ordering::SeqCst)).filter(|&port| port > 0).unwrap_or(upstream_port);
     let mut server = TcpStream::connect(("127.0.0.1", upstream_port)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;

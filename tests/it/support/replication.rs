@@ -53,7 +53,11 @@ impl PostgresServer {
     pub async fn start(tls: Option<&Certificates>) -> Self {
         let read = |tls: &Certificates, file| fs::read_to_string(tls.path(file)).unwrap();
         let variables = tls.map(|tls| vec![("CERT", read(tls, "cert.pem")), ("KEY", read(tls, "key.pem"))]);
-        let server = Self::launch(secret(), &variables.unwrap_or_default()).await;
+        Self::with_variables(&variables.unwrap_or_default()).await
+    }
+
+    pub async fn with_variables(variables: &[(&str, String)]) -> Self {
+        let server = Self::launch(secret(), variables).await;
         server.execute(&format!("CREATE ROLE shop LOGIN PASSWORD '{}'", server.password)).await;
         server.execute("CREATE DATABASE shop OWNER shop").await;
         server
@@ -63,6 +67,10 @@ impl PostgresServer {
         let standby = Self::launch(self.password.clone(), &[("PRIMARY", self.port.to_string())]).await;
         self.until_true("SELECT count(*) = 1 FROM pg_stat_replication WHERE state = 'streaming'").await;
         standby
+    }
+
+    pub async fn promote(&self) {
+        self.until_true("SELECT pg_promote()").await;
     }
 
     async fn launch(password: String, variables: &[(&str, String)]) -> Self {

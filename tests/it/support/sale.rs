@@ -171,6 +171,17 @@ impl Sale {
         eventually(&what, async || Some(self.status().await).filter(|status| status["state"] == state)).await
     }
 
+    /// Waits for a halt, and returns its seq.
+    pub async fn until_halted(&self) -> u64 {
+        let halt = async || self.node.auditor().get(&self.path("")).await.body["halt"]["seq"].as_u64();
+        eventually(&format!("{} is halted", self.id), halt).await
+    }
+
+    /// Waits for a halt, and ends it.
+    pub async fn end_halt(&self) -> Value {
+        self.admin("/resume", json!({"halt": self.until_halted().await})).await.ok()
+    }
+
     /// The whole stream.
     pub async fn events(&self) -> Vec<Value> {
         let mut events: Vec<Value> = Vec::new();

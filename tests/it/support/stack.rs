@@ -57,6 +57,12 @@ impl Stack {
         Arc::new(Self { node, database, redis, proxy: None })
     }
 
+    /// Another node with the same keys, on some other database than `self.database`.
+    pub async fn elsewhere(&self, database_url: &str, redis: Arc<Redis>, flags: &[&str]) -> Arc<Self> {
+        let node = Node::serve(database_url, &redis.url, self.node.keys.clone(), flags).await;
+        Arc::new(Self { node, database: self.database.clone(), redis, proxy: None })
+    }
+
     pub fn proxy(&self) -> &Proxy {
         self.proxy.as_ref().expect("a stack made by `with_fault_proxy`")
     }

@@ -1,0 +1,51 @@
+//! Decides, as an activity is loaded, whether its log may be behind what was acknowledged.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use crate::domain::{ActivityId, Halt, Mark, Phase, Snapshot, Text};
+use crate::events::LastLoad;
+
+/// Finds out how far an activity's log is known to have got, from anything but the log.
+pub type Recollect = Arc<dyn Fn(ActivityId, LastLoad) -> BoxFuture<'static, Evidence> + Send + Sync>;
+
+#[derive(Debug, Default)]
+pub struct Evidence {
+    /// The furthest mark of this node, other nodes and Redis.
+    pub furthest: Mark,
+    pub is_in_redis: bool,
+    /// The last owner is still running on this database, and all that it acknowledged is in `furthest`.
+    pub has_owners_word: bool,
+    /// Some node is still running on the primary that this one has replaced.
+    pub has_rival_primary: bool,
+    /// This node was running before the timeline changed, so the database is no copy that was made for a drill.
+    pub has_seen_the_failover: bool,
+    /// Where an earlier load, which has sold since, found the log to end. `furthest` came too late for it.
+    pub overlooked_at: Option<Mark>,
+}
+
+/// `None` if the log is sound.
+pub(super) fn judge(last: &LastLoad, evidence: &Evidence, state: &Snapshot) -> Option<Halt> {
+    let found = evidence.overlooked_at.unwrap_or(Mark::from(state));
+    // Not by `closes_at`: that may have passed only after this copy was made.
+    let was_over = last.is_over || (state.rules.phase == Phase::Closed && state.held() == 0);
+    let is_vouched_for = evidence.has_owners_word || (last.was_synchronous && evidence.is_in_redis);
+    let reason = if found < evidence.furthest {
+        "the database has lost events that were acknowledged"
+    } else if was_over {
+        return None;
+    } else if last.is_restored {
+        "the database was restored from a backup, and may have lost events that were acknowledged"
+    } else if last.is_new_timeline && (!is_vouched_for || evidence.has_rival_primary) {
+        "the database has a new timeline, and may have lost events that were acknowledged"
+    } else {
+        return None;
+    };
+    Some(Halt {
+        acknowledged: evidence.furthest.max(found).seq,
+        era: evidence.furthest.era.max(state.era) + 1,
+        reason: Text::stored(reason),
+        intact: Some(found.seq),
+    })
+}

@@ -1,0 +1,184 @@
+//! The time by which activities open and holds expire. It is the database's clock, carried on this process's
+//! monotonic clock, so the machine's wall clock plays no part. A jump of the database's clock is believed only once it
+//! has lasted a minute.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::writer::LEASE;
+use crate::domain::Time;
+use crate::metrics::METRICS;
+
+/// In microseconds, like every number here. A smaller difference is drift, and is made up for a little at a time.
+const JUMP: i64 = 1_000_000;
+const SLEW_PER_READING: i64 = 5_000;
+const BELIEVED_AFTER: i64 = 60_000_000;
+/// A node that started during a jump adopts it together with the others. By this time, those that still go by the
+/// database's clock have adopted the jump, and have not merely missed it.
+const FOLLOWED_AFTER: i64 = 10_000_000;
+/// How late a statement may run, or its answer come, before the clock that it shows counts as a jump.
+pub(super) const LEASE_CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
+
+static CLOCK: LazyLock<Clock> = LazyLock::new(|| {
+    // A command that has no database, such as `token`, stays with the wall clock.
+    let offset = chrono::Utc::now().timestamp_micros();
+    Clock { started: Instant::now(), offset: AtomicI64::new(offset), filter: Mutex::new(Filter::new(offset, offset)) }
+});
+
+struct Clock {
+    started: Instant,
+    /// A copy of the filter's `believed`, which needs no lock.
+    offset: AtomicI64,
+    filter: Mutex<Filter>,
+}
+
+/// The domain has no clock, and is handed this.
+pub fn now() -> Time {
+    Time(CLOCK.offset.load(Ordering::Relaxed) + monotonic(Instant::now()))
+}
+
+fn monotonic(instant: Instant) -> i64 {
+    instant.saturating_duration_since(CLOCK.started).as_micros() as i64
+}
+
+/// The database's clock, read by a statement that was sent at one instant and answered at another.
+pub(super) struct Reading {
+    pub sent: Instant,
+    pub time: Time,
+    pub answered: Instant,
+}
+
+impl Reading {
+    /// The least and the most that the database's clock can be ahead of the monotonic one.
+    fn offsets(&self) -> (i64, i64) {
+        (self.time.0 - monotonic(self.answered), self.time.0 - monotonic(self.sent))
+    }
+}
+
+/// Takes the time from the database, less the `lead` by which running nodes say that its clock has jumped.
+pub(super) fn set(reading: &Reading, lead: i64) {
+    let (least, most) = reading.offsets();
+    let observed = least.midpoint(most);
+    let mut filter = CLOCK.filter.lock();
+    *filter = Filter::new(observed, if lead.abs() > JUMP { observed - lead } else { observed });
+    if filter.lead() != 0 {
+        filter.jumped_at = Some(monotonic(reading.answered));
+    }
+    CLOCK.offset.store(filter.believed, Ordering::Relaxed);
+}
+
+/// `is_adopted` says that a running node goes by the database's clock as it is.
+pub(super) fn adjust(reading: &Reading, is_adopted: bool) {
+    let mut filter = CLOCK.filter.lock();
+    let before = filter.believed;
+    let has_jumped = filter.observe(reading.offsets(), monotonic(reading.answered), is_adopted);
+    CLOCK.offset.store(filter.believed, Ordering::Relaxed);
+    let seconds = |micros: i64| micros as f64 / 1e6;
+    let is_off = filter.lead().abs() > JUMP;
+    METRICS.clock_skew_seconds.set(if is_off { filter.lead() / 1_000_000 } else { 0 });
+    if has_jumped {
+        METRICS.clock_jumps.inc();
+    }
+    if has_jumped && is_off {
+        let lead = seconds(filter.lead());
+        tracing::error!(
+            "Postgres's clock has jumped by {lead:+.1} s; the node keeps its time unless that lasts a minute"
+        );
+    } else if has_jumped {
+        tracing::info!("Postgres's clock is back");
+    } else if (filter.believed - before).abs() > JUMP {
+        tracing::warn!("the node has adopted Postgres's new time, {:+.1} s", seconds(filter.believed - before));
+    }
+}
+
+/// How far the database's clock is ahead of [`now`].
+pub(super) fn lead() -> i64 {
+    CLOCK.filter.lock().lead()
+}
+
+/// What the database's clock should show now. `None` just after a jump: a lease then seems to have run out, or to
+/// last for hours, until its owner has had the time to renew it.
+pub(super) fn expected_of_database() -> Option<Time> {
+    let filter = CLOCK.filter.lock();
+    let elapsed = monotonic(Instant::now());
+    let is_steady = filter.jumped_at.is_none_or(|at| elapsed - at >= LEASE.as_micros() as i64);
+    is_steady.then_some(Time(filter.observed + elapsed))
+}
+
+/// Whether leases can be judged by the database's clock, which has just shown `time`.
+pub(super) fn is_steady_at(time: Time) -> bool {
+    expected_of_database()
+        .is_some_and(|expected| expected.since(time).max(time.since(expected)) < LEASE_CLOCK_TOLERANCE)
+}
+
+/// Offsets from the monotonic clock.
+struct Filter {
+    /// Of the database's clock as it is now.
+    observed: i64,
+    /// Of the node's time.
+    believed: i64,
+    jumped_at: Option<i64>,
+}
+
+impl Filter {
+    fn new(observed: i64, believed: i64) -> Self {
+        Self { observed, believed, jumped_at: None }
+    }
+
+    fn lead(&self) -> i64 {
+        self.observed - self.believed
+    }
+
+    /// Returns whether the database's clock has jumped. A slow answer gives wide bounds, and so says nothing new.
+    fn observe(&mut self, (least, most): (i64, i64), at: i64, is_adopted: bool) -> bool {
+        let observed = self.observed.clamp(least, most);
+        let has_jumped = (observed - self.observed).abs() > JUMP;
+        self.observed = observed;
+        if has_jumped {
+            self.jumped_at = Some(at);
+        }
+        if self.lead().abs() <= JUMP {
+            self.believed += self.lead().clamp(-SLEW_PER_READING, SLEW_PER_READING);
+        } else if at - *self.jumped_at.get_or_insert(at) >= if is_adopted { FOLLOWED_AFTER } else { BELIEVED_AFTER } {
+            self.believed = observed;
+        }
+        has_jumped
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: i64 = 1_000_000;
+    const HOUR: i64 = 3_600 * SECOND;
+
+    #[test]
+    fn a_jump_is_adopted_only_once_it_has_lasted_a_minute() {
+        let mut filter = Filter::new(0, 0);
+        assert!(filter.observe((HOUR, HOUR), SECOND, false));
+        assert!(filter.observe((0, 0), 50 * SECOND, false));
+        assert!(filter.observe((-HOUR, -HOUR), 55 * SECOND, false));
+        assert!(!filter.observe((-HOUR, -HOUR), 114 * SECOND, false));
+        assert_eq!(filter.believed, 0);
+
+        filter.observe((-HOUR, -HOUR), 115 * SECOND, false);
+        assert_eq!(filter.believed, -HOUR);
+    }
+
+    #[test]
+    fn drift_is_followed_in_small_steps_and_a_slow_answer_is_no_jump() {
+        let mut filter = Filter::new(0, 0);
+        assert!(!filter.observe((-30 * SECOND, SECOND), SECOND, false));
+        assert_eq!(filter.believed, 0);
+
+        let steps = [2, 3, 4].map(|second| {
+            assert!(!filter.observe((12_000, 13_000), second * SECOND, false));
+            filter.believed
+        });
+        assert_eq!(steps, [5_000, 10_000, 12_000]);
+    }
+}

@@ -1,0 +1,128 @@
+//! Where and by whom each stream was last loaded, and the halts that it has had. A load compares that with where it
+//! finds itself, to learn whether the log may have gone back in time.
+
+use uuid::Uuid;
+
+use super::deployment::Origin;
+use super::{Database, Hash, Head, Log, LogError, Member, Record, Stream};
+use crate::domain::{Event, Seq};
+
+/// A stream with no row was put here by hand, and so counts as restored.
+const LAST_LOAD: &str = "
+    SELECT this.lineage, this.timeline, coalesce(l.lineage, '') AS last_lineage, l.loaded_by, l.is_over IS TRUE AS is_over,
+        (l.is_restored OR l.lineage <> this.lineage) IS NOT FALSE AS is_restored,
+        (l.timeline <> this.timeline) IS TRUE AS is_new_timeline,
+        (SELECT bool_and(is_synchronous) AND bool_or(timeline = l.timeline) FROM doorbuster.timelines
+            WHERE timeline >= l.timeline AND timeline < this.timeline) IS TRUE AS was_synchronous,
+        array(
+            SELECT (node, url) FROM doorbuster.nodes
+            WHERE alive_until > clock_timestamp() OR (l.timeline <> this.timeline AND node IN (
+                SELECT l.loaded_by UNION ALL (SELECT node FROM doorbuster.nodes ORDER BY alive_until DESC LIMIT 16)))
+        ) AS nodes
+    FROM (SELECT doorbuster.lineage() AS lineage, doorbuster.timeline() AS timeline) AS this
+    LEFT JOIN doorbuster.loads l ON l.stream = $1";
+
+const NOTE_LOAD: &str = "
+    WITH head AS (UPDATE doorbuster.streams SET era = $3 WHERE stream = $1 AND epoch = $2 RETURNING stream)
+    INSERT INTO doorbuster.loads (stream, lineage, timeline, loaded_by) SELECT stream, $4, $5, $6 FROM head
+    ON CONFLICT (stream) DO UPDATE SET (lineage, timeline, loaded_by, is_restored) = ($4, $5, $6, false)";
+
+/// A stream's last load, as seen from the present one.
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct LastLoad {
+    /// Of the database as it is now.
+    #[sqlx(flatten)]
+    pub origin: Origin,
+    pub last_lineage: String,
+    pub is_restored: bool,
+    pub is_new_timeline: bool,
+    /// Whether every primary since then made commits wait for a standby.
+    pub was_synchronous: bool,
+    pub is_over: bool,
+    loaded_by: Option<Uuid>,
+    /// Those that are alive. After a failover none seems so, and these are the last that were.
+    nodes: Vec<(Uuid, String)>,
+}
+
+impl LastLoad {
+    pub fn was_by(&self, node: &Member) -> bool {
+        self.loaded_by == Some(node.id)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = Member> {
+        self.nodes.iter().map(|(id, url)| Member { id: *id, url: url.as_str().into() })
+    }
+}
+
+/// A `halted` event, for a reader who must find out whether what they have read is still the log.
+pub struct HaltPoint {
+    pub hash: Hash,
+    /// The last seq that is the same before and after it.
+    pub intact: Seq,
+    pub acknowledged: Seq,
+}
+
+impl Log {
+    pub async fn last_load(&self, stream: &Stream) -> Result<LastLoad, LogError> {
+        Database::promptly(async {
+            let mut session = self.database.session().await?;
+            let last = sqlx::query_as(LAST_LOAD).bind(stream.id).fetch_one(&mut *session).await?;
+            Ok(session.done(last))
+        })
+        .await
+    }
+
+    /// Records that the stream, as it was `taken`, has been found sound or has been halted.
+    pub async fn note_load(&self, taken: &Head, era: u32, origin: &Origin, node: &Member) -> Result<(), LogError> {
+        let query = sqlx::query(NOTE_LOAD).bind(taken.stream.id).bind(taken.epoch).bind(i64::from(era));
+        match self.write(query.bind(&origin.lineage).bind(origin.timeline).bind(node.id)).await? {
+            0 => Err(LogError::Fenced),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn note_over(&self, stream: &Stream) -> Result<(), LogError> {
+        let query = sqlx::query("UPDATE doorbuster.loads SET is_over = true WHERE stream = $1 AND NOT is_over");
+        self.write(query.bind(stream.id)).await.map(drop)
+    }
+
+    /// For a database that may be a copy, which must not talk to the live shop.
+    pub async fn suspend_webhooks(&self) -> Result<(), LogError> {
+        let query = sqlx::query("UPDATE doorbuster.webhooks SET enabled_in = NULL WHERE enabled_in IS NOT NULL");
+        self.write(query).await.map(drop)
+    }
+
+    /// Oldest first.
+    pub async fn halts(&self, stream: &Stream) -> Result<Vec<HaltPoint>, LogError> {
+        let query = sqlx::query_as(
+            "SELECT seq, at, type, version, payload, hash FROM doorbuster.events
+            WHERE stream = $1 AND type = 'halted' ORDER BY seq",
+        );
+        let records: Vec<Record> = Database::promptly(async {
+            let mut session = self.database.session().await?;
+            let records = query.bind(stream.id).fetch_all(&mut *session).await?;
+            Ok(session.done(records))
+        })
+        .await?;
+        let mut halts = Vec::new();
+        for record in records {
+            if let Event::Halted(halt) = record.event()? {
+                let intact = halt.intact.unwrap_or(record.seq - 1);
+                halts.push(HaltPoint { hash: record.hash, intact, acknowledged: halt.acknowledged });
+            }
+        }
+        Ok(halts)
+    }
+
+    /// Returns how many rows it changed.
+    async fn write(&self, query: Query<'_>) -> Result<u64, LogError> {
+        Database::promptly(async {
+            let mut session = self.database.commit_session().await?;
+            let written = query.execute(&mut *session).await?;
+            Ok(session.done(written.rows_affected()))
+        })
+        .await
+    }
+}
+
+type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, sqlx::postgres::PgArguments>;
