@@ -33,6 +33,7 @@ pub struct Metrics {
     pub webhook_deliveries: Counter,
     pub webhook_failures: Counter,
     pub webhook_dead_letters: Counter,
+    pub suspended_webhooks: Gauge,
 }
 
 impl Metrics {
@@ -67,6 +68,7 @@ impl Metrics {
             webhook_deliveries: "Attempts that a webhook accepted" = Counter::default(),
             webhook_failures: "Attempts that a webhook failed" = Counter::default(),
             webhook_dead_letters: "Deliveries that were given up" = Counter::default(),
+            suspended_webhooks: "Webhooks that are sent nothing until an admin enables them" = Gauge::default(),
         }
     }
 

@@ -106,8 +106,11 @@ struct Webhook {
     /// Only when it is made.
     #[serde(skip_serializing_if = "Option::is_none")]
     secret: Option<String>,
+    /// For an auditor, `?…` stands in for any query.
     url: String,
     types: Option<Vec<String>>,
+    /// Whether it is sent nothing until an admin enables it, as after a restore. All that it is owed is kept.
+    suspended: bool,
     created_by: String,
     created_at: Time,
     /// The first failure since it last accepted an event.
@@ -116,9 +119,10 @@ struct Webhook {
 }
 
 impl From<Endpoint> for Webhook {
-    fn from(Endpoint { id, url, types, created_by, created_at, failing_since, last_error, .. }: Endpoint) -> Self {
+    fn from(endpoint: Endpoint) -> Self {
+        let Endpoint { id, url, types, suspended, created_by, created_at, failing_since, last_error, .. } = endpoint;
         let (created_at, failing_since) = (created_at.into(), failing_since.map(Time::from));
-        Self { id, secret: None, url, types, created_by, created_at, failing_since, last_error }
+        Self { id, secret: None, url, types, suspended, created_by, created_at, failing_since, last_error }
     }
 }
 
@@ -161,18 +165,31 @@ struct WebhookList {
 pub async fn list_webhooks(app: State, caller: Caller) -> Handled {
     caller.require(READERS)?;
     let _permit = app.door.permits.take(Lane::Admin)?;
-    ok(&WebhookList { webhooks: app.node.webhooks.endpoints().await?.into_iter().map(Webhook::from).collect() })
+    let mut webhooks: Vec<_> = app.node.webhooks.endpoints().await?.into_iter().map(Webhook::from).collect();
+    if caller.role != Role::Admin {
+        webhooks.iter_mut().for_each(|webhook| hide_query(&mut webhook.url));
+    }
+    ok(&WebhookList { webhooks })
+}
+
+/// Many receivers take a secret of their own in the query.
+fn hide_query(url: &mut String) {
+    if let Some(start) = url.find(['?', '#']) {
+        url.replace_range(start + 1.., "…");
+    }
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct WebhookChange {
     url: Option<String>,
-    /// Whether to replace the secret. Default: false.
+    /// Whether to replace the secret. The old one signs too, for 24 hours. Default: false.
     new_secret: Option<bool>,
+    /// `true` ends a suspension, and `false` begins one.
+    enabled: Option<bool>,
 }
 
-/// Changes a webhook's URL or secret, and keeps all that it is owed. For an admin.
+/// Changes a webhook's URL or secret, or enables or suspends it, and keeps all that it is owed. For an admin.
 #[utoipa::path(
     patch, path = "/v1/webhooks/{webhook}", tag = "webhooks", security(("bearer" = [])), request_body = WebhookChange,
     params(KeyHeader),
@@ -180,17 +197,17 @@ struct WebhookChange {
 )]
 pub async fn change_webhook(app: State, caller: Caller, id: Id, headers: HeaderMap, body: Body) -> Handled {
     caller.require(Role::ADMIN)?;
-    let WebhookChange { url, new_secret } = app.door.json(body, BUYER_BODY).await?;
+    let WebhookChange { url, new_secret, enabled } = app.door.json(body, BUYER_BODY).await?;
     let webhook = webhook_in(id)?;
     let renews_secret = new_secret == Some(true);
     let _permit = app.door.permits.take(Lane::Changing)?;
-    let request = json!(["change", webhook, url, renews_secret]);
+    let request = json!(["change", webhook, url, renews_secret, enabled]);
     let change = async {
         let url = match url {
             Some(url) => Some(app.node.webhooks.check_url(&url).await?),
             None => None,
         };
-        Ok(Change::Amend { webhook, url, renews_secret })
+        Ok(Change::Amend { webhook, url, renews_secret, enabled })
     };
     ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
 }

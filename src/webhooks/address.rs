@@ -1,5 +1,5 @@
-//! Keeps webhooks off private networks. It judges the addresses that a connection is made to, each time one is made,
-//! so a name that changes its answer gains nothing.
+//! Keeps webhooks off private networks, and plain HTTP off public ones. It judges the addresses that a connection is
+//! made to, each time one is made, so a name that changes its answer gains nothing.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::LazyLock;
@@ -38,6 +38,8 @@ const GLOBAL_UNICAST: Ipv6Net = Ipv6Net::new_assert(std::net::Ipv6Addr::new(0x20
 pub enum Unusable {
     #[error("{0} is not a public address, and --webhook-allow-private is not set")]
     Private(IpAddr),
+    #[error("{0} is a public address, so the URL must start with https://")]
+    Unencrypted(IpAddr),
     #[error("the name cannot be resolved: {0}")]
     Unresolved(std::io::Error),
 }
@@ -56,27 +58,48 @@ fn is_public(address: IpAddr) -> bool {
     !NOT_PUBLIC.iter().any(|range| range.contains(&address))
 }
 
-fn check(address: IpAddr) -> Result<(), Unusable> {
-    if is_public(address) { Ok(()) } else { Err(Unusable::Private(address)) }
+/// Judges the addresses of one URL.
+#[derive(Clone, Copy)]
+pub struct Guard {
+    allow_private: bool,
+    is_encrypted: bool,
 }
 
-/// The client connects to an address in a URL without asking its resolver. Parsing the URL has already turned
-/// spellings such as `0x7f.1` into the usual one.
-pub fn check_literal(url: &Url) -> Result<(), Unusable> {
-    url.host_str().unwrap_or_default().trim_matches(['[', ']']).parse().map_or(Ok(()), check)
+impl Guard {
+    pub fn new(url: &Url, allow_private: bool) -> Self {
+        Self { allow_private, is_encrypted: url.scheme() == "https" }
+    }
+
+    pub fn allows_no_address(self) -> bool {
+        !self.allow_private && !self.is_encrypted
+    }
+
+    fn check(self, address: IpAddr) -> Result<(), Unusable> {
+        match is_public(address) {
+            true if !self.is_encrypted => Err(Unusable::Unencrypted(address)),
+            false if !self.allow_private => Err(Unusable::Private(address)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The client connects to an address in a URL without asking its resolver. Parsing the URL has already turned
+    /// spellings such as `0x7f.1` into the usual one.
+    pub fn check_literal(self, url: &Url) -> Result<(), Unusable> {
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host.parse().map_or(Ok(()), |address| self.check(address))
+    }
+
+    /// A name's addresses, if every one is allowed.
+    pub async fn addresses_of(self, name: &str) -> Result<Vec<SocketAddr>, Unusable> {
+        let found = tokio::net::lookup_host((name, 0)).await.map_err(Unusable::Unresolved)?;
+        found.map(|address| self.check(address.ip()).map(|()| address)).collect()
+    }
 }
 
-/// A name's addresses, if every one is public.
-pub async fn resolve(name: &str) -> Result<Vec<SocketAddr>, Unusable> {
-    let found = tokio::net::lookup_host((name, 0)).await.map_err(Unusable::Unresolved)?;
-    found.map(|address| check(address.ip()).map(|()| address)).collect()
-}
-
-pub struct PublicOnly;
-
-impl Resolve for PublicOnly {
+impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move { Ok(Box::new(resolve(name.as_str()).await?.into_iter()) as Addrs) })
+        let guard = *self;
+        Box::pin(async move { Ok(Box::new(guard.addresses_of(name.as_str()).await?.into_iter()) as Addrs) })
     }
 }
 
@@ -84,6 +107,22 @@ impl Resolve for PublicOnly {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn verdict(url: &str, allow_private: bool) -> Result<(), Unusable> {
+        let url = url.parse().unwrap();
+        Guard::new(&url, allow_private).check_literal(&url)
+    }
+
+    #[test]
+    fn plain_http_goes_to_no_public_address_even_where_private_ones_are_allowed() {
+        for allow_private in [false, true] {
+            for host in ["11.0.0.1", "[2a00::1]", "[::ffff:11.0.0.1]"] {
+                assert!(matches!(verdict(&format!("http://{host}/"), allow_private), Err(Unusable::Unencrypted(_))));
+                assert!(verdict(&format!("https://{host}/"), allow_private).is_ok());
+            }
+            assert_eq!(verdict("http://10.0.0.1/", allow_private).is_ok(), allow_private);
+        }
+    }
 
     #[test]
     fn no_range_or_wrapping_of_a_private_address_is_public() {
@@ -110,7 +149,7 @@ mod tests {
 
     #[test]
     fn a_url_cannot_hide_an_address_in_another_spelling() {
-        let verdict = |host| check_literal(&format!("http://{host}/").parse().unwrap());
+        let verdict = |host: &str| verdict(&format!("https://{host}/"), false);
         for host in ["2130706433", "0x7f.1", "017700000001", "127.1", "127.0.0.1.", "0", "①②⑦.0.0.1", "[::ffff:7f00:1]"]
         {
             assert!(matches!(verdict(host), Err(Unusable::Private(_))), "{host}");

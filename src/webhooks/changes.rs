@@ -12,7 +12,7 @@ use crate::events::{Database, LogError};
 
 pub enum Change {
     Add { url: Url, types: Option<Vec<&'static str>> },
-    Amend { webhook: Uuid, url: Option<Url>, renews_secret: bool },
+    Amend { webhook: Uuid, url: Option<Url>, renews_secret: bool, enabled: Option<bool> },
     Remove(Uuid),
     Redeliver(Selection),
     Discard(Selection),
@@ -85,9 +85,9 @@ impl Change {
                 let answer = added.map(|endpoint| Answer::Endpoint { endpoint, secret: Some(secret) });
                 return Ok(answer.ok_or(Refusal::TooManyWebhooks));
             }
-            Self::Amend { webhook, url, renews_secret } => {
+            Self::Amend { webhook, url, renews_secret, enabled } => {
                 let secret = renews_secret.then(Secret::random);
-                let amended = endpoints::amend(transaction, *webhook, url.as_ref(), secret.as_ref()).await?;
+                let amended = endpoints::amend(transaction, *webhook, url.as_ref(), secret.as_ref(), *enabled).await?;
                 amended.map(|endpoint| Answer::Endpoint { endpoint, secret })
             }
             Self::Remove(webhook) => {
@@ -105,7 +105,7 @@ impl Change {
             (Self::Add { .. }, Answer::Endpoint { endpoint, .. }) => {
                 tracing::info!(webhook = %endpoint.id, %by, "added a webhook");
             }
-            (Self::Amend { webhook, .. }, _) => tracing::info!(%webhook, %by, "changed a webhook"),
+            (Self::Amend { webhook, enabled, .. }, _) => tracing::info!(%webhook, %by, enabled, "changed a webhook"),
             (Self::Remove(webhook), _) => tracing::info!(%webhook, %by, "deleted a webhook"),
             (Self::Discard(Selection { webhook, .. }), Answer::Count(count)) => {
                 tracing::info!(%webhook, %by, count, "discarded dead letters");

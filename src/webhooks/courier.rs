@@ -45,7 +45,7 @@ impl Courier {
     pub fn new(webhooks: Arc<Webhooks>, endpoint: &Endpoint) -> Self {
         Self {
             id: endpoint.id,
-            sender: Sender::new(&endpoint.url, &endpoint.secret, webhooks.allow_private).map(Arc::new),
+            sender: Sender::new(&endpoint.url, &endpoint.secrets, webhooks.allow_private).map(Arc::new),
             health: Health::default(),
             queue_grew: webhooks.queue_grew.subscribe(),
             held: HashSet::new(),
@@ -69,14 +69,12 @@ impl Courier {
 
     async fn round(&mut self) -> Result<(), LogError> {
         let is_rush = is_rush().await;
-        while let Some(flight) = self.flying.try_join_next() {
-            self.land(flight);
-        }
+        self.land_finished();
         self.record().await?;
 
         let pace = self.health.pace(is_rush);
         let is_drained = self.claim(pace).await?;
-        self.send(is_rush).await;
+        self.send(is_rush).await?;
         match pace {
             Pace::Slow if is_rush => sleep(self.webhooks.rest_in_a_rush()).await,
             Pace::Slow => sleep(REST).await,
@@ -99,10 +97,7 @@ impl Courier {
             Pace::Full => BATCH,
             Pace::Slow => SLOW_BATCH,
             Pace::Probing => {
-                // Their claims lapse.
-                for delivery in self.waiting.drain(..) {
-                    self.held.remove(&delivery.claim);
-                }
+                self.abandon_waiting();
                 if !self.flying.is_empty() || !self.health.is_probe_due(Instant::now()) {
                     return Ok(true);
                 }
@@ -119,23 +114,49 @@ impl Courier {
     }
 
     /// Starts what is waiting as room comes free. It never waits for the last answers, which may be slow to come.
-    async fn send(&mut self, is_rush: bool) {
+    async fn send(&mut self, is_rush: bool) -> Result<(), LogError> {
         let deadline = tokio::time::Instant::now() + STINT;
         loop {
-            while self.flying.len() < IN_FLIGHT
-                && let Some(delivery) = self.waiting.pop_front()
-            {
-                let (webhooks, sender) = (self.webhooks.clone(), self.sender.clone());
-                self.flying.spawn(async move { (delivery.claim, attempt(&webhooks, sender, delivery).await) });
-            }
+            self.start_waiting().await?;
             if self.waiting.is_empty() {
-                return;
+                return Ok(());
             }
-            let Ok(Some(flight)) = timeout_at(deadline, self.flying.join_next()).await else { return };
+            let Ok(Some(flight)) = timeout_at(deadline, self.flying.join_next()).await else { return Ok(()) };
             self.land(flight);
-            if self.health.pace(is_rush) == Pace::Probing {
-                return;
+            self.land_finished();
+            if self.health.pace(is_rush) == Pace::Probing || tokio::time::Instant::now() >= deadline {
+                return Ok(());
             }
+        }
+    }
+
+    /// Asks Postgres first, since the endpoint may have been suspended after these were claimed.
+    async fn start_waiting(&mut self) -> Result<(), LogError> {
+        if self.waiting.is_empty() || self.flying.len() >= IN_FLIGHT {
+            return Ok(());
+        }
+        if !self.webhooks.is_enabled(self.id).await? {
+            self.abandon_waiting();
+        }
+        while self.flying.len() < IN_FLIGHT
+            && let Some(delivery) = self.waiting.pop_front()
+        {
+            let (webhooks, sender) = (self.webhooks.clone(), self.sender.clone());
+            self.flying.spawn(async move { (delivery.claim, attempt(&webhooks, sender, delivery).await) });
+        }
+        Ok(())
+    }
+
+    /// Their claims lapse, so they stay owed.
+    fn abandon_waiting(&mut self) {
+        for delivery in self.waiting.drain(..) {
+            self.held.remove(&delivery.claim);
+        }
+    }
+
+    fn land_finished(&mut self) {
+        while let Some(flight) = self.flying.try_join_next() {
+            self.land(flight);
         }
     }
 

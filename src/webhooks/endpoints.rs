@@ -12,7 +12,7 @@ use sqlx::{FromRow, PgConnection};
 use uuid::Uuid;
 
 use super::Webhooks;
-use super::address::{Unusable, check_literal, resolve};
+use super::address::{Guard, Unusable};
 use crate::domain::Invalid;
 use crate::events::{Database, LogError};
 
@@ -20,21 +20,53 @@ use crate::events::{Database, LogError};
 pub const MOST_ENDPOINTS: i64 = 10;
 const MOST_URL_BYTES: usize = 2_048;
 const RESOLVE_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a replaced secret still signs, beside the new one.
+const OLD_SECRET_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
-const ADD: &str = "
-    WITH added AS (
+/// Makes [`Endpoint`]s of the rows that a statement gives.
+macro_rules! as_endpoints {
+    ($common_tables:literal) => {
+        concat!(
+            $common_tables,
+            " SELECT *, enabled_in IS DISTINCT FROM doorbuster.lineage() AS suspended,
+                array_remove(ARRAY[secret, CASE WHEN old_secret_expires_at > now() THEN old_secret END], NULL)
+                    AS secrets
+            FROM found ORDER BY created_at, webhook"
+        )
+    };
+}
+
+const LIST: &str = as_endpoints!("WITH found AS (TABLE doorbuster.webhooks)");
+
+const ADD: &str = as_endpoints!(
+    "WITH found AS (
         INSERT INTO doorbuster.webhooks (webhook, url, types, secret, created_by)
         SELECT $1, $2, $3, $4, $5 WHERE (SELECT count(*) FROM doorbuster.webhooks) < $6
         RETURNING *
     ), cursors AS (
         INSERT INTO doorbuster.webhook_cursors
-        SELECT stream, webhook, seq FROM doorbuster.streams, added WHERE purged_at IS NULL
-    )
-    TABLE added";
+        SELECT stream, webhook, seq FROM doorbuster.streams, found WHERE purged_at IS NULL
+    )"
+);
 
-const AMEND: &str = "
-    UPDATE doorbuster.webhooks SET url = coalesce($2, url), secret = coalesce($3, secret) WHERE webhook = $1
-    RETURNING *";
+/// The end of a suspension forgets the failures before it, so that the time between is not taken for an outage.
+const AMEND: &str = as_endpoints!(
+    "WITH found AS (
+        UPDATE doorbuster.webhooks SET url = coalesce($2, url), secret = coalesce($3, secret),
+            old_secret = CASE WHEN $3 IS NULL THEN old_secret ELSE secret END,
+            old_secret_expires_at = CASE WHEN $3 IS NULL THEN old_secret_expires_at ELSE now() + $5 END,
+            enabled_in = CASE WHEN $4 THEN doorbuster.lineage() WHEN $4 IS NULL THEN enabled_in END,
+            failing_since = CASE WHEN $4 IS NOT TRUE OR enabled_in = doorbuster.lineage() THEN failing_since END,
+            last_error = CASE WHEN $4 IS NOT TRUE OR enabled_in = doorbuster.lineage() THEN last_error END
+        WHERE webhook = $1 RETURNING *
+    )"
+);
+
+const REMOVE: &str = as_endpoints!("WITH found AS (DELETE FROM doorbuster.webhooks WHERE webhook = $1 RETURNING *)");
+
+const FORGET_OLD_SECRETS: &str = "
+    UPDATE doorbuster.webhooks SET old_secret = NULL, old_secret_expires_at = NULL
+    WHERE old_secret_expires_at <= now()";
 
 #[derive(FromRow, Serialize, Deserialize)]
 pub struct Endpoint {
@@ -42,8 +74,14 @@ pub struct Endpoint {
     pub id: Uuid,
     pub url: String,
     pub types: Option<Vec<String>>,
+    /// Those that sign its deliveries, newest first.
     #[serde(skip)]
-    pub(super) secret: Vec<u8>,
+    pub(super) secrets: Vec<Vec<u8>>,
+    #[serde(skip)]
+    pub(super) enabled_in: Option<String>,
+    /// An admin has disabled it, or has not enabled it since the database was restored.
+    #[serde(default)]
+    pub suspended: bool,
     pub created_by: String,
     pub created_at: DateTime<Utc>,
     pub failing_since: Option<DateTime<Utc>>,
@@ -81,22 +119,34 @@ impl Webhooks {
         if !url.username().is_empty() || url.password().is_some() {
             return Err(invalid("must have no user or password; verify the signature instead".into()));
         }
-        if !self.allow_private {
-            check_literal(&url).map_err(|private| invalid(private.to_string()))?;
-            if let Some(name) = url.domain()
-                && let Ok(Err(private @ Unusable::Private(_))) =
-                    tokio::time::timeout(RESOLVE_PATIENCE, resolve(name)).await
-            {
-                return Err(invalid(private.to_string()));
-            }
+        let guard = Guard::new(&url, self.allow_private);
+        guard.check_literal(&url).map_err(|refused| invalid(refused.to_string()))?;
+        if guard.allows_no_address() {
+            let problem = "must start with https://; http:// is for private addresses, with --webhook-allow-private";
+            return Err(invalid(problem.into()));
+        }
+        if let Some(name) = url.domain()
+            && let Ok(Err(refused @ (Unusable::Private(_) | Unusable::Unencrypted(_)))) =
+                tokio::time::timeout(RESOLVE_PATIENCE, guard.addresses_of(name)).await
+        {
+            return Err(invalid(refused.to_string()));
         }
         Ok(url)
     }
 
     /// Oldest first.
     pub async fn endpoints(&self) -> Result<Vec<Endpoint>, LogError> {
-        let query = sqlx::query_as("SELECT * FROM doorbuster.webhooks ORDER BY created_at, webhook");
+        let query = sqlx::query_as(LIST);
         Database::promptly(self.on_connection(async |connection| query.fetch_all(connection).await)).await
+    }
+
+    pub(super) async fn is_enabled(&self, webhook: Uuid) -> Result<bool, LogError> {
+        let query = sqlx::query_scalar("SELECT doorbuster.webhook_is_enabled($1)").bind(webhook);
+        self.in_turn(async |connection| query.fetch_one(connection).await).await
+    }
+
+    pub(super) async fn forget_old_secrets(&self) -> Result<(), LogError> {
+        self.in_turn(async |connection| sqlx::query(FORGET_OLD_SECRETS).execute(connection).await.map(drop)).await
     }
 }
 
@@ -120,12 +170,13 @@ pub(super) async fn amend(
     webhook: Uuid,
     url: Option<&Url>,
     secret: Option<&Secret>,
+    enabled: Option<bool>,
 ) -> sqlx::Result<Option<Endpoint>> {
-    sqlx::query_as(AMEND).bind(webhook).bind(url.map(Url::as_str)).bind(secret).fetch_optional(connection).await
+    let amend = sqlx::query_as(AMEND).bind(webhook).bind(url.map(Url::as_str)).bind(secret).bind(enabled);
+    amend.bind(OLD_SECRET_LIFETIME).fetch_optional(connection).await
 }
 
 /// Forgets an endpoint and all that it is owed. Returns it as it was, if there was one.
 pub(super) async fn remove(connection: &mut PgConnection, webhook: Uuid) -> sqlx::Result<Option<Endpoint>> {
-    let remove = sqlx::query_as("DELETE FROM doorbuster.webhooks WHERE webhook = $1 RETURNING *");
-    remove.bind(webhook).fetch_optional(connection).await
+    sqlx::query_as(REMOVE).bind(webhook).fetch_optional(connection).await
 }

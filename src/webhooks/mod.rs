@@ -28,6 +28,7 @@ pub use self::failures::{FailedDelivery, Selection};
 pub use self::keys::Key;
 use crate::domain::{Seq, Snapshot};
 use crate::events::{Database, Log, LogError, Stream};
+use crate::metrics::METRICS;
 
 /// How soon a node sees what another has done, and tries Postgres again.
 const POLL: Duration = Duration::from_secs(1);
@@ -59,16 +60,20 @@ impl Webhooks {
         })
     }
 
-    /// Keeps one courier for each endpoint, and now and then deletes old idempotency keys.
+    /// Keeps one courier for each enabled endpoint, and now and then deletes old idempotency keys and secrets.
     pub async fn deliver(self: Arc<Self>) {
         let mut couriers: HashMap<_, AbortOnDropHandle<()>> = HashMap::new();
         // An endpoint that has changed gets a new courier.
-        let name = |endpoint: &Endpoint| (endpoint.id, endpoint.url.clone(), endpoint.secret.clone());
+        let name = |endpoint: &Endpoint| {
+            (endpoint.id, endpoint.url.clone(), endpoint.secrets.clone(), endpoint.enabled_in.clone())
+        };
         let mut changed = self.endpoints_changed.subscribe();
         let mut next_sweep = Instant::now();
         loop {
-            if let Ok(endpoints) = self.endpoints().await {
+            if let Ok(mut endpoints) = self.endpoints().await {
                 let ids: Vec<Uuid> = endpoints.iter().map(|endpoint| endpoint.id).collect();
+                endpoints.retain(|endpoint| !endpoint.suspended);
+                note_suspended(ids.len() - endpoints.len());
                 couriers
                     .retain(|known, courier| endpoints.iter().any(|it| name(it) == *known) && !courier.is_finished());
                 for endpoint in &endpoints {
@@ -78,7 +83,10 @@ impl Webhooks {
                 if *self.known.borrow() != ids {
                     self.known.send_replace(ids);
                 }
-                if Instant::now() >= next_sweep && self.forget_old_keys().await.is_ok() {
+                if Instant::now() >= next_sweep
+                    && self.forget_old_keys().await.is_ok()
+                    && self.forget_old_secrets().await.is_ok()
+                {
                     next_sweep = Instant::now() + keys::SWEEP_INTERVAL;
                 }
             }
@@ -140,5 +148,12 @@ impl Webhooks {
     async fn in_turn<T>(&self, work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>) -> Result<T, LogError> {
         let _turn = self.turns.acquire().await;
         Database::promptly(self.on_connection(work)).await
+    }
+}
+
+fn note_suspended(count: usize) {
+    let before = METRICS.suspended_webhooks.set(count as i64);
+    if count as i64 > before {
+        tracing::warn!(count, "webhooks are suspended, and are sent nothing until an admin enables them");
     }
 }

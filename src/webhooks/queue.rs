@@ -1,5 +1,6 @@
 //! The deliveries that wait in Postgres. A claim only makes a row due later, so one that a dead node held comes
-//! back by itself, and two nodes at worst send an event twice.
+//! back by itself, and two nodes at worst send an event twice. A suspended endpoint's rows are left as they are: in a
+//! restored database, the seq that a node has claimed may belong to another event.
 
 use std::time::Duration;
 
@@ -20,11 +21,11 @@ const CLAIM: Duration = Duration::from_secs(8);
 const TAKE: &str = "
     WITH fresh AS (
         SELECT stream, seq FROM doorbuster.deliveries
-        WHERE webhook = $1 AND last_error IS NULL AND due_at <= now()
+        WHERE webhook = $1 AND last_error IS NULL AND due_at <= now() AND (SELECT doorbuster.webhook_is_enabled($1))
         ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED
     ), retried AS (
         SELECT stream, seq FROM doorbuster.deliveries
-        WHERE webhook = $1 AND last_error IS NOT NULL AND due_at <= now()
+        WHERE webhook = $1 AND last_error IS NOT NULL AND due_at <= now() AND (SELECT doorbuster.webhook_is_enabled($1))
         ORDER BY due_at LIMIT $2 - (SELECT count(*) FROM fresh) FOR UPDATE SKIP LOCKED
     ), claimed AS (
         UPDATE doorbuster.deliveries d SET due_at = now() + $3
@@ -44,6 +45,7 @@ const SETTLE: &str = "
     WITH outcome AS (
         SELECT * FROM unnest($2::bigint[], $3::bigint[], $4::integer[], $5::text[], $6::float8[])
             AS outcome (stream, seq, attempts, error, wait)
+        WHERE (SELECT doorbuster.webhook_is_enabled($1))
     ), delivered AS (
         DELETE FROM doorbuster.deliveries d USING outcome o
         WHERE (d.stream, d.webhook, d.seq) = (o.stream, $1, o.seq) AND o.error IS NULL
@@ -61,13 +63,13 @@ const RENEW: &str = "
     UPDATE doorbuster.deliveries d SET due_at = now() + $5
     FROM unnest($2::bigint[], $3::bigint[], $4::integer[]) AS held (stream, seq, attempts)
     WHERE (d.stream, d.webhook, d.seq, d.attempts) = (held.stream, $1, held.seq, held.attempts)
-        AND d.due_at IS NOT NULL";
+        AND d.due_at IS NOT NULL AND (SELECT doorbuster.webhook_is_enabled($1))";
 
 /// Writes nothing while all is well.
 const NOTE_HEALTH: &str = "
     UPDATE doorbuster.webhooks
     SET last_error = $2, failing_since = CASE WHEN $2 IS NOT NULL THEN coalesce(failing_since, now()) END
-    WHERE webhook = $1 AND last_error IS DISTINCT FROM $2";
+    WHERE webhook = $1 AND last_error IS DISTINCT FROM $2 AND doorbuster.webhook_is_enabled($1)";
 
 /// Probes reach few rows, so the others would never come to the end of their schedule.
 const GIVE_UP: &str = "
@@ -75,6 +77,7 @@ const GIVE_UP: &str = "
         SELECT stream, seq, w.last_error FROM doorbuster.deliveries JOIN doorbuster.webhooks w USING (webhook)
         WHERE webhook = $1 AND due_at IS NOT NULL AND owed_since < now() - interval '72 hours'
             AND (SELECT failing_since < now() - interval '72 hours' FROM doorbuster.webhooks WHERE webhook = $1)
+            AND (SELECT doorbuster.webhook_is_enabled($1))
         LIMIT 10000 FOR UPDATE OF deliveries SKIP LOCKED
     )
     UPDATE doorbuster.deliveries d SET due_at = NULL, last_error = coalesce(lost.last_error, 'given up')

@@ -8,7 +8,7 @@ use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, Response, Url, redirect};
 use standardwebhooks::{HEADER_WEBHOOK_ID, HEADER_WEBHOOK_SIGNATURE, HEADER_WEBHOOK_TIMESTAMP, Webhook};
 
-use super::address::{PublicOnly, check_literal};
+use super::address::Guard;
 use super::pace::IN_FLIGHT;
 use crate::domain::ActivityId;
 use crate::events::{Hash, Record, now};
@@ -56,7 +56,8 @@ impl Failed {
     }
 }
 
-/// The same for every attempt. The hash covers the activity and the seq, and unlike an activity's id has no dot.
+/// The same for every attempt. The hash covers the whole log up to the event, so an event that takes the seq of a lost
+/// one has another id, and no receiver drops it as a repeat.
 pub fn message_id(hash: &Hash) -> String {
     format!("msg_{}", hex::encode(&hash[..16]))
 }
@@ -64,39 +65,41 @@ pub fn message_id(hash: &Hash) -> String {
 pub struct Sender {
     client: Client,
     url: Url,
-    signer: Webhook,
+    /// Two while a secret is being replaced.
+    signers: Vec<Webhook>,
 }
 
 impl Sender {
-    pub fn new(url: &str, secret: &[u8], allow_private: bool) -> Result<Self, Failed> {
+    pub fn new(url: &str, secrets: &[Vec<u8>], allow_private: bool) -> Result<Self, Failed> {
         let url = Url::parse(url).map_err(|error| Failed::outage(&error))?;
+        let guard = Guard::new(&url, allow_private);
+        guard.check_literal(&url).map_err(|error| Failed::outage(&error))?;
         let mut client = Client::builder()
+            .dns_resolver(guard)
             .no_proxy()
             .redirect(redirect::Policy::none())
             .timeout(TIMEOUT)
             .pool_max_idle_per_host(IN_FLIGHT)
             .user_agent(concat!("doorbuster/", env!("CARGO_PKG_VERSION")));
-        if !allow_private {
-            check_literal(&url).map_err(|error| Failed::outage(&error))?;
-            client = client.dns_resolver(PublicOnly);
-        }
         if url.scheme() == "http" {
             // The machine need not have any.
             client = client.tls_certs_only([]);
         }
-        let signer = Webhook::from_bytes(secret.to_vec()).map_err(|error| Failed::outage(&error))?;
-        Ok(Self { client: client.build().map_err(Failed::request)?, url, signer })
+        let signers = secrets.iter().cloned().map(Webhook::from_bytes);
+        let signers = signers.collect::<Result<_, _>>().map_err(|error| Failed::outage(&error))?;
+        Ok(Self { client: client.build().map_err(Failed::request)?, url, signers })
     }
 
     pub async fn send(&self, activity: &ActivityId, record: &Record) -> Result<(), Failed> {
         let body = serde_json::to_vec(&record.json(activity).map_err(Failed::of_event)?).map_err(Failed::of_event)?;
         let (id, timestamp) = (message_id(&record.hash), now().utc().timestamp());
-        let signature = self.signer.sign(&id, timestamp, &body).map_err(Failed::of_event)?;
+        let signatures = self.signers.iter().map(|signer| signer.sign(&id, timestamp, &body));
+        let signatures = signatures.collect::<Result<Vec<_>, _>>().map_err(Failed::of_event)?;
         let request = (self.client.post(self.url.clone()))
             .header(CONTENT_TYPE, "application/json")
             .header(HEADER_WEBHOOK_ID, id)
             .header(HEADER_WEBHOOK_TIMESTAMP, timestamp)
-            .header(HEADER_WEBHOOK_SIGNATURE, signature);
+            .header(HEADER_WEBHOOK_SIGNATURE, signatures.join(" "));
         let reply = request.body(body).send().await.map_err(Failed::request)?;
         let outcome = if reply.status().is_success() { Ok(()) } else { Err(Failed::status(&reply)) };
         let _ = tokio::time::timeout(REPLY_PATIENCE, drain(reply)).await;
@@ -122,7 +125,7 @@ mod tests {
         let listener = std::net::TcpListener::bind("localhost:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let url = format!("http://localhost:{}/", listener.local_addr().unwrap().port());
-        let sender = Sender::new(&url, b"secret", false).unwrap();
+        let sender = Sender::new(&url, &[b"secret".to_vec()], false).unwrap();
 
         let failed = Failed::request(sender.client.post(&url).send().await.unwrap_err());
 

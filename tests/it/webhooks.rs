@@ -230,6 +230,8 @@ async fn a_private_address_is_refused_when_it_is_added_and_again_when_it_would_b
     let (stack, receiver) = (Stack::start().await, Receiver::up());
     let add = stack.node.admin().post("/v1/webhooks", json!({"url": receiver.url}));
     add.await.invalid("127.0.0.1 is not a public address, and --webhook-allow-private is not set");
+    let by_name = json!({"url": receiver.url.replace("127.0.0.1", "localhost")});
+    stack.node.admin().post("/v1/webhooks", by_name).await.invalid("must start with https://");
     let lenient = &stack.join(&["--webhook-allow-private"]).await.node;
     let added = lenient.admin().post("/v1/webhooks", json!({"url": receiver.url})).await.expect(201);
     lenient.terminate().await;
@@ -288,6 +290,48 @@ async fn a_webhook_that_is_moved_and_given_a_new_secret_gets_what_it_was_owed() 
     receiver.until_accepted(1).await;
     assert_ne!(changed["secret"], webhook.secret);
     assert_eq!(receiver.verify(changed["secret"].as_str().unwrap()).await, "1 accepted, 0 refused");
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_replaced_secret_signs_beside_the_new_one_for_a_day_and_is_then_forgotten() {
+    let (stack, receiver) = (stack().await, Receiver::up());
+    let webhook = receiver.register(&stack, ALL).await;
+    let changed = stack.node.admin().patch(&webhook.path, json!({"new_secret": true})).await.ok();
+    stack.node.restart().await;
+    let sale = stack.sale(1, json!({})).await;
+    receiver.until_accepted(1).await;
+    until_nothing_is_queued(&stack).await;
+
+    let age = "UPDATE doorbuster.webhooks SET old_secret_expires_at = old_secret_expires_at - interval '24 hours'";
+    stack.database.execute(age).await.unwrap();
+    stack.node.restart().await;
+    sale.reserve("ann").await.held();
+    receiver.until_accepted(2).await;
+
+    assert_eq!(receiver.verify(&webhook.secret).await, "1 accepted, 1 refused");
+    assert_eq!(receiver.verify(changed["secret"].as_str().unwrap()).await, "2 accepted, 0 refused");
+    let kept = "SELECT count(old_secret) FROM doorbuster.webhooks";
+    until("the old secret is deleted", async || stack.database.number(kept).await == 0).await;
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_urls_query_is_shown_to_admins_alone() {
+    let (stack, mut receiver) = (stack().await, Receiver::down());
+    let shown = format!("{}?…", receiver.url);
+    receiver.url += "?token=hunter2";
+    let webhook = receiver.register(&stack, ALL).await;
+    let sale = stack.sale(1, json!({})).await;
+    let failure = failures(&stack, &webhook, "", 1).await.remove(0);
+
+    let listed = stack.node.auditor().get("/v1/webhooks").await;
+
+    assert_eq!(listed.ok()["webhooks"][0]["url"], shown);
+    for text in [listed.text, failure.to_string(), stack.node.log()] {
+        assert!(!text.contains("hunter2"), "{text}");
+    }
+    assert_eq!(stack.node.admin().get("/v1/webhooks").await.ok()["webhooks"][0]["url"], receiver.url);
     sale.audit().await;
 }
 

@@ -126,6 +126,23 @@ def test_a_failed_delivery_is_listed_and_only_an_admin_sends_it_again(node, new_
             node.ok(hook, method="DELETE")
 
 
+def test_a_suspended_webhook_says_so_and_only_an_admin_enables_it(node, new_page):
+    with site(lambda *_: (200, {}, b"")) as url:
+        hook = "/v1/webhooks/" + node.ok("/v1/webhooks", {"url": url, "types": ["blocked"]})["id"]
+        try:
+            node.ok(hook, {"enabled": False}, method="PATCH")
+            page = sign_in(new_page(), node.url, node.auditor_key, "#/webhooks")
+            expect(page.get_by_text("Suspended:")).to_be_visible()
+            expect(button(page, "Enable")).to_have_count(0)
+
+            button(page, "Sign out").click()
+            button(sign_in(page, node.url, node.admin_key, "#/webhooks"), "Enable").click()
+            expect(page.get_by_text("Enabled.")).to_be_visible()
+            assert not any(webhook["suspended"] for webhook in node.ok("/v1/webhooks")["webhooks"])
+        finally:
+            node.ok(hook, method="DELETE")
+
+
 def test_the_audit_shows_its_hash_or_its_findings(node, new_page):
     sale = Sale(node)
     sale.hold("ann")

@@ -56,6 +56,7 @@ async function sitOutOutage() {
  * @typedef {object} Options
  * @property {Record<string, string | number | undefined>} [query]
  * @property {object} [body] Makes it a POST.
+ * @property {string} [method] In place of that.
  * @property {Record<string, string>} [headers]
  * @property {string} [key] In place of the session's.
  * @property {AbortSignal} [signal]
@@ -68,12 +69,12 @@ async function sitOutOutage() {
  * @param {Options} options
  * @returns {Promise<any>}
  */
-export async function call(path, { query, body, headers, key, signal, patienceMs = PATIENCE_MS } = {}) {
+export async function call(path, { query, body, method, headers, key, signal, patienceMs = PATIENCE_MS } = {}) {
   const credential = key ?? sessionStorage.getItem(KEY);
   let problem;
   try {
     const response = await fetch(withQuery(`v1/${path}`, query), {
-      method: body ? "POST" : "GET",
+      method: method ?? (body ? "POST" : "GET"),
       body: JSON.stringify(body),
       headers: { Authorization: `Bearer ${credential}`, "Content-Type": "application/json", ...headers },
       signal: AbortSignal.any([AbortSignal.timeout(patienceMs), ...(signal ? [signal] : [])]),

@@ -81,7 +81,13 @@ export type Order = Currency & {
   rejected_payments: RejectedPayment[];
 };
 
-export type Webhook = { id: string; url: string; failing_since: string | null; last_error: string | null };
+export type Webhook = {
+  id: string;
+  url: string;
+  suspended: boolean;
+  failing_since: string | null;
+  last_error: string | null;
+};
 export type Failure = {
   activity: string;
   seq: number;

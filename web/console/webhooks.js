@@ -1,4 +1,5 @@
-// Each webhook's failed deliveries. An auditor may read them, and an admin may have them sent again.
+// Each webhook's failed deliveries. An auditor may read them, and an admin may have them sent again, or end a
+// suspension.
 
 import { call, changeCaller } from "./api.js";
 import { activityLink, badge, box, card, el, heading, note, update } from "./dom.js";
@@ -24,7 +25,7 @@ export async function showWebhooks(view) {
 }
 
 /** @type {(view: View, webhook: Webhook) => Promise<HTMLElement>} */
-async function webhookCard({ signal, caller }, { id, url, failing_since, last_error }) {
+async function webhookCard({ signal, caller }, { id, url, suspended, failing_since, last_error }) {
   const failures = await pagedTable({
     path: `webhooks/${id}/failures`,
     columns: ["Activity", "Event", ...["Seq", "Attempts", "Last error", "Next attempt"].map(labelled)],
@@ -52,5 +53,22 @@ async function webhookCard({ signal, caller }, { id, url, failing_since, last_er
   const mayRedeliver = caller.role === "admin" && !failures.isEmpty;
   // A query may hold the receiver's secret, and this page may be on a shared screen.
   const name = url.replace(/\?.*/, "?…");
-  return card(name, mayRedeliver ? form("bar", redeliver, state, submit("Redeliver all", "")) : state, failures.node);
+  const bar = mayRedeliver ? form("bar", redeliver, state, submit("Redeliver all", "")) : state;
+  return card(name, ...(suspended ? [suspension({ signal, caller }, id)] : []), bar, failures.node);
+}
+
+/** @type {(view: Pick<View, "signal" | "caller">, id: string) => HTMLElement} */
+function suspension({ signal, caller }, id) {
+  const state = note("Suspended: it is sent nothing until an admin enables it. All that it is owed is kept.");
+  state.role = "status";
+  if (caller.role !== "admin") return state;
+
+  const sendChange = changeCaller();
+  const button = submit("Enable", "");
+  async function enable() {
+    await sendChange(`webhooks/${id}`, { method: "PATCH", body: { enabled: true }, signal });
+    button.remove();
+    update(state, "Enabled. What it is owed is being sent.");
+  }
+  return form("bar", enable, state, button);
 }

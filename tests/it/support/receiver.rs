@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
+use tokio::sync::{RwLock, RwLockWriteGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::stack::Stack;
@@ -36,6 +37,8 @@ pub struct Receiver {
     pub url: String,
     socket: Option<TcpSocket>,
     books: Arc<Mutex<Books>>,
+    /// An answer waits while this is locked for writing.
+    gate: Arc<RwLock<()>>,
     _server: Option<AbortOnDropHandle<()>>,
 }
 
@@ -52,7 +55,7 @@ impl Receiver {
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let books = Books { answer: |_| Some(204), requests: Vec::new(), accepted: BTreeSet::new() };
         let url = format!("http://{}/hook", socket.local_addr().unwrap());
-        Self { url, socket: Some(socket), books: Arc::new(Mutex::new(books)), _server: None }
+        Self { url, socket: Some(socket), books: Arc::new(Mutex::new(books)), gate: Arc::default(), _server: None }
     }
 
     pub fn answering(answer: Answer) -> Self {
@@ -70,10 +73,17 @@ impl Receiver {
         self.books.lock().answer = answer;
     }
 
+    /// Requests are still recorded, but none is answered until the guard is dropped.
+    pub async fn hold_answers(&self) -> RwLockWriteGuard<'_, ()> {
+        self.gate.write().await
+    }
+
     pub fn come_up(&mut self) {
         let (listener, books) = (self.socket.take().unwrap().listen(128).unwrap(), self.books.clone());
+        let gate = self.gate.clone();
         let receive = move |headers: HeaderMap, body: String| async move {
             let Some(status) = books.lock().note(&headers, body) else { return std::future::pending().await };
+            drop(gate.read().await);
             // Heeded only with a redirect, which would then come back here as a second request.
             (StatusCode::from_u16(status).unwrap(), [("location", "/moved")])
         };
