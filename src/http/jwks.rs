@@ -54,6 +54,8 @@ impl Jwks {
         ensure!(is_safe(url), "--buyer-jwks-url: must be https, or http to a loopback address");
         // A redirect or a proxy could take plain HTTP off this machine.
         let client = Client::builder().timeout(LONGEST_FETCH).redirect(reqwest::redirect::Policy::none());
+        // Some providers' firewalls refuse a request that has no User-Agent.
+        let client = client.user_agent(concat!("doorbuster/", env!("CARGO_PKG_VERSION")));
         let client = if is_loopback(url) { client.no_proxy() } else { client }.build().context("--buyer-jwks-url")?;
         let known = watch::Sender::new(Known { keys: Vec::new(), phase: Phase::Fetching, last_fetch_failed: false });
         let fetcher = tokio::spawn(keep_fresh(client, url.clone(), refresh, known.clone()));
@@ -104,10 +106,8 @@ async fn keep_fresh(client: Client, url: Url, refresh: Duration, known: watch::S
     let (mut changes, pause) = (known.subscribe(), PAUSE.min(refresh));
     loop {
         let fetched = fetch(&client, &url).await;
-        match &fetched {
-            Ok(keys) if keys.is_empty() => tracing::warn!("--buyer-jwks-url has no RS256, ES256 or EdDSA signing key"),
-            Ok(_) => {}
-            Err(error) => tracing::warn!("cannot read --buyer-jwks-url, so its known keys stay: {error:#}"),
+        if let Err(error) = &fetched {
+            tracing::warn!("cannot read --buyer-jwks-url, so its known keys stay: {error:#}");
         }
         let idle = if fetched.is_ok() { refresh - pause } else { Duration::ZERO };
         known.send_modify(|known| {
@@ -137,7 +137,10 @@ async fn fetch(client: &Client, url: &Url) -> anyhow::Result<Vec<Arc<PublicKey>>
     let body = body.with_context(|| format!("reading a reply of at most {LARGEST_REPLY} bytes"))?.to_bytes();
     let set: KeySet = serde_json::from_slice(&body).context("the reply is not a JWK set")?;
     // RFC 7517, section 5: keys that are not understood are skipped.
-    Ok(set.keys.iter().filter_map(PublicKey::parse).map(Arc::new).collect())
+    let keys: Vec<_> = set.keys.iter().filter_map(PublicKey::parse).map(Arc::new).collect();
+    // An issuer that signs tokens has a key, so an empty set is its fault and no withdrawal.
+    ensure!(!keys.is_empty(), "it has no RS256, ES256 or EdDSA signing key");
+    Ok(keys)
 }
 
 impl PublicKey {

@@ -8,7 +8,7 @@ use aws_lc_rs::rsa::KeySize;
 use aws_lc_rs::signature::{
     ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RSA_PKCS1_SHA256, RsaKeyPair,
 };
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use parking_lot::Mutex;
@@ -105,7 +105,11 @@ impl Provider {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/keys", listener.local_addr().unwrap());
         let provider = self.clone();
-        let answer = move || async move {
+        let answer = move |headers: HeaderMap| async move {
+            // As the firewalls before some providers do.
+            if !headers.contains_key("user-agent") {
+                return (StatusCode::FORBIDDEN, String::new());
+            }
             let reply = provider.reply.lock().clone();
             *provider.fetches.lock() += 1;
             match reply {
@@ -257,6 +261,7 @@ async fn keys_outlast_an_issuers_faults_and_go_when_it_withdraws_them() {
     for fault in [
         Some((StatusCode::INTERNAL_SERVER_ERROR, set.clone())),
         Some((StatusCode::OK, "<html>".into())),
+        Some((StatusCode::OK, json!({"keys": []}).to_string())),
         Some((StatusCode::OK, set + &" ".repeat(300_000))),
         None,
     ] {
