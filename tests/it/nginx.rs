@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::support::{Nginx, Sale, at_once, eventually, until};
+use serde_json::json;
+
+use crate::support::{Nginx, Sale, Stack, at_once, eventually, until};
 
 #[tokio::test]
 async fn nginx_caches_the_public_status_and_passes_streams_on_at_once() {
@@ -44,5 +46,33 @@ async fn nginx_limits_a_flood_but_not_payments_or_health_checks() {
         reply.ok();
     }
     assert_eq!(sale.metric(r#"outcomes_total{code="rate_limited"}"#).await, 0.0, "the node refused, not nginx");
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn behind_a_balancer_nginx_and_the_node_limit_each_client_and_not_the_balancer() {
+    let limits = json!({"rate_limits": {"ip": {"per_second": 0.001, "burst": 1}}});
+    let sale = Stack::with_flags(&["--trusted-proxies", "127.0.0.1/32"]).await.sale(5, limits).await;
+    let nginx = Nginx::before(&sale.node.address()).await;
+    let anyone = nginx.anyone();
+    // The test is the balancer. Its header has what the client wrote, the client, and a balancer before this one.
+    let hops = |client: u32| format!("198.51.100.{}, 192.0.2.{client}, 10.0.0.7", rand::random::<u8>());
+    let ask = |client| anyone.get("/v1/time").header("x-forwarded-for", &hops(client));
+
+    let refusal = eventually("nginx refuses the client who floods", async || {
+        at_once((0..60).map(|_| ask(1))).await.into_iter().find(|reply| reply.status != 200)
+    });
+    refusal.await.refused("rate_limited");
+    for reply in at_once((2..200).map(ask)).await {
+        reply.ok();
+    }
+
+    let reserve = |buyer: &str, client| {
+        let token = sale.node.buyer(buyer).through(&nginx.origin);
+        sale.reserve(buyer).by(token).header("x-forwarded-for", &hops(client))
+    };
+    reserve("ann", 2).await.held();
+    reserve("bob", 3).await.held();
+    assert_eq!(reserve("cy", 2).await.refused("rate_limited")["limit"], "ip");
     sale.audit().await;
 }

@@ -23,6 +23,11 @@ impl Caller {
         Self { credential: Some(credential.into()), ..self }
     }
 
+    /// The same caller, at a proxy's origin.
+    pub fn through(self, origin: &str) -> Self {
+        Self { origin: origin.into(), ..self }
+    }
+
     pub fn get(&self, path: &str) -> Call {
         self.call(Method::GET, path, None)
     }
