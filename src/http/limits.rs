@@ -14,7 +14,8 @@ use super::client_address::{client_address, parse_network, subscriber};
 use super::problem::{Code, Problem};
 use super::shared_buckets::{SharedBuckets, Width};
 use crate::domain::{ActivityId, BuyerId, Rate, Terms, Text, Time};
-use crate::mirror::{Redis, Spending};
+use crate::mirror::Spending;
+use crate::node::Node;
 
 /// In bursts. More than this is not what nodes have overdrawn, but a jump of Redis's clock.
 const DEEPEST_DEBT: u32 = 4;
@@ -94,11 +95,13 @@ impl Limits {
 
     /// Charges activity and service, and shares what the attempt has spent. Only for one that the view let through:
     /// a loser costs them nothing, and never reaches Redis.
-    pub fn charge_wide(&self, attempt: &Attempt, now: Time, redis: Option<&Arc<Redis>>) -> Result<(), Problem> {
+    pub fn charge_wide(&self, attempt: &Attempt, now: Time, node: &Node) -> Result<(), Problem> {
+        let redis = node.redis.as_ref();
         let share = |holder: Holder, rate, key, width, shortfall| {
             let Some(redis) = redis else { return };
             let deepest = refill_time(rate, rate.burst) * DEEPEST_DEBT + Duration::from_secs(1);
-            let begin = || Spending { bucket: holder.redis_key(rate), cost: Duration::ZERO, shortfall, deepest };
+            let bucket = || format!("{}:{}", holder.redis_key(rate), node.deployment.name());
+            let begin = || Spending { bucket: bucket(), cost: Duration::ZERO, shortfall, deepest };
             self.buckets.note(redis, key, width, refill_time(rate, 1), begin);
         };
         for (holder, rate) in attempt.narrow().filter(|_| redis.is_some()) {

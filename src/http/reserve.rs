@@ -141,7 +141,7 @@ pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, bod
     }
     .map_err(refuse_stranger)?;
     if !is_charged {
-        app.door.limits.charge_wide(&attempt, now, app.node.redis.as_ref())?;
+        app.door.limits.charge_wide(&attempt, now, &app.node)?;
     }
     let Place::Here(live) = place else { return Err(elsewhere()) };
     let permit = app.door.permits.take(Lane::Reserving)?;

@@ -86,7 +86,7 @@ async fn within<T>(patience: Duration, work: impl Future<Output = Result<T, Stri
 async fn keep_connected(mut address: Address, links: watch::Sender<Option<Result<Link, String>>>) {
     loop {
         let next_try = Instant::now() + CONNECT_GAP;
-        let link = within(CONNECT_TIMEOUT, async { connect(&mut address).await.map_err(|it| it.to_string()) }).await;
+        let link = within(CONNECT_TIMEOUT, connect_if_supported(&mut address)).await;
         links.send_replace(Some(link.clone()));
         if let Ok(link) = link {
             link.failed.run_until_cancelled(until_outdated(&mut address, link.clone())).await;
@@ -94,6 +94,13 @@ async fn keep_connected(mut address: Address, links: watch::Sender<Option<Result
         }
         sleep_until(next_try).await;
     }
+}
+
+async fn connect_if_supported(address: &mut Address) -> Result<Link, String> {
+    let mut link = connect(address).await.map_err(|error| error.to_string())?;
+    // A cluster's silent node must not keep the others out of use.
+    timeout(CALL_TIMEOUT, super::version::check(&mut link.connection)).await.unwrap_or(Ok(()))?;
+    Ok(link)
 }
 
 async fn connect(address: &mut Address) -> RedisResult<Link> {

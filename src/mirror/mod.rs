@@ -8,6 +8,7 @@ mod marks;
 mod pace;
 mod spending;
 mod status;
+mod version;
 
 pub use connection::Redis;
 pub use marks::Marks;

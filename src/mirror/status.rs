@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::Redis;
 use crate::domain::line::Progress;
 use crate::domain::{ActivityId, Seq, Snapshot, Units};
-use crate::events::now;
+use crate::events::{Deployment, now};
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../../lua/write_mirror.lua")));
 
@@ -21,7 +21,8 @@ const LIFETIME_MILLIS: u64 = 5_000;
 /// One activity's mirror.
 pub struct Mirror {
     redis: Arc<Redis>,
-    key: String,
+    deployment: Arc<Deployment>,
+    activity: ActivityId,
 }
 
 /// What Redis has.
@@ -43,9 +44,14 @@ pub fn fields(snapshot: &Snapshot) -> impl Iterator<Item = (String, Units)> {
 }
 
 impl Mirror {
-    pub fn new(redis: Arc<Redis>, activity: &ActivityId) -> Self {
+    pub fn new(redis: Arc<Redis>, deployment: Arc<Deployment>, activity: &ActivityId) -> Self {
+        Self { redis, deployment, activity: activity.clone() }
+    }
+
+    /// It is made for each call, since a restore renames the deployment under a running node.
+    fn key(&self) -> String {
         // The braces are a hash tag: in a cluster, an activity's keys stay together.
-        Self { redis, key: format!("doorbuster:{{{activity}}}:status") }
+        format!("doorbuster:{{{}}}:status:{}", self.activity, self.deployment.name())
     }
 
     pub async fn follow(&self, epoch: i64, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
@@ -59,7 +65,7 @@ impl Mirror {
 
     /// Returns the epoch and seq that the mirror has now.
     pub async fn write(&self, epoch: i64, snapshot: &Snapshot) -> Option<(i64, Seq)> {
-        let mut call = WRITE.key(&self.key);
+        let mut call = WRITE.key(self.key());
         call.arg((epoch, snapshot.seq, LIFETIME_MILLIS, snapshot.rules.state(now()).name()));
         call.arg((("phase", snapshot.rules.phase.name()), ("terms_seq", snapshot.terms_seq)));
         call.arg(("line", serde_json::json!(snapshot.line).to_string()));
@@ -69,7 +75,7 @@ impl Mirror {
 
     /// `None` if there is no mirror, or Redis is away.
     pub async fn read(&self) -> Option<Copy> {
-        let read = self.redis.run(|mut redis| async move { redis.hgetall(&self.key).await });
+        let read = self.redis.run(|mut redis| async move { redis.hgetall(self.key()).await });
         let mut fields: BTreeMap<String, String> = read.await?;
         let (epoch, seq) = (fields.get("epoch")?.parse().ok()?, fields.get("seq")?.parse().ok()?);
         let rules = |fields: &BTreeMap<String, String>| {
@@ -82,6 +88,6 @@ impl Mirror {
     }
 
     pub async fn forget(&self) {
-        self.redis.run(|mut redis| async move { redis.del::<_, ()>(&self.key).await }).await;
+        self.redis.run(|mut redis| async move { redis.del::<_, ()>(self.key()).await }).await;
     }
 }

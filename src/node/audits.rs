@@ -93,7 +93,7 @@ impl Node {
     }
 
     pub(super) fn mirror(&self, activity: &ActivityId) -> Option<Mirror> {
-        self.redis.clone().map(|redis| Mirror::new(redis, activity))
+        self.redis.clone().map(|redis| Mirror::new(redis, self.deployment.clone(), activity))
     }
 }
 

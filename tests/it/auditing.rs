@@ -8,8 +8,6 @@ use serde_json::{Value, json};
 use crate::log::hash_sql;
 use crate::support::*;
 
-const MIRROR: &str = "doorbuster:{drop}:status";
-
 /// Seq 1 creates, 2 to 4 reserve, 5 confirms, 6 releases, 7 rejects a payment.
 async fn mixed_sale(flags: &[&str]) -> Sale {
     let sale = Stack::with_flags(flags).await.sale(3, json!({})).await;
@@ -143,9 +141,11 @@ async fn an_altered_row_is_found_and_a_rebuild_gives_back_the_rows_that_there_we
 }
 
 async fn miscount_in_the_mirror(sale: &Sale) {
-    until("the mirror is at the head", async || sale.redis.hash(MIRROR).await.get("seq").is_some_and(|seq| seq == "7"))
-        .await;
-    sale.redis.query::<()>(cmd("HSET").arg(MIRROR).arg("item:shoe:held").arg(9)).await;
+    until("the mirror is at the head", async || {
+        sale.redis.hash(&sale.mirror_key().await).await.get("seq").is_some_and(|seq| seq == "7")
+    })
+    .await;
+    sale.redis.query::<()>(cmd("HSET").arg(sale.mirror_key().await).arg("item:shoe:held").arg(9)).await;
 }
 
 #[tokio::test]
@@ -156,7 +156,7 @@ async fn an_altered_count_in_the_mirror_is_found_and_a_rebuild_mends_it() {
 
     sale.node.auditor().post(&sale.path("/rebuild"), json!({})).await.refused("forbidden");
     sale.node.admin().post(&sale.path("/rebuild"), json!({})).await.ok();
-    assert_eq!(sale.redis.hash(MIRROR).await["item:shoe:held"], "1");
+    assert_eq!(sale.redis.hash(&sale.mirror_key().await).await["item:shoe:held"], "1");
     sale.audit().await;
 }
 
@@ -221,8 +221,10 @@ async fn by_itself_a_node_repairs_the_mirror_reports_a_row_and_stops_only_a_dama
     tamper(&sale, "UPDATE doorbuster.orders SET total = 1 WHERE buyer = 'ann'").await;
 
     until("the row is reported", async || sale.node.log().contains("total is 1, and the log says 500")).await;
-    until("the mirror is repaired", async || sale.redis.hash(MIRROR).await.get("item:shoe:held") == Some(&"1".into()))
-        .await;
+    until("the mirror is repaired", async || {
+        sale.redis.hash(&sale.mirror_key().await).await.get("item:shoe:held") == Some(&"1".into())
+    })
+    .await;
     let metrics = sale.node.auditor().get("/metrics").await.text;
     let raised =
         metrics.lines().find(|line| line.starts_with(r#"doorbuster_audit_findings_total{place="projections"}"#));

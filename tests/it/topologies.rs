@@ -12,7 +12,7 @@ async fn sale_on(flag: &str, url: &str) -> Sale {
 /// Sells a unit, and waits until the mirror on `server` has it.
 async fn sells_and_mirrors(sale: &Sale, server: &RedisServer) {
     sale.reserve(&rand::random::<u64>().to_string()).await.held();
-    let (seq, read) = (sale.status().await["seq"].as_u64(), format!("HGET doorbuster:{{{}}}:status seq", sale.id));
+    let (seq, read) = (sale.status().await["seq"].as_u64(), format!("HGET {} seq", sale.mirror_key().await));
     until("the mirror has the sale", async || server.ask::<Option<u64>>(&read).await.unwrap() == seq).await;
 }
 
