@@ -4,23 +4,29 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, ensure};
 use axum::extract::FromRequestParts;
-use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
 use super::claims::Claims;
 use super::problem::{Code, Problem};
-use super::reply::{Handled, ok};
+use super::reply::{Handled, ok, to_json};
 use super::tokens::Tokens;
 use super::visitor::Visitor;
 use super::{App, Settings};
 use crate::domain::{BuyerId, Invalid, Text, Time};
 use crate::events::now;
+use crate::node::peers::SIGNATURE;
 
 pub const SHORTEST_KEY: usize = 32;
+/// The scheme of an `Authorization` header in which one node tells another whom it has verified.
+const VERIFIED_SCHEME: &str = "Doorbuster-Caller";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Role {
     Buyer,
     Shop,
@@ -44,6 +50,7 @@ impl Role {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Caller {
     pub role: Role,
     /// What events say of who caused them.
@@ -55,6 +62,16 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// What stands in for the key or token between nodes. It counts only under a node's signature.
+    pub fn as_verified(&self) -> HeaderValue {
+        let header = format!("{VERIFIED_SCHEME} {}", BASE64_STANDARD.encode(to_json(self)));
+        header.try_into().expect("base64 is a valid header")
+    }
+
+    fn from_verified(encoded: &str) -> Option<Self> {
+        serde_json::from_slice(&BASE64_STANDARD.decode(encoded).ok()?).ok()
+    }
+
     pub fn require(&self, roles: &[Role]) -> Result<(), Problem> {
         if roles.contains(&self.role) {
             return Ok(());
@@ -83,7 +100,7 @@ impl FromRequestParts<Arc<App>> for Caller {
     }
 }
 
-#[derive(serde::Serialize, utoipa::ToSchema)]
+#[derive(Serialize, utoipa::ToSchema)]
 #[schema(as = Caller)]
 struct CallerBody<'a> {
     /// `buyer`, `shop`, `auditor` or `admin`.
@@ -139,6 +156,11 @@ impl Credentials {
 
     pub async fn identify(&self, headers: &HeaderMap, now: Time) -> Result<Caller, Problem> {
         let header = headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
+        if let Some((VERIFIED_SCHEME, encoded)) = header
+            && headers.contains_key(SIGNATURE)
+        {
+            return Caller::from_verified(encoded).ok_or_else(|| unauthenticated("the forwarded caller is not valid"));
+        }
         let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let (_, credential) =
             bearer.ok_or_else(|| unauthenticated("send `Authorization: Bearer` with a key or token"))?;

@@ -120,7 +120,7 @@ impl Door {
         parse(&bytes).map(|UniqueKeys| value)
     }
 
-    async fn bytes(&self, body: Body, limit: usize) -> Result<Bytes, Problem> {
+    pub(super) async fn bytes(&self, body: Body, limit: usize) -> Result<Bytes, Problem> {
         let too_large = || Problem::new(Code::TooLarge, format!("the body must be at most {limit} bytes"));
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());

@@ -30,8 +30,8 @@ use super::{App, health, pages, reserve};
 use crate::domain::ActivityId;
 use crate::events::now;
 use crate::metrics::METRICS;
-use crate::node::screening::SCREENING_PATH;
-use crate::node::traffic::{Stopwatch, TRAFFIC_PATH};
+use crate::node::peers::{PEER_ROUTES, SIGNATURE};
+use crate::node::traffic::Stopwatch;
 
 pub struct Front {
     app: Arc<App>,
@@ -55,13 +55,20 @@ impl Front {
             if let Some(preflight) = cors.as_ref().and_then(Cors::preflight) {
                 return preflight.into_response();
             }
-            let request = match is_overflow {
-                false => request.map(Body::new),
-                true => match Box::pin(self.admit_from_overflow(request)).await {
+            let mut request = request.map(Body::new);
+            // Nothing may read the caller before this, since a signed request is believed about its caller.
+            if request.headers().contains_key(SIGNATURE) {
+                request = match Box::pin(self.app.verify_signature(request)).await {
+                    Ok(request) => request,
+                    Err(problem) => return problem.into_response(),
+                };
+            }
+            if is_overflow {
+                request = match Box::pin(self.admit_from_overflow(request)).await {
                     Ok(request) => request,
                     Err(full) => return full.into_response(),
-                },
-            };
+                };
+            }
             self.route(request, peer).await
         };
         let mut response = trace.follow(answer).await;
@@ -79,9 +86,6 @@ impl Front {
         let (head, body) = request.into_parts();
         if head.method == Method::GET && head.uri.path() == "/healthz" {
             return health::check_health().await;
-        }
-        if self.app.node.peers.is_from_a_stranger(&head.headers) {
-            return Problem::new(Code::Misdirected, "this node belongs to another database").into_response();
         }
         let mut response = self.handle(&head, body, peer).await;
         let Some(detour) = response.extensions_mut().remove::<Detour>() else { return response };
@@ -131,7 +135,7 @@ impl Front {
         self.app.node.traffic.watch_of(&purchase(head)?.0)
     }
 
-    async fn admit_from_overflow(&self, request: Request<Incoming>) -> Result<Request<Body>, Problem> {
+    async fn admit_from_overflow(&self, request: Request<Body>) -> Result<Request<Body>, Problem> {
         let (head, body) = request.into_parts();
         let (watch, full) = (self.watch(&head), Problem::new(Code::Overloaded, "the node is full; nothing was done"));
         self.triage(head, body).await.ok_or(full).inspect_err(|full| count_problem(watch, full))
@@ -139,7 +143,7 @@ impl Front {
 
     /// Gives back a request from the overflow if it must get through: a health check, the console, a release, or a
     /// key's call other than a purchase. A path alone earns no more than a constant reply, since anyone can type one.
-    async fn triage(&self, head: Parts, body: Incoming) -> Option<Request<Body>> {
+    async fn triage(&self, head: Parts, body: Body) -> Option<Request<Body>> {
         let path = head.uri.path();
         let posts_to = |end| head.method == Method::POST && path.ends_with(end);
         let role = match posts_to("/reservations") || posts_to("/entries") {
@@ -149,10 +153,9 @@ impl Front {
                 tokio::time::timeout(OVERFLOW_PATIENCE, caller).await.ok()?.ok().map(|caller| caller.role)
             }
         };
-        let is_between_nodes = (path == SCREENING_PATH || path.starts_with(TRAFFIC_PATH))
-            && self.app.node.peers.is_from_a_node(&head.headers);
+        let is_between_nodes = path.starts_with(PEER_ROUTES) && self.app.node.peers.is_from_a_node(&head.headers);
         if is_between_nodes || role.is_some_and(|role| Role::KEYS.contains(&role)) {
-            return Some(Request::from_parts(head, Body::new(body)));
+            return Some(Request::from_parts(head, body));
         }
         let is_urgent = matches!(path, "/healthz" | "/readyz")
             || pages::is_of_the_console(path)

@@ -19,6 +19,7 @@ use crate::domain::{Invalid, LineLimit, Refusal, Scope, Shortage};
 use crate::events::LogError;
 use crate::metrics::METRICS;
 use crate::node::Failure;
+use crate::node::peers::BadSignature;
 
 macro_rules! codes {
     ($($code:ident $status:literal,)*) => {
@@ -162,7 +163,10 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        REFUSALS[self.code as usize].inc();
+        // A request that meets a detour is counted where it is answered.
+        if self.detour.is_none() {
+            REFUSALS[self.code as usize].inc();
+        }
         let status = self.code.status();
         let title = status.canonical_reason().unwrap_or_default();
         let body = ProblemBody {
@@ -308,6 +312,12 @@ impl From<Failure> for Problem {
             Failure::Refused(refusal) => refusal.into(),
             Failure::Unavailable(why) => why.into(),
         }
+    }
+}
+
+impl From<BadSignature> for Problem {
+    fn from(why: BadSignature) -> Self {
+        Self::new(Code::Misdirected, format!("{why}; nothing was done"))
     }
 }
 

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use axum::body::Body;
 use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, IF_NONE_MATCH, TRANSFER_ENCODING};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
 
-use super::auth::{Role, unauthenticated};
+use super::auth::{Caller, Role, unauthenticated};
 use super::extract::ADMIN_BODY;
 use super::permits::Lane;
 use super::problem::{Code, Problem};
@@ -20,13 +20,14 @@ use super::{App, State};
 use crate::domain::ActivityId;
 use crate::events::now;
 use crate::node::Remote;
+use crate::node::peers::{RequestHead, SIGNATURE, SIGNED_HEADERS};
 
 /// How long a request waits for an owner that takes it. It outlasts the lease of one that has died.
 const OWNER_PATIENCE: Duration = Duration::from_secs(6);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(30);
 const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
-const FORWARDED_HEADERS: [HeaderName; 4] =
-    [AUTHORIZATION, CONTENT_TYPE, IF_NONE_MATCH, HeaderName::from_static("idempotency-key")];
+/// These are forwarded too. They change nothing that is done, and a proxy between nodes may drop them.
+const UNSIGNED_HEADERS: [HeaderName; 2] = [CONTENT_TYPE, IF_NONE_MATCH];
 
 #[derive(Clone, Debug)]
 pub struct Detour {
@@ -49,11 +50,12 @@ impl App {
             self.node.remote(&detour.activity).inspect(|remote| remote.doubt());
             return Ok(try_here(head, body).await);
         }
-        let _permit = self.door.permits.take(self.lane(&head).await)?;
+        let caller = self.door.credentials.identify(&head.headers, now()).await.ok();
+        let _permit = self.door.permits.take(lane(&head, caller.as_ref()))?;
         let (started, [mut pause, longest_pause]) = (Instant::now(), PAUSES);
         while started.elapsed() < OWNER_PATIENCE {
             if detour.is_charged {
-                self.node.peers.sign(&mut head.headers);
+                vouch_for(&mut head.headers, caller.as_ref());
             }
             if let Some(remote) = self.node.remote(&detour.activity).filter(|_| detour.is_charged) {
                 match self.forward(&remote, &head, body.clone()).await? {
@@ -72,6 +74,17 @@ impl App {
         Err(Problem::new(Code::Unavailable, "the node that owns the activity cannot be reached; nothing was done"))
     }
 
+    /// Gives back a request that claims to be from a node only if its signature covers it, body and all.
+    pub(super) async fn verify_signature(&self, request: Request<Body>) -> Result<Request<Body>, Problem> {
+        let (head, body) = request.into_parts();
+        let Parts { method, uri, headers, .. } = &head;
+        let signed_body =
+            self.node.peers.verify(RequestHead { method, path: uri.path(), query: uri.query(), headers })?;
+        let body = self.door.bytes(body, ADMIN_BODY).await?;
+        signed_body.check(&body)?;
+        Ok(Request::from_parts(head, body.into()))
+    }
+
     pub(super) fn require_a_node(&self, headers: &HeaderMap) -> Result<(), Problem> {
         self.node
             .peers
@@ -80,22 +93,13 @@ impl App {
             .ok_or_else(|| unauthenticated("this route is for other nodes"))
     }
 
-    async fn lane(&self, head: &Parts) -> Lane {
-        let path = head.uri.path();
-        let is_purchase =
-            head.method == Method::POST && (path.ends_with("/reservations") || path.ends_with("/entries"));
-        let has_key =
-            async || self.door.credentials.identify(&head.headers, now()).await.is_ok_and(|it| it.role != Role::Buyer);
-        if !is_purchase && has_key().await { Lane::ForwardingFirst } else { Lane::Forwarding }
-    }
-
     /// `None` if it is certain that nothing was done.
     async fn forward(&self, remote: &Remote, head: &Parts, body: Bytes) -> Result<Option<Response>, Problem> {
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-        let kept =
-            FORWARDED_HEADERS.into_iter().filter_map(|name| head.headers.get(&name).cloned().map(|it| (name, it)));
-        let request = self.node.peers.request(head.method.clone(), &remote.owner, path).headers(kept.collect());
-        let request = request.header(REQUEST_ID, request_id().unwrap_or_default()).body(body).timeout(ANSWER_PATIENCE);
+        let names = SIGNED_HEADERS.into_iter().chain(UNSIGNED_HEADERS);
+        let kept = names.filter_map(|name| head.headers.get(&name).cloned().map(|it| (name, it))).collect();
+        let request = self.node.peers.request_with(head.method.clone(), &remote.owner, path, kept, body);
+        let request = request.header(REQUEST_ID, request_id().unwrap_or_default()).timeout(ANSWER_PATIENCE);
         let exchange = async {
             let mut answer = request.send().await?;
             let (status, headers) = (answer.status(), std::mem::take(answer.headers_mut()));
@@ -109,6 +113,21 @@ impl App {
             Err(_) => Err(unknown()),
         }
     }
+}
+
+fn lane(head: &Parts, caller: Option<&Caller>) -> Lane {
+    let path = head.uri.path();
+    let is_purchase = head.method == Method::POST && (path.ends_with("/reservations") || path.ends_with("/entries"));
+    let has_key = caller.is_some_and(|caller| caller.role != Role::Buyer);
+    if !is_purchase && has_key { Lane::ForwardingFirst } else { Lane::Forwarding }
+}
+
+/// Makes a client's request this node's own, whether it is then forwarded or handled here. The client's
+/// `Authorization` must go in the same step, since a node's is believed.
+fn vouch_for(headers: &mut HeaderMap, caller: Option<&Caller>) {
+    headers.remove(AUTHORIZATION);
+    headers.extend(caller.map(|caller| (AUTHORIZATION, caller.as_verified())));
+    headers.insert(SIGNATURE, HeaderValue::from_static("this node"));
 }
 
 fn passed_on(status: StatusCode, mut headers: HeaderMap, body: Bytes) -> Response {

@@ -7,7 +7,7 @@ use super::problem::{Code, Problem};
 use crate::domain::{ActivityId, Identity, Invalid, MAX_IDENTITIES, Terms, Text};
 use crate::node::Secrets;
 
-#[derive(Default, PartialEq)]
+#[derive(Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Visitor {
     pub client_ip: Option<IpAddr>,
     pub device: Option<Text>,

@@ -10,7 +10,7 @@ mod followers;
 pub mod history;
 mod lag;
 mod lookups;
-mod peers;
+pub mod peers;
 mod recollection;
 mod remote;
 pub mod screening;
@@ -165,7 +165,7 @@ impl Node {
         let node = Arc::new(Self {
             secrets: Secrets::read(&log.database).await?,
             webhooks: Webhooks::new(log.clone(), settings.webhook_allow_private),
-            peers: Peers::new(&log.database, &me.url).await?,
+            peers: Peers::new(&log.database, deployment.clone(), &me.url).await?,
             traffic: Arc::default(),
             cluster: Cluster::new(me),
             deployment,

@@ -1,13 +1,24 @@
-//! Calls to other nodes. They prove themselves with a secret that is kept in Postgres.
+//! Calls between nodes. Each carries a signature that is good for one request, one deployment and half a minute.
+//! The key is kept in Postgres, and never crosses a link.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use subtle::ConstantTimeEq;
+use bytes::Bytes;
+use hmac::{Hmac, KeyInit, Mac};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, RequestBuilder, Url};
+use sha2::{Digest, Sha256};
 
-use crate::events::{Database, Member};
+use crate::events::{Database, Deployment, Member, now};
 
-const PEER: HeaderName = HeaderName::from_static("doorbuster-peer");
+/// Its value is the Unix time, the body's SHA-256 and the HMAC, with dots between them.
+pub const SIGNATURE: HeaderName = HeaderName::from_static("doorbuster-peer");
+/// What the path of each route that is for other nodes alone starts with.
+pub const PEER_ROUTES: &str = "/peers/";
+/// The headers that decide what a request does.
+pub const SIGNED_HEADERS: [HeaderName; 2] = [AUTHORIZATION, HeaderName::from_static("idempotency-key")];
+const SIGNATURE_LIFETIME_SECONDS: u64 = 30;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Less than any node lets a connection idle, so that no request is sent on one that is being closed.
 const IDLE: Duration = Duration::from_millis(800);
@@ -15,34 +26,147 @@ const IDLE: Duration = Duration::from_millis(800);
 #[derive(Clone)]
 pub struct Peers {
     http: reqwest::Client,
-    secret: HeaderValue,
+    key: Hmac<Sha256>,
+    deployment: Arc<Deployment>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum BadSignature {
+    #[error("the request was changed on its way, or signed by a node of another database")]
+    Mismatch,
+    #[error("the request's signature is more than {SIGNATURE_LIFETIME_SECONDS} s from this node's time")]
+    Expired,
+}
+
+/// The hash of the body that a good signature covers.
+pub struct SignedBody([u8; 32]);
+
+impl SignedBody {
+    pub fn check(&self, body: &[u8]) -> Result<(), BadSignature> {
+        if Sha256::digest(body)[..] == self.0 { Ok(()) } else { Err(BadSignature::Mismatch) }
+    }
+}
+
+/// A request, less its body.
+#[derive(Clone, Copy)]
+pub struct RequestHead<'a> {
+    pub method: &'a Method,
+    pub path: &'a str,
+    pub query: Option<&'a str>,
+    pub headers: &'a HeaderMap,
+}
+
+/// What a signature covers, besides the deployment.
+struct Message<'a> {
+    signed_at: i64,
+    head: RequestHead<'a>,
+    body_hash: [u8; 32],
+}
+
+impl Message<'_> {
+    fn mac(&self, key: &Hmac<Sha256>, deployment: &str) -> Hmac<Sha256> {
+        let mut mac = key.clone().chain_update(self.signed_at.to_be_bytes()).chain_update(self.body_hash);
+        let RequestHead { method, path, query, headers } = self.head;
+        let texts = [Some(deployment), Some(method.as_str()), Some(path), query];
+        let headers = SIGNED_HEADERS.map(|name| headers.get(name).map(HeaderValue::as_bytes));
+        // The lengths keep one part from passing for another, and an empty part from passing for none.
+        for part in texts.map(|text| text.map(str::as_bytes)).into_iter().chain(headers) {
+            mac.update(&part.map_or(u64::MAX, |part| part.len() as u64).to_be_bytes());
+            mac.update(part.unwrap_or_default());
+        }
+        mac
+    }
+
+    fn sign(&self, key: &Hmac<Sha256>, deployment: &str) -> HeaderValue {
+        let tag = self.mac(key, deployment).finalize().into_bytes();
+        let signature = format!("{}.{}.{}", self.signed_at, hex::encode(self.body_hash), hex::encode(tag));
+        signature.try_into().expect("digits and dots are a valid header")
+    }
+}
+
+fn verify(head: RequestHead, key: &Hmac<Sha256>, deployment: &str, unix_time: i64) -> Result<SignedBody, BadSignature> {
+    let authentic = || {
+        let (signed_at, rest) = head.headers.get(SIGNATURE)?.to_str().ok()?.split_once('.')?;
+        let (body_hash, tag) = rest.split_once('.')?;
+        let message =
+            Message { signed_at: signed_at.parse().ok()?, head, body_hash: hex::FromHex::from_hex(body_hash).ok()? };
+        message.mac(key, deployment).verify_slice(&hex::decode(tag).ok()?).ok()?;
+        Some(message)
+    };
+    let message = authentic().ok_or(BadSignature::Mismatch)?;
+    if message.signed_at.abs_diff(unix_time) > SIGNATURE_LIFETIME_SECONDS {
+        return Err(BadSignature::Expired);
+    }
+    Ok(SignedBody(message.body_hash))
 }
 
 impl Peers {
-    pub(super) async fn new(database: &Database, own_url: &str) -> anyhow::Result<Self> {
-        let mut secret = HeaderValue::try_from(hex::encode(database.secret("peers").await?))?;
-        secret.set_sensitive(true);
+    pub(super) async fn new(database: &Database, deployment: Arc<Deployment>, own_url: &str) -> anyhow::Result<Self> {
+        // The secret named `peers` is unfit as a key, since earlier releases sent it over the links.
+        let key = Hmac::new_from_slice(&database.secret("peer_signatures").await?)?;
         let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
         // Nodes are all reached alike, and a machine that needs no certificates may have none.
         let http = if own_url.starts_with("https:") { http } else { http.tls_certs_only([]) };
-        Ok(Self { http: http.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE).build()?, secret })
+        Ok(Self { http: http.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE).build()?, key, deployment })
     }
 
-    /// Whether a node has sent the request, having charged its rate limits.
+    /// Needs only the head, so that no body is read for a stranger.
+    pub fn verify(&self, head: RequestHead) -> Result<SignedBody, BadSignature> {
+        verify(head, &self.key, &self.deployment.name(), now().utc().timestamp())
+    }
+
+    /// Whether a node has sent the request, having verified its caller and charged its rate limits. The header is
+    /// proof of that because the server refuses a request with a bad one before anything else looks at it.
     pub fn is_from_a_node(&self, headers: &HeaderMap) -> bool {
-        headers.get(PEER).is_some_and(|given| given.as_bytes().ct_eq(self.secret.as_bytes()).into())
+        headers.contains_key(SIGNATURE)
     }
 
-    /// Whether a node of another database has sent it, to an address that one of its own once had.
-    pub fn is_from_a_stranger(&self, headers: &HeaderMap) -> bool {
-        headers.contains_key(PEER) && !self.is_from_a_node(headers)
+    /// A signed request with no body.
+    pub fn request(&self, method: Method, to: &Member, path: &str) -> RequestBuilder {
+        self.request_with(method, to, path, HeaderMap::new(), Bytes::new())
     }
 
-    pub fn sign(&self, headers: &mut HeaderMap) {
-        headers.insert(PEER, self.secret.clone());
+    pub fn request_with(
+        &self,
+        method: Method,
+        to: &Member,
+        path: &str,
+        mut headers: HeaderMap,
+        body: Bytes,
+    ) -> RequestBuilder {
+        let url = format!("{}{path}", to.url);
+        // Parsing may respell the path, so the parsed one is signed. A URL that does not parse fails when it is sent.
+        let Ok(url) = Url::parse(&url) else { return self.http.request(method, url) };
+        let message = Message {
+            signed_at: now().utc().timestamp(),
+            head: RequestHead { method: &method, path: url.path(), query: url.query(), headers: &headers },
+            body_hash: Sha256::digest(&body).into(),
+        };
+        let signature = message.sign(&self.key, &self.deployment.name());
+        headers.insert(SIGNATURE, signature);
+        self.http.request(method, url).headers(headers).body(body)
     }
+}
 
-    pub fn request(&self, method: reqwest::Method, to: &Member, path: &str) -> reqwest::RequestBuilder {
-        self.http.request(method, format!("{}{path}", to.url)).header(PEER, &self.secret)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signature_is_good_for_one_key_one_deployment_and_half_a_minute() {
+        let key = Hmac::new_from_slice(b"ours").unwrap();
+        let head =
+            RequestHead { method: &Method::GET, path: "/peers/traffic/drop", query: None, headers: &HeaderMap::new() };
+        let signature = Message { signed_at: 1_000, head, body_hash: Sha256::digest("").into() }.sign(&key, "live");
+        let signed = RequestHead { headers: &HeaderMap::from_iter([(SIGNATURE, signature)]), ..head };
+        let fault = |key, deployment, unix_time| verify(signed, key, deployment, unix_time).err();
+
+        assert_eq!(fault(&key, "live", 970), None);
+        assert_eq!(fault(&key, "live", 1_030), None);
+        assert_eq!(fault(&key, "live", 969), Some(BadSignature::Expired));
+        assert_eq!(fault(&key, "live", 1_031), Some(BadSignature::Expired));
+        assert_eq!(fault(&key, "restored", 1_000), Some(BadSignature::Mismatch));
+        let other_key = Hmac::new_from_slice(b"theirs").unwrap();
+        assert_eq!(fault(&other_key, "live", 1_000), Some(BadSignature::Mismatch));
     }
 }

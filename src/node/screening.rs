@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use reqwest::Method;
+use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
@@ -144,7 +146,8 @@ impl Remote {
 
     pub(super) async fn ask_owner(&self, buyers: Vec<(BuyerId, Vec<Identity>)>) -> Option<Screened> {
         let batch = Batch { activity: self.stream.activity.clone(), buyers };
-        let request = self.peers.request(reqwest::Method::POST, &self.owner, SCREENING_PATH).json(&batch);
+        let body = serde_json::to_vec(&batch).expect("a batch is plain data").into();
+        let request = self.peers.request_with(Method::POST, &self.owner, SCREENING_PATH, HeaderMap::new(), body);
         request.timeout(PATIENCE).send().await.ok()?.error_for_status().ok()?.json().await.ok()
     }
 }

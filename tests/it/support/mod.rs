@@ -37,6 +37,6 @@ pub use stack::Stack;
 pub use wait::{eventually, until};
 
 /// For plain HTTP on loopback. Reading the system's certificates takes longer than most tests.
-fn http_client() -> reqwest::ClientBuilder {
+pub fn http_client() -> reqwest::ClientBuilder {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(wait::PATIENCE)
 }
