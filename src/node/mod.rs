@@ -11,7 +11,7 @@ pub mod history;
 mod lag;
 mod load;
 mod lookups;
-mod peers;
+pub mod peers;
 mod recollection;
 mod remote;
 pub mod screening;
@@ -165,7 +165,7 @@ impl Node {
         log.database.risks().await?.iter().for_each(|risk| tracing::warn!("Postgres: {risk}"));
         let deployment = Arc::new(Deployment::read(&log.database).await?);
         let me = Member::new(settings.advertise_url.as_deref().unwrap_or(listening_at));
-        let peers = Peers::new(&log.database, &me.url).await?;
+        let peers = Peers::new(&log.database, deployment.clone(), &me.url).await?;
         let recollection = Recollection::new(me.clone(), deployment.clone(), redis.clone(), peers.clone());
         let (registry, loads) = Registry::start(log.clone(), me.clone(), recollection.clone().for_loads()).await?;
         let projections = Projections::new(log.clone());
