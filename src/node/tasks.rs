@@ -13,7 +13,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// Returns when the task does. A task keeps its place in Postgres or in the log, so starting it again loses nothing.
 pub async fn supervise<F: Future<Output = ()>>(name: &str, mut start: impl FnMut() -> F) {
     let mut pause = FIRST_PAUSE;
-    while AssertUnwindSafe(async { start().await }).catch_unwind().await.is_err() {
+    // Boxed, since several of these are joined, and together they would overflow a debug build's stack.
+    while AssertUnwindSafe(Box::pin(async { start().await })).catch_unwind().await.is_err() {
         METRICS.task_panics.inc();
         tracing::error!("the task for {name} panicked, and starts again in {pause:?}");
         tokio::time::sleep(pause).await;

@@ -116,6 +116,7 @@ async fn a_restored_stream_is_not_held_by_the_old_lease() {
     home.shell("doorbuster restore leased.dump --force").await.ok();
     let node = home.serve().await;
     let basket = json!({"buyer": "ann", "lines": [{"item": "shoe"}]});
+    home.shell("doorbuster activity resume drop --halt 2").await.ok();
     home.admin().await.post("/v1/activities/drop/reservations", basket).retried().await.held();
     audit(&home, "drop").await;
     stop(node).await;

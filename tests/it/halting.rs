@@ -89,7 +89,7 @@ async fn a_redis_that_is_silent_at_the_load_is_asked_until_it_answers() {
 
     sale.redis.thaw();
 
-    until_halted(&sale).await;
+    assert_eq!(sale.until_halted().await, 6);
     assert_eq!(sale.events_of_type("halted").await[0]["data"]["intact_seq"], 1);
     sale.end_halt().await;
     sale.node.restart().await;
