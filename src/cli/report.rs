@@ -1,11 +1,14 @@
-//! `doorbuster report`: a sale in figures. The text is a summary; `--json` gives the node's answer unchanged.
+//! `doorbuster report`: a sale in figures. The text is a summary; `--json` gives the node's pages as one.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use reqwest::Method;
+use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
-use super::client::Target;
+use super::client::{Client, Target};
 use super::output::{Output, table};
 
 const ITEM_COLUMNS: [&str; 11] =
@@ -22,8 +25,7 @@ pub struct Args {
 
 pub async fn run(Args { activity, target }: Args, output: Output) -> Result<()> {
     let client = target.patient_client()?;
-    let raw: Box<RawValue> =
-        client.json(client.request(Method::GET, &["v1", "activities", &activity, "report"])).await?;
+    let raw = fetch(&client, &activity).await?;
     let report: Value = serde_json::from_str(raw.get())?;
     let items = report["items"].as_array().context("the answer is not a report")?;
 
@@ -49,6 +51,30 @@ pub async fn run(Args { activity, target }: Args, output: Output) -> Result<()> 
     let rows = items.iter().map(|item| ITEM_COLUMNS.map(|column| shown(item, column)));
     let summary = table(summary.map(|(name, value)| [name.to_owned(), value]));
     output.print(&raw, format_args!("{summary}\n\n{}", table([header].into_iter().chain(rows))))
+}
+
+/// The report with all of its seconds. Figures stay as they were written, since some need more than 64 bits.
+async fn fetch(client: &Client, activity: &str) -> Result<Box<RawValue>> {
+    #[derive(Deserialize)]
+    struct Page {
+        per_second: Vec<Box<RawValue>>,
+        next_cursor: Option<String>,
+    }
+    let request = || client.request(Method::GET, &["v1", "activities", activity, "report"]);
+    let first: Box<RawValue> = client.json(request()).await?;
+    let mut all: Page = serde_json::from_str(first.get()).context("the answer is not a report")?;
+    if all.next_cursor.is_none() {
+        return Ok(first);
+    }
+    while let Some(cursor) = all.next_cursor {
+        let page: Page = client.json(request().query(&[("cursor", cursor)])).await?;
+        all.per_second.extend(page.per_second);
+        all.next_cursor = page.next_cursor;
+    }
+    let mut fields: BTreeMap<String, Box<RawValue>> = serde_json::from_str(first.get())?;
+    fields.insert("per_second".into(), to_raw_value(&all.per_second)?);
+    fields.insert("next_cursor".into(), RawValue::NULL.to_owned());
+    Ok(to_raw_value(&fields)?)
 }
 
 fn shown(figures: &Value, field: &str) -> String {

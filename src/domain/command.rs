@@ -49,8 +49,11 @@ pub enum Command {
     Read {
         target: Target,
     },
+    /// A page of a buyer's reservations, oldest first.
     List {
         buyer: BuyerId,
+        skip: usize,
+        limit: usize,
     },
     /// Expires a bounded lot of the holds that are due.
     Sweep,
@@ -146,7 +149,10 @@ pub enum Answer {
     Underpaid(Box<Reservation>),
     /// The payment is logged, but bought nothing.
     RefundRequired(Box<Reservation>),
-    Reservations(Vec<Reservation>),
+    Reservations {
+        page: Vec<Reservation>,
+        has_more: bool,
+    },
     /// An entry that this very command made.
     Entered(Box<Entry>),
     Entry(Box<Entry>),

@@ -8,6 +8,8 @@ use super::{Answer, Event, Invalid, Money, Refusal, Reservation, Status, Text};
 
 /// Every answer about a reservation lists them all.
 const MAX_PART_PAYMENTS: usize = 100;
+/// It lists these too, and each needs one of the reservation's 1,000 refunds to be marked as repaid.
+const MAX_REJECTED_PAYMENTS: usize = 1_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Payment {
@@ -116,6 +118,13 @@ impl Reservation {
         if self.accepted(payment_ref) || self.has_part(payment_ref) || self.rejected(payment_ref) {
             return Ok(Settlement::Repeat);
         }
+        let may_be_rejected = payment.currency.is_some() || self.status != Status::Held;
+        if may_be_rejected && self.rejected_payments().len() >= MAX_REJECTED_PAYMENTS {
+            let problem = format!(
+                "is not logged and must go back: a reservation takes {MAX_REJECTED_PAYMENTS} rejected payments"
+            );
+            return Err(Invalid::new("payment_ref", problem).into());
+        }
         if payment.currency.is_some() {
             return Ok(self.reject(payment, Rejection::WrongCurrency));
         }
@@ -166,6 +175,28 @@ mod tests {
 
     use super::*;
     use crate::domain::{Hold, ItemId, Line, RefundRequest, Request, Time, Want, Why};
+
+    #[test]
+    fn a_reservation_takes_a_bounded_number_of_rejected_payments_and_still_knows_each() {
+        let Request { id, buyer, by, .. } = Request::example(Time(0));
+        let mut order = Reservation::new(Hold { id, buyer, lines: Default::default() }, None, Time(0), Time(1), 0);
+        order.status = Status::Released;
+        let payment = |number: usize| Payment {
+            payment_ref: Text::stored(&number.to_string()),
+            amount: None,
+            discount: None,
+            currency: None,
+            shared: false,
+            by: by.clone(),
+        };
+        for number in 0..MAX_REJECTED_PAYMENTS {
+            let Ok(Settlement::New(event)) = order.confirm(payment(number)) else { panic!("{number} is not logged") };
+            order.apply(&event).unwrap();
+        }
+
+        assert!(order.confirm(payment(MAX_REJECTED_PAYMENTS)).is_err());
+        assert!(matches!(order.confirm(payment(0)), Ok(Settlement::Repeat)));
+    }
 
     /// Random payments, refunds and a release, with repeats. All the money that was reported must be accounted for.
     #[test]

@@ -5,6 +5,8 @@ use super::{Broken, Event, Hold, Money, Payment, Refund, Refusal, Rejection, Tex
 
 /// Each is an event, and no rate limit covers them.
 const MAX_EXTENSIONS: u8 = 100;
+/// No row takes more than 1.2 kB of a reply, so a page of reservations is under 4 MiB.
+const MOST_ROWS_IN_A_PAGE: usize = 3_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -56,6 +58,26 @@ struct Payments {
 impl Reservation {
     pub(super) fn new(hold: Hold, key: Option<Text>, created_at: Time, expires_at: Time, grace_seconds: u32) -> Self {
         Self { hold, key, status: Status::Held, created_at, expires_at, grace_seconds, extensions: 0, payments: None }
+    }
+
+    /// Copies the first `limit` reservations, or fewer if they are large, and says whether any are left.
+    pub(super) fn page<'a>(reservations: impl Iterator<Item = &'a Self>, limit: usize) -> (Vec<Self>, bool) {
+        let mut page = Vec::new();
+        let mut rows = 0;
+        for reservation in reservations {
+            rows += reservation.rows();
+            if page.len() == limit || (rows > MOST_ROWS_IN_A_PAGE && !page.is_empty()) {
+                return (page, true);
+            }
+            page.push(reservation.clone());
+        }
+        (page, false)
+    }
+
+    /// A measure of its size: each line, payment and refund is a row, and its own fields are two.
+    fn rows(&self) -> usize {
+        let refunds: usize = self.refunds().iter().map(|(_, lines)| 1 + lines.len()).sum();
+        2 + self.hold.lines.len() + self.part_payments().len() + self.rejected_payments().len() + refunds
     }
 
     /// When its units go back, unless it is paid for.

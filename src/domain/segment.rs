@@ -109,7 +109,10 @@ impl<T> Segment<T> {
                 Ok(self.release_many(&holds, from, until, &why, &mut events))
             }
             Command::Read { target } => self.amend(&target, now, &mut events, |_| Ok(None)),
-            Command::List { buyer } => Ok(Answer::Reservations(self.buyers.of(&buyer).cloned().collect())),
+            Command::List { buyer, skip, limit } => {
+                let (page, has_more) = Reservation::page(self.buyers.of(&buyer).skip(skip), limit);
+                Ok(Answer::Reservations { page, has_more })
+            }
             Command::Sweep => Ok(self.sweep(now, &mut events)),
         };
         self.answer(ticket, events, outcome, now);
@@ -120,7 +123,7 @@ impl<T> Segment<T> {
         let buyer = match command {
             Command::Reserve(Request { buyer, .. })
             | Command::Enter(_, Request { buyer, .. })
-            | Command::List { buyer } => buyer,
+            | Command::List { buyer, .. } => buyer,
             Command::Confirm { target, .. }
             | Command::Release { target, .. }
             | Command::Extend { target, .. }
@@ -300,7 +303,7 @@ impl<T> Segment<T> {
     fn refuse(&mut self, ticket: T, buyer: &BuyerId, mut refusal: Refusal, now: Time) {
         if let Refusal::LimitReached { reservations, .. } = &mut refusal {
             let newest = self.buyers.of(buyer).rev().filter(|reservation| reservation.is_live());
-            reservations.extend(newest.take(LISTED_WITH_LIMIT).cloned());
+            (*reservations, _) = Reservation::page(newest, LISTED_WITH_LIMIT);
             reservations.reverse();
         }
         self.answer(ticket, Vec::new(), Err(refusal), now);

@@ -12,6 +12,9 @@ use crate::domain::{ActivityId, Event, Seq, Time};
 
 /// Events read in one statement.
 const PAGE: u64 = 10_000;
+/// A page ends with the event that brings its payloads to this many bytes.
+pub(super) const PAGE_BYTES: usize = 2 << 20;
+const ANY_BYTES: usize = isize::MAX as usize;
 
 /// Selects what a [`Head`] is read from.
 macro_rules! heads_where {
@@ -132,13 +135,9 @@ impl Log {
     }
 
     /// Exactly the events after `after`, up to and with `last`, which must have been committed.
+    /// It has no bound in bytes, so it is for a few events.
     pub async fn read(&self, stream: &Stream, after: Seq, last: Seq) -> Result<Vec<Record>, LogError> {
-        Database::promptly(async {
-            let mut session = self.database.session().await?;
-            let records = Self::read_on(&mut session, stream, after, last).await?;
-            Ok(session.done(records))
-        })
-        .await
+        self.read_page(stream, after, last, ANY_BYTES).await
     }
 
     /// [`Log::read`] on the caller's connection.
@@ -148,17 +147,57 @@ impl Log {
         after: Seq,
         last: Seq,
     ) -> Result<Vec<Record>, LogError> {
+        Self::read_up_to(connection, stream, after, last, ANY_BYTES).await
+    }
+
+    /// The first of those events, as many as make a page. There is at least one, unless `after` is `last`.
+    pub async fn read_page_on(
+        connection: &mut PgConnection,
+        stream: &Stream,
+        after: Seq,
+        last: Seq,
+    ) -> Result<Vec<Record>, LogError> {
+        Self::read_up_to(connection, stream, after, last, PAGE_BYTES).await
+    }
+
+    /// [`Log::read_page_on`], for a page of `bytes`.
+    pub(super) async fn read_page(
+        &self,
+        stream: &Stream,
+        after: Seq,
+        last: Seq,
+        bytes: usize,
+    ) -> Result<Vec<Record>, LogError> {
+        Database::promptly(async {
+            let mut session = self.database.session().await?;
+            let records = Self::read_up_to(&mut session, stream, after, last, bytes).await?;
+            Ok(session.done(records))
+        })
+        .await
+    }
+
+    async fn read_up_to(
+        connection: &mut PgConnection,
+        stream: &Stream,
+        after: Seq,
+        last: Seq,
+        bytes: usize,
+    ) -> Result<Vec<Record>, LogError> {
+        // Postgres knows a payload's length without reading it.
         let query = sqlx::query_as(
-            "SELECT seq, at, type, version, payload, hash FROM doorbuster.events
-            WHERE stream = $1 AND seq > $2 AND seq <= $3 ORDER BY seq",
+            "SELECT seq, at, type, version, payload, hash FROM (
+                SELECT *, sum(octet_length(payload)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) AS bytes
+                FROM doorbuster.events WHERE stream = $1 AND seq > $2 AND seq <= $3
+            ) AS events WHERE bytes - octet_length(payload) < $4 ORDER BY seq",
         );
-        let records: Vec<Record> =
-            query.bind(stream.id).bind(after as i64).bind(last as i64).fetch_all(connection).await?;
+        let query = query.bind(stream.id).bind(after as i64).bind(last as i64).bind(bytes as i64);
+        let records: Vec<Record> = query.fetch_all(connection).await?;
         records.iter().zip(after + 1..).try_for_each(|(record, seq)| record.expect_seq(seq))?;
-        match after + records.len() as Seq {
-            reached if reached < last => Err(Damage::at(reached + 1, "it is missing").into()),
-            _ => Ok(records),
+        let reached = after + records.len() as Seq;
+        if reached < last && payload_bytes(&records) < bytes {
+            return Err(Damage::at(reached + 1, "it is missing").into());
         }
+        Ok(records)
     }
 
     /// Looks for a row that lies outside the stream, where no reader would meet it.
@@ -187,6 +226,10 @@ impl Log {
     }
 }
 
+pub(super) fn payload_bytes(records: &[Record]) -> usize {
+    records.iter().map(|record| record.payload.len()).sum()
+}
+
 type HeadQuery<'q> = sqlx::query::QueryAs<'q, sqlx::Postgres, Head, sqlx::postgres::PgArguments>;
 
 pub struct Reader {
@@ -204,7 +247,8 @@ impl Reader {
         }
         let page = self.ahead.take().unwrap_or_else(|| self.fetch_after(self.chain.seq));
         let records = page.await.map_err(|_| LogError::Timeout)??;
-        self.ahead = Some(self.chain.seq + PAGE).filter(|&seq| seq < self.head.seq).map(|seq| self.fetch_after(seq));
+        let reached = self.chain.seq + records.len() as Seq;
+        self.ahead = (reached < self.head.seq).then(|| self.fetch_after(reached));
         // A task that was just spawned waits for this thread, and no other may take it, until this one yields.
         tokio::task::yield_now().await;
         records.iter().try_for_each(|record| self.chain.follow(record))?;
@@ -213,7 +257,7 @@ impl Reader {
 
     fn fetch_after(&self, seq: Seq) -> JoinHandle<Result<Vec<Record>, LogError>> {
         let (log, stream, last) = (self.log.clone(), self.head.stream.clone(), self.head.seq.min(seq + PAGE));
-        tokio::spawn(async move { log.read(&stream, seq, last).await })
+        tokio::spawn(async move { log.read_page(&stream, seq, last, PAGE_BYTES).await })
     }
 
     pub fn into_chain(self) -> Chain {

@@ -1,6 +1,7 @@
 //! Finds a stream's events by type, buyer or reservation, with no index: Postgres sifts a bounded range of seq by
 //! the payload's bytes, and the decoded event decides. A gap in what was searched is an error, as for any reader.
 
+use super::log::{PAGE_BYTES, payload_bytes};
 use super::{Damage, Database, Head, Log, LogError, Record, Stream};
 use crate::domain::{BuyerId, Event, ReservationId, Seq};
 
@@ -10,6 +11,8 @@ const RANGE: Seq = 10_000;
 const REACH: Seq = 200_000;
 /// A short buyer id occurs in many payloads by chance, so even a small page asks for this many candidates at a time.
 const FEWEST_CANDIDATES: usize = 500;
+/// A live stream keeps its batch in memory for as long as its reader takes, so a batch is smaller than a page.
+const BATCH_BYTES: usize = 256 << 10;
 
 /// An event must meet every condition that is given.
 #[derive(Clone, Debug, Default)]
@@ -48,24 +51,45 @@ impl Filter {
     }
 }
 
+/// How much is wanted. The event that reaches `bytes` of payloads is the last.
+#[derive(Clone, Copy)]
+struct Bound {
+    events: usize,
+    bytes: usize,
+}
+
 impl Log {
-    /// The first `limit` matches after `after`. There may be fewer, or none, though the head was not reached.
+    /// The first `limit` matches after `after`, in a batch for a live stream. There may be fewer, or none, though the
+    /// head was not reached.
     pub async fn search(&self, head: &Head, filter: &Filter, after: Seq, limit: usize) -> Result<Found, LogError> {
+        self.search_within(head, filter, after, Bound { events: limit, bytes: BATCH_BYTES }).await
+    }
+
+    /// [`Log::search`], for a page.
+    pub async fn search_page(&self, head: &Head, filter: &Filter, after: Seq, limit: usize) -> Result<Found, LogError> {
+        self.search_within(head, filter, after, Bound { events: limit, bytes: PAGE_BYTES }).await
+    }
+
+    async fn search_within(&self, head: &Head, filter: &Filter, after: Seq, bound: Bound) -> Result<Found, LogError> {
         let after = after.min(head.seq);
         if filter.is_empty() {
-            let reached = head.seq.min(after + limit as Seq);
-            return Ok(Found { records: self.read(&head.stream, after, reached).await?, reached });
+            let last = head.seq.min(after + bound.events as Seq);
+            let records = self.read_page(&head.stream, after, last, bound.bytes).await?;
+            return Ok(Found { reached: after + records.len() as Seq, records });
         }
         let end = head.seq.min(after + REACH);
+        let sifted = Bound { events: bound.events.max(FEWEST_CANDIDATES), ..bound };
         let mut found = Found { records: Vec::new(), reached: after };
+        let mut bytes = 0;
         while found.reached < end {
             let last = end.min(found.reached + RANGE);
-            let candidates = self.sift(&head.stream, filter, found.reached, last, limit.max(FEWEST_CANDIDATES)).await?;
+            let candidates = self.sift(&head.stream, filter, found.reached, last, sifted).await?;
             for record in candidates.records {
                 if filter.confirms(&record)? {
+                    bytes += record.payload.len();
                     found.reached = record.seq;
                     found.records.push(record);
-                    if found.records.len() == limit {
+                    if found.records.len() == bound.events || bytes >= bound.bytes {
                         return Ok(found);
                     }
                 }
@@ -75,36 +99,44 @@ impl Log {
         Ok(found)
     }
 
-    /// At most `most` events that may match.
+    /// The first events that may match.
     async fn sift(
         &self,
         stream: &Stream,
         filter: &Filter,
         after: Seq,
         last: Seq,
-        most: usize,
+        bound: Bound,
     ) -> Result<Found, LogError> {
         let candidates = sqlx::query_as(
-            "SELECT seq, at, type, version, payload, hash FROM doorbuster.events
-            WHERE stream = $1 AND seq > $2 AND seq <= $3 AND ($4::text IS NULL OR type = $4)
-                AND ($5::bytea IS NULL OR position($5 IN payload) > 0)
-                AND ($6::bytea IS NULL OR position($6 IN payload) > 0)
-            ORDER BY seq LIMIT $7",
+            "SELECT seq, at, type, version, payload, hash FROM (
+                SELECT *, sum(octet_length(payload)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) AS bytes
+                FROM doorbuster.events
+                WHERE stream = $1 AND seq > $2 AND seq <= $3 AND ($4::text IS NULL OR type = $4)
+                    AND ($5::bytea IS NULL OR position($5 IN payload) > 0)
+                    AND ($6::bytea IS NULL OR position($6 IN payload) > 0)
+                ORDER BY seq LIMIT $7
+            ) AS candidates WHERE bytes - octet_length(payload) < $8 ORDER BY seq",
         );
         let candidates = candidates.bind(stream.id).bind(after as i64).bind(last as i64).bind(filter.kind);
         let candidates = candidates.bind(filter.buyer.as_ref().map(|buyer| buyer.as_bytes()));
-        let candidates = candidates.bind(filter.reservation.map(|id| id.0.into_bytes())).bind(most as i64);
+        let candidates = candidates.bind(filter.reservation.map(|id| id.0.into_bytes()));
+        let candidates = candidates.bind(bound.events as i64).bind(bound.bytes as i64);
         let count =
             sqlx::query_scalar("SELECT count(*) FROM doorbuster.events WHERE stream = $1 AND seq > $2 AND seq <= $3");
         Database::promptly(async {
             let mut session = self.database.session().await?;
             let records: Vec<Record> = candidates.fetch_all(&mut *session).await?;
-            let reached = records.get(most - 1).map_or(last, |record| record.seq);
+            let is_full = records.len() == bound.events || payload_bytes(&records) >= bound.bytes;
+            let reached = records.last().filter(|_| is_full).map_or(last, |record| record.seq);
             let present: i64 =
                 count.bind(stream.id).bind(after as i64).bind(reached as i64).fetch_one(&mut *session).await?;
             if present as Seq != reached - after {
                 // Reading the range in full names the seq that is missing.
-                Self::read_on(&mut session, stream, after, reached).await?;
+                let mut seq = after;
+                while seq < reached {
+                    seq += Self::read_page_on(&mut session, stream, seq, reached).await?.len() as Seq;
+                }
             }
             Ok(session.done(Found { records, reached }))
         })

@@ -12,6 +12,7 @@ use super::State;
 use super::auth::{Caller, Role};
 use super::draft::{ActivitySettings, Admission, Checkout, is_rehearsal};
 use super::extract::{Ids, Query, one_of, page_size};
+use super::paging::fit;
 use super::permits::Lane;
 use super::problem::{HALTED, Problem};
 use super::reply::{Handled, json, ok, public};
@@ -270,9 +271,10 @@ pub async fn list_activities(app: State, caller: Result<Caller, Problem>, header
     } else {
         app.node.listed(cursor.as_ref(), limit, state)
     };
-    let activities = page
+    let activities = fit(page
         .iter()
-        .map(|(id, it)| ActivityStatus { line: None, ..ActivityStatus::for_caller(id, it, now(), has_key) })
-        .collect();
+        .map(|(id, it)| ActivityStatus { line: None, ..ActivityStatus::for_caller(id, it, now(), has_key) }));
+    let next_cursor =
+        if activities.len() < page.len() { Some(page[activities.len() - 1].0.clone()) } else { next_cursor };
     public(&headers, &ActivityPage { activities, next_cursor })
 }

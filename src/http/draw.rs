@@ -9,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Caller, Role};
 use super::extract::{BUYER_BODY, Ids, Query, page_size};
+use super::paging::fit;
 use super::permits::Lane;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, ok, public};
@@ -55,11 +56,12 @@ async fn record(app: &App, ids: &Ids, lane: Lane, skip: usize, command: LineComm
     let Answer::Draw(record) = live.ask_the_line(command, permit).await?.0? else {
         unreachable!("a record was asked for")
     };
-    let next = skip.saturating_add(record.entries.len());
     let entry = |Entry { id, rank, status, wants, .. }| {
         let lines = wants.iter().map(|want| (want.item.clone(), want.quantity)).collect();
         DrawEntry { id: id.0, rank, status: status.name(), lines }
     };
+    let entries = fit(record.entries.into_iter().map(entry));
+    let next = skip.saturating_add(entries.len());
     Ok(DrawRecord {
         commitment: hex::encode(draw.commitment),
         randomness_source: draw.source,
@@ -67,7 +69,7 @@ async fn record(app: &App, ids: &Ids, lane: Lane, skip: usize, command: LineComm
         secret: record.secret.map(hex::encode),
         randomness: record.randomness,
         count: record.count,
-        entries: record.entries.into_iter().map(entry).collect(),
+        entries,
         next_cursor: (next < record.count).then(|| next.to_string()),
     })
 }

@@ -8,14 +8,15 @@ use axum::http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::State;
 use super::auth::{Caller, Role};
 use super::extract::{Ids, Query};
+use super::paging::{encode_cursor, fit};
 use super::permits::Lane;
 use super::reply::{Handled, json, ok};
 use super::reservation_body::refuse_stranger;
-use super::reservations::BuyerQuery;
+use super::reservations::{BuyerPage, BuyerQuery, activity_to_read};
 use super::reserve::{Goal, NewReservation, reserve};
-use super::{App, State};
 use crate::actors::{Live, Reply};
 use crate::domain::line::{DropReason, Entry, LineCommand};
 use crate::domain::{Answer, Seq, Why};
@@ -53,6 +54,7 @@ struct EntryLine<'a> {
 #[derive(Serialize, ToSchema)]
 struct EntryList<'a> {
     entries: Vec<EntryBody<'a>>,
+    next_cursor: Option<String>,
 }
 
 impl<'a> EntryBody<'a> {
@@ -78,17 +80,8 @@ pub fn respond(live: &Live, (outcome, seq): Reply) -> Handled {
     match outcome.map_err(refuse_stranger)? {
         Answer::Entered(entry) => Ok(json(StatusCode::CREATED, &EntryBody::new(live, &entry, seq))),
         Answer::Entry(entry) => ok(&EntryBody::new(live, &entry, seq)),
-        Answer::Entries(all) => {
-            ok(&EntryList { entries: all.iter().map(|it| EntryBody::new(live, it, seq)).collect() })
-        }
         other => unreachable!("a call about an entry was answered {other:?}"),
     }
-}
-
-async fn ask(app: &App, ids: &Ids, lane: Lane, command: LineCommand) -> Handled {
-    let permit = app.door.permits.take(lane)?;
-    let live = app.node.activity_for_crowd(ids.activity()?).await?;
-    respond(&live, live.ask_the_line(command, permit).await?)
 }
 
 /// Enters a draw or a waiting list. For a buyer, a shop or an admin.
@@ -110,11 +103,17 @@ pub async fn create_entry(app: State, ids: Ids, peer: Extension<IpAddr>, headers
 /// A buyer's entries as they are now, oldest first.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/entries", tag = "line", security(("bearer" = [])),
-    params(BuyerQuery), responses((status = 200, description = "All of them", body = EntryList)),
+    params(BuyerQuery), responses((status = 200, description = "A page", body = EntryList)),
 )]
 pub async fn list_entries(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
-    let buyer = caller.subject(query.parse::<BuyerQuery>()?.buyer)?;
-    ask(&app, &ids, Lane::Reading, LineCommand::List { buyer }).await
+    let BuyerPage { buyer, skip, limit } = BuyerPage::parse(&query, &caller)?;
+    let permit = app.door.permits.take(Lane::Reading)?;
+    let live = activity_to_read(&app, &caller, &ids).await?;
+    let (outcome, seq) = live.ask_the_line(LineCommand::List { buyer, skip, limit: limit + 1 }, permit).await?;
+    let Answer::Entries(found) = outcome? else { unreachable!("a list was asked for") };
+    let entries = fit(found.iter().take(limit).map(|entry| EntryBody::new(&live, entry, seq)));
+    let next_cursor = (entries.len() < found.len()).then(|| encode_cursor([(skip + entries.len()) as u64]));
+    ok(&EntryList { entries, next_cursor })
 }
 
 /// An entry as it is now. Another buyer's is not found.
@@ -123,7 +122,10 @@ pub async fn list_entries(app: State, caller: Caller, ids: Ids, query: Query) ->
     responses((status = 200, description = "The entry", body = EntryBody)),
 )]
 pub async fn get_entry(app: State, caller: Caller, ids: Ids) -> Handled {
-    ask(&app, &ids, Lane::Reading, LineCommand::Read { id: ids.entry()?, buyer: caller.buyer }).await
+    let id = ids.entry()?;
+    let permit = app.door.permits.take(Lane::Reading)?;
+    let live = activity_to_read(&app, &caller, &ids).await?;
+    respond(&live, live.ask_the_line(LineCommand::Read { id, buyer: caller.buyer }, permit).await?)
 }
 
 /// Leaves the line. For the entry's buyer, a shop or an admin.
@@ -134,5 +136,8 @@ pub async fn get_entry(app: State, caller: Caller, ids: Ids) -> Handled {
 pub async fn withdraw_entry(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::SHOPPERS)?;
     let why = Why { by: caller.name, reason: None };
-    ask(&app, &ids, Lane::Releasing, LineCommand::Withdraw { id: ids.entry()?, buyer: caller.buyer, why }).await
+    let withdraw = LineCommand::Withdraw { id: ids.entry()?, buyer: caller.buyer, why };
+    let permit = app.door.permits.take(Lane::Releasing)?;
+    let live = app.node.activity_for_crowd(ids.activity()?).await?;
+    respond(&live, live.ask_the_line(withdraw, permit).await?)
 }

@@ -6,6 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Caller, Role};
 use super::extract::{Ids, Query, one_of, page_size};
+use super::paging::fit;
 use super::permits::Lane;
 use super::reply::{Handled, ok};
 use super::{State, follow};
@@ -38,7 +39,7 @@ struct EventPage<'a> {
     events: Vec<RecordJson<'a>>,
     /// The seq of the stream's last event.
     head: u64,
-    /// The `after` of the next page; null at the head. A filtered page may be short or empty and still have one.
+    /// The `after` of the next page; null at the head. A page may be short, or with a filter empty, and have one.
     next_after: Option<u64>,
 }
 
@@ -65,8 +66,9 @@ pub async fn list_events(app: State, caller: Caller, ids: Ids, headers: HeaderMa
     let limit = page_size(limit)?;
     let _permit = app.door.permits.take(Lane::Admin)?;
     let head = app.node.head(ids.activity()?).await?;
-    let Found { records, reached } = app.node.log.search(&head, &filter, after, limit as usize).await?;
-    let events = as_json(&records, &head.stream.activity)?;
+    let Found { records, reached } = app.node.log.search_page(&head, &filter, after, limit as usize).await?;
+    let events = fit(as_json(&records, &head.stream.activity)?);
+    let reached = if events.len() < records.len() { records[events.len() - 1].seq } else { reached };
     ok(&EventPage { events, head: head.seq, next_after: (reached < head.seq).then_some(reached) })
 }
 

@@ -1,16 +1,18 @@
 //! An activity's whole log as JSON Lines. No line is sent before its place in the chain has been verified.
 
 use axum::http::Version;
-use futures_util::stream;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::State;
 use super::auth::{Caller, Role};
 use super::extract::Ids;
-use super::permits::Lane;
 use super::reply::Handled;
 use super::transfer::transfer;
 use crate::domain::ActivityId;
-use crate::events::{Damage, Record};
+use crate::events::{LogError, Record};
+
+/// Lines are made this many at a time, so that a stalled export keeps little more than its page of the log.
+const LINES_AT_ONCE: usize = 500;
 
 /// Every event up to the present head, one on each line. For any key.
 #[utoipa::path(
@@ -22,17 +24,18 @@ use crate::events::{Damage, Record};
 )]
 pub async fn export_events(app: State, caller: Caller, ids: Ids, version: Version) -> Handled {
     caller.require(Role::KEYS)?;
-    let permit = app.door.permits.take(Lane::Transfer)?;
+    let permit = app.door.permits.take_for_export(ids.activity()?)?;
     let head = app.node.head(ids.activity()?).await?;
-    let start = (head.stream.activity.clone(), app.node.log.reader(head));
-    let pages = stream::try_unfold(start, |(activity, mut reader)| async move {
-        let Some(records) = reader.next_page().await? else { return Ok(None) };
-        Ok(Some((lines(&activity, &records)?, (activity, reader))))
+    let activity = head.stream.activity.clone();
+    let pages = stream::try_unfold(app.node.log.reader(head), |mut reader| async move {
+        let page = reader.next_page().await?;
+        Ok::<_, LogError>(page.map(|records| (stream::iter(records).chunks(LINES_AT_ONCE).map(Ok), reader)))
     });
+    let pages = pages.try_flatten().map(move |records: Result<Vec<Record>, LogError>| lines(&activity, &records?));
     transfer(permit, version, "application/x-ndjson", pages).await
 }
 
-fn lines(activity: &ActivityId, records: &[Record]) -> Result<Vec<u8>, Damage> {
+fn lines(activity: &ActivityId, records: &[Record]) -> Result<Vec<u8>, LogError> {
     let mut lines = Vec::new();
     for record in records {
         serde_json::to_writer(&mut lines, &record.export_line(activity)?).expect("events are plain data");

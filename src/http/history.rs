@@ -8,11 +8,13 @@ use super::activities::ActivityStatus;
 use super::auth::{Caller, Role};
 use super::events::as_json;
 use super::extract::{Ids, Query};
+use super::paging::fit_beside;
 use super::permits::Lane;
 use super::reply::{Handled, ok};
 use crate::domain::{BuyerId, Invalid, Shortage, Time};
 use crate::events::RecordJson;
 use crate::node::history::{Moment, Point};
+use crate::node::offload;
 use crate::node::timeline::{Became, Change, Timeline};
 
 const NOTE: &str = "Refusals are not stored. An attempt that was turned down left no event: \
@@ -60,7 +62,9 @@ pub async fn replay_activity(app: State, caller: Caller, ids: Ids, query: Query)
     }
     let _permit = app.door.permits.take(Lane::Transfer)?;
     let point = at.map(Point::Time).or(at_seq.map(Point::Seq));
-    let Moment { at, snapshot } = app.node.replay(ids.activity()?, point).await?;
+    let node = app.node.clone();
+    let activity = ids.activity()?.clone();
+    let Moment { at, snapshot } = offload::run(async move { node.replay(&activity, point).await }).await?;
     ok(&PastStatus { at, status: ActivityStatus::new(ids.activity()?, &snapshot, at) })
 }
 
@@ -80,7 +84,7 @@ struct BuyerTimeline<'a> {
     at: Time,
     /// As it was at `at`.
     status: ActivityStatus<'a>,
-    /// The buyer's first 1,000 events, from before and after `at`.
+    /// The buyer's first 1,000 events, or fewer if they are large, from before and after `at`.
     #[schema(value_type = Vec<Object>)]
     events: Vec<RecordJson<'a>>,
     /// If the buyer has more events: the `after` with which the events route gives them.
@@ -125,14 +129,22 @@ pub async fn get_timeline(app: State, caller: Caller, ids: Ids, query: Query) ->
     let TimelineQuery { buyer, at } = query.parse()?;
     let _permit = app.door.permits.take(Lane::Transfer)?;
     let activity = ids.activity()?;
-    let Timeline { moment, records, more_records, changes } = app.node.timeline(activity, &buyer, at).await?;
+    let reading = {
+        let (node, activity, buyer) = (app.node.clone(), activity.clone(), buyer.clone());
+        async move { node.timeline(&activity, &buyer, at).await }
+    };
+    let Timeline { moment, records, more_records, changes } = offload::run(reading).await?;
+    let status = ActivityStatus::new(activity, &moment.snapshot, moment.at);
+    let shown: Vec<TimelineChange> = changes.before.iter().chain(&changes.after).map(Into::into).collect();
+    let events = fit_beside(&(&status, &shown), as_json(&records, activity)?);
+    let has_more = more_records || events.len() < records.len();
     ok(&BuyerTimeline {
         buyer: &buyer,
         at: moment.at,
-        status: ActivityStatus::new(activity, &moment.snapshot, moment.at),
-        events: as_json(&records, activity)?,
-        next_after: records.last().filter(|_| more_records).map(|record| record.seq),
-        changes: changes.before.iter().chain(&changes.after).map(Into::into).collect(),
+        status,
+        next_after: records[..events.len()].last().filter(|_| has_more).map(|record| record.seq),
+        events,
+        changes: shown,
         more_changes_before: changes.more_before,
         more_changes_after: changes.more_after,
         note: NOTE,

@@ -1,5 +1,5 @@
-//! Rate limits on reserving. The narrowest is charged first, so that a flooder spends nobody else's tokens.
-//! Every decision is made from memory. Paying is never limited.
+//! Rate limits on reserving, and on a buyer's reads. The narrowest is charged first, so that a flooder spends nobody
+//! else's tokens. Every decision is made from memory. Paying is never limited.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -19,6 +19,8 @@ use crate::mirror::{Redis, Spending};
 /// In bursts. More than this is not what nodes have overdrawn, but a jump of Redis's clock.
 const DEEPEST_DEBT: u32 = 4;
 const CHALLENGES: Rate = Rate { per_second: 2.0, burst: 20 };
+/// The storefront makes two reads a second at most, so a buyer may have it open in many tabs.
+const READS: Rate = Rate { per_second: 20.0, burst: 100 };
 
 #[derive(Clone, clap::Args)]
 #[group(id = "limits")]
@@ -90,6 +92,13 @@ impl Limits {
     /// A challenge costs the node one try of its proof.
     pub fn charge_challenge(&self, buyer: &BuyerId) -> Result<(), Problem> {
         self.take(Holder::Challenge(buyer), CHALLENGES, Duration::ZERO).map(drop)
+    }
+
+    /// For a buyer's own read of reservations or entries. Only the owner answers those, so nothing is shared.
+    pub fn charge_read(&self, activity: &ActivityId, buyer: &BuyerId) -> Result<(), Problem> {
+        let local = &self.buckets.local;
+        let key = local.key(("read", activity, buyer), READS);
+        local.take(key, READS, Instant::now()).map_err(|wait| rate_limited("read", READS, wait))
     }
 
     /// Charges activity and service, and shares what the attempt has spent. Only for one that the view let through:

@@ -26,6 +26,7 @@ mod openapi;
 mod order_csv;
 mod orders;
 mod pages;
+mod paging;
 mod permits;
 mod problem;
 mod relay;
@@ -45,6 +46,7 @@ mod tokens;
 mod trace;
 mod traffic;
 mod transfer;
+mod unsent;
 mod visitor;
 mod webhooks;
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
+use csv::ByteRecord;
 use futures_util::{Stream, StreamExt};
 use serde::Deserialize;
 
@@ -71,17 +72,21 @@ pub fn is_wanted(headers: &HeaderMap) -> bool {
 
 /// The header goes out with the first page, of which there is always one.
 pub fn pages(
-    orders: impl Stream<Item = Result<Vec<Order>, LogError>>,
+    orders: impl Stream<Item = Result<Vec<ByteRecord>, LogError>>,
 ) -> impl Stream<Item = Result<Vec<u8>, LogError>> {
     orders.enumerate().map(|(page, orders)| {
         let start = if page == 0 { HEADER.into() } else { Vec::new() };
         let mut csv = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(start);
         for order in &orders? {
-            let row = row(order).map_err(|error| sqlx::Error::Decode(error.into()))?;
-            csv.write_record(row.iter().map(|cell| cell.as_bytes())).expect("writing to memory cannot fail");
+            csv.write_byte_record(order).expect("writing to memory cannot fail");
         }
         Ok(csv.into_inner().expect("writing to memory cannot fail"))
     })
+}
+
+pub fn record(order: &Order) -> sqlx::Result<ByteRecord> {
+    let row = row(order).map_err(|error| sqlx::Error::Decode(error.into()))?;
+    Ok(row.iter().map(|cell| cell.as_bytes()).collect())
 }
 
 fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 19]> {

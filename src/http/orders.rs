@@ -9,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Caller, Role};
 use super::extract::{Query, one_of, page_size};
+use super::paging::{fit, foreign_cursor};
 use super::permits::Lane;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, ok};
@@ -126,10 +127,10 @@ pub async fn list_orders(app: State, caller: Caller, query: Query, headers: Head
     let filter = query.into_filter(&app).await?;
 
     let orders = app.node.projections.orders(&filter, after, limit + 1).await?;
-    let (page, more) = orders.split_at(orders.len().min(limit as usize));
-    let last = page.last().filter(|_| !more.is_empty()).map(Order::position);
+    let page = fit(orders.iter().take(limit as usize).map(OrderBody::from));
+    let last = orders[..page.len()].last().filter(|last| last.has_next).map(Order::position);
     let next_cursor = last.map(|(stream, seq)| format!("{stream}-{seq}"));
-    ok(&OrderPage { orders: page.iter().map(OrderBody::from).collect(), next_cursor })
+    ok(&OrderPage { orders: page, next_cursor })
 }
 
 async fn all_as_csv(app: &App, query: OrderQuery, version: Version) -> Handled {
@@ -137,8 +138,8 @@ async fn all_as_csv(app: &App, query: OrderQuery, version: Version) -> Handled {
         let field = if query.cursor.is_some() { "cursor" } else { "limit" };
         return Err(Invalid::new(field, "does not apply to CSV, which has all the orders that match").into());
     }
-    let permit = app.door.permits.take(Lane::Transfer)?;
-    let orders = app.node.projections.all_orders(&query.into_filter(app).await?).await?;
+    let permit = app.door.permits.take_for_csv(query.activity.as_ref())?;
+    let orders = app.node.projections.all_orders(&query.into_filter(app).await?, order_csv::record).await?;
     transfer(permit, version, order_csv::CONTENT_TYPE, order_csv::pages(orders)).await
 }
 
@@ -163,5 +164,5 @@ impl OrderQuery {
 
 pub fn parse_cursor(cursor: &str) -> Result<Position, Invalid> {
     let parsed = cursor.split_once('-').and_then(|(stream, seq)| Some((stream.parse().ok()?, seq.parse().ok()?)));
-    parsed.ok_or_else(|| Invalid::new("cursor", "must be a `next_cursor` from this route"))
+    parsed.ok_or_else(foreign_cursor)
 }

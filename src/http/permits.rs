@@ -1,12 +1,15 @@
 //! Bounds the work in flight, since mailboxes have no bound of their own. Each lane has its own permits, so that a
 //! crowd of buyers can never keep a payment out.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::problem::{Code, Problem};
 use super::trace;
+use crate::domain::ActivityId;
 use crate::metrics::METRICS;
 
 #[derive(Clone, Copy)]
@@ -24,7 +27,7 @@ pub enum Lane {
     Following,
     /// Audits, rebuilds and purges.
     Chore,
-    /// Calls that read a whole log, or all orders. They are few, since each keeps a core and a connection busy.
+    /// Replays, timelines and reports. They are few, since each folds a whole log.
     Transfer,
     /// Buyers' calls on their way to another node.
     Forwarding,
@@ -32,15 +35,31 @@ pub enum Lane {
     ForwardingFirst,
     /// Pages of a draw's record, which are large and open to anyone.
     DrawRecord,
+    /// Exports, which last as long as their readers take.
+    Export,
+    /// Orders as CSV. Each also keeps a connection to Postgres for that long.
+    Csv,
 }
 
+/// The most exports, and the most CSVs, of one activity. Each is less than its lane has.
+const EXPORTS_OF_AN_ACTIVITY: usize = 6;
+const CSVS_OF_AN_ACTIVITY: usize = 3;
+
 /// One for each lane, in their order.
-pub struct Permits([Pool; 12]);
+pub struct Permits([Pool; 14]);
+
+/// A permit of a lane, which also counts against one activity's share of that lane.
+pub struct SharePermit {
+    _lane: OwnedSemaphorePermit,
+    _share: OwnedSemaphorePermit,
+}
 
 struct Pool {
     name: &'static str,
     size: usize,
     free: Arc<Semaphore>,
+    /// A share lasts while one of its permits is out.
+    shares: Mutex<HashMap<Option<ActivityId>, Weak<Semaphore>>>,
 }
 
 impl Permits {
@@ -58,13 +77,20 @@ impl Permits {
             ("forwarding", reserving.div_ceil(2) as usize),
             ("forwarding_first", 2_048),
             ("draw_record", 16),
+            ("export", 24),
+            ("csv", 6),
         ];
-        Self(sizes.map(|(name, size)| Pool { name, size, free: Arc::new(Semaphore::new(size)) }))
+        Self(sizes.map(|(name, size)| Pool {
+            name,
+            size,
+            free: Arc::new(Semaphore::new(size)),
+            shares: Mutex::default(),
+        }))
     }
 
     /// Sets the gauges. It is done for a scrape, so that taking a permit need not.
     pub fn measure(&self) {
-        for Pool { name, size, free } in &self.0 {
+        for Pool { name, size, free, .. } in &self.0 {
             METRICS.in_flight.get_or_create(&[("lane", *name)]).set((size - free.available_permits()) as i64);
             METRICS.in_flight_limit.get_or_create(&[("lane", *name)]).set(*size as i64);
         }
@@ -75,6 +101,29 @@ impl Permits {
         if permit.is_ok() && matches!(lane, Lane::Reserving) {
             trace::time_reservation();
         }
-        permit.map_err(|_| Problem::new(Code::Overloaded, "too many such requests are in hand; nothing was done"))
+        permit.map_err(|_| overloaded("too many such requests are in hand"))
     }
+
+    pub fn take_for_export(&self, activity: &ActivityId) -> Result<SharePermit, Problem> {
+        self.take_share(Lane::Export, Some(activity), EXPORTS_OF_AN_ACTIVITY)
+    }
+
+    /// CSVs over all activities count as those of one more.
+    pub fn take_for_csv(&self, activity: Option<&ActivityId>) -> Result<SharePermit, Problem> {
+        self.take_share(Lane::Csv, activity, CSVS_OF_AN_ACTIVITY)
+    }
+
+    fn take_share(&self, lane: Lane, activity: Option<&ActivityId>, size: usize) -> Result<SharePermit, Problem> {
+        let mut shares = self.0[lane as usize].shares.lock();
+        shares.retain(|_, share| share.strong_count() > 0);
+        let known = shares.entry(activity.cloned()).or_default();
+        let share = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(size)));
+        *known = Arc::downgrade(&share);
+        let share = share.try_acquire_owned().map_err(|_| overloaded("this activity has too many such downloads"))?;
+        Ok(SharePermit { _lane: self.take(lane)?, _share: share })
+    }
+}
+
+fn overloaded(cause: &str) -> Problem {
+    Problem::new(Code::Overloaded, format!("{cause}; nothing was done"))
 }

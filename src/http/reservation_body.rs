@@ -4,6 +4,7 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::paging::encode_cursor;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, json, ok};
 use crate::actors::{Live, Reply};
@@ -82,6 +83,7 @@ fn lines(lines: &[Line]) -> Vec<LineBody<'_>> {
 #[derive(Serialize, ToSchema)]
 pub struct ReservationList<'a> {
     reservations: Vec<ReservationBody<'a>>,
+    next_cursor: Option<String>,
 }
 
 impl<'a> ReservationBody<'a> {
@@ -143,9 +145,15 @@ pub fn respond(live: &Live, (outcome, seq): Reply) -> Handled {
                 Problem::new(Code::RefundRequired, "the payment bought nothing; it is logged, and must go back");
             Err(problem.with("reservation", ReservationBody::new(live, &reservation, seq)))
         }
-        Answer::Reservations(all) => ok(&ReservationList { reservations: ReservationBody::all(live, &all, seq) }),
         other => unreachable!("a call about a reservation was answered {other:?}"),
     }
+}
+
+/// For a page that was asked for after `skip` reservations.
+pub fn respond_with_page(live: &Live, (outcome, seq): Reply, skip: usize) -> Handled {
+    let Answer::Reservations { page, has_more } = outcome? else { unreachable!("a list was asked for") };
+    let next_cursor = has_more.then(|| encode_cursor([(skip + page.len()) as u64]));
+    ok(&ReservationList { reservations: ReservationBody::all(live, &page, seq), next_cursor })
 }
 
 /// For a buyer who has no reservations.

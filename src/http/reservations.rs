@@ -1,17 +1,34 @@
 //! The routes that read, extend and end a reservation. They ask its segment, so they are always current.
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Caller, Role};
-use super::extract::{BUYER_BODY, Ids, Query};
+use super::extract::{BUYER_BODY, Ids, Query, page_size};
+use super::paging::decode_cursor;
 use super::permits::Lane;
+use super::problem::Problem;
 use super::reply::Handled;
-use super::reservation_body::{ReservationBody, ReservationList, respond};
+use super::reservation_body::{ReservationBody, ReservationList, respond, respond_with_page};
 use super::{App, State};
+use crate::actors::Live;
 use crate::domain::{BuyerId, Command, ItemId, MAX_HOLD_SECONDS, Payment, RefundRequest, Target, Terms, Text, Time};
 use crate::domain::{Want, Why};
+
+/// The most reservations or entries in a page, whatever its `limit`. An actor copies them while others wait.
+const LARGEST_PAGE: u32 = 1_000;
+
+/// Finds the activity for a read of reservations or entries, and charges the read if a buyer makes it.
+pub async fn activity_to_read(app: &App, caller: &Caller, ids: &Ids) -> Result<Arc<Live>, Problem> {
+    let activity = ids.activity()?;
+    let Some(buyer) = &caller.buyer else { return Ok(app.node.activity(activity).await?) };
+    let live = app.node.activity_for_crowd(activity).await?;
+    app.door.limits.charge_read(activity, buyer)?;
+    Ok(live)
+}
 
 /// Sends a command about the reservation in the path.
 async fn command(
@@ -37,7 +54,10 @@ async fn command(
     responses((status = 200, description = "The reservation", body = ReservationBody)),
 )]
 pub async fn get_reservation(app: State, caller: Caller, ids: Ids) -> Handled {
-    command(&app, caller, ids, Lane::Reading, |target, _, _| Command::Read { target }).await
+    let permit = app.door.permits.take(Lane::Reading)?;
+    let live = activity_to_read(&app, &caller, &ids).await?;
+    let id = ids.reservation()?;
+    respond(&live, live.call(id.home(), Command::Read { target: Target { id, buyer: caller.buyer } }, permit).await?)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -45,19 +65,39 @@ pub async fn get_reservation(app: State, caller: Caller, ids: Ids) -> Handled {
 #[into_params(parameter_in = Query)]
 pub struct BuyerQuery {
     /// Required with a key.
-    pub buyer: Option<BuyerId>,
+    buyer: Option<BuyerId>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    /// Default: 100. A page has 1,000 at most.
+    limit: Option<u32>,
+}
+
+/// Which of a buyer's reservations or entries are wanted. New ones only ever come last, so a count marks a place.
+pub struct BuyerPage {
+    pub buyer: BuyerId,
+    pub skip: usize,
+    pub limit: usize,
+}
+
+impl BuyerPage {
+    pub fn parse(query: &Query, caller: &Caller) -> Result<Self, Problem> {
+        let BuyerQuery { buyer, cursor, limit } = query.parse()?;
+        let buyer = caller.subject(buyer)?;
+        let [skip] = cursor.as_deref().map_or(Ok([0]), decode_cursor)?;
+        Ok(Self { buyer, skip: skip as usize, limit: page_size(limit)?.min(LARGEST_PAGE) as usize })
+    }
 }
 
 /// A buyer's reservations as they are now, oldest first.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/reservations", tag = "reservations", security(("bearer" = [])),
-    params(BuyerQuery), responses((status = 200, description = "All of them", body = ReservationList)),
+    params(BuyerQuery), responses((status = 200, description = "A page", body = ReservationList)),
 )]
 pub async fn list_reservations(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
-    let buyer = caller.subject(query.parse::<BuyerQuery>()?.buyer)?;
-    let live = app.node.activity_for_crowd(ids.activity()?).await?;
+    let BuyerPage { buyer, skip, limit } = BuyerPage::parse(&query, &caller)?;
     let permit = app.door.permits.take(Lane::Reading)?;
-    respond(&live, live.call(buyer.home(), Command::List { buyer }, permit).await?)
+    let live = activity_to_read(&app, &caller, &ids).await?;
+    respond_with_page(&live, live.call(buyer.home(), Command::List { buyer, skip, limit }, permit).await?, skip)
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::front::Front;
 use super::room::{OVERFLOW_PATIENCE, Room};
 use super::socket::Socket;
+use super::unsent::Unsent;
 use super::{App, Door};
 use crate::node::Node;
 
@@ -57,6 +58,7 @@ impl Door {
         let room = Room::new(self.settings.max_connections);
         let write_patience = Duration::from_secs(self.settings.write_timeout_seconds);
         let front = Arc::new(Front::new(Arc::new(App { door: self, node, shutdown: shutdown.clone() })));
+        let unsent = Unsent::default();
         let connections = GracefulShutdown::new();
 
         let accept = || async { (room.vacancy().await, listener.accept().await) };
@@ -75,10 +77,15 @@ impl Door {
             let http = if is_overflow { &overflow } else { &http };
             let (front, http, watcher) = (front.clone(), http.clone(), connections.watcher());
             let shutdown = shutdown.clone();
+            let unsent = unsent.clone();
             tokio::spawn(async move {
                 let is_endless = AtomicBool::new(false);
                 let service = service_fn(|request| async {
-                    let response = front.answer(request, peer, is_overflow).await;
+                    let mut response = front.answer(request, peer, is_overflow).await;
+                    if Unsent::is_large(&response) {
+                        // Boxed, so that the crowd's futures stay small.
+                        response = Box::pin(unsent.hold(response)).await;
+                    }
                     is_endless.store(response.extensions().get::<Endless>().is_some(), Ordering::Relaxed);
                     Ok::<_, Infallible>(response)
                 });

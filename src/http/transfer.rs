@@ -8,18 +8,20 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::{StatusCode, Version};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 
+use super::permits::SharePermit;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, typed};
 use crate::events::LogError;
+use crate::node::offload;
 
 /// A reader that takes no page for this long loses its transfer, so that it cannot keep a permit for good.
 const STALL_PATIENCE: Duration = Duration::from_secs(300);
 
 /// Streams `pages`. A failure of the first is an ordinary problem, since nothing has been sent by then.
 pub async fn transfer(
-    permit: OwnedSemaphorePermit,
+    permit: SharePermit,
     version: Version,
     content_type: &'static str,
     pages: impl Stream<Item = Result<Vec<u8>, LogError>> + Send + 'static,
@@ -29,10 +31,11 @@ pub async fn transfer(
         return Err(Problem::new(Code::Malformed, detail));
     }
     let mut pages = Box::pin(pages.fuse());
-    let first = pages.try_next().await?;
+    let (first, pages) = offload::run(async move { (pages.try_next().await, pages) }).await;
+    let first = first?;
     // `None` marks the end. A channel that closes without it has failed.
     let (sender, receiver) = mpsc::channel::<Option<Vec<u8>>>(1);
-    tokio::spawn(async move {
+    offload::spawn(async move {
         let _permit = permit;
         let mut pages = pin!(stream::iter(first.map(Ok)).chain(pages).map_ok(Some).chain(stream::iter([Ok(None)])));
         while let Some(page) = pages.next().await {

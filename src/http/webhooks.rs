@@ -269,7 +269,8 @@ struct WebhookFailurePage<'a> {
 pub async fn list_failures(app: State, caller: Caller, id: Id, query: Query) -> Handled {
     caller.require(READERS)?;
     let FailureQuery { dead, cursor, limit } = query.parse()?;
-    let limit = page_size(limit)?;
+    // With errors of the greatest length, this many failures are still under 4 MiB.
+    let limit = page_size(limit)?.min(1_000);
     let after = cursor.as_deref().map(super::orders::parse_cursor).transpose()?.unwrap_or_default();
     let _permit = app.door.permits.take(Lane::Admin)?;
 

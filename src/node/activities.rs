@@ -13,6 +13,8 @@ use crate::projections::OrderFilter;
 
 /// The most activities that one page looks at, however few of them match.
 const LIST_SCAN: u32 = 10_000;
+/// A page ends once its activities have this many items, since those that are not loaded are read into memory for it.
+const LIST_ITEMS: usize = 10_000;
 
 const PURGE_PATIENCE: Duration = Duration::from_secs(30);
 const READY_PATIENCE: Duration = Duration::from_millis(250);
@@ -163,6 +165,7 @@ impl Node {
     pub async fn activities(&self, after: &str, limit: usize, state: Option<State>) -> Result<Page, Failure> {
         let heads = self.log.heads_after(after, LIST_SCAN).await?;
         let mut page: Vec<(ActivityId, _)> = Vec::new();
+        let mut items = 0;
         for Head { stream, .. } in &heads {
             let snapshot = match self.registry.peek(&stream.activity) {
                 Some(live) => Some(live.latest()),
@@ -171,10 +174,11 @@ impl Node {
             let Some(snapshot) = snapshot.filter(|it| state.is_none_or(|state| it.rules.state(now()) == state)) else {
                 continue;
             };
-            if page.len() == limit {
+            if page.len() == limit || items >= LIST_ITEMS {
                 let last = page.last().map(|(activity, _)| activity.clone());
                 return Ok((page, last));
             }
+            items += snapshot.counts.len();
             page.push((stream.activity.clone(), snapshot));
         }
         Ok((page, heads.get(LIST_SCAN as usize - 1).map(|head| head.stream.activity.clone())))

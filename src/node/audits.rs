@@ -3,13 +3,14 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Failure, Node};
+use super::{Failure, Node, offload};
 use crate::actors::Live;
 use crate::audit::{self, Finding, Place, Verdict, Witness};
 use crate::domain::{ActivityId, Seq};
 use crate::events::{Parting, Stream};
 use crate::metrics::METRICS;
 use crate::mirror::{self, Mirror};
+use crate::projections::Projections;
 
 /// An activity is left alone this many times as long as its last audit took.
 const REST: u32 = 200;
@@ -38,7 +39,9 @@ impl Node {
         {
             witnesses.push(Witness { place: Place::Mirror, epoch, seq, fields });
         }
-        let verdict = audit::check_stream(&self.log, stream, &witnesses).await?;
+        let log = self.log.clone();
+        let audited = stream.clone();
+        let verdict = offload::run(async move { audit::check_stream(&log, &audited, &witnesses).await }).await?;
         METRICS.audits.inc();
         for place in Place::ALL {
             // Adding zero makes the series exist, so that an alert sees its first rise.
@@ -79,7 +82,8 @@ impl Node {
     pub async fn rebuild(&self, activity: &ActivityId) -> Result<Seq, Failure> {
         let stream = self.head(activity).await?.stream;
         let _turn = self.chores.acquire().await;
-        let seq = self.projections.rebuild(&stream).await?;
+        let projections = Projections::new(self.log.clone());
+        let seq = offload::run(async move { projections.rebuild(&stream).await }).await?;
         self.repair_mirror(activity).await;
         Ok(seq)
     }

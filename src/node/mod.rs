@@ -10,6 +10,7 @@ mod followers;
 pub mod history;
 mod lag;
 mod lookups;
+pub mod offload;
 mod peers;
 mod recollection;
 mod remote;

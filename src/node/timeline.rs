@@ -9,6 +9,8 @@ use crate::domain::{ActivityId, BuyerId, Event, ItemId, Seq, Shortage, Snapshot,
 use crate::events::{Record, now};
 
 const MOST_EVENTS: usize = 1_000;
+/// Of the events' payloads. One that blocks a list of buyers can be large.
+const MOST_BYTES: usize = 2 << 20;
 /// On each side of the time asked about.
 const MOST_CHANGES: usize = 20;
 
@@ -121,12 +123,15 @@ impl Node {
         };
         let mut watch = Watch { changes: Changes { around: at, ..Changes::default() }, ..Watch::default() };
         let (mut records, mut more_records) = (Vec::new(), false);
+        let mut bytes = 0;
         let visit = |record: &Record, event: &Event, snapshot: &Snapshot| {
             watch.see(record.at, snapshot);
             if event.is_about(buyer) {
-                match records.len() < MOST_EVENTS {
-                    true => records.push(record.clone()),
-                    false => more_records = true,
+                if records.len() < MOST_EVENTS && bytes < MOST_BYTES {
+                    bytes += record.payload.len();
+                    records.push(record.clone());
+                } else {
+                    more_records = true;
                 }
             }
         };

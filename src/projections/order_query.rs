@@ -2,7 +2,7 @@
 //! paging through a running sale repeats none.
 
 use chrono::{DateTime, Utc};
-use futures_util::stream;
+use futures_util::{TryStreamExt, stream};
 use serde_json::value::RawValue;
 use sqlx::types::Json;
 use sqlx::{FromRow, Postgres, QueryBuilder};
@@ -12,7 +12,17 @@ use super::Projections;
 use crate::domain::{BuyerId, Text};
 use crate::events::{Database, LogError, Stream};
 
-const FETCH: &str = "FETCH 5000 FROM all_orders";
+/// The titles of an order's lines can take 13 kB, so this many stay under 4 MiB.
+const FETCH: &str = "FETCH 200 FROM all_orders";
+
+/// Of the orders in `detailed`, those up to the one that brings their lists to 4 MiB.
+const WITHIN_BYTES: &str = "
+    SELECT * FROM (
+        SELECT *, lead(true, 1, false) OVER in_order AS has_next,
+            sum(octet_length(concat(lines, part_payments, rejected_payments, refunds)))
+                OVER (in_order ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+        FROM detailed WINDOW in_order AS (ORDER BY stream, created_seq)
+    ) AS sized WHERE coalesce(bytes_before, 0) < 4194304 ORDER BY stream, created_seq";
 
 const DETAILS: &str = "
     SELECT page.*, streams.activity, activities.currency, activities.currency_decimals,
@@ -86,6 +96,9 @@ pub struct Order {
     pub rejected_payments: Json<Box<RawValue>>,
     pub refunds: Json<Box<RawValue>>,
     pub seq: i64,
+    /// In a page: whether another order matched within the limit, even if there was no room for it.
+    #[sqlx(default)]
+    pub has_next: bool,
 }
 
 impl Order {
@@ -95,12 +108,14 @@ impl Order {
 }
 
 impl Projections {
+    /// The first `limit` matches, or fewer if they are large.
     pub async fn orders(&self, filter: &OrderFilter, after: Position, limit: u32) -> Result<Vec<Order>, LogError> {
         let mut sql =
             QueryBuilder::new("WITH page AS (SELECT * FROM doorbuster.orders WHERE (stream, created_seq) > (");
         sql.push_bind(after.0).push(", ").push_bind(after.1).push(")");
         filter.push_conditions(&mut sql, after, "");
-        sql.push(" ORDER BY stream, created_seq LIMIT ").push_bind(i64::from(limit)).push(")").push(DETAILS);
+        sql.push(" ORDER BY stream, created_seq LIMIT ").push_bind(i64::from(limit)).push(")");
+        sql.push(", detailed AS (").push(DETAILS).push(")").push(WITHIN_BYTES);
         Database::promptly(async {
             let mut session = self.log.database.session().await?;
             // Not kept as a prepared statement: a plan made for one stream's size is wrong for another's.
@@ -110,14 +125,16 @@ impl Projections {
         .await
     }
 
-    /// Every match as of one moment, in pages, of which the last is empty.
+    /// Every match as of one moment, in pages, of which the last is empty. Of each order, only what `render` makes
+    /// of it is kept.
     ///
     /// It is one query, because without statistics Postgres may plan each page of many as a sort of all that is left.
     /// `WITH HOLD` puts the result aside at once, so a slow reader keeps no snapshot open while a sale runs.
-    pub async fn all_orders(
+    pub async fn all_orders<T>(
         &self,
         filter: &OrderFilter,
-    ) -> Result<impl stream::Stream<Item = Result<Vec<Order>, LogError>> + use<>, LogError> {
+        render: fn(&Order) -> sqlx::Result<T>,
+    ) -> Result<impl stream::Stream<Item = Result<Vec<T>, LogError>> + use<T>, LogError> {
         let mut sql = QueryBuilder::new(
             "DECLARE all_orders NO SCROLL CURSOR WITH HOLD FOR WITH page AS (SELECT * FROM doorbuster.orders WHERE true",
         );
@@ -127,10 +144,11 @@ impl Projections {
         // The session is never `done`: closing its connection frees the cursor, however the transfer ends.
         let mut session = self.log.database.session().await?;
         sql.build().persistent(false).execute(&mut *session).await?;
-        Ok(stream::try_unfold(Some(session), |session| async move {
+        Ok(stream::try_unfold(Some(session), move |session| async move {
             let Some(mut session) = session else { return Ok(None) };
-            let fetch = sqlx::query_as(FETCH).persistent(false);
-            let orders: Vec<Order> = Database::promptly(async { Ok(fetch.fetch_all(&mut *session).await?) }).await?;
+            let rows = sqlx::query_as(FETCH).persistent(false).fetch(&mut *session);
+            let rendered = rows.and_then(|order: Order| std::future::ready(render(&order))).err_into();
+            let orders: Vec<T> = Database::promptly(rendered.try_collect()).await?;
             let session = (!orders.is_empty()).then_some(session);
             Ok(Some((orders, session)))
         }))

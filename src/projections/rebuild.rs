@@ -18,7 +18,8 @@ impl Projections {
         let head = Head::read_on(&mut transaction, stream).await?;
         let mut chain = Chain::start(stream.activity.clone());
         while chain.seq < head.seq {
-            let records = Log::read_on(&mut transaction, stream, chain.seq, head.seq.min(chain.seq + PAGE)).await?;
+            let records =
+                Log::read_page_on(&mut transaction, stream, chain.seq, head.seq.min(chain.seq + PAGE)).await?;
             records.iter().try_for_each(|record| chain.follow(record))?;
             project(&mut transaction, stream, &records, None).await?;
         }

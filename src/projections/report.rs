@@ -4,10 +4,12 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Projections;
-use crate::domain::{ActivityId, Broken, Counts, Event, Hold, ItemId, Snapshot, Text, Time};
+use crate::domain::{ActivityId, Broken, Counts, Event, Hold, ItemId, Seq, Snapshot, Text, Time};
 use crate::events::{Damage, Head, LogError};
 
 const SECOND: i64 = 1_000_000;
+/// With 1,000 items, and every figure at its longest, a report with this many seconds is under 4 MiB.
+const MOST_SECONDS: usize = 5_000;
 
 #[derive(Serialize, ToSchema)]
 pub struct Report {
@@ -25,8 +27,11 @@ pub struct Report {
     stock: Stock,
     entries: EntryTally,
     items: Vec<ItemReport>,
-    /// Only the seconds in which something was counted.
+    /// Only the seconds in which something was counted, and 5,000 at most.
     per_second: Vec<Second>,
+    /// The first second that was left out.
+    #[serde(skip)]
+    pub next_second: Option<Time>,
 }
 
 /// What happened to reservations: to all, to those with one item, or within one second.
@@ -164,14 +169,16 @@ struct Fold {
     entries: EntryTally,
     /// In the order of the terms' items.
     items: Vec<(Tally, Stock)>,
+    /// Those from `first_second` on, up to one more than a report has.
     seconds: Vec<Second>,
+    first_second: Time,
 }
 
 impl Fold {
-    fn start(created_at: Time, event: &Event) -> Result<Self, Broken> {
+    fn start(created_at: Time, event: &Event, first_second: Time) -> Result<Self, Broken> {
         let snapshot = Snapshot::created(event)?;
         let (whole, entries, items, seconds) = Default::default();
-        let mut fold = Self { snapshot, created_at, whole, entries, items, seconds };
+        let mut fold = Self { snapshot, created_at, whole, entries, items, seconds, first_second };
         fold.observe_all(created_at);
         Ok(fold)
     }
@@ -214,7 +221,9 @@ impl Fold {
         for tally in [&mut self.whole.0, &mut current.totals] {
             tally.count(event, hold.units(), value, received);
         }
-        self.seconds.extend((current.totals != Tally::default()).then_some(current));
+        if current.totals != Tally::default() && second >= self.first_second && self.seconds.len() <= MOST_SECONDS {
+            self.seconds.push(current);
+        }
         Ok(())
     }
 
@@ -233,7 +242,9 @@ impl Fold {
         Moment { seq: self.snapshot.seq, at, after_seconds: at.since(start).as_secs_f64() }
     }
 
-    fn finish(self, activity: ActivityId) -> Report {
+    fn finish(mut self, activity: ActivityId) -> Report {
+        let next_second = self.seconds.get(MOST_SECONDS).map(|second| second.at);
+        self.seconds.truncate(MOST_SECONDS);
         let (terms, (totals, stock)) = (&self.snapshot.rules.terms, self.whole);
         let items = terms.items.iter().zip(self.items).map(|((id, item), (totals, stock))| ItemReport {
             id: id.clone(),
@@ -253,25 +264,55 @@ impl Fold {
             entries: self.entries,
             items: items.collect(),
             per_second: self.seconds,
+            next_second,
         }
     }
 }
 
 impl Projections {
-    /// The figures as of `head`.
-    pub async fn report(&self, head: Head) -> Result<Report, LogError> {
+    /// The figures as of the seq `last`, with the seconds from `first_second` on.
+    pub async fn report(&self, head: Head, last: Seq, first_second: Time) -> Result<Report, LogError> {
         let activity = head.stream.activity.clone();
         let (mut reader, mut fold) = (self.log.reader(head), None::<Fold>);
         while let Some(records) = reader.next_page().await? {
-            for record in records {
+            for record in records.iter().take_while(|record| record.seq <= last) {
                 let event = record.event()?;
                 let applied = match &mut fold {
                     Some(fold) => fold.apply(record.at, &event),
-                    None => Fold::start(record.at, &event).map(|started| fold = Some(started)),
+                    None => Fold::start(record.at, &event, first_second).map(|started| fold = Some(started)),
                 };
                 applied.map_err(|broken| Damage::at(record.seq, broken))?;
             }
         }
         Ok(fold.ok_or_else(|| Damage::at(1, "it is missing"))?.finish(activity))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::{Request, Terms};
+
+    #[test]
+    fn the_seconds_of_a_long_sale_come_in_pages_with_the_same_totals() {
+        let created = Event::Created { terms: Terms::example().into(), stock: vec![1], by: Text::stored("admin") };
+        let report = |first_second| {
+            let mut fold = Fold::start(Time(0), &created, first_second).unwrap();
+            let Request { id, buyer, .. } = Request::example(Time(0));
+            let hold = Hold { id, buyer, lines: Default::default() };
+            for second in 0..MOST_SECONDS as i64 + 2 {
+                for at in [second * SECOND, second * SECOND + 1] {
+                    fold.count(Time(at), &Event::Expired { hold: hold.clone() }, &hold).unwrap();
+                }
+            }
+            fold.finish(ActivityId::stored("drop"))
+        };
+
+        let first = report(Time(i64::MIN));
+        let last = report(first.next_second.unwrap());
+
+        assert_eq!((first.per_second.len(), last.per_second.len(), last.next_second), (MOST_SECONDS, 2, None));
+        assert!(first.per_second.iter().chain(&last.per_second).all(|second| second.totals.expired == 2));
+        assert!(first.totals == last.totals);
     }
 }

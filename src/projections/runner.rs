@@ -85,8 +85,9 @@ impl Projections {
             let mut transaction = session.begin().await?;
             let mut cursor = 0;
             if let Some(after) = lock_cursor(&mut transaction, stream).await? {
-                cursor = head.clamp(after, after + page);
-                let records = Log::read_on(&mut transaction, stream, after, cursor).await?;
+                let last = head.clamp(after, after + page);
+                let records = Log::read_page_on(&mut transaction, stream, after, last).await?;
+                cursor = after + records.len() as Seq;
                 project(&mut transaction, stream, &records, None).await?;
             }
             transaction.commit().await?;
@@ -106,7 +107,7 @@ impl Projections {
             let ahead = async {
                 // Two runners that are both ahead can wait for each other where Postgres sees no deadlock.
                 sqlx::query("SET LOCAL lock_timeout = '1s'").execute(&mut *transaction).await?;
-                let records = Log::read_on(&mut transaction, stream, middle, last).await?;
+                let records = Log::read_page_on(&mut transaction, stream, middle, last).await?;
                 let mut orders = Orders::default();
                 for record in &records {
                     orders.apply(record, &record.event()?, &latest.rules.terms);
@@ -123,7 +124,7 @@ impl Projections {
             }
             project(&mut transaction, stream, &records, Some(orders)).await?;
             transaction.commit().await?;
-            Ok(session.done(last))
+            Ok(session.done(middle + records.len() as Seq))
         };
         timeout(PAGE_TIMEOUT, work).await.map_err(|_| LogError::Timeout)?
     }

@@ -10,6 +10,7 @@ mod auditing;
 mod backup;
 mod bad_input;
 mod block_lists;
+mod bounds;
 mod callers;
 mod challenges;
 mod commands;

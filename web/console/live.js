@@ -57,8 +57,14 @@ export async function showLive(view) {
     const { seq } = current;
     // The rows hold still while the keyboard is on one of their links.
     if (seq === eventsSeq || events.node.matches(":focus-within")) return;
-    const query = { after: Math.max(seq - LATEST_EVENTS, 0), limit: LATEST_EVENTS };
-    events.show((await call(`${path}/events`, { query, signal })).events.reverse(), current);
+    const latest = [];
+    // Large events come in several pages.
+    for (let after = Math.max(seq - LATEST_EVENTS, 0); after < seq; ) {
+      const page = await call(`${path}/events`, { query: { after, limit: seq - after }, signal });
+      latest.push(...page.events);
+      after = page.next_after ?? seq;
+    }
+    events.show(latest.reverse(), current);
     eventsSeq = seq;
   }
 

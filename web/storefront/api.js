@@ -21,6 +21,7 @@
 const TRIES = 4;
 const PATIENCE_MS = 10_000;
 const FIRST_BACK_OFF_MS = 500;
+const LARGEST_PAGE = 1000;
 
 export class Problem extends Error {
   /** @param {string} code @param {number} [status] 0 if nothing came back */
@@ -58,6 +59,17 @@ export async function call(url, { method, token, key, body, cache } = {}) {
   // A proxy's error page is not JSON.
   const { code = response.status >= 500 ? "unavailable" : "unknown" } = await response.json().catch(() => ({}));
   throw new Problem(code, response.status, 1000 * Number(response.headers.get("Retry-After")) || 0);
+}
+
+/** Every page of one of a buyer's lists. @param {string} url @param {string} list @param {string} token */
+export async function readAll(url, list, token) {
+  let page = await call(`${url}/${list}`, { token });
+  const all = page[list];
+  while (page.next_cursor) {
+    page = await call(`${url}/${list}?limit=${LARGEST_PAGE}&cursor=${page.next_cursor}`, { token });
+    all.push(...page[list]);
+  }
+  return all;
 }
 
 /** A few tries, of a request that is safe to repeat. @param {string} url @param {Options} options */

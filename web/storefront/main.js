@@ -1,7 +1,7 @@
 // Keeps the state current, and carries out what the buyer asks, one action at a time.
 // A crowd polls only the public status, which a CDN can serve. A buyer's own records are read when there is cause.
 
-import { Problem, call, insist, pause } from "./api.js";
+import { Problem, call, insist, pause, readAll } from "./api.js";
 import * as attempt from "./attempt.js";
 import { setClock } from "./clock.js";
 import { switchLanguage } from "./language.js";
@@ -54,8 +54,8 @@ async function readSale(cache) {
 async function readOwn(sale, session) {
   const [version, before, { token }] = [++ownVersion, story(), session];
   // Entries first: one that is served then has its reservation in the second answer.
-  const { entries } = sale.line || waitingEntries().length ? await call(`${url}/entries`, { token }) : state;
-  const { reservations } = await call(`${url}/reservations`, { token });
+  const entries = sale.line || waitingEntries().length ? await readAll(url, "entries", token) : state.entries;
+  const reservations = await readAll(url, "reservations", token);
   if (version !== ownVersion) return;
   Object.assign(state, { entries, reservations, ownReadAt: performance.now(), lineAtOwnRead: lineOf(sale) });
   if (story() !== before) state.refusal = "";

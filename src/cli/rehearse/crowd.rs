@@ -134,11 +134,16 @@ impl Crowd {
         #[derive(Deserialize)]
         struct Theirs {
             reservations: Vec<Reservation>,
+            next_cursor: Option<String>,
         }
         let look_up = async |buyer: String| {
-            let Theirs { reservations } = self.sale.get(&["reservations"], json!({"buyer": buyer})).await?;
-            reservations.into_iter().for_each(|reservation| self.tally.lock().see(reservation));
-            anyhow::Ok(())
+            let mut query = json!({"buyer": buyer});
+            loop {
+                let Theirs { reservations, next_cursor } = self.sale.get(&["reservations"], query.clone()).await?;
+                reservations.into_iter().for_each(|reservation| self.tally.lock().see(reservation));
+                let Some(cursor) = next_cursor else { return anyhow::Ok(()) };
+                query["cursor"] = cursor.into();
+            }
         };
         let unsure = std::mem::take(&mut self.tally.lock().unsure);
         at_once(unsure.into_iter().map(look_up)).await?;

@@ -16,7 +16,9 @@ impl<T> Journal<T> {
     pub(super) fn line_command(&mut self, command: LineCommand, now: Time) -> Outcome {
         let id = match command {
             LineCommand::Enter { id, request, taken } => return self.enter(id, request, taken, now),
-            LineCommand::List { buyer } => return Ok(Answer::Entries(self.activity.entries_of(&buyer, now))),
+            LineCommand::List { buyer, skip, limit } => {
+                return Ok(Answer::Entries(self.activity.entries_of(&buyer, skip, limit, now)));
+            }
             LineCommand::Record { skip, limit } => {
                 return Ok(Answer::Draw(self.activity.record(skip, limit, now).into()));
             }

@@ -101,11 +101,10 @@ impl Activity {
     }
 
     /// Oldest first.
-    pub fn entries_of(&self, buyer: &BuyerId, now: Time) -> Vec<Entry> {
-        let mut all: Vec<_> =
-            self.entries.of(buyer).map(|place| self.entries.entry(place, self.is_closed(now))).collect();
-        all.reverse();
-        all
+    pub fn entries_of(&self, buyer: &BuyerId, skip: usize, limit: usize, now: Time) -> Vec<Entry> {
+        let newest_first: Vec<_> = self.entries.of(buyer).collect();
+        let page = newest_first.into_iter().rev().skip(skip).take(limit);
+        page.map(|place| self.entries.entry(place, self.is_closed(now))).collect()
     }
 
     pub fn record(&self, skip: usize, limit: usize, now: Time) -> Record {

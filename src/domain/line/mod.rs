@@ -171,8 +171,11 @@ pub enum LineCommand {
         id: EntryId,
         buyer: Option<BuyerId>,
     },
+    /// A page of a buyer's entries, oldest first.
     List {
         buyer: BuyerId,
+        skip: usize,
+        limit: usize,
     },
     /// A page of the draw's public record.
     Record {

@@ -49,7 +49,7 @@ impl Input {
     pub fn home(&self) -> Option<Home> {
         match self {
             Self::Command(Command::Reserve(request) | Command::Enter(_, request)) => Some(request.buyer.home()),
-            Self::Command(Command::List { buyer }) => Some(buyer.home()),
+            Self::Command(Command::List { buyer, .. }) => Some(buyer.home()),
             _ => self.target().map(|target| target.id.home()),
         }
     }

@@ -119,7 +119,7 @@ impl History {
         ensure!(seq >= call.sent_seq, "the answer is older than the request");
         let sale = self.at(seq);
         match (&call.input, outcome) {
-            (Input::Command(Command::List { buyer }), Ok(Answer::Reservations(told))) => {
+            (Input::Command(Command::List { buyer, .. }), Ok(Answer::Reservations { page: told, has_more: false })) => {
                 self.lists(told, sale.orders_of(buyer), call)
             }
             (Input::Command(Command::Sweep), Ok(Answer::Swept { next })) => {
@@ -258,7 +258,9 @@ fn tells_of_the_line(answer: &Answer, call: &Call, sale: &Sale, clock: &Clock) -
             Input::Line(LineCommand::Withdraw { id, buyer, .. } | LineCommand::Read { id, buyer }) => {
                 Answer::Entry(shown(queue.find(*id, buyer)?).into())
             }
-            Input::Line(LineCommand::List { buyer }) => Answer::Entries(queue.of(buyer).map(shown).collect()),
+            Input::Line(LineCommand::List { buyer, skip, limit }) => {
+                Answer::Entries(queue.of(buyer).skip(*skip).take(*limit).map(shown).collect())
+            }
             Input::Line(LineCommand::Record { skip, limit }) => {
                 Answer::Draw(queue.record(*skip, *limit, is_closed).into())
             }

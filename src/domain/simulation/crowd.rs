@@ -29,7 +29,7 @@ const MOVES: &[(u64, Move)] = &[
     (15, Crowd::refund),
     (8, Crowd::give_a_payment_back),
     (4, |crowd, turn| Some(Input::Command(Command::Read { target: crowd.target(turn)?.0 }))),
-    (3, |crowd, turn| Some(Input::Command(Command::List { buyer: crowd.buyer(turn) }))),
+    (3, |crowd, turn| Some(Input::Command(Command::List { buyer: crowd.buyer(turn), skip: 0, limit: usize::MAX }))),
     (10, |_, _| Some(Input::Command(Command::Sweep))),
     (5, Crowd::withdraw),
     (3, Crowd::read_entry),
@@ -232,7 +232,7 @@ impl Crowd {
 
     fn list_entries(&self, turn: &mut Turn) -> Option<Input> {
         let (_, buyer) = turn.lately(&self.entries)?;
-        Some(Input::Line(LineCommand::List { buyer: buyer.clone() }))
+        Some(Input::Line(LineCommand::List { buyer: buyer.clone(), skip: 0, limit: usize::MAX }))
     }
 
     fn read_record(&self, turn: &mut Turn) -> Option<Input> {

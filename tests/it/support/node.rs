@@ -103,6 +103,13 @@ impl Node {
         self.last_run().exits().await
     }
 
+    /// The latest run's resident memory in MB: `VmRSS` is what it has now, and `VmHWM` the most that it has had.
+    pub fn memory_mb(&self, figure: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.last_run().id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(figure)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1_000
+    }
+
     fn last_run(&self) -> Arc<Process> {
         self.runs.lock().last().unwrap().clone()
     }
