@@ -23,6 +23,11 @@ pub struct Metrics {
     pub commit_batch_events: Histogram,
     pub commit_failures: Counter,
     pub reloads: Counter,
+    pub halted_activities: Gauge,
+    pub clock_jumps: Counter,
+    pub clock_skew_seconds: Gauge,
+    pub task_panics: Counter,
+    pub audit_age_seconds: Gauge,
     pub in_flight: Labelled<Gauge>,
     pub in_flight_limit: Labelled<Gauge>,
     pub connections: Labelled<Gauge>,
@@ -33,6 +38,7 @@ pub struct Metrics {
     pub webhook_deliveries: Counter,
     pub webhook_failures: Counter,
     pub webhook_dead_letters: Counter,
+    pub suspended_webhooks: Gauge,
 }
 
 impl Metrics {
@@ -56,7 +62,12 @@ impl Metrics {
             commit_seconds: "Time to commit a batch of events" = seconds(),
             commit_batch_events: "Events in a commit" = Histogram::new(exponential_buckets(1.0, 2.0, 14)),
             commit_failures: "Commits and renewals of a lease that failed" = Counter::default(),
-            reloads: "Loads of an unfinished activity that this process had loaded before" = Counter::default(),
+            reloads: "Loads of an activity after its commit or one of its actors failed" = Counter::default(),
+            halted_activities: "Activities on this node that are halted" = Gauge::default(),
+            clock_jumps: "Jumps of the database's clock" = Counter::default(),
+            clock_skew_seconds: "How far the database's clock has jumped ahead of the node's time" = Gauge::default(),
+            task_panics: "Panics of background tasks, each of which was started again" = Counter::default(),
+            audit_age_seconds: "The longest that a loaded activity has gone without an audit" = Gauge::default(),
             in_flight: "Permits in use, by lane" = Family::default(),
             in_flight_limit: "Permits, by lane" = Family::default(),
             connections: "Open connections, by pool" = Family::default(),
@@ -67,6 +78,7 @@ impl Metrics {
             webhook_deliveries: "Attempts that a webhook accepted" = Counter::default(),
             webhook_failures: "Attempts that a webhook failed" = Counter::default(),
             webhook_dead_letters: "Deliveries that were given up" = Counter::default(),
+            suspended_webhooks: "Webhooks that are sent nothing until an admin enables them" = Gauge::default(),
         }
     }
 

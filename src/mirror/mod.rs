@@ -8,8 +8,9 @@ mod marks;
 mod pace;
 mod spending;
 mod status;
+mod version;
 
 pub use connection::Redis;
-pub use marks::Marks;
+pub use marks::{NoAnswer, SharedMark};
 pub use spending::Spending;
 pub use status::{Copy, Mirror, fields};

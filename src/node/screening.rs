@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use reqwest::Method;
+use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
@@ -47,6 +49,7 @@ pub(super) struct Outline {
     pub seq: Seq,
     pub terms_seq: Seq,
     pub phase: String,
+    pub halt: Option<Seq>,
     /// Stock, held and sold.
     pub counts: Vec<[u64; 3]>,
     pub line: Progress,
@@ -56,7 +59,7 @@ impl Outline {
     pub fn fill(&self, terms: Arc<Terms>) -> Option<Snapshot> {
         let counts = self.counts.iter().map(|&[stock, held, sold]| Counts::checked(stock, held, sold));
         let counts = counts.collect::<Option<Vec<_>>>().filter(|counts| counts.len() == terms.items.len())?;
-        let rules = Rules { phase: Phase::named(&self.phase)?, ..Rules::new(terms) };
+        let rules = Rules { phase: Phase::named(&self.phase)?, halt: self.halt, ..Rules::new(terms) };
         let mut snapshot = Snapshot::new(self.seq, self.terms_seq, rules, counts);
         snapshot.line = self.line.clone();
         Some(snapshot)
@@ -84,6 +87,7 @@ impl Node {
                 seq: snapshot.seq,
                 terms_seq: snapshot.terms_seq,
                 phase,
+                halt: snapshot.rules.halt,
                 counts,
                 line: snapshot.line.clone(),
             },
@@ -144,7 +148,8 @@ impl Remote {
 
     pub(super) async fn ask_owner(&self, buyers: Vec<(BuyerId, Vec<Identity>)>) -> Option<Screened> {
         let batch = Batch { activity: self.stream.activity.clone(), buyers };
-        let request = self.peers.request(reqwest::Method::POST, &self.owner, SCREENING_PATH).json(&batch);
+        let body = serde_json::to_vec(&batch).expect("a batch is plain data").into();
+        let request = self.peers.request_with(Method::POST, &self.owner, SCREENING_PATH, HeaderMap::new(), body);
         request.timeout(PATIENCE).send().await.ok()?.error_for_status().ok()?.json().await.ok()
     }
 }
