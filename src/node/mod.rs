@@ -11,6 +11,7 @@ pub mod history;
 mod lag;
 mod load;
 mod lookups;
+pub mod offload;
 pub mod peers;
 mod recollection;
 mod remote;
