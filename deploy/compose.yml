@@ -14,7 +14,8 @@ x-node: &node
     redis: {condition: service_started}
 
 x-settings: &settings
-  DOORBUSTER_DATABASE_URL: postgres://doorbuster:${POSTGRES_PASSWORD:?}@postgres/doorbuster
+  # This Postgres has no certificate, and is reached only over the project's own network.
+  DOORBUSTER_DATABASE_URL: postgres://doorbuster:${POSTGRES_PASSWORD:?}@postgres/doorbuster?sslmode=disable
   DOORBUSTER_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis
   DOORBUSTER_ADMIN_KEY: ${DOORBUSTER_ADMIN_KEY:?}
   DOORBUSTER_SHOP_KEY: ${DOORBUSTER_SHOP_KEY:?}

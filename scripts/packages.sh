@@ -12,7 +12,7 @@ has() {
         { on_path brew && compgen -G "$(brew --prefix)/opt/postgresql*/bin/initdb" >/dev/null; }
       ;;
     redis) on_path redis-server || on_path valkey-server ;;
-    nginx) on_path nginx || [[ -x /usr/sbin/nginx ]] ;;
+    nginx | pgbouncer) on_path "$1" || [[ -x /usr/sbin/$1 ]] ;;
     chromium)
       on_path "${CHROMIUM:-chromium}" || on_path chromium-browser || on_path google-chrome ||
         [[ -d "/Applications/Google Chrome.app" ]]
@@ -91,7 +91,7 @@ need_rust() {
 
 # What the tests call. Their Python is target/python/bin/python.
 need_for_tests() {
-  need postgres redis nginx openssl curl jq chromium python3 venv
+  need postgres pgbouncer redis nginx openssl curl jq chromium python3 venv
   [[ -x target/python/bin/pip ]] || python3 -m venv target/python
   target/python/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement tests/requirements.txt >&2
 }

@@ -107,9 +107,16 @@ impl Actor for Supervisor {
                     myself.send_after(RETRY_DAMAGED, || Order::Load);
                 }
                 Err(error) => {
-                    tracing::debug!(activity = %self.stream.activity, "cannot load: {error}");
-                    self.presence.send_replace(Presence::Away(Unavailable("Postgres is not answering".into())));
-                    myself.send_after(RETRY, || Order::Load);
+                    let database = self.host.log.database.clone();
+                    let error = database.failure().unwrap_or_else(|| error.into());
+                    if error.is_news("load") {
+                        tracing::warn!(activity = %self.stream.activity, "cannot load: {error}");
+                    }
+                    self.presence.send_replace(Presence::Away(Unavailable(error.to_string().into())));
+                    tokio::spawn(async move {
+                        database.back_off().await;
+                        let _ = myself.cast(Order::Load);
+                    });
                 }
             },
             Order::Publish(live) if !live.ended.is_cancelled() => self.publish(live),
@@ -138,14 +145,16 @@ impl Actor for Supervisor {
         loaded: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         let cause = match event {
-            SupervisionEvent::ActorFailed(_, error) => error.to_string(),
-            SupervisionEvent::ActorTerminated(_, _, Some(reason)) => reason,
+            SupervisionEvent::ActorFailed(_, error) => error,
+            SupervisionEvent::ActorTerminated(_, _, Some(reason)) => reason.into(),
             _ => return Ok(()),
         };
         if loaded.is_some() {
             self.presence.send_replace(Presence::Away(Unavailable("the activity is reloading after a failure".into())));
             discard(&myself, loaded);
-            tracing::error!(activity = %self.stream.activity, "reloading: {cause}");
+            if cause.downcast_ref::<LogError>().is_none_or(|error| error.is_news("reload")) {
+                tracing::error!(activity = %self.stream.activity, "reloading: {cause}");
+            }
             myself.send_after(RETRY / 5, || Order::Load);
         }
         Ok(())
@@ -155,7 +164,8 @@ impl Actor for Supervisor {
 impl Supervisor {
     /// Takes the stream and folds it, unless another node has it.
     async fn replay(&self) -> Result<Option<Replayed>, LogError> {
-        let Some(mut writer) = Writer::take(&self.host.log, &self.stream, &self.host.node).await? else {
+        let take = Writer::take(&self.host.log, &self.stream, &self.host.node);
+        let Some(mut writer) = self.host.log.database.in_turn(take).await? else {
             return Ok(None);
         };
         let acknowledged = (self.host.recollect)(self.stream.activity.clone());

@@ -115,7 +115,7 @@ impl Database {
             Ok(written) => written,
             Err(_) => statement.await,
         };
-        let written = written.map_err(Arc::new);
+        let written = written.inspect_err(|error| self.health.suspect(error)).map_err(Arc::new);
         for (stream, reply) in streams.iter().zip(replies) {
             let _ = reply.send(match &written {
                 Ok(written) if written.contains(stream) => Ok(()),

@@ -87,6 +87,7 @@ impl Log {
             Ok(session.done(inserted.rows_affected() == 1))
         })
         .await
+        .inspect_err(|error| self.database.health.suspect(error))
     }
 
     pub async fn head(&self, activity: &ActivityId) -> Result<Option<Head>, LogError> {
@@ -119,7 +120,8 @@ impl Log {
             TABLE purge",
         );
         let purged = purge.bind(stream.id).bind(draw_secret_name(&stream.activity)).fetch_one(&mut *session).await?;
-        Ok(session.done(purged))
+        session.done(());
+        self.database.confirm_durable().await.map(|()| purged)
     }
 
     async fn heads(&self, query: HeadQuery<'_>) -> Result<Vec<Head>, LogError> {

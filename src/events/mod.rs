@@ -1,9 +1,13 @@
 //! The log in Postgres: one gapless, hash-chained stream of events for each activity.
 //! Only a [`Writer`] appends, and only while its epoch is the stream's.
 
+mod address;
+mod backoff;
+mod cause;
 mod chain;
 mod codec;
 mod commits;
+mod connector;
 mod convert;
 mod convert_entry;
 mod convert_terms;
@@ -11,13 +15,18 @@ mod database;
 mod deployment;
 #[cfg(test)]
 mod golden;
+mod health;
 mod log;
 mod members;
+mod pool;
+mod reaper;
 mod record;
 mod search;
 mod secrets;
+mod startup;
 pub mod stored;
 mod upgrade;
+mod warnings;
 mod writer;
 
 pub use chain::{Chain, Hash};
@@ -33,10 +42,14 @@ use crate::domain::{Seq, Time};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
-    #[error("Postgres failed: {0}")]
+    #[error("Postgres failed: {}", cause::of_sqlx(.0))]
     Database(#[from] sqlx::Error),
     #[error("Postgres did not answer in time")]
     Timeout,
+    #[error("Postgres warned, so the outcome is unknown: {0}")]
+    Warned(String),
+    #[error("Postgres is waiting for a synchronous standby, and none confirms its commits")]
+    NoStandby,
     /// Of a statement that may have carried other streams' commits too.
     #[error(transparent)]
     Commit(std::sync::Arc<Self>),

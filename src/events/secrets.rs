@@ -13,7 +13,7 @@ impl Database {
     /// The secret of the activity's draw. It is made at random when the activity first becomes a draw, so no earlier
     /// backup says anything about it.
     pub async fn make_draw_secret(&self, activity: &ActivityId) -> Result<Secret, LogError> {
-        Self::promptly(self.secret(&draw_secret_name(activity))).await
+        self.secret(&draw_secret_name(activity)).await
     }
 
     pub async fn draw_secret(&self, activity: &ActivityId) -> Result<Option<Secret>, LogError> {
@@ -32,8 +32,11 @@ impl Database {
             "INSERT INTO doorbuster.secrets VALUES ($1, $2)
             ON CONFLICT (name) DO UPDATE SET value = secrets.value RETURNING value",
         );
-        let mut session = self.session().await?;
-        let secret = query.bind(name).bind(rand::random::<Secret>()).fetch_one(&mut *session).await?;
-        Ok(session.done(secret))
+        Self::promptly(async {
+            let mut session = self.session().await?;
+            let secret = query.bind(name).bind(rand::random::<Secret>()).fetch_one(&mut *session).await?;
+            Ok(session.done(secret))
+        })
+        .await
     }
 }

@@ -16,7 +16,7 @@ pub async fn check_health() -> Response {
     typed(StatusCode::OK, "application/json", r#"{"status":"ok"}"#)
 }
 
-/// Whether the node can commit: 503 while Postgres is away, or the node is stopping. Redis does not count.
+/// Whether the node can commit: 503 with the cause while it cannot, or while it is stopping. Redis does not count.
 #[utoipa::path(get, path = "/readyz", tag = "node", responses((status = 200, description = "It can", body = Object)))]
 pub async fn check_readiness(app: State) -> Handled {
     app.node.check_ready()?;

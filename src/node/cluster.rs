@@ -128,11 +128,11 @@ impl Node {
         })
     }
 
-    /// Watches Postgres, follows the owners, and loads whatever has none.
+    /// Follows the owners, and loads whatever has none.
     pub(super) async fn patrol(self: Arc<Self>) {
         let mut used_at = HashMap::new();
         loop {
-            let ((), (), heads) = tokio::join!(self.log.database.ping(), self.attend(), self.log.awake());
+            let ((), heads) = tokio::join!(self.attend(), self.log.awake());
             if let Ok(heads) = heads {
                 self.follow_owners(&heads);
                 used_at = self.last_uses(&used_at);

@@ -15,19 +15,22 @@ const PAUSE_AFTER_A_MISS: Duration = Duration::from_millis(50);
 
 type Lookup = (ActivityId, oneshot::Sender<Option<Head>>);
 
-pub struct Lookups(mpsc::Sender<Lookup>);
+pub struct Lookups {
+    waiting: mpsc::Sender<Lookup>,
+    log: Log,
+}
 
 impl Lookups {
     /// Also returns the task that answers them.
     pub fn new(log: Log) -> (Self, impl Future<Output = ()>) {
         let (sender, receiver) = mpsc::channel(MOST_WAITING);
-        (Self(sender), answer(log, receiver))
+        (Self { waiting: sender, log: log.clone() }, answer(log, receiver))
     }
 
     pub async fn head(&self, activity: &ActivityId) -> Result<Option<Head>, Failure> {
         let (reply, head) = oneshot::channel();
-        self.0.try_send((activity.clone(), reply)).map_err(|_| Failure::Overloaded)?;
-        head.await.map_err(|_| Failure::postgres_is_away())
+        self.waiting.try_send((activity.clone(), reply)).map_err(|_| Failure::Overloaded)?;
+        head.await.map_err(|_| Failure::postgres_is_away(&self.log.database))
     }
 }
 

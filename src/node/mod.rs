@@ -95,8 +95,10 @@ pub enum Failure {
 }
 
 impl Failure {
-    fn postgres_is_away() -> Self {
-        Unavailable("Postgres is not answering".into()).into()
+    /// With the probe's cause, if it has found one yet.
+    fn postgres_is_away(database: &Database) -> Self {
+        let cause = database.failure().unwrap_or_else(|| LogError::Timeout.into());
+        Unavailable(cause.to_string().into()).into()
     }
 }
 
@@ -121,8 +123,10 @@ impl From<LogError> for Failure {
             LogError::Damaged(damage) => Self::Damaged(damage),
             LogError::Purged => Self::Purged,
             error => {
-                tracing::warn!("a request failed: {error}");
-                Self::postgres_is_away()
+                if error.is_news("request") {
+                    tracing::warn!("a request failed: {error}");
+                }
+                Unavailable(error.to_string().into()).into()
             }
         }
     }
@@ -200,7 +204,7 @@ impl Node {
     /// Whether the node can commit, and means to stay.
     pub fn check_ready(&self) -> Result<(), Failure> {
         match self.log.database.is_away() {
-            true => Err(Failure::postgres_is_away()),
+            true => Err(Failure::postgres_is_away(&self.log.database)),
             false if self.is_leaving() => Err(Unavailable("the node is stopping".into()).into()),
             false => Ok(()),
         }

@@ -76,7 +76,8 @@ impl Node {
         let live = self.activity(&batch.activity).await?;
         live.snapshot().await?;
         let now = now();
-        let (snapshot, passed) = live.screen_many(&batch.buyers, now).ok_or_else(Failure::postgres_is_away)?;
+        let (snapshot, passed) =
+            live.screen_many(&batch.buyers, now).ok_or_else(|| Failure::postgres_is_away(&self.log.database))?;
         let counts = snapshot.counts.iter().map(|counts| [counts.stock, counts.held, counts.sold]).collect();
         let phase = snapshot.rules.phase.name().into();
         Ok(Screened {

@@ -29,7 +29,6 @@ const RUSH_REST: u32 = 19;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A rebuild may have cured it.
 const RETRY_DAMAGED: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_millis(500);
 
 pub struct Projections {
     pub(super) log: Log,
@@ -71,8 +70,10 @@ impl Projections {
                     sleep(RETRY_DAMAGED).await;
                 }
                 Err(error) => {
-                    tracing::warn!(activity = %stream.activity, "its projections will try again: {error}");
-                    sleep(RETRY).await;
+                    if error.is_news("projections") {
+                        tracing::warn!(activity = %stream.activity, "its projections will try again: {error}");
+                    }
+                    self.log.database.back_off().await;
                 }
             }
         }

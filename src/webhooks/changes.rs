@@ -50,6 +50,7 @@ impl Webhooks {
             // These take as long as the endpoint's backlog is large.
             Change::Remove(_) | Change::Redeliver(_) | Change::Discard(_) => work.await?,
         };
+        self.log.database.confirm_durable().await?;
         self.endpoints_changed.send_replace(());
         self.queue_grew.send_replace(());
         Ok(outcome)

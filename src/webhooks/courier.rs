@@ -61,7 +61,9 @@ impl Courier {
     pub async fn run(mut self) {
         loop {
             if let Err(error) = self.round().await {
-                tracing::warn!(webhook = %self.id, "its deliveries will try again: {error}");
+                if error.is_news("deliveries") {
+                    tracing::warn!(webhook = %self.id, "its deliveries will try again: {error}");
+                }
                 sleep(POLL).await;
             }
         }

@@ -99,8 +99,10 @@ impl Webhooks {
             let page = match self.queue_page(stream, head).await {
                 Ok(page) => page,
                 Err(error) => {
-                    tracing::warn!(activity = %stream.activity, "its webhooks will try again: {error}");
-                    sleep(POLL).await;
+                    if error.is_news("webhooks") {
+                        tracing::warn!(activity = %stream.activity, "its webhooks will try again: {error}");
+                    }
+                    self.log.database.back_off().await;
                     continue;
                 }
             };

@@ -52,6 +52,7 @@ mod stock;
 mod tokens;
 mod topologies;
 mod transfers;
+mod unwell_postgres;
 mod waiting_lists;
 mod watching;
 mod webhooks;

@@ -1,4 +1,4 @@
-//! The stores as production has them: behind TLS, with a standby, under Sentinel, and as a cluster.
+//! The stores as production has them: behind TLS or a pooler, with a standby, under Sentinel, and as a cluster.
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -32,6 +32,15 @@ async fn warnings_at_start(sale: &Sale) -> Vec<String> {
     after[before.len()..].lines().filter_map(|line| Some(line.split_once("WARN Postgres: ")?.1.into())).collect()
 }
 
+/// What a second node says as it refuses to start on `url`.
+async fn refusal_of(sale: &Sale, url: &str) -> String {
+    let output = sale.node.command(&["serve", "--listen", "127.0.0.1:0", "--database-url", url]).await;
+    let error = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(2), "{error}");
+    assert!(!error.contains(reqwest::Url::parse(url).unwrap().password().unwrap()));
+    error.into()
+}
+
 #[tokio::test]
 async fn postgres_over_tls_must_have_the_named_ca_and_the_hosts_name() {
     let [ours, theirs] = ["ours", "theirs"].map(Certificates::issued_by);
@@ -46,17 +55,50 @@ async fn postgres_over_tls_must_have_the_named_ca_and_the_hosts_name() {
         (url(&ours).replace("127.0.0.1", "localhost"), "not valid for name \"localhost\""),
         (format!("{}?sslmode=disable", postgres.url()), "no encryption"),
     ] {
-        let output = sale.node.command(&["serve", "--listen", "127.0.0.1:0", "--database-url", &url]).await;
-        let error = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(output.status.code(), Some(2));
+        let error = refusal_of(&sale, &url).await;
         assert!(error.contains("cannot connect to Postgres") && error.contains(cause), "{error}");
-        assert!(!error.contains(reqwest::Url::parse(&url).unwrap().password().unwrap()));
+    }
+
+    let error = refusal_of(&sale, &by_name(&postgres)).await;
+    assert!(["UnknownIssuer", "sslrootcert", "sslmode=disable"].iter().all(|text| error.contains(text)), "{error}");
+    sale.audit().await;
+}
+
+/// A URL that names another machine, and yet leads to loopback.
+fn by_name(postgres: &PostgresServer) -> String {
+    format!("{}?hostaddr=127.0.0.1", postgres.url().replace("127.0.0.1", "db.invalid"))
+}
+
+#[tokio::test]
+async fn a_url_for_another_machine_needs_tls_unless_it_says_not_and_has_no_unknown_parameter() {
+    let postgres = PostgresServer::start(None).await;
+    let sale = sale_on("--database-url", &format!("{}&sslmode=disable", by_name(&postgres))).await;
+
+    let error = refusal_of(&sale, &by_name(&postgres)).await;
+    assert!(error.contains("does not support TLS") && error.contains("sslmode=disable"), "{error}");
+
+    let error = refusal_of(&sale, &format!("{}?sslpassword=hunter2", postgres.url())).await;
+    assert!(error.contains("unknown parameter \"sslpassword\"") && !error.contains("hunter2"), "{error}");
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn behind_pgbouncer_a_node_sells_in_session_mode_and_refuses_to_start_in_transaction_mode() {
+    let postgres = PostgresServer::start(None).await;
+    let by_session = PgBouncer::before(&postgres.url(), "pool_mode = session").await;
+    let sale = sale_on("--database-url", &by_session.url).await;
+    sale.reserve("ann").await.held();
+
+    for settings in ["pool_mode = transaction", "pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 2"] {
+        let by_transaction = PgBouncer::before(&postgres.url(), settings).await;
+        let error = refusal_of(&sale, &by_transaction.url).await;
+        assert!(error.contains("a pooler in transaction") && error.contains("pool_mode"), "{error}");
     }
     sale.audit().await;
 }
 
 #[tokio::test]
-async fn a_node_warns_of_an_asynchronous_standby_and_of_fsync_off_but_not_of_a_synchronous_standby() {
+async fn a_node_warns_of_an_asynchronous_standby_only_and_does_not_start_with_fsync_off() {
     let primary = PostgresServer::start(None).await;
     let _standby = primary.standby().await;
     let sale = sale_on("--database-url", &primary.url()).await;
@@ -72,8 +114,8 @@ async fn a_node_warns_of_an_asynchronous_standby_and_of_fsync_off_but_not_of_a_s
     sale.audit().await;
 
     primary.set("fsync", "off").await;
-    assert_eq!(warnings_at_start(&sale).await, ["fsync is off, so a power cut can lose acknowledged sales"]);
-    sale.audit().await;
+    let error = refusal_of(&sale, &primary.url()).await;
+    assert!(error.contains("fsync is off"), "{error}");
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -20,6 +21,8 @@ struct Faults {
     cut: Notify,
     doomed_request: Mutex<Option<Vec<u8>>>,
     replies_cut: AtomicUsize,
+    connects: AtomicUsize,
+    connect_delay: Mutex<Duration>,
     /// A marker, and how many requests have had it.
     counting: Mutex<Option<(Vec<u8>, usize)>>,
 }
@@ -76,6 +79,16 @@ impl Proxy {
         self.faults.counting.lock().as_ref().map_or(0, |(_, count)| *count)
     }
 
+    /// Makes each new connection wait before it is passed on.
+    pub fn slow_connects(&self, delay: Duration) {
+        *self.faults.connect_delay.lock() = delay;
+    }
+
+    /// How many connections it has been asked for, the refused ones too.
+    pub fn connects(&self) -> usize {
+        self.faults.connects.load(Ordering::SeqCst)
+    }
+
     pub fn replies_cut(&self) -> usize {
         self.faults.replies_cut.load(Ordering::SeqCst)
     }
@@ -83,6 +96,7 @@ impl Proxy {
 
 async fn accept(listener: TcpListener, upstream_port: u16, faults: Arc<Faults>) {
     while let Ok((client, _)) = listener.accept().await {
+        faults.connects.fetch_add(1, Ordering::SeqCst);
         let faults = faults.clone();
         tokio::spawn(async move {
             let cut = faults.cut.notified();
@@ -99,6 +113,10 @@ async fn accept(listener: TcpListener, upstream_port: u16, faults: Arc<Faults>) 
 
 /// Passes bytes both ways until either side closes.
 async fn relay(mut client: TcpStream, upstream_port: u16, faults: &Faults) -> io::Result<()> {
+    let delay = *faults.connect_delay.lock();
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
     let mut server = TcpStream::connect(("127.0.0.1", upstream_port)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;

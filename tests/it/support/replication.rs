@@ -96,6 +96,15 @@ impl PostgresServer {
         self.until_true(&format!("SELECT current_setting('{setting}') = '{value}'")).await;
     }
 
+    /// As the superuser, like [`PostgresServer::number`].
+    pub async fn run(&self, sql: &str) {
+        self.execute(sql).await;
+    }
+
+    pub async fn number(&self, sql: &str) -> i64 {
+        sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut self.connect().await).await.unwrap()
+    }
+
     pub async fn until_true(&self, sql: &str) {
         let ask = async || sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut self.connect().await).await.unwrap();
         until(sql, ask).await;

@@ -1,0 +1,24 @@
+//! Waits that double after each failure, with jitter, so that nodes and activities don't all retry at once.
+
+use std::time::Duration;
+
+const FIRST: Duration = Duration::from_millis(50);
+/// Well within a lease, so that selling goes on soon after Postgres is back.
+pub(super) const LONGEST: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Backoff {
+    last: Duration,
+}
+
+impl Backoff {
+    pub fn after_failure(&mut self) -> Duration {
+        self.last = (self.last * 2).clamp(FIRST, LONGEST);
+        jitter(self.last)
+    }
+}
+
+/// Between half of `wait` and all of it.
+pub(super) fn jitter(wait: Duration) -> Duration {
+    wait.mul_f64(rand::random_range(0.5..=1.0))
+}

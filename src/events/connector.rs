@@ -1,0 +1,106 @@
+//! Opens connections to Postgres. After a failure, one caller at a time tries again, with a back-off, and the others
+//! get that failure at once.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, PgConnection, Row};
+
+use super::backoff::{self, Backoff};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const TOO_MANY_CONNECTIONS: &str = "53300";
+
+/// The timeouts free the locks of a session whose node has frozen or been cut off. `synchronous_commit` is for
+/// writes that nobody is told of; the others set it themselves, in `doorbuster.commit_durably`.
+const SESSION_SETTINGS: &str = "
+    SET default_transaction_isolation = 'read committed';
+    SET idle_in_transaction_session_timeout = '20s';
+    SET lock_timeout = '30s';
+    SET statement_timeout = '10min';
+    SET jit = off;
+    SELECT pid, backend_start, CASE WHEN current_setting('synchronous_commit') <> 'remote_apply'
+        THEN set_config('synchronous_commit', 'on', false) END
+    FROM pg_stat_get_activity(pg_backend_pid())";
+
+/// A server process. Its start tells it from a later one with the same pid, or from one on another server.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Backend {
+    pub pid: i32,
+    pub started: Option<DateTime<Utc>>,
+}
+
+pub(super) struct Link {
+    pub connection: PgConnection,
+    pub backend: Backend,
+}
+
+/// Why no connection was made.
+#[derive(Clone)]
+pub(super) struct ConnectError(Arc<sqlx::Error>);
+
+impl ConnectError {
+    pub fn is_for_lack_of_slots(&self) -> bool {
+        self.0.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == TOO_MANY_CONNECTIONS)
+    }
+}
+
+impl From<ConnectError> for sqlx::Error {
+    fn from(error: ConnectError) -> Self {
+        Self::Io(io::Error::other(format!("cannot connect: {}", super::cause::of_sqlx(&error.0))))
+    }
+}
+
+struct Outage {
+    error: ConnectError,
+    backoff: Backoff,
+    retry_at: Instant,
+}
+
+pub(super) struct Connector {
+    options: PgConnectOptions,
+    outage: Mutex<Option<Outage>>,
+}
+
+impl Connector {
+    pub fn new(options: PgConnectOptions) -> Self {
+        Self { options, outage: Mutex::default() }
+    }
+
+    /// The error of the last attempt, if it failed.
+    pub fn last_error(&self) -> Option<ConnectError> {
+        self.outage.lock().as_ref().map(|outage| outage.error.clone())
+    }
+
+    pub async fn connect(&self) -> Result<Link, ConnectError> {
+        if let Some(outage) = &mut *self.outage.lock() {
+            if Instant::now() < outage.retry_at {
+                return Err(outage.error.clone());
+            }
+            outage.retry_at = Instant::now() + backoff::LONGEST;
+        }
+        self.connect_now().await
+    }
+
+    /// For a caller with a back-off of its own.
+    pub async fn connect_now(&self) -> Result<Link, ConnectError> {
+        let opened = tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await;
+        let opened = opened.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(|error| ConnectError(error.into()));
+        let mut outage = self.outage.lock();
+        *outage = opened.as_ref().err().map(|error| {
+            let mut backoff = outage.take().map(|outage| outage.backoff).unwrap_or_default();
+            Outage { error: error.clone(), retry_at: Instant::now() + backoff.after_failure(), backoff }
+        });
+        opened
+    }
+
+    async fn open(&self) -> sqlx::Result<Link> {
+        let mut connection = self.options.connect().await?;
+        let row = sqlx::Executor::fetch_one(&mut connection, sqlx::raw_sql(SESSION_SETTINGS)).await?;
+        Ok(Link { connection, backend: Backend { pid: row.try_get(0)?, started: row.try_get(1)? } })
+    }
+}
