@@ -47,7 +47,9 @@ impl Database {
         let writes = Pool::new(COMMIT_CONNECTIONS, connector.clone(), reaper.clone());
         let reads = Pool::new(READ_CONNECTIONS, connector.clone(), reaper.clone());
         let watching = tokio::spawn({
-            let (health, writes, reads) = (health.clone(), writes.clone(), reads.clone());
+            let health = health.clone();
+            let writes = writes.clone();
+            let reads = reads.clone();
             async move {
                 let inspecting = health.keep_inspecting(&connector, &reaper, [&writes, &reads], inspector);
                 tokio::join!(health.keep_probing(&writes), inspecting);

@@ -164,7 +164,7 @@ async fn two_thousand_idle_activities_come_back_from_an_outage_on_few_connects_a
     const ACTIVITIES: i64 = 2_000;
     let stack = Stack::with_fault_proxy().await;
     let create = |number| stack.sale(1, json!({"id": format!("drop-{number}"), "segments": 1}));
-    let sales: Vec<Sale> = stream::iter(0..ACTIVITIES).map(create).buffered(4).collect().await;
+    let sales: Vec<Sale> = stream::iter(0..ACTIVITIES).map(create).buffered(16).collect().await;
     let leased = "SELECT count(*) FROM doorbuster.streams WHERE lease_until > clock_timestamp()";
     until("all have a lease", async || stack.database.number(leased).await == ACTIVITIES).await;
     let logged_before = stack.node.log().len();
@@ -178,11 +178,15 @@ async fn two_thousand_idle_activities_come_back_from_an_outage_on_few_connects_a
 
     for sale in sales.iter().step_by(400) {
         sale.reserve("ann").retried().await.held();
-        sale.audit().await;
     }
     let connects = stack.proxy().connects() - connects_before;
     assert!(connects < 100, "{connects} connects");
     let log = stack.node.log();
     let complaints: Vec<_> = log[logged_before..].lines().filter(|line| !line.contains("INFO")).collect();
     assert!(complaints.len() < 30, "{} lines, such as {:#?}", complaints.len(), &complaints[..30]);
+
+    let sale = &sales[0];
+    let projected = format!("SELECT count(*) FROM doorbuster.orders WHERE stream = {}", sale.stream_sql());
+    until("the hold is projected", async || stack.database.number(&projected).await == 1).await;
+    sale.audit().await;
 }

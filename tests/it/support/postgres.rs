@@ -74,7 +74,11 @@ pub(super) fn bin_folder() -> PathBuf {
         .flat_map(|parent| fs::read_dir(parent).into_iter().flatten().flatten())
         .map(|version| version.path().join("bin"));
     let has_server = |folder: &Path| folder.join("initdb").is_file() && folder.join("postgres").is_file();
-    versions.chain(on_path).find(|folder| has_server(folder)).expect("the tests need Postgres: run scripts/test")
+    on_path
+        .into_iter()
+        .chain(versions)
+        .find(|folder| has_server(folder))
+        .expect("the tests need Postgres: run scripts/test")
 }
 
 #[derive(Clone)]
