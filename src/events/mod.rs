@@ -5,6 +5,7 @@ mod address;
 mod backoff;
 mod cause;
 mod chain;
+mod clock;
 mod codec;
 mod commits;
 mod connector;
@@ -16,6 +17,7 @@ mod deployment;
 #[cfg(test)]
 mod golden;
 mod health;
+mod loads;
 mod log;
 mod members;
 mod pool;
@@ -30,15 +32,17 @@ mod warnings;
 mod writer;
 
 pub use chain::{Chain, Hash};
+pub use clock::now;
 pub use database::Database;
-pub use deployment::Deployment;
+pub use deployment::{Deployment, Origin};
+pub use loads::{HaltPoint, LastLoad};
 pub use log::{Head, Log, Stream};
 pub use members::Member;
 pub use record::{Record, RecordJson};
 pub use search::{Filter, Found};
 pub use writer::{Parting, Writer};
 
-use crate::domain::{Seq, Time};
+use crate::domain::Seq;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
@@ -73,9 +77,4 @@ impl Damage {
     pub fn at(seq: Seq, cause: impl ToString) -> Self {
         Self { seq, cause: cause.to_string() }
     }
-}
-
-/// The wall clock. The domain has none, and is handed this.
-pub fn now() -> Time {
-    chrono::Utc::now().into()
 }

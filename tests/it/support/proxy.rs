@@ -3,7 +3,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -19,6 +19,8 @@ struct Faults {
     frozen: watch::Sender<bool>,
     refusing: AtomicBool,
     cut: Notify,
+    /// Zero until the proxy is redirected.
+    other_upstream: AtomicU16,
     doomed_request: Mutex<Option<Vec<u8>>>,
     replies_cut: AtomicUsize,
     connects: AtomicUsize,
@@ -45,6 +47,12 @@ impl Proxy {
     /// Closes the connections that are open now. New ones work.
     pub fn cut(&self) {
         self.faults.cut.notify_waiters();
+    }
+
+    /// Sends new connections to another port, as a failover does, and closes the others.
+    pub fn redirect(&self, port: u16) {
+        self.faults.other_upstream.store(port, Ordering::SeqCst);
+        self.cut();
     }
 
     /// Closes every connection, open or new, until [`Proxy::heal`].
@@ -117,6 +125,8 @@ async fn relay(mut client: TcpStream, upstream_port: u16, faults: &Faults) -> io
     if !delay.is_zero() {
         tokio::time::sleep(delay).await;
     }
+    let upstream_port =
+        Some(faults.other_upstream.load(Ordering::SeqCst)).filter(|&port| port > 0).unwrap_or(upstream_port);
     let mut server = TcpStream::connect(("127.0.0.1", upstream_port)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;

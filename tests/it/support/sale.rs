@@ -66,6 +66,14 @@ impl Sale {
         [owner, other]
     }
 
+    /// The key of its mirror in Redis.
+    pub async fn mirror_key(&self) -> String {
+        let name = "SELECT left(encode(sha256(value || convert_to(doorbuster.lineage(), 'UTF8')), 'hex'), 16)
+            FROM doorbuster.secrets WHERE name = 'deployment'";
+        let name: String = sqlx::query_scalar(name).fetch_one(&mut self.database.connect().await).await.unwrap();
+        format!("doorbuster:{{{}}}:status:{name}", self.id)
+    }
+
     /// `rest` under this activity's route.
     pub fn path(&self, rest: &str) -> String {
         format!("/v1/activities/{}{rest}", self.id)
@@ -169,6 +177,17 @@ impl Sale {
     pub async fn until_state(&self, state: &str) -> Value {
         let what = format!("{} is {state}", self.id);
         eventually(&what, async || Some(self.status().await).filter(|status| status["state"] == state)).await
+    }
+
+    /// Waits for a halt, and returns its seq.
+    pub async fn until_halted(&self) -> u64 {
+        let halt = async || self.node.auditor().get(&self.path("")).await.body["halt"]["seq"].as_u64();
+        eventually(&format!("{} is halted", self.id), halt).await
+    }
+
+    /// Waits for a halt, and ends it.
+    pub async fn end_halt(&self) -> Value {
+        self.admin("/resume", json!({"halt": self.until_halted().await})).await.ok()
     }
 
     /// The whole stream.
