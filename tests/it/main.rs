@@ -58,6 +58,7 @@ mod suspended_webhooks;
 mod tokens;
 mod topologies;
 mod transfers;
+mod unwell_postgres;
 mod waiting_lists;
 mod watching;
 mod webhooks;
