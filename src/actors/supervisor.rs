@@ -135,7 +135,8 @@ impl Actor for Supervisor {
                     let _ = tokio::time::timeout(DRAIN_PATIENCE, live.calls.wait()).await;
                 }
                 if let Some(loaded) = discard(&myself, loaded)
-                    && let Err(error) = Writer::release(&self.host.log, &loaded.taken, &parting).await
+                    && let Err(error) =
+                        Writer::release(&self.host.log, &loaded.taken, Some(loaded.latest().seq), &parting).await
                 {
                     tracing::warn!(activity = %self.stream.activity, "its lease is left to run out: {error}");
                 }

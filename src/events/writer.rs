@@ -25,12 +25,17 @@ const TAKE: &str = "
     ))
     RETURNING *, clock_timestamp() AS read_at, true AS is_leased";
 
-/// Raising the epoch fences this writer's own last commit, if that is still in flight.
+/// Raising the epoch fences this writer's own last commit, if that is still in flight. A writer that finds all it has
+/// acknowledged vouches for the timeline, which may have changed so lately that no load has noticed.
 const RELEASE: &str = "
-    UPDATE doorbuster.streams
-    SET epoch = epoch + 1, owner = $4, owner_url = $5, resting = coalesce(seq = $3, false),
-        lease_until = CASE WHEN $4 IS NULL THEN '-infinity' ELSE clock_timestamp() + $6 END
-    WHERE stream = $1 AND epoch = $2";
+    WITH head AS (
+        UPDATE doorbuster.streams
+        SET epoch = epoch + 1, owner = $4, owner_url = $5, resting = coalesce(seq = $3, false),
+            lease_until = CASE WHEN $4 IS NULL THEN '-infinity' ELSE clock_timestamp() + $6 END
+        WHERE stream = $1 AND epoch = $2 RETURNING seq
+    )
+    UPDATE doorbuster.loads SET timeline = doorbuster.timeline() FROM head
+    WHERE stream = $1 AND head.seq >= $7 AND timeline <> doorbuster.timeline()";
 
 /// What becomes of a stream that its owner lets go.
 #[derive(Clone, Debug)]
@@ -112,11 +117,18 @@ impl Writer {
         self.log.database.commit(commit).await.map(|()| self.renewed = sent)
     }
 
-    pub async fn release(log: &Log, taken: &Head, parting: &Parting) -> Result<(), LogError> {
+    /// `acknowledged` is `None` for a stream that was handed to this node, and never loaded here.
+    pub async fn release(
+        log: &Log,
+        taken: &Head,
+        acknowledged: Option<Seq>,
+        parting: &Parting,
+    ) -> Result<(), LogError> {
         let rest_at = if let Parting::RestAt(seq) = parting { Some(*seq) } else { None };
         let heir = if let Parting::HandTo(heir) = parting { Some(heir) } else { None };
         let query = sqlx::query(RELEASE).bind(taken.stream.id).bind(taken.epoch).bind(rest_at.map(|seq| seq as i64));
         let query = query.bind(heir.map(|heir| heir.id)).bind(heir.map(|heir| &*heir.url)).bind(LEASE);
+        let query = query.bind(acknowledged.map(|seq| seq as i64));
         Database::promptly(async {
             let mut session = log.database.commit_session().await?;
             query.execute(&mut *session).await.map(|_| session.done(())).map_err(LogError::from)

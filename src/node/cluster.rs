@@ -227,7 +227,7 @@ impl Node {
                 |head: &&Head| head.owner.as_ref() == Some(&self.cluster.me) && !loaded.contains(&head.stream.activity);
             for (head, heir) in heads.iter().filter(is_unloaded).zip(heirs.iter().cycle()) {
                 // If this fails, the lease runs out.
-                let _ = Writer::release(&self.log, head, &Parting::HandTo(heir.clone())).await;
+                let _ = Writer::release(&self.log, head, None, &Parting::HandTo(heir.clone())).await;
             }
             let handovers = loaded.into_iter().zip(heirs.into_iter().cycle());
             join_all(handovers.map(async |(id, heir)| self.registry.forget(&id, Parting::HandTo(heir)).await)).await;
