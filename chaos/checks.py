@@ -7,11 +7,15 @@ A new kind of call needs a case in `asked_for`, one in `stored_as` for each of i
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 
+from .clocks import mistimed
+from .halts import Loss, misplaced_halts, without_lost_tails
 from .history import NO_REPLY, Bounds, Call, Finding, Json, Request, moment, units
 from .ledger import Ledger, Reservation
 from .line import Entry
+from .payments import PAYMENT_EVENTS, Account
 
 # What a request is to do once, however often it is sent. Requests and events that are the same deed compare equal.
 Deed = tuple[object, ...]
@@ -21,6 +25,13 @@ def basket(lines: list[Json]) -> Deed:
     return tuple(sorted(units(lines).items()))
 
 
+def refund(reservation: str, body: Json) -> Deed:
+    """Clients name an amount only when they refund nothing but money."""
+    lines, repays = basket(body.get("lines", [])), body.get("payment_ref")
+    amount = None if lines or repays else body["amount"]
+    return "refund", reservation, body["refund_ref"], lines, body.get("restock", False), repays, amount
+
+
 def asked_for(request: Request) -> Deed | None:
     kind, body = request.kind, request.body
     if kind in ("reserve", "enter"):
@@ -28,21 +39,24 @@ def asked_for(request: Request) -> Deed | None:
     if kind == "withdraw":
         return kind, request.entry
     if kind == "confirm":
-        return kind, request.reservation, body["payment_ref"]
+        return kind, request.reservation, body["payment_ref"], body.get("amount"), body.get("shared", False)
     if kind == "release":
         return kind, request.reservation
     if kind == "extend":
         return kind, request.reservation, moment(body["expires_at"])
     if kind == "refund":
-        lines, restock = basket(body.get("lines", [])), body.get("restock", False)
-        return kind, request.reservation, body["refund_ref"], lines, restock
+        return refund(request.reservation, body)
+    if kind == "resume":
+        return kind, body.get("halt")
     if kind == "adjust":
         return kind, request.key, body["item"], body["change"]
     return None
 
 
-def stored_as(event: Json) -> Deed | None:
-    kind, data = event["type"], event["data"]
+def stored_as(seq: int, ledger: Ledger) -> Deed | None:
+    kind, data = ledger.events[seq - 1]["type"], ledger.events[seq - 1]["data"]
+    if seq in ledger.consequences:
+        return None
     # Nobody asks for a turn. The ledger checks that it was due.
     if kind == "reserved" and not data["entry"]:
         return "reserve", data["buyer"], data["key"], basket(data["lines"])
@@ -50,14 +64,16 @@ def stored_as(event: Json) -> Deed | None:
         return "enter", data["buyer"], data["key"], basket(data["lines"])
     if kind == "withdrawn":
         return "withdraw", data["entry"]
-    if kind in ("confirmed", "payment_rejected"):
-        return "confirm", data["reservation"], data["payment_ref"]
+    if kind in PAYMENT_EVENTS:
+        return "confirm", data["reservation"], data["payment_ref"], data["amount"], data["shared"]
     if kind == "released":
         return "release", data["reservation"]
     if kind == "extended":
         return "extend", data["reservation"], moment(data["expires_at"])
     if kind == "refunded":
-        return "refund", data["reservation"], data["refund_ref"], basket(data["lines"]), data["restock"]
+        return refund(data["reservation"], data)
+    if kind == "resumed":
+        return "resume", ledger.halts.standing.at(seq - 1)
     if kind == "stock_adjusted":
         return "adjust", data["key"], data["item"], data["change"]
     return None
@@ -66,6 +82,15 @@ def stored_as(event: Json) -> Deed | None:
 def is_true_at(seq: int, call: Call, ledger: Ledger) -> bool:
     """Whether the log up to `seq` bears a refusal out."""
     request, code, line = call.request, call.code, ledger.line
+    status = ledger.reservations[request.reservation].at(seq).status
+    if code == "halted":
+        is_barred = request.kind in ("reserve", "enter") or (request.kind, status) == ("confirm", "expired")
+        is_plain_resume = request.kind == "resume" and "halt" not in request.body
+        return ledger.halts.standing.at(seq) is not None and (is_barred or is_plain_resume)
+    if code == "not_found":
+        # Clients ask only about what they were told of, so whether it may be missing is judged with that reply.
+        is_missing = line.entries[request.entry].at(seq).status == "none" if request.entry else status == "none"
+        return is_missing and bool(request.entry or request.reservation)
     if request.kind == "enter":
         buyer, wanted = request.body["buyer"], units(request.body["lines"])
         if line.is_waiting[buyer].at(seq):
@@ -88,7 +113,11 @@ def is_true_at(seq: int, call: Call, ledger: Ledger) -> bool:
     if request.kind == "adjust":
         available = ledger.counts[request.body["item"]].at(seq).available
         return code == "not_enough_stock" and available < -request.body["change"]
-    status = ledger.reservations[request.reservation].at(seq).status
+    if (request.kind, code) == ("confirm", "payment_reused"):
+        return ledger.payments.is_reused(request.body, request.reservation, seq)
+    if (request.kind, code) == ("refund", "invalid"):
+        bought = ledger.reservations[request.reservation].at(seq).units
+        return bought is not None and ledger.payments.accounts[request.reservation].at(seq).bears_out(call, bought)
     return {
         ("release", "already_confirmed"): status in ("confirmed", "refunded"),
         ("refund", "not_confirmed"): status in ("held", "expired", "released"),
@@ -100,8 +129,8 @@ class Checker:
     def __init__(self, calls: list[Call], ledger: Ledger) -> None:
         self.calls, self.ledger, self.bounds = calls, ledger, Bounds(calls, ledger.head)
         self.stored: dict[Deed | None, list[int]] = defaultdict(list)
-        for seq, event in enumerate(ledger.events, start=1):
-            if deed := stored_as(event):
+        for seq in range(1, ledger.head + 1):
+            if deed := stored_as(seq, ledger):
                 self.stored[deed].append(seq)
 
     def findings(self) -> Iterator[Finding]:
@@ -137,7 +166,10 @@ class Checker:
         needs_event = deed is not None and not (request.kind == "release" and shown["status"] == "expired")
         if call.seq > self.ledger.head or (needs_event and not seqs):
             yield Finding("lost", f"{call} at seq {call.seq}, and the log up to there does not have it")
-        elif request.kind == "adjust":
+        elif request.kind in ("adjust", "resume"):
+            halt = self.ledger.halts.standing.at(call.seq)
+            if (shown["state"] == "halted", (shown.get("halt") or {}).get("seq")) != (halt is not None, halt):
+                yield Finding("answers", f"{call} with {shown}, and the halt at seq {call.seq} is {halt}")
             for item in shown["items"]:
                 counts = self.ledger.counts[item["id"]].at(call.seq)
                 if (item["stock"], item["held"], item["sold"]) != (counts.stock, counts.held, counts.sold):
@@ -150,13 +182,13 @@ class Checker:
         else:
             logged = self.ledger.reservations[shown["id"]].at(call.seq)
             about = [self.ledger.events[seq - 1]["data"]["reservation"] for seq in seqs] or [request.reservation]
-            is_rejected = request.kind == "confirm" and request.body["payment_ref"] in logged.rejected
+            account = self.ledger.payments.accounts[shown["id"]].at(call.seq)
             if (
-                Reservation.from_reply(shown) != logged
+                (Reservation.from_reply(shown), Account.from_reply(shown)) != (logged, account)
                 or shown["id"] not in about
-                or is_rejected != (call.code == "refund_required")
+                or (request.kind == "confirm" and call.code != account.answer_to(request.body["payment_ref"]))
             ):
-                yield Finding("answers", f"{call} with {shown}, and the log at seq {call.seq} has {logged}")
+                yield Finding("answers", f"{call} with {shown}, and the log at seq {call.seq} has {logged}, {account}")
 
     def _refusal(self, call: Call) -> Iterator[Finding]:
         first, last = self.bounds.first(call), self.bounds.last(call)
@@ -167,8 +199,16 @@ class Checker:
             yield Finding("refusals", f"{call}, which is true at no seq from {first} to {last}{stored}")
 
 
-def check(calls: list[Call], ledger: Ledger) -> list[Finding]:
-    return list(Checker([call for call in calls if call.request.activity == ledger.activity], ledger).findings())
+def check(calls: list[Call], ledger: Ledger, began: datetime, losses: Sequence[Loss] = ()) -> list[Finding]:
+    """The calls' times count from `began`. Calls and losses of other activities are passed over."""
+    calls = [call for call in calls if call.request.activity == ledger.activity]
+    losses = [loss for loss in losses if loss.activity == ledger.activity]
+    judged = without_lost_tails(calls, losses)
+    return [
+        *misplaced_halts(calls, ledger.events, losses),
+        *Checker(judged, ledger).findings(),
+        *mistimed(judged, ledger.events, began),
+    ]
 
 
 def overlooked(ledger: Ledger) -> list[Finding]:

@@ -7,6 +7,7 @@ import time
 
 from .checks import check, overlooked, stranded
 from .crowd import Crowd
+from .halts import Loss
 from .history import Finding
 from .host import PATIENCE_SECONDS, within
 from .ledger import Ledger
@@ -15,7 +16,8 @@ from .workload import BUSY, Sale, about, about_entry, hold_of
 
 
 class Closing:
-    def __init__(self, crowd: Crowd, sale: Sale) -> None:
+    def __init__(self, crowd: Crowd, sale: Sale, losses: list[Loss]) -> None:
+        self._losses = losses
         self._crowd, self._sale, self._path = crowd, sale, f"/v1/activities/{sale.id}"
         self.export = b""
         # An export reads and verifies the whole log, as a replay does, so its time stands in for a replay's.
@@ -34,7 +36,8 @@ class Closing:
         except StuckError as error:
             return [Finding("log", str(error))]
         left += stranded(ledger) if is_emptied else []
-        return [*check(self._crowd.calls, ledger), *left, *await self._audit(ledger.head if is_selling else None)]
+        found = check(self._crowd.calls, ledger, self._crowd.began_at, self._losses)
+        return [*found, *left, *await self._audit(ledger.head if is_selling else None)]
 
     async def _holds_have_ended(self) -> bool:
         status, shown = await self._crowd.any_node().client.json(self._path)

@@ -6,6 +6,7 @@ import asyncio
 import itertools
 import time
 from collections.abc import Coroutine
+from datetime import datetime, timezone
 from random import Random
 from typing import Any
 
@@ -23,6 +24,7 @@ class Crowd:
         # In the order in which they ended.
         self.calls: list[Call] = []
         self._began, self._numbers = time.monotonic(), itertools.count(1)
+        self.began_at = datetime.now(timezone.utc)
         self._tasks: set[asyncio.Task[object]] = set()
 
     def now(self) -> float:
@@ -48,9 +50,9 @@ class Crowd:
         self.calls.append(Call(request, node.name, started, self.now(), status, reply))
         return self.calls[-1]
 
-    async def insist(self, request: Request, first: Node | None = None) -> Call:
+    async def insist(self, request: Request, first: Node | None = None, seconds: float = INSIST_SECONDS) -> Call:
         """Sends the same request until it has an answer, as the manual tells clients to."""
-        deadline = self.now() + INSIST_SECONDS
+        deadline = self.now() + seconds
         call = await self.call(request, first)
         while not call.is_final and self.now() < deadline:
             await asyncio.sleep(RETRY_SECONDS * self._dice.uniform(1, 3))

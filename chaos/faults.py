@@ -5,70 +5,25 @@ from __future__ import annotations
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable
-from random import Random
 
-from .crowd import Crowd
+from .database_faults import (
+    cancel_wait,
+    cancel_wait_and_promote,
+    crash_postgres,
+    jump_postgres_clock,
+    lose_commits,
+    lose_commits_unseen,
+    promote_standby,
+    read_only,
+)
 from .host import end, within
 from .proxy import MissedError
-from .stack import Node, Stack
-from .timing import GIVE_UP_SECONDS, Episode, StuckError
-from .workload import BUSY, DRAW, IDLE, SALES, Sale, Workload
+from .scene import Scene
+from .timing import GIVE_UP_SECONDS, StuckError
+from .workload import IDLE
 
 # How long a load balancer goes on sending to a node whose /readyz has failed.
 BALANCER_SECONDS = 0.5
-PROBE_SECONDS = 0.2
-# A draw is one commit, which no fault would meet by chance. One that is due within this long is waited for.
-AMBUSH_SECONDS = 4
-
-
-class Scene:
-    """One fault's view of the run."""
-
-    def __init__(self, stack: Stack, crowd: Crowd, workload: Workload, dice: Random, episode: Episode) -> None:
-        self.stack, self.crowd, self.workload, self.dice, self.episode = stack, crowd, workload, dice, episode
-        # Buyers still call it. Probes, which time the others' takeover, do not.
-        self._victim: Node | None = None
-
-    async def owner(self, sale: Sale | None = None) -> Node:
-        """Chooses the victim."""
-        is_ambush = sale is None and 0 < self.crowd.until_opening() < AMBUSH_SECONDS
-        sale = sale or self.dice.choice(BUSY)
-        node = await self.stack.owner((DRAW if is_ambush else sale).id)
-        if node is None:
-            raise MissedError("the activity was between owners")
-        self._victim, self.episode.node = node, node.name
-        if is_ambush:
-            await asyncio.sleep(self.crowd.until_opening() - 0.01)
-        return node
-
-    async def recovery(self) -> None:
-        """Times how long it is from now until each busy activity has sold to a new call, and the idle one answered."""
-        since, seen = self.crowd.now(), len(self.crowd.calls)
-        back: dict[str, float] = {}
-
-        while waiting := [sale for sale in SALES if sale.id not in back]:
-            if self.crowd.now() - since > GIVE_UP_SECONDS:
-                raise StuckError(f"{', '.join(sale.id for sale in waiting)} did not sell again")
-            for sale in waiting:
-                self.crowd.begin(self.crowd.call(self.workload.probe(sale), self.crowd.any_node(but=self._victim)))
-            await asyncio.sleep(PROBE_SECONDS)
-            for call in self.crowd.calls[seen:]:
-                if call.started >= since and call.status == (200 if call.request.activity == IDLE.id else 201):
-                    back.setdefault(call.request.activity, call.ended)
-            seen = len(self.crowd.calls)
-        self.episode.outage = (since, max(back.values()))
-
-    async def settle(self) -> None:
-        """Waits until every node answers for every activity."""
-
-        async def serves(node: Node, sale: Sale) -> None:
-            async def answers() -> bool:
-                return (await self.crowd.call(self.workload.probe(sale), node)).is_final
-
-            if not await within(GIVE_UP_SECONDS, answers):
-                raise StuckError(f"{node.name} did not answer for {sale.id} again")
-
-        await asyncio.gather(*(serves(node, sale) for node in self.stack.nodes for sale in SALES))
 
 
 async def kill(scene: Scene) -> None:
@@ -199,17 +154,11 @@ async def half_close_after_commit(scene: Scene) -> None:
         connection.half_close(connection.caller)
 
 
-async def crash_postgres(scene: Scene) -> None:
-    await scene.stack.postgres.crash()
-    await scene.stack.postgres.restart()
-
-
-async def promote_standby(scene: Scene) -> None:
-    postgres = scene.stack.postgres
-    await postgres.crash()
-    await postgres.promote()
-    await scene.recovery()
-    await postgres.add_standby()
+async def jump_node_clock(scene: Scene) -> None:
+    node = await scene.owner()
+    if not node.clock.governs(node.process.pid):
+        raise MissedError("the binary does not load libfaketime")
+    await asyncio.gather(node.clock.jump(is_forwards_first=scene.dice.random() < 0.5), scene.probe_for(4))
 
 
 async def flush_redis(scene: Scene) -> None:
@@ -237,14 +186,47 @@ async def fail_over_redis(scene: Scene) -> None:
 
 Fault = Callable[[Scene], Awaitable[None]]
 
+# Any of the first can overlap with any of the second, since they break and mend different things.
+OF_A_NODE: list[Fault] = [
+    *(kill, freeze, jump_node_clock, partition, partition_peers, cut, delay, half_close),
+    *(cut_before_commit, cut_after_commit, delay_after_commit, half_close_after_commit),
+]
+OF_A_STORE: list[Fault] = [
+    *(crash_postgres, promote_standby, jump_postgres_clock, read_only, cancel_wait),
+    *(flush_redis, freeze_redis, fail_over_redis),
+]
+
+
+def name_of(fault: Fault) -> str:
+    return fault.__name__.replace("_", "-")
+
+
+async def two_at_once(scene: Scene) -> None:
+    """A fault of a node, and one of a store just after it has begun. The outage counts from the repair of both."""
+    first, second = scene.dice.choice(OF_A_NODE), scene.dice.choice(OF_A_STORE)
+    scene.episode.parts = (name_of(first), name_of(second))
+    pause = scene.dice.uniform(0.1, 0.6)
+    # Finding the owner takes a Postgres that is up.
+    await scene.owner()
+
+    async def follow() -> None:
+        await asyncio.sleep(pause)
+        await second(scene)
+
+    # Each is seen through, so that it mends what it broke even if the other fails.
+    endings = await asyncio.gather(first(scene), follow(), return_exceptions=True)
+    scene.episode.outage = None
+    errors = [ending for ending in endings if isinstance(ending, BaseException)]
+    if errors:
+        raise next((error for error in errors if not isinstance(error, MissedError)), errors[0])
+
+
 # No request may fail under these.
-UNNOTICED: list[Fault] = [terminate, flush_redis, freeze_redis, fail_over_redis]
+UNNOTICED: list[Fault] = [terminate, jump_node_clock, flush_redis, freeze_redis, fail_over_redis]
 FAULTS: dict[str, Fault] = {
-    fault.__name__.replace("_", "-"): fault
+    name_of(fault): fault
     for fault in (
-        *(kill, freeze, freeze_idle, terminate),
-        *(partition, partition_peers, cut, delay, half_close),
-        *(cut_before_commit, cut_after_commit, delay_after_commit, half_close_after_commit),
-        *(crash_postgres, promote_standby, flush_redis, freeze_redis, fail_over_redis),
+        *(*OF_A_NODE, freeze_idle, terminate),
+        *(*OF_A_STORE, cancel_wait_and_promote, lose_commits, lose_commits_unseen, two_at_once),
     )
 }

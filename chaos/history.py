@@ -16,6 +16,8 @@ NOT_SENT = -1
 NO_REPLY = 0
 # These refusals say that nothing was done, and nothing about the sale.
 TRY_AGAIN = ("not_sent", "overloaded", "rate_limited")
+# A payment is logged even if it is too little or buys nothing, so these are as much a promise as a 200.
+LOGGED = ("underpaid", "refund_required")
 
 
 def moment(text: str) -> datetime:
@@ -65,8 +67,7 @@ class Call:
 
     @property
     def outcome(self) -> Outcome:
-        # A payment that bought nothing is logged, so that answer is as much a promise as a 200.
-        if self.status in (200, 201) or self.code == "refund_required":
+        if self.status in (200, 201) or self.code in LOGGED:
             return "ok"
         is_refused = 400 <= self.status < 500 or self.code in TRY_AGAIN
         return "refused" if is_refused else "unknown"
@@ -78,7 +79,7 @@ class Call:
     @property
     def shown(self) -> Json:
         """What an ok call says is stored."""
-        shown: Json = self.reply["reservation"] if self.code == "refund_required" else self.reply
+        shown: Json = self.reply["reservation"] if self.code in LOGGED else self.reply
         return shown
 
     @property

@@ -46,9 +46,11 @@ class Report:
         episodes = [
             {
                 "fault": episode.fault,
+                "parts": episode.parts,
                 "node": episode.node,
                 "at_seconds": round(episode.started, 3),
                 "back_seconds": round(episode.back_seconds, 3) if episode.outage else None,
+                "losses": {loss.activity: loss.intact for loss in episode.losses},
                 "unknown": len(episode.unknowns(self.calls)),
             }
             for episode in self.struck

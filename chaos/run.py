@@ -14,11 +14,12 @@ from random import Random
 
 from .closing import Closing
 from .crowd import Crowd
-from .faults import FAULTS, UNNOTICED, Scene
+from .faults import FAULTS, UNNOTICED
 from .history import Finding
 from .host import ChaosError, Host
 from .proxy import MissedError
 from .report import Report
+from .scene import Scene
 from .stack import Stack
 from .timing import Episode, Machine, StuckError, judge
 from .workload import IDLE, SALES, Workload
@@ -62,7 +63,7 @@ async def play(plan: Plan, stack: Stack, report: Report) -> None:
         await strike(plan, stack, crowd, workload, report)
     except StuckError as error:
         is_selling = False
-        report.findings.append(Finding("stuck", f"after {report.episodes[-1].fault}, {error}"))
+        report.findings.append(Finding("stuck", f"after {report.episodes[-1].title}, {error}"))
     finally:
         background.cancel()
         (ended,) = await asyncio.gather(background, return_exceptions=True)
@@ -71,7 +72,8 @@ async def play(plan: Plan, stack: Stack, report: Report) -> None:
     report.seconds = crowd.now()
     await crowd.finish()
 
-    closings = {sale.id: Closing(crowd, sale) for sale in SALES}
+    losses = [loss for episode in report.episodes for loss in episode.losses]
+    closings = {sale.id: Closing(crowd, sale, losses) for sale in SALES}
     for activity, closing in closings.items():
         report.findings += await closing.findings(is_selling)
         report.events += closing.export.count(b"\n")
@@ -111,10 +113,10 @@ async def strike(plan: Plan, stack: Stack, crowd: Crowd, workload: Workload, rep
             await FAULTS[name](scene)
             if episode.outage is None:
                 await scene.recovery()
-            print(f"{episode.started:6.1f} s  {name:24}back in {episode.back_seconds:.2f} s", file=sys.stderr)
+            print(f"{episode.started:6.1f} s  {episode.title:48}back in {episode.back_seconds:.2f} s", file=sys.stderr)
         except MissedError as error:
             episode.is_missed = True
-            report.doubts.append(f"{name} at {episode.started:.1f} s did not strike: {error}")
+            report.doubts.append(f"{episode.title} at {episode.started:.1f} s did not strike: {error}")
         finally:
             episode.ended = crowd.now()
         await scene.settle()

@@ -8,6 +8,7 @@ from asyncio.subprocess import Process
 from pathlib import Path
 
 from .client import Client
+from .clocks import Clock
 from .host import LOOPBACK, Host, end, until
 from .proxy import Link
 from .stores import Postgres, Redis
@@ -24,6 +25,7 @@ class Node:
         self.links = [self.to_postgres, self.to_redis, self.from_peers]
         self.advertised = f"http://{LOOPBACK}:{self.from_peers.port}"
         self.client = Client(self._port, stack.keys["DOORBUSTER_ADMIN_KEY"])
+        self.clock = Clock(stack.host.folder / f"{name}.clock", is_threaded=True)
         # Whether a load balancer would send it requests. It takes none to be frozen or cut off.
         self.is_listed = False
 
@@ -36,7 +38,7 @@ class Node:
             "DOORBUSTER_DATABASE_URL": stack.postgres.url(self.to_postgres.port),
             "DOORBUSTER_REDIS_URL": f"redis://{LOOPBACK}:{self.to_redis.port}",
         }
-        self.process = await stack.host.spawn(self.name, stack.binary, "serve", env=env)
+        self.process = await stack.host.spawn(self.name, *self.clock.wrapper, stack.binary, "serve", env=env)
 
         async def has_started() -> bool:
             if self.process.returncode is not None:
@@ -45,6 +47,7 @@ class Node:
 
         await self.from_peers.open()
         await until(f"{self.name} is ready", has_started)
+        self.clock.tidy(self.process.pid)
         self.is_listed = True
 
     async def is_ready(self) -> bool:

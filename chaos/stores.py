@@ -11,6 +11,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .clocks import Clock
 from .host import LOOPBACK, ChaosError, Host, end, until
 
 POSTGRES_SETTINGS = (
@@ -50,6 +51,7 @@ class Postgres:
         self._password = secrets.token_hex(16)
         self._env = {"PGHOST": LOOPBACK, "PGUSER": "doorbuster", "PGPASSWORD": self._password}
         self.folder = host.folder / "postgres"
+        self.clock = Clock(host.folder / "postgres.clock", is_threaded=False)
 
     def url(self, port: int) -> str:
         # Without TLS, so that the proxy can see a commit go by.
@@ -70,12 +72,19 @@ class Postgres:
             await self.sql(f"ALTER DATABASE {template} IS_TEMPLATE false", f"DROP DATABASE {template}")
         await self.add_standby()
 
-    async def sql(self, *statements: str) -> str:
-        """On the primary, past the proxy."""
+    async def sql(self, *statements: str, server: Server | None = None) -> str:
+        """By default on the primary, past the proxy."""
         commands = (f"--command={statement}" for statement in statements)
-        return await self._run(
-            "psql", "-XAtq", "-vON_ERROR_STOP=1", f"--port={self.primary.port}", "postgres", *commands
-        )
+        port = (server or self.primary).port
+        return await self._run("psql", "-XAtq", "-vON_ERROR_STOP=1", f"--port={port}", "postgres", *commands)
+
+    async def set(self, setting: str, value: str) -> None:
+        await self.sql(f"ALTER SYSTEM SET {setting} = '{value}'", "SELECT pg_reload_conf()")
+
+    async def cancel_waits(self, seconds: float) -> int:
+        """For so long, cancels every commit's wait for the standby. Returns how many there were."""
+        cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+        return (await self.sql(*[cancel, "SELECT pg_sleep(0.1)"] * round(seconds / 0.1))).split().count("t")
 
     async def crash(self) -> None:
         """An immediate shutdown: every process exits where it stands, and the next start recovers from the WAL."""
@@ -83,23 +92,48 @@ class Postgres:
 
     async def restart(self) -> None:
         await self._serve(self.primary)
-        await self._until_synchronous()
+        await self.until_synchronous()
 
     async def promote(self) -> None:
         """The new primary commits alone until `add_standby`, since it was copied before its source had a standby."""
         self.primary = self.standby
-        await self._run("pg_ctl", "promote", "--wait", f"--pgdata={self.folder / self.primary.name}")
+        await self._promote_standby()
+
+    async def promote_and_read_heads(self) -> dict[str, int]:
+        """Each activity's last seq, as it is before any node can reach the new primary."""
+        await self._promote_standby()
+        rows = await self.sql("SELECT activity, seq FROM doorbuster.streams", server=self.standby)
+        self.primary = self.standby
+        return {activity: int(seq) for activity, seq in (row.split("|") for row in rows.splitlines())}
+
+    async def _promote_standby(self) -> None:
+        await self._run("pg_ctl", "promote", "--wait", f"--pgdata={self.folder / self.standby.name}")
+
+    async def stop_standby(self) -> None:
+        await end(self.standby.process, signal.SIGINT)
+
+    async def start_standby(self) -> None:
+        await self._serve(self.standby)
+
+    async def until_caught_up(self) -> None:
+        """Until the standby has all that is committed now."""
+        position = await self.sql("SELECT pg_current_wal_flush_lsn()")
+
+        async def has_it() -> bool:
+            return await self.sql(f"SELECT flush_lsn >= '{position}' FROM pg_stat_replication") == "t"
+
+        await until("the standby has caught up", has_it)
 
     async def add_standby(self) -> None:
         self.standby = self._name_server()
         flags = ["--checkpoint=fast", "--no-sync", "--no-manifest", "--write-recovery-conf"]
         folder = self.folder / self.standby.name
         await self._run("pg_basebackup", *flags, f"--port={self.primary.port}", f"--pgdata={folder}")
-        await self._serve(self.standby)
-        await self.sql("ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()")
-        await self._until_synchronous()
+        await self.start_standby()
+        await self.set("synchronous_standby_names", "*")
+        await self.until_synchronous()
 
-    async def _until_synchronous(self) -> None:
+    async def until_synchronous(self) -> None:
         async def is_synchronous() -> bool:
             return await self.sql("SELECT sync_state, state FROM pg_stat_replication") == "sync|streaming"
 
@@ -114,7 +148,7 @@ class Postgres:
     async def _serve(self, server: Server) -> None:
         folder, settings = self.folder / server.name, (f"--{setting}" for setting in POSTGRES_SETTINGS)
         command = [self._programs / "postgres", "-D", folder, "-h", LOOPBACK, "-p", server.port, *settings]
-        server.process = await self._host.spawn(server.name, *command, env={}, is_postgres=True)
+        server.process = await self._host.spawn(server.name, *self.clock.wrapper, *command, env={}, is_postgres=True)
 
         async def is_ready() -> bool:
             if server.process.returncode is not None:
@@ -123,6 +157,7 @@ class Postgres:
             return await self._host.output("postgres-tools", *ask, env=self._env, is_postgres=True) is not None
 
         await until(f"{server.name} is ready", is_ready)
+        self.clock.tidy(server.process.pid)
 
     async def _run(self, program: str, *arguments: object) -> str:
         command = [self._programs / program, *arguments]

@@ -3,48 +3,52 @@
 from __future__ import annotations
 
 import unittest
+from dataclasses import replace
+from datetime import timedelta
 from hashlib import sha256
 from uuid import UUID
 
 from .checks import check, overlooked, stranded
-from .history import NO_REPLY, Call, Json, Request
+from .halts import Loss
+from .history import NO_REPLY, Call, Finding, Json, Request, moment
 from .ledger import Ledger
 from .timing import Episode, Machine, Usage, judge
 
 EXPIRY = "2027-01-15T10:00:01.000000Z"
-ONE_UNIT = [{"item": "shoe", "quantity": 1}]
+ONE_UNIT = [{"item": "shoe", "quantity": 1, "price": 100}]
+
+
+def after(seconds: float) -> str:
+    """Calls' times count from `EXPIRY`, which is also when events happen unless they say otherwise."""
+    return (moment(EXPIRY) + timedelta(seconds=seconds)).isoformat()
 
 
 def event(kind: str, buyer: str, **more: object) -> Json:
     """About `buyer`'s one hold, whose id and key are the buyer's name."""
     hold = {"reservation": buyer, "buyer": buyer, "key": buyer, "lines": ONE_UNIT, "expires_at": EXPIRY}
-    return {"type": kind, "data": {**hold, "entry": None, **more}}
+    usual = {"entry": None, "by": "admin", "amount": None, "shared": False, "received": 100}
+    return {"type": kind, "data": hold | usual | more}
 
 
 def log(*events: Json, stock: int = 1, **terms: object) -> Ledger:
     items = [{"id": "shoe", "stock": stock, "limit_per_buyer": None}]
     usual = {"limit_per_buyer": 1, "items": items, "opens_at": EXPIRY, "draw": None, "max_open_holds": None}
-    created = {"type": "created", "data": usual | terms}
+    created = {"type": "created", "data": {"hold_seconds": 1} | usual | terms}
     return Ledger(
         [{"activity": "drop", "seq": seq, "at": EXPIRY, **it} for seq, it in enumerate([created, *events], 1)]
     )
 
 
 def shown(buyer: str, seq: int, status: str = "held") -> Json:
-    payments: Json = {"payment_ref": None, "rejected_payments": [], "refunds": []}
-    return {
-        "id": buyer,
-        "buyer": buyer,
-        "status": status,
-        "lines": ONE_UNIT,
-        "expires_at": EXPIRY,
-        "seq": seq,
-    } | payments
+    hold = {"id": buyer, "buyer": buyer, "lines": ONE_UNIT, "total": 100, "created_at": EXPIRY, "expires_at": EXPIRY}
+    payments: Json = {"received": 0, "payment_ref": None, "part_payments": [], "rejected_payments": [], "refunds": []}
+    return hold | payments | {"status": status, "seq": seq}
 
 
 def reserve(buyer: str, at: float, status: int, reply: Json, *, until: float = 0, key: str = "") -> Call:
     request = Request("drop", "reserve", "", {"buyer": buyer, "lines": ONE_UNIT}, key or buyer)
-    return Call(request, "node-1", at, until or at + 0.5, status, reply)
+    dated = reply | {"created_at": after(at)} if status == 201 else reply
+    return Call(request, "node-1", at, until or at + 0.5, status, dated)
 
 
 def wins(buyer: str, at: float, seq: int) -> Call:
@@ -64,8 +68,12 @@ ANN_EXPIRES = event("expired", "ann")
 
 
 class Checked(unittest.TestCase):
-    def finds(self, checks: list[str], ledger: Ledger, *calls: Call) -> None:
-        self.assertEqual(sorted({finding.check for finding in check(list(calls), ledger)}), checks)
+    def finds(self, checks: list[str], ledger: Ledger, *calls: Call, losses: tuple[Loss, ...] = ()) -> None:
+        found = check(list(calls), ledger, moment(EXPIRY), losses)
+        self.assertEqual(sorted({finding.check for finding in found}), checks, found)
+
+    def breaks(self, checks: list[str], ledger: Ledger) -> None:
+        self.assertEqual([finding.check for finding in ledger.findings], checks, ledger.findings)
 
 
 class Histories(Checked):
@@ -145,7 +153,7 @@ SEED = sha256(b"doorbuster.draw.v1" + SECRET + DIGEST).digest()
 FIRST, SECOND = sorted(("ann", "bob"), key=lambda buyer: sha256(SEED + UUID(IDS[buyer]).bytes).digest())
 SEALED: Json = {"type": "sealed", "data": {"entries": 2, "digest": DIGEST.hex()}}
 DRAWN: Json = {"type": "drawn", "data": {"secret": SECRET.hex(), "seed": SEED.hex()}}
-TWO_UNITS = [{"item": "shoe", "quantity": 2}]
+TWO_UNITS = [{"item": "shoe", "quantity": 2, "price": 100}]
 
 
 def entered(buyer: str, rank: int | None = None, **more: object) -> Json:
@@ -189,9 +197,6 @@ BOTH_ENTER = enters("ann", 0, 201, entry("ann", 2)), enters("bob", 1, 201, entry
 
 
 class Lines(Checked):
-    def breaks(self, checks: list[str], ledger: Ledger) -> None:
-        self.assertEqual([finding.check for finding in ledger.findings], checks)
-
     def test_a_true_draw_has_no_findings(self) -> None:
         ledger = draw(
             *OPENING, turn(FIRST, 1), entered("cy", 3), event("expired", FIRST), turn(SECOND, 2), withdrawn("cy")
@@ -285,6 +290,180 @@ class Lines(Checked):
         self.assertEqual([len(overlooked(ledger)) for ledger in ledgers], [0, 1, 1])
 
 
+def part(ref: str, amount: int, paid: int) -> Json:
+    return event("part_paid", "ann", payment_ref=ref, amount=amount, paid=paid)
+
+
+def rejected(ref: str, cause: str, amount: int | None = None) -> Json:
+    return event("payment_rejected", "ann", payment_ref=ref, cause=cause, amount=amount)
+
+
+def refunded(ref: str, amount: int, repays: str | None = None) -> Json:
+    return event("refunded", "ann", refund_ref=ref, amount=amount, payment_ref=repays, lines=[], restock=False)
+
+
+def shop(kind: str, buyer: str, at: float, status: int, reply: Json, **body: object) -> Call:
+    return Call(Request("drop", kind, "", body, reservation=buyer), "node-1", at, at + 0.5, status, reply)
+
+
+ANN_PAYS = event("confirmed", "ann", payment_ref="pay")
+PAID = {"payment_ref": "pay", "received": 100}
+ANN_IS_PAID = wins("ann", 0, 2), shop("confirm", "ann", 1, 200, shown("ann", 3, "confirmed") | PAID, payment_ref="pay")
+FORTY = part("first", 40, 40)
+PART_PAID: Json = shown("ann", 3) | {"received": 40, "part_payments": [{"payment_ref": "first", "amount": 40}]}
+
+
+def pays_forty(status: int, reply: Json) -> Call:
+    return shop("confirm", "ann", 1, status, reply, payment_ref="first", amount=40)
+
+
+class Payments(Checked):
+    def test_a_part_payment_is_logged_and_answered_as_underpaid(self) -> None:
+        won, underpaid = wins("ann", 0, 2), pays_forty(409, {"code": "underpaid", "reservation": PART_PAID})
+        self.finds([], log(ANN, FORTY), won, underpaid)
+        self.finds([], log(ANN, FORTY, ANN_EXPIRES, rejected("first", "expired", 40)), won, underpaid)
+        self.finds(["lost"], log(ANN), won, underpaid)
+        self.finds(["lost", "unasked"], log(ANN, part("first", 30, 30)), won, underpaid)
+        self.finds(["answers"], log(ANN, FORTY), won, pays_forty(200, PART_PAID))
+
+    def test_a_hold_is_confirmed_just_when_its_parts_add_up(self) -> None:
+        def rest(amount: int, received: int) -> Json:
+            return event("confirmed", "ann", payment_ref="rest", amount=amount, received=received)
+
+        self.breaks([], log(ANN, FORTY, rest(70, 110)))
+        self.breaks(["money"], log(ANN, FORTY, rest(59, 99)))
+        self.breaks(["money"], log(ANN, FORTY, rest(70, 100)))
+        self.breaks(["money"], log(ANN, FORTY, part("rest", 60, 100)))
+
+    def test_the_parts_of_a_hold_that_ends_unpaid_are_owed_back(self) -> None:
+        self.breaks(["money"], log(ANN, FORTY, ANN_EXPIRES))
+        self.breaks(["money"], log(ANN, FORTY, ANN_EXPIRES, event("reinstated", "ann")))
+
+    def test_a_part_of_a_live_hold_is_rejected_only_by_its_refund(self) -> None:
+        self.breaks([], log(ANN, FORTY, rejected("first", "refunded", 40), refunded("back", 40, "first")))
+        self.breaks(["refusals"], log(ANN, FORTY, rejected("first", "refunded", 40)))
+
+    def test_a_payment_buys_once_unless_it_is_shared(self) -> None:
+        def bob_pays(**more: object) -> Ledger:
+            paid = event("confirmed", "bob", payment_ref="pay", **more)
+            return log(ANN, ANN_PAYS, event("reserved", "bob"), paid, stock=2)
+
+        self.breaks(["doubled"], bob_pays())
+        self.breaks([], bob_pays(shared=True, amount=100))
+
+    def test_a_payment_is_called_reused_only_if_another_reservation_has_it(self) -> None:
+        ledger, calls = log(ANN, ANN_PAYS, event("reserved", "bob"), stock=2), (*ANN_IS_PAID, wins("bob", 2, 4))
+        refusal = "confirm", "bob", 3, 409, {"code": "payment_reused"}
+        self.finds([], ledger, *calls, shop(*refusal, payment_ref="pay"))
+        self.finds(["refusals"], ledger, *calls, shop(*refusal, payment_ref="new"))
+        self.finds(["refusals"], ledger, *calls, shop(*refusal, payment_ref="pay", shared=True, amount=100))
+
+    def test_refunds_add_up_to_no_more_than_was_received(self) -> None:
+        self.breaks([], log(ANN, ANN_PAYS, refunded("one", 60), refunded("two", 40)))
+        self.breaks(["money"], log(ANN, ANN_PAYS, refunded("one", 60), refunded("two", 41)))
+        self.breaks(["money"], log(ANN, FORTY, refunded("one", 40)))
+
+    def test_a_rejected_payment_goes_back_whole_and_once(self) -> None:
+        twice = ANN, ANN_PAYS, rejected("again", "already_paid")
+        self.breaks([], log(*twice, refunded("one", 100, "again")))
+        self.breaks(["money"], log(*twice, refunded("one", 99, "again")))
+        self.breaks(["money"], log(*twice, refunded("one", 100, "again"), refunded("two", 100, "again")))
+
+    def test_a_refund_is_refused_only_for_more_than_is_left(self) -> None:
+        for checks, amount, left in ([], 101, 100), (["refusals"], 100, 100), (["refusals"], 101, 50):
+            reply = {"code": "invalid", "field": "amount", "left": left}
+            refused = shop("refund", "ann", 2, 422, reply, refund_ref="one", lines=[], amount=amount)
+            self.finds(checks, log(ANN, ANN_PAYS), *ANN_IS_PAID, refused)
+
+
+HALTED: Json = {"type": "halted", "data": {}}
+RESUMED: Json = {"type": "resumed", "data": {}}
+# Ann's hold, at seq 2, is the last that the standby has.
+LOSS = (Loss("drop", intact=2, since=1, promoted=3, until=4),)
+
+
+def resumes(at: float, status: int, reply: Json, **body: object) -> Call:
+    return Call(Request("drop", "resume", "", body), "node-1", at, at + 0.5, status, reply)
+
+
+def lifts(halt: int, at: float, seq: int) -> Call:
+    return resumes(at, 200, {"seq": seq, "state": "open", "items": []}, halt=halt)
+
+
+class Halts(Checked):
+    def test_a_true_loss_has_no_findings(self) -> None:
+        reprieve = event("extended", "ann", by="resume", expires_at=after(1))
+        ledger = log(ANN, HALTED, RESUMED, reprieve, event("reserved", "bob", reservation="second"), stock=2)
+        calls = (
+            *(wins("ann", 0, 2), wins("bob", 1, 3), loses("cy", 2), loses("cy", 4, "halted")),
+            shop("confirm", "bob", 4, 404, {"code": "not_found"}, payment_ref="pay"),
+            *(resumes(5, 409, {"code": "halted"}), lifts(3, 6, 5)),
+            reserve("bob", 7, 201, shown("bob", 6) | {"id": "second"}),
+        )
+        self.finds([], ledger, *calls, losses=LOSS)
+
+    def test_a_lost_yes_needs_a_halt_before_anything_else(self) -> None:
+        calls = wins("ann", 0, 2), wins("bob", 1, 3)
+        self.finds(["halts"], log(ANN), *calls, losses=LOSS)
+        self.finds(["halts"], log(ANN, ANN_EXPIRES, HALTED), *calls, losses=LOSS)
+
+    def test_a_failover_that_lost_no_yes_may_halt_or_not(self) -> None:
+        self.finds([], log(ANN), wins("ann", 0, 2), losses=LOSS)
+        self.finds([], log(ANN, HALTED), wins("ann", 0, 2), losses=LOSS)
+
+    def test_a_halt_without_a_loss_is_a_finding(self) -> None:
+        self.finds(["halts"], log(ANN, HALTED), wins("ann", 0, 2))
+        self.finds(["halts"], log(ANN, HALTED, RESUMED, HALTED), wins("ann", 0, 2), lifts(3, 5, 4), losses=LOSS)
+
+    def test_a_loss_excuses_nothing_outside_its_tail(self) -> None:
+        ledger, won = log(ANN, HALTED, stock=2), wins("ann", 0, 2)
+        self.finds(["lost"], ledger, won, wins("bob", 0, 3), losses=LOSS)
+        self.finds(["lost"], ledger, won, wins("bob", 4, 3), losses=LOSS)
+        self.finds(["lost"], ledger, won, wins("bob", 1, 2), losses=LOSS)
+        self.finds(["refusals"], ledger, won, loses("bob", 4), losses=LOSS)
+        self.finds(["refusals"], ledger, won, shop("read", "ann", 4, 404, {"code": "not_found"}), losses=LOSS)
+
+    def test_nothing_is_sold_drawn_or_ended_during_a_halt(self) -> None:
+        self.breaks([], log(ANN, HALTED, ANN_PAYS))
+        self.breaks(["halts"], log(HALTED, ANN))
+        self.breaks(["halts"], log(ANN, HALTED, ANN_EXPIRES))
+        self.breaks(["halts"], log(ANN, ANN_EXPIRES, HALTED, event("reinstated", "ann")))
+        self.breaks(["halts"], draw(HALTED, entered("ann")))
+        self.breaks(["halts"], draw(*OPENING[:3], HALTED, DRAWN))
+
+    def test_a_late_payment_waits_for_the_resume(self) -> None:
+        resold = ANN, ANN_EXPIRES, event("reserved", "bob")
+        self.breaks([], log(*resold, rejected("pay", "expired")))
+        self.breaks(["refusals"], log(*resold, HALTED, rejected("pay", "expired")))
+
+    def test_an_old_hold_has_its_time_again_after_the_resume(self) -> None:
+        self.breaks([], log(ANN, HALTED, RESUMED, ANN_EXPIRES | {"at": after(1)}))
+        self.breaks(["halts"], log(ANN, HALTED, RESUMED, ANN_EXPIRES))
+
+    def test_only_a_resume_that_names_the_halt_lifts_it(self) -> None:
+        ledger, won = log(ANN, HALTED, RESUMED), wins("ann", 0, 2)
+        self.finds(["unasked"], ledger, won, losses=LOSS)
+        self.finds(["lost", "unasked"], ledger, won, resumes(5, 200, {"seq": 4}), losses=LOSS)
+
+    def test_halted_is_said_only_during_a_halt_and_not_to_the_payment_of_a_live_hold(self) -> None:
+        won, payment = wins("ann", 0, 2), shop("confirm", "ann", 5, 409, {"code": "halted"}, payment_ref="pay")
+        self.finds(["refusals"], log(ANN, HALTED), won, payment, losses=LOSS)
+        self.finds(["refusals"], log(ANN, HALTED, RESUMED), won, lifts(3, 5, 4), loses("cy", 6, "halted"), losses=LOSS)
+
+
+class Clocks(Checked):
+    def test_an_event_is_not_dated_after_its_reply(self) -> None:
+        self.finds(["clock"], log(ANN | {"at": after(3600)}), wins("ann", 0, 2))
+
+    def test_the_time_of_a_log_never_goes_back(self) -> None:
+        self.finds(["clock"], log(ANN | {"at": after(-1)}), wins("ann", 0, 2))
+
+    def test_a_hold_is_dated_within_its_call(self) -> None:
+        won = wins("ann", 0, 2)
+        for wrong in -3600, 3600:
+            self.finds(["clock"], log(ANN), replace(won, reply=won.reply | {"created_at": after(wrong)}))
+
+
 class Outages(unittest.TestCase):
     def verdict(self, episode: Episode, *calls: Call, ours: float = 20) -> tuple[list[str], int]:
         machine = Machine()
@@ -297,6 +476,15 @@ class Outages(unittest.TestCase):
         self.assertEqual(self.verdict(in_time), ([], 0))
         self.assertEqual(self.verdict(late), (["late"], 0))
         self.assertEqual(self.verdict(late, ours=5), ([], 1))
+
+    def test_a_sale_while_the_standby_is_stopped_is_unreplicated(self) -> None:
+        episode = Episode("cancel-wait", False, 0, 9, unreplicated=(1, 3))
+        self.assertEqual(self.verdict(episode, wins("ann", 0.9, 2), wins("bob", 2.9, 3)), ([], 0))
+        self.assertEqual(self.verdict(episode, wins("ann", 2, 2)), (["unreplicated"], 0))
+
+    def test_what_a_fault_saw_for_itself_is_a_finding(self) -> None:
+        episode = Episode("read-only", False, 0, 9, findings=[Finding("ready", "node-1 stays ready")])
+        self.assertEqual(self.verdict(episode), (["ready"], 0))
 
     def test_a_failed_call_is_a_finding_under_a_fault_that_nobody_should_notice(self) -> None:
         failed = reserve("ann", 1, 503, {"code": "unavailable"})

@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.stack import processes
 
+from .halts import Loss
 from .history import Call, Finding
 
 PROMISED_SECONDS = 5.0
@@ -35,6 +36,17 @@ class Episode:
     is_missed: bool = False
     # From the blow if other nodes must take over, else from the repair.
     outage: tuple[float, float] | None = None
+    # While the synchronous standby was stopped, so that nothing could be sold.
+    unreplicated: tuple[float, float] | None = None
+    losses: list[Loss] = field(default_factory=list)
+    # What the fault saw for itself.
+    findings: list[Finding] = field(default_factory=list)
+    # The faults that it was made of, if there were two.
+    parts: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return " + ".join(self.parts) or self.fault
 
     @property
     def back_seconds(self) -> float:
@@ -98,7 +110,12 @@ def judge(
     """The findings, and the misses that a starved machine may be to blame for."""
     findings, doubts, allowed = [], [], PROMISED_SECONDS + replay_seconds
     for episode in episodes:
-        where = f"{episode.fault} at {episode.started:.1f} s"
+        where = f"{episode.title} at {episode.started:.1f} s"
+        findings += [Finding(it.check, f"{where}: {it.detail}") for it in episode.findings]
+        if episode.unreplicated:
+            since, until = episode.unreplicated
+            sold = [call for call in calls if call.status == 201 and since < call.started and call.ended < until]
+            findings += [Finding("unreplicated", f"{where}: {call} while the standby was stopped") for call in sold]
         if episode.outage and episode.back_seconds > allowed:
             late = f"{where}: selling again after {episode.back_seconds:.2f} s, with {allowed:.2f} s allowed"
             if starved := machine.starvation(*episode.outage):

@@ -139,22 +139,55 @@ async def end_somehow(crowd: Crowd, hold: Json, dice: Random) -> None:
 
 
 async def pay(crowd: Crowd, hold: Json, dice: Random) -> None:
-    payment_ref = crowd.name("payment")
-    notice = about(hold, "confirm", payment_ref=payment_ref)
+    await pass_on(crowd, hold, dice, payment_ref=crowd.name("payment"))
+
+
+async def pass_on(crowd: Crowd, hold: Json, dice: Random, **payment: object) -> None:
+    """The shop reports a payment, and does what the answer calls for. Some part payments are taken back."""
+    notice = about(hold, "confirm", **payment)
     call = await send(crowd, notice, dice)
     await asyncio.sleep(dice.uniform(0, 0.5))
-    if call.code == "refund_required":
-        await send(crowd, about(hold, "refund", refund_ref=crowd.name("refund"), payment_ref=payment_ref), dice)
-    elif call.outcome == "ok" and dice.random() < 0.7:
+    if call.code == "refund_required" or (call.code == "underpaid" and dice.random() < 0.3):
+        repayment = about(hold, "refund", refund_ref=crowd.name("refund"), payment_ref=payment["payment_ref"])
+        await send(crowd, repayment, dice)
+    elif call.status == 200 and dice.random() < 0.7:
         await refund(crowd, hold, dice)
     if dice.random() < 0.2:
         await crowd.insist(notice)
 
 
 async def refund(crowd: Crowd, hold: Json, dice: Random) -> None:
+    if dice.random() < 0.4:
+        # Money alone, and often more than was received. It leaves less for the units' refund.
+        amount = dice.randint(1, 2 * hold["total"])
+        await send(crowd, about(hold, "refund", refund_ref=crowd.name("refund"), lines=[], amount=amount), dice)
     returned = {item: dice.choice((count, dice.randint(1, count))) for item, count in units(hold["lines"]).items()}
     body = {"refund_ref": crowd.name("refund"), "lines": lines(returned), "restock": dice.random() < 0.8}
     await send(crowd, about(hold, "refund", **body), dice)
+
+
+async def pay_in_parts(crowd: Crowd, hold: Json, dice: Random) -> None:
+    """The rest is paid exactly, with something over, not quite, or never."""
+    first = dice.randint(1, hold["total"] - 2)
+    rest = hold["total"] - first
+
+    async def pay_part(amount: int, after_seconds: float) -> None:
+        await asyncio.sleep(after_seconds)
+        await pass_on(crowd, hold, dice, payment_ref=crowd.name("payment"), amount=amount)
+
+    second = dice.choice((rest, rest, rest + 50, rest - 1, None))
+    await asyncio.gather(
+        pay_part(first, 0),
+        pay_part(second, dice.uniform(0, HOLD_SECONDS)) if second else end_somehow(crowd, hold, dice),
+    )
+
+
+async def reuse_payment(crowd: Crowd, hold: Json, dice: Random) -> None:
+    """Names the latest payment for another reservation, which only a share of it may."""
+    for request in (call.request for call in reversed(crowd.calls)):
+        if (request.activity, request.kind) == (hold["activity"], "confirm") and request.reservation != hold["id"]:
+            share = {"shared": True, "amount": hold["total"]} if dice.random() < 0.3 else {}
+            return await pass_on(crowd, hold, dice, payment_ref=request.body["payment_ref"], **share)
 
 
 async def pay_twice(crowd: Crowd, hold: Json, dice: Random) -> None:
@@ -187,7 +220,18 @@ async def walk_away(crowd: Crowd, hold: Json, dice: Random) -> None:
 
 
 # What becomes of a hold, each with its weight. A refund here is of an unpaid one.
-ENDINGS = {walk_away: 6, pay: 4, pay_late: 3, release: 3, extend: 2, pay_twice: 1, pay_and_release: 1, refund: 1}
+ENDINGS = {
+    walk_away: 5,
+    pay: 3,
+    pay_in_parts: 4,
+    pay_late: 3,
+    release: 3,
+    extend: 2,
+    reuse_payment: 2,
+    pay_twice: 1,
+    pay_and_release: 1,
+    refund: 1,
+}
 
 
 async def keep_stock(crowd: Crowd, sale: Sale, dice: Random) -> None:
