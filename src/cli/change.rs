@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::activity::describe;
 use super::client::Client;
@@ -28,8 +29,14 @@ pub enum Change {
     },
     /// Stop making holds; those that exist can still be paid for, and still expire
     Pause(Subject),
-    /// Carry on after a pause
-    Resume(Subject),
+    /// Carry on after a pause or a halt
+    Resume {
+        #[command(flatten)]
+        subject: Subject,
+        /// End the halt with this seq, which `activity show` gives, once the lost sales are made up for
+        #[arg(long, value_name = "SEQ")]
+        halt: Option<u64>,
+    },
     /// End the sale for good; holds can still be paid for
     Close(Subject),
     /// Add units to an item's stock, or withdraw available ones
@@ -75,7 +82,7 @@ pub async fn run(change: Change, client: &Client, output: Output) -> Result<()> 
             send_once(client, subject.idempotency_key.as_ref(), request).await?
         }
         Change::Pause(subject) => subject.post(client, "pause", json!({})).await?,
-        Change::Resume(subject) => subject.post(client, "resume", json!({})).await?,
+        Change::Resume { subject, halt } => subject.post(client, "resume", json!({"halt": halt})).await?,
         Change::Close(subject) => subject.post(client, "close", json!({})).await?,
         Change::Adjust { subject, item, change } => {
             subject.post(client, "stock-adjustments", json!({"item": item, "change": change})).await?
@@ -107,10 +114,27 @@ impl Subject {
 
 /// Sends a change so that it takes effect once, under the given key or a new one.
 pub async fn send_once(client: &Client, key: Option<&Text>, request: impl Fn() -> RequestBuilder) -> Result<Value> {
+    send_part_once(client, &announce_key(key), 0, request).await
+}
+
+/// The given key or a new one.
+pub fn announce_key(key: Option<&Text>) -> String {
     let key = key.map_or_else(|| hex::encode(rand::random::<[u8; 16]>()), |key| key.to_string());
     // Said first, so that whoever interrupts the command can still settle it.
     tracing::info!("sending the change with --idempotency-key {key}");
-    retried(client, || request().header("idempotency-key", key.as_bytes())).await.map_err(|error| {
+    key
+}
+
+/// Sends one of the calls that make up a change. Each after the first has a key that is derived from the change's.
+pub async fn send_part_once(
+    client: &Client,
+    key: &str,
+    part: usize,
+    request: impl Fn() -> RequestBuilder,
+) -> Result<Value> {
+    // The hash keeps a key of the greatest length within the limit.
+    let part_key = if part == 0 { key.to_owned() } else { format!("{}/{part}", hex::encode(Sha256::digest(key))) };
+    retried(client, || request().header("idempotency-key", part_key.as_bytes())).await.map_err(|error| {
         if error.is::<Refused>() {
             return error;
         }

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::Redis;
 use crate::domain::line::Progress;
 use crate::domain::{ActivityId, Seq, Snapshot, Units};
-use crate::events::now;
+use crate::events::{Deployment, now};
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../../lua/write_mirror.lua")));
 
@@ -21,7 +21,8 @@ const LIFETIME_MILLIS: u64 = 5_000;
 /// One activity's mirror.
 pub struct Mirror {
     redis: Arc<Redis>,
-    key: String,
+    deployment: Arc<Deployment>,
+    activity: ActivityId,
 }
 
 /// What Redis has.
@@ -30,6 +31,7 @@ pub struct Copy {
     pub seq: Seq,
     /// The phase's name, the seq of the terms in force, and the line.
     pub rules: Option<(String, Seq, Progress)>,
+    pub halt: Option<Seq>,
     /// Those of [`fields`].
     pub fields: BTreeMap<String, String>,
 }
@@ -43,9 +45,14 @@ pub fn fields(snapshot: &Snapshot) -> impl Iterator<Item = (String, Units)> {
 }
 
 impl Mirror {
-    pub fn new(redis: Arc<Redis>, activity: &ActivityId) -> Self {
+    pub fn new(redis: Arc<Redis>, deployment: Arc<Deployment>, activity: &ActivityId) -> Self {
+        Self { redis, deployment, activity: activity.clone() }
+    }
+
+    /// It is made for each call, since a restore renames the deployment under a running node.
+    fn key(&self) -> String {
         // The braces are a hash tag: in a cluster, an activity's keys stay together.
-        Self { redis, key: format!("doorbuster:{{{activity}}}:status") }
+        format!("doorbuster:{{{}}}:status:{}", self.activity, self.deployment.name())
     }
 
     pub async fn follow(&self, epoch: i64, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
@@ -59,9 +66,10 @@ impl Mirror {
 
     /// Returns the epoch and seq that the mirror has now.
     pub async fn write(&self, epoch: i64, snapshot: &Snapshot) -> Option<(i64, Seq)> {
-        let mut call = WRITE.key(&self.key);
+        let mut call = WRITE.key(self.key());
         call.arg((epoch, snapshot.seq, LIFETIME_MILLIS, snapshot.rules.state(now()).name()));
         call.arg((("phase", snapshot.rules.phase.name()), ("terms_seq", snapshot.terms_seq)));
+        call.arg(("halt", snapshot.rules.halt.map(|seq| seq.to_string()).unwrap_or_default()));
         call.arg(("line", serde_json::json!(snapshot.line).to_string()));
         call.arg(fields(snapshot).collect::<Vec<_>>());
         self.redis.run(|mut redis| async move { call.invoke_async(&mut redis).await }).await
@@ -69,7 +77,7 @@ impl Mirror {
 
     /// `None` if there is no mirror, or Redis is away.
     pub async fn read(&self) -> Option<Copy> {
-        let read = self.redis.run(|mut redis| async move { redis.hgetall(&self.key).await });
+        let read = self.redis.run(|mut redis| async move { redis.hgetall(self.key()).await });
         let mut fields: BTreeMap<String, String> = read.await?;
         let (epoch, seq) = (fields.get("epoch")?.parse().ok()?, fields.get("seq")?.parse().ok()?);
         let rules = |fields: &BTreeMap<String, String>| {
@@ -77,11 +85,12 @@ impl Mirror {
             Some((fields.get("phase")?.clone(), fields.get("terms_seq")?.parse().ok()?, line))
         };
         let rules = rules(&fields);
+        let halt = fields.get("halt").and_then(|seq| seq.parse().ok());
         fields.retain(|name, _| name.starts_with("item:"));
-        Some(Copy { epoch, seq, rules, fields })
+        Some(Copy { epoch, seq, rules, halt, fields })
     }
 
     pub async fn forget(&self) {
-        self.redis.run(|mut redis| async move { redis.del::<_, ()>(&self.key).await }).await;
+        self.redis.run(|mut redis| async move { redis.del::<_, ()>(self.key()).await }).await;
     }
 }

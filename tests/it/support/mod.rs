@@ -5,6 +5,7 @@ mod audit;
 mod call;
 mod certificates;
 mod dump;
+mod fake_clock;
 mod metrics;
 mod nginx;
 mod node;
@@ -24,10 +25,14 @@ mod wait;
 
 pub use call::{Call, Caller, at_once};
 pub use certificates::Certificates;
+pub use fake_clock::FakeClock;
 pub use nginx::Nginx;
+pub use postgres::{Database, bin_folder};
 pub use private::Home;
 pub use process::{Process, tethered};
+pub use proxy::Proxy;
 pub use receiver::{Receiver, Webhook};
+pub use redis::Redis;
 pub use redis_servers::RedisServer;
 pub use replication::PostgresServer;
 pub use reply::{Hold, Reply, tally};
@@ -37,6 +42,6 @@ pub use stack::Stack;
 pub use wait::{eventually, until};
 
 /// For plain HTTP on loopback. Reading the system's certificates takes longer than most tests.
-fn http_client() -> reqwest::ClientBuilder {
+pub fn http_client() -> reqwest::ClientBuilder {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(wait::PATIENCE)
 }
