@@ -128,11 +128,11 @@ impl Node {
         })
     }
 
-    /// Watches Postgres, follows the owners, and loads whatever has none.
+    /// Follows the owners, and loads whatever has none.
     pub(super) async fn patrol(self: Arc<Self>) {
         let mut used_at = HashMap::new();
         loop {
-            let ((), (), heads) = tokio::join!(self.log.database.ping(), self.attend(), self.log.awake());
+            let ((), heads) = tokio::join!(self.attend(), self.log.awake());
             if let Ok(heads) = heads {
                 self.recollection.see(&heads);
                 self.follow_owners(&heads);
@@ -227,7 +227,7 @@ impl Node {
                 |head: &&Head| head.owner.as_ref() == Some(&self.cluster.me) && !loaded.contains(&head.stream.activity);
             for (head, heir) in heads.iter().filter(is_unloaded).zip(heirs.iter().cycle()) {
                 // If this fails, the lease runs out.
-                let _ = Writer::release(&self.log, head, &Parting::HandTo(heir.clone())).await;
+                let _ = Writer::release(&self.log, head, None, &Parting::HandTo(heir.clone())).await;
             }
             let handovers = loaded.into_iter().zip(heirs.into_iter().cycle());
             join_all(handovers.map(async |(id, heir)| self.registry.forget(&id, Parting::HandTo(heir)).await)).await;

@@ -29,7 +29,6 @@ const RUSH_REST: u32 = 19;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A rebuild may have cured it.
 const RETRY_DAMAGED: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_millis(500);
 
 pub struct Projections {
     pub(super) log: Log,
@@ -71,8 +70,10 @@ impl Projections {
                     sleep(RETRY_DAMAGED).await;
                 }
                 Err(error) => {
-                    tracing::warn!(activity = %stream.activity, "its projections will try again: {error}");
-                    sleep(RETRY).await;
+                    if error.is_news("projections") {
+                        tracing::warn!(activity = %stream.activity, "its projections will try again: {error}");
+                    }
+                    self.log.database.back_off().await;
                 }
             }
         }
@@ -85,8 +86,9 @@ impl Projections {
             let mut transaction = session.begin().await?;
             let mut cursor = 0;
             if let Some(after) = lock_cursor(&mut transaction, stream).await? {
-                cursor = head.clamp(after, after + page);
-                let records = Log::read_on(&mut transaction, stream, after, cursor).await?;
+                let last = head.clamp(after, after + page);
+                let records = Log::read_page_on(&mut transaction, stream, after, last).await?;
+                cursor = after + records.len() as Seq;
                 project(&mut transaction, stream, &records, None).await?;
             }
             transaction.commit().await?;
@@ -106,7 +108,7 @@ impl Projections {
             let ahead = async {
                 // Two runners that are both ahead can wait for each other where Postgres sees no deadlock.
                 sqlx::query("SET LOCAL lock_timeout = '1s'").execute(&mut *transaction).await?;
-                let records = Log::read_on(&mut transaction, stream, middle, last).await?;
+                let records = Log::read_page_on(&mut transaction, stream, middle, last).await?;
                 let mut orders = Orders::default();
                 for record in &records {
                     orders.apply(record, &record.event()?, &latest.rules.terms);
@@ -123,7 +125,7 @@ impl Projections {
             }
             project(&mut transaction, stream, &records, Some(orders)).await?;
             transaction.commit().await?;
-            Ok(session.done(last))
+            Ok(session.done(middle + records.len() as Seq))
         };
         timeout(PAGE_TIMEOUT, work).await.map_err(|_| LogError::Timeout)?
     }
