@@ -151,7 +151,7 @@ class Ledger:
             is_true = False
         elif cause == "expired" and (data["amount"] is None or data["amount"] >= account.total):
             is_short = any(self.counts[item].now.available < count for item, count in wanted.items())
-            is_true &= is_short or bool(self.line.waiting) or self.exceeds_limit(data["buyer"], wanted, seq)
+            is_true &= is_short or self.line.is_queued(wanted) or self.exceeds_limit(data["buyer"], wanted, seq)
             # The counts of a halted activity can't be trusted, so the payment must wait for the resume.
             is_true &= self.halts.standing.now is None
         if not is_true:

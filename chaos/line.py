@@ -57,9 +57,15 @@ class Line:
         """For an event that changes the number of open holds by `held`, when `available` units were there before it."""
         if event["type"] == "reserved" and event["data"]["entry"]:
             self._serve(seq, event["data"], available)
-        elif held > 0 and (self.waiting or (self.is_draw and event["type"] == "reserved")):
+        elif held > 0 and (
+            self.is_queued(units(event["data"]["lines"])) or (self.is_draw and event["type"] == "reserved")
+        ):
             self._find("turns", seq, f"{event['data']['reservation']} is `{event['type']}` past the line")
         self._open_holds += held
+
+    def is_queued(self, items: dict[str, int]) -> bool:
+        """Whether anyone waits for one of these items."""
+        return any(item in wanted for wanted in self.waiting.values() for item in items)
 
     def next_turn(self, available: dict[str, int]) -> str | None:
         most = self._terms["max_open_holds"]

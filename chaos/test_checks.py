@@ -262,6 +262,14 @@ class Lines(Checked):
         self.breaks(["turns"], draw(*lapsed, event("reinstated", FIRST)))
         self.breaks([], draw(*lapsed, event("payment_rejected", FIRST, payment_ref="pay", cause="expired")))
 
+    def test_a_line_for_one_item_does_not_hold_up_a_late_payment_for_another(self) -> None:
+        items = [{"id": item, "stock": stock, "limit_per_buyer": None} for item, stock in (("shoe", 1), ("hat", 0))]
+        for_a_hat = entered("cy", 3, lines=[{"item": "hat", "quantity": 1}])
+        lapsed = *OPENING, turn(FIRST, 1), withdrawn(SECOND), for_a_hat, event("expired", FIRST)
+        refused = event("payment_rejected", FIRST, payment_ref="pay", cause="expired")
+        self.breaks([], draw(*lapsed, event("reinstated", FIRST), items=items))
+        self.breaks(["refusals"], draw(*lapsed, refused, items=items))
+
     def test_nobody_enters_for_more_than_the_limit(self) -> None:
         self.breaks(["limits"], draw(entered("ann", lines=TWO_UNITS)))
 
