@@ -8,13 +8,18 @@ CREATE FUNCTION doorbuster.lineage() RETURNS text LANGUAGE sql STABLE AS $$
     FROM pg_control_system()
 $$;
 
--- The lineage in which the endpoint was made or last enabled. In any other, or with none, it is suspended.
-ALTER TABLE doorbuster.webhooks ADD COLUMN enabled_in text DEFAULT doorbuster.lineage();
-
 -- What the promotion of a standby changes, and so a recovery to a point in time too. The control file has it only from
 -- the next checkpoint on, and the name of the current WAL file at once.
 CREATE FUNCTION doorbuster.timeline() RETURNS bigint LANGUAGE sql
     RETURN ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint;
+
+-- Which copy of the database this is.
+CREATE FUNCTION doorbuster.origin() RETURNS text LANGUAGE sql
+    RETURN doorbuster.lineage() || '@' || doorbuster.timeline()::text;
+
+-- The origin in which the endpoint was made or last enabled, or to which a failover has carried it. In any other, or
+-- with none, it is suspended.
+ALTER TABLE doorbuster.webhooks ADD COLUMN enabled_in text DEFAULT doorbuster.origin();
 
 -- Whether the primary of each timeline made commits wait for a standby, when a node last looked.
 CREATE TABLE doorbuster.timelines (

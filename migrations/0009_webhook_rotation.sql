@@ -2,7 +2,7 @@
 
 CREATE FUNCTION doorbuster.webhook_is_enabled(id uuid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM doorbuster.webhooks WHERE webhook = id AND enabled_in = doorbuster.lineage());
+    RETURN EXISTS (SELECT FROM doorbuster.webhooks WHERE webhook = id AND enabled_in = doorbuster.origin());
 END
 $$;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use crate::domain::{ActivityId, Halt, Mark, Phase, Snapshot, Text};
-use crate::events::LastLoad;
+use crate::events::{LastLoad, Origin};
 
 /// Finds out how far an activity's log is known to have got, from anything but the log.
 pub type Recollect = Arc<dyn Fn(ActivityId, LastLoad) -> BoxFuture<'static, Evidence> + Send + Sync>;
@@ -25,19 +25,30 @@ pub struct Evidence {
     pub overlooked_at: Option<Mark>,
 }
 
+impl Evidence {
+    fn vouches_for(&self, last: &LastLoad) -> bool {
+        !self.has_rival_primary && (self.has_owners_word || (last.was_synchronous && self.is_in_redis))
+    }
+
+    /// The primary that this one has taken over from, if it is known to have and not to be a copy beside it.
+    pub(super) fn predecessor(&self, last: &LastLoad) -> Option<Origin> {
+        let is_successor = self.has_seen_the_failover || self.vouches_for(last);
+        (last.is_new_timeline && !last.is_restored && is_successor).then(|| last.last_origin())
+    }
+}
+
 /// `None` if the log is sound.
 pub(super) fn judge(last: &LastLoad, evidence: &Evidence, state: &Snapshot) -> Option<Halt> {
     let found = evidence.overlooked_at.unwrap_or(Mark::from(state));
     // Not by `closes_at`: that may have passed only after this copy was made.
     let was_over = last.is_over || (state.rules.phase == Phase::Closed && state.held() == 0);
-    let is_vouched_for = evidence.has_owners_word || (last.was_synchronous && evidence.is_in_redis);
     let reason = if found < evidence.furthest {
         "the database has lost events that were acknowledged"
     } else if was_over {
         return None;
     } else if last.is_restored {
         "the database was restored from a backup, and may have lost events that were acknowledged"
-    } else if last.is_new_timeline && (!is_vouched_for || evidence.has_rival_primary) {
+    } else if last.is_new_timeline && !evidence.vouches_for(last) {
         "the database has a new timeline, and may have lost events that were acknowledged"
     } else {
         return None;

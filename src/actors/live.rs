@@ -63,6 +63,8 @@ pub struct Live {
     /// The copy of the database in which this load found the log sound, and how far the log had got.
     pub origin: Origin,
     pub found: Mark,
+    /// The primary that this one has just taken over from.
+    pub predecessor: Option<Origin>,
     /// Cancelled when this load is over.
     pub ended: CancellationToken,
     pub(super) supervisor: ActorRef<Order>,

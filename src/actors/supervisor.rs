@@ -72,6 +72,7 @@ struct Replayed {
     replay: Replay,
     draw_secret: Option<draw::Hash>,
     origin: Origin,
+    predecessor: Option<Origin>,
 }
 
 /// The current load, which ends when this is dropped.
@@ -188,16 +189,17 @@ impl Supervisor {
         }
         if let Some(halt) = halting::judge(&last, &evidence, replay.activity.snapshot()) {
             tracing::error!(activity = %self.stream.activity, "halted: {}", halt.reason);
-            if last.is_new_timeline && !evidence.has_seen_the_failover {
-                self.host.log.suspend_webhooks().await?;
-            }
             let halted = [Event::Halted(halt)];
             replay.apply(&halted[0]).expect("a halt can follow any event");
             writer = writer.commit(&halted, now()).await?;
         }
+        let predecessor = evidence.predecessor(&last);
+        if let Some(predecessor) = &predecessor {
+            self.host.log.database.carry_webhooks(predecessor, &last.origin).await?;
+        }
         self.host.log.note_load(writer.head(), replay.activity.snapshot().era, &last.origin, &self.host.node).await?;
         let draw_secret = self.draw_secret(replay.activity.snapshot()).await?;
-        Ok(Some(Replayed { writer, replay, draw_secret, origin: last.origin }))
+        Ok(Some(Replayed { writer, replay, draw_secret, origin: last.origin, predecessor }))
     }
 
     /// `None` if there is no draw to make.
@@ -215,7 +217,7 @@ impl Supervisor {
     }
 
     async fn start(&self, myself: &ActorRef<Order>, replayed: Replayed) -> Result<Loaded, ActorProcessingErr> {
-        let Replayed { writer, replay, draw_secret, origin } = replayed;
+        let Replayed { writer, replay, draw_secret, origin, predecessor } = replayed;
         let found = Mark::from(replay.activity.snapshot());
         let deadlines = replay.activity.snapshot().rules.deadlines();
         let (view, taken) = (Arc::new(View::new(&replay)), writer.head().clone());
@@ -232,6 +234,7 @@ impl Supervisor {
         let live = Arc::new(Live {
             taken,
             origin,
+            predecessor,
             found,
             supervisor: myself.clone(),
             ended: CancellationToken::new(),

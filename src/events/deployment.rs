@@ -1,6 +1,7 @@
-//! What tells the nodes of one database from those of another, and from those of a restored copy of it.
+//! What tells the nodes of one database from those of another, and from those of a copy of it.
 //! Looking at the database also keeps the node's clock.
 
+use std::fmt;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
@@ -33,6 +34,13 @@ pub struct Origin {
     pub timeline: i64,
 }
 
+/// As `doorbuster.origin()` spells it.
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.lineage, self.timeline)
+    }
+}
+
 #[derive(sqlx::FromRow)]
 struct Observed {
     time: DateTime<Utc>,
@@ -47,10 +55,10 @@ struct Observed {
 pub struct Deployment {
     database: Database,
     secret: Secret,
-    /// It changes if the database is restored under a running node.
-    lineage: RwLock<String>,
+    /// Of the last primary that this node has reached. The timeline is 0 until there is one.
+    origin: RwLock<Origin>,
     /// When this node started.
-    pub first_timeline: Option<i64>,
+    first_timeline: Option<i64>,
 }
 
 impl Deployment {
@@ -59,8 +67,8 @@ impl Deployment {
         let secret = database.secret("deployment").await?;
         let (observed, reading) = observe(database).await?;
         clock::set(&reading, observed.clock_lead);
-        let lineage = RwLock::new(observed.lineage);
-        Ok(Self { database: database.clone(), secret, lineage, first_timeline: observed.timeline })
+        let origin = RwLock::new(Origin { lineage: observed.lineage, timeline: observed.timeline.unwrap_or(0) });
+        Ok(Self { database: database.clone(), secret, origin, first_timeline: observed.timeline })
     }
 
     /// Looks at the database again. `None` if it is a standby.
@@ -68,26 +76,39 @@ impl Deployment {
         let (Observed { lineage, timeline, has_news_of_standbys, is_clock_adopted, .. }, reading) =
             observe(&self.database).await?;
         clock::adjust(&reading, is_clock_adopted);
-        self.lineage.write().clone_from(&lineage);
-        if has_news_of_standbys && timeline.is_some() {
-            Database::promptly(async {
-                let mut session = self.database.commit_session().await?;
-                sqlx::query(NOTE_STANDBYS).execute(&mut *session).await?;
-                session.done(Ok(()))
-            })
-            .await?;
+        let Some(origin) = timeline.map(|timeline| Origin { lineage, timeline }) else { return Ok(None) };
+        if has_news_of_standbys {
+            self.database.write(sqlx::query(NOTE_STANDBYS)).await?;
         }
-        Ok(timeline.map(|timeline| Origin { lineage, timeline }))
+        let before = self.origin.read().clone();
+        if before != origin {
+            self.database.carry_webhooks(&before, &origin).await?;
+            self.origin.write().clone_from(&origin);
+        }
+        Ok(Some(origin))
+    }
+
+    /// Whether this node ran on another primary before, so that `origin` is no copy that was made for a drill.
+    pub fn has_failed_over_to(&self, origin: &Origin) -> bool {
+        self.first_timeline.is_some_and(|first| first != origin.timeline)
     }
 
     /// A short name that is no secret, for keys in Redis.
     pub fn name(&self) -> String {
-        self.name_in(&self.lineage.read())
+        self.name_in(&self.origin.read())
     }
 
-    /// The name that it had in a lineage.
-    pub fn name_in(&self, lineage: &str) -> String {
-        hex::encode(&Sha256::new_with_prefix(self.secret).chain_update(lineage).finalize()[..8])
+    pub fn name_in(&self, origin: &Origin) -> String {
+        self.hash(&origin.to_string())
+    }
+
+    /// A name that outlasts a failover.
+    pub fn lineage_name(&self) -> String {
+        self.hash(&self.origin.read().lineage)
+    }
+
+    fn hash(&self, text: &str) -> String {
+        hex::encode(&Sha256::new_with_prefix(self.secret).chain_update(text).finalize()[..8])
     }
 }
 

@@ -9,10 +9,11 @@ use crate::domain::{Event, Seq};
 
 /// A stream with no row was put here by hand, and so counts as restored.
 const LAST_LOAD: &str = "
-    SELECT this.lineage, this.timeline, coalesce(l.lineage, '') AS last_lineage, l.loaded_by, l.is_over IS TRUE AS is_over,
+    SELECT this.lineage, this.timeline, l.loaded_by, l.is_over IS TRUE AS is_over,
+        coalesce(l.lineage, '') AS last_lineage, coalesce(l.timeline, 0) AS last_timeline,
         (l.is_restored OR l.lineage <> this.lineage) IS NOT FALSE AS is_restored,
         (l.timeline <> this.timeline) IS TRUE AS is_new_timeline,
-        (SELECT bool_and(is_synchronous) AND bool_or(timeline = l.timeline) FROM doorbuster.timelines
+        (SELECT bool_and(is_synchronous) AND count(*) = this.timeline - l.timeline FROM doorbuster.timelines
             WHERE timeline >= l.timeline AND timeline < this.timeline) IS TRUE AS was_synchronous,
         array(
             SELECT (node, url) FROM doorbuster.nodes
@@ -33,7 +34,8 @@ pub struct LastLoad {
     /// Of the database as it is now.
     #[sqlx(flatten)]
     pub origin: Origin,
-    pub last_lineage: String,
+    last_lineage: String,
+    last_timeline: i64,
     pub is_restored: bool,
     pub is_new_timeline: bool,
     /// Whether every primary since then made commits wait for a standby.
@@ -45,6 +47,10 @@ pub struct LastLoad {
 }
 
 impl LastLoad {
+    pub fn last_origin(&self) -> Origin {
+        Origin { lineage: self.last_lineage.clone(), timeline: self.last_timeline }
+    }
+
     pub fn was_by(&self, node: &Member) -> bool {
         self.loaded_by == Some(node.id)
     }
@@ -75,7 +81,7 @@ impl Log {
     /// Records that the stream, as it was `taken`, has been found sound or has been halted.
     pub async fn note_load(&self, taken: &Head, era: u32, origin: &Origin, node: &Member) -> Result<(), LogError> {
         let query = sqlx::query(NOTE_LOAD).bind(taken.stream.id).bind(taken.epoch).bind(i64::from(era));
-        match self.write(query.bind(&origin.lineage).bind(origin.timeline).bind(node.id)).await? {
+        match self.database.write(query.bind(&origin.lineage).bind(origin.timeline).bind(node.id)).await? {
             0 => Err(LogError::Fenced),
             _ => Ok(()),
         }
@@ -83,13 +89,7 @@ impl Log {
 
     pub async fn note_over(&self, stream: &Stream) -> Result<(), LogError> {
         let query = sqlx::query("UPDATE doorbuster.loads SET is_over = true WHERE stream = $1 AND NOT is_over");
-        self.write(query.bind(stream.id)).await.map(drop)
-    }
-
-    /// For a database that may be a copy, which must not talk to the live shop.
-    pub async fn suspend_webhooks(&self) -> Result<(), LogError> {
-        let query = sqlx::query("UPDATE doorbuster.webhooks SET enabled_in = NULL WHERE enabled_in IS NOT NULL");
-        self.write(query).await.map(drop)
+        self.database.write(query.bind(stream.id)).await.map(drop)
     }
 
     /// Oldest first.
@@ -113,11 +113,22 @@ impl Log {
         }
         Ok(halts)
     }
+}
+
+impl Database {
+    /// Lets the webhooks go on after a failover. Those of a restored database stay suspended.
+    pub async fn carry_webhooks(&self, from: &Origin, to: &Origin) -> Result<(), LogError> {
+        if from.lineage == to.lineage {
+            let query = sqlx::query("UPDATE doorbuster.webhooks SET enabled_in = $2 WHERE enabled_in = $1");
+            self.write(query.bind(from.to_string()).bind(to.to_string())).await?;
+        }
+        Ok(())
+    }
 
     /// Returns how many rows it changed.
-    async fn write(&self, query: Query<'_>) -> Result<u64, LogError> {
-        Database::promptly(async {
-            let mut session = self.database.commit_session().await?;
+    pub(super) async fn write(&self, query: Query<'_>) -> Result<u64, LogError> {
+        Self::promptly(async {
+            let mut session = self.commit_session().await?;
             let written = query.execute(&mut *session).await?;
             Ok(session.done(written.rows_affected()))
         })

@@ -94,7 +94,10 @@ impl Position {
     /// Where the reader must go back to, if some of what they have read may be lost.
     fn intact(&self, halts: &[HaltPoint]) -> Option<Seq> {
         let known = halts.iter().position(|halt| Since::of(halt) == self.halt).map_or(0, |index| index + 1);
-        let may_have_read = |halt: &&HaltPoint| self.halt != Since::Unknown || self.after <= halt.acknowledged;
+        // If nothing remembered more than the log has, the loss may be of any length.
+        let may_have_read = |halt: &&HaltPoint| {
+            self.halt != Since::Unknown || self.after <= halt.acknowledged || halt.acknowledged == halt.intact
+        };
         halts[known..].iter().filter(may_have_read).map(|halt| halt.intact).min().filter(|&intact| intact < self.after)
     }
 }

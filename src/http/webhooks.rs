@@ -67,7 +67,7 @@ impl From<Answer> for Reply {
     fn from(answer: Answer) -> Self {
         match answer {
             Answer::Endpoint { endpoint, secret } => {
-                Self::Webhook(Webhook { secret: secret.map(|secret| secret.to_string()), ..endpoint.into() })
+                Self::Webhook(Webhook { secret: secret.map(|secret| secret.to_string()), ..(*endpoint).into() })
             }
             Answer::Count(count) => Self::Count(FailureCount { count }),
         }

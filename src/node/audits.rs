@@ -16,8 +16,10 @@ use crate::metrics::METRICS;
 use crate::mirror::{self, Mirror};
 use crate::projections::Projections;
 
-/// An activity is left alone this many times as long as its last audit took.
+/// An activity is left alone this many times as long as its last audit took, less the overhead.
 const REST: u32 = 200;
+/// What even a tiny log's audit can spend waiting for connections and threads.
+const OVERHEAD: Duration = Duration::from_millis(500);
 
 /// When each loaded activity was last audited, or else loaded.
 #[derive(Default)]
@@ -83,7 +85,7 @@ impl Node {
             let started = Instant::now();
             let verdict = self.check(&live.taken.stream).await.inspect(|_| self.audit_times.note(live));
             let findings = verdict.map(|verdict| verdict.findings).unwrap_or_default();
-            rest = self.reconcile_every.max(started.elapsed() * REST);
+            rest = self.reconcile_every.max(started.elapsed().saturating_sub(OVERHEAD) * REST);
 
             for Finding { place, seq, difference } in &findings {
                 match place {

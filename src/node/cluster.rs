@@ -131,13 +131,22 @@ impl Node {
     /// Follows the owners, and loads whatever has none.
     pub(super) async fn patrol(self: Arc<Self>) {
         let mut used_at = HashMap::new();
+        let mut earlier_heads = Vec::new();
         loop {
-            let ((), heads) = tokio::join!(self.attend(), self.log.awake());
+            let (has_committed, heads) = tokio::join!(self.attend(), self.log.awake());
+            // A commit whose wait for the standby was cancelled can be read, though nobody was told yes. A head is
+            // durable only once a later commit is.
+            if has_committed {
+                self.recollection.see(&earlier_heads);
+            }
+            earlier_heads.clear();
             if let Ok(heads) = heads {
-                self.recollection.see(&heads);
                 self.follow_owners(&heads);
                 used_at = self.last_uses(&used_at);
                 self.share_out(&heads, &used_at);
+                if has_committed {
+                    earlier_heads = heads;
+                }
             }
             tokio::time::sleep(PATROL).await;
         }
@@ -165,10 +174,10 @@ impl Node {
         self.registry.activities().iter().filter_map(|activity| self.registry.peek(activity)).map(last_use).collect()
     }
 
-    async fn attend(&self) {
-        if let Ok(others) = self.log.database.attend(&self.cluster.me, !self.is_leaving()).await {
-            *self.cluster.others.write() = others;
-        }
+    /// Returns whether it was committed.
+    async fn attend(&self) -> bool {
+        let others = self.log.database.attend(&self.cluster.me, !self.is_leaving()).await;
+        others.map(|others| *self.cluster.others.write() = others).is_ok()
     }
 
     fn follow_owners(&self, heads: &[Head]) {

@@ -10,6 +10,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Url};
 use sha2::{Digest, Sha256};
 
+use super::recollection::MARKS_PATH;
 use crate::events::{Database, Deployment, Member, now};
 
 /// Its value is the Unix time, the body's SHA-256 and the HMAC, with dots between them.
@@ -112,7 +113,12 @@ impl Peers {
 
     /// Needs only the head, so that no body is read for a stranger.
     pub fn verify(&self, head: RequestHead) -> Result<SignedBody, BadSignature> {
-        verify(head, &self.key, &self.deployment.name(), now().utc().timestamp())
+        verify(head, &self.key, &self.audience(head.path), now().utc().timestamp())
+    }
+
+    /// For whom a signature is good. Only marks are asked for across a failover.
+    fn audience(&self, path: &str) -> String {
+        if path.starts_with(MARKS_PATH) { self.deployment.lineage_name() } else { self.deployment.name() }
     }
 
     /// Whether a node has sent the request, having verified its caller and charged its rate limits. The header is
@@ -142,7 +148,7 @@ impl Peers {
             head: RequestHead { method: &method, path: url.path(), query: url.query(), headers: &headers },
             body_hash: Sha256::digest(&body).into(),
         };
-        let signature = message.sign(&self.key, &self.deployment.name());
+        let signature = message.sign(&self.key, &self.audience(url.path()));
         headers.insert(SIGNATURE, signature);
         self.http.request(method, url).headers(headers).body(body)
     }

@@ -86,7 +86,7 @@ impl Recollection {
         change(memory)
     }
 
-    /// Takes note of the heads of all streams that are not resting.
+    /// Takes note of the heads of all streams that are not resting. They must be known to be durable.
     pub fn see(&self, heads: &[Head]) {
         for &Head { ref stream, era, seq, .. } in heads {
             self.remember(&stream.activity, |memory| memory.seen = memory.seen.max(Mark { era, seq }));
@@ -117,7 +117,7 @@ impl Recollection {
     /// Keeps the mark in Redis up with a load, once it is known that it was not ahead of the log.
     pub async fn follow(&self, live: &Arc<Live>) {
         let activity = &live.taken.stream.activity;
-        let Some(shared) = self.shared_mark(activity, &live.origin.lineage) else { return };
+        let Some(shared) = self.shared_mark(activity, &live.origin) else { return };
         if let RedisCheck::Pending(Some(found)) = self.remember(activity, |memory| memory.redis) {
             let answer = read_until_answered(&shared).await.unwrap_or_default();
             if answer > found {
@@ -126,7 +126,9 @@ impl Recollection {
             }
             self.remember(activity, |memory| memory.redis = RedisCheck::Done);
         }
-        shared.follow(live.changes()).await;
+        // The old primary may come back, and must then find that it is behind.
+        let old = live.predecessor.as_ref().and_then(|predecessor| self.shared_mark(activity, predecessor));
+        join_all(old.iter().chain([&shared]).map(|mark| mark.follow(live.changes()))).await;
     }
 
     /// The last commits before a failure are those that a failover loses, and the next load may be another node's.
@@ -136,7 +138,7 @@ impl Recollection {
             memory.is_released = live.is_released();
             matches!(memory.redis, RedisCheck::Done)
         });
-        if let Some(shared) = self.shared_mark(activity, &live.origin.lineage).filter(|_| is_checked) {
+        if let Some(shared) = self.shared_mark(activity, &live.origin).filter(|_| is_checked) {
             shared.raise(Mark::from(&*live.latest())).await;
         }
     }
@@ -169,7 +171,7 @@ impl Recollection {
         let mut evidence = Evidence {
             furthest: own.furthest,
             has_owners_word: own.has_kept_it && last.was_by(&self.me),
-            has_seen_the_failover: self.deployment.first_timeline != Some(last.origin.timeline),
+            has_seen_the_failover: self.deployment.has_failed_over_to(&last.origin),
             ..Evidence::default()
         };
         let is_in_doubt = last.is_new_timeline && !evidence.has_owners_word;
@@ -195,7 +197,7 @@ impl Recollection {
         last: &LastLoad,
         patience: Duration,
     ) -> Result<Option<Mark>, NoAnswer> {
-        let Some(shared) = self.shared_mark(activity, &last.last_lineage) else { return Ok(None) };
+        let Some(shared) = self.shared_mark(activity, &last.last_origin()) else { return Ok(None) };
         timeout(patience, read_until_answered(&shared)).await.map_err(|_| NoAnswer)
     }
 
@@ -260,8 +262,8 @@ impl Recollection {
         }
     }
 
-    fn shared_mark(&self, activity: &ActivityId, lineage: &str) -> Option<SharedMark> {
-        Some(SharedMark::new(self.redis.clone()?, &self.deployment.name_in(lineage), activity))
+    fn shared_mark(&self, activity: &ActivityId, origin: &Origin) -> Option<SharedMark> {
+        Some(SharedMark::new(self.redis.clone()?, &self.deployment.name_in(origin), activity))
     }
 }
 

@@ -23,7 +23,7 @@ pub enum Change {
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
     Endpoint {
-        endpoint: Endpoint,
+        endpoint: Box<Endpoint>,
         /// The secret that the change made, for as long as the endpoint has it.
         #[serde(skip)]
         secret: Option<Secret>,
@@ -83,17 +83,17 @@ impl Change {
             Self::Add { url, types } => {
                 let secret = Secret::random();
                 let added = endpoints::add(transaction, url, types.as_deref(), &secret, by).await?;
-                let answer = added.map(|endpoint| Answer::Endpoint { endpoint, secret: Some(secret) });
+                let answer = added.map(|endpoint| Answer::Endpoint { endpoint: endpoint.into(), secret: Some(secret) });
                 return Ok(answer.ok_or(Refusal::TooManyWebhooks));
             }
             Self::Amend { webhook, url, renews_secret, enabled } => {
                 let secret = renews_secret.then(Secret::random);
                 let amended = endpoints::amend(transaction, *webhook, url.as_ref(), secret.as_ref(), *enabled).await?;
-                amended.map(|endpoint| Answer::Endpoint { endpoint, secret })
+                amended.map(|endpoint| Answer::Endpoint { endpoint: endpoint.into(), secret })
             }
             Self::Remove(webhook) => {
                 let removed = endpoints::remove(transaction, *webhook).await?;
-                removed.map(|endpoint| Answer::Endpoint { endpoint, secret: None })
+                removed.map(|endpoint| Answer::Endpoint { endpoint: endpoint.into(), secret: None })
             }
             Self::Redeliver(selection) => failures::redeliver(transaction, selection).await?.map(Answer::Count),
             Self::Discard(selection) => failures::discard(transaction, selection).await?.map(Answer::Count),

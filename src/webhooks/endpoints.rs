@@ -28,7 +28,7 @@ macro_rules! as_endpoints {
     ($common_tables:literal) => {
         concat!(
             $common_tables,
-            " SELECT *, enabled_in IS DISTINCT FROM doorbuster.lineage() AS suspended,
+            " SELECT *, enabled_in IS DISTINCT FROM doorbuster.origin() AS suspended,
                 array_remove(ARRAY[secret, CASE WHEN old_secret_expires_at > now() THEN old_secret END], NULL)
                     AS secrets
             FROM found ORDER BY created_at, webhook"
@@ -55,9 +55,9 @@ const AMEND: &str = as_endpoints!(
         UPDATE doorbuster.webhooks SET url = coalesce($2, url), secret = coalesce($3, secret),
             old_secret = CASE WHEN $3 IS NULL THEN old_secret ELSE secret END,
             old_secret_expires_at = CASE WHEN $3 IS NULL THEN old_secret_expires_at ELSE now() + $5 END,
-            enabled_in = CASE WHEN $4 THEN doorbuster.lineage() WHEN $4 IS NULL THEN enabled_in END,
-            failing_since = CASE WHEN $4 IS NOT TRUE OR enabled_in = doorbuster.lineage() THEN failing_since END,
-            last_error = CASE WHEN $4 IS NOT TRUE OR enabled_in = doorbuster.lineage() THEN last_error END
+            enabled_in = CASE WHEN $4 THEN doorbuster.origin() WHEN $4 IS NULL THEN enabled_in END,
+            failing_since = CASE WHEN $4 IS NOT TRUE OR enabled_in = doorbuster.origin() THEN failing_since END,
+            last_error = CASE WHEN $4 IS NOT TRUE OR enabled_in = doorbuster.origin() THEN last_error END
         WHERE webhook = $1 RETURNING *
     )"
 );
@@ -79,7 +79,7 @@ pub struct Endpoint {
     pub(super) secrets: Vec<Vec<u8>>,
     #[serde(skip)]
     pub(super) enabled_in: Option<String>,
-    /// An admin has disabled it, or has not enabled it since the database was restored.
+    /// An admin has disabled it, or has not enabled it since the database was restored or copied.
     #[serde(default)]
     pub suspended: bool,
     pub created_by: String,

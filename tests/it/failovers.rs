@@ -1,7 +1,5 @@
 //! A promoted standby halts a sale unless something vouches that it has all that was acknowledged.
 
-use std::sync::Arc;
-
 use serde_json::json;
 use sqlx::{Connection, PgConnection};
 
@@ -14,6 +12,8 @@ struct Pair {
     /// The one address that the nodes know.
     proxy: Proxy,
     sale: Sale,
+    /// It is down, and so is owed every event.
+    shop: Receiver,
 }
 
 fn port(server: &PostgresServer) -> u16 {
@@ -33,11 +33,12 @@ impl Pair {
         let unused = Stack::start().await;
         let sale =
             unused.elsewhere(&url, unused.redis.clone(), &["--webhook-allow-private"]).await.sale(9, json!({})).await;
-        sale.node.admin().post("/v1/webhooks", json!({"url": Receiver::down().url})).await.expect(201);
+        let shop = Receiver::down();
+        sale.node.admin().post("/v1/webhooks", json!({"url": shop.url})).await.expect(201);
         sale.reserve("ann").await.held();
         until_marked(&sale, 2).await;
         primary.until_true("SELECT bool_and(flush_lsn >= pg_current_wal_flush_lsn()) FROM pg_stat_replication").await;
-        Self { primary, standby, proxy, sale }
+        Self { primary, standby, proxy, sale, shop }
     }
 
     async fn fail_over(&self) {
@@ -113,7 +114,7 @@ async fn a_standby_promoted_for_a_drill_halts_though_the_live_owner_has_acknowle
     let pair = Pair::selling(false).await;
     pair.standby.promote().await;
 
-    let drill = pair.sale.elsewhere(&pair.standby.url(), Arc::new(Redis::start().await), &[]).await;
+    let drill = pair.sale.elsewhere(&pair.standby.url(), pair.sale.redis.clone(), &[]).await;
 
     let halted = "SELECT count(*) = 1 FROM doorbuster.events WHERE type = 'halted'";
     until("the copy is halted", async || {
@@ -123,4 +124,49 @@ async fn a_standby_promoted_for_a_drill_halts_though_the_live_owner_has_acknowle
     .await;
     assert_eq!(drill.node.admin().get("/v1/webhooks").await.ok()["webhooks"][0]["suspended"], true);
     pair.sells_with_no_halt().await;
+}
+
+#[tokio::test]
+async fn a_promoted_copy_sends_the_shop_nothing_until_an_admin_enables_it() {
+    let mut pair = Pair::selling(false).await;
+    pair.sale.node.kill().await;
+    pair.standby.promote().await;
+    pair.shop.come_up();
+
+    let flags = ["--webhook-allow-private"];
+    let drill = pair.sale.elsewhere(&pair.standby.url(), pair.sale.redis.clone(), &flags).await;
+    let listed = drill.node.admin().get("/v1/webhooks").await.ok();
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+
+    assert_eq!((&listed["webhooks"][0]["suspended"], pair.shop.requests().len()), (&json!(true), 0));
+    let path = format!("/v1/webhooks/{}", listed["webhooks"][0]["id"].as_str().unwrap());
+    drill.node.admin().patch(&path, json!({"enabled": true})).await.ok();
+    pair.shop.until_accepted(1).await;
+}
+
+#[tokio::test]
+async fn a_commit_that_never_reached_the_synchronous_standby_is_not_taken_for_a_loss() {
+    let pair = Pair::selling(true).await;
+    pair.standby.set("primary_conninfo", "").await;
+    pair.primary.until_true("SELECT count(*) = 0 FROM pg_stat_replication").await;
+    pair.sale.reserve("never-told").await.refused("unavailable");
+    pair.primary.until_true("SELECT seq = 3 FROM doorbuster.streams").await;
+    tokio::time::sleep(std::time::Duration::from_secs(6)).await;
+
+    pair.fail_over().await;
+
+    pair.sells_with_no_halt().await;
+}
+
+#[tokio::test]
+async fn an_old_primary_that_comes_back_halts() {
+    let pair = Pair::selling(false).await;
+    pair.fail_over().await;
+    pair.sale.reserve("bob").key("k").retried().await.held();
+    pair.sale.node.terminate().await;
+
+    pair.proxy.redirect(port(&pair.primary));
+    pair.sale.node.start().await;
+
+    assert_eq!(pair.sale.until_halted().await, 3);
 }

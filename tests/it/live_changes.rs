@@ -23,7 +23,7 @@ async fn a_pause_stops_buyers_and_not_payments_until_it_is_resumed() {
     sale.reserve("bob").await.held();
     assert_eq!(
         sale.events_of_type("paused").await[0]["data"],
-        json!({"by": "admin", "reason": "checkout is down", "idempotency": null})
+        json!({"by": "admin", "reason": "checkout is down", "idempotency": null, "ends_halt": null})
     );
     sale.audit().await;
 }

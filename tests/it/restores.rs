@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use nix::sys::signal::Signal;
 use serde_json::json;
 use tokio::process::Command;
 
+use crate::replay::follow;
 use crate::support::*;
 
 const PRIVATE: &[&str] = &["--webhook-allow-private"];
@@ -92,6 +94,8 @@ async fn a_dump_restored_over_the_same_database_halts_though_nothing_is_known_to
     let restored = Sale { stack: sale.elsewhere(&url, Arc::new(Redis::start().await), &[]).await, ..sale.clone() };
 
     restored.end_halt().await;
+    let first = follow(&restored, "?after=4", "").await.next().await.unwrap();
+    assert_eq!(first.event.as_deref(), Some("lost"), "nothing says that the old log had no seq 4");
     restored.node.restart().await;
     restored.reserve("bob").await.held();
     assert_eq!(restored.events_of_type("halted").await.len(), 1);

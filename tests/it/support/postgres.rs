@@ -74,11 +74,10 @@ pub fn bin_folder() -> PathBuf {
         .flat_map(|parent| fs::read_dir(parent).into_iter().flatten().flatten())
         .map(|version| version.path().join("bin"));
     let has_server = |folder: &Path| folder.join("initdb").is_file() && folder.join("postgres").is_file();
-    on_path
-        .into_iter()
-        .chain(versions)
-        .find(|folder| has_server(folder))
-        .expect("the tests need Postgres: run scripts/test")
+    let folder = on_path.into_iter().chain(versions).find(|folder| has_server(folder));
+    // PATH may have links to the server alone.
+    let server = folder.expect("the tests need Postgres: run scripts/test").join("postgres").canonicalize().unwrap();
+    server.parent().unwrap().into()
 }
 
 #[derive(Clone)]

@@ -68,7 +68,7 @@ impl Sale {
 
     /// The key of its mirror in Redis.
     pub async fn mirror_key(&self) -> String {
-        let name = "SELECT left(encode(sha256(value || convert_to(doorbuster.lineage(), 'UTF8')), 'hex'), 16)
+        let name = "SELECT left(encode(sha256(value || convert_to(doorbuster.origin(), 'UTF8')), 'hex'), 16)
             FROM doorbuster.secrets WHERE name = 'deployment'";
         let name: String = sqlx::query_scalar(name).fetch_one(&mut self.database.connect().await).await.unwrap();
         format!("doorbuster:{{{}}}:status:{name}", self.id)
