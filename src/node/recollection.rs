@@ -126,9 +126,13 @@ impl Recollection {
             }
             self.remember(activity, |memory| memory.redis = RedisCheck::Done);
         }
-        // The old primary may come back, and must then find that it is behind.
-        let old = live.predecessor.as_ref().and_then(|predecessor| self.shared_mark(activity, predecessor));
-        join_all(old.iter().chain([&shared]).map(|mark| mark.follow(live.changes()))).await;
+        join_all(self.marks_to_raise(live).iter().map(|mark| mark.follow(live.changes()))).await;
+    }
+
+    /// After a failover, the old primary's mark too: it may come back, and must then find that it is behind.
+    fn marks_to_raise(&self, live: &Live) -> Vec<SharedMark> {
+        let origins = live.predecessor.iter().chain([&live.origin]);
+        origins.filter_map(|origin| self.shared_mark(&live.taken.stream.activity, origin)).collect()
     }
 
     /// The last commits before a failure are those that a failover loses, and the next load may be another node's.
@@ -138,8 +142,9 @@ impl Recollection {
             memory.is_released = live.is_released();
             matches!(memory.redis, RedisCheck::Done)
         });
-        if let Some(shared) = self.shared_mark(activity, &live.origin).filter(|_| is_checked) {
-            shared.raise(Mark::from(&*live.latest())).await;
+        if is_checked {
+            let last = Mark::from(&*live.latest());
+            join_all(self.marks_to_raise(live).iter().map(|mark| mark.raise(last))).await;
         }
     }
 

@@ -150,7 +150,12 @@ async fn a_commit_that_never_reached_the_synchronous_standby_is_not_taken_for_a_
     pair.standby.set("primary_conninfo", "").await;
     pair.primary.until_true("SELECT count(*) = 0 FROM pg_stat_replication").await;
     pair.sale.reserve("never-told").await.refused("unavailable");
-    pair.primary.until_true("SELECT seq = 3 FROM doorbuster.streams").await;
+    until("the commit can be read on the primary", async || {
+        let mut primary = PgConnection::connect(&pair.primary.url()).await.unwrap();
+        sqlx::query_scalar("SELECT seq = 3 FROM doorbuster.streams").fetch_one(&mut primary).await.unwrap()
+    })
+    .await;
+    // The node reads the heads several times meanwhile, which leaves no trace to wait for.
     tokio::time::sleep(std::time::Duration::from_secs(6)).await;
 
     pair.fail_over().await;
@@ -163,6 +168,11 @@ async fn an_old_primary_that_comes_back_halts() {
     let pair = Pair::selling(false).await;
     pair.fail_over().await;
     pair.sale.reserve("bob").key("k").retried().await.held();
+    until("both primaries' marks are raised", async || {
+        let keys: Vec<String> = pair.sale.redis.query(redis::cmd("KEYS").arg("*:mark:*")).await;
+        pair.sale.redis.query::<Vec<String>>(redis::cmd("MGET").arg(&keys)).await == ["0 3", "0 3"]
+    })
+    .await;
     pair.sale.node.terminate().await;
 
     pair.proxy.redirect(port(&pair.primary));
