@@ -5,13 +5,15 @@ mod actors;
 mod audit;
 mod cli;
 mod domain;
+mod embedded;
 mod events;
 mod http;
-mod local;
 mod metrics;
-mod mirror;
 mod node;
 mod projections;
+mod redis;
+#[cfg(test)]
+mod simulation;
 mod webhooks;
 
 pub use cli::run;

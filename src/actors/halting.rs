@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use crate::domain::{ActivityId, Halt, Mark, Phase, Snapshot, Text};
+use crate::domain::{ActivityId, Halt, HighWaterMark, Phase, Snapshot, Text};
 use crate::events::{LastLoad, Origin};
 
 /// Finds out how far an activity's log is known to have got, from anything but the log.
-pub type Recollect = Arc<dyn Fn(ActivityId, LastLoad) -> BoxFuture<'static, Evidence> + Send + Sync>;
+pub type GatherEvidence = Arc<dyn Fn(ActivityId, LastLoad) -> BoxFuture<'static, Evidence> + Send + Sync>;
 
 #[derive(Debug, Default)]
 pub struct Evidence {
     /// The furthest mark of this node, other nodes and Redis.
-    pub furthest: Mark,
+    pub furthest: HighWaterMark,
     pub is_in_redis: bool,
     /// The last owner is still running on this database, and all that it acknowledged is in `furthest`.
     pub has_owners_word: bool,
@@ -22,7 +22,7 @@ pub struct Evidence {
     /// This node was running before the timeline changed, so the database is no copy that was made for a drill.
     pub has_seen_the_failover: bool,
     /// Where an earlier load, which has sold since, found the log to end. `furthest` came too late for it.
-    pub overlooked_at: Option<Mark>,
+    pub overlooked_at: Option<HighWaterMark>,
 }
 
 impl Evidence {
@@ -39,7 +39,7 @@ impl Evidence {
 
 /// `None` if the log is sound.
 pub(super) fn judge(last: &LastLoad, evidence: &Evidence, state: &Snapshot) -> Option<Halt> {
-    let found = evidence.overlooked_at.unwrap_or(Mark::from(state));
+    let found = evidence.overlooked_at.unwrap_or(HighWaterMark::from(state));
     // Not by `closes_at`: that may have passed only after this copy was made.
     let was_over = last.is_over || (state.rules.phase == Phase::Closed && state.held() == 0);
     let reason = if found < evidence.furthest {

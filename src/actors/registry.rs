@@ -9,11 +9,11 @@ use parking_lot::RwLock;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{mpsc, watch};
 
-use super::halting::Recollect;
-use super::live::{Live, Unavailable};
+use super::halting::GatherEvidence;
+use super::handle::{ActivityHandle, Unavailable};
 use super::supervisor::{Host, Order, Presence, Supervisor};
 use crate::domain::ActivityId;
-use crate::events::{Log, Member, Parting, Stream};
+use crate::events::{Log, Member, ReleaseMode, Stream};
 
 /// How long a request waits for a first load.
 const LOAD_WAIT: Duration = Duration::from_secs(5);
@@ -32,26 +32,26 @@ impl Registry {
     pub async fn start(
         log: Log,
         node: Member,
-        recollect: Recollect,
-    ) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<Arc<Live>>)> {
+        gather_evidence: GatherEvidence,
+    ) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<Arc<ActivityHandle>>)> {
         let (slots, (loads, receiver)) = (Slots::default(), mpsc::unbounded_channel());
         let (actor, _) = Actor::spawn(None, RegistryActor { slots: slots.clone() }, ()).await?;
-        Ok((Self { slots, host: Host { log, node, recollect, loads }, actor }, receiver))
+        Ok((Self { slots, host: Host { log, node, gather_evidence, loads }, actor }, receiver))
     }
 
     /// `None` if the activity is not loaded, or is in its first load.
-    pub fn get(&self, activity: &ActivityId) -> Option<Result<Arc<Live>, Unavailable>> {
+    pub fn get(&self, activity: &ActivityId) -> Option<Result<Arc<ActivityHandle>, Unavailable>> {
         let found = found(&self.slots.read().get(activity)?.borrow())?;
         Some(found.inspect(|live| live.mark_used()))
     }
 
     /// Like [`Registry::get`], but it does not keep an idle activity loaded.
-    pub fn peek(&self, activity: &ActivityId) -> Option<Arc<Live>> {
+    pub fn peek(&self, activity: &ActivityId) -> Option<Arc<ActivityHandle>> {
         found(&self.slots.read().get(activity)?.borrow())?.ok()
     }
 
     /// Loads the activity if need be, and waits a little for that. `None` if this node does not get to have it.
-    pub async fn load(&self, stream: &Stream) -> Option<Result<Arc<Live>, Unavailable>> {
+    pub async fn load(&self, stream: &Stream) -> Option<Result<Arc<ActivityHandle>, Unavailable>> {
         let mut presence = self.open(stream);
         match tokio::time::timeout(LOAD_WAIT, presence.wait_for(|now| !matches!(now, Presence::Loading))).await {
             // The channel closes with the slot.
@@ -70,22 +70,22 @@ impl Registry {
         self.slots.read().keys().cloned().collect()
     }
 
-    pub fn unload(&self, activity: &ActivityId, parting: Parting) {
-        let _ = self.actor.cast(Request::Unload(activity.clone(), parting));
+    pub fn unload(&self, activity: &ActivityId, mode: ReleaseMode) {
+        let _ = self.actor.cast(Request::Unload(activity.clone(), mode));
     }
 
     /// Unloads an activity, and waits a little until that is done.
-    pub async fn forget(&self, activity: &ActivityId, parting: Parting) {
+    pub async fn forget(&self, activity: &ActivityId, mode: ReleaseMode) {
         let Some(mut presence) = self.slots.read().get(activity).map(watch::Sender::subscribe) else { return };
-        self.unload(activity, parting);
+        self.unload(activity, mode);
         // The channel closes with the slot.
         let _ = tokio::time::timeout(LOAD_WAIT, presence.wait_for(|_| false)).await;
     }
 
     /// Unloads every activity and frees its lease.
-    pub async fn stop(&self, patience: Duration) {
+    pub async fn stop(&self, time_limit: Duration) {
         let _ = self.actor.cast(Request::Stop);
-        if self.actor.wait(Some(patience)).await.is_err() {
+        if self.actor.wait(Some(time_limit)).await.is_err() {
             self.actor.kill();
         }
     }
@@ -103,7 +103,7 @@ impl Registry {
     }
 }
 
-fn found(presence: &Presence) -> Option<Result<Arc<Live>, Unavailable>> {
+fn found(presence: &Presence) -> Option<Result<Arc<ActivityHandle>, Unavailable>> {
     match presence {
         Presence::Loading => None,
         Presence::Live(live) => Some(Ok(live.clone())),
@@ -113,7 +113,7 @@ fn found(presence: &Presence) -> Option<Result<Arc<Live>, Unavailable>> {
 
 enum Request {
     Start(Supervisor),
-    Unload(ActivityId, Parting),
+    Unload(ActivityId, ReleaseMode),
     Stop,
 }
 
@@ -156,13 +156,13 @@ impl Actor for RegistryActor {
                 let (actor, _) = myself.spawn_linked(None, supervisor.clone(), ()).await?;
                 children.running.insert(actor.get_id(), (actor, supervisor));
             }
-            Request::Unload(activity, parting) => {
+            Request::Unload(activity, mode) => {
                 let child = children.running.values().find(|(_, child)| child.stream.activity == activity);
-                child.map(|(actor, _)| actor.cast(Order::Unload(parting)));
+                child.map(|(actor, _)| actor.cast(Order::Unload(mode)));
             }
             Request::Stop => {
                 children.stopping = true;
-                children.running.values().for_each(|(actor, _)| drop(actor.cast(Order::Unload(Parting::Free))));
+                children.running.values().for_each(|(actor, _)| drop(actor.cast(Order::Unload(ReleaseMode::Free))));
             }
         }
         children.stop_when_empty(&myself);

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use super::journal::JournalMessage;
-use super::live::{Live, Ticket, Unanswered};
+use super::handle::{ActivityHandle, Responder, Unanswered};
+use super::sequencer::Envelope;
 use crate::domain::segment::{Message, Segment};
 use crate::domain::{Answer, Command, Time};
 use crate::events::now;
@@ -15,13 +15,13 @@ use crate::events::now;
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 pub struct SegmentActor {
-    pub journal: ActorRef<JournalMessage>,
+    pub sequencer: ActorRef<Envelope>,
 }
 
 impl Actor for SegmentActor {
-    type Msg = Message<Ticket>;
-    type State = Segment<Ticket>;
-    type Arguments = Segment<Ticket>;
+    type Msg = Message<Responder>;
+    type State = Segment<Responder>;
+    type Arguments = Segment<Responder>;
 
     async fn pre_start(&self, _: ActorRef<Self::Msg>, segment: Self::State) -> Result<Self::State, ActorProcessingErr> {
         Ok(segment)
@@ -34,7 +34,7 @@ impl Actor for SegmentActor {
         segment: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         for note in segment.step(message, now()) {
-            self.journal.cast(JournalMessage::Note(note)).map_err(|_| "the journal has stopped")?;
+            self.sequencer.cast(Envelope::Note(note)).map_err(|_| "the journal has stopped")?;
         }
         Ok(())
     }
@@ -42,7 +42,7 @@ impl Actor for SegmentActor {
 
 /// Expires every hold that is due, and returns the next deadline. Each lot waits for the commit of the one before,
 /// which is what meters a mass expiry.
-pub async fn sweep(live: &Live, segment: usize) -> Result<Option<Time>, Unanswered> {
+pub async fn sweep(live: &ActivityHandle, segment: usize) -> Result<Option<Time>, Unanswered> {
     loop {
         let started = now();
         match live.call_segment(segment, Command::Sweep, None).await?.0 {
@@ -53,7 +53,7 @@ pub async fn sweep(live: &Live, segment: usize) -> Result<Option<Time>, Unanswer
 }
 
 /// Runs until the segment stops.
-pub async fn keep_sweeping(live: Arc<Live>, segment: usize) {
+pub async fn keep_sweeping(live: Arc<ActivityHandle>, segment: usize) {
     while let Ok(next) = sweep(&live, segment).await {
         // Any call at the opening sets off a draw.
         let opening = Some(live.latest().rules.terms.opens_at).filter(|&opens_at| opens_at > now());

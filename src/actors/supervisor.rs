@@ -12,29 +12,29 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::halting::{self, Recollect};
-use super::journal::{JournalActor, JournalMessage, JournalState};
-use super::live::{Live, Unavailable};
+use super::halting::{self, GatherEvidence};
+use super::handle::{ActivityHandle, Unavailable};
 use super::segment::{SegmentActor, keep_sweeping, sweep};
+use super::sequencer::{Envelope, SequencerActor, SequencerState};
 use super::view::View;
-use crate::domain::journal::Journal;
-use crate::domain::line::{Stage, draw};
+use crate::domain::queue::{Stage, draw};
 use crate::domain::segment::Segment;
-use crate::domain::{Event, MAX_SEGMENTS, Mark, Replay, Snapshot, Terms};
-use crate::events::{Damage, Log, LogError, Member, Origin, Parting, Stream, Writer, now};
+use crate::domain::sequencer::Sequencer;
+use crate::domain::{Event, HighWaterMark, MAX_SEGMENTS, Replay, Snapshot, Terms};
+use crate::events::{Corruption, Log, LogError, Member, Origin, ReleaseMode, Stream, Writer, now};
 use crate::metrics::METRICS;
 
 const RETRY: Duration = Duration::from_millis(250);
 /// Damage does not heal by itself, but an operator may restore the rows.
 const RETRY_DAMAGED: Duration = Duration::from_secs(30);
 /// For the calls in hand, before a handover.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub enum Presence {
     /// Arriving or leaving, and worth a short wait.
     Loading,
-    Live(Arc<Live>),
+    Live(Arc<ActivityHandle>),
     /// Worth trying again soon.
     Away(Unavailable),
     Damaged(Unavailable),
@@ -45,9 +45,9 @@ pub enum Presence {
 pub struct Host {
     pub log: Log,
     pub node: Member,
-    pub recollect: Recollect,
+    pub gather_evidence: GatherEvidence,
     /// Told of each load.
-    pub loads: mpsc::UnboundedSender<Arc<Live>>,
+    pub loads: mpsc::UnboundedSender<Arc<ActivityHandle>>,
 }
 
 #[derive(Clone)]
@@ -60,11 +60,11 @@ pub struct Supervisor {
 pub enum Order {
     Load,
     /// The overdue holds of this load have expired.
-    Publish(Arc<Live>),
+    Publish(Arc<ActivityHandle>),
     /// Ends this load, if it is still the current one, and begins another.
-    Reload(Arc<Live>),
+    Reload(Arc<ActivityHandle>),
     /// Answers the calls in hand, lets the stream go, and stops.
-    Unload(Parting),
+    Unload(ReleaseMode),
 }
 
 struct Replayed {
@@ -76,7 +76,7 @@ struct Replayed {
 }
 
 /// The current load, which ends when this is dropped.
-pub struct Loaded(Arc<Live>);
+pub struct Loaded(Arc<ActivityHandle>);
 
 impl Drop for Loaded {
     fn drop(&mut self) {
@@ -129,15 +129,15 @@ impl Actor for Supervisor {
                 myself.cast(Order::Load).map_err(|_| "the supervisor has stopped")?;
             }
             Order::Publish(_) | Order::Reload(_) => {}
-            Order::Unload(parting) => {
+            Order::Unload(mode) => {
                 if let Some(Loaded(live)) = loaded {
                     self.presence.send_replace(Presence::Loading);
                     live.calls.close();
-                    let _ = tokio::time::timeout(DRAIN_PATIENCE, live.calls.wait()).await;
+                    let _ = tokio::time::timeout(DRAIN_TIMEOUT, live.calls.wait()).await;
                 }
                 if let Some(loaded) = discard(&myself, loaded)
                     && let Err(error) =
-                        Writer::release(&self.host.log, &loaded.taken, Some(loaded.latest().seq), &parting).await
+                        Writer::release(&self.host.log, &loaded.taken, Some(loaded.latest().seq), &mode).await
                 {
                     tracing::warn!(activity = %self.stream.activity, "its lease is left to run out: {error}");
                 }
@@ -179,7 +179,7 @@ impl Supervisor {
             return Ok(None);
         };
         let last = self.host.log.last_load(&self.stream).await?;
-        let evidence = (self.host.recollect)(self.stream.activity.clone(), last.clone());
+        let evidence = (self.host.gather_evidence)(self.stream.activity.clone(), last.clone());
         let (replay, evidence) = tokio::join!(fold(&mut writer, None), evidence);
         let mut replay = replay?;
         let segments = segments_for(&replay.activity.snapshot().rules.terms);
@@ -209,29 +209,27 @@ impl Supervisor {
         };
         match self.host.log.database.draw_secret(&self.stream.activity).await? {
             Some(secret) if draw::commitment(&secret) == draw.commitment => Ok(Some(secret)),
-            _ => {
-                Err(Damage::at(state.terms_seq, "the secret that its draw promises is not in doorbuster.secrets")
-                    .into())
-            }
+            _ => Err(Corruption::at(state.terms_seq, "the secret that its draw promises is not in doorbuster.secrets")
+                .into()),
         }
     }
 
     async fn start(&self, myself: &ActorRef<Order>, replayed: Replayed) -> Result<Loaded, ActorProcessingErr> {
         let Replayed { writer, replay, draw_secret, origin, predecessor } = replayed;
-        let found = Mark::from(replay.activity.snapshot());
+        let found = HighWaterMark::from(replay.activity.snapshot());
         let deadlines = replay.activity.snapshot().rules.deadlines();
         let (view, taken) = (Arc::new(View::new(&replay)), writer.head().clone());
-        let journal = Journal::new(replay.activity, replay.buyers.len(), draw_secret);
-        let state = JournalState { journal, writer: Some(writer), segments: Vec::new() };
-        let (journal, _) = myself.spawn_linked(None, JournalActor { view: view.clone() }, state).await?;
+        let sequencer = Sequencer::new(replay.activity, replay.buyers.len(), draw_secret);
+        let state = SequencerState { sequencer, writer: Some(writer), segments: Vec::new() };
+        let (sequencer, _) = myself.spawn_linked(None, SequencerActor { view: view.clone() }, state).await?;
         let mut segments = Vec::new();
         for (number, buyers) in replay.buyers.into_iter().enumerate() {
-            let actor = SegmentActor { journal: journal.clone() };
+            let actor = SegmentActor { sequencer: sequencer.clone() };
             segments.push(myself.spawn_linked(None, actor, Segment::new(number, buyers, deadlines)).await?.0);
         }
-        journal.cast(JournalMessage::Start(segments.clone())).map_err(|_| "the journal has stopped")?;
+        sequencer.cast(Envelope::Start(segments.clone())).map_err(|_| "the journal has stopped")?;
 
-        let live = Arc::new(Live {
+        let live = Arc::new(ActivityHandle {
             taken,
             origin,
             predecessor,
@@ -240,7 +238,7 @@ impl Supervisor {
             ended: CancellationToken::new(),
             view,
             segments,
-            journal,
+            sequencer,
             used: AtomicU8::new(u8::MAX),
             calls: TaskTracker::new(),
         });
@@ -253,7 +251,7 @@ impl Supervisor {
         Ok(Loaded(live))
     }
 
-    fn publish(&self, live: Arc<Live>) {
+    fn publish(&self, live: Arc<ActivityHandle>) {
         tracing::info!(activity = %self.stream.activity, epoch = live.taken.epoch, seq = live.latest().seq, "loaded");
         for segment in 0..live.segments.len() {
             tokio::spawn(keep_sweeping(live.clone(), segment));
@@ -264,7 +262,7 @@ impl Supervisor {
 }
 
 /// Ends the load, and its actors with their mailboxes.
-fn discard(myself: &ActorRef<Order>, loaded: &mut Option<Loaded>) -> Option<Arc<Live>> {
+fn discard(myself: &ActorRef<Order>, loaded: &mut Option<Loaded>) -> Option<Arc<ActivityHandle>> {
     let live = loaded.take()?.0.clone();
     for child in myself.get_children() {
         // Unlinked first, so that a discarded child's end is not taken for a failure of the next load.
@@ -285,12 +283,12 @@ async fn fold(writer: &mut Writer, segments: Option<usize>) -> Result<Replay, Lo
                 (None, Event::Created { terms, .. }) => {
                     Replay::new(&event, segments.unwrap_or(segments_for(terms))).map(|replay| folded = Some(replay))
                 }
-                (None, _) => return Err(Damage::at(1, "it is not `created`").into()),
+                (None, _) => return Err(Corruption::at(1, "it is not `created`").into()),
             };
-            Ok(applied.map_err(|broken| Damage::at(record.seq, broken))?)
+            Ok(applied.map_err(|broken| Corruption::at(record.seq, broken))?)
         })
         .await?;
-    Ok(folded.ok_or_else(|| Damage::at(1, "it is missing"))?)
+    Ok(folded.ok_or_else(|| Corruption::at(1, "it is missing"))?)
 }
 
 fn segments_for(terms: &Terms) -> usize {

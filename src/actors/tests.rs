@@ -5,22 +5,22 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-use super::{Live, Recollect, Registry};
+use super::{ActivityHandle, GatherEvidence, Registry};
 use crate::domain::segment::Message;
 use crate::domain::*;
+use crate::embedded::{Folder, Stack};
 use crate::events::{Database, Log, Member, now};
-use crate::local::{Folder, Stack};
 
-async fn open(log: &Log, registry: &Registry, id: &str) -> Arc<Live> {
+async fn open(log: &Log, registry: &Registry, id: &str) -> Arc<ActivityHandle> {
     let (id, terms) = (ActivityId::stored(id), Arc::new(Terms::example()));
     log.create(&id, &Event::Created { terms, stock: vec![100], by: Text::stored("admin") }, now()).await.unwrap();
     registry.load(&log.head(&id).await.unwrap().unwrap().stream).await.unwrap().unwrap()
 }
 
-async fn reserve(live: &Live) -> Option<Outcome> {
+async fn reserve(live: &ActivityHandle) -> Option<Outcome> {
     let request = Request::example(now());
     let permit = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
-    Some(live.call(request.id.home(), Command::Reserve(request), permit).await.ok()?.0)
+    Some(live.call(request.id.shard(), Command::Reserve(request), permit).await.ok()?.0)
 }
 
 #[tokio::test]
@@ -30,8 +30,9 @@ async fn a_panic_reloads_that_activity_alone_and_loses_nothing() {
     let mut stack = Stack::find(&tenancy, None, false).unwrap();
     stack.start().await.unwrap();
     let log = Log { database: Database::open(&tenancy.folder().database_url()).await.unwrap() };
-    let recollect: Recollect = Arc::new(|_, _| Box::pin(async { Default::default() }));
-    let (registry, mut loads) = Registry::start(log.clone(), Member::new("http://127.0.0.1"), recollect).await.unwrap();
+    let gather_evidence: GatherEvidence = Arc::new(|_, _| Box::pin(async { Default::default() }));
+    let (registry, mut loads) =
+        Registry::start(log.clone(), Member::new("http://127.0.0.1"), gather_evidence).await.unwrap();
     let (failing, other) = (open(&log, &registry, "failing").await, open(&log, &registry, "other").await);
     let Some(Ok(Answer::Made(hold))) = reserve(&failing).await else { panic!("no hold") };
 

@@ -84,10 +84,10 @@ impl View {
     }
 
     /// Refuses a buyer who never had a reservation. Anyone else may be a winner who retries, and must go home.
-    pub fn screen(&self, request: &Request, now: Time) -> Result<(), Refusal> {
+    pub fn precheck(&self, request: &Request, now: Time) -> Result<(), Refusal> {
         let committed = self.committed.read();
         let is_known = || committed.knows(self.hash(&request.buyer));
-        match committed.snapshot.judge_stranger(request, now) {
+        match committed.snapshot.check_new_buyer(request, now) {
             Err(Refusal::Closed) if request.key.is_some() && committed.has_just_closed(now) => Ok(()),
             Err(refusal) if !is_known() && Instant::now() < committed.trusted_until => Err(refusal),
             _ => Ok(()),
@@ -99,7 +99,9 @@ impl View {
         let has_just_closed = committed.has_just_closed(now);
         let must_go_home = |&index: &usize| {
             let (buyer, identities) = &buyers[index];
-            has_just_closed || committed.knows(self.hash(buyer)) || committed.snapshot.singles_out(buyer, identities)
+            has_just_closed
+                || committed.knows(self.hash(buyer))
+                || committed.snapshot.needs_owner_state(buyer, identities)
         };
         let passed = (0..buyers.len()).filter(must_go_home).collect();
         (Instant::now() < committed.trusted_until).then(|| (committed.snapshot.clone(), passed))

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::unique_keys::UniqueKeys;
 use super::{Audit, Verdict};
 use crate::domain::{ActivityId, Seq, Time};
-use crate::events::{Damage, Hash, Record};
+use crate::events::{Corruption, Hash, Record};
 
 /// Above the longest event that a node accepts, in both its forms.
 const LONGEST_LINE: u64 = 32 << 20;
@@ -49,9 +49,9 @@ pub fn check_export(mut file: impl BufRead, noted: Noted) -> io::Result<Verdict>
             break;
         }
         if !text.trim_ascii().is_empty()
-            && let Err(Damage { seq, cause }) = check.line(&text)
+            && let Err(Corruption { seq, cause }) = check.line(&text)
         {
-            return Ok(check.conclude(Some(Damage::at(seq, format_args!("line {number}: {cause}")))));
+            return Ok(check.conclude(Some(Corruption::at(seq, format_args!("line {number}: {cause}")))));
         }
     }
     let damage = check.end().err();
@@ -69,9 +69,9 @@ impl Check {
         self.audit.as_ref().map_or((0, None), |(_, audit)| (audit.chain.seq, Some(audit.chain.hash)))
     }
 
-    fn line(&mut self, text: &[u8]) -> Result<(), Damage> {
+    fn line(&mut self, text: &[u8]) -> Result<(), Corruption> {
         let (seq, hash) = self.reached();
-        let wrong = |cause: String| Damage::at(seq + 1, cause);
+        let wrong = |cause: String| Corruption::at(seq + 1, cause);
         if hash.is_some() && hash == self.noted.head {
             return Err(wrong("it comes after the noted head; for a hash noted in mid-sale, use --passes".into()));
         }
@@ -93,18 +93,20 @@ impl Check {
         difference(&line.data, &decoded).map_or(Ok(()), |difference| Err(wrong(format!("data{difference}"))))
     }
 
-    fn end(&self) -> Result<(), Damage> {
+    fn end(&self) -> Result<(), Corruption> {
         let (seq, hash) = self.reached();
         if hash.is_none() {
-            return Err(Damage::at(1, "the file has no events"));
+            return Err(Corruption::at(1, "the file has no events"));
         }
         match self.noted.head.filter(|&head| Some(head) != hash).or(self.noted.passes) {
-            Some(_) => Err(Damage::at(seq + 1, "the file ends without the noted hash: it is cut off, or rewritten")),
+            Some(_) => {
+                Err(Corruption::at(seq + 1, "the file ends without the noted hash: it is cut off, or rewritten"))
+            }
             None => Ok(()),
         }
     }
 
-    fn conclude(self, damage: Option<Damage>) -> Verdict {
+    fn conclude(self, damage: Option<Corruption>) -> Verdict {
         self.audit.map_or_else(|| Audit::new(ActivityId::stored("")), |(_, audit)| audit).conclude(damage)
     }
 }

@@ -1,32 +1,32 @@
 //! An independent check of a stream. It shares the codec and the chain's formula with the engine, and none of its
 //! rules, so a fault in those cannot vouch for itself.
 
+mod counts;
 mod export;
 mod ledger;
 mod stream;
 mod tables;
 mod unique_keys;
-mod witness;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::counts::ReportedCounts;
 pub use self::export::{Noted, check_export};
 use self::ledger::Ledger;
 pub use self::stream::check_stream;
 pub use self::unique_keys::UniqueKeys;
-pub use self::witness::Witness;
 use crate::domain::{ActivityId, Seq};
-use crate::events::{Chain, Damage, Record};
+use crate::events::{Chain, Corruption, Record};
 
 /// One fault often brings many more, and the first say the most.
 const MOST_FINDINGS: usize = 100;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Place {
+pub enum Source {
     /// The numbering, the hashes or an event's bytes. Nothing after such a finding is checked.
     Chain,
     /// An event that is intact, and should not have happened.
@@ -36,7 +36,7 @@ pub enum Place {
     Projections,
 }
 
-impl Place {
+impl Source {
     pub const ALL: [Self; 5] = [Self::Chain, Self::Rules, Self::Actors, Self::Mirror, Self::Projections];
 
     pub fn name(self) -> &'static str {
@@ -46,7 +46,7 @@ impl Place {
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Finding {
-    pub place: Place,
+    pub place: Source,
     pub seq: Seq,
     pub difference: String,
 }
@@ -58,7 +58,7 @@ pub struct Verdict {
     pub seq: Seq,
     pub hash: String,
     /// The seq at which each copy was compared with the log.
-    pub compared: BTreeMap<Place, Seq>,
+    pub compared: BTreeMap<Source, Seq>,
     pub findings: Vec<Finding>,
 }
 
@@ -66,7 +66,7 @@ pub struct Verdict {
 struct Audit {
     chain: Chain,
     ledger: Ledger,
-    compared: BTreeMap<Place, Seq>,
+    compared: BTreeMap<Source, Seq>,
     findings: Findings,
 }
 
@@ -74,8 +74,8 @@ struct Audit {
 struct Findings(Vec<Finding>);
 
 impl Findings {
-    fn add(&mut self, place: Place, seq: Seq, difference: impl Display) {
-        if self.0.len() < MOST_FINDINGS || place == Place::Chain {
+    fn add(&mut self, place: Source, seq: Seq, difference: impl Display) {
+        if self.0.len() < MOST_FINDINGS || place == Source::Chain {
             self.0.push(Finding { place, seq, difference: difference.to_string() });
         }
     }
@@ -87,17 +87,17 @@ impl Audit {
         Self { chain, ledger, compared: BTreeMap::new(), findings: Findings::default() }
     }
 
-    fn follow(&mut self, record: &Record) -> Result<(), Damage> {
+    fn follow(&mut self, record: &Record) -> Result<(), Corruption> {
         self.chain.follow(record)?;
         for fault in self.ledger.apply(record.seq, record.at.0, record.version, record.data()?) {
-            self.findings.add(Place::Rules, record.seq, fault);
+            self.findings.add(Source::Rules, record.seq, fault);
         }
         Ok(())
     }
 
-    fn conclude(mut self, damage: Option<Damage>) -> Verdict {
-        if let Some(Damage { seq, cause }) = damage {
-            self.findings.add(Place::Chain, seq, cause);
+    fn conclude(mut self, damage: Option<Corruption>) -> Verdict {
+        if let Some(Corruption { seq, cause }) = damage {
+            self.findings.add(Source::Chain, seq, cause);
         }
         let Self { chain, compared, findings: Findings(findings), .. } = self;
         Verdict { ok: findings.is_empty(), seq: chain.seq, hash: hex::encode(chain.hash), compared, findings }

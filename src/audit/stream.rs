@@ -4,9 +4,9 @@
 use futures_util::TryStreamExt;
 use sqlx::{Connection, PgConnection};
 
-use super::{Audit, Place, Verdict, Witness};
+use super::{Audit, ReportedCounts, Source, Verdict};
 use crate::domain::Seq;
-use crate::events::{Damage, Head, Log, LogError, Record, Stream};
+use crate::events::{Corruption, Head, Log, LogError, Record, Stream};
 
 /// Statistics know nothing of a stream that has only just grown, and would have Postgres sort it on disk.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_sort = off";
@@ -16,11 +16,11 @@ const EVENTS: &str = "
     WHERE stream = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq";
 
 /// The witnesses must have been read before this is called: then none can be ahead of a sound log.
-pub async fn check_stream(log: &Log, stream: &Stream, witnesses: &[Witness]) -> Result<Verdict, LogError> {
+pub async fn check_stream(log: &Log, stream: &Stream, reported: &[ReportedCounts]) -> Result<Verdict, LogError> {
     let mut session = log.database.session().await?;
     let mut transaction = session.begin_with(BEGIN).await?;
     let mut audit = Audit::new(stream.activity.clone());
-    let verdict = match audit.run(&mut transaction, stream, witnesses).await {
+    let verdict = match audit.run(&mut transaction, stream, reported).await {
         Ok(()) => audit.conclude(None),
         // The connection is in mid-reply, and is not worth draining.
         Err(LogError::Damaged(damage)) => return Ok(audit.conclude(Some(damage))),
@@ -31,24 +31,29 @@ pub async fn check_stream(log: &Log, stream: &Stream, witnesses: &[Witness]) -> 
 }
 
 impl Audit {
-    async fn run(&mut self, db: &mut PgConnection, stream: &Stream, witnesses: &[Witness]) -> Result<(), LogError> {
+    async fn run(
+        &mut self,
+        db: &mut PgConnection,
+        stream: &Stream,
+        reported: &[ReportedCounts],
+    ) -> Result<(), LogError> {
         let head = Head::read_on(db, stream).await?;
         let cursor =
             sqlx::query_scalar("SELECT seq FROM doorbuster.cursors WHERE stream = $1 AND projection = 'tables'");
         let cursor: i64 = cursor.bind(stream.id).fetch_optional(&mut *db).await?.unwrap_or(0);
 
-        self.fold(db, &head, (i64::MIN, cursor), witnesses).await?;
+        self.fold(db, &head, (i64::MIN, cursor), reported).await?;
         if self.chain.seq as i64 == cursor {
             self.compare_tables(db, stream).await?;
         }
-        self.fold(db, &head, (cursor.saturating_add(1), i64::MAX), witnesses).await?;
+        self.fold(db, &head, (cursor.saturating_add(1), i64::MAX), reported).await?;
         if self.chain.seq < head.seq {
-            return Err(Damage::at(self.chain.seq + 1, "it is missing").into());
+            return Err(Corruption::at(self.chain.seq + 1, "it is missing").into());
         }
         self.chain.expect_head(&head)?;
 
-        let claims = witnesses.iter().map(|witness| (witness.place, witness.epoch, witness.seq));
-        for (place, epoch, seq) in claims.chain([(Place::Projections, 0, cursor as Seq)]) {
+        let claims = reported.iter().map(|counts| (counts.place, counts.epoch, counts.seq));
+        for (place, epoch, seq) in claims.chain([(Source::Projections, 0, cursor as Seq)]) {
             if seq > head.seq || epoch > head.epoch {
                 let difference = format!("it is ahead of the log, which is at epoch {}, seq {}", head.epoch, head.seq);
                 self.findings.add(place, seq, difference);
@@ -62,15 +67,17 @@ impl Audit {
         db: &mut PgConnection,
         head: &Head,
         (first, last): (i64, i64),
-        witnesses: &[Witness],
+        reported: &[ReportedCounts],
     ) -> Result<(), LogError> {
         let mut records = sqlx::query_as::<_, Record>(EVENTS).bind(head.stream.id).bind(first).bind(last).fetch(db);
         while let Some(record) = records.try_next().await? {
             if self.chain.seq == head.seq {
-                return Err(Damage::at(record.seq, format!("it is past the stream's head, seq {}", head.seq)).into());
+                return Err(
+                    Corruption::at(record.seq, format!("it is past the stream's head, seq {}", head.seq)).into()
+                );
             }
             self.follow(&record)?;
-            witnesses.iter().filter(|witness| witness.seq == record.seq).for_each(|witness| self.hear(witness));
+            reported.iter().filter(|counts| counts.seq == record.seq).for_each(|counts| self.check_reported(counts));
         }
         Ok(())
     }

@@ -11,10 +11,10 @@ use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
 use super::ledger::{Ledger, Name, Order, Ordered};
-use super::{Audit, Findings, Place};
+use super::{Audit, Findings, Source};
 use crate::domain::{Seq, Time};
 use crate::events::Stream;
-use crate::events::stored::Uuid;
+use crate::events::schema::stored::Uuid;
 
 /// The two small tables, as named fields.
 const FIELDS: &str = "
@@ -67,7 +67,7 @@ impl Compared<'_> {
     fn field<T: Debug + PartialEq>(&mut self, field: &str, found: T, expected: T) {
         if found != expected {
             let difference = format_args!("{}: {field} is {found:?}, and the log says {expected:?}", self.name);
-            self.findings.add(Place::Projections, self.seq, difference);
+            self.findings.add(Source::Projections, self.seq, difference);
         }
     }
 }
@@ -75,7 +75,7 @@ impl Compared<'_> {
 impl Audit {
     pub(super) async fn compare_tables(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
         let fields: Vec<(String, String)> = sqlx::query_as(FIELDS).bind(stream.id).fetch_all(&mut *db).await?;
-        self.compare(Place::Projections, &fields.into_iter().collect(), &fields_of(&self.ledger));
+        self.compare(Source::Projections, &fields.into_iter().collect(), &fields_of(&self.ledger));
         self.compare_orders(db, stream).await?;
         self.compare_entries(db, stream).await?;
         let (ledger, findings, seq) = (&self.ledger, &mut self.findings, self.chain.seq);
@@ -109,7 +109,7 @@ impl Audit {
         while let Some(row) = rows.try_next().await? {
             let id = Uuid(row.try_get::<uuid::Uuid, _>(0)?.into_bytes());
             let Some(entry) = line.entries.get(&id) else {
-                findings.add(Place::Projections, chain.seq, format_args!("entry {id} is not in the log"));
+                findings.add(Source::Projections, chain.seq, format_args!("entry {id} is not in the log"));
                 continue;
             };
             known += 1;
@@ -140,7 +140,7 @@ impl Audit {
             // Rows mostly come in the order of their making, which spares a lookup.
             let in_turn = ledger.orders.get_index(next).filter(|(expected, _)| **expected == id).map(|_| next);
             let Some(index) = in_turn.or_else(|| ledger.orders.get_index_of(&id)) else {
-                findings.add(Place::Projections, chain.seq, format_args!("order {id} is not in the log"));
+                findings.add(Source::Projections, chain.seq, format_args!("order {id} is not in the log"));
                 continue;
             };
             (seen[index], next) = (true, index + 1);
@@ -153,7 +153,7 @@ impl Audit {
             )?;
         }
         for ((id, order), _) in ledger.orders.iter().zip(seen).filter(|(_, seen)| !seen) {
-            findings.add(Place::Projections, order.seq, format_args!("order {id} has no row"));
+            findings.add(Source::Projections, order.seq, format_args!("order {id} has no row"));
         }
         Ok(())
     }
@@ -182,7 +182,7 @@ impl<T> Table<'_, T> {
             let key = (Uuid(row.try_get::<uuid::Uuid, _>(0)?.into_bytes()), row.try_get::<&str, _>(1)?.into());
             let name = format_args!("{} {:?} of order {}", self.name, key.1, key.0);
             let Some((index, _, entry)) = self.entries.get_full(&key) else {
-                findings.add(Place::Projections, cursor, format_args!("{name} is not in the log"));
+                findings.add(Source::Projections, cursor, format_args!("{name} is not in the log"));
                 continue;
             };
             seen[index] = true;
@@ -192,7 +192,7 @@ impl<T> Table<'_, T> {
         }
         for (((id, name), entry), _) in self.entries.iter().zip(seen).filter(|(_, seen)| !seen) {
             let difference = format!("{} {name:?} of order {id} has no row", self.name);
-            findings.add(Place::Projections, (self.seq_of)(entry), difference);
+            findings.add(Source::Projections, (self.seq_of)(entry), difference);
         }
         Ok(())
     }

@@ -11,8 +11,8 @@ use super::Refused;
 use super::data_dir::DataDir;
 use super::output::Output;
 use super::serve::on_signal;
+use crate::embedded::{Archiver, Folder, Stack};
 use crate::events::Database;
-use crate::local::{Archiver, Folder, Stack};
 
 #[derive(clap::Args)]
 pub struct Args {

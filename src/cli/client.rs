@@ -43,21 +43,21 @@ impl Target {
         self.client_that_waits(LONG_READ_TIMEOUT)
     }
 
-    fn client_that_waits(self, patience: Duration) -> Result<Client> {
+    fn client_that_waits(self, time_limit: Duration) -> Result<Client> {
         if let Some(url) = self.url {
             let local_key = || {
                 let node = self.data_dir.folder().ok()?.running_node().ok()??;
                 node.keys.admin_credential().filter(|_| node.url.parse().as_ref() == Ok(&url)).map(str::to_owned)
             };
             let key = self.key.or_else(local_key);
-            return Client::waiting(url, key.as_deref(), patience);
+            return Client::waiting(url, key.as_deref(), time_limit);
         }
         let folder = self.data_dir.folder()?;
         let node = folder.running_node()?.with_context(|| {
             let path = folder.path().display();
             format!("no node is running in {path}: start one with `doorbuster serve`, or give --url and --key")
         })?;
-        Client::waiting(node.url.parse()?, self.key.as_deref().or(node.keys.admin_credential()), patience)
+        Client::waiting(node.url.parse()?, self.key.as_deref().or(node.keys.admin_credential()), time_limit)
     }
 }
 
@@ -77,7 +77,7 @@ impl Client {
         Self::waiting(url, key, READ_TIMEOUT)
     }
 
-    fn waiting(url: Url, key: Option<&str>, patience: Duration) -> Result<Self> {
+    fn waiting(url: Url, key: Option<&str>, time_limit: Duration) -> Result<Self> {
         ensure!(url.password().is_none(), "--url must not hold a password: give the key with --key");
         let mut headers = HeaderMap::new();
         if let Some(key) = key {
@@ -89,7 +89,7 @@ impl Client {
             .default_headers(headers)
             .redirect(Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(patience);
+            .read_timeout(time_limit);
         if url.scheme() == "http" {
             // A proxy named in the environment would see the key in the clear. Nor are certificates needed.
             builder = builder.no_proxy().tls_certs_only([]);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::local::Folder;
+use crate::embedded::Folder;
 
 #[derive(clap::Args)]
 pub struct DataDir {

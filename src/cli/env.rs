@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::data_dir::DataDir;
 use super::output::Output;
-use crate::local::Keys;
+use crate::embedded::Keys;
 
 #[derive(clap::Args)]
 pub struct Args {

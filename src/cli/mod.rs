@@ -25,7 +25,7 @@ mod rehearse;
 mod report;
 mod serve;
 mod sheet;
-mod stage;
+mod temp_node;
 mod token;
 
 use std::collections::HashSet;

@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::data_dir::DataDir;
 use super::output::Output;
-use crate::http::{self, Door};
-use crate::local::{Folder, Keys, Stack};
+use crate::embedded::{Folder, Keys, Stack};
+use crate::http::{self, HttpServer};
 use crate::node::{self, Node};
 
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         (Some(url), Ok(folder)) if *url == folder.database_url() => {
             serve_private(args, &folder, shutdown, output).await
         }
-        (Some(_), _) => Front::prepare(&args)?.serve(&args.node, shutdown, output, || Ok(())).await,
+        (Some(_), _) => BoundServer::prepare(&args)?.serve(&args.node, shutdown, output, || Ok(())).await,
     }
 }
 
@@ -55,7 +55,7 @@ async fn serve_private(mut args: Args, folder: &Folder, shutdown: CancellationTo
     let mut tenancy = folder.occupy()?;
     let folder = tenancy.folder().clone();
     let keys = settle_keys(&mut args.http, Keys::read_or_make(&tenancy)?);
-    let front = Front::prepare(&args)?;
+    let front = BoundServer::prepare(&args)?;
     let other_redis = args.node.redis_url.take().filter(|url| *url != folder.redis_url());
     let mut stack = Stack::find(&tenancy, args.postgres_bin.as_deref(), other_redis.is_none())?;
 
@@ -93,17 +93,17 @@ fn settle_keys(settings: &mut http::Settings, stored: Keys) -> Keys {
 }
 
 /// A door whose keys are sound and whose port is taken, with no node behind it yet.
-struct Front {
-    door: Door,
+struct BoundServer {
+    server: HttpServer,
     listener: TcpListener,
     address: SocketAddr,
 }
 
-impl Front {
+impl BoundServer {
     fn prepare(args: &Args) -> Result<Self> {
-        let door = Door::new(&args.http)?;
+        let server = HttpServer::new(&args.http)?;
         let listener = http::listen(args.listen)?;
-        Ok(Self { door, address: listener.local_addr()?, listener })
+        Ok(Self { server, address: listener.local_addr()?, listener })
     }
 
     async fn serve(
@@ -130,7 +130,7 @@ impl Front {
                 node.leave().await;
                 left.cancel();
             };
-            tokio::join!(self.door.serve(self.listener, node.clone(), left.clone()), leave);
+            tokio::join!(self.server.serve(self.listener, node.clone(), left.clone()), leave);
         }
         node.stop().await;
         announced

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::data_dir::DataDir;
 use super::output::Output;
-use crate::local::Keys;
+use crate::embedded::Keys;
 
 #[derive(clap::Args)]
 pub struct Args {

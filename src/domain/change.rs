@@ -1,12 +1,12 @@
-//! Changes to a whole activity. The journal decides them while no slice is out, so each takes effect at one seq.
+//! Changes to a whole activity. The sequencer decides them while no slice is out, so each takes effect at one seq.
 //! One that is already in force changes nothing, and one whose key is known is not decided again.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::line::{Stage, draw};
-use super::refusal::within;
-use super::terms::MAX_STOCK;
+use super::model::refusal::within;
+use super::model::terms::MAX_STOCK;
+use super::queue::{Stage, draw};
 use super::{Activity, BuyerId, Event, Invalid, ItemId, Phase, Refusal, Shortage, Terms, Text, Time, Units};
 use super::{ChangeKey, Keyed, Renewal, Seq};
 
@@ -42,7 +42,7 @@ pub enum Change {
 #[derive(Clone, Debug)]
 pub struct ChangeRequest {
     pub change: Change,
-    pub why: Why,
+    pub why: Attribution,
     pub key: Option<ChangeKey>,
 }
 
@@ -84,7 +84,7 @@ impl Change {
 
 /// Who did something, and why. `by` is the name of their key, or else `buyer`, `shop` or `admin`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Why {
+pub struct Attribution {
     pub by: Text,
     pub reason: Option<Text>,
 }
@@ -115,7 +115,7 @@ impl Activity {
     fn decide_change(
         &self,
         change: Change,
-        why: Why,
+        why: Attribution,
         keyed: Option<Keyed>,
         now: Time,
     ) -> Result<Option<Event>, Refusal> {

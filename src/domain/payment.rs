@@ -1,9 +1,9 @@
 //! Payments for a reservation. A hold is confirmed once its payments add up to what is due, and every payment that
 //! bought nothing is owed back. A repeated `payment_ref` changes nothing.
 
-use super::command::MAX_AMOUNT;
-use super::refusal::within;
-use super::terms::check_currency_code;
+use super::model::command::MAX_AMOUNT;
+use super::model::refusal::within;
+use super::model::terms::check_currency_code;
 use super::{Answer, Event, Invalid, Money, Refusal, Reservation, Status, Text};
 
 /// Every answer about a reservation lists them all.
@@ -56,7 +56,7 @@ pub(super) enum Settlement {
     Repeat,
     /// This event, unless another reservation has the `payment_ref`.
     New(Box<Event>),
-    /// It pays an expired hold in full, and only the journal knows whether the units can be had again.
+    /// It pays an expired hold in full, and only the sequencer knows whether the units can be had again.
     Late(Payment),
 }
 
@@ -174,7 +174,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::domain::{Hold, ItemId, Line, RefundRequest, Request, Time, Want, Why};
+    use crate::domain::{Attribution, Hold, ItemId, OrderLine, RefundRequest, Request, RequestedLine, Time};
 
     #[test]
     fn a_reservation_takes_a_bounded_number_of_rejected_payments_and_still_knows_each() {
@@ -206,9 +206,9 @@ mod tests {
             let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
             let Request { id, buyer, by, .. } = Request::example(Time(0));
             let item = ItemId::stored("shoe");
-            let lines = [Line { item: item.clone(), quantity: 3, price: 100 }].into();
+            let lines = [OrderLine { item: item.clone(), quantity: 3, price: 100 }].into();
             let mut order = Reservation::new(Hold { id, buyer, lines }, None, Time(0), Time(1), 0);
-            let why = Why { by: by.clone(), reason: None };
+            let why = Attribution { by: by.clone(), reason: None };
             let mut reported = 0;
             for _ in 0..20 {
                 let name = Text::stored(&random.random_range(0..8).to_string());
@@ -230,7 +230,7 @@ mod tests {
                         vec![*event]
                     }
                     _ => {
-                        let one_unit = vec![Want { item: item.clone(), quantity: 1, price: None }];
+                        let one_unit = vec![RequestedLine { item: item.clone(), quantity: 1, price: None }];
                         let request = RefundRequest {
                             refund_ref: name,
                             lines: random.random_bool(0.8).then_some(one_unit),

@@ -1,10 +1,13 @@
 //! Refunds: of an order's units or money, or of a payment that bought nothing. A refund ref takes effect once.
 //! An order's refunds never add up to more than it received.
 
-use super::command::MAX_AMOUNT;
-use super::event::Lines;
-use super::refusal::within;
-use super::{Event, Hold, Invalid, Line, Money, Refusal, Rejection, Reservation, Status, Text, Units, Want, Why};
+use super::model::command::MAX_AMOUNT;
+use super::model::event::OrderLines;
+use super::model::refusal::within;
+use super::{
+    Attribution, Event, Hold, Invalid, Money, OrderLine, Refusal, Rejection, RequestedLine, Reservation, Status, Text,
+    Units,
+};
 
 /// Each answer about a reservation lists them all.
 const MAX_REFUNDS: usize = 1_000;
@@ -24,17 +27,17 @@ pub struct Refund {
 pub struct RefundRequest {
     pub refund_ref: Text,
     /// `None`: all the units that are left.
-    pub lines: Option<Vec<Want>>,
+    pub lines: Option<Vec<RequestedLine>>,
     pub restock: Option<bool>,
     pub amount: Option<Money>,
     pub payment_ref: Option<Text>,
-    pub why: Why,
+    pub why: Attribution,
 }
 
 impl RefundRequest {
     pub fn check(&self) -> Result<(), Invalid> {
         within("amount", self.amount.unwrap_or(0), 0..=MAX_AMOUNT)?;
-        self.lines.as_deref().filter(|lines| !lines.is_empty()).map_or(Ok(()), Want::check_all)
+        self.lines.as_deref().filter(|lines| !lines.is_empty()).map_or(Ok(()), RequestedLine::check_all)
     }
 }
 
@@ -72,7 +75,12 @@ impl Reservation {
     }
 
     /// Whether the request, with the defaults of that time, comes to the refund that was `logged` after the `earlier`.
-    fn is_repeat(&self, request: &RefundRequest, logged: &(Refund, Lines), earlier: &[(Refund, Lines)]) -> bool {
+    fn is_repeat(
+        &self,
+        request: &RefundRequest,
+        logged: &(Refund, OrderLines),
+        earlier: &[(Refund, OrderLines)],
+    ) -> bool {
         let Ok((mut refund, lines)) = self.resolve(request, earlier) else { return false };
         // In a log of format 1, the default amount was the lines' value, whatever was left.
         if request.amount.is_none() && refund.repays.is_none() && logged.0.amount == value(&lines) {
@@ -90,19 +98,23 @@ impl Reservation {
         }
     }
 
-    fn money_left_after(&self, refunds: &[(Refund, Lines)]) -> Money {
+    fn money_left_after(&self, refunds: &[(Refund, OrderLines)]) -> Money {
         let of_the_order = refunds.iter().filter(|(refund, _)| refund.repays.is_none());
         of_the_order.fold(self.received(), |left, (refund, _)| left.saturating_sub(refund.amount))
     }
 
     /// What a request comes to, after the `earlier` refunds. Its lines are in the reservation's order.
-    fn resolve(&self, request: &RefundRequest, earlier: &[(Refund, Lines)]) -> Result<(Refund, Lines), Refusal> {
+    fn resolve(
+        &self,
+        request: &RefundRequest,
+        earlier: &[(Refund, OrderLines)],
+    ) -> Result<(Refund, OrderLines), Refusal> {
         let refund_ref = request.refund_ref.clone();
         if let Some(payment_ref) = request.payment_ref.as_ref().filter(|&given| !self.accepted(given)) {
             let amount = self.check_repayment(request, payment_ref, earlier)?;
             return Ok((
                 Refund { refund_ref, amount, restock: false, repays: Some(payment_ref.clone()) },
-                Lines::new(),
+                OrderLines::new(),
             ));
         }
         if !matches!(self.status, Status::Confirmed | Status::Refunded) {
@@ -131,7 +143,7 @@ impl Reservation {
         &self,
         request: &RefundRequest,
         payment_ref: &Text,
-        earlier: &[(Refund, Lines)],
+        earlier: &[(Refund, OrderLines)],
     ) -> Result<Money, Refusal> {
         let mut unused = self.rejected_payments().iter().map(|(payment, _)| payment).chain(self.part_payments());
         let payment = unused.find(|payment| payment.payment_ref == *payment_ref).ok_or(Refusal::NoSuchPayment)?;
@@ -151,33 +163,34 @@ impl Reservation {
         Ok(request.amount.unwrap_or(payment.amount_for(self.hold.total())))
     }
 
-    pub(super) fn left_after(&self, refunds: &[(Refund, Lines)]) -> Lines {
-        let left = |line: &Line| {
+    pub(super) fn left_after(&self, refunds: &[(Refund, OrderLines)]) -> OrderLines {
+        let left = |line: &OrderLine| {
             let gone = refunds.iter().flat_map(|(_, lines)| lines).filter(|gone| gone.item == line.item);
-            Line { quantity: line.quantity - gone.map(|gone| gone.quantity).sum::<Units>(), ..line.clone() }
+            OrderLine { quantity: line.quantity - gone.map(|gone| gone.quantity).sum::<Units>(), ..line.clone() }
         };
         self.hold.lines.iter().map(left).filter(|line| line.quantity > 0).collect()
     }
 }
 
-fn value(lines: &[Line]) -> Money {
+fn value(lines: &[OrderLine]) -> Money {
     lines.iter().map(|line| line.quantity * line.price).sum()
 }
 
-fn repaid(refunds: &[(Refund, Lines)], payment_ref: &Text) -> bool {
+fn repaid(refunds: &[(Refund, OrderLines)], payment_ref: &Text) -> bool {
     refunds.iter().any(|(refund, _)| refund.repays.as_ref() == Some(payment_ref))
 }
 
 /// The part of what is `left` that `wants` names.
-fn pick(left: Lines, wants: &[Want]) -> Result<Lines, Invalid> {
-    for (index, Want { item, quantity, .. }) in wants.iter().enumerate() {
+fn pick(left: OrderLines, wants: &[RequestedLine]) -> Result<OrderLines, Invalid> {
+    for (index, RequestedLine { item, quantity, .. }) in wants.iter().enumerate() {
         let units = left.iter().find(|line| line.item == *item).map_or(0, |line| line.quantity);
         if *quantity > units {
             let problem = format!("the reservation has {units} of {item} left to refund");
             return Err(Invalid::new(format_args!("lines[{index}].quantity"), problem));
         }
     }
-    let wanted =
-        |line: Line| Some(Line { quantity: wants.iter().find(|want| want.item == line.item)?.quantity, ..line });
+    let wanted = |line: OrderLine| {
+        Some(OrderLine { quantity: wants.iter().find(|want| want.item == line.item)?.quantity, ..line })
+    };
     Ok(left.into_iter().filter_map(wanted).collect())
 }

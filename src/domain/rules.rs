@@ -1,10 +1,13 @@
-//! Judges a request on everything but stock. The view, the segments and the journal all call this one function,
+//! Judges a request on everything but stock. The view, the segments and the sequencer all call this one function,
 //! so they refuse alike and in the same order.
 
 use std::sync::Arc;
 
-use super::line::Turn;
-use super::{BuyerId, Event, Hold, Invalid, Item, Line, Proof, Refusal, Request, Scope, Taken, Terms, Time, Want};
+use super::queue::Turn;
+use super::{
+    BuyerId, Event, Hold, Invalid, Item, OrderLine, Proof, Refusal, Request, RequestedLine, Scope, Terms, Time,
+    UnitsByItem,
+};
 use super::{Deadlines, Renewal, Seq};
 
 /// What binds a new reservation now.
@@ -22,7 +25,7 @@ pub struct Rules {
 
 /// How a request comes to be judged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum RequestKind {
     Race,
     LatePayment,
     /// For a place in the line.
@@ -106,7 +109,7 @@ impl Rules {
         }
     }
 
-    pub fn check_items(&self, wants: &[Want]) -> Result<(), Invalid> {
+    pub fn check_items(&self, wants: &[RequestedLine]) -> Result<(), Invalid> {
         match wants.iter().position(|want| !self.terms.items.contains_key(&want.item)) {
             Some(index) => Err(Invalid::new(
                 format_args!("lines[{index}].item"),
@@ -120,17 +123,17 @@ impl Rules {
     pub fn judge(
         &self,
         request: &Request,
-        taken: &Taken,
-        way: Way,
+        taken: &UnitsByItem,
+        way: RequestKind,
         others_wait: bool,
         now: Time,
     ) -> Result<(), Refusal> {
         self.check_items(&request.wants)?;
-        if way == Way::Entry && !self.terms.takes_entries() && !others_wait {
+        if way == RequestKind::Entry && !self.terms.takes_entries() && !others_wait {
             return Err(Refusal::NoLine);
         }
         let is_draw = self.terms.draw.is_some();
-        let is_early = now < self.terms.opens_at && !(is_draw && way == Way::Entry);
+        let is_early = now < self.terms.opens_at && !(is_draw && way == RequestKind::Entry);
         match self.state(now) {
             State::Closed => return Err(Refusal::Closed),
             State::Halted => return Err(Refusal::Halted),
@@ -142,13 +145,15 @@ impl Rules {
             return Err(Refusal::Blocked);
         }
         self.check_standing(request)?;
-        if (way == Way::Race && is_draw) || (matches!(way, Way::Race | Way::LatePayment) && others_wait) {
+        if (way == RequestKind::Race && is_draw)
+            || (matches!(way, RequestKind::Race | RequestKind::LatePayment) && others_wait)
+        {
             return Err(Refusal::EntryRequired);
         }
         for want in &request.wants {
             let price = self.item(want).price;
             // A buyer who is asking can be shown a new price. One who has waited or paid loses nothing by a cut.
-            let is_asking = matches!(way, Way::Race | Way::Entry);
+            let is_asking = matches!(way, RequestKind::Race | RequestKind::Entry);
             if want.price.is_some_and(|seen| seen < price || (seen > price && is_asking)) {
                 return Err(Refusal::PriceChanged { item: want.item.clone(), price });
             }
@@ -168,7 +173,7 @@ impl Rules {
         }
     }
 
-    fn check_limits(&self, wants: &[Want], taken: &Taken) -> Result<(), Refusal> {
+    fn check_limits(&self, wants: &[RequestedLine], taken: &UnitsByItem) -> Result<(), Refusal> {
         let reached = |limit, scope| Err(Refusal::LimitReached { limit, scope, reservations: Vec::new() });
         if let Some(limit) = self.terms.limit_per_buyer
             && taken.total() + wants.iter().map(|want| want.quantity).sum::<u64>() > limit
@@ -187,8 +192,11 @@ impl Rules {
 
     /// The events of a request that was judged and has its units.
     pub(super) fn grant(&self, request: Request, turn: Option<Turn>, now: Time) -> Vec<Event> {
-        let line =
-            |want: &Want| Line { item: want.item.clone(), quantity: want.quantity, price: self.item(want).price };
+        let line = |want: &RequestedLine| OrderLine {
+            item: want.item.clone(),
+            quantity: want.quantity,
+            price: self.item(want).price,
+        };
         let hold = Hold { id: request.id, buyer: request.buyer, lines: request.wants.iter().map(line).collect() };
         let expires_at = now.plus_seconds(self.terms.hold_seconds);
         let Request { key, by, mut identities, proof, .. } = request;
@@ -202,11 +210,11 @@ impl Rules {
     }
 
     /// The position of a known item.
-    pub(super) fn index(&self, want: &Want) -> usize {
+    pub(super) fn index(&self, want: &RequestedLine) -> usize {
         self.terms.items.get_index_of(&want.item).expect("items are checked first")
     }
 
-    fn item(&self, want: &Want) -> &Item {
+    fn item(&self, want: &RequestedLine) -> &Item {
         &self.terms.items[&want.item]
     }
 }

@@ -1,21 +1,21 @@
 //! A segment's step: it serves its share of the buyers, alone when its slice covers the basket, else by asking.
-//! Every answer leaves through the journal, behind the events that it rests on. `T` is the caller's ticket.
+//! Every answer leaves through the sequencer, behind the events that it rests on. `T` is the caller's ticket.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::buyers::Place;
-use super::journal::{Ask, Note, PaymentAsk};
-use super::line::LineCommand;
 use super::payment::Settlement;
-use super::rules::Way;
+use super::queue::QueueCommand;
+use super::rules::RequestKind;
+use super::sequencer::{PaymentRequest, SequencerMessage, StockRequest};
+use super::state::buyers::ReservationIndex;
 use super::{Answer, BuyerId, Buyers, Command, Event, Outcome, Refusal, Request, Reservation, ReservationId};
-use super::{Deadlines, Hold, Holds, Payment, Proof, Renewal, Rules, Status, Target, Time, Units, Why};
+use super::{Attribution, Deadlines, Hold, Holds, Payment, Proof, Renewal, Rules, Status, Target, Time, Units};
 
 /// The most holds that one sweep or release looks at, so that a mass of them takes turns with buyers.
-const SWEEP_LOT: usize = 1_000;
+const SWEEP_BATCH_SIZE: usize = 1_000;
 /// The most reservations that a `limit_reached` lists.
 const LISTED_WITH_LIMIT: usize = 100;
 
@@ -23,9 +23,9 @@ const LISTED_WITH_LIMIT: usize = 100;
 pub enum Message<T> {
     Command(T, Command),
     /// Units of each item, by position, and the rules that they may be sold under.
-    Deal {
+    Allocate {
         rules: Arc<Rules>,
-        slice: Vec<Units>,
+        allocation: Vec<Units>,
     },
     /// Give back what is left of this item.
     Recall {
@@ -35,11 +35,11 @@ pub enum Message<T> {
     RecallAll,
     /// A halt has ended.
     Deadlines(Deadlines),
-    /// A turn that was served, or an entry that spent a proof. The journal has already applied the events.
+    /// A turn that was served, or an entry that spent a proof. The sequencer has already applied the events.
     FromTheLine(Vec<Event>),
-    /// The journal's decision on an ask. It has already applied the events.
-    Verdict {
-        ticket: T,
+    /// The sequencer's decision on an ask. It has already applied the events.
+    StockDecision {
+        responder: T,
         buyer: BuyerId,
         id: ReservationId,
         events: Result<Vec<Event>, Refusal>,
@@ -52,13 +52,13 @@ pub struct Segment<T> {
     buyers: Buyers,
     /// Without rules, a segment judges nothing and asks.
     rules: Option<Arc<Rules>>,
-    slice: Vec<Units>,
+    allocation: Vec<Units>,
     deadlines: Deadlines,
     /// The sweep has given the holds before this one their time back after the last halt.
-    renewed: Place,
-    /// The buyers with an ask at the journal.
+    renewed: ReservationIndex,
+    /// The buyers with an ask at the sequencer.
     asking: HashMap<BuyerId, Asking<T>>,
-    notes: Vec<Note<T>>,
+    notes: Vec<SequencerMessage<T>>,
 }
 
 #[derive(Debug)]
@@ -74,7 +74,7 @@ impl<T> Segment<T> {
             number,
             buyers,
             rules: None,
-            slice: Vec::new(),
+            allocation: Vec::new(),
             deadlines,
             renewed: 0,
             asking: HashMap::new(),
@@ -82,39 +82,45 @@ impl<T> Segment<T> {
         }
     }
 
-    /// Returns what to send to the journal, in order.
-    pub fn step(&mut self, message: Message<T>, now: Time) -> impl Iterator<Item = Note<T>> {
+    /// Returns what to send to the sequencer, in order.
+    pub fn step(&mut self, message: Message<T>, now: Time) -> impl Iterator<Item = SequencerMessage<T>> {
         match message {
-            Message::Command(ticket, command) => self.command(ticket, command, now),
-            Message::Deal { rules, slice } => (self.rules, self.slice) = (Some(rules), slice),
+            Message::Command(responder, command) => self.command(responder, command, now),
+            Message::Allocate { rules, allocation } => (self.rules, self.allocation) = (Some(rules), allocation),
             Message::Recall { item } => {
-                let units = std::mem::take(&mut self.slice[item]);
-                self.notes.push(Note::Returned { item, units });
+                let units = std::mem::take(&mut self.allocation[item]);
+                self.notes.push(SequencerMessage::Returned { item, units });
             }
             Message::RecallAll => {
                 self.rules = None;
-                self.notes.push(Note::ReturnedAll { slice: self.slice.iter_mut().map(std::mem::take).collect() });
+                self.notes.push(SequencerMessage::ReturnedAll {
+                    allocation: self.allocation.iter_mut().map(std::mem::take).collect(),
+                });
             }
             Message::Deadlines(deadlines) => (self.deadlines, self.renewed) = (deadlines, 0),
             Message::FromTheLine(events) => events.iter().for_each(|event| self.apply(event)),
-            Message::Verdict { ticket, buyer, id, events } => self.hear(ticket, &buyer, id, events, now),
+            Message::StockDecision { responder, buyer, id, events } => {
+                self.on_decision(responder, &buyer, id, events, now)
+            }
         }
         self.notes.drain(..)
     }
 
-    fn command(&mut self, ticket: T, command: Command, now: Time) {
+    fn command(&mut self, responder: T, command: Command, now: Time) {
         if let Some(queue) = self.queue_for(&command) {
-            return queue.push_back((ticket, command));
+            return queue.push_back((responder, command));
         }
         let mut events = Vec::new();
         let outcome = match command {
-            Command::Reserve(request) => return self.reserve(ticket, request, now),
+            Command::Reserve(request) => return self.reserve(responder, request, now),
             Command::Enter(id, mut request) => {
                 self.discount_spent_proof(&mut request);
                 let taken = self.buyers.taken(&request.buyer);
-                return self.notes.push(Note::Line(Box::new((ticket, LineCommand::Enter { id, request, taken }))));
+                return self
+                    .notes
+                    .push(SequencerMessage::Queue(Box::new((responder, QueueCommand::Enter { id, request, taken }))));
             }
-            Command::Confirm { target, payment } => return self.confirm(ticket, &target, payment, now),
+            Command::Confirm { target, payment } => return self.confirm(responder, &target, payment, now),
             Command::Release { target, why } => self.amend(&target, now, &mut events, |it| it.release(why)),
             Command::Extend { target, until, longest_seconds, by } => {
                 self.amend(&target, now, &mut events, |it| it.extend(until, longest_seconds, by))
@@ -130,10 +136,10 @@ impl<T> Segment<T> {
             }
             Command::Sweep => Ok(self.sweep(now, &mut events)),
         };
-        self.answer(ticket, events, outcome, now);
+        self.answer(responder, events, outcome, now);
     }
 
-    /// Where a command must wait, if its buyer has an ask at the journal.
+    /// Where a command must wait, if its buyer has an ask at the sequencer.
     fn queue_for(&mut self, command: &Command) -> Option<&mut VecDeque<(T, Command)>> {
         let buyer = match command {
             Command::Reserve(Request { buyer, .. })
@@ -149,29 +155,31 @@ impl<T> Segment<T> {
         self.asking.get_mut(buyer).map(|asking| &mut asking.queue)
     }
 
-    fn reserve(&mut self, ticket: T, mut request: Request, now: Time) {
+    fn reserve(&mut self, responder: T, mut request: Request, now: Time) {
         let mut events = Vec::new();
         if let Some(place) = request.key.as_ref().and_then(|key| self.buyers.find_by_key(&request.buyer, key)) {
             self.catch_up(place, now, &mut events);
             let same = self.buyers.at(place).matches(&request.wants);
             let outcome = same.then(|| Answer::Reservation(self.copy(place))).ok_or(Refusal::KeyReused);
-            return self.answer(ticket, events, outcome, now);
+            return self.answer(responder, events, outcome, now);
         }
 
         self.discount_spent_proof(&mut request);
         if let Some(rules) = &self.rules {
-            if let Err(refusal) = rules.judge(&request, &self.buyers.taken(&request.buyer), Way::Race, false, now) {
-                return self.refuse(ticket, &request.buyer, refusal, now);
+            if let Err(refusal) =
+                rules.judge(&request, &self.buyers.taken(&request.buyer), RequestKind::Race, false, now)
+            {
+                return self.refuse(responder, &request.buyer, refusal, now);
             }
-            if request.wants.iter().all(|want| self.slice[rules.index(want)] >= want.quantity) {
-                request.wants.iter().for_each(|want| self.slice[rules.index(want)] -= want.quantity);
+            if request.wants.iter().all(|want| self.allocation[rules.index(want)] >= want.quantity) {
+                request.wants.iter().for_each(|want| self.allocation[rules.index(want)] -= want.quantity);
                 let id = request.id;
                 let events = rules.grant(request, None, now);
                 let made = self.adopt(id, &events);
-                return self.answer(ticket, events, Ok(made), now);
+                return self.answer(responder, events, Ok(made), now);
             }
         }
-        self.ask(ticket, request, None);
+        self.ask(responder, request, None);
     }
 
     fn discount_spent_proof(&self, request: &mut Request) {
@@ -180,56 +188,73 @@ impl<T> Segment<T> {
         }
     }
 
-    fn confirm(&mut self, ticket: T, target: &Target, payment: Payment, now: Time) {
+    fn confirm(&mut self, responder: T, target: &Target, payment: Payment, now: Time) {
         let (mut events, payment_ref) = (Vec::new(), payment.payment_ref.clone());
         let place = match self.open(target, now, &mut events) {
             Ok(place) => place,
-            Err(refusal) => return self.answer(ticket, events, Err(refusal), now),
+            Err(refusal) => return self.answer(responder, events, Err(refusal), now),
         };
         let reservation = self.buyers.at(place);
         match reservation.confirm(payment) {
-            Err(refusal) => self.answer(ticket, events, Err(refusal), now),
-            Ok(Settlement::Repeat) => self.answer(ticket, events, Ok(reservation.answer_to(&payment_ref)), now),
+            Err(refusal) => self.answer(responder, events, Err(refusal), now),
+            Ok(Settlement::Repeat) => self.answer(responder, events, Ok(reservation.answer_to(&payment_ref)), now),
             Ok(Settlement::New(event)) => {
-                self.wait_for_journal(reservation.hold.buyer.clone(), target.id);
+                self.wait_for_sequencer(reservation.hold.buyer.clone(), target.id);
                 self.report_expiry(events, now);
-                self.notes.push(Note::Payment(Box::new(PaymentAsk { segment: self.number, ticket, event: *event })));
+                self.notes.push(SequencerMessage::Payment(Box::new(PaymentRequest {
+                    segment: self.number,
+                    responder,
+                    event: *event,
+                })));
             }
             Ok(Settlement::Late(payment)) => {
                 let hold = reservation.hold.clone();
                 self.report_expiry(events, now);
-                self.ask(ticket, Request::again(&hold, payment.by.clone()), Some((hold, payment)));
+                self.ask(responder, Request::again(&hold, payment.by.clone()), Some((hold, payment)));
             }
         }
     }
 
     fn report_expiry(&mut self, events: Vec<Event>, at: Time) {
         if !events.is_empty() {
-            self.notes.push(Note::Expired { events, at });
+            self.notes.push(SequencerMessage::Expired { events, at });
         }
     }
 
-    fn ask(&mut self, ticket: T, request: Request, late: Option<(Hold, Payment)>) {
+    fn ask(&mut self, responder: T, request: Request, late: Option<(Hold, Payment)>) {
         let taken = self.buyers.taken(&request.buyer);
-        self.wait_for_journal(request.buyer.clone(), request.id);
-        self.notes.push(Note::Ask(Box::new(Ask { segment: self.number, ticket, request, taken, late })));
+        self.wait_for_sequencer(request.buyer.clone(), request.id);
+        self.notes.push(SequencerMessage::StockRequest(Box::new(StockRequest {
+            segment: self.number,
+            responder,
+            request,
+            taken,
+            late,
+        })));
     }
 
-    fn wait_for_journal(&mut self, buyer: BuyerId, about: ReservationId) {
+    fn wait_for_sequencer(&mut self, buyer: BuyerId, about: ReservationId) {
         self.asking.insert(buyer, Asking { about, queue: VecDeque::new() });
     }
 
-    fn hear(&mut self, ticket: T, buyer: &BuyerId, id: ReservationId, events: Result<Vec<Event>, Refusal>, now: Time) {
+    fn on_decision(
+        &mut self,
+        responder: T,
+        buyer: &BuyerId,
+        id: ReservationId,
+        events: Result<Vec<Event>, Refusal>,
+        now: Time,
+    ) {
         match events {
             Ok(events) => {
                 let made = self.adopt(id, &events);
-                self.answer(ticket, Vec::new(), Ok(made), now);
+                self.answer(responder, Vec::new(), Ok(made), now);
             }
-            Err(refusal) => self.refuse(ticket, buyer, refusal, now),
+            Err(refusal) => self.refuse(responder, buyer, refusal, now),
         }
         let mut queue = self.asking.remove(buyer).expect("a verdict answers an ask").queue;
-        while let Some((ticket, command)) = queue.pop_front() {
-            self.command(ticket, command, now);
+        while let Some((responder, command)) = queue.pop_front() {
+            self.command(responder, command, now);
             if let Some(behind_the_next_ask) = self.asking.get_mut(buyer) {
                 behind_the_next_ask.queue = queue;
                 break;
@@ -242,7 +267,7 @@ impl<T> Segment<T> {
         if now < renewal.holds_until && self.renew_lot(renewal, events) {
             return Answer::Swept { next: Some(Time::default()) };
         }
-        for _ in 0..SWEEP_LOT {
+        for _ in 0..SWEEP_BATCH_SIZE {
             let Some(place) = self.buyers.pop_due(now) else { break };
             if self.asking.contains_key(&self.buyers.at(place).hold.buyer) {
                 self.buyers.look_again_at(Time(now.0 + 1_000), place);
@@ -256,9 +281,9 @@ impl<T> Segment<T> {
     /// Extends the next lot of holds after a halt, so that orders and webhooks show their new deadlines at once.
     /// Returns whether there are more to look at.
     fn renew_lot(&mut self, renewal: Renewal, events: &mut Vec<Event>) -> bool {
-        for _ in 0..SWEEP_LOT {
+        for _ in 0..SWEEP_BATCH_SIZE {
             let Some(reservation) = self.buyers.get(self.renewed) else { return false };
-            // One whose buyer has an ask at the journal is renewed when it is next looked at.
+            // One whose buyer has an ask at the sequencer is renewed when it is next looked at.
             if !self.asking.contains_key(&reservation.hold.buyer) {
                 self.record(events, reservation.renew(renewal));
             }
@@ -268,7 +293,7 @@ impl<T> Segment<T> {
     }
 
     /// Logs what time has done to a hold: its renewal after a halt, and its expiry.
-    fn catch_up(&mut self, place: Place, now: Time, events: &mut Vec<Event>) {
+    fn catch_up(&mut self, place: ReservationIndex, now: Time, events: &mut Vec<Event>) {
         if let Deadlines::Running(renewal) = self.deadlines {
             self.record(events, self.buyers.at(place).renew(renewal));
             self.record(events, self.buyers.at(place).expire(now));
@@ -276,8 +301,15 @@ impl<T> Segment<T> {
     }
 
     /// It need not wait for a buyer's ask for new units: that was sent first, and may be judged as if it came first.
-    fn release_many(&mut self, holds: &Holds, from: Place, until: Time, why: &Why, events: &mut Vec<Event>) -> Answer {
-        let next = from + SWEEP_LOT as Place;
+    fn release_many(
+        &mut self,
+        holds: &Holds,
+        from: ReservationIndex,
+        until: Time,
+        why: &Attribution,
+        events: &mut Vec<Event>,
+    ) -> Answer {
+        let next = from + SWEEP_BATCH_SIZE as ReservationIndex;
         let mut count = 0;
         for place in from..next {
             let Some(reservation) = self.buyers.get(place) else { break };
@@ -286,7 +318,7 @@ impl<T> Segment<T> {
                 continue;
             }
             if self.asking.get(&hold.buyer).is_some_and(|asking| asking.about == hold.id) {
-                // The journal may be confirming it. The next lot finds out.
+                // The sequencer may be confirming it. The next lot finds out.
                 return Answer::Released { count, more_from: Some(place) };
             }
             self.record(events, reservation.release(why.clone()).expect("a live hold can be released"));
@@ -298,9 +330,10 @@ impl<T> Segment<T> {
     }
 
     /// Finds a reservation, and expires it first if it is due, so that a payment's fate never depends on the sweep.
-    fn open(&mut self, target: &Target, now: Time, events: &mut Vec<Event>) -> Result<Place, Refusal> {
-        let is_theirs =
-            |&place: &Place| target.buyer.as_ref().is_none_or(|buyer| *buyer == self.buyers.at(place).hold.buyer);
+    fn open(&mut self, target: &Target, now: Time, events: &mut Vec<Event>) -> Result<ReservationIndex, Refusal> {
+        let is_theirs = |&place: &ReservationIndex| {
+            target.buyer.as_ref().is_none_or(|buyer| *buyer == self.buyers.at(place).hold.buyer)
+        };
         let place = self.buyers.find(target.id).filter(is_theirs).ok_or(Refusal::NoSuchReservation)?;
         self.catch_up(place, now, events);
         Ok(place)
@@ -337,20 +370,20 @@ impl<T> Segment<T> {
         self.buyers.apply(event).expect("a decision fits the state that it was made from");
     }
 
-    fn copy(&self, place: Place) -> Box<Reservation> {
+    fn copy(&self, place: ReservationIndex) -> Box<Reservation> {
         Box::new(self.buyers.at(place).clone())
     }
 
-    fn refuse(&mut self, ticket: T, buyer: &BuyerId, mut refusal: Refusal, now: Time) {
+    fn refuse(&mut self, responder: T, buyer: &BuyerId, mut refusal: Refusal, now: Time) {
         if let Refusal::LimitReached { reservations, .. } = &mut refusal {
             let newest = self.buyers.of(buyer).rev().filter(|reservation| reservation.is_live());
             (*reservations, _) = Reservation::page(newest, LISTED_WITH_LIMIT);
             reservations.reverse();
         }
-        self.answer(ticket, Vec::new(), Err(refusal), now);
+        self.answer(responder, Vec::new(), Err(refusal), now);
     }
 
-    fn answer(&mut self, ticket: T, events: Vec<Event>, outcome: Outcome, at: Time) {
-        self.notes.push(Note::Decided { events, at, ticket, outcome });
+    fn answer(&mut self, responder: T, events: Vec<Event>, outcome: Outcome, at: Time) {
+        self.notes.push(SequencerMessage::Decided { events, at, responder, outcome });
     }
 }

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::{Damage, Head, Record};
+use super::{Corruption, Head, Record};
 use crate::domain::{ActivityId, Seq, Time};
 
 pub type Hash = [u8; 32];
@@ -40,22 +40,22 @@ impl Chain {
     }
 
     /// Checks that `record` is the next link, and moves on to it.
-    pub fn follow(&mut self, record: &Record) -> Result<(), Damage> {
+    pub fn follow(&mut self, record: &Record) -> Result<(), Corruption> {
         record.expect_seq(self.seq + 1)?;
         if record.at < self.at {
-            return Err(Damage::at(record.seq, "its time is before that of the event before it"));
+            return Err(Corruption::at(record.seq, "its time is before that of the event before it"));
         }
         if self.extend(record.at, &record.kind, record.version, &record.payload) != record.hash {
-            return Err(Damage::at(record.seq, "its hash does not match its contents and the hash before it"));
+            return Err(Corruption::at(record.seq, "its hash does not match its contents and the hash before it"));
         }
         Ok(())
     }
 
     /// Checks that the chain, followed as far as `head`, ends as that says.
-    pub fn expect_head(&self, head: &Head) -> Result<(), Damage> {
+    pub fn expect_head(&self, head: &Head) -> Result<(), Corruption> {
         match self.hash == head.hash {
             true => Ok(()),
-            false => Err(Damage::at(head.seq, "its hash is not the one in the stream's head")),
+            false => Err(Corruption::at(head.seq, "its hash is not the one in the stream's head")),
         }
     }
 }

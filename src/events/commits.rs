@@ -104,7 +104,7 @@ impl Database {
 
     async fn send(self, commits: Vec<Commit>, replies: Vec<Reply>, turn: OwnedSemaphorePermit) {
         let streams: Vec<i64> = commits.iter().map(|commit| commit.stream).collect();
-        let mut statement = std::pin::pin!(Self::promptly(async {
+        let mut statement = std::pin::pin!(Self::with_timeout(async {
             let mut session = self.commit_session().await?;
             let written = write(&mut session, commits).await?;
             Ok(session.done(written))

@@ -74,12 +74,12 @@ impl Database {
     }
 
     fn acquire_timeout(&self) -> Duration {
-        if self.is_away() { SHORT_TIMEOUT } else { ACQUIRE_TIMEOUT }
+        if self.is_unreachable() { SHORT_TIMEOUT } else { ACQUIRE_TIMEOUT }
     }
 
     /// Gives up on `work` when someone has waited long enough for it, and fails if Postgres warns of it. A write that
     /// anyone is told of must run in here, or be followed by [`Database::confirm_durable`].
-    pub async fn promptly<T>(work: impl Future<Output = Result<T, LogError>>) -> Result<T, LogError> {
+    pub async fn with_timeout<T>(work: impl Future<Output = Result<T, LogError>>) -> Result<T, LogError> {
         tokio::time::timeout(STATEMENT_TIMEOUT, warnings::forbid(Box::pin(work)))
             .await
             .map_err(|_| LogError::Timeout)?

@@ -113,7 +113,7 @@ impl Deployment {
 }
 
 async fn observe(database: &Database) -> Result<(Observed, Reading), LogError> {
-    Database::promptly(async {
+    Database::with_timeout(async {
         let mut session = database.session().await?;
         let sent = Instant::now();
         let observed: Observed = sqlx::query_as(OBSERVE).fetch_one(&mut *session).await?;

@@ -105,7 +105,7 @@ impl Health {
     }
 
     async fn probe(&self, pool: &Arc<Pool>) -> Result<(), LogError> {
-        Database::promptly(async {
+        Database::with_timeout(async {
             let mut session = pool.acquire(super::database::ACQUIRE_TIMEOUT).await?;
             if self.must_append.load(Ordering::Relaxed) {
                 let mut transaction = session.begin().await?;
@@ -158,7 +158,7 @@ impl Database {
         self.health.failure.borrow().clone()
     }
 
-    pub fn is_away(&self) -> bool {
+    pub fn is_unreachable(&self) -> bool {
         self.health.failure.borrow().is_some()
     }
 
@@ -183,7 +183,7 @@ impl Database {
     /// Makes sure that all that has been committed or read so far is on disk, and on the synchronous standby. The
     /// write-ahead log is in order, so one durable commit vouches for all before it.
     pub async fn confirm_durable(&self) -> Result<(), LogError> {
-        Self::promptly(async {
+        Self::with_timeout(async {
             let mut session = self.commit_session().await?;
             sqlx::query(PROBE).execute(&mut *session).await?;
             session.done(Ok(()))

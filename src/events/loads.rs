@@ -70,7 +70,7 @@ pub struct HaltPoint {
 
 impl Log {
     pub async fn last_load(&self, stream: &Stream) -> Result<LastLoad, LogError> {
-        Database::promptly(async {
+        Database::with_timeout(async {
             let mut session = self.database.session().await?;
             let last = sqlx::query_as(LAST_LOAD).bind(stream.id).fetch_one(&mut *session).await?;
             Ok(session.done(last))
@@ -98,7 +98,7 @@ impl Log {
             "SELECT seq, at, type, version, payload, hash FROM doorbuster.events
             WHERE stream = $1 AND type = 'halted' ORDER BY seq",
         );
-        let records: Vec<Record> = Database::promptly(async {
+        let records: Vec<Record> = Database::with_timeout(async {
             let mut session = self.database.session().await?;
             let records = query.bind(stream.id).fetch_all(&mut *session).await?;
             Ok(session.done(records))
@@ -127,7 +127,7 @@ impl Database {
 
     /// Returns how many rows it changed.
     pub(super) async fn write(&self, query: Query<'_>) -> Result<u64, LogError> {
-        Self::promptly(async {
+        Self::with_timeout(async {
             let mut session = self.commit_session().await?;
             let written = query.execute(&mut *session).await?;
             Ok(session.done(written.rows_affected()))

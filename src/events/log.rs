@@ -6,9 +6,9 @@ use sqlx::{FromRow, PgConnection, Row};
 use tokio::task::JoinHandle;
 
 use super::clock;
+use super::schema::stored::Data;
 use super::secrets::draw_secret_name;
-use super::stored::Data;
-use super::{Chain, Damage, Database, Hash, LogError, Member, Record};
+use super::{Chain, Corruption, Database, Hash, LogError, Member, Record};
 use crate::domain::{ActivityId, Event, Seq, Time};
 
 /// Events read in one statement.
@@ -94,7 +94,7 @@ impl Log {
             SELECT stream, 1, $3, $4, $5, $6, $2 FROM head",
         );
         let insert = insert.bind(&**activity).bind(hash).bind(at.utc()).bind(kind).bind(version).bind(payload);
-        Database::promptly(async {
+        Database::with_timeout(async {
             let mut session = self.database.commit_session().await?;
             let inserted = insert.execute(&mut *session).await?;
             Ok(session.done(inserted.rows_affected() == 1))
@@ -138,7 +138,7 @@ impl Log {
     }
 
     async fn heads(&self, query: HeadQuery<'_>) -> Result<Vec<Head>, LogError> {
-        Database::promptly(async {
+        Database::with_timeout(async {
             let mut session = self.database.session().await?;
             let heads = query.fetch_all(&mut *session).await?;
             Ok(session.done(heads))
@@ -180,7 +180,7 @@ impl Log {
         last: Seq,
         bytes: usize,
     ) -> Result<Vec<Record>, LogError> {
-        Database::promptly(async {
+        Database::with_timeout(async {
             let mut session = self.database.session().await?;
             let records = Self::read_up_to(&mut session, stream, after, last, bytes).await?;
             Ok(session.done(records))
@@ -207,7 +207,7 @@ impl Log {
         records.iter().zip(after + 1..).try_for_each(|(record, seq)| record.expect_seq(seq))?;
         let reached = after + records.len() as Seq;
         if reached < last && payload_bytes(&records) < bytes {
-            return Err(Damage::at(reached + 1, "it is missing").into());
+            return Err(Corruption::at(reached + 1, "it is missing").into());
         }
         Ok(records)
     }
@@ -219,15 +219,17 @@ impl Log {
                 (SELECT max(seq) FROM doorbuster.events WHERE stream = $1), seq
             FROM doorbuster.streams WHERE stream = $1",
         );
-        let bounds: (Option<i64>, Option<i64>, i64) = Database::promptly(async {
+        let bounds: (Option<i64>, Option<i64>, i64) = Database::with_timeout(async {
             let mut session = self.database.session().await?;
             let bounds = query.bind(stream.id).fetch_one(&mut *session).await?;
             Ok(session.done(bounds))
         })
         .await?;
         match bounds {
-            (Some(..1), ..) => Err(Damage::at(1, "a row stands before it").into()),
-            (_, Some(last), head) if last > head => Err(Damage::at(last as Seq, "it is past the stream's head").into()),
+            (Some(..1), ..) => Err(Corruption::at(1, "a row stands before it").into()),
+            (_, Some(last), head) if last > head => {
+                Err(Corruption::at(last as Seq, "it is past the stream's head").into())
+            }
             _ => Ok(()),
         }
     }

@@ -10,7 +10,7 @@ use super::{Database, LogError};
 const ALIVE_FOR: Duration = Duration::from_secs(2);
 
 /// Another row with this node's URL is of an earlier run.
-const ATTEND: &str = "
+const HEARTBEAT: &str = "
     WITH own AS (
         INSERT INTO doorbuster.nodes VALUES ($1, $2, clock_timestamp() + $3, $4, $5)
         ON CONFLICT (node) DO UPDATE SET alive_until = excluded.alive_until, is_willing = $4, clock_lead = $5
@@ -39,10 +39,10 @@ impl Member {
 
 impl Database {
     /// Says whether `member` can be handed activities, and returns the others that are alive, with the same of each.
-    pub async fn attend(&self, member: &Member, is_willing: bool) -> Result<Vec<(Member, bool)>, LogError> {
-        let query = sqlx::query_as(ATTEND).bind(member.id).bind(&*member.url).bind(ALIVE_FOR).bind(is_willing);
+    pub async fn heartbeat(&self, member: &Member, is_willing: bool) -> Result<Vec<(Member, bool)>, LogError> {
+        let query = sqlx::query_as(HEARTBEAT).bind(member.id).bind(&*member.url).bind(ALIVE_FOR).bind(is_willing);
         let query = query.bind(super::clock::lead());
-        let others: Vec<(Uuid, String, bool)> = Self::promptly(async {
+        let others: Vec<(Uuid, String, bool)> = Self::with_timeout(async {
             let mut session = self.commit_session().await?;
             let others = query.fetch_all(&mut *session).await?;
             Ok(session.done(others))

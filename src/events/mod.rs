@@ -6,16 +6,10 @@ mod backoff;
 mod cause;
 mod chain;
 mod clock;
-mod codec;
 mod commits;
 mod connector;
-mod convert;
-mod convert_entry;
-mod convert_terms;
 mod database;
 mod deployment;
-#[cfg(test)]
-mod golden;
 mod health;
 mod loads;
 mod log;
@@ -23,11 +17,10 @@ mod members;
 mod pool;
 mod reaper;
 mod record;
+pub mod schema;
 mod search;
 mod secrets;
 mod startup;
-pub mod stored;
-mod upgrade;
 mod warnings;
 mod writer;
 
@@ -40,7 +33,7 @@ pub use log::{Head, Log, Stream};
 pub use members::Member;
 pub use record::{Record, RecordJson};
 pub use search::{Filter, Found};
-pub use writer::{Parting, Writer};
+pub use writer::{ReleaseMode, Writer};
 
 use crate::domain::Seq;
 
@@ -62,18 +55,18 @@ pub enum LogError {
     #[error("the stream has been purged")]
     Purged,
     #[error(transparent)]
-    Damaged(#[from] Damage),
+    Damaged(#[from] Corruption),
 }
 
 /// A stored event that cannot be trusted or understood. It is never skipped.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("the log cannot be read at seq {seq}: {cause}")]
-pub struct Damage {
+pub struct Corruption {
     pub seq: Seq,
     pub cause: String,
 }
 
-impl Damage {
+impl Corruption {
     pub fn at(seq: Seq, cause: impl ToString) -> Self {
         Self { seq, cause: cause.to_string() }
     }

@@ -34,9 +34,9 @@ impl Pool {
         Arc::new(Self { slots: Arc::new(Semaphore::new(size)), idle: Mutex::default(), connector, reaper })
     }
 
-    pub async fn acquire(self: &Arc<Self>, patience: Duration) -> sqlx::Result<Session> {
+    pub async fn acquire(self: &Arc<Self>, time_limit: Duration) -> sqlx::Result<Session> {
         let timed_out = |_| self.connector.last_error().map_or(sqlx::Error::PoolTimedOut, Into::into);
-        let mut session = timeout(patience, self.find()).await.map_err(timed_out)??;
+        let mut session = timeout(time_limit, self.find()).await.map_err(timed_out)??;
         session.is_reusable = false;
         Ok(session)
     }

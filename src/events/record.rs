@@ -7,8 +7,8 @@ use serde::Serialize;
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
-use super::stored::Data;
-use super::{Damage, Hash};
+use super::schema::stored::Data;
+use super::{Corruption, Hash};
 use crate::domain::{ActivityId, Event, Seq, Time};
 
 #[derive(Clone, Debug)]
@@ -42,28 +42,28 @@ struct ExportLine<'a> {
 }
 
 impl Record {
-    pub fn data(&self) -> Result<Data<'_>, Damage> {
-        Data::decode(&self.kind, self.version, &self.payload).map_err(|cause| Damage::at(self.seq, cause))
+    pub fn data(&self) -> Result<Data<'_>, Corruption> {
+        Data::decode(&self.kind, self.version, &self.payload).map_err(|cause| Corruption::at(self.seq, cause))
     }
 
-    pub fn event(&self) -> Result<Event, Damage> {
-        self.data()?.try_into().map_err(|cause: String| Damage::at(self.seq, cause))
+    pub fn event(&self) -> Result<Event, Corruption> {
+        self.data()?.try_into().map_err(|cause: String| Corruption::at(self.seq, cause))
     }
 
-    pub fn json<'a>(&'a self, activity: &'a ActivityId) -> Result<RecordJson<'a>, Damage> {
+    pub fn json<'a>(&'a self, activity: &'a ActivityId) -> Result<RecordJson<'a>, Corruption> {
         let Self { seq, at, .. } = *self;
         Ok(RecordJson { activity, seq, at, kind: &self.kind, hash: hex::encode(self.hash), data: self.data()? })
     }
 
-    pub fn export_line<'a>(&'a self, activity: &'a ActivityId) -> Result<impl Serialize + 'a, Damage> {
+    pub fn export_line<'a>(&'a self, activity: &'a ActivityId) -> Result<impl Serialize + 'a, Corruption> {
         let payload = BASE64_STANDARD.encode(&self.payload);
         Ok(ExportLine { event: self.json(activity)?, version: self.version, payload })
     }
 
-    pub(super) fn expect_seq(&self, seq: Seq) -> Result<(), Damage> {
+    pub(super) fn expect_seq(&self, seq: Seq) -> Result<(), Corruption> {
         match self.seq == seq {
             true => Ok(()),
-            false => Err(Damage::at(seq, format!("it is missing, and seq {} stands in its place", self.seq))),
+            false => Err(Corruption::at(seq, format!("it is missing, and seq {} stands in its place", self.seq))),
         }
     }
 }

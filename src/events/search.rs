@@ -2,7 +2,7 @@
 //! the payload's bytes, and the decoded event decides. A gap in what was searched is an error, as for any reader.
 
 use super::log::{PAGE_BYTES, payload_bytes};
-use super::{Damage, Database, Head, Log, LogError, Record, Stream};
+use super::{Corruption, Database, Head, Log, LogError, Record, Stream};
 use crate::domain::{BuyerId, Event, ReservationId, Seq};
 
 /// Events sifted in one statement.
@@ -44,7 +44,7 @@ impl Filter {
     }
 
     /// For a candidate, whose type is already known to be right.
-    fn confirms(&self, candidate: &Record) -> Result<bool, Damage> {
+    fn confirms(&self, candidate: &Record) -> Result<bool, Corruption> {
         let event = candidate.event()?;
         Ok(self.buyer.as_ref().is_none_or(|buyer| event.is_about(buyer))
             && self.reservation.is_none_or(|id| event.hold().is_some_and(|hold| hold.id == id)))
@@ -124,7 +124,7 @@ impl Log {
         let candidates = candidates.bind(bound.events as i64).bind(bound.bytes as i64);
         let count =
             sqlx::query_scalar("SELECT count(*) FROM doorbuster.events WHERE stream = $1 AND seq > $2 AND seq <= $3");
-        Database::promptly(async {
+        Database::with_timeout(async {
             let mut session = self.database.session().await?;
             let records: Vec<Record> = candidates.fetch_all(&mut *session).await?;
             let is_full = records.len() == bound.events || payload_bytes(&records) >= bound.bytes;

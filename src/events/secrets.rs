@@ -18,7 +18,7 @@ impl Database {
 
     pub async fn draw_secret(&self, activity: &ActivityId) -> Result<Option<Secret>, LogError> {
         let query = sqlx::query_scalar("SELECT value FROM doorbuster.secrets WHERE name = $1");
-        Self::promptly(async {
+        Self::with_timeout(async {
             let mut session = self.session().await?;
             let secret = query.bind(draw_secret_name(activity)).fetch_optional(&mut *session).await?;
             Ok(session.done(secret))
@@ -32,7 +32,7 @@ impl Database {
             "INSERT INTO doorbuster.secrets VALUES ($1, $2)
             ON CONFLICT (name) DO UPDATE SET value = secrets.value RETURNING value",
         );
-        Self::promptly(async {
+        Self::with_timeout(async {
             let mut session = self.session().await?;
             let secret = query.bind(name).bind(rand::random::<Secret>()).fetch_one(&mut *session).await?;
             Ok(session.done(secret))

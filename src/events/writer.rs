@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::clock::{self, LEASE_CLOCK_TOLERANCE};
 use super::commits::{Commit, Rows};
-use super::stored::Data;
+use super::schema::stored::Data;
 use super::{Chain, Database, Hash, Head, Log, LogError, Member, Record, Stream};
 use crate::domain::{Event, Seq, Time};
 
@@ -39,7 +39,7 @@ const RELEASE: &str = "
 
 /// What becomes of a stream that its owner lets go.
 #[derive(Clone, Debug)]
-pub enum Parting {
+pub enum ReleaseMode {
     /// Any node may take it at once.
     Free,
     /// If it still ends at this seq, no node loads it until it is asked for.
@@ -61,7 +61,7 @@ impl Writer {
     /// Takes the stream, unless another node holds its lease. [`Writer::replay`] must come before any commit.
     pub async fn take(log: &Log, stream: &Stream, node: &Member) -> Result<Option<Self>, LogError> {
         let renewed = Instant::now();
-        let head: Option<Head> = Database::promptly(async {
+        let head: Option<Head> = Database::with_timeout(async {
             let mut session = log.database.commit_session().await?;
             let take = sqlx::query_as(TAKE).bind(stream.id).bind(node.id).bind(LEASE).bind(&*node.url);
             let take = take.bind(&*stream.activity).bind(clock::expected_of_database().map(Time::utc));
@@ -122,14 +122,17 @@ impl Writer {
         log: &Log,
         taken: &Head,
         acknowledged: Option<Seq>,
-        parting: &Parting,
+        mode: &ReleaseMode,
     ) -> Result<(), LogError> {
-        let rest_at = if let Parting::RestAt(seq) = parting { Some(*seq) } else { None };
-        let heir = if let Parting::HandTo(heir) = parting { Some(heir) } else { None };
+        let rest_at = if let ReleaseMode::RestAt(seq) = mode { Some(*seq) } else { None };
+        let successor = if let ReleaseMode::HandTo(successor) = mode { Some(successor) } else { None };
         let query = sqlx::query(RELEASE).bind(taken.stream.id).bind(taken.epoch).bind(rest_at.map(|seq| seq as i64));
-        let query = query.bind(heir.map(|heir| heir.id)).bind(heir.map(|heir| &*heir.url)).bind(LEASE);
+        let query = query
+            .bind(successor.map(|successor| successor.id))
+            .bind(successor.map(|successor| &*successor.url))
+            .bind(LEASE);
         let query = query.bind(acknowledged.map(|seq| seq as i64));
-        Database::promptly(async {
+        Database::with_timeout(async {
             let mut session = log.database.commit_session().await?;
             query.execute(&mut *session).await.map(|_| session.done(())).map_err(LogError::from)
         })

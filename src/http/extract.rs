@@ -12,7 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 use super::problem::{Code, Problem};
-use super::{App, Door};
+use super::{App, HttpServer};
 use crate::audit::UniqueKeys;
 use crate::domain::{ActivityId, EntryId, Invalid, Refusal, ReservationId, Text};
 use crate::node::Failure;
@@ -104,18 +104,18 @@ pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     Option::deserialize(deserializer).map(Some)
 }
 
-impl Door {
+impl HttpServer {
     /// Reads a JSON object of at most `limit` bytes. An empty body is an empty object.
     pub(super) async fn json<T: DeserializeOwned>(&self, body: Body, limit: usize) -> Result<T, Problem> {
         let bytes = self.bytes(body, limit).await?;
-        super::trace::keep_body(&bytes);
+        super::server::trace::keep_body(&bytes);
         parse(&bytes)
     }
 
     /// Reads an admin's JSON object, in which no object at any depth may have a key twice.
     pub(super) async fn admin_json<T: DeserializeOwned>(&self, body: Body) -> Result<T, Problem> {
         let bytes = self.bytes(body, ADMIN_BODY).await?;
-        super::trace::keep_body(&bytes);
+        super::server::trace::keep_body(&bytes);
         let value = parse(&bytes)?;
         parse(&bytes).map(|UniqueKeys| value)
     }
@@ -125,7 +125,7 @@ impl Door {
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
-        match tokio::time::timeout(self.patience(), Limited::new(body, limit).collect()).await {
+        match tokio::time::timeout(self.client_timeout(), Limited::new(body, limit).collect()).await {
             Ok(Ok(collected)) => Ok(collected.to_bytes()),
             Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
             Ok(Err(error)) => Err(Problem::new(Code::Malformed, format!("the body could not be read: {error}"))),

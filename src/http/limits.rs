@@ -10,12 +10,12 @@ use ipnet::IpNet;
 use sha2::{Digest, Sha256};
 
 use super::buckets::{Buckets, Key, refill_time};
-use super::client_address::{client_address, parse_network, subscriber};
 use super::problem::{Code, Problem};
+use super::server::client_address::{client_address, parse_network, subscriber};
 use super::shared_buckets::{SharedBuckets, Width};
 use crate::domain::{ActivityId, BuyerId, Rate, Terms, Text, Time};
-use crate::mirror::Spending;
 use crate::node::Node;
+use crate::redis::Spending;
 
 /// In bursts. More than this is not what nodes have overdrawn, but a jump of Redis's clock.
 const DEEPEST_DEBT: u32 = 4;

@@ -1,74 +1,40 @@
 //! The door: it authenticates, limits, and refuses what the view can refuse, before anything reaches an actor.
 //! Handlers stand beside their wire types, and hold no SQL and no rules.
 
-mod activities;
-mod audits;
 mod auth;
 mod buckets;
-mod challenges;
-mod changes;
-mod claims;
-mod client_address;
-mod cors;
-mod draft;
-mod draw;
-mod entries;
-mod events;
-mod export;
+mod dispatch;
 mod extract;
-mod follow;
-mod front;
-mod health;
-mod history;
-mod jwks;
+mod forward;
 mod limits;
-mod marks;
 mod openapi;
-mod order_csv;
-mod orders;
-mod pages;
 mod paging;
 mod permits;
 mod problem;
-mod relay;
 mod reply;
-mod report;
-mod reservation_body;
-mod reservations;
-mod reserve;
-mod room;
-mod router;
+mod routes;
 mod server;
-mod settings;
 mod shared_buckets;
-mod socket;
-mod storefront;
-mod tokens;
-mod trace;
-mod traffic;
 mod transfer;
-mod unsent;
-mod visitor;
-mod webhooks;
 
 use std::sync::Arc;
 
+pub use routes::storefront::Storefront;
 pub use server::listen;
-pub use settings::Settings;
-pub use storefront::Storefront;
-pub use trace::request_id;
+pub use server::settings::Settings;
+pub use server::trace::request_id;
 
 use crate::node::Node;
 
 /// What the door needs besides a node. It is made first, so that a bad setting is reported before anything starts.
-pub struct Door {
+pub struct HttpServer {
     settings: Settings,
     credentials: auth::Credentials,
     limits: limits::Limits,
     permits: permits::Permits,
 }
 
-impl Door {
+impl HttpServer {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
         Ok(Self {
             credentials: auth::Credentials::new(settings)?,
@@ -81,7 +47,7 @@ impl Door {
 
 /// What every handler is given.
 struct App {
-    door: Door,
+    server: HttpServer,
     node: Arc<Node>,
     shutdown: tokio_util::sync::CancellationToken,
 }

@@ -11,8 +11,10 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 
 use super::problem::ProblemBody;
 use super::reply::typed;
-use super::{activities, audits, changes, events, export, health, history, orders, report, reservations, reserve};
-use super::{draw, entries};
+use super::routes::activities::{self, changes};
+use super::routes::log::{audits, events, export, history};
+use super::routes::reservations::{self, reserve};
+use super::routes::{draw, entries, health, orders, report};
 use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
 
 #[derive(OpenApi)]
@@ -35,7 +37,7 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         audits::purge_activity,
         audits::audit_activity,
         audits::rebuild_activity,
-        super::challenges::get_challenge,
+        super::auth::challenges::get_challenge,
         reserve::create_reservation,
         reservations::list_reservations,
         reservations::get_reservation,
@@ -54,15 +56,15 @@ use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
         history::get_timeline,
         export::export_events,
         report::get_report,
-        super::traffic::get_traffic,
+        super::routes::traffic::get_traffic,
         orders::list_orders,
-        super::webhooks::create_webhook,
-        super::webhooks::list_webhooks,
-        super::webhooks::change_webhook,
-        super::webhooks::delete_webhook,
-        super::webhooks::list_failures,
-        super::webhooks::redeliver_failures,
-        super::webhooks::discard_dead_letters,
+        super::routes::webhooks::create_webhook,
+        super::routes::webhooks::list_webhooks,
+        super::routes::webhooks::change_webhook,
+        super::routes::webhooks::delete_webhook,
+        super::routes::webhooks::list_failures,
+        super::routes::webhooks::redeliver_failures,
+        super::routes::webhooks::discard_dead_letters,
         super::auth::get_caller,
         health::get_time,
         health::check_health,

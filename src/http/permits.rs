@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::problem::{Code, Problem};
-use super::trace;
+use super::server::trace;
 use crate::domain::ActivityId;
 use crate::metrics::METRICS;
 

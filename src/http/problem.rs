@@ -12,10 +12,10 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::relay::Detour;
+use super::forward::Forward;
 use super::reply::{to_json, typed};
 use crate::actors::{Unanswered, Unavailable};
-use crate::domain::{Invalid, LineLimit, Refusal, Scope, Shortage};
+use crate::domain::{Invalid, QueueLimit, Refusal, Scope, Shortage};
 use crate::events::LogError;
 use crate::metrics::METRICS;
 use crate::node::Failure;
@@ -104,7 +104,7 @@ pub struct Problem {
     detail: Cow<'static, str>,
     members: Vec<(&'static str, Value)>,
     headers: Vec<(HeaderName, HeaderValue)>,
-    detour: Option<Box<Detour>>,
+    forward: Option<Box<Forward>>,
 }
 
 /// Some codes bring further members, such as `field`, `item`, `opens_at`, `limit` or `reservations`.
@@ -126,7 +126,7 @@ fn as_map<S: Serializer>(members: &&[(&'static str, Value)], serializer: S) -> R
 
 impl Problem {
     pub fn new(code: Code, detail: impl Into<Cow<'static, str>>) -> Self {
-        let problem = Self { code, detail: detail.into(), members: Vec::new(), headers: Vec::new(), detour: None };
+        let problem = Self { code, detail: detail.into(), members: Vec::new(), headers: Vec::new(), forward: None };
         match code {
             Code::Unauthenticated => problem.header(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
             Code::Overloaded | Code::Unavailable => problem.retry_after(Duration::from_secs(1)),
@@ -136,7 +136,7 @@ impl Problem {
 
     /// Its code. `None` for a detour, which is not the request's last word.
     pub fn outcome(&self) -> Option<&'static str> {
-        self.detour.is_none().then(|| NAMES[self.code as usize].as_str())
+        self.forward.is_none().then(|| NAMES[self.code as usize].as_str())
     }
 
     pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
@@ -151,7 +151,7 @@ impl Problem {
 
     /// If this is a detour, keeps the request from being forwarded before this node has charged its limits.
     pub fn uncharged(mut self) -> Self {
-        self.detour.iter_mut().for_each(|detour| detour.is_charged = false);
+        self.forward.iter_mut().for_each(|forward| forward.rate_limits_applied = false);
         self
     }
 
@@ -163,7 +163,7 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         // A request that meets a detour is counted where it is answered.
-        if self.detour.is_none() {
+        if self.forward.is_none() {
             REFUSALS[self.code as usize].inc();
         }
         let status = self.code.status();
@@ -177,7 +177,7 @@ impl IntoResponse for Problem {
         };
         let mut response = typed(status, "application/problem+json", to_json(&body));
         response.headers_mut().extend(self.headers);
-        self.detour.map(|detour| response.extensions_mut().insert(*detour));
+        self.forward.map(|forward| response.extensions_mut().insert(*forward));
         response
     }
 }
@@ -201,11 +201,11 @@ impl From<Refusal> for Problem {
             Refusal::NoLine => Self::new(Code::NoLine, "the activity is no draw, and has no waiting list"),
             Refusal::LineFull(limit) => {
                 let detail = match limit {
-                    LineLimit::EntriesOfBuyer(most) => {
+                    QueueLimit::EntriesOfBuyer(most) => {
                         format!("this buyer has made {most} entries, which is the limit")
                     }
-                    LineLimit::WaitingEntries(most) => format!("{most} entries are waiting, which is the limit"),
-                    LineLimit::DifferentBaskets(most) => {
+                    QueueLimit::WaitingEntries(most) => format!("{most} entries are waiting, which is the limit"),
+                    QueueLimit::DifferentBaskets(most) => {
                         format!("entries are waiting for {most} different baskets; ask for one unit of one item")
                     }
                 };
@@ -296,7 +296,7 @@ impl From<Failure> for Problem {
                 Self::new(Code::Overloaded, "too many activities are being looked up; nothing was done")
             }
             Failure::Elsewhere(activity) => Self {
-                detour: Some(Box::new(Detour { activity, is_charged: true })),
+                forward: Some(Box::new(Forward { activity, rate_limits_applied: true })),
                 ..Self::new(Code::Misdirected, "another node has the activity; nothing was done")
             },
             Failure::Purged => Self::new(Code::NotFound, "the activity has been purged"),

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use parking_lot::Mutex;
 
 use super::buckets::{Buckets, Key};
-use crate::mirror::{Redis, Spending};
+use crate::redis::{Redis, Spending};
 
 const BATCH_GAP: Duration = Duration::from_millis(20);
 const BREAKER_OPEN_FOR: Duration = Duration::from_secs(1);

@@ -17,7 +17,7 @@ use crate::events::LogError;
 use crate::node::offload;
 
 /// A reader that takes no page for this long loses its transfer, so that it cannot keep a permit for good.
-const STALL_PATIENCE: Duration = Duration::from_secs(300);
+const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Streams `pages`. A failure of the first is an ordinary problem, since nothing has been sent by then.
 pub async fn transfer(
@@ -40,7 +40,7 @@ pub async fn transfer(
         let mut pages = pin!(stream::iter(first.map(Ok)).chain(pages).map_ok(Some).chain(stream::iter([Ok(None)])));
         while let Some(page) = pages.next().await {
             let Ok(page) = page.inspect_err(|error| tracing::error!("a transfer was aborted: {error}")) else { return };
-            if sender.send_timeout(page, STALL_PATIENCE).await.is_err() {
+            if sender.send_timeout(page, STALL_TIMEOUT).await.is_err() {
                 return;
             }
         }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::catalogue::Page;
-use super::{Failure, Node, Place};
-use crate::actors::{Live, Unavailable};
-use crate::domain::line::draw;
+use super::{Failure, Node, Owner};
+use crate::actors::{ActivityHandle, Unavailable};
+use crate::domain::queue::draw;
 use crate::domain::{ActivityId, Event, Invalid, State, Terms, Text, Time, Units};
-use crate::events::{Head, LogError, Parting, now};
+use crate::events::{Head, LogError, ReleaseMode, now};
 use crate::projections::OrderFilter;
 
 /// The most activities that one page looks at, however few of them match.
@@ -16,8 +16,8 @@ const LIST_SCAN: u32 = 10_000;
 /// A page ends once its activities have this many items, since those that are not loaded are read into memory for it.
 const LIST_ITEMS: usize = 10_000;
 
-const PURGE_PATIENCE: Duration = Duration::from_secs(30);
-const READY_PATIENCE: Duration = Duration::from_millis(250);
+const PURGE_TIMEOUT: Duration = Duration::from_secs(30);
+const READY_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub struct Readiness {
     pub actors: bool,
@@ -29,16 +29,16 @@ fn existing(head: Option<Head>) -> Result<Head, Failure> {
     Some(head.ok_or(Failure::NoSuchActivity)?).filter(|head| !head.purged).ok_or(Failure::Purged)
 }
 
-fn here(place: Place) -> Result<Arc<Live>, Failure> {
+fn here(place: Owner) -> Result<Arc<ActivityHandle>, Failure> {
     match place {
-        Place::Here(live) => Ok(live),
-        Place::There(remote) => Err(Failure::Elsewhere(remote.stream.activity.clone())),
+        Owner::Here(live) => Ok(live),
+        Owner::There(remote) => Err(Failure::Elsewhere(remote.stream.activity.clone())),
     }
 }
 
 impl Node {
     /// The activity's current load, loading it if need be. For a caller with a key, whom no crowd may hold up.
-    pub async fn activity(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
+    pub async fn activity(&self, activity: &ActivityId) -> Result<Arc<ActivityHandle>, Failure> {
         match self.known_place(activity) {
             Some(place) => here(place?),
             None => here(self.place_of(&self.head(activity).await?).await?),
@@ -46,12 +46,12 @@ impl Node {
     }
 
     /// The same for a caller who may be anyone.
-    pub async fn activity_for_crowd(&self, activity: &ActivityId) -> Result<Arc<Live>, Failure> {
+    pub async fn activity_for_crowd(&self, activity: &ActivityId) -> Result<Arc<ActivityHandle>, Failure> {
         here(self.place(activity).await?)
     }
 
     /// Where the activity is, for a caller who may be anyone.
-    pub async fn place(&self, activity: &ActivityId) -> Result<Place, Failure> {
+    pub async fn place(&self, activity: &ActivityId) -> Result<Owner, Failure> {
         match self.known_place(activity) {
             Some(place) => place,
             // Boxed, so that the rare path does not make every request's future larger.
@@ -59,10 +59,10 @@ impl Node {
         }
     }
 
-    fn known_place(&self, activity: &ActivityId) -> Option<Result<Place, Failure>> {
+    fn known_place(&self, activity: &ActivityId) -> Option<Result<Owner, Failure>> {
         match self.registry.get(activity) {
-            Some(live) => Some(live.map(Place::Here).map_err(Failure::from)),
-            None => self.remote(activity).map(|remote| Ok(Place::There(remote))),
+            Some(live) => Some(live.map(Owner::Here).map_err(Failure::from)),
+            None => self.remote(activity).map(|remote| Ok(Owner::There(remote))),
         }
     }
 
@@ -73,7 +73,7 @@ impl Node {
             Some(mirror) => Some(mirror.read().await.is_some_and(|copy| copy.epoch == head.epoch)),
             None => None,
         };
-        let projections = self.projections.wait_for(&head.stream, head.seq, READY_PATIENCE).await?;
+        let projections = self.projections.wait_for(&head.stream, head.seq, READY_TIMEOUT).await?;
         let actors = match self.remote(activity) {
             Some(remote) => remote.exact().await.is_some(),
             None => self.registry.peek(activity).is_some(),
@@ -92,8 +92,8 @@ impl Node {
         loop {
             let head = self.log.head(activity).await?.ok_or(Failure::NoSuchActivity)?;
             if head.purged {
-                self.registry.forget(activity, Parting::Free).await;
-                self.recollection.forget(activity);
+                self.registry.forget(activity, ReleaseMode::Free).await;
+                self.high_water_marks.forget(activity);
                 if let Some(mirror) = self.mirror(activity) {
                     mirror.forget().await;
                 }
@@ -104,7 +104,7 @@ impl Node {
             if !snapshot.is_over(now()) {
                 return Err(Failure::NotClosed);
             }
-            if !self.projections.wait_for(&head.stream, snapshot.seq, PURGE_PATIENCE).await? {
+            if !self.projections.wait_for(&head.stream, snapshot.seq, PURGE_TIMEOUT).await? {
                 return Err(Unavailable("the projections are behind".into()).into());
             }
             self.check_nothing_is_owed(&head.stream).await?;

@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{Failure, Node, offload};
-use crate::actors::Live;
-use crate::audit::{self, Finding, Place, Verdict, Witness};
+use crate::actors::ActivityHandle;
+use crate::audit::{self, Finding, ReportedCounts, Source, Verdict};
 use crate::domain::{ActivityId, Seq};
-use crate::events::{Parting, Stream};
+use crate::events::{ReleaseMode, Stream};
 use crate::metrics::METRICS;
-use crate::mirror::{self, Mirror};
 use crate::projections::Projections;
+use crate::redis::Mirror;
 
 /// An activity is left alone this many times as long as its last audit took, less the overhead.
 const REST: u32 = 200;
@@ -26,7 +26,7 @@ const OVERHEAD: Duration = Duration::from_millis(500);
 pub(super) struct AuditTimes(Mutex<HashMap<i64, (Instant, CancellationToken)>>);
 
 impl AuditTimes {
-    fn note(&self, live: &Live) {
+    fn note(&self, live: &ActivityHandle) {
         self.0.lock().insert(live.taken.stream.id, (Instant::now(), live.ended.clone()));
     }
 
@@ -48,25 +48,25 @@ impl Node {
     }
 
     async fn check(&self, stream: &Stream) -> Result<Verdict, Failure> {
-        let mut witnesses = Vec::new();
+        let mut reported = Vec::new();
         let actors = match self.registry.peek(&stream.activity) {
             Some(live) => Some((live.taken.epoch, live.latest())),
             None => async { Some((0, self.remote(&stream.activity)?.exact().await?)) }.await,
         };
         if let Some((epoch, snapshot)) = actors {
-            let fields = mirror::fields(&snapshot).map(|(name, units)| (name, units.to_string())).collect();
-            witnesses.push(Witness { place: Place::Actors, epoch, seq: snapshot.seq, fields });
+            let fields = crate::redis::fields(&snapshot).map(|(name, units)| (name, units.to_string())).collect();
+            reported.push(ReportedCounts { place: Source::Actors, epoch, seq: snapshot.seq, fields });
         }
         if let Some(mirror) = self.mirror(&stream.activity)
-            && let Some(mirror::Copy { epoch, seq, fields, .. }) = mirror.read().await
+            && let Some(crate::redis::Copy { epoch, seq, fields, .. }) = mirror.read().await
         {
-            witnesses.push(Witness { place: Place::Mirror, epoch, seq, fields });
+            reported.push(ReportedCounts { place: Source::Mirror, epoch, seq, fields });
         }
         let log = self.log.clone();
         let audited = stream.clone();
-        let verdict = offload::run(async move { audit::check_stream(&log, &audited, &witnesses).await }).await?;
+        let verdict = offload::run(async move { audit::check_stream(&log, &audited, &reported).await }).await?;
         METRICS.audits.inc();
-        for place in Place::ALL {
+        for place in Source::ALL {
             // Adding zero makes the series exist, so that an alert sees its first rise.
             let found = verdict.findings.iter().filter(|finding| finding.place == place).count();
             METRICS.audit_findings.get_or_create(&[("place", place.name())]).inc_by(found as u64);
@@ -75,7 +75,7 @@ impl Node {
     }
 
     /// Audits a loaded activity again and again, never starting in a rush.
-    pub(super) async fn reconcile(&self, live: &Live) {
+    pub(super) async fn reconcile(&self, live: &ActivityHandle) {
         let (activity, mut rest) = (&live.taken.stream.activity, self.reconcile_every);
         self.audit_times.note(live);
         loop {
@@ -89,16 +89,16 @@ impl Node {
 
             for Finding { place, seq, difference } in &findings {
                 match place {
-                    Place::Mirror => tracing::warn!(%activity, seq, "repairing the mirror: {difference}"),
+                    Source::Mirror => tracing::warn!(%activity, seq, "repairing the mirror: {difference}"),
                     _ => tracing::error!(%activity, seq, place = place.name(), "the audit found a fault: {difference}"),
                 }
             }
-            if findings.iter().any(|finding| finding.place == Place::Mirror) {
+            if findings.iter().any(|finding| finding.place == Source::Mirror) {
                 self.repair_mirror(activity).await;
             }
-            if findings.iter().any(|finding| finding.place == Place::Chain) {
+            if findings.iter().any(|finding| finding.place == Source::Chain) {
                 // The next load meets the damage, and answers with it.
-                self.registry.unload(activity, Parting::Free);
+                self.registry.unload(activity, ReleaseMode::Free);
             }
         }
     }

@@ -1,12 +1,12 @@
-//! Carries an admin's changes to the journal, and a release of many holds to every segment.
+//! Carries an admin's changes to the sequencer, and a release of many holds to every segment.
 
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 
 use super::{Failure, Node};
-use crate::actors::{Live, Unavailable};
-use crate::domain::{ActivityId, Answer, Applied, Change, ChangeRequest, Command, Holds, Snapshot, Time, Why};
+use crate::actors::{ActivityHandle, Unavailable};
+use crate::domain::{ActivityId, Answer, Applied, Attribution, Change, ChangeRequest, Command, Holds, Snapshot, Time};
 
 impl Node {
     /// Returns what the change did, and the activity at some moment after that.
@@ -41,7 +41,7 @@ impl Node {
     }
 }
 
-async fn apply(live: &Live, request: ChangeRequest) -> Result<Applied, Failure> {
+async fn apply(live: &ActivityHandle, request: ChangeRequest) -> Result<Applied, Failure> {
     match live.change(request).await?.0.map_err(Failure::Refused)? {
         Answer::Applied(applied) => Ok(applied),
         other => unreachable!("a change was answered {other:?}"),
@@ -49,7 +49,7 @@ async fn apply(live: &Live, request: ChangeRequest) -> Result<Applied, Failure> 
 }
 
 /// Releases a lot at a time, so that buyers are served in between.
-async fn release(live: &Live, holds: Holds, until: Time, why: &Why) -> Result<u64, Failure> {
+async fn release(live: &ActivityHandle, holds: Holds, until: Time, why: &Attribution) -> Result<u64, Failure> {
     let holds = Arc::new(holds);
     let in_segment = async |segment| {
         let (mut released, mut next) = (0, Some(0));

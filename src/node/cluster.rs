@@ -12,13 +12,13 @@ use rand::seq::IndexedRandom;
 
 use super::remote::Remote;
 use super::{Failure, Node};
-use crate::actors::{Live, Watcher};
+use crate::actors::{ActivityHandle, Watcher};
 use crate::domain::{ActivityId, Seq};
-use crate::events::{Head, Member, Parting, Writer, now};
+use crate::events::{Head, Member, ReleaseMode, Writer, now};
 
-const PATROL: Duration = Duration::from_millis(250);
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 /// Longer than a lease, so that a node restarted after a crash has its activities back before it says it is ready.
-const START_PATIENCE: Duration = Duration::from_secs(8);
+const START_TIMEOUT: Duration = Duration::from_secs(8);
 /// After a handover, for other nodes and load balancers to notice.
 const LINGER: Duration = Duration::from_millis(1_500);
 /// How long a node that has handed an activity over may take to answer what it was sent before.
@@ -47,7 +47,7 @@ impl Cluster {
         self.others.read().iter().map(|(member, _)| member.clone()).collect()
     }
 
-    fn heirs(&self) -> Vec<Member> {
+    fn successors(&self) -> Vec<Member> {
         self.others.read().iter().filter(|(_, is_willing)| *is_willing).map(|(member, _)| member.clone()).collect()
     }
 
@@ -55,17 +55,18 @@ impl Cluster {
     fn retire(&self, remote: &Remote) {
         if remote.had_lease.load(Ordering::Relaxed) {
             let is_alive = self.others.read().iter().any(|(member, _)| *member == remote.owner);
-            let (patience, replaced) = (if is_alive { LAST_ANSWERS } else { Duration::ZERO }, remote.replaced.clone());
+            let (time_limit, replaced) =
+                (if is_alive { LAST_ANSWERS } else { Duration::ZERO }, remote.replaced.clone());
             tokio::spawn(async move {
-                tokio::time::sleep(patience).await;
+                tokio::time::sleep(time_limit).await;
                 replaced.cancel();
             });
         }
     }
 }
 
-pub enum Place {
-    Here(Arc<Live>),
+pub enum Owner {
+    Here(Arc<ActivityHandle>),
     There(Arc<Remote>),
 }
 
@@ -80,12 +81,12 @@ impl Node {
     }
 
     /// Loads the activity here, unless another node has it or should.
-    pub(super) async fn place_of(&self, head: &Head) -> Result<Place, Failure> {
-        let heir = || self.cluster.heirs().choose(&mut rand::rng()).filter(|_| self.is_leaving()).cloned();
-        match head.owner.clone().filter(|owner| *owner != self.cluster.me).or_else(heir) {
-            Some(owner) => Ok(Place::There(self.learn(head, owner))),
+    pub(super) async fn place_of(&self, head: &Head) -> Result<Owner, Failure> {
+        let successor = || self.cluster.successors().choose(&mut rand::rng()).filter(|_| self.is_leaving()).cloned();
+        match head.owner.clone().filter(|owner| *owner != self.cluster.me).or_else(successor) {
+            Some(owner) => Ok(Owner::There(self.learn(head, owner))),
             None => match self.registry.load(&head.stream).await {
-                Some(live) => Ok(Place::Here(live?)),
+                Some(live) => Ok(Owner::Here(live?)),
                 None => Err(Failure::Elsewhere(head.stream.activity.clone())),
             },
         }
@@ -108,7 +109,7 @@ impl Node {
     pub(super) async fn settle(&self) -> anyhow::Result<()> {
         let settled = async {
             loop {
-                let others = self.log.database.attend(&self.cluster.me, false).await?;
+                let others = self.log.database.heartbeat(&self.cluster.me, false).await?;
                 let mut heads = self.log.awake().await?;
                 heads.retain(|head| {
                     head.owner.as_ref().is_none_or(|owner| !others.iter().any(|(alive, _)| alive == owner))
@@ -119,36 +120,36 @@ impl Node {
                 if heads.iter().all(|head| here.contains(&head.stream.activity)) {
                     return anyhow::Ok(());
                 }
-                tokio::time::sleep(PATROL / 2).await;
+                tokio::time::sleep(WATCH_INTERVAL / 2).await;
             }
         };
-        tokio::time::timeout(START_PATIENCE, settled).await.unwrap_or_else(|_| {
+        tokio::time::timeout(START_TIMEOUT, settled).await.unwrap_or_else(|_| {
             tracing::warn!("some activities are not loaded yet, and answer 503 until they are");
             Ok(())
         })
     }
 
     /// Follows the owners, and loads whatever has none.
-    pub(super) async fn patrol(self: Arc<Self>) {
+    pub(super) async fn watch_leases(self: Arc<Self>) {
         let mut used_at = HashMap::new();
         let mut earlier_heads = Vec::new();
         loop {
-            let (has_committed, heads) = tokio::join!(self.attend(), self.log.awake());
+            let (has_committed, heads) = tokio::join!(self.heartbeat(), self.log.awake());
             // A commit whose wait for the standby was cancelled can be read, though nobody was told yes. A head is
             // durable only once a later commit is.
             if has_committed {
-                self.recollection.see(&earlier_heads);
+                self.high_water_marks.see(&earlier_heads);
             }
             earlier_heads.clear();
             if let Ok(heads) = heads {
                 self.follow_owners(&heads);
                 used_at = self.last_uses(&used_at);
-                self.share_out(&heads, &used_at);
+                self.rebalance(&heads, &used_at);
                 if has_committed {
                     earlier_heads = heads;
                 }
             }
-            tokio::time::sleep(PATROL).await;
+            tokio::time::sleep(WATCH_INTERVAL).await;
         }
     }
 
@@ -157,15 +158,15 @@ impl Node {
         loop {
             let loaded = Vec::from_iter(self.registry.activities().iter().filter_map(|it| self.registry.peek(it)));
             if let Ok(Some(origin)) = self.deployment.refresh().await {
-                loaded.iter().filter(|live| live.origin != origin).for_each(Live::reload);
+                loaded.iter().filter(|live| live.origin != origin).for_each(ActivityHandle::reload);
             }
-            tokio::time::sleep(PATROL).await;
+            tokio::time::sleep(WATCH_INTERVAL).await;
         }
     }
 
     /// When each loaded activity last had a caller, or an opening ahead.
     fn last_uses(&self, before: &HashMap<i64, Instant>) -> HashMap<i64, Instant> {
-        let last_use = |live: Arc<Live>| {
+        let last_use = |live: Arc<ActivityHandle>| {
             let until_opening = live.latest().rules.terms.opens_at.since(now());
             let is_busy = live.was_used(Watcher::Balance) || (!until_opening.is_zero() && until_opening < OPENING_SOON);
             let known = before.get(&live.taken.stream.id).copied().filter(|_| !is_busy);
@@ -175,8 +176,8 @@ impl Node {
     }
 
     /// Returns whether it was committed.
-    async fn attend(&self) -> bool {
-        let others = self.log.database.attend(&self.cluster.me, !self.is_leaving()).await;
+    async fn heartbeat(&self) -> bool {
+        let others = self.log.database.heartbeat(&self.cluster.me, !self.is_leaving()).await;
         others.map(|others| *self.cluster.others.write() = others).is_ok()
     }
 
@@ -202,18 +203,18 @@ impl Node {
     }
 
     /// Hands quiet activities to nodes that have at least two fewer.
-    fn share_out(&self, heads: &[Head], used_at: &HashMap<i64, Instant>) {
+    fn rebalance(&self, heads: &[Head], used_at: &HashMap<i64, Instant>) {
         let owned_by =
             |node: &Member| heads.iter().filter(|head| head.owner.as_ref() == Some(node)).collect::<Vec<_>>();
-        let mut loads: Vec<_> = self.cluster.heirs().into_iter().map(|it| (owned_by(&it).len(), it)).collect();
+        let mut loads: Vec<_> = self.cluster.successors().into_iter().map(|it| (owned_by(&it).len(), it)).collect();
         let own = owned_by(&self.cluster.me);
         let is_movable = |head: &&&Head| {
             head.seq <= LONGEST_MOVED && used_at.get(&head.stream.id).is_some_and(|at| at.elapsed() > QUIET)
         };
         for (moved, head) in own.iter().filter(is_movable).take(MOVES_PER_PATROL).enumerate() {
             let least = loads.iter_mut().min_by_key(|(load, _)| *load);
-            let Some((load, heir)) = least.filter(|(load, _)| load + 2 <= own.len() - moved) else { return };
-            self.registry.unload(&head.stream.activity, Parting::HandTo(heir.clone()));
+            let Some((load, successor)) = least.filter(|(load, _)| load + 2 <= own.len() - moved) else { return };
+            self.registry.unload(&head.stream.activity, ReleaseMode::HandTo(successor.clone()));
             *load += 1;
         }
     }
@@ -221,25 +222,28 @@ impl Node {
     /// Hands every activity to the other nodes, if there are any, while this one still serves.
     pub async fn leave(&self) {
         self.cluster.is_leaving.store(true, Ordering::Relaxed);
-        if self.log.database.is_away() {
+        if self.log.database.is_unreachable() {
             return;
         }
-        self.attend().await;
+        self.heartbeat().await;
         // Twice, for what was handed to this node while it was saying that it leaves.
         for _ in 0..2 {
-            let heirs = self.cluster.heirs();
-            if heirs.is_empty() {
+            let successors = self.cluster.successors();
+            if successors.is_empty() {
                 return;
             }
             let (loaded, heads) = (self.registry.activities(), self.log.awake().await.unwrap_or_default());
             let is_unloaded =
                 |head: &&Head| head.owner.as_ref() == Some(&self.cluster.me) && !loaded.contains(&head.stream.activity);
-            for (head, heir) in heads.iter().filter(is_unloaded).zip(heirs.iter().cycle()) {
+            for (head, successor) in heads.iter().filter(is_unloaded).zip(successors.iter().cycle()) {
                 // If this fails, the lease runs out.
-                let _ = Writer::release(&self.log, head, None, &Parting::HandTo(heir.clone())).await;
+                let _ = Writer::release(&self.log, head, None, &ReleaseMode::HandTo(successor.clone())).await;
             }
-            let handovers = loaded.into_iter().zip(heirs.into_iter().cycle());
-            join_all(handovers.map(async |(id, heir)| self.registry.forget(&id, Parting::HandTo(heir)).await)).await;
+            let handovers = loaded.into_iter().zip(successors.into_iter().cycle());
+            join_all(
+                handovers.map(async |(id, successor)| self.registry.forget(&id, ReleaseMode::HandTo(successor)).await),
+            )
+            .await;
             tokio::time::sleep(LINGER / 2).await;
         }
     }

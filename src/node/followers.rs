@@ -9,26 +9,26 @@ use tokio::sync::mpsc;
 use super::Node;
 use super::lag::{Lag, Share};
 use super::tasks::supervise;
-use crate::actors::{Live, Watcher};
-use crate::events::{Parting, now};
+use crate::actors::{ActivityHandle, Watcher};
+use crate::events::{ReleaseMode, now};
 use crate::metrics::METRICS;
 
 const IDLE: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 impl Node {
-    pub(super) async fn follow_loads(self: Arc<Self>, mut loads: mpsc::UnboundedReceiver<Arc<Live>>) {
+    pub(super) async fn follow_loads(self: Arc<Self>, mut loads: mpsc::UnboundedReceiver<Arc<ActivityHandle>>) {
         while let Some(live) = loads.recv().await {
-            self.recollection.begin(&live);
+            self.high_water_marks.begin(&live);
             let node = self.clone();
             tokio::spawn(async move {
                 live.ended.run_until_cancelled(node.follow(&live)).await;
-                node.recollection.end(&live).await;
+                node.high_water_marks.end(&live).await;
             });
         }
     }
 
-    async fn follow(&self, live: &Arc<Live>) {
+    async fn follow(&self, live: &Arc<ActivityHandle>) {
         let stream = &live.taken.stream;
         let mirror = async {
             if self.redis.is_some() {
@@ -47,7 +47,7 @@ impl Node {
             lag.watch(live),
             mirror,
             supervise("queueing webhooks", || self.tell_webhooks(live)),
-            supervise("marks", || self.recollection.follow(live)),
+            supervise("marks", || self.high_water_marks.follow(live)),
             supervise("audits", || self.reconcile(live)),
             supervise("resting", || self.rest_when_idle(live)),
             supervise("noting the end", || self.note_halt_and_end(live)),
@@ -55,7 +55,7 @@ impl Node {
     }
 
     /// Counts the activity while it is halted. Once it is over, records that, so that a restore need not halt it.
-    async fn note_halt_and_end(&self, live: &Live) {
+    async fn note_halt_and_end(&self, live: &ActivityHandle) {
         let halted = Share::new(&METRICS.halted_activities);
         let mut changes = live.changes();
         loop {
@@ -70,7 +70,7 @@ impl Node {
         }
     }
 
-    async fn rest_when_idle(&self, live: &Live) {
+    async fn rest_when_idle(&self, live: &ActivityHandle) {
         let stream = &live.taken.stream;
         loop {
             tokio::time::sleep(IDLE).await;
@@ -80,8 +80,8 @@ impl Node {
                 && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq)
                 && self.has_queued_every_event(stream).await
             {
-                self.registry.unload(&stream.activity, Parting::RestAt(snapshot.seq));
-                self.recollection.forget(&stream.activity);
+                self.registry.unload(&stream.activity, ReleaseMode::RestAt(snapshot.seq));
+                self.high_water_marks.forget(&stream.activity);
             }
         }
     }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use super::{Failure, Node};
 use crate::domain::{ActivityId, Event, Invalid, Seq, Snapshot, Time};
-use crate::events::{Damage, Head, LogError, Record, now};
+use crate::events::{Corruption, Head, LogError, Record, now};
 
 /// A point in a stream. An event that is exactly at it counts as having happened.
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ impl Node {
         mut visit: impl FnMut(&Record, &Event, &Snapshot),
     ) -> Result<Moment, LogError> {
         let mut folded: Option<Moment> = None;
-        let mut step = |record: &Record| -> Result<ControlFlow<()>, Damage> {
+        let mut step = |record: &Record| -> Result<ControlFlow<()>, Corruption> {
             if folded.is_some() && is_later(record) {
                 return Ok(ControlFlow::Break(()));
             }
@@ -67,7 +67,7 @@ impl Node {
                 None => Snapshot::created(&event),
                 Some(Moment { mut snapshot, .. }) => snapshot.apply(&event).map(|()| snapshot),
             };
-            let snapshot = snapshot.map_err(|broken| Damage::at(record.seq, broken))?;
+            let snapshot = snapshot.map_err(|broken| Corruption::at(record.seq, broken))?;
             visit(record, &event, &snapshot);
             folded = Some(Moment { at: record.at, snapshot });
             Ok(ControlFlow::Continue(()))
@@ -80,7 +80,7 @@ impl Node {
                 }
             }
         }
-        Ok(folded.ok_or_else(|| Damage::at(1, "it is missing"))?)
+        Ok(folded.ok_or_else(|| Corruption::at(1, "it is missing"))?)
     }
 }
 

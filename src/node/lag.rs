@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use prometheus_client::metrics::gauge::Gauge;
 
-use crate::actors::Live;
+use crate::actors::ActivityHandle;
 use crate::domain::Seq;
 
 const SAMPLE: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ impl Lag {
     }
 
     /// Keeps its own time, since a follower that is stuck reports nothing.
-    pub async fn watch(&self, live: &Live) {
+    pub async fn watch(&self, live: &ActivityHandle) {
         loop {
             tokio::time::sleep(SAMPLE).await;
             self.share.set(live.latest().seq.saturating_sub(self.reached.load(Ordering::Relaxed)) as i64);

@@ -7,13 +7,13 @@ mod catalogue;
 mod changes;
 mod cluster;
 mod followers;
+mod high_water_marks;
 pub mod history;
 mod lag;
 mod load;
 mod lookups;
 pub mod offload;
 pub mod peers;
-mod recollection;
 mod remote;
 pub mod screening;
 mod secrets;
@@ -31,23 +31,23 @@ use tokio_util::task::AbortOnDropHandle;
 use self::audits::AuditTimes;
 use self::catalogue::Catalogue;
 use self::cluster::Cluster;
-pub use self::cluster::Place;
+pub use self::cluster::Owner;
+use self::high_water_marks::HighWaterMarks;
+pub use self::high_water_marks::MARKS_PATH;
 use self::load::LoadMonitor;
 use self::lookups::Lookups;
 use self::peers::Peers;
-pub use self::recollection::MARKS_PATH;
-use self::recollection::Recollection;
 pub use self::remote::Remote;
 pub use self::secrets::Secrets;
 use self::traffic::Traffic;
 use crate::actors::{Registry, Unanswered, Unavailable};
 use crate::domain::{ActivityId, Refusal};
-use crate::events::{Damage, Database, Deployment, Log, LogError, Member};
-use crate::mirror::Redis;
+use crate::events::{Corruption, Database, Deployment, Log, LogError, Member};
 use crate::projections::Projections;
+use crate::redis::Redis;
 use crate::webhooks::Webhooks;
 
-const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, clap::Args)]
 #[group(id = "node")]
@@ -95,7 +95,7 @@ pub enum Failure {
     RefundsDue,
     /// These webhooks are still owed some of its events.
     Undelivered(Vec<uuid::Uuid>),
-    Damaged(Damage),
+    Damaged(Corruption),
     Refused(Refusal),
     Unavailable(Unavailable),
 }
@@ -148,7 +148,7 @@ pub struct Node {
     pub traffic: Arc<Traffic>,
     registry: Registry,
     cluster: Cluster,
-    pub recollection: Arc<Recollection>,
+    pub high_water_marks: Arc<HighWaterMarks>,
     load: LoadMonitor,
     audit_times: AuditTimes,
     lookups: Lookups,
@@ -171,8 +171,8 @@ impl Node {
         let deployment = Arc::new(Deployment::read(&log.database).await?);
         let me = Member::new(settings.advertise_url.as_deref().unwrap_or(listening_at));
         let peers = Peers::new(&log.database, deployment.clone(), &me.url).await?;
-        let recollection = Recollection::new(me.clone(), deployment.clone(), redis.clone(), peers.clone());
-        let (registry, loads) = Registry::start(log.clone(), me.clone(), recollection.clone().for_loads()).await?;
+        let high_water_marks = HighWaterMarks::new(me.clone(), deployment.clone(), redis.clone(), peers.clone());
+        let (registry, loads) = Registry::start(log.clone(), me.clone(), high_water_marks.clone().for_loads()).await?;
         let projections = Projections::new(log.clone());
         let (lookups, answering) = Lookups::new(log.clone());
         let node = Arc::new(Self {
@@ -182,7 +182,7 @@ impl Node {
             traffic: Arc::default(),
             cluster: Cluster::new(me),
             deployment,
-            recollection,
+            high_water_marks,
             load: LoadMonitor::default(),
             audit_times: AuditTimes::default(),
             lookups,
@@ -205,19 +205,19 @@ impl Node {
         node.spawn(node.clone().follow_loads(loads));
 
         node.settle().await?;
-        node.supervise("watching leases", Self::patrol);
+        node.supervise("watching leases", Self::watch_leases);
         Ok(node)
     }
 
     /// Frees every activity for the next node. Requests should have drained first.
     pub async fn stop(&self) {
-        self.registry.stop(STOP_PATIENCE).await;
+        self.registry.stop(STOP_TIMEOUT).await;
         self.background.lock().clear();
     }
 
     /// Whether the node can commit, and means to stay.
     pub fn check_ready(&self) -> Result<(), Failure> {
-        match self.log.database.is_away() {
+        match self.log.database.is_unreachable() {
             true => Err(Failure::postgres_is_away(&self.log.database)),
             false if self.is_leaving() => Err(Unavailable("the node is stopping".into()).into()),
             false => Ok(()),

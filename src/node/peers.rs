@@ -10,7 +10,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Url};
 use sha2::{Digest, Sha256};
 
-use super::recollection::MARKS_PATH;
+use super::high_water_marks::MARKS_PATH;
 use crate::events::{Database, Deployment, Member, now};
 
 /// Its value is the Unix time, the body's SHA-256 and the HMAC, with dots between them.

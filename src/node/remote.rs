@@ -14,13 +14,13 @@ use super::peers::Peers;
 use super::screening::{Outline, Waiting};
 use crate::domain::{Event, Seq, Snapshot, Terms};
 use crate::events::{Head, Log, Member, Stream};
-use crate::mirror::Mirror;
+use crate::redis::Mirror;
 
 /// An older copy is served while it is refreshed.
 const FRESH: Duration = Duration::from_millis(50);
 /// An older copy is not served.
 const STALE: Duration = Duration::from_secs(1);
-const MIRROR_PATIENCE: Duration = Duration::from_millis(100);
+const MIRROR_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub struct Remote {
     pub owner: Member,
@@ -94,7 +94,7 @@ impl Remote {
     }
 
     async fn copy_mirror(&self) -> Option<Arc<Snapshot>> {
-        let mirror = timeout(MIRROR_PATIENCE, self.mirror.as_ref()?.read()).await.ok()??;
+        let mirror = timeout(MIRROR_TIMEOUT, self.mirror.as_ref()?.read()).await.ok()??;
         let (phase, terms_seq, line) = mirror.rules.filter(|_| mirror.epoch >= self.epoch)?;
         let terms = self.terms(terms_seq).await?;
         let units = |item, name| mirror.fields.get(&format!("item:{item}:{name}"))?.parse().ok();

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use super::remote::Remote;
 use super::{Failure, Node};
-use crate::domain::line::Progress;
+use crate::domain::queue::Progress;
 use crate::domain::{
     ActivityId, BuyerId, Counts, Identity, Phase, Refusal, Request, Rules, Seq, Snapshot, Terms, Time,
 };
@@ -23,7 +23,7 @@ pub const SCREENING_PATH: &str = "/peers/screening";
 const LARGEST_BATCH: usize = 1_000;
 /// More are forwarded, which has permits.
 const MOST_WAITING: usize = 16 * LARGEST_BATCH;
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 /// A batch costs the owner as much as two direct refusals, so in a crowd they are spaced to let each fill.
 const GAP: Duration = Duration::from_millis(1);
 const CROWD: usize = 4;
@@ -100,8 +100,8 @@ impl Node {
 
 impl Remote {
     /// Asks the owner only about a request that `copy`, which may be old, would refuse. In doubt, it passes.
-    pub async fn screen(self: &Arc<Self>, copy: &Arc<Snapshot>, request: &Request, now: Time) -> Result<(), Refusal> {
-        if copy.judge_stranger(request, now).is_ok() {
+    pub async fn precheck(self: &Arc<Self>, copy: &Arc<Snapshot>, request: &Request, now: Time) -> Result<(), Refusal> {
+        if copy.check_new_buyer(request, now).is_ok() {
             return Ok(());
         }
         let (reply, screened) = oneshot::channel();
@@ -116,7 +116,7 @@ impl Remote {
         }
         match screened.await {
             // Under other terms, the door would have made another request of it.
-            Ok((exact, now)) if exact.terms_seq == copy.terms_seq => exact.judge_stranger(request, now),
+            Ok((exact, now)) if exact.terms_seq == copy.terms_seq => exact.check_new_buyer(request, now),
             _ => Ok(()),
         }
     }
@@ -151,6 +151,6 @@ impl Remote {
         let batch = Batch { activity: self.stream.activity.clone(), buyers };
         let body = serde_json::to_vec(&batch).expect("a batch is plain data").into();
         let request = self.peers.request_with(Method::POST, &self.owner, SCREENING_PATH, HeaderMap::new(), body);
-        request.timeout(PATIENCE).send().await.ok()?.error_for_status().ok()?.json().await.ok()
+        request.timeout(TIMEOUT).send().await.ok()?.error_for_status().ok()?.json().await.ok()
     }
 }

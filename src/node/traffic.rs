@@ -20,7 +20,7 @@ pub const TRAFFIC_PATH: &str = "/peers/traffic/";
 const KEPT_SECONDS: i64 = 120;
 /// A browser slows a hidden tab's timers to one a minute.
 const WATCH_LASTS: Duration = Duration::from_secs(150);
-const PEER_PATIENCE: Duration = Duration::from_millis(800);
+const PEER_TIMEOUT: Duration = Duration::from_millis(800);
 /// Latencies are counted in steps that are 9% apart.
 const STEPS_PER_DOUBLING: f64 = 8.0;
 
@@ -119,7 +119,7 @@ impl Node {
     pub async fn traffic_of(&self, activity: &ActivityId) -> (Seconds, usize) {
         let (others, path) = (self.cluster.others(), format!("{TRAFFIC_PATH}{activity}"));
         let asked = others.iter().map(|other| async {
-            let request = self.peers.request(reqwest::Method::GET, other, &path).timeout(PEER_PATIENCE);
+            let request = self.peers.request(reqwest::Method::GET, other, &path).timeout(PEER_TIMEOUT);
             request.send().await?.error_for_status()?.json::<Seconds>().await
         });
         let (mut all, answers) = (self.traffic.look(activity), join_all(asked).await);

@@ -3,12 +3,12 @@
 
 use super::lag::Lag;
 use super::{Failure, Node};
-use crate::actors::Live;
+use crate::actors::ActivityHandle;
 use crate::events::Stream;
 use crate::metrics::METRICS;
 
 impl Node {
-    pub(super) async fn tell_webhooks(&self, live: &Live) {
+    pub(super) async fn tell_webhooks(&self, live: &ActivityHandle) {
         loop {
             self.webhooks.until_there_is_an_endpoint().await;
             let lag = Lag::new(&METRICS.webhook_lag_events);

@@ -1,17 +1,11 @@
 //! Read models in Postgres, folded from the log. They share one cursor for each stream, which moves in the same
 //! transaction as their rows: no event is skipped or applied twice, and the tables always agree with each other.
 
-mod entries;
-mod order_query;
-mod orders;
-mod page;
-mod payments;
+mod queries;
 mod rebuild;
-mod refunds;
-mod report;
 mod runner;
-mod stock;
+mod tables;
 
-pub use order_query::{Order, OrderFilter, Position};
-pub use report::Report;
+pub use queries::orders::{Order, OrderFilter, Position};
+pub use queries::report::Report;
 pub use runner::Projections;

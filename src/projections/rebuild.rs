@@ -3,8 +3,8 @@
 use sqlx::Connection;
 
 use super::Projections;
-use super::page::project;
 use super::runner::PAGE;
+use super::tables::project;
 use crate::domain::Seq;
 use crate::events::{Chain, Head, Log, LogError, Stream};
 

@@ -8,9 +8,9 @@ use sqlx::Connection;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use super::orders::Orders;
-use super::page::{lock_cursor, project, read_cursor};
-use super::stock::Stock;
+use super::tables::orders::Orders;
+use super::tables::stock::Stock;
+use super::tables::{lock_cursor, project, read_cursor};
 use crate::domain::{ActivityId, Seq, Snapshot};
 use crate::events::{Database, Log, LogError, Stream};
 use crate::metrics::METRICS;
@@ -132,7 +132,7 @@ impl Projections {
 
     /// The seq that a stream's rows have reached.
     pub async fn cursor(&self, stream: &Stream) -> Result<Seq, LogError> {
-        Database::promptly(async {
+        Database::with_timeout(async {
             let mut session = self.log.database.session().await?;
             let cursor = read_cursor(&mut session, stream).await?;
             Ok(session.done(cursor))
@@ -141,8 +141,8 @@ impl Projections {
     }
 
     /// Whether a stream's rows reached `seq` within `patience`.
-    pub async fn wait_for(&self, stream: &Stream, seq: Seq, patience: Duration) -> Result<bool, LogError> {
-        let deadline = Instant::now() + patience;
+    pub async fn wait_for(&self, stream: &Stream, seq: Seq, time_limit: Duration) -> Result<bool, LogError> {
+        let deadline = Instant::now() + time_limit;
         while self.cursor(stream).await? < seq {
             if Instant::now() >= deadline {
                 return Ok(false);
@@ -159,7 +159,7 @@ impl Projections {
             FROM doorbuster.activities JOIN doorbuster.streams USING (stream) JOIN doorbuster.cursors USING (stream)
             WHERE listed AND NOT rehearsal AND projection = 'tables'",
         );
-        let rows: Vec<(i64, String, i64)> = Database::promptly(async {
+        let rows: Vec<(i64, String, i64)> = Database::with_timeout(async {
             let mut session = self.log.database.session().await?;
             let rows = query.fetch_all(&mut *session).await?;
             Ok(session.done(rows))
@@ -172,7 +172,7 @@ impl Projections {
 
     /// A stream's rules and counts at its cursor, for an activity that is not loaded.
     pub async fn snapshot(&self, stream: &Stream) -> Result<Option<Snapshot>, LogError> {
-        Database::promptly(async {
+        Database::with_timeout(async {
             let mut session = self.log.database.session().await?;
             let stock = Stock::load(&mut session, stream).await?;
             Ok(session.done(stock.into_snapshot()))

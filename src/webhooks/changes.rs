@@ -46,7 +46,7 @@ impl Webhooks {
     pub async fn apply(&self, change: &Change, key: Option<&Key>, by: &str) -> Result<Outcome, LogError> {
         let work = self.on_connection(async |connection| change.make_once(connection, key, by).await);
         let outcome = match change {
-            Change::Add { .. } | Change::Amend { .. } => Database::promptly(work).await?,
+            Change::Add { .. } | Change::Amend { .. } => Database::with_timeout(work).await?,
             // These take as long as the endpoint's backlog is large.
             Change::Remove(_) | Change::Redeliver(_) | Change::Discard(_) => work.await?,
         };

@@ -19,7 +19,7 @@ use crate::events::{Database, LogError};
 /// With their requests in flight, they fit in the open files that the door leaves free.
 pub const MOST_ENDPOINTS: i64 = 10;
 const MOST_URL_BYTES: usize = 2_048;
-const RESOLVE_PATIENCE: Duration = Duration::from_secs(3);
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a replaced secret still signs, beside the new one.
 const OLD_SECRET_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
@@ -127,7 +127,7 @@ impl Webhooks {
         }
         if let Some(name) = url.domain()
             && let Ok(Err(refused @ (Unusable::Private(_) | Unusable::Unencrypted(_)))) =
-                tokio::time::timeout(RESOLVE_PATIENCE, guard.addresses_of(name)).await
+                tokio::time::timeout(RESOLVE_TIMEOUT, guard.addresses_of(name)).await
         {
             return Err(invalid(refused.to_string()));
         }
@@ -137,7 +137,7 @@ impl Webhooks {
     /// Oldest first.
     pub async fn endpoints(&self) -> Result<Vec<Endpoint>, LogError> {
         let query = sqlx::query_as(LIST);
-        Database::promptly(self.on_connection(async |connection| query.fetch_all(connection).await)).await
+        Database::with_timeout(self.on_connection(async |connection| query.fetch_all(connection).await)).await
     }
 
     pub(super) async fn is_enabled(&self, webhook: Uuid) -> Result<bool, LogError> {

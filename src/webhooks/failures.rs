@@ -66,7 +66,7 @@ impl Webhooks {
         limit: u32,
     ) -> Result<Vec<FailedDelivery>, LogError> {
         let query = sqlx::query_as(LIST).bind(webhook).bind(stream).bind(seq).bind(dead).bind(i64::from(limit));
-        Database::promptly(self.on_connection(async |connection| query.fetch_all(connection).await)).await
+        Database::with_timeout(self.on_connection(async |connection| query.fetch_all(connection).await)).await
     }
 }
 

@@ -76,7 +76,8 @@ impl Webhooks {
     /// What a request with this key is to be answered, if a change has had the key.
     pub async fn recall(&self, key: &Key) -> Result<Option<Outcome>, LogError> {
         let outcome =
-            Database::promptly(self.on_connection(async |connection| key.earlier_outcome(connection).await)).await?;
+            Database::with_timeout(self.on_connection(async |connection| key.earlier_outcome(connection).await))
+                .await?;
         if outcome.is_some() {
             // The first request may have been told 503 because no standby had its change.
             self.log.database.confirm_durable().await?;

@@ -3,13 +3,13 @@
 
 mod address;
 mod changes;
-mod courier;
 mod endpoints;
 mod failures;
 mod keys;
 mod pace;
 mod queue;
 mod sender;
+mod worker;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,10 +22,10 @@ use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 pub use self::changes::{Answer, Change, Refusal};
-use self::courier::Courier;
 pub use self::endpoints::{Endpoint, MOST_ENDPOINTS};
 pub use self::failures::{FailedDelivery, Selection};
 pub use self::keys::Key;
+use self::worker::DeliveryWorker;
 use crate::domain::{Seq, Snapshot};
 use crate::events::{Database, Log, LogError, Stream};
 use crate::metrics::METRICS;
@@ -62,7 +62,7 @@ impl Webhooks {
 
     /// Keeps one courier for each enabled endpoint, and now and then deletes old idempotency keys and secrets.
     pub async fn deliver(self: Arc<Self>) {
-        let mut couriers: HashMap<_, AbortOnDropHandle<()>> = HashMap::new();
+        let mut workers: HashMap<_, AbortOnDropHandle<()>> = HashMap::new();
         // An endpoint that has changed gets a new courier.
         let name = |endpoint: &Endpoint| {
             (endpoint.id, endpoint.url.clone(), endpoint.secrets.clone(), endpoint.enabled_in.clone())
@@ -74,11 +74,11 @@ impl Webhooks {
                 let ids: Vec<Uuid> = endpoints.iter().map(|endpoint| endpoint.id).collect();
                 endpoints.retain(|endpoint| !endpoint.suspended);
                 note_suspended(ids.len() - endpoints.len());
-                couriers
-                    .retain(|known, courier| endpoints.iter().any(|it| name(it) == *known) && !courier.is_finished());
+                workers.retain(|known, worker| endpoints.iter().any(|it| name(it) == *known) && !worker.is_finished());
                 for endpoint in &endpoints {
-                    let start = || AbortOnDropHandle::new(tokio::spawn(Courier::new(self.clone(), endpoint).run()));
-                    couriers.entry(name(endpoint)).or_insert_with(start);
+                    let start =
+                        || AbortOnDropHandle::new(tokio::spawn(DeliveryWorker::new(self.clone(), endpoint).run()));
+                    workers.entry(name(endpoint)).or_insert_with(start);
                 }
                 if *self.known.borrow() != ids {
                     self.known.send_replace(ids);
@@ -149,7 +149,7 @@ impl Webhooks {
     /// For work that no caller is waiting on.
     async fn in_turn<T>(&self, work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>) -> Result<T, LogError> {
         let _turn = self.turns.acquire().await;
-        Database::promptly(self.on_connection(work)).await
+        Database::with_timeout(self.on_connection(work)).await
     }
 }
 

@@ -16,7 +16,7 @@ use crate::events::{Hash, Record, now};
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// A reply's body is read only so that its connection can be used again.
 const MOST_REPLY_BYTES: usize = 64 << 10;
-const REPLY_PATIENCE: Duration = Duration::from_secs(1);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 const MOST_ERROR_CHARS: usize = 300;
 
 #[derive(Clone, Debug)]
@@ -102,7 +102,7 @@ impl Sender {
             .header(HEADER_WEBHOOK_SIGNATURE, signatures.join(" "));
         let reply = request.body(body).send().await.map_err(Failed::request)?;
         let outcome = if reply.status().is_success() { Ok(()) } else { Err(Failed::status(&reply)) };
-        let _ = tokio::time::timeout(REPLY_PATIENCE, drain(reply)).await;
+        let _ = tokio::time::timeout(REPLY_TIMEOUT, drain(reply)).await;
         outcome
     }
 }

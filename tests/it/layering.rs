@@ -4,13 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A folder may use those in earlier layers, and none in its own or a later one.
-const LAYERS: [&[&str]; 6] = [
+const LAYERS: [&[&str]; 7] = [
     &["domain", "metrics"],
-    &["events", "local"],
-    &["actors", "projections", "mirror", "audit", "webhooks"],
+    &["events", "embedded"],
+    &["actors", "projections", "redis", "audit", "webhooks"],
     &["node"],
     &["http"],
     &["cli"],
+    &["simulation"],
 ];
 
 struct Source {
@@ -74,7 +75,7 @@ fn imports_point_one_way_and_siblings_do_not_know_each_other() {
 #[test]
 fn each_framework_stays_in_its_folder() {
     for source in sources() {
-        for (framework, home) in [("axum", "http"), ("ractor", "actors"), ("redis", "mirror"), ("bincode", "events")] {
+        for (framework, home) in [("axum", "http"), ("ractor", "actors"), ("redis", "redis"), ("bincode", "events")] {
             assert!(source.folder == home || !source.uses(framework), "{} uses {framework}", source.path.display());
         }
     }
@@ -91,8 +92,7 @@ fn handlers_hold_no_sql_and_only_the_log_inserts_events() {
 
 #[test]
 fn the_domain_has_no_clock_io_async_or_randomness() {
-    let is_test = |source: &Source| source.path.iter().any(|part| part == "simulation");
-    for source in sources().iter().filter(|source| source.folder == "domain" && !is_test(source)) {
+    for source in sources().iter().filter(|source| source.folder == "domain") {
         let rules = source.code.split("#[cfg(test)]\nmod tests {").next().unwrap();
         for impurity in ["::now()", "async ", "tokio::", "sqlx::", "rand::", "std::fs", "std::net", "std::env"] {
             assert!(!rules.contains(impurity), "{} has {impurity}", source.path.display());

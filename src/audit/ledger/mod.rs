@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use crate::domain::{Seq, Time};
-use crate::events::stored::*;
+use crate::events::schema::stored::*;
 
 pub type Name = CompactString;
 pub type Ordered<K, V> = IndexMap<K, V, DefaultHashBuilder>;
@@ -43,7 +43,7 @@ pub struct Ledger {
     unconfirmed: Option<Uuid>,
     /// The idempotency keys of admins' changes.
     change_keys: HashSet<Name>,
-    pub line: line::Line,
+    pub line: queue::Line,
     open_holds: i128,
     blocked: HashSet<Name>,
     /// Of the orders that have any, and the units taken under each.
@@ -136,9 +136,9 @@ macro_rules! require {
     };
 }
 
-mod line;
 mod orders;
 mod payments;
+mod queue;
 #[cfg(test)]
 mod tests;
 

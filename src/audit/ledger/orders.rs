@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use super::{Ledger, Line, Name, Order, Refund, Settings};
 use crate::domain::{Seq, Time};
-use crate::events::stored::*;
+use crate::events::schema::stored::*;
 
 const DAY_SECONDS: u32 = 86_400;
 

@@ -5,7 +5,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::{Ledger, Name, Payment};
 use crate::domain::Seq;
-use crate::events::stored::*;
+use crate::events::schema::stored::*;
 
 #[derive(Default)]
 pub struct Money {

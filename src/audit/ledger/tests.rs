@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::Ledger;
 use crate::domain::*;
-use crate::events::stored::Data;
+use crate::events::schema::stored::Data;
 
 fn hold(buyer: &str) -> Hold {
     let buyer = BuyerId::stored(buyer);
-    let lines = [Line { item: ItemId::stored("shoe"), quantity: 1, price: 100 }].into();
-    Hold { id: ReservationId::new(Time(0), buyer.home(), 1), buyer, lines }
+    let lines = [OrderLine { item: ItemId::stored("shoe"), quantity: 1, price: 100 }].into();
+    Hold { id: ReservationId::new(Time(0), buyer.shard(), 1), buyer, lines }
 }
 
 fn payment(payment_ref: &str, amount: Money) -> Payment {
@@ -17,8 +17,8 @@ fn payment(payment_ref: &str, amount: Money) -> Payment {
     Payment { payment_ref, amount: Some(amount), discount: None, currency: None, shared: false, by: why().by }
 }
 
-fn why() -> Why {
-    Why { by: Text::stored("shop"), reason: None }
+fn why() -> Attribution {
+    Attribution { by: Text::stored("shop"), reason: None }
 }
 
 fn confirmed(buyer: &str, amount: Money) -> Event {

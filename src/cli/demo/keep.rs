@@ -9,8 +9,8 @@ use tokio::net::TcpListener;
 
 use crate::cli::client::Client;
 use crate::cli::output::{Output, table};
+use crate::embedded::RunningNode;
 use crate::http::{self, Storefront};
-use crate::local::RunningNode;
 
 const RACE: &str = "trail-runner";
 const DRAW: &str = "encore-tickets";

@@ -13,16 +13,16 @@ use tokio::time::{Instant, timeout};
 use self::keep::Shop;
 use super::Refused;
 use super::output::Output;
-use super::rehearse::books::Check;
-use super::rehearse::cast::{Buyer, Intent};
+use super::rehearse::checks::Check;
 use super::rehearse::crowd::{Crowd, SHOP_CALLS, at_once};
 use super::rehearse::nodes::Nodes;
+use super::rehearse::population::{Buyer, Intent};
 use super::rehearse::progress::Progress;
 use super::rehearse::report::Report;
 use super::rehearse::sale::Sale;
 use super::rehearse::tally::Status;
-use super::stage::{Stage, Stop};
-use crate::local::RunningNode;
+use super::temp_node::{Stop, TempNode};
+use crate::embedded::RunningNode;
 
 const ACTIVITY: &str = "sneaker-drop";
 const STOCK: usize = 100;
@@ -32,7 +32,7 @@ const LATECOMERS: usize = 4_000;
 const HOLD_SECONDS: u32 = 3;
 const SECOND_CHANCES: usize = 5;
 /// A node that hangs must not hang the demo.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Of the first hundred winners 60 pay, 25 cancel and 15 walk away. Whoever gets a returned unit pays.
 fn intent(_: &Buyer, nth_winner: usize) -> Intent {
@@ -55,10 +55,10 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     // Listening starts before there is anything to clear away.
     let mut stop = Stop::listen()?;
     let shop = args.keep.then(Shop::prepare).transpose()?;
-    let mut stage = Stage::start(&Vec::from_iter(shop.iter().flat_map(Shop::node_flags)))?;
+    let mut temp_node = TempNode::start(&Vec::from_iter(shop.iter().flat_map(Shop::node_flags)))?;
     let played = async {
-        let sold = timeout(PATIENCE, stop.unless_asked(sell(&mut stage))).await;
-        let (node, report) = sold.ok().with_context(|| format!("the sale did not end in {PATIENCE:?}"))??;
+        let sold = timeout(TIMEOUT, stop.unless_asked(sell(&mut temp_node))).await;
+        let (node, report) = sold.ok().with_context(|| format!("the sale did not end in {TIMEOUT:?}"))??;
         output.print(&report, &report)?;
         ensure!(report.ok, Refused("the audit found a fault".into()));
         let Some(shop) = shop else { return Ok(()) };
@@ -68,13 +68,13 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         }
     }
     .await;
-    played.and(stage.clear().await)
+    played.and(temp_node.clear().await)
 }
 
-async fn sell(stage: &mut Stage) -> Result<(RunningNode, Report)> {
+async fn sell(temp_node: &mut TempNode) -> Result<(RunningNode, Report)> {
     let progress = Progress::new(BUYERS)?;
     progress.announce("starting a private Postgres and Redis");
-    let node = stage.ready().await?;
+    let node = temp_node.ready().await?;
     let sale = Arc::new(Sale { nodes: Nodes::private(&node)?, id: ACTIVITY.into() });
     let activity = json!({
         "id": ACTIVITY,

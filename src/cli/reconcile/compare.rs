@@ -4,8 +4,8 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::amount::{Amount, Money};
-use super::books::{Books, Claim, Payment};
 use super::layouts::Lists;
+use super::records::{Books, Claim, Payment};
 use super::statement::{Paid, Statement};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -2,13 +2,13 @@
 //! judges nothing until it has understood the whole file.
 
 mod amount;
-mod books;
 mod columns;
 mod compare;
 mod footer;
 mod guess;
 mod layouts;
 mod meaning;
+mod records;
 mod statement;
 mod totals;
 mod verdict;
@@ -19,9 +19,9 @@ use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
 use self::amount::Unit;
-use self::books::{Books, Expect};
 use self::columns::ColumnFlags;
 use self::compare::{Finding, Kind, compare};
+use self::records::{Books, Expect};
 use self::statement::{Options, Statement};
 use self::verdict::Verdict;
 use super::Refused;
@@ -76,7 +76,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     let client = args.target.client()?;
     let mut activities = Vec::new();
     for id in IndexSet::<&ActivityId>::from_iter(&args.activities) {
-        activities.push(books::fetch(&client, id, args.decimals).await?);
+        activities.push(records::fetch(&client, id, args.decimals).await?);
     }
 
     let books = Books::new(&activities, args.expect)?;

@@ -7,11 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 
 use super::amount::{Amount, Money, Notation, Unit};
-use super::books::{Books, PaymentKey};
 use super::columns::{Columns, StatusColumn};
 use super::footer::Footer;
 use super::layouts::Lists;
 use super::meaning::Meaning;
+use super::records::{Books, PaymentKey};
 use super::totals::Totals;
 use crate::cli::cell::{Cell, as_number, mangled};
 use crate::cli::sheet::Record;

@@ -4,10 +4,10 @@ use std::iter::once;
 
 use serde::Serialize;
 
-use super::books::Activity;
 use super::columns::Columns;
 use super::compare::{Comparison, Finding};
 use super::layouts::Lists;
+use super::records::Activity;
 use super::statement::Statement;
 use crate::cli::output::{printable, table};
 

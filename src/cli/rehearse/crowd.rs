@@ -16,9 +16,9 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::cast::{Buyer, Intent};
-use super::door::{Answer, Refusal};
+use super::call::{Answer, Refusal};
 use super::nodes::PAUSE;
+use super::population::{Buyer, Intent};
 use super::sale::{Sale, Settings};
 use super::tally::{Reservation, Status, Tally, Visit};
 use crate::cli::Refused;
@@ -26,7 +26,7 @@ use crate::cli::Refused;
 /// Payments and reads at once. They have connections of their own, so they never queue behind the crowd.
 pub const SHOP_CALLS: usize = 64;
 /// Nobody waits out a longer `Retry-After`.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const BOT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Crowd {
@@ -94,7 +94,7 @@ impl Crowd {
                 Answer::Refused(Refusal { code, retry_after, .. }) if buyer.is_bot => {
                     (retry_after.is_some() || code == "all_held").then_some(BOT_PAUSE)
                 }
-                Answer::Refused(Refusal { retry_after, .. }) => retry_after.filter(|&wait| wait <= PATIENCE),
+                Answer::Refused(Refusal { retry_after, .. }) => retry_after.filter(|&wait| wait <= TIMEOUT),
             };
             calls_left -= 1;
             let Some(pause) = pause.filter(|_| calls_left > 0) else { break };

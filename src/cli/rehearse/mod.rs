@@ -1,21 +1,21 @@
 //! `doorbuster rehearse`: plays a crowd against a throwaway copy of an activity. This file is the script.
 //! Only the flag `--url` reaches real nodes, and however the rehearsal ends, the copy is removed from them.
 
-pub(super) mod books;
-pub(super) mod cast;
+mod call;
+pub mod checks;
 mod copy;
 pub(super) mod crowd;
-mod door;
 mod fields;
-mod line;
 pub(super) mod nodes;
 mod page;
+pub mod population;
 pub(super) mod progress;
 pub(super) mod report;
 pub(super) mod sale;
 pub(super) mod tally;
 mod text;
 mod timeline;
+mod turns;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,18 +28,18 @@ use reqwest::{Method, Url};
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use self::books::Check;
-use self::cast::Shape;
+use self::checks::Check;
 use self::copy::Draft;
 use self::crowd::{Crowd, SHOP_CALLS};
 use self::nodes::Nodes;
+use self::population::Shape;
 use self::progress::Progress;
 use self::report::{Rehearsal, Report};
 use self::sale::{Sale, Settings};
 use super::Refused;
 use super::client::{Client, http_url};
 use super::output::Output;
-use super::stage::{Stage, Stop};
+use super::temp_node::{Stop, TempNode};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -98,16 +98,16 @@ fn make_room_for_connections(args: &Args) -> Result<()> {
 }
 
 async fn on_a_private_stack(args: &Args, draft: &Draft, stop: &mut Stop, output: Output) -> Result<()> {
-    let mut stage = Stage::start(&[])?;
+    let mut temp_node = TempNode::start(&[])?;
     let played = stop.unless_asked(async {
         let progress = Progress::new(args.crowd.buyers)?;
         progress.announce("starting a private Postgres and Redis");
-        let sale = Arc::new(Sale { nodes: Nodes::private(&stage.ready().await?)?, id: draft.id.clone() });
+        let sale = Arc::new(Sale { nodes: Nodes::private(&temp_node.ready().await?)?, id: draft.id.clone() });
         create(&sale, args, draft).await?;
         play(sale, args, draft, progress).await
     });
     let published = played.await.and_then(|report| publish(&report, args, output));
-    published.and(stage.clear().await)
+    published.and(temp_node.clear().await)
 }
 
 async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Output) -> Result<()> {

@@ -10,11 +10,11 @@ use tokio::time::Instant;
 
 use crate::cli::Refused;
 use crate::cli::client::Client;
-use crate::local::RunningNode;
+use crate::embedded::RunningNode;
 
 const ATTEMPTS: usize = 20;
 /// A frozen node takes a minute to fail each attempt. This leaves time for a second one, at the next node.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 pub const PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Nodes {
@@ -48,7 +48,7 @@ impl Nodes {
             let node = self.next();
             attempts += 1;
             match node.json(finish(node.request(method.clone(), path))).await {
-                Err(error) if !error.is::<Refused>() && attempts < ATTEMPTS && began.elapsed() < PATIENCE => {
+                Err(error) if !error.is::<Refused>() && attempts < ATTEMPTS && began.elapsed() < TIMEOUT => {
                     tokio::time::sleep(PAUSE).await
                 }
                 answer => return answer,

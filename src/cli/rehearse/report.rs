@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::books::Audit;
-use super::cast::{Buyer, Shape};
+use super::call::is_the_sales_answer;
+use super::checks::Audit;
 use super::crowd::Crowd;
-use super::door::is_the_sales_answer;
+use super::population::{Buyer, Shape};
 use super::sale::Rate;
 use super::tally::{Hindered, LATE, Status};
 use super::timeline::{Latency, Timeline};

@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::books::Units;
+use super::checks::Units;
 use super::nodes::Nodes;
 
 /// The most that a page holds.

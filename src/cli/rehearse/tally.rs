@@ -6,8 +6,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::cast::Buyer;
-use super::door::{Answer, is_the_sales_answer};
+use super::call::{Answer, is_the_sales_answer};
+use super::population::Buyer;
 
 /// A call that leaves later than this is no longer the crowd that was asked for.
 pub const LATE: Duration = Duration::from_millis(100);

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use indicatif::HumanCount;
 
-use super::books::Units;
+use super::checks::Units;
 use super::report::{Bots, Holds, LimitReport, Rehearsal, Report};
 use super::timeline::Latency;
 use crate::cli::output::printable;

@@ -1,0 +1,192 @@
+//! The handle on one load of one activity. A call is answered after its events are committed, or not at all.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use ractor::ActorRef;
+use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::sequencer::Envelope;
+use super::supervisor::Order;
+use super::view::View;
+use crate::domain::queue::QueueCommand;
+use crate::domain::segment::Message;
+use crate::domain::sequencer::SequencerMessage;
+use crate::domain::{
+    ActivityId, BuyerId, BuyerShard, ChangeRequest, Command, HighWaterMark, Identity, Outcome, Refusal, Request, Seq,
+    Snapshot, Time,
+};
+use crate::events::{Head, Origin};
+
+/// An outcome, and a place in the stream at which it is true.
+pub type Reply = (Outcome, Seq);
+
+/// The activity cannot answer now. Whether a command took effect is unknown.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub Arc<str>);
+
+#[derive(Debug)]
+pub enum Unanswered {
+    /// The activity is being handed to another node, and nothing was done.
+    Leaving(ActivityId),
+    Failed(Unavailable),
+}
+
+/// Travels with a command. Dropping it tells the caller that the outcome is unknown.
+pub struct Responder {
+    reply: oneshot::Sender<Reply>,
+    /// Freed when the work ends, not when the client leaves: permits are what bounds the mailboxes.
+    _permit: Option<OwnedSemaphorePermit>,
+    _in_hand: TaskTrackerToken,
+}
+
+impl Responder {
+    pub fn answer(self, reply: Reply) {
+        // The caller may have left.
+        let _ = self.reply.send(reply);
+    }
+}
+
+/// Who wants to know whether an activity is in use.
+#[derive(Clone, Copy)]
+pub enum Watcher {
+    Rest = 1,
+    Balance = 2,
+}
+
+pub struct ActivityHandle {
+    /// The stream as it was taken, with this load's epoch.
+    pub taken: Head,
+    /// The copy of the database in which this load found the log sound, and how far the log had got.
+    pub origin: Origin,
+    pub found: HighWaterMark,
+    /// The primary that this one has just taken over from.
+    pub predecessor: Option<Origin>,
+    /// Cancelled when this load is over.
+    pub ended: CancellationToken,
+    pub(super) supervisor: ActorRef<Order>,
+    pub(super) view: Arc<View>,
+    pub(super) segments: Vec<ActorRef<Message<Responder>>>,
+    pub(super) sequencer: ActorRef<Envelope>,
+    /// A bit for each [`Watcher`].
+    pub(super) used: AtomicU8,
+    /// Counts the tickets that are out. Once it is closed, no more are made.
+    pub(super) calls: TaskTracker,
+}
+
+impl ActivityHandle {
+    /// The last that this load committed.
+    pub fn latest(&self) -> Arc<Snapshot> {
+        self.view.latest()
+    }
+
+    /// Ends this load and begins another, which judges the log afresh.
+    pub fn reload(self: &Arc<Self>) {
+        let _ = self.supervisor.cast(Order::Reload(self.clone()));
+    }
+
+    /// Whether it has begun to hand the activity over, or to let it go.
+    pub fn is_released(&self) -> bool {
+        self.calls.is_closed()
+    }
+
+    /// The committed state, known to be current.
+    pub async fn snapshot(&self) -> Result<Arc<Snapshot>, Unanswered> {
+        if !self.view.is_trusted() {
+            // Any answer renews a stale lease first.
+            self.call_segment(0, Command::Sweep, None).await?.0.ok();
+        }
+        Ok(self.latest())
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.view.changes()
+    }
+
+    /// Refuses from memory what is sure to be refused.
+    pub fn precheck(&self, request: &Request, now: Time) -> Result<(), Refusal> {
+        self.view.precheck(request, now)
+    }
+
+    /// Screens for another node: the current state, and the positions of the buyers that it alone cannot refuse.
+    /// `None` if the view can refuse nobody just now.
+    pub fn screen_many(&self, buyers: &[(BuyerId, Vec<Identity>)], now: Time) -> Option<(Arc<Snapshot>, Vec<usize>)> {
+        self.view.screen_many(buyers, now)
+    }
+
+    pub async fn call(
+        &self,
+        shard: BuyerShard,
+        command: Command,
+        permit: OwnedSemaphorePermit,
+    ) -> Result<Reply, Unanswered> {
+        self.call_segment(shard.segment(self.segments.len()), command, Some(permit)).await
+    }
+
+    pub async fn change(&self, request: ChangeRequest) -> Result<Reply, Unanswered> {
+        let (responder, answer) = self.responder(None)?;
+        let change = Box::new((responder, request));
+        let _ = self.sequencer.cast(Envelope::Note(SequencerMessage::Change(change)));
+        self.wait(answer).await
+    }
+
+    pub async fn ask_the_line(&self, command: QueueCommand, permit: OwnedSemaphorePermit) -> Result<Reply, Unanswered> {
+        let (responder, answer) = self.responder(Some(permit))?;
+        let _ = self.sequencer.cast(Envelope::Note(SequencerMessage::Queue(Box::new((responder, command)))));
+        self.wait(answer).await
+    }
+
+    pub fn segment_count(&self) -> usize {
+        self.segments.len()
+    }
+
+    pub async fn call_segment(
+        &self,
+        segment: usize,
+        command: Command,
+        permit: Option<OwnedSemaphorePermit>,
+    ) -> Result<Reply, Unanswered> {
+        let (responder, answer) = self.responder(permit)?;
+        // A segment that has stopped drops the ticket.
+        let _ = self.segments[segment].cast(Message::Command(responder, command));
+        self.wait(answer).await
+    }
+
+    fn responder(
+        &self,
+        permit: Option<OwnedSemaphorePermit>,
+    ) -> Result<(Responder, oneshot::Receiver<Reply>), Unanswered> {
+        // Counted before the check, so that a handover either waits for this call or turns it back.
+        let (in_hand, (reply, answer)) = (self.calls.token(), oneshot::channel());
+        match self.calls.is_closed() {
+            true => Err(Unanswered::Leaving(self.taken.stream.activity.clone())),
+            false => Ok((Responder { reply, _permit: permit, _in_hand: in_hand }, answer)),
+        }
+    }
+
+    async fn wait(&self, answer: oneshot::Receiver<Reply>) -> Result<Reply, Unanswered> {
+        // An actor that stops in mid-send may leave the ticket in a mailbox that nobody reads.
+        let reply = tokio::select! {
+            biased;
+            reply = answer => reply.ok(),
+            () = self.ended.cancelled() => None,
+        };
+        reply.ok_or_else(|| Unanswered::Failed(Unavailable("the activity is reloading after a failure".into())))
+    }
+
+    pub(super) fn mark_used(&self) {
+        // Reading first keeps the cores from fighting over the cache line.
+        if self.used.load(Ordering::Relaxed) != u8::MAX {
+            self.used.store(u8::MAX, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether anyone has asked for the activity since this watcher last looked.
+    pub fn was_used(&self, watcher: Watcher) -> bool {
+        self.used.fetch_and(!(watcher as u8), Ordering::Relaxed) & watcher as u8 != 0
+    }
+}

@@ -1,0 +1,120 @@
+//! The actor around the sequencer's step. One commit is in flight at a time, and the next takes all that gathered
+//! meanwhile. The view is updated after the commit, and replies leave after that.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+
+use super::handle::Responder;
+use super::view::View;
+use crate::domain::segment::Message;
+use crate::domain::sequencer::{Batch, Sequencer, SequencerMessage};
+use crate::events::{LogError, Writer, now};
+use crate::metrics::METRICS;
+
+pub enum Envelope {
+    /// Segments and sequencer need each other's addresses, so the sequencer learns them in its first message.
+    Start(Vec<ActorRef<Message<Responder>>>),
+    Note(SequencerMessage<Responder>),
+    Committed(Box<(Result<Writer, LogError>, Batch<Responder>)>),
+}
+
+pub struct SequencerActor {
+    pub view: Arc<View>,
+}
+
+pub struct SequencerState {
+    pub sequencer: Sequencer<Responder>,
+    /// Away while a commit is in flight.
+    pub writer: Option<Writer>,
+    pub segments: Vec<ActorRef<Message<Responder>>>,
+}
+
+impl Actor for SequencerActor {
+    type Msg = Envelope;
+    type State = SequencerState;
+    type Arguments = SequencerState;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<Self::Msg>,
+        state: SequencerState,
+    ) -> Result<SequencerState, ActorProcessingErr> {
+        Ok(state)
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Self::Msg>,
+        message: Envelope,
+        state: &mut SequencerState,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            Envelope::Start(segments) => state.segments = segments,
+            Envelope::Note(note) => state.sequencer.step(note, now()),
+            Envelope::Committed(result) => {
+                let (writer, batch) = *result;
+                self.publish(batch, state.writer.insert(writer?));
+            }
+        }
+        self.commit_next(&myself, state)
+    }
+}
+
+impl SequencerState {
+    fn deliver(&mut self) -> Result<(), ActorProcessingErr> {
+        for (segment, message) in self.sequencer.messages() {
+            self.segments[segment].cast(message).map_err(|_| "a segment has stopped")?;
+        }
+        Ok(())
+    }
+}
+
+impl SequencerActor {
+    fn commit_next(&self, myself: &ActorRef<Envelope>, state: &mut SequencerState) -> Result<(), ActorProcessingErr> {
+        while state.writer.is_some()
+            && let Some(batch) = state.sequencer.next_batch(now())
+        {
+            state.deliver()?;
+            match state.writer.take_if(|writer| !batch.events.is_empty() || writer.needs_renewal()) {
+                Some(writer) => drop(tokio::spawn(commit(myself.clone(), writer, batch))),
+                None => self.publish(batch, state.writer.as_ref().expect("it was not taken")),
+            }
+        }
+        state.deliver()
+    }
+
+    fn publish(&self, batch: Batch<Responder>, writer: &Writer) {
+        METRICS.events.inc_by(batch.events.len() as u64);
+        self.view.advance(&batch.events, batch.snapshot, writer.trusted_until());
+        for (responder, outcome, seq) in batch.replies {
+            responder.answer((outcome, seq));
+        }
+    }
+}
+
+/// Runs in a task of its own, which no request can cancel.
+async fn commit(sequencer: ActorRef<Envelope>, writer: Writer, batch: Batch<Responder>) {
+    // Were this task to panic, the sequencer would wait for its writer for good.
+    struct StopUnlessDone(Option<ActorRef<Envelope>>);
+    impl Drop for StopUnlessDone {
+        fn drop(&mut self) {
+            self.0.take().inspect(|sequencer| sequencer.stop(Some("a commit panicked".into())));
+        }
+    }
+
+    let mut guard = StopUnlessDone(Some(sequencer));
+    let started = Instant::now();
+    let writer = writer.commit(&batch.events, batch.at.max(now())).await;
+    if writer.is_err() {
+        METRICS.commit_failures.inc();
+    } else if !batch.events.is_empty() {
+        METRICS.commit_seconds.observe(started.elapsed().as_secs_f64());
+        METRICS.commit_batch_events.observe(batch.events.len() as f64);
+    }
+    // A sequencer that has stopped drops the batch, and with it the tickets.
+    if let Some(sequencer) = guard.0.take() {
+        let _ = sequencer.cast(Envelope::Committed(Box::new((writer, batch))));
+    }
+}

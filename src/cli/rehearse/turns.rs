@@ -1,0 +1,56 @@
+//! Tells those in line of their turn. It reads the log where a shop would have a webhook, so waiting costs no calls.
+//! The line always ends: by itself, or by closing the sale.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tokio::sync::SetOnce;
+use tokio::time::{Instant, sleep};
+
+use super::checks::{Event, EventPage};
+use super::crowd::{Crowd, at_once};
+use super::population::Buyer;
+use super::sale::PAGE;
+
+const POLL: Duration = Duration::from_millis(100);
+
+impl Crowd {
+    /// Returns whether the line had stopped moving by `deadline`, which is set once everybody has come.
+    pub async fn serve_the_line(&self, cast: &[Buyer], deadline: &SetOnce<Instant>) -> Result<bool> {
+        let mut cursor = 0;
+        let has_ended = loop {
+            let deadline = deadline.get().copied();
+            self.tell_of_turns(cast, &mut cursor).await?;
+            sleep(POLL).await;
+            let Some(deadline) = deadline else { continue };
+            let standing = self.sale.standing().await?;
+            if standing.seq == cursor && standing.units().held == 0 {
+                break true;
+            }
+            if Instant::now() >= deadline {
+                break false;
+            }
+        };
+        self.sale.close().await?;
+        self.tell_of_turns(cast, &mut cursor).await?;
+        Ok(has_ended)
+    }
+
+    /// Moves `cursor` to the head of the log.
+    async fn tell_of_turns(&self, cast: &[Buyer], cursor: &mut u64) -> Result<()> {
+        let take_turn = async |Event { data, .. }: &Event| {
+            let buyer = Buyer::named(&data.buyer, cast).context("the line served somebody who is not of the crowd")?;
+            self.follow_intent(buyer, self.read(&data.reservation).await?).await
+        };
+        loop {
+            let query = json!({"type": "reserved", "after": *cursor, "limit": PAGE});
+            let EventPage { events, head, next_after } = self.sale.get(&["events"], query).await?;
+            at_once(events.iter().filter(|event| !event.data.entry.is_null()).map(&take_turn)).await?;
+            *cursor = next_after.unwrap_or(head);
+            if next_after.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}

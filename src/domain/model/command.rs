@@ -1,0 +1,194 @@
+//! What callers ask of a segment, and what they are told.
+
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+use smallvec::SmallVec;
+
+use super::refusal::within;
+use super::terms::MAX_PRICE;
+use crate::domain::queue::{Entry, draw};
+use crate::domain::{Applied, Attribution, EntryId, Payment, Text, Time, Units};
+use crate::domain::{
+    BuyerId, Hold, Identity, Invalid, ItemId, Money, RefundRequest, Refusal, Reservation, ReservationId,
+};
+
+const MAX_LINES: usize = 50;
+const MAX_QUANTITY: Units = 10_000;
+/// The dearest basket. It is below 2^53, so every amount is exact in JavaScript.
+pub const MAX_AMOUNT: Money = MAX_LINES as Money * MAX_QUANTITY * MAX_PRICE;
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Reserve(Request),
+    Enter(EntryId, Request),
+    Confirm {
+        target: Target,
+        payment: Payment,
+    },
+    Release {
+        target: Target,
+        why: Attribution,
+    },
+    /// Moves a hold's expiry to `until`, if that is at most `longest_seconds` from its creation.
+    Extend {
+        target: Target,
+        until: Time,
+        longest_seconds: u32,
+        by: Text,
+    },
+    Refund {
+        target: Target,
+        request: Box<RefundRequest>,
+    },
+    /// Releases a bounded lot of the `holds` made up to `until`, looking from the segment's `from`th reservation on.
+    ReleaseMany {
+        holds: Arc<Holds>,
+        from: u32,
+        until: Time,
+        why: Attribution,
+    },
+    Read {
+        target: Target,
+    },
+    /// A page of a buyer's reservations, oldest first.
+    List {
+        buyer: BuyerId,
+        skip: usize,
+        limit: usize,
+    },
+    /// Expires a bounded lot of the holds that are due.
+    Sweep,
+}
+
+/// A buyer's wish for a basket.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The id that the reservation gets, if it is made.
+    pub id: ReservationId,
+    pub buyer: BuyerId,
+    pub wants: SmallVec<[RequestedLine; 1]>,
+    pub key: Option<Text>,
+    pub by: Text,
+    pub tier: Option<Text>,
+    pub identities: Vec<Identity>,
+    pub proof: Proof,
+}
+
+/// What the door made of a request's proof of work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// The caller has a key.
+    Waived,
+    /// None was sent, or it is wrong, expired or spent.
+    Missing,
+    /// It is right. With its challenge's nonce.
+    Solved([u8; 16]),
+}
+
+impl Proof {
+    pub fn nonce(self) -> Option<[u8; 16]> {
+        if let Self::Solved(nonce) = self { Some(nonce) } else { None }
+    }
+}
+
+/// Some of an activity's holds.
+#[derive(Debug)]
+pub enum Holds {
+    All,
+    /// Those with a line of this item. A hold is released whole.
+    WithItem(ItemId),
+    OfBuyers(HashSet<BuyerId>),
+}
+
+impl Holds {
+    pub fn include(&self, hold: &Hold) -> bool {
+        match self {
+            Self::All => true,
+            Self::WithItem(item) => hold.lines.iter().any(|line| line.item == *item),
+            Self::OfBuyers(buyers) => buyers.contains(&hold.buyer),
+        }
+    }
+}
+
+impl Request {
+    /// For the lines of a hold that has expired, at the same prices.
+    pub fn again(hold: &Hold, by: Text) -> Self {
+        let wants = hold.lines.iter().map(|it| RequestedLine {
+            item: it.item.clone(),
+            quantity: it.quantity,
+            price: Some(it.price),
+        });
+        let (id, buyer, wants) = (hold.id, hold.buyer.clone(), wants.collect());
+        Self { id, buyer, wants, key: None, by, tier: None, identities: Vec::new(), proof: Proof::Waived }
+    }
+
+    pub fn units(&self) -> Units {
+        self.wants.iter().map(|want| want.quantity).sum()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RequestedLine {
+    pub item: ItemId,
+    pub quantity: Units,
+    /// The price that the buyer saw.
+    pub price: Option<Money>,
+}
+
+/// A reservation as a caller names it. With `buyer` set, another buyer's reservation is not found.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub id: ReservationId,
+    pub buyer: Option<BuyerId>,
+}
+
+pub type Outcome = Result<Answer, Refusal>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// A reservation that this very command made.
+    Made(Box<Reservation>),
+    Reservation(Box<Reservation>),
+    /// The payment is logged, but the hold needs more.
+    Underpaid(Box<Reservation>),
+    /// The payment is logged, but bought nothing.
+    RefundRequired(Box<Reservation>),
+    Reservations {
+        page: Vec<Reservation>,
+        has_more: bool,
+    },
+    /// An entry that this very command made.
+    Entered(Box<Entry>),
+    Entry(Box<Entry>),
+    Entries(Vec<Entry>),
+    Draw(Box<draw::Record>),
+    Applied(Applied),
+    /// How many holds were released, and where the next lot begins.
+    Released {
+        count: usize,
+        more_from: Option<u32>,
+    },
+    /// When the next hold may fall due.
+    Swept {
+        next: Option<Time>,
+    },
+}
+
+impl RequestedLine {
+    /// Checks a basket's shape. Whether its items exist is for the rules to say.
+    pub fn check_all(wants: &[Self]) -> Result<(), Invalid> {
+        if !(1..=MAX_LINES).contains(&wants.len()) {
+            return Err(Invalid::new("lines", format!("must have 1 to {MAX_LINES} lines")));
+        }
+        for (index, want) in wants.iter().enumerate() {
+            within(format_args!("lines[{index}].quantity"), want.quantity, 1..=MAX_QUANTITY)?;
+            within(format_args!("lines[{index}].price"), want.price.unwrap_or(0), 0..=MAX_PRICE)?;
+            if wants[..index].iter().any(|earlier| earlier.item == want.item) {
+                let problem = format!("{} is in an earlier line; give one line a quantity", want.item);
+                return Err(Invalid::new(format_args!("lines[{index}].item"), problem));
+            }
+        }
+        Ok(())
+    }
+}

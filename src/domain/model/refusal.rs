@@ -1,0 +1,119 @@
+//! The ways to say no. A refusal is a value: it changes nothing and is not remembered.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use crate::domain::{ItemId, Money, Reservation, Text, Time, Units};
+
+/// Where several apply to a reservation, the one that stands first here is given.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    Invalid(Invalid),
+    NoSuchReservation,
+    NoSuchEntry,
+    KeyReused,
+    NotOpen {
+        opens_at: Time,
+    },
+    Paused,
+    Halted,
+    Closed,
+    Blocked,
+    WrongTier,
+    /// The activity limits this kind of identity, and the request has none.
+    NoIdentity(Text),
+    ChallengeRequired,
+    /// It is a draw, or somebody is waiting for one of the items.
+    EntryRequired,
+    PriceChanged {
+        item: ItemId,
+        price: Money,
+    },
+    /// The buyer's segment fills in `reservations`.
+    LimitReached {
+        limit: Units,
+        scope: Scope,
+        reservations: Vec<Reservation>,
+    },
+    Short {
+        item: ItemId,
+        shortage: Shortage,
+    },
+    NoLine,
+    LineFull(QueueLimit),
+    /// The buyer has another waiting entry: in a draw, or for one of the same items.
+    AlreadyEntered,
+    AlreadyServed,
+    AlreadyConfirmed,
+    /// Another reservation has the `payment_ref`.
+    PaymentReused,
+    /// `may_be_later` unless the hold was released.
+    NotConfirmed {
+        may_be_later: bool,
+    },
+    /// A refund names a payment that has not been reported for the reservation, or not yet.
+    NoSuchPayment,
+    OverRefund {
+        left: Money,
+    },
+    HoldEnded,
+    HoldLimit {
+        latest: Time,
+    },
+    /// An edit was made from terms that are no longer in force.
+    EditedMeanwhile,
+}
+
+/// Which of the line's limits an entry would pass, and how high it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum QueueLimit {
+    EntriesOfBuyer(usize),
+    WaitingEntries(usize),
+    DifferentBaskets(usize),
+}
+
+/// What a limit is on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scope {
+    Buyer,
+    Item(ItemId),
+    Identity(Text),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shortage {
+    /// Some units are available, but too few.
+    NotEnough,
+    /// None is available, but holds may come back.
+    AllHeld,
+    SoldOut,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct Invalid {
+    pub field: String,
+    pub problem: String,
+}
+
+impl Invalid {
+    pub fn new(field: impl Display, problem: impl Display) -> Self {
+        Self { field: field.to_string(), problem: problem.to_string() }
+    }
+}
+
+impl From<Invalid> for Refusal {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(invalid)
+    }
+}
+
+pub fn within<T>(field: impl Display, value: T, range: RangeInclusive<T>) -> Result<(), Invalid>
+where
+    T: Display + PartialOrd,
+{
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Invalid::new(field, format!("must be from {} to {}, not {value}", range.start(), range.end())))
+}

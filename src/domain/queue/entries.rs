@@ -1,0 +1,269 @@
+//! Every entry that the line has had, and what became of it.
+
+use std::hash::BuildHasher;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::Arc;
+
+use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
+use indexmap::IndexSet;
+
+use super::baskets::Queues;
+use super::draw::{self, Record};
+use super::{DropReason, Entered, Entry, EntryStatus};
+use crate::domain::state::identities::UnitsByIdentity;
+use crate::domain::{BuyerId, EntryId, Event, Identity, InvalidEvent, RequestedLine, ReservationId, Text, UnitsByItem};
+
+/// Where an entry is kept: its position in the order of arrival.
+pub(super) type EntryIndex = u32;
+/// The position of one of the distinct baskets.
+pub type Basket = u32;
+
+/// Small, since a line may have millions: what entries share, or seldom have, is kept beside them.
+#[derive(Debug)]
+pub(super) struct Kept {
+    pub id: EntryId,
+    /// A hash of its idempotency key, which only the same buyer's keys are compared with.
+    key: Option<NonZeroU64>,
+    entrant: u32,
+    /// The same buyer's entry before this one or, for their first, this one.
+    previous: EntryIndex,
+    pub basket: Basket,
+    tier: u32,
+    rank: Option<NonZeroU32>,
+    pub status: EntryStatus,
+    reason: Option<DropReason>,
+    pub has_proof: bool,
+}
+
+impl Kept {
+    pub fn rank(&self) -> Option<u32> {
+        self.rank.map(NonZeroU32::get)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Entries {
+    kept: Vec<Kept>,
+    by_id: HashTable<EntryIndex>,
+    hasher: DefaultHashBuilder,
+    /// Everyone who has entered, with their latest entry.
+    entrants: Vec<(BuyerId, EntryIndex)>,
+    by_buyer: HashTable<u32>,
+    /// What entrants hold or have bought. Their segments hear of a turn too late to be asked.
+    taken: HashMap<u32, UnitsByItem>,
+    baskets: IndexSet<Arc<[RequestedLine]>, DefaultHashBuilder>,
+    tiers: IndexSet<Option<Text>, DefaultHashBuilder>,
+    identities: HashMap<EntryIndex, Box<[Identity]>>,
+    reservations: HashMap<EntryIndex, ReservationId>,
+    queues: Queues,
+    /// The entries of the draw, in the order of arrival.
+    pub(super) sealed: Vec<EntryIndex>,
+    pub(super) record: Record,
+    /// The units that waiting entries ask for, under each identity.
+    pub(super) asked_for: UnitsByIdentity,
+    pub(super) spent: HashSet<[u8; 16]>,
+}
+
+impl Entries {
+    pub fn len(&self) -> usize {
+        self.kept.len()
+    }
+
+    pub(super) fn at(&self, place: EntryIndex) -> &Kept {
+        &self.kept[place as usize]
+    }
+
+    pub(super) fn find(&self, id: EntryId) -> Option<EntryIndex> {
+        self.by_id.find(self.hasher.hash_one(id), |&place| self.at(place).id == id).copied()
+    }
+
+    /// A buyer's entries, newest first.
+    pub(super) fn of(&self, buyer: &BuyerId) -> impl Iterator<Item = EntryIndex> {
+        let latest = self.entrant(buyer).map(|entrant| self.entrants[entrant as usize].1);
+        std::iter::successors(latest, |&place| Some(self.at(place).previous).filter(|&previous| previous != place))
+    }
+
+    fn entrant(&self, buyer: &BuyerId) -> Option<u32> {
+        self.by_buyer.find(self.hasher.hash_one(buyer), |&entrant| self.entrants[entrant as usize].0 == *buyer).copied()
+    }
+
+    fn hash_key(&self, key: &Text) -> NonZeroU64 {
+        NonZeroU64::MIN | self.hasher.hash_one(key)
+    }
+
+    pub(super) fn find_by_key(&self, buyer: &BuyerId, key: &Text) -> Option<EntryIndex> {
+        self.of(buyer).find(|&place| self.at(place).key == Some(self.hash_key(key)))
+    }
+
+    pub(super) fn waiting(&self) -> impl Iterator<Item = EntryIndex> {
+        (0..).zip(&self.kept).filter(|(_, kept)| kept.status == EntryStatus::Waiting).map(|(place, _)| place)
+    }
+
+    pub(super) fn buyer(&self, place: EntryIndex) -> &BuyerId {
+        &self.entrants[self.at(place).entrant as usize].0
+    }
+
+    /// Whether anybody is waiting for exactly this basket.
+    pub(super) fn is_queued(&self, wants: &[RequestedLine]) -> bool {
+        self.baskets.get_index_of(wants).is_some_and(|basket| self.queues.has(basket as Basket))
+    }
+
+    pub fn latest_basket(&self) -> Option<Basket> {
+        self.kept.last().map(|kept| kept.basket)
+    }
+
+    pub fn wants(&self, basket: Basket) -> &[RequestedLine] {
+        &self.baskets[basket as usize]
+    }
+
+    /// Empty for an entry that does not exist.
+    pub fn wants_of(&self, id: EntryId) -> &[RequestedLine] {
+        self.find(id).map_or(&[], |place| self.wants(self.at(place).basket))
+    }
+
+    pub(super) fn standing(&self, place: EntryIndex) -> (Option<Text>, Vec<Identity>) {
+        let identities = self.identities.get(&place).map(|known| known.to_vec());
+        (self.tiers[self.at(place).tier as usize].clone(), identities.unwrap_or_default())
+    }
+
+    /// With `ahead`, which takes a search.
+    pub(super) fn entry(&self, place: EntryIndex, is_closed: bool) -> Entry {
+        let entry = self.listed(place, is_closed);
+        let rank = entry.rank.filter(|_| entry.status == EntryStatus::Waiting);
+        Entry { ahead: rank.and_then(|rank| self.queues.ahead(self.at(place).basket, &entry.wants, rank)), ..entry }
+    }
+
+    /// Without `ahead`, for a draw's record.
+    pub(super) fn listed(&self, place: EntryIndex, is_closed: bool) -> Entry {
+        let Kept { id, basket, status, reason, .. } = *self.at(place);
+        Entry {
+            id,
+            buyer: self.buyer(place).clone(),
+            wants: self.baskets[basket as usize].clone(),
+            status: if is_closed && status == EntryStatus::Waiting { EntryStatus::Lost } else { status },
+            rank: self.at(place).rank(),
+            ahead: None,
+            reason,
+            reservation: self.reservations.get(&place).copied(),
+        }
+    }
+
+    /// The baskets that someone is waiting for.
+    pub fn baskets(&self) -> impl ExactSizeIterator<Item = Basket> {
+        self.queues.baskets()
+    }
+
+    pub(super) fn first(&self, basket: Basket) -> Option<EntryIndex> {
+        self.queues.first(basket)
+    }
+
+    /// `None` for a buyer who has never entered.
+    pub fn taken(&self, buyer: &BuyerId) -> Option<UnitsByItem> {
+        Some(self.taken.get(&self.entrant(buyer)?).cloned().unwrap_or_default())
+    }
+
+    /// Follows a buyer's first entry, with what they had taken before it.
+    pub fn learn_taken(&mut self, buyer: &BuyerId, taken: UnitsByItem) {
+        if let Some(entrant) = self.entrant(buyer)
+            && self.of(buyer).nth(1).is_none()
+            && taken.total() > 0
+        {
+            self.taken.insert(entrant, taken);
+        }
+    }
+
+    /// `is_queueing` is false while a draw is still to be made.
+    pub fn apply(&mut self, event: &Event, is_queueing: bool) -> Result<(), InvalidEvent> {
+        match event {
+            Event::Entered(entered) => self.insert(entered, is_queueing),
+            Event::Withdrawn { id, why, .. } => {
+                let place = self.end(*id, EntryStatus::Withdrawn)?;
+                self.kept[place as usize].reason = DropReason::of(why);
+            }
+            Event::Reserved { hold, turn: Some(turn), .. } => {
+                let place = self.end(turn.entry, EntryStatus::Served)?;
+                self.reservations.insert(place, hold.id);
+            }
+            Event::Sealed { digest, .. } => {
+                self.sealed = self.waiting().collect();
+                (self.record.digest, self.record.count) = (Some(*digest), self.sealed.len());
+            }
+            Event::Drawn { secret, randomness, seed, .. } => {
+                (self.record.secret, self.record.randomness) = (Some(*secret), randomness.clone());
+                self.shuffle(seed);
+            }
+            _ => {}
+        }
+        if !self.entrants.is_empty()
+            && let Some(hold) = event.hold()
+            && let Some(entrant) = self.entrant(&hold.buyer)
+        {
+            self.taken.entry(entrant).or_default().add(&hold.lines, event.takes());
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, entered: &Entered, is_queueing: bool) {
+        let place = self.kept.len() as EntryIndex;
+        let entrant = self.entrant(&entered.buyer).unwrap_or_else(|| {
+            let entrant = self.entrants.len() as u32;
+            self.entrants.push((entered.buyer.clone(), place));
+            let hash_buyer = |&entrant: &u32| self.hasher.hash_one(&self.entrants[entrant as usize].0);
+            *self.by_buyer.insert_unique(hash_buyer(&entrant), entrant, hash_buyer).get()
+        });
+        let previous = std::mem::replace(&mut self.entrants[entrant as usize].1, place);
+        let known = self.baskets.get_index_of(&*entered.wants);
+        let basket = known.unwrap_or_else(|| self.baskets.insert_full(entered.wants.clone().into()).0) as Basket;
+        self.kept.push(Kept {
+            id: entered.id,
+            key: entered.key.as_ref().map(|key| self.hash_key(key)),
+            entrant,
+            previous,
+            basket,
+            tier: self.tiers.insert_full(entered.tier.clone()).0 as u32,
+            rank: entered.rank.and_then(NonZeroU32::new),
+            status: EntryStatus::Waiting,
+            reason: None,
+            has_proof: entered.proof != crate::domain::Proof::Missing,
+        });
+        let hash_id = |&place: &EntryIndex| self.hasher.hash_one(self.kept[place as usize].id);
+        self.by_id.insert_unique(hash_id(&place), place, hash_id);
+        self.spent.extend(entered.proof.nonce());
+        self.identities.extend((!entered.identities.is_empty()).then(|| (place, entered.identities[..].into())));
+        self.count_asked_for(place, 1);
+        self.queues.join(basket, &entered.wants);
+        if is_queueing && let Some(rank) = entered.rank {
+            self.queues.enqueue(basket, rank, place);
+        }
+    }
+
+    fn end(&mut self, id: EntryId, status: EntryStatus) -> Result<EntryIndex, InvalidEvent> {
+        let place = self.find(id).filter(|&place| self.at(place).status == EntryStatus::Waiting);
+        let place = place.ok_or_else(|| InvalidEvent(format!("entry {} is not waiting", id.0)))?;
+        self.kept[place as usize].status = status;
+        self.count_asked_for(place, -1);
+        let basket = self.at(place).basket;
+        self.queues.leave(basket, &self.baskets[basket as usize], self.kept[place as usize].rank());
+        Ok(place)
+    }
+
+    fn count_asked_for(&mut self, place: EntryIndex, sign: i64) {
+        if let Some(identities) = self.identities.get(&place) {
+            let units: u64 = self.wants(self.at(place).basket).iter().map(|want| want.quantity).sum();
+            self.asked_for.add(identities, sign * units as i64);
+        }
+    }
+
+    /// Ranks the sealed entries, and queues them ahead of those that have come since.
+    fn shuffle(&mut self, seed: &draw::Hash) {
+        let mut order: Vec<EntryIndex> = draw::shuffle(seed, &self.sealed, |place| self.at(place).id).collect();
+        let later: Vec<EntryIndex> = self.waiting().filter(|&place| self.at(place).rank.is_some()).collect();
+        (1..).zip(&order).for_each(|(rank, &place)| self.kept[place as usize].rank = NonZeroU32::new(rank));
+        order.extend(later);
+        for place in order {
+            if let Kept { status: EntryStatus::Waiting, basket, rank: Some(rank), .. } = *self.at(place) {
+                self.queues.enqueue(basket, rank.get(), place);
+            }
+        }
+    }
+}

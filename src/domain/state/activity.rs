@@ -1,0 +1,306 @@
+//! The state that spans buyers: the rules and the counts.
+//! `available` is what `held` and `sold` leave of `stock`, and an event that would make it negative is refused.
+
+use std::sync::Arc;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::change_keys::ChangeKeys;
+use super::identities::UnitsByIdentity;
+use crate::domain::queue::{Entries, Progress, Stage};
+use crate::domain::rules::RequestKind;
+use crate::domain::{BuyerId, Payment, Phase, RequestedLine, State, Time, Units};
+use crate::domain::{
+    Event, Identity, ItemId, Refusal, Request, ReservationId, Rules, Seq, Shortage, Terms, Text, UnitsByItem,
+};
+
+/// An event that cannot follow the ones before it: a bug if it is new, damage if it is stored.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidEvent(pub String);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub stock: Units,
+    pub held: Units,
+    pub sold: Units,
+}
+
+impl Counts {
+    /// `None` if they do not add up.
+    pub fn checked(stock: Units, held: Units, sold: Units) -> Option<Self> {
+        (held.checked_add(sold)? <= stock).then_some(Self { stock, held, sold })
+    }
+
+    pub fn available(self) -> Units {
+        self.stock - self.held - self.sold
+    }
+
+    /// Why `quantity` units can't be had, if they can't.
+    pub fn shortage(self, quantity: Units) -> Option<Shortage> {
+        match self.available() {
+            available if available >= quantity => None,
+            0 if self.held == 0 => Some(Shortage::SoldOut),
+            0 => Some(Shortage::AllHeld),
+            _ => Some(Shortage::NotEnough),
+        }
+    }
+
+    /// Adds a multiple of `quantity` to each count, unless the result would not add up.
+    fn moved(self, quantity: Units, [stock, held, sold]: [i64; 3]) -> Option<Self> {
+        let quantity = i64::try_from(quantity).ok()?;
+        let moved = |count: Units, sign: i64| count.checked_add_signed(sign * quantity);
+        Self::checked(moved(self.stock, stock)?, moved(self.held, held)?, moved(self.sold, sold)?)
+    }
+}
+
+/// The rules and counts at one seq.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub seq: Seq,
+    /// Of the event that holds the terms in force.
+    pub terms_seq: Seq,
+    /// Raised by each halt. Within an era, the seq never goes back.
+    pub era: u32,
+    pub rules: Arc<Rules>,
+    /// In the order of the terms' items.
+    pub counts: Vec<Counts>,
+    pub line: Progress,
+    /// Kept by [`Activity`], which alone knows whose identities a reservation has.
+    pub shared: UnitsByIdentity,
+}
+
+impl Snapshot {
+    pub fn new(seq: Seq, terms_seq: Seq, rules: Rules, counts: Vec<Counts>) -> Self {
+        Self {
+            seq,
+            terms_seq,
+            era: 0,
+            rules: Arc::new(rules),
+            counts,
+            line: Progress::default(),
+            shared: UnitsByIdentity::default(),
+        }
+    }
+
+    /// A waiting list that is turned off goes on until it is empty.
+    pub fn has_line(&self) -> bool {
+        self.rules.terms.takes_entries() || self.line.waiting > 0
+    }
+
+    pub fn held(&self) -> Units {
+        self.counts.iter().map(|counts| counts.held).sum()
+    }
+
+    /// Closed, with nothing left that could end by itself.
+    pub fn is_over(&self, now: Time) -> bool {
+        self.rules.state(now) == State::Closed && self.held() == 0
+    }
+
+    /// Judges a buyer who has never had a reservation: the rules first, then the stock.
+    pub fn check_new_buyer(&self, request: &Request, now: Time) -> Result<(), Refusal> {
+        self.judge(request, &UnitsByItem::default(), RequestKind::Race, now)?;
+        self.check_stock(&request.wants)
+    }
+
+    /// [`Rules::judge`], and then the limits that span buyers.
+    pub fn judge(&self, request: &Request, taken: &UnitsByItem, way: RequestKind, now: Time) -> Result<(), Refusal> {
+        self.rules.judge(request, taken, way, self.is_waited_for(&request.wants), now)?;
+        self.shared.check(&self.rules.terms, &request.identities, request.units())
+    }
+
+    /// Whether an entry is waiting for any of these items.
+    fn is_waited_for(&self, wants: &[RequestedLine]) -> bool {
+        let waiting_for =
+            |want: &RequestedLine| self.line.waiting_for.get(self.rules.terms.items.get_index_of(&want.item)?);
+        self.line.waiting > 0 && wants.iter().filter_map(waiting_for).any(|&entries| entries > 0)
+    }
+
+    /// Whether anything but the terms, phase and counts bears on this buyer, other than their own reservations.
+    pub fn needs_owner_state(&self, buyer: &BuyerId, identities: &[Identity]) -> bool {
+        self.rules.blocked.contains(buyer) || identities.iter().any(|identity| self.shared.has(identity))
+    }
+
+    pub fn check_stock(&self, wants: &[RequestedLine]) -> Result<(), Refusal> {
+        let short = |want| Some((self.counts[self.rules.index(want)].shortage(want.quantity)?, want));
+        match wants.iter().filter_map(short).min_by_key(|(shortage, _)| *shortage) {
+            Some((shortage, want)) => Err(Refusal::Short { item: want.item.clone(), shortage }),
+            None => Ok(()),
+        }
+    }
+
+    /// The state after a stream's first event.
+    pub fn created(event: &Event) -> Result<Self, InvalidEvent> {
+        let Event::Created { terms, stock, .. } = event else {
+            return Err(InvalidEvent("the first event is not `created`".into()));
+        };
+        let counts = stock.iter().map(|&stock| Counts { stock, ..Counts::default() }).collect();
+        Ok(Self::new(1, 1, Rules::new(terms.clone()), counts))
+    }
+
+    /// After an error the state is spoilt, and must be thrown away.
+    pub fn apply(&mut self, event: &Event) -> Result<(), InvalidEvent> {
+        match event {
+            Event::Created { .. } => return Err(InvalidEvent("the activity is created twice".into())),
+            Event::Edited { terms, stock, .. } => self.edit(terms, stock)?,
+            Event::Blocked { buyers, .. } => Arc::make_mut(&mut self.rules).blocked.extend(buyers.iter().cloned()),
+            Event::Unblocked { buyers, .. } => {
+                let rules = Arc::make_mut(&mut self.rules);
+                buyers.iter().for_each(|buyer| drop(rules.blocked.remove(buyer)));
+            }
+            Event::Switched { phase, ends_halt, .. } => {
+                let rules = Arc::make_mut(&mut self.rules);
+                if rules.phase != Phase::Closed {
+                    rules.phase = *phase;
+                }
+                if let Some(renewal) = ends_halt {
+                    rules.halt = None;
+                    rules.renewal = *renewal;
+                }
+            }
+            Event::Halted(halt) => {
+                self.era = halt.era;
+                let rules = Arc::make_mut(&mut self.rules);
+                if rules.phase != Phase::Closed || halt.intact.is_some() {
+                    rules.halt = Some(self.seq + 1);
+                }
+                // The resume that ends the halt would end a pause too.
+                if rules.phase == Phase::Paused {
+                    rules.phase = Phase::Running;
+                }
+            }
+            Event::StockAdjusted { item, change, .. } => {
+                self.shift(item, change.unsigned_abs(), [change.signum(), 0, 0])?
+            }
+            _ => {
+                for line in event.hold().iter().flat_map(|hold| &hold.lines) {
+                    self.shift(&line.item, line.quantity, event.signs())?;
+                }
+            }
+        }
+        self.line.apply(event, &self.rules.terms);
+        self.seq += 1;
+        Ok(())
+    }
+
+    fn edit(&mut self, terms: &Arc<Terms>, stock: &[Units]) -> Result<(), InvalidEvent> {
+        if !self.rules.terms.items.keys().eq(terms.items.keys().take(self.counts.len())) {
+            return Err(InvalidEvent("an edit removes or moves an item".into()));
+        }
+        let added = &stock[self.counts.len()..];
+        self.counts.extend(added.iter().map(|&stock| Counts { stock, ..Counts::default() }));
+        Arc::make_mut(&mut self.rules).terms = terms.clone();
+        self.terms_seq = self.seq + 1;
+        Ok(())
+    }
+
+    /// Moves units of an item, with these signs for stock, held and sold.
+    fn shift(&mut self, item: &ItemId, quantity: Units, signs: [i64; 3]) -> Result<(), InvalidEvent> {
+        let index = self.rules.terms.items.get_index_of(item);
+        let counts = &mut self.counts[index.ok_or_else(|| InvalidEvent(format!("there is no item {item}")))?];
+        *counts = counts
+            .moved(quantity, signs)
+            .ok_or_else(|| InvalidEvent(format!("moving {quantity} of {item} does not add up with {counts:?}")))?;
+        Ok(())
+    }
+}
+
+/// How far a log has got. A log whose mark is less than an earlier one has lost events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct HighWaterMark {
+    pub era: u32,
+    pub seq: Seq,
+}
+
+impl From<&Snapshot> for HighWaterMark {
+    fn from(snapshot: &Snapshot) -> Self {
+        Self { era: snapshot.era, seq: snapshot.seq }
+    }
+}
+
+/// All that the sequencer knows.
+#[derive(Debug)]
+pub struct Activity {
+    snapshot: Snapshot,
+    /// Of the reservations that have any.
+    identities: HashMap<ReservationId, Box<[Identity]>>,
+    /// Of every payment that any reservation has, accepted or not.
+    payment_refs: HashSet<Text>,
+    pub change_keys: ChangeKeys,
+    pub entries: Entries,
+    pub open_holds: u64,
+    has_sold: bool,
+}
+
+impl Activity {
+    pub fn created(event: &Event) -> Result<Self, InvalidEvent> {
+        Ok(Self {
+            snapshot: Snapshot::created(event)?,
+            identities: HashMap::new(),
+            payment_refs: HashSet::new(),
+            change_keys: ChangeKeys::default(),
+            entries: Entries::default(),
+            open_holds: 0,
+            has_sold: false,
+        })
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// Whether there has ever been a reservation.
+    pub fn has_sold(&self) -> bool {
+        self.has_sold
+    }
+
+    pub fn apply(&mut self, event: &Event) -> Result<(), InvalidEvent> {
+        self.snapshot.apply(event)?;
+        self.entries
+            .apply(event, self.snapshot.rules.terms.draw.is_none() || self.snapshot.line.stage == Stage::Drawn)?;
+        self.open_holds = self.open_holds.saturating_add_signed(event.signs()[1]);
+        self.count_waiting(event);
+        self.change_keys.apply(event);
+        self.payment_refs.extend(event.payment().map(|payment| payment.payment_ref.clone()));
+        if let Event::Reserved { hold, identities, .. } = event {
+            self.has_sold = true;
+            self.identities.extend((!identities.is_empty()).then(|| (hold.id, identities[..].into())));
+        }
+        if let Some(hold) = event.hold()
+            && let Some(identities) = self.identities.get(&hold.id)
+        {
+            self.snapshot.shared.add(identities, event.takes() * hold.units() as i64);
+        }
+        Ok(())
+    }
+
+    /// Keeps [`Progress::waiting_for`]. A snapshot cannot, since `withdrawn` does not name the entry's items.
+    fn count_waiting(&mut self, event: &Event) {
+        let (id, change) = match event {
+            Event::Entered(entered) => (entered.id, 1),
+            Event::Withdrawn { id, .. } => (*id, -1),
+            Event::Reserved { turn: Some(turn), .. } => (turn.entry, -1),
+            _ => return,
+        };
+        let Snapshot { rules, line, .. } = &mut self.snapshot;
+        line.waiting_for.resize(rules.terms.items.len(), 0);
+        for item in self.entries.wants_of(id).iter().filter_map(|want| rules.terms.items.get_index_of(&want.item)) {
+            line.waiting_for[item] = line.waiting_for[item].saturating_add_signed(change);
+        }
+    }
+
+    /// For a payment that is new to its own reservation.
+    pub fn check_payment_ref(&self, payment: &Payment) -> Result<(), Refusal> {
+        if self.payment_refs.contains(&payment.payment_ref) && !payment.is_a_share() {
+            return Err(Refusal::PaymentReused);
+        }
+        Ok(())
+    }
+
+    /// Gives the request for an expired hold the standing that its buyer had when the hold was made.
+    pub fn vouch_for(&self, request: &mut Request) {
+        request.identities = self.identities.get(&request.id).map(|known| known.to_vec()).unwrap_or_default();
+        // A tier is not logged, so it is not judged again.
+        request.tier = self.snapshot.rules.terms.tiers.iter().flatten().next().cloned();
+    }
+}

@@ -1,0 +1,179 @@
+//! The state of one segment's buyers: their reservations, keys, deadlines and units taken.
+//! A buyer is here only once they have had a reservation, so a refusal leaves nothing behind.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
+use smallvec::SmallVec;
+
+use crate::domain::{BuyerId, Event, InvalidEvent, ItemId, OrderLine, Reservation, ReservationId, Text, Time, Units};
+
+/// Where a reservation is kept. The indexes hold these four bytes, and no copy of a key.
+pub type ReservationIndex = u32;
+
+#[derive(Debug, Default)]
+pub struct Buyers {
+    reservations: Vec<Reservation>,
+    /// Each buyer's first reservation. For most it is the only one, and says all there is to know of them.
+    firsts: HashTable<ReservationIndex>,
+    /// The others, by the place of their first.
+    regulars: HashMap<ReservationIndex, Regular>,
+    by_id: HashTable<ReservationIndex>,
+    /// Of all but the firsts.
+    by_key: HashTable<ReservationIndex>,
+    /// The nonces of the challenges that have bought something.
+    spent: HashSet<[u8; 16]>,
+    hasher: DefaultHashBuilder,
+    /// A hold that ends early, or is extended, stays here until its time, and is then passed over.
+    deadlines: BinaryHeap<Reverse<(Time, ReservationIndex)>>,
+}
+
+#[derive(Debug)]
+struct Regular {
+    later: Vec<ReservationIndex>,
+    taken: UnitsByItem,
+}
+
+/// The units of each item that a buyer holds or has bought.
+#[derive(Clone, Debug, Default)]
+pub struct UnitsByItem(SmallVec<[(ItemId, Units); 1]>);
+
+impl UnitsByItem {
+    fn by(reservation: &Reservation) -> Self {
+        let lines = reservation.left_after(reservation.refunds()).into_iter().filter(|_| reservation.is_live());
+        Self(lines.map(|line| (line.item, line.quantity)).collect())
+    }
+
+    pub fn total(&self) -> Units {
+        self.0.iter().map(|(_, units)| units).sum()
+    }
+
+    pub fn of(&self, item: &ItemId) -> Units {
+        self.0.iter().find(|(taken, _)| taken == item).map_or(0, |(_, units)| *units)
+    }
+
+    pub fn add(&mut self, lines: &[OrderLine], sign: i64) {
+        for line in lines {
+            let index = self.0.iter().position(|(item, _)| *item == line.item).unwrap_or_else(|| {
+                self.0.push((line.item.clone(), 0));
+                self.0.len() - 1
+            });
+            self.0[index].1 = self.0[index].1.saturating_add_signed(sign * line.quantity as i64);
+        }
+    }
+}
+
+impl Buyers {
+    pub fn ids(&self) -> impl Iterator<Item = &BuyerId> {
+        self.firsts.iter().map(|&place| &self.at(place).hold.buyer)
+    }
+
+    pub fn at(&self, place: ReservationIndex) -> &Reservation {
+        &self.reservations[place as usize]
+    }
+
+    pub fn get(&self, place: ReservationIndex) -> Option<&Reservation> {
+        self.reservations.get(place as usize)
+    }
+
+    pub fn is_spent(&self, nonce: &[u8; 16]) -> bool {
+        self.spent.contains(nonce)
+    }
+
+    pub fn find(&self, id: ReservationId) -> Option<ReservationIndex> {
+        self.by_id.find(self.hasher.hash_one(id), |&place| self.at(place).hold.id == id).copied()
+    }
+
+    pub fn find_by_key(&self, buyer: &BuyerId, key: &Text) -> Option<ReservationIndex> {
+        let (first, wanted) = (self.first(buyer)?, (buyer, Some(key)));
+        let is_wanted = |&place: &ReservationIndex| key_of(self.at(place)) == wanted;
+        Some(first).filter(is_wanted).or_else(|| self.by_key.find(self.hasher.hash_one(wanted), is_wanted).copied())
+    }
+
+    fn first(&self, buyer: &BuyerId) -> Option<ReservationIndex> {
+        self.firsts.find(self.hasher.hash_one(buyer), |&place| self.at(place).hold.buyer == *buyer).copied()
+    }
+
+    /// A buyer's reservations, oldest first.
+    pub fn of(&self, buyer: &BuyerId) -> impl DoubleEndedIterator<Item = &Reservation> {
+        let first = self.first(buyer);
+        let later = first.and_then(|first| self.regulars.get(&first)).into_iter().flat_map(|regular| &regular.later);
+        first.into_iter().chain(later.copied()).map(|place| self.at(place))
+    }
+
+    pub fn taken(&self, buyer: &BuyerId) -> UnitsByItem {
+        let Some(first) = self.first(buyer) else { return UnitsByItem::default() };
+        self.regulars.get(&first).map_or_else(|| UnitsByItem::by(self.at(first)), |regular| regular.taken.clone())
+    }
+
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.deadlines.peek().map(|Reverse((time, _))| *time)
+    }
+
+    /// Takes a deadline that has passed off the heap.
+    pub fn pop_due(&mut self, now: Time) -> Option<ReservationIndex> {
+        self.next_deadline().filter(|&time| time <= now)?;
+        self.deadlines.pop().map(|Reverse((_, place))| place)
+    }
+
+    pub fn look_again_at(&mut self, time: Time, place: ReservationIndex) {
+        self.deadlines.push(Reverse((time, place)));
+    }
+
+    pub fn apply(&mut self, event: &Event) -> Result<(), InvalidEvent> {
+        if let Event::Entered(entered) = event {
+            self.spent.extend(entered.proof.nonce());
+        }
+        let Some(hold) = event.hold() else { return Ok(()) };
+        match (event, self.find(hold.id)) {
+            (Event::Reserved { key, decided_at, expires_at, grace_seconds, proof, .. }, None) => {
+                self.spent.extend(proof);
+                self.insert(Reservation::new(hold.clone(), key.clone(), *decided_at, *expires_at, *grace_seconds));
+            }
+            (_, None) => return Err(InvalidEvent(format!("reservation {} was never made", hold.id))),
+            (_, Some(place)) => {
+                let reservation = &mut self.reservations[place as usize];
+                reservation.apply(event)?;
+                if let Event::Extended { .. } = event {
+                    self.deadlines.push(Reverse((reservation.due_at(), place)));
+                }
+                if let Some(regular) = self.first(&hold.buyer).and_then(|first| self.regulars.get_mut(&first)) {
+                    regular.taken.add(&hold.lines, event.takes());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, reservation: Reservation) {
+        let place =
+            ReservationIndex::try_from(self.reservations.len()).expect("a segment holds under 2^32 reservations");
+        let first = self.first(&reservation.hold.buyer);
+        self.look_again_at(reservation.due_at(), place);
+        self.reservations.push(reservation);
+
+        let Self { reservations, firsts, regulars, by_id, by_key, hasher, .. } = self;
+        let at = |place: ReservationIndex| &reservations[place as usize];
+        let hash_id = |&place: &ReservationIndex| hasher.hash_one(at(place).hold.id);
+        by_id.insert_unique(hash_id(&place), place, hash_id);
+        let Some(first) = first else {
+            let hash_buyer = |&place: &ReservationIndex| hasher.hash_one(&at(place).hold.buyer);
+            firsts.insert_unique(hash_buyer(&place), place, hash_buyer);
+            return;
+        };
+        let regular =
+            regulars.entry(first).or_insert_with(|| Regular { later: Vec::new(), taken: UnitsByItem::by(at(first)) });
+        regular.later.push(place);
+        regular.taken.add(&at(place).hold.lines, 1);
+        if at(place).key.is_some() {
+            let hash_key = |&place: &ReservationIndex| hasher.hash_one(key_of(at(place)));
+            by_key.insert_unique(hash_key(&place), place, hash_key);
+        }
+    }
+}
+
+fn key_of(reservation: &Reservation) -> (&BuyerId, Option<&Text>) {
+    (&reservation.hold.buyer, reservation.key.as_ref())
+}

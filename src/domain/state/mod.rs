@@ -1,0 +1,8 @@
+//! What a sale remembers. Only applying an event changes it, so a replay of the log rebuilds it exactly.
+
+pub mod activity;
+pub mod buyers;
+pub mod change_keys;
+pub mod identities;
+pub mod replay;
+pub mod reservation;

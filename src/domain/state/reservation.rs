@@ -1,0 +1,192 @@
+//! One reservation's life. A hold ends once, and asking again changes nothing.
+
+use crate::domain::model::event::OrderLines;
+use crate::domain::{
+    Attribution, Event, Hold, InvalidEvent, Money, Payment, Refund, Refusal, Rejection, RequestedLine, Text, Time,
+};
+
+/// Each is an event, and no rate limit covers them.
+const MAX_EXTENSIONS: u8 = 100;
+/// No row takes more than 1.2 kB of a reply, so a page of reservations is under 4 MiB.
+const MOST_ROWS_IN_A_PAGE: usize = 3_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Held,
+    Confirmed,
+    Expired,
+    Released,
+    /// Paid for, and every unit given back.
+    Refunded,
+}
+
+impl Status {
+    pub const ALL: &[Self] = &[Self::Held, Self::Confirmed, Self::Expired, Self::Released, Self::Refunded];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Held => "held",
+            Self::Confirmed => "confirmed",
+            Self::Expired => "expired",
+            Self::Released => "released",
+            Self::Refunded => "refunded",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reservation {
+    pub hold: Hold,
+    pub key: Option<Text>,
+    pub status: Status,
+    pub created_at: Time,
+    /// As the buyer sees it.
+    pub expires_at: Time,
+    grace_seconds: u32,
+    extensions: u8,
+    /// Boxed, since most reservations in a rush have none yet.
+    payments: Option<Box<Payments>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Payments {
+    parts: Vec<Payment>,
+    accepted: Option<Payment>,
+    received: Money,
+    rejected: Vec<(Payment, Rejection)>,
+    refunds: Vec<(Refund, OrderLines)>,
+}
+
+impl Reservation {
+    pub fn new(hold: Hold, key: Option<Text>, created_at: Time, expires_at: Time, grace_seconds: u32) -> Self {
+        Self { hold, key, status: Status::Held, created_at, expires_at, grace_seconds, extensions: 0, payments: None }
+    }
+
+    /// Copies the first `limit` reservations, or fewer if they are large, and says whether any are left.
+    pub fn page<'a>(reservations: impl Iterator<Item = &'a Self>, limit: usize) -> (Vec<Self>, bool) {
+        let mut page = Vec::new();
+        let mut rows = 0;
+        for reservation in reservations {
+            rows += reservation.rows();
+            if page.len() == limit || (rows > MOST_ROWS_IN_A_PAGE && !page.is_empty()) {
+                return (page, true);
+            }
+            page.push(reservation.clone());
+        }
+        (page, false)
+    }
+
+    /// A measure of its size: each line, payment and refund is a row, and its own fields are two.
+    fn rows(&self) -> usize {
+        let refunds: usize = self.refunds().iter().map(|(_, lines)| 1 + lines.len()).sum();
+        2 + self.hold.lines.len() + self.part_payments().len() + self.rejected_payments().len() + refunds
+    }
+
+    /// When its units go back, unless it is paid for.
+    pub fn due_at(&self) -> Time {
+        self.expires_at.plus_seconds(self.grace_seconds)
+    }
+
+    /// The payment that confirmed it.
+    pub fn payment(&self) -> Option<&Payment> {
+        self.payments.as_ref()?.accepted.as_ref()
+    }
+
+    /// Those of a live hold, or those that helped to confirm it.
+    pub fn part_payments(&self) -> &[Payment] {
+        self.payments.as_ref().map_or(&[], |payments| &payments.parts)
+    }
+
+    /// The money that was paid and not rejected, before any refund.
+    pub fn received(&self) -> Money {
+        self.payments.as_ref().map_or(0, |payments| payments.received)
+    }
+
+    pub fn rejected_payments(&self) -> &[(Payment, Rejection)] {
+        self.payments.as_ref().map_or(&[], |payments| &payments.rejected)
+    }
+
+    /// Oldest first, each with the lines that it gave back.
+    pub fn refunds(&self) -> &[(Refund, OrderLines)] {
+        self.payments.as_ref().map_or(&[], |payments| &payments.refunds)
+    }
+
+    /// Whether its units count against its buyer's limits.
+    pub fn is_live(&self) -> bool {
+        matches!(self.status, Status::Held | Status::Confirmed)
+    }
+
+    /// Whether `wants` asks for the same units, in any order.
+    pub fn matches(&self, wants: &[RequestedLine]) -> bool {
+        let lines = &self.hold.lines;
+        let is_here =
+            |want: &RequestedLine| lines.iter().any(|line| line.item == want.item && line.quantity == want.quantity);
+        wants.len() == lines.len() && wants.iter().all(is_here)
+    }
+
+    pub fn apply(&mut self, event: &Event) -> Result<(), InvalidEvent> {
+        match (event, self.status) {
+            (Event::PartPaid { payment, paid, .. }, Status::Held) => {
+                let payments = self.payments.get_or_insert_default();
+                payments.parts.push(payment.clone());
+                payments.received = *paid;
+            }
+            (Event::Confirmed { payment, received, .. }, Status::Held) => {
+                self.status = Status::Confirmed;
+                let payments = self.payments.get_or_insert_default();
+                payments.accepted = payment.clone();
+                payments.received = *received;
+            }
+            (Event::Extended { expires_at, .. }, Status::Held) => {
+                (self.expires_at, self.extensions) = (*expires_at, self.extensions.saturating_add(1))
+            }
+            (Event::Reinstated { .. }, Status::Expired) => self.status = Status::Held,
+            (Event::Refunded { hold, refund, ends_order, .. }, status)
+                if status == Status::Confirmed || hold.lines.is_empty() =>
+            {
+                self.payments.get_or_insert_default().refunds.push((refund.clone(), hold.lines.clone()));
+                self.status = if *ends_order { Status::Refunded } else { status };
+            }
+            (Event::Expired { .. }, Status::Held) => self.status = Status::Expired,
+            (Event::Released { .. }, Status::Held) => self.status = Status::Released,
+            (Event::PaymentRejected { payment, cause, .. }, _) => {
+                let payments = self.payments.get_or_insert_default();
+                if let Some(index) = payments.parts.iter().position(|part| part.payment_ref == payment.payment_ref) {
+                    let part = payments.parts.remove(index);
+                    payments.received = payments.received.saturating_sub(part.amount.unwrap_or(0));
+                }
+                payments.rejected.push((payment.clone(), *cause));
+            }
+            (_, status) => {
+                return Err(InvalidEvent(format!("reservation {} is already {}", self.hold.id, status.name())));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn expire(&self, now: Time) -> Vec<Event> {
+        if self.status != Status::Held || now < self.due_at() {
+            return Vec::new();
+        }
+        self.end_unpaid(Event::Expired { hold: self.hold.clone() }, Rejection::Expired)
+    }
+
+    pub fn extend(&self, until: Time, longest_seconds: u32, by: Text) -> Result<Option<Event>, Refusal> {
+        let latest = self.created_at.plus_seconds(longest_seconds).max(self.expires_at);
+        match self.status {
+            Status::Held if until <= self.expires_at => Ok(None),
+            Status::Held if self.extensions >= MAX_EXTENSIONS => Err(Refusal::HoldLimit { latest: self.expires_at }),
+            Status::Held if until > latest => Err(Refusal::HoldLimit { latest }),
+            Status::Held => Ok(Some(Event::Extended { hold: self.hold.clone(), expires_at: until, by })),
+            _ => Err(Refusal::HoldEnded),
+        }
+    }
+
+    pub fn release(&self, why: Attribution) -> Result<Vec<Event>, Refusal> {
+        match self.status {
+            Status::Held => Ok(self.end_unpaid(Event::Released { hold: self.hold.clone(), why }, Rejection::Released)),
+            Status::Released | Status::Expired => Ok(Vec::new()),
+            Status::Confirmed | Status::Refunded => Err(Refusal::AlreadyConfirmed),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Turns stored structs into bytes and back. The row names the type and version; the payload has no tag of its own.
+
+use bincode::config::{self, Config};
+use bincode::{BorrowDecode, Encode};
+use serde::Serialize;
+
+use super::stored::*;
+
+/// What decoding one payload may allocate, so that a damaged length cannot ask for more.
+const DECODE_LIMIT: usize = 64 << 20;
+
+fn format() -> impl Config {
+    config::standard().with_limit::<DECODE_LIMIT>()
+}
+
+macro_rules! event_types {
+    ($($kind:literal: $($version:literal => $variant:ident($stored:ty)),+;)*) => {
+        /// Any stored event. This enum is never stored.
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(untagged)]
+        pub enum Data<'a> {
+            $($($variant($stored),)+)*
+        }
+
+        impl<'a> Data<'a> {
+            pub const TYPES: &'static [&'static str] = &[$($kind),*];
+
+            /// The type, the version and the payload.
+            pub fn encode(&self) -> (&'static str, i16, Vec<u8>) {
+                match self {
+                    $($(Self::$variant(stored) => ($kind, $version, encode(stored)),)+)*
+                }
+            }
+
+            pub fn decode(kind: &str, version: i16, payload: &'a [u8]) -> Result<Self, String> {
+                match (kind, version) {
+                    $($(($kind, $version) => decode(payload).map(Self::$variant),)+)*
+                    _ => Err(format!("this release does not know version {version} of the event type {kind:?}")),
+                }
+            }
+        }
+    };
+}
+
+// A version is the format in which the layout, or the rules that the event was decided under, last changed.
+event_types! {
+    "created": 1 => CreatedV1(CreatedV1<'a>), 2 => Created(CreatedV2<'a>);
+    "edited": 1 => EditedV1(EditedV1<'a>), 2 => Edited(EditedV2<'a>);
+    "paused": 1 => PausedV1(WhyV1<'a>), 2 => Paused(SwitchedV2<'a>);
+    "resumed": 1 => ResumedV1(WhyV1<'a>), 2 => Resumed(SwitchedV2<'a>);
+    "closed": 1 => ClosedV1(WhyV1<'a>), 2 => Closed(SwitchedV2<'a>);
+    "halted": 1 => HaltedV1(HaltedV1<'a>), 2 => Halted(HaltedV2<'a>);
+    "stock_adjusted": 1 => StockAdjusted(StockAdjustedV1<'a>);
+    "blocked": 1 => BlockedV1(BlocksV1<'a>), 2 => Blocked(BlocksV2<'a>);
+    "unblocked": 1 => UnblockedV1(BlocksV1<'a>), 2 => Unblocked(BlocksV2<'a>);
+    "change_requested": 2 => ChangeRequested(ChangeRequestedV2<'a>);
+    "holds_released": 2 => HoldsReleased(HoldsReleasedV2<'a>);
+    "reserved": 1 => Reserved(ReservedV1<'a>);
+    "part_paid": 2 => PartPaid(PartPaidV2<'a>);
+    "confirmed": 1 => ConfirmedV1(ConfirmedV1<'a>), 2 => Confirmed(ConfirmedV2<'a>);
+    "expired": 1 => Expired(ExpiredV1<'a>);
+    "released": 1 => Released(ReleasedV1<'a>);
+    "extended": 1 => Extended(ExtendedV1<'a>);
+    "reinstated": 1 => Reinstated(ReinstatedV1<'a>);
+    "payment_rejected": 1 => PaymentRejectedV1(PaymentRejectedV1<'a>), 2 => PaymentRejected(PaymentRejectedV2<'a>);
+    "refunded": 1 => RefundedV1(RefundedV1<'a>), 2 => Refunded(RefundedV1<'a>);
+    "entered": 1 => Entered(EnteredV1<'a>);
+    "withdrawn": 1 => Withdrawn(WithdrawnV1<'a>);
+    "sealed": 1 => Sealed(SealedV1);
+    "drawn": 1 => Drawn(DrawnV1<'a>);
+}
+
+fn encode(stored: &impl Encode) -> Vec<u8> {
+    bincode::encode_to_vec(stored, format()).expect("encoding into memory cannot fail")
+}
+
+fn decode<'a, T: BorrowDecode<'a, ()>>(payload: &'a [u8]) -> Result<T, String> {
+    match bincode::borrow_decode_from_slice(payload, format()) {
+        Ok((stored, length)) if length == payload.len() => Ok(stored),
+        Ok((_, length)) => Err(format!("its payload has {} bytes too many", payload.len() - length)),
+        Err(error) => Err(format!("its payload cannot be decoded: {error}")),
+    }
+}

@@ -1,0 +1,173 @@
+//! Pins the bytes, the JSON and the hash of every event. `golden.jsonl` only ever gains lines: they are what users
+//! have stored. Each must decode for good, and the samples here must still encode to lines that are in it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use smallvec::smallvec;
+
+use super::stored::Data;
+use crate::domain::*;
+use crate::events::{Chain, Record};
+
+const GOLDEN: &str = include_str!("golden.jsonl");
+const AT: Time = Time(1_800_000_000_123_456);
+
+fn samples() -> Vec<Event> {
+    let text = Text::stored;
+    let item = Item { title: text("四十二码"), price: 89_900, limit_per_buyer: Some(2) };
+    let rate = |per_second| Some(Rate { per_second, burst: 10 });
+    let terms = Arc::new(Terms {
+        title: text("Winter runner"),
+        opens_at: AT,
+        closes_at: Some(AT.plus_seconds(7_200)),
+        currency: text("CNY"),
+        currency_decimals: Some(2),
+        items: [(ItemId::stored("size-42"), item)].into(),
+        limit_per_buyer: Some(3),
+        instant: false,
+        hold_seconds: 900,
+        grace_seconds: 30,
+        max_hold_seconds: Some(1_800),
+        segments: Some(8),
+        rate_limits: RateLimits { buyer: rate(0.5), device: None, ip: rate(50.0), activity: rate(20_000.0) },
+        limit_per_identity: [(text("phone"), 1)].into(),
+        normalize_identities: true,
+        tiers: Some(vec![text("verified")]),
+        challenge: true,
+        draw: Some(queue::draw::Draw { commitment: [1; 32], source: Some(text("round 5000 of a public beacon")) }),
+        waiting_list: false,
+        max_open_holds: Some(20),
+        show_stock: false,
+        listed: true,
+    });
+    let buyer = BuyerId::stored("u-1001");
+    let line = OrderLine { item: ItemId::stored("size-42"), quantity: 2, price: 89_900 };
+    let hold = Hold { id: ReservationId::new(AT, buyer.shard(), 0x0123_4567_89ab_cdef), buyer, lines: smallvec![line] };
+    let hold = || hold.clone();
+    let payment = || Payment {
+        payment_ref: text("pay-1"),
+        amount: Some(170_000),
+        discount: Some(9_800),
+        currency: None,
+        shared: true,
+        by: text("shop"),
+    };
+    let part = Payment { amount: Some(70_000), ..payment() };
+    let foreign = Payment { currency: Some(text("SEK")), ..payment() };
+    let keyed = || Keyed { key: ChangeKey { key: text("k"), digest: [9; 16] }, decided_at: AT };
+    let (key, expires_at) = (Some(text("k")), AT.plus_seconds(900));
+    let why = |by, reason| Attribution { by: text(by), reason: Some(text(reason)) };
+    let buyers = || vec![BuyerId::stored("bot-1"), BuyerId::stored("bot-2")];
+    let (identities, proof) = (vec![Identity { kind: text("phone"), hash: [0xab; 16] }], Some([7; 16]));
+    let refund = Refund { refund_ref: text("re-1"), amount: 179_800, restock: true, repays: None };
+    let entry = EntryId::new(AT, 0x0123_4567_89ab_cdef_0123_4567_89ab_cdef);
+    let entered = queue::Entered {
+        id: entry,
+        buyer: hold().buyer,
+        wants: [RequestedLine { item: ItemId::stored("size-42"), quantity: 2, price: Some(89_900) }].into(),
+        rank: Some(300),
+        decided_at: AT,
+        key: key.clone(),
+        tier: Some(text("verified")),
+        identities: identities.clone(),
+        proof: Proof::Solved([7; 16]),
+        by: text("buyer"),
+    };
+    vec![
+        Event::Created { terms: terms.clone(), stock: vec![100], by: text("admin") },
+        Event::Edited { terms, stock: vec![100], why: why("admin", "wrong price"), keyed: Some(keyed()) },
+        Event::Switched {
+            phase: Phase::Paused,
+            why: why("admin", "checkout is down"),
+            keyed: Some(keyed()),
+            ends_halt: None,
+        },
+        Event::Switched {
+            phase: Phase::Running,
+            why: why("admin", "it is back"),
+            keyed: Some(keyed()),
+            ends_halt: Some(Renewal { decided_at: AT, holds_until: expires_at }),
+        },
+        Event::Switched { phase: Phase::Closed, why: why("admin", "enough"), keyed: None, ends_halt: None },
+        Event::Halted(Halt { acknowledged: 300, era: 1, reason: text("it was restored"), intact: Some(280) }),
+        Event::StockAdjusted { item: ItemId::stored("size-42"), change: -3, key: text("k"), why: why("admin", "lost") },
+        Event::Blocked { buyers: buyers(), why: why("admin", "scalpers"), keyed: Some(keyed()) },
+        Event::Unblocked { buyers: buyers(), why: why("admin", "a mistake"), keyed: None },
+        Event::ChangeRequested { action: text("release_holds"), why: why("admin", "bots"), keyed: keyed() },
+        Event::HoldsReleased { key: text("k"), count: 300, by: text("admin") },
+        Event::Reserved {
+            hold: hold(),
+            key,
+            decided_at: AT,
+            expires_at,
+            grace_seconds: 30,
+            by: text("buyer"),
+            identities,
+            proof,
+            turn: Some(queue::Turn { entry, rank: 300 }),
+        },
+        Event::PartPaid { hold: hold(), payment: part, paid: 70_000, due: 170_000 },
+        Event::Confirmed { hold: hold(), payment: Some(payment()), received: 240_000 },
+        Event::Expired { hold: hold() },
+        Event::Released { hold: hold(), why: why("buyer", "wrong size") },
+        Event::Extended { hold: hold(), expires_at, by: text("shop") },
+        Event::Reinstated { hold: hold(), decided_at: AT, by: text("shop") },
+        Event::PaymentRejected { hold: hold(), payment: foreign, cause: Rejection::WrongCurrency },
+        Event::Refunded { hold: hold(), refund, ends_order: true, why: why("shop", "returned") },
+        Event::Entered(entered),
+        Event::Withdrawn { id: entry, buyer: hold().buyer, why: why("line", "blocked") },
+        Event::Sealed { entries: 1_000_000, digest: [2; 32] },
+        Event::Drawn { secret: [3; 32], randomness: Some(text("9f2c")), seed: [4; 32], by: text("admin") },
+    ]
+}
+
+/// An event as the first of a stream.
+fn line(kind: &str, version: i16, payload: Vec<u8>) -> (Record, Value) {
+    let activity = ActivityId::stored("drop");
+    let hash = Chain::start(activity.clone()).extend(AT, kind, version, &payload);
+    let record = Record { seq: 1, at: AT, kind: kind.into(), version, payload, hash };
+    let json =
+        json!({"version": version, "payload": hex::encode(&record.payload), "event": record.json(&activity).unwrap()});
+    (record, json)
+}
+
+fn golden() -> Vec<Value> {
+    GOLDEN.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn every_type_of_event_is_written_as_its_golden_bytes() {
+    let (mut kinds, mut new) = (Vec::new(), String::new());
+    for event in samples() {
+        let (kind, version, payload) = Data::from(&event).encode();
+        let (record, json) = line(kind, version, payload);
+        assert_eq!(record.event().unwrap(), event);
+        kinds.push(kind);
+        if !golden().contains(&json) {
+            new += &format!("{json}\n");
+        }
+    }
+    assert_eq!(kinds, Data::TYPES);
+    assert!(new.is_empty(), "these lines are not in golden.jsonl:\n{new}");
+}
+
+#[test]
+fn every_golden_line_is_read_as_it_always_was() {
+    for expected in golden() {
+        let (kind, version) = (expected["event"]["type"].as_str().unwrap(), expected["version"].as_i64().unwrap());
+        let (record, json) = line(kind, version as i16, hex::decode(expected["payload"].as_str().unwrap()).unwrap());
+        record.event().unwrap();
+        assert_eq!(json, expected);
+    }
+}
+
+#[test]
+fn a_payload_that_is_cut_padded_or_of_an_unknown_version_is_refused() {
+    for event in samples() {
+        let (kind, version, payload) = Data::from(&event).encode();
+        assert!(Data::decode(kind, version, &payload[..payload.len() - 1]).is_err());
+        assert!(Data::decode(kind, version, &[&payload[..], &[0]].concat()).is_err());
+        assert!(Data::decode(kind, 99, &payload).unwrap_err().contains("version 99"));
+    }
+}

@@ -1,0 +1,10 @@
+//! The stored form of events, in every version that was ever written, and its translation to the domain's.
+
+pub mod codec;
+pub mod convert;
+pub mod convert_entry;
+pub mod convert_terms;
+#[cfg(test)]
+pub mod golden;
+pub mod stored;
+pub mod upgrade;

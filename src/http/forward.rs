@@ -1,0 +1,146 @@
+//! Takes a request to the node that owns its activity. A handler that finds the activity elsewhere has done nothing,
+//! and answers with a detour. Only the node that the client called forwards, so a request never goes round in a loop.
+
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, IF_NONE_MATCH, TRANSFER_ENCODING};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
+use axum::response::Response;
+use bytes::Bytes;
+
+use super::auth::{Caller, Role, unauthenticated};
+use super::extract::ADMIN_BODY;
+use super::permits::Lane;
+use super::problem::{Code, Problem};
+use super::reply::{Handled, ok};
+use super::server::trace::{REQUEST_ID, request_id};
+use super::{App, State};
+use crate::domain::ActivityId;
+use crate::events::now;
+use crate::node::Remote;
+use crate::node::peers::{RequestHead, SIGNATURE, SIGNED_HEADERS};
+
+/// How long a request waits for an owner that takes it. It outlasts the lease of one that has died.
+const OWNER_TIMEOUT: Duration = Duration::from_secs(6);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
+/// These are forwarded too. They change nothing that is done, and a proxy between nodes may drop them.
+const UNSIGNED_HEADERS: [HeaderName; 2] = [CONTENT_TYPE, IF_NONE_MATCH];
+
+#[derive(Clone, Debug)]
+pub struct Forward {
+    pub activity: ActivityId,
+    /// Whether the request has been charged to its rate limits, if it has any.
+    pub rate_limits_applied: bool,
+}
+
+impl App {
+    /// Gets the answer to a request that met a detour. `try_here` hands it to this node's handler again.
+    pub(super) async fn forward_to_owner<F: Future<Output = Response>>(
+        &self,
+        mut head: Parts,
+        body: Bytes,
+        mut forward: Forward,
+        try_here: impl Fn(Parts, Bytes) -> F,
+    ) -> Handled {
+        if self.node.peers.is_from_a_node(&head.headers) {
+            // It may know of a handover that this node has not heard of yet.
+            self.node.remote(&forward.activity).inspect(|remote| remote.doubt());
+            return Ok(try_here(head, body).await);
+        }
+        let caller = self.server.credentials.identify(&head.headers, now()).await.ok();
+        let _permit = self.server.permits.take(lane(&head, caller.as_ref()))?;
+        let (started, [mut pause, longest_pause]) = (Instant::now(), PAUSES);
+        while started.elapsed() < OWNER_TIMEOUT {
+            if forward.rate_limits_applied {
+                vouch_for(&mut head.headers, caller.as_ref());
+            }
+            if let Some(remote) = self.node.remote(&forward.activity).filter(|_| forward.rate_limits_applied) {
+                match self.send_to_owner(&remote, &head, body.clone()).await? {
+                    Some(response) => return Ok(response),
+                    None => remote.doubt(),
+                }
+            }
+            tokio::time::sleep(pause).await;
+            pause = longest_pause.min(pause * 2);
+            let mut response = try_here(head.clone(), body.clone()).await;
+            match response.extensions_mut().remove() {
+                Some(again) => forward = again,
+                None => return Ok(response),
+            }
+        }
+        Err(Problem::new(Code::Unavailable, "the node that owns the activity cannot be reached; nothing was done"))
+    }
+
+    /// Gives back a request that claims to be from a node only if its signature covers it, body and all.
+    pub(super) async fn verify_signature(&self, request: Request<Body>) -> Result<Request<Body>, Problem> {
+        let (head, body) = request.into_parts();
+        let Parts { method, uri, headers, .. } = &head;
+        let signed_body =
+            self.node.peers.verify(RequestHead { method, path: uri.path(), query: uri.query(), headers })?;
+        let body = self.server.bytes(body, ADMIN_BODY).await?;
+        signed_body.check(&body)?;
+        Ok(Request::from_parts(head, body.into()))
+    }
+
+    pub(super) fn require_a_node(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        self.node
+            .peers
+            .is_from_a_node(headers)
+            .then_some(())
+            .ok_or_else(|| unauthenticated("this route is for other nodes"))
+    }
+
+    /// `None` if it is certain that nothing was done.
+    async fn send_to_owner(&self, remote: &Remote, head: &Parts, body: Bytes) -> Result<Option<Response>, Problem> {
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        let names = SIGNED_HEADERS.into_iter().chain(UNSIGNED_HEADERS);
+        let kept = names.filter_map(|name| head.headers.get(&name).cloned().map(|it| (name, it))).collect();
+        let request = self.node.peers.request_with(head.method.clone(), &remote.owner, path, kept, body);
+        let request = request.header(REQUEST_ID, request_id().unwrap_or_default()).timeout(ANSWER_TIMEOUT);
+        let exchange = async {
+            let mut answer = request.send().await?;
+            let (status, headers) = (answer.status(), std::mem::take(answer.headers_mut()));
+            reqwest::Result::Ok((status, headers, answer.bytes().await?))
+        };
+        let unknown = || Problem::new(Code::Unavailable, "the node that owns the activity did not answer");
+        match remote.replaced.run_until_cancelled(exchange).await.ok_or_else(unknown)? {
+            Ok((StatusCode::MISDIRECTED_REQUEST, ..)) => Ok(None),
+            Ok((status, headers, body)) => Ok(Some(passed_on(status, headers, body))),
+            Err(error) if error.is_connect() => Ok(None),
+            Err(_) => Err(unknown()),
+        }
+    }
+}
+
+fn lane(head: &Parts, caller: Option<&Caller>) -> Lane {
+    let path = head.uri.path();
+    let is_purchase = head.method == Method::POST && (path.ends_with("/reservations") || path.ends_with("/entries"));
+    let has_key = caller.is_some_and(|caller| caller.role != Role::Buyer);
+    if !is_purchase && has_key { Lane::ForwardingFirst } else { Lane::Forwarding }
+}
+
+/// Makes a client's request this node's own, whether it is then forwarded or handled here. The client's
+/// `Authorization` must go in the same step, since a node's is believed.
+fn vouch_for(headers: &mut HeaderMap, caller: Option<&Caller>) {
+    headers.remove(AUTHORIZATION);
+    headers.extend(caller.map(|caller| (AUTHORIZATION, caller.as_verified())));
+    headers.insert(SIGNATURE, HeaderValue::from_static("this node"));
+}
+
+fn passed_on(status: StatusCode, mut headers: HeaderMap, body: Bytes) -> Response {
+    // These are about the connection to the owner.
+    headers.remove(CONNECTION);
+    headers.remove(TRANSFER_ENCODING);
+    let mut response = Response::new(Body::from(body));
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}
+
+/// For other nodes alone, so it is not in the OpenAPI document.
+pub async fn screen_batch(app: State, headers: HeaderMap, body: Body) -> Handled {
+    app.require_a_node(&headers)?;
+    ok(&app.node.screen_batch(&app.server.json(body, ADMIN_BODY).await?).await?)
+}

@@ -1,0 +1,260 @@
+//! An admin's changes to a running activity. Each is logged with who and why, and honours `Idempotency-Key`.
+
+use axum::body::Body;
+use axum::http::HeaderMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+use tokio::sync::OwnedSemaphorePermit;
+use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
+use utoipa::{IntoParams, PartialSchema, ToSchema};
+
+use super::ActivityStatus;
+use super::settings::ActivitySettings;
+use crate::domain::{ActivityId, BuyerId, Change, ChangeKey, ChangeRequest, Holds, Invalid, ItemId, Phase, Refusal};
+use crate::domain::{Attribution, Text};
+use crate::events::now;
+use crate::http::auth::{Caller, Role};
+use crate::http::extract::{Ids, from_value, idempotency_key};
+use crate::http::permits::Lane;
+use crate::http::problem::Problem;
+use crate::http::reply::{Handled, ok, to_json};
+use crate::http::{App, State};
+use crate::node::Failure;
+
+/// An admin's call that has been let in.
+struct Call {
+    by: Text,
+    key: Option<ChangeKey>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Call {
+    /// Admits an admin, and reads the body. A key is bound to the `route` and to what the body says, not how.
+    async fn admit<T: DeserializeOwned + Serialize>(
+        app: &App,
+        caller: Caller,
+        route: &str,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<(Self, T), Problem> {
+        caller.require(Role::ADMIN)?;
+        let permit = app.server.permits.take(Lane::Changing)?;
+        let body: T = app.server.admin_json(body).await?;
+        let key = idempotency_key(headers)?.map(|key| {
+            let mut said = serde_json::json!([route, body]);
+            said.sort_all_objects();
+            ChangeKey { key, digest: *Sha256::digest(to_json(&said)).first_chunk().expect("SHA-256 has 32 bytes") }
+        });
+        Ok((Self { by: caller.name, key, _permit: permit }, body))
+    }
+
+    fn request(&self, change: Change, reason: Option<Text>) -> ChangeRequest {
+        ChangeRequest { change, why: Attribution { by: self.by.clone(), reason }, key: self.key.clone() }
+    }
+}
+
+/// Describes the header in the OpenAPI document.
+pub struct KeyHeader;
+
+impl IntoParams for KeyHeader {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let header = ParameterBuilder::new().name("Idempotency-Key").parameter_in(ParameterIn::Header);
+        let description = "Makes a retry safe: it repeats the answer, and changes nothing.";
+        vec![header.description(Some(description)).schema(Some(String::schema())).build()]
+    }
+}
+
+/// Changes settings. For an admin.
+///
+/// The body has any fields of `ActivitySettings`, and a `reason`. Absent fields stay. Items merge by `id`.
+#[utoipa::path(
+    patch, path = "/v1/activities/{activity}", tag = "changes", security(("bearer" = [])), request_body = Object,
+    params(KeyHeader), responses((status = 200, description = "In force", body = ActivityStatus)),
+)]
+pub async fn edit_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    let (call, mut patch): (_, Map<String, Value>) = Call::admit(&app, caller, "edit", &headers, body).await?;
+    let Reason { reason } = from_value(Value::from_iter(patch.remove_entry("reason")))?;
+    let activity = ids.activity()?;
+    loop {
+        let edit = edit_from(&app, activity, &patch).await?;
+        match app.node.change(activity, call.request(edit, reason.clone())).await {
+            Err(Failure::Refused(Refusal::EditedMeanwhile)) => {}
+            changed => return ok(&ActivityStatus::new(activity, &changed?.1, now())),
+        }
+    }
+}
+
+/// The change that a patch makes to the terms in force.
+async fn edit_from(app: &App, activity: &ActivityId, patch: &Map<String, Value>) -> Result<Change, Problem> {
+    let snapshot = app.node.activity(activity).await?.snapshot().await?;
+    let (mut to, stock) = match ActivitySettings::edit(activity, &snapshot, patch, now()) {
+        Ok(edited) => edited,
+        Err(invalid) => return Ok(Change::InvalidEdit(invalid)),
+    };
+    let from = snapshot.rules.terms.clone();
+    let draw_secret = if from.draw.is_none() { app.node.commit_to_draw(activity, &mut to).await? } else { None };
+    Ok(Change::Edit { from, to: to.into(), stock, draw_secret })
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Reason {
+    reason: Option<Text>,
+}
+
+async fn switch(app: &App, caller: Caller, ids: Ids, headers: HeaderMap, body: Body, phase: Phase) -> Handled {
+    let (call, Reason { reason }) = Call::admit(app, caller, phase.name(), &headers, body).await?;
+    let (_, snapshot) = app.node.change(ids.activity()?, call.request(Change::Switch(phase), reason)).await?;
+    ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
+}
+
+/// Stops new reservations. Holds can still be paid for, and still expire. For an admin.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/pause", tag = "changes", security(("bearer" = [])),
+    params(KeyHeader), request_body = Option<Reason>,
+    responses((status = 200, description = "Paused", body = ActivityStatus)),
+)]
+pub async fn pause_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    switch(&app, caller, ids, headers, body, Phase::Paused).await
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Resumption {
+    /// To end a halt: the `halt.seq` of the status.
+    halt: Option<u64>,
+    reason: Option<Text>,
+}
+
+/// Ends a pause or, with `halt`, a halt. For an admin.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/resume", tag = "changes", security(("bearer" = [])),
+    params(KeyHeader), request_body = Option<Resumption>,
+    responses((status = 200, description = "Resumed", body = ActivityStatus)),
+)]
+pub async fn resume_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    let (call, Resumption { halt, reason }) = Call::admit(&app, caller, "resume", &headers, body).await?;
+    let change = halt.map_or(Change::Switch(Phase::Running), Change::EndHalt);
+    let (_, snapshot) = app.node.change(ids.activity()?, call.request(change, reason)).await?;
+    ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
+}
+
+/// Stops new reservations for good. For an admin.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/close", tag = "changes", security(("bearer" = [])),
+    params(KeyHeader), request_body = Option<Reason>,
+    responses((status = 200, description = "Closed", body = ActivityStatus)),
+)]
+pub async fn close_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    switch(&app, caller, ids, headers, body, Phase::Closed).await
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Adjustment {
+    item: ItemId,
+    /// Units to add or, if negative, available units to withdraw.
+    change: i64,
+    reason: Option<Text>,
+}
+
+/// Adds or withdraws stock. For an admin.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/stock-adjustments", tag = "changes", security(("bearer" = [])),
+    params(("Idempotency-Key" = String, Header, description = "Makes a retry safe. Per activity.")),
+    request_body = Adjustment, responses((status = 200, description = "Made, now or before", body = ActivityStatus)),
+)]
+pub async fn adjust_stock(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    let (mut call, Adjustment { item, change, reason }) = Call::admit(&app, caller, "adjust", &headers, body).await?;
+    // The adjustment's own event keeps the key.
+    let key = call.key.take().ok_or_else(|| Invalid::new("Idempotency-Key", "is required"))?.key;
+    let request = call.request(Change::Adjust { item, change, key }, reason);
+    let (_, snapshot) = app.node.change(ids.activity()?, request).await?;
+    ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ReleaseHolds {
+    /// Only the holds with a line of this item. Default: all.
+    item: Option<ItemId>,
+    reason: Option<Text>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct HoldsReleased {
+    released: u64,
+}
+
+/// Releases the holds that there are now. For an admin.
+///
+/// It needs an `Idempotency-Key` unless the activity is paused or closed.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/release-holds", tag = "changes", security(("bearer" = [])),
+    params(KeyHeader), request_body = Option<ReleaseHolds>,
+    responses((status = 200, description = "How many", body = HoldsReleased)),
+)]
+pub async fn release_holds(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    let (call, ReleaseHolds { item, reason }) = Call::admit(&app, caller, "release-holds", &headers, body).await?;
+    let snapshot = app.node.activity(ids.activity()?).await?.latest();
+    if let Some(item) = item.as_ref().filter(|&item| !snapshot.rules.terms.items.contains_key(item)) {
+        return Err(Invalid::new("item", format_args!("this activity has no item {item}")).into());
+    }
+    let request = call.request(Change::BeginRelease, reason);
+    let holds = item.map_or(Holds::All, Holds::WithItem);
+    let (applied, _) = app.node.change_and_release(ids.activity()?, request, holds).await?;
+    ok(&HoldsReleased { released: applied.released.unwrap_or(0) })
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Blocks {
+    buyers: Vec<BuyerId>,
+    reason: Option<Text>,
+    /// When blocking: whether to release these buyers' holds too. Default: false.
+    release_holds: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct BlocksChanged {
+    /// How many of the buyers were not as asked before.
+    changed: usize,
+    /// How many holds were released.
+    released: u64,
+    /// How many buyers are blocked now.
+    blocked: usize,
+}
+
+/// Keeps buyers from reserving. For an admin.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/blocks", tag = "changes", security(("bearer" = [])), request_body = Blocks,
+    params(KeyHeader), responses((status = 200, description = "Blocked", body = BlocksChanged)),
+)]
+pub async fn block_buyers(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    let (call, Blocks { buyers, reason, release_holds }) = Call::admit(&app, caller, "block", &headers, body).await?;
+    let holds = (release_holds == Some(true)).then(|| Holds::OfBuyers(buyers.iter().cloned().collect()));
+    let request = call.request(Change::Block(buyers), reason);
+    let (applied, snapshot) = match holds {
+        Some(holds) => app.node.change_and_release(ids.activity()?, request, holds).await?,
+        None => app.node.change(ids.activity()?, request).await?,
+    };
+    let released = applied.released.unwrap_or(0);
+    ok(&BlocksChanged { changed: applied.buyers, released, blocked: snapshot.rules.blocked.len() })
+}
+
+/// Lets blocked buyers reserve again. For an admin.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/unblocks", tag = "changes", security(("bearer" = [])),
+    params(KeyHeader), request_body = Blocks,
+    responses((status = 200, description = "Unblocked", body = BlocksChanged)),
+)]
+pub async fn unblock_buyers(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    let (call, Blocks { buyers, reason, release_holds }) = Call::admit(&app, caller, "unblock", &headers, body).await?;
+    if release_holds == Some(true) {
+        return Err(Invalid::new("release_holds", "is for blocking only").into());
+    }
+    let (applied, snapshot) = app.node.change(ids.activity()?, call.request(Change::Unblock(buyers), reason)).await?;
+    ok(&BlocksChanged { changed: applied.buyers, released: 0, blocked: snapshot.rules.blocked.len() })
+}

@@ -1,0 +1,143 @@
+//! Entries in the line. They are read from the sequencer, so they are always current.
+
+use std::net::IpAddr;
+
+use axum::Extension;
+use axum::body::Body;
+use axum::http::{HeaderMap, StatusCode};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::reservations::body::refuse_stranger;
+use super::reservations::reserve::{Goal, NewReservation, reserve};
+use super::reservations::{BuyerPage, BuyerQuery, activity_to_read};
+use crate::actors::{ActivityHandle, Reply};
+use crate::domain::queue::{DropReason, Entry, QueueCommand};
+use crate::domain::{Answer, Attribution, Seq};
+use crate::http::State;
+use crate::http::auth::{Caller, Role};
+use crate::http::extract::{Ids, Query};
+use crate::http::paging::{encode_cursor, fit};
+use crate::http::permits::Lane;
+use crate::http::reply::{Handled, json, ok};
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Entry)]
+struct EntryBody<'a> {
+    id: uuid::Uuid,
+    activity: &'a str,
+    buyer: &'a str,
+    /// `waiting`, `served`, `withdrawn` or, from the close, `lost`.
+    status: &'static str,
+    /// Its place in the line, from 1, which never changes. Null until a draw is made.
+    rank: Option<u32>,
+    /// How many waiting entries with any of its items come before it. Null unless it is waiting, in a known order.
+    ahead: Option<u32>,
+    /// Why the line withdrew it at its turn: `price_changed`, `limit_reached`, `blocked`, `not_eligible` or
+    /// `challenge_required`. Otherwise null.
+    reason: Option<&'static str>,
+    /// The id of the reservation that it was served with.
+    reservation: Option<uuid::Uuid>,
+    lines: Vec<EntryLine<'a>>,
+    /// A place in the stream at which this is true.
+    seq: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EntryLine<'a> {
+    item: &'a str,
+    quantity: u64,
+    /// The most that the buyer will pay for a unit, if they said.
+    price: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EntryList<'a> {
+    entries: Vec<EntryBody<'a>>,
+    next_cursor: Option<String>,
+}
+
+impl<'a> EntryBody<'a> {
+    fn new(live: &'a ActivityHandle, entry: &'a Entry, seq: Seq) -> Self {
+        let lines =
+            entry.wants.iter().map(|want| EntryLine { item: &want.item, quantity: want.quantity, price: want.price });
+        Self {
+            id: entry.id.0,
+            activity: &live.taken.stream.activity,
+            buyer: &entry.buyer,
+            status: entry.status.name(),
+            rank: entry.rank,
+            ahead: entry.ahead,
+            reason: entry.reason.map(DropReason::name),
+            reservation: entry.reservation.map(|id| id.0),
+            lines: lines.collect(),
+            seq,
+        }
+    }
+}
+
+pub fn respond(live: &ActivityHandle, (outcome, seq): Reply) -> Handled {
+    match outcome.map_err(refuse_stranger)? {
+        Answer::Entered(entry) => Ok(json(StatusCode::CREATED, &EntryBody::new(live, &entry, seq))),
+        Answer::Entry(entry) => ok(&EntryBody::new(live, &entry, seq)),
+        other => unreachable!("a call about an entry was answered {other:?}"),
+    }
+}
+
+/// Enters a draw or a waiting list. For a buyer, a shop or an admin.
+///
+/// A buyer has one waiting entry in a draw, and one for each item in a waiting list.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/entries", tag = "line", security(("bearer" = [])),
+    params(("Idempotency-Key" = Option<String>, Header, description = "Makes a retry safe. Per activity and buyer.")),
+    request_body = NewReservation,
+    responses(
+        (status = 201, description = "Entered, and stored", body = EntryBody),
+        (status = 200, description = "The entry that this key made, or that waits for these lines", body = EntryBody),
+    ),
+)]
+pub async fn create_entry(app: State, ids: Ids, peer: Extension<IpAddr>, headers: HeaderMap, body: Body) -> Handled {
+    reserve(&app, ids, *peer, &headers, body, Goal::Entry).await
+}
+
+/// A buyer's entries as they are now, oldest first.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/entries", tag = "line", security(("bearer" = [])),
+    params(BuyerQuery), responses((status = 200, description = "A page", body = EntryList)),
+)]
+pub async fn list_entries(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
+    let BuyerPage { buyer, skip, limit } = BuyerPage::parse(&query, &caller)?;
+    let permit = app.server.permits.take(Lane::Reading)?;
+    let live = activity_to_read(&app, &caller, &ids).await?;
+    let (outcome, seq) = live.ask_the_line(QueueCommand::List { buyer, skip, limit: limit + 1 }, permit).await?;
+    let Answer::Entries(found) = outcome? else { unreachable!("a list was asked for") };
+    let entries = fit(found.iter().take(limit).map(|entry| EntryBody::new(&live, entry, seq)));
+    let next_cursor = (entries.len() < found.len()).then(|| encode_cursor([(skip + entries.len()) as u64]));
+    ok(&EntryList { entries, next_cursor })
+}
+
+/// An entry as it is now. Another buyer's is not found.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/entries/{entry}", tag = "line", security(("bearer" = [])),
+    responses((status = 200, description = "The entry", body = EntryBody)),
+)]
+pub async fn get_entry(app: State, caller: Caller, ids: Ids) -> Handled {
+    let id = ids.entry()?;
+    let permit = app.server.permits.take(Lane::Reading)?;
+    let live = activity_to_read(&app, &caller, &ids).await?;
+    respond(&live, live.ask_the_line(QueueCommand::Read { id, buyer: caller.buyer }, permit).await?)
+}
+
+/// Leaves the line. For the entry's buyer, a shop or an admin.
+#[utoipa::path(
+    delete, path = "/v1/activities/{activity}/entries/{entry}", tag = "line", security(("bearer" = [])),
+    responses((status = 200, description = "Withdrawn, now or before, or lost", body = EntryBody)),
+)]
+pub async fn withdraw_entry(app: State, caller: Caller, ids: Ids) -> Handled {
+    caller.require(Role::SHOPPERS)?;
+    let why = Attribution { by: caller.name, reason: None };
+    let withdraw = QueueCommand::Withdraw { id: ids.entry()?, buyer: caller.buyer, why };
+    let permit = app.server.permits.take(Lane::Releasing)?;
+    let live = app.node.activity_for_crowd(ids.activity()?).await?;
+    respond(&live, live.ask_the_line(withdraw, permit).await?)
+}

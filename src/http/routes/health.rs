@@ -1,0 +1,46 @@
+//! What load balancers, orchestrators and Prometheus ask.
+
+use axum::http::StatusCode;
+use axum::response::Response;
+
+use crate::domain::Time;
+use crate::events::now;
+use crate::http::State;
+use crate::http::auth::{Caller, Role};
+use crate::http::reply::{Handled, ok, typed};
+use crate::metrics::METRICS;
+
+/// Whether the process is serving. The reply is a constant.
+#[utoipa::path(get, path = "/healthz", tag = "node", responses((status = 200, description = "It is", body = Object)))]
+pub async fn check_health() -> Response {
+    typed(StatusCode::OK, "application/json", r#"{"status":"ok"}"#)
+}
+
+/// Whether the node can commit: 503 with the cause while it cannot, or while it is stopping. Redis does not count.
+#[utoipa::path(get, path = "/readyz", tag = "node", responses((status = 200, description = "It can", body = Object)))]
+pub async fn check_readiness(app: State) -> Handled {
+    app.node.check_ready()?;
+    Ok(check_health().await)
+}
+
+/// This node's metrics. For any key.
+#[utoipa::path(
+    get, path = "/metrics", tag = "node", security(("bearer" = [])),
+    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
+)]
+pub async fn get_metrics(app: State, caller: Caller) -> Handled {
+    caller.require(Role::KEYS)?;
+    app.server.permits.measure();
+    Ok(typed(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", METRICS.text()))
+}
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+struct Clock {
+    now: Time,
+}
+
+/// The time by which activities open and holds expire, for countdowns.
+#[utoipa::path(get, path = "/v1/time", tag = "node", responses((status = 200, description = "Now", body = Clock)))]
+pub async fn get_time() -> Handled {
+    ok(&Clock { now: now() })
+}

@@ -1,0 +1,45 @@
+//! An activity's whole log as JSON Lines. No line is sent before its place in the chain has been verified.
+
+use axum::http::Version;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::domain::ActivityId;
+use crate::events::{LogError, Record};
+use crate::http::State;
+use crate::http::auth::{Caller, Role};
+use crate::http::extract::Ids;
+use crate::http::reply::Handled;
+use crate::http::transfer::transfer;
+
+/// Lines are made this many at a time, so that a stalled export keeps little more than its page of the log.
+const LINES_AT_ONCE: usize = 500;
+
+/// Every event up to the present head, one on each line. For any key.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/export", tag = "reading", security(("bearer" = [])),
+    responses((
+        status = 200, body = String, content_type = "application/x-ndjson",
+        description = "Each line is an event with its `version` and base64 `payload`. A failure aborts the body.",
+    )),
+)]
+pub async fn export_events(app: State, caller: Caller, ids: Ids, version: Version) -> Handled {
+    caller.require(Role::KEYS)?;
+    let permit = app.server.permits.take_for_export(ids.activity()?)?;
+    let head = app.node.head(ids.activity()?).await?;
+    let activity = head.stream.activity.clone();
+    let pages = stream::try_unfold(app.node.log.reader(head), |mut reader| async move {
+        let page = reader.next_page().await?;
+        Ok::<_, LogError>(page.map(|records| (stream::iter(records).chunks(LINES_AT_ONCE).map(Ok), reader)))
+    });
+    let pages = pages.try_flatten().map(move |records: Result<Vec<Record>, LogError>| lines(&activity, &records?));
+    transfer(permit, version, "application/x-ndjson", pages).await
+}
+
+fn lines(activity: &ActivityId, records: &[Record]) -> Result<Vec<u8>, LogError> {
+    let mut lines = Vec::new();
+    for record in records {
+        serde_json::to_writer(&mut lines, &record.export_line(activity)?).expect("events are plain data");
+        lines.push(b'\n');
+    }
+    Ok(lines)
+}

@@ -1,0 +1,152 @@
+//! Looking back: an activity's status at any point, and one buyer's timeline.
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use utoipa::{IntoParams, ToSchema};
+
+use super::events::as_json;
+use crate::domain::{BuyerId, Invalid, Shortage, Time};
+use crate::events::RecordJson;
+use crate::http::State;
+use crate::http::auth::{Caller, Role};
+use crate::http::extract::{Ids, Query};
+use crate::http::paging::fit_beside;
+use crate::http::permits::Lane;
+use crate::http::reply::{Handled, ok};
+use crate::http::routes::activities::ActivityStatus;
+use crate::node::history::{Moment, Point};
+use crate::node::offload;
+use crate::node::timeline::{Became, Change, Timeline};
+
+const NOTE: &str = "Refusals are not stored. An attempt that was turned down left no event: \
+                    compare its time with the state and the availability.";
+
+/// A query string turns the `+` of an offset into a space, and a space in that place can have been nothing else.
+fn time_in_query<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Time>, D::Error> {
+    let given = String::deserialize(deserializer)?;
+    let text = match given.rsplit_once(' ') {
+        Some((time, offset)) if offset.len() == "08:00".len() => format!("{time}+{offset}"),
+        _ => given,
+    };
+    text.parse().map(Some).map_err(de::Error::custom)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ReplayQuery {
+    /// A time, inclusive. Default: now.
+    #[serde(default, deserialize_with = "time_in_query")]
+    at: Option<Time>,
+    /// In place of `at`: just after the event with this seq.
+    at_seq: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PastStatus<'a> {
+    /// The time that `state` is as of. For `at_seq`, that event's.
+    at: Time,
+    #[serde(flatten)]
+    status: ActivityStatus<'a>,
+}
+
+/// The status as it was, folded from the log. For any key.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/replay", tag = "reading", security(("bearer" = [])), params(ReplayQuery),
+    responses((status = 200, description = "The status", body = PastStatus)),
+)]
+pub async fn replay_activity(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
+    caller.require(Role::KEYS)?;
+    let ReplayQuery { at, at_seq } = query.parse()?;
+    if at.is_some() && at_seq.is_some() {
+        return Err(Invalid::new("at_seq", "give either at or at_seq, not both").into());
+    }
+    let _permit = app.server.permits.take(Lane::Transfer)?;
+    let point = at.map(Point::Time).or(at_seq.map(Point::Seq));
+    let node = app.node.clone();
+    let activity = ids.activity()?.clone();
+    let Moment { at, snapshot } = offload::run(async move { node.replay(&activity, point).await }).await?;
+    ok(&PastStatus { at, status: ActivityStatus::new(ids.activity()?, &snapshot, at) })
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct TimelineQuery {
+    buyer: BuyerId,
+    /// When the buyer tried. Default: now.
+    #[serde(default, deserialize_with = "time_in_query")]
+    at: Option<Time>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct BuyerTimeline<'a> {
+    buyer: &'a str,
+    at: Time,
+    /// As it was at `at`.
+    status: ActivityStatus<'a>,
+    /// The buyer's first 1,000 events, or fewer if they are large, from before and after `at`.
+    #[schema(value_type = Vec<Object>)]
+    events: Vec<RecordJson<'a>>,
+    /// If the buyer has more events: the `after` with which the events route gives them.
+    next_after: Option<u64>,
+    /// The last 20 up to `at` and the first 20 after it, in order.
+    changes: Vec<TimelineChange<'a>>,
+    more_changes_before: bool,
+    more_changes_after: bool,
+    note: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TimelineChange<'a> {
+    at: Time,
+    /// Null for an opening or closing on time.
+    seq: Option<u64>,
+    /// Null if the change is of the activity's state.
+    item: Option<&'a str>,
+    /// The activity's new `state`, or the item's new `availability`.
+    became: &'static str,
+}
+
+impl<'a> From<&'a Change> for TimelineChange<'a> {
+    fn from(Change { at, seq, became }: &'a Change) -> Self {
+        let (item, became) = match became {
+            Became::State(state) => (None, state.name()),
+            Became::Item(item, None) => (Some(&**item), "available"),
+            Became::Item(item, Some(Shortage::SoldOut)) => (Some(&**item), "sold_out"),
+            Became::Item(item, Some(_)) => (Some(&**item), "all_held"),
+        };
+        Self { at: *at, seq: *seq, item, became }
+    }
+}
+
+/// A buyer's events, and the state and stock around a time. For any key.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/timeline", tag = "reading", security(("bearer" = [])), params(TimelineQuery),
+    responses((status = 200, description = "The timeline", body = BuyerTimeline)),
+)]
+pub async fn get_timeline(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
+    caller.require(Role::KEYS)?;
+    let TimelineQuery { buyer, at } = query.parse()?;
+    let _permit = app.server.permits.take(Lane::Transfer)?;
+    let activity = ids.activity()?;
+    let reading = {
+        let (node, activity, buyer) = (app.node.clone(), activity.clone(), buyer.clone());
+        async move { node.timeline(&activity, &buyer, at).await }
+    };
+    let Timeline { moment, records, more_records, changes } = offload::run(reading).await?;
+    let status = ActivityStatus::new(activity, &moment.snapshot, moment.at);
+    let shown: Vec<TimelineChange> = changes.before.iter().chain(&changes.after).map(Into::into).collect();
+    let events = fit_beside(&(&status, &shown), as_json(&records, activity)?);
+    let has_more = more_records || events.len() < records.len();
+    ok(&BuyerTimeline {
+        buyer: &buyer,
+        at: moment.at,
+        status,
+        next_after: records[..events.len()].last().filter(|_| has_more).map(|record| record.seq),
+        events,
+        changes: shown,
+        more_changes_before: changes.more_before,
+        more_changes_after: changes.more_after,
+        note: NOTE,
+    })
+}

@@ -1,0 +1,51 @@
+//! A sale in figures, as of the head of its log.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::domain::Time;
+use crate::http::State;
+use crate::http::auth::{Caller, Role};
+use crate::http::extract::{Ids, Query};
+use crate::http::paging::{decode_cursor, encode_cursor, foreign_cursor};
+use crate::http::permits::Lane;
+use crate::http::reply::{Handled, ok};
+use crate::node::offload;
+use crate::projections::Report;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ReportQuery {
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ReportPage {
+    #[serde(flatten)]
+    report: Report,
+    /// Gives the same figures, at the same `seq`, with the next rows of `per_second`.
+    next_cursor: Option<String>,
+}
+
+/// Revenue, conversion, time to sell out, and figures per item and per second. For any key.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/report", tag = "reading", security(("bearer" = [])), params(ReportQuery),
+    responses((status = 200, description = "The figures, all true at `seq`", body = ReportPage)),
+)]
+pub async fn get_report(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
+    caller.require(Role::KEYS)?;
+    let cursor = query.parse::<ReportQuery>()?.cursor.as_deref().map(decode_cursor).transpose()?;
+    let _permit = app.server.permits.take(Lane::Transfer)?;
+    let head = app.node.head(ids.activity()?).await?;
+    let (seq, first_second) = match cursor {
+        None => (head.seq, Time(i64::MIN)),
+        Some([seq, second]) if (1..=head.seq).contains(&seq) => (seq, Time(second as i64)),
+        Some(_) => return Err(foreign_cursor().into()),
+    };
+    let node = app.node.clone();
+    let report = offload::run(async move { node.projections.report(head, seq, first_second).await }).await?;
+    let next_cursor = report.next_second.map(|second| encode_cursor([seq, second.0 as u64]));
+    ok(&ReportPage { report, next_cursor })
+}

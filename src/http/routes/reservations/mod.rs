@@ -1,0 +1,230 @@
+//! The routes that read, extend and end a reservation. They ask its segment, so they are always current.
+
+pub mod body;
+pub mod reserve;
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+use self::body::{ReservationBody, ReservationList, respond, respond_with_page};
+use crate::actors::ActivityHandle;
+use crate::domain::{Attribution, RequestedLine};
+use crate::domain::{BuyerId, Command, ItemId, MAX_HOLD_SECONDS, Payment, RefundRequest, Target, Terms, Text, Time};
+use crate::http::auth::{Caller, Role};
+use crate::http::extract::{BUYER_BODY, Ids, Query, page_size};
+use crate::http::paging::decode_cursor;
+use crate::http::permits::Lane;
+use crate::http::problem::Problem;
+use crate::http::reply::Handled;
+use crate::http::{App, State};
+
+/// The most reservations or entries in a page, whatever its `limit`. An actor copies them while others wait.
+const LARGEST_PAGE: u32 = 1_000;
+
+/// Finds the activity for a read of reservations or entries, and charges the read if a buyer makes it.
+pub async fn activity_to_read(app: &App, caller: &Caller, ids: &Ids) -> Result<Arc<ActivityHandle>, Problem> {
+    let activity = ids.activity()?;
+    let Some(buyer) = &caller.buyer else { return Ok(app.node.activity(activity).await?) };
+    let live = app.node.activity_for_crowd(activity).await?;
+    app.server.limits.charge_read(activity, buyer)?;
+    Ok(live)
+}
+
+/// Sends a command about the reservation in the path.
+async fn command(
+    app: &App,
+    caller: Caller,
+    ids: Ids,
+    lane: Lane,
+    make: impl FnOnce(Target, Text, &Terms) -> Command,
+) -> Handled {
+    let permit = app.server.permits.take(lane)?;
+    let live = match caller.role {
+        Role::Buyer => app.node.activity_for_crowd(ids.activity()?).await?,
+        _ => app.node.activity(ids.activity()?).await?,
+    };
+    let id = ids.reservation()?;
+    let command = make(Target { id, buyer: caller.buyer }, caller.name, &live.latest().rules.terms);
+    respond(&live, live.call(id.shard(), command, permit).await?)
+}
+
+/// A reservation as it is now. Another buyer's is not found.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/reservations/{reservation}", tag = "reservations", security(("bearer" = [])),
+    responses((status = 200, description = "The reservation", body = ReservationBody)),
+)]
+pub async fn get_reservation(app: State, caller: Caller, ids: Ids) -> Handled {
+    let permit = app.server.permits.take(Lane::Reading)?;
+    let live = activity_to_read(&app, &caller, &ids).await?;
+    let id = ids.reservation()?;
+    respond(&live, live.call(id.shard(), Command::Read { target: Target { id, buyer: caller.buyer } }, permit).await?)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct BuyerQuery {
+    /// Required with a key.
+    buyer: Option<BuyerId>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    /// Default: 100. A page has 1,000 at most.
+    limit: Option<u32>,
+}
+
+/// Which of a buyer's reservations or entries are wanted. New ones only ever come last, so a count marks a place.
+pub struct BuyerPage {
+    pub buyer: BuyerId,
+    pub skip: usize,
+    pub limit: usize,
+}
+
+impl BuyerPage {
+    pub fn parse(query: &Query, caller: &Caller) -> Result<Self, Problem> {
+        let BuyerQuery { buyer, cursor, limit } = query.parse()?;
+        let buyer = caller.subject(buyer)?;
+        let [skip] = cursor.as_deref().map_or(Ok([0]), decode_cursor)?;
+        Ok(Self { buyer, skip: skip as usize, limit: page_size(limit)?.min(LARGEST_PAGE) as usize })
+    }
+}
+
+/// A buyer's reservations as they are now, oldest first.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/reservations", tag = "reservations", security(("bearer" = [])),
+    params(BuyerQuery), responses((status = 200, description = "A page", body = ReservationList)),
+)]
+pub async fn list_reservations(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
+    let BuyerPage { buyer, skip, limit } = BuyerPage::parse(&query, &caller)?;
+    let permit = app.server.permits.take(Lane::Reading)?;
+    let live = activity_to_read(&app, &caller, &ids).await?;
+    respond_with_page(&live, live.call(buyer.shard(), Command::List { buyer, skip, limit }, permit).await?, skip)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Confirmation {
+    payment_ref: Text,
+    /// What was paid, in the currency's minor unit. Default: all that is still due.
+    amount: Option<u64>,
+    /// Taken off the total to give what is due. Default: that of the part payment before, or 0.
+    discount: Option<u64>,
+    /// Of the payment, in either case. Default: the activity's.
+    currency: Option<Text>,
+    /// True if the payment also covers other reservations, and `amount` is this one's share. Default: false.
+    shared: Option<bool>,
+}
+
+/// Reports a payment. For a shop or an admin.
+///
+/// The hold is confirmed once its payments add up to what is due; until then the answer is 409 `underpaid`.
+/// A payment that bought nothing is 409 `refund_required`. An expired hold is reinstated by one payment of all that
+/// is due, if its buyer could reserve the same now. A repeated `payment_ref` changes nothing.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/reservations/{reservation}/confirm", tag = "reservations",
+    security(("bearer" = [])), request_body = Confirmation,
+    responses((status = 200, description = "Paid for", body = ReservationBody)),
+)]
+pub async fn confirm_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
+    caller.require(Role::SELLERS)?;
+    let Confirmation { payment_ref, amount, discount, currency, shared } = app.server.json(body, BUYER_BODY).await?;
+    let currency = currency.map(|code| Text::stored(&code.to_ascii_uppercase()));
+    let shared = shared.unwrap_or(false);
+    let mut payment = Payment { payment_ref, amount, discount, currency, shared, by: caller.name.clone() };
+    payment.check()?;
+    let confirm = |target, _, terms: &Terms| {
+        payment.currency.take_if(|currency| *currency == terms.currency);
+        Command::Confirm { target, payment }
+    };
+    command(&app, caller, ids, Lane::Paying, confirm).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Release {
+    reason: Option<Text>,
+}
+
+/// Gives a hold's units back. For its buyer, a shop or an admin.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/reservations/{reservation}/release", tag = "reservations",
+    security(("bearer" = [])), request_body = Option<Release>,
+    responses((status = 200, description = "Released, now or before, or expired", body = ReservationBody)),
+)]
+pub async fn release_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
+    caller.require(Role::SHOPPERS)?;
+    let Release { reason } = app.server.json(body, BUYER_BODY).await?;
+    command(&app, caller, ids, Lane::Releasing, |target, by, _| Command::Release {
+        target,
+        why: Attribution { by, reason },
+    })
+    .await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Extension {
+    expires_at: Time,
+}
+
+/// Makes a hold last longer, never shorter: for its buyer up to `max_hold_seconds`, for a shop or an admin a day.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/reservations/{reservation}/extend", tag = "reservations",
+    security(("bearer" = [])), request_body = Extension,
+    responses((status = 200, description = "It lasts at least that long", body = ReservationBody)),
+)]
+pub async fn extend_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
+    caller.require(Role::SHOPPERS)?;
+    let Extension { expires_at: until } = app.server.json(body, BUYER_BODY).await?;
+    let is_buyer = caller.role == Role::Buyer;
+    let extend = |target, by, terms: &Terms| {
+        let longest_seconds = if is_buyer { terms.longest_hold_seconds() } else { MAX_HOLD_SECONDS };
+        Command::Extend { target, until, longest_seconds, by }
+    };
+    command(&app, caller, ids, if is_buyer { Lane::Releasing } else { Lane::Paying }, extend).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewRefund {
+    /// Makes a retry safe. Per reservation.
+    refund_ref: Text,
+    /// Default: all that is left. `[]` refunds money only.
+    lines: Option<Vec<RefundLine>>,
+    /// Required when units are refunded. If false, the item's `stock` drops too.
+    restock: Option<bool>,
+    /// At most what is left of the money received. Default: all that is left or, with `lines`, their value if that
+    /// is less. For a rejected payment, its amount.
+    amount: Option<u64>,
+    /// Of a rejected payment or of a live hold's part payment, to mark it as repaid.
+    payment_ref: Option<Text>,
+    reason: Option<Text>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct RefundLine {
+    item: ItemId,
+    /// Default: 1.
+    quantity: Option<u64>,
+}
+
+/// Reports a refund, of an order or of a rejected payment. For a shop or an admin.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/reservations/{reservation}/refund", tag = "reservations",
+    security(("bearer" = [])), request_body = NewRefund,
+    responses((status = 200, description = "Logged, now or before", body = ReservationBody)),
+)]
+pub async fn refund_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
+    caller.require(Role::SELLERS)?;
+    let NewRefund { refund_ref, lines, restock, amount, payment_ref, reason } =
+        app.server.json(body, BUYER_BODY).await?;
+    let want = |RefundLine { item, quantity }| RequestedLine { item, quantity: quantity.unwrap_or(1), price: None };
+    let (lines, why) =
+        (lines.map(|lines| lines.into_iter().map(want).collect()), Attribution { by: caller.name.clone(), reason });
+    let request = Box::new(RefundRequest { refund_ref, lines, restock, amount, payment_ref, why });
+    request.check()?;
+    command(&app, caller, ids, Lane::Paying, |target, _, _| Command::Refund { target, request }).await
+}

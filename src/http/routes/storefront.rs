@@ -1,0 +1,91 @@
+//! The demo's shop: it serves `web/storefront/`, and pretends to sign buyers in and to take their money.
+//! It has a port and a router of its own, so no node ever has these routes.
+
+use std::sync::Arc;
+
+use axum::extract::{Json, Path, State};
+use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, Uri};
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Router, serve};
+use jsonwebtoken::{EncodingKey, Header};
+use rust_embed::Embed;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use super::pages::{self, TEXT_STAYS_TEXT};
+use crate::domain::{ActivityId, BuyerId};
+use crate::http::problem::{Code, Problem};
+use crate::http::reply::{Handled, ok, typed};
+
+const TOKEN_SECONDS: u64 = 86_400;
+
+#[derive(Embed)]
+#[folder = "web/storefront"]
+struct Files;
+
+pub struct Storefront {
+    pub http: reqwest::Client,
+    /// The node's origin.
+    pub node: String,
+    /// The one that the page shows, unless its address names another.
+    pub activity: &'static str,
+    pub buyer_secret: EncodingKey,
+    pub shop_key: String,
+}
+
+type Shop = State<Arc<Storefront>>;
+
+impl Storefront {
+    pub async fn serve(self, listener: TcpListener) -> std::io::Result<()> {
+        let router = Router::new()
+            .route("/shop/config", get(get_config))
+            .route("/shop/sign-in", post(sign_in))
+            .route("/shop/pay/{activity}/{reservation}", post(pay))
+            .fallback(get(get_file));
+        serve(listener, router.with_state(Arc::new(self))).await
+    }
+
+    async fn ask_the_node(&self, request: reqwest::RequestBuilder) -> Handled {
+        let exchange = async {
+            let answer = request.send().await?;
+            reqwest::Result::Ok(typed(answer.status(), "application/json", answer.bytes().await?))
+        };
+        exchange.await.map_err(|_| Problem::new(Code::Unavailable, "the node did not answer"))
+    }
+}
+
+async fn get_file(shop: Shop, uri: Uri, headers: HeaderMap) -> Handled {
+    let name = uri.path().strip_prefix('/').filter(|name| !name.is_empty()).unwrap_or("index.html");
+    pages::serve(Files::get(name), &headers, &format!(" {}{TEXT_STAYS_TEXT}", shop.node))
+}
+
+async fn get_config(shop: Shop) -> Handled {
+    ok(&json!({"node": shop.node, "activity": shop.activity}))
+}
+
+#[derive(Deserialize)]
+struct SignIn {
+    buyer: BuyerId,
+}
+
+/// Believes anyone. A real shop signs this token after its own login.
+async fn sign_in(shop: Shop, Json(SignIn { buyer }): Json<SignIn>) -> Handled {
+    let claims = json!({"sub": buyer, "exp": jsonwebtoken::get_current_timestamp() + TOKEN_SECONDS});
+    let token = jsonwebtoken::encode(&Header::default(), &claims, &shop.buyer_secret).expect("HS256 takes any secret");
+    ok(&json!({"buyer": buyer, "token": token}))
+}
+
+/// Takes no money. A real shop confirms when its payment provider tells it to, and never on a page's word.
+async fn pay(shop: Shop, Path((activity, id)): Path<(ActivityId, uuid::Uuid)>, headers: HeaderMap) -> Handled {
+    let url = format!("{}/v1/activities/{activity}/reservations/{id}", shop.node);
+    let token = headers.get(AUTHORIZATION).map(|token| (AUTHORIZATION, token.clone()));
+    let own: Response = shop.ask_the_node(shop.http.get(&url).headers(token.into_iter().collect())).await?;
+    if !own.status().is_success() {
+        return Ok(own);
+    }
+    let payment = json!({"payment_ref": format!("pretend-{id}")});
+    shop.ask_the_node(shop.http.post(format!("{url}/confirm")).bearer_auth(&shop.shop_key).json(&payment)).await
+}

@@ -1,0 +1,353 @@
+//! Managing webhook endpoints and their failed deliveries. A secret is in the reply that makes it, and in the
+//! reply to a retry of that call, and in no other.
+
+use axum::body::Body;
+use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
+use axum::http::{HeaderMap, StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use crate::domain::{ActivityId, Invalid, Text, Time};
+use crate::events::schema::stored::Data;
+use crate::http::auth::{Caller, Role};
+use crate::http::extract::{BUYER_BODY, Query, idempotency_key, one_of, page_size};
+use crate::http::permits::Lane;
+use crate::http::problem::{Code, Problem};
+use crate::http::reply::{Handled, json, ok};
+use crate::http::{App, State};
+use crate::webhooks::{Answer, Change, Endpoint, FailedDelivery, Key, MOST_ENDPOINTS, Refusal, Selection};
+
+const READERS: &[Role] = &[Role::Auditor, Role::Admin];
+
+type Id = Result<Path<Uuid>, PathRejection>;
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+struct KeyHeader {
+    /// Makes a retry safe for 7 days. Shared by all the routes that change webhooks.
+    #[param(rename = "Idempotency-Key", value_type = Option<String>, nullable = false)]
+    key: Option<Text>,
+}
+
+impl KeyHeader {
+    fn read(headers: &HeaderMap) -> Result<Self, Invalid> {
+        Ok(Self { key: idempotency_key(headers)? })
+    }
+
+    /// Makes the change, unless the key shows that it has been made. `request` stands for the route and the body.
+    /// `change` is awaited only then, since its checks may refuse today what they allowed at the first try.
+    async fn apply(
+        self,
+        app: &App,
+        caller: &Caller,
+        request: Value,
+        change: impl Future<Output = Result<Change, Problem>>,
+    ) -> Result<Reply, Problem> {
+        let key = self.key.map(|text| Key::new(text, &request.to_string()));
+        if let Some(key) = &key
+            && let Some(earlier) = app.node.webhooks.recall(key).await?
+        {
+            return Ok(earlier?.into());
+        }
+        Ok(app.node.webhooks.apply(&change.await?, key.as_ref(), &caller.name).await??.into())
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Reply {
+    Webhook(Webhook),
+    Count(FailureCount),
+}
+
+impl From<Answer> for Reply {
+    fn from(answer: Answer) -> Self {
+        match answer {
+            Answer::Endpoint { endpoint, secret } => {
+                Self::Webhook(Webhook { secret: secret.map(|secret| secret.to_string()), ..(*endpoint).into() })
+            }
+            Answer::Count(count) => Self::Count(FailureCount { count }),
+        }
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NoSuchWebhook => Self::new(Code::NotFound, "there is no such webhook"),
+            Refusal::TooManyWebhooks => {
+                Self::new(Code::TooManyWebhooks, format!("there are {MOST_ENDPOINTS} already; delete one"))
+            }
+            Refusal::KeyReused => {
+                Self::new(Code::KeyReused, "this Idempotency-Key was used with another route or body")
+            }
+        }
+    }
+}
+
+fn webhook_in(path: Id) -> Result<Uuid, Refusal> {
+    path.map(|Path(id)| id).map_err(|_| Refusal::NoSuchWebhook)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewWebhook {
+    url: String,
+    /// The event types to send. Default: all, later ones too.
+    types: Option<Vec<String>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Webhook {
+    id: Uuid,
+    /// Only when it is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    secret: Option<String>,
+    /// For an auditor, `?…` stands in for any query.
+    url: String,
+    types: Option<Vec<String>>,
+    /// Whether it is sent nothing until an admin enables it, as after a restore. All that it is owed is kept.
+    suspended: bool,
+    created_by: String,
+    created_at: Time,
+    /// The first failure since it last accepted an event.
+    failing_since: Option<Time>,
+    last_error: Option<String>,
+}
+
+impl From<Endpoint> for Webhook {
+    fn from(endpoint: Endpoint) -> Self {
+        let Endpoint { id, url, types, suspended, created_by, created_at, failing_since, last_error, .. } = endpoint;
+        let (created_at, failing_since) = (created_at.into(), failing_since.map(Time::from));
+        Self { id, secret: None, url, types, suspended, created_by, created_at, failing_since, last_error }
+    }
+}
+
+/// Posts each later event of every activity to a URL. For an admin.
+#[utoipa::path(
+    post, path = "/v1/webhooks", tag = "webhooks", security(("bearer" = [])), request_body = NewWebhook,
+    params(KeyHeader),
+    responses((status = 201, description = "Created, with its secret", body = Webhook)),
+)]
+pub async fn create_webhook(app: State, caller: Caller, headers: HeaderMap, body: Body) -> Handled {
+    caller.require(Role::ADMIN)?;
+    let NewWebhook { url, types } = app.server.json(body, BUYER_BODY).await?;
+    let types = types.as_deref().map(known_types).transpose()?;
+    let _permit = app.server.permits.take(Lane::Changing)?;
+    let request = json!(["create", url, types]);
+    let change = async { Ok(Change::Add { url: app.node.webhooks.check_url(&url).await?, types }) };
+    Ok(json(StatusCode::CREATED, &KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?))
+}
+
+fn known_types(given: &[String]) -> Result<Vec<&'static str>, Invalid> {
+    if given.is_empty() {
+        return Err(Invalid::new("types", "must name a type; leave it out for all"));
+    }
+    for (index, kind) in given.iter().enumerate() {
+        one_of(&format!("types[{index}]"), kind, Data::TYPES, |name| name)?;
+    }
+    Ok(Data::TYPES.iter().copied().filter(|known| given.iter().any(|kind| kind == known)).collect())
+}
+
+#[derive(Serialize, ToSchema)]
+struct WebhookList {
+    webhooks: Vec<Webhook>,
+}
+
+/// Every webhook, oldest first. For an auditor or an admin.
+#[utoipa::path(
+    get, path = "/v1/webhooks", tag = "webhooks", security(("bearer" = [])),
+    responses((status = 200, description = "Without their secrets", body = WebhookList)),
+)]
+pub async fn list_webhooks(app: State, caller: Caller) -> Handled {
+    caller.require(READERS)?;
+    let _permit = app.server.permits.take(Lane::Admin)?;
+    let mut webhooks: Vec<_> = app.node.webhooks.endpoints().await?.into_iter().map(Webhook::from).collect();
+    if caller.role != Role::Admin {
+        webhooks.iter_mut().for_each(|webhook| hide_query(&mut webhook.url));
+    }
+    ok(&WebhookList { webhooks })
+}
+
+/// Many receivers take a secret of their own in the query.
+fn hide_query(url: &mut String) {
+    if let Some(start) = url.find(['?', '#']) {
+        url.replace_range(start + 1.., "…");
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct WebhookChange {
+    url: Option<String>,
+    /// Whether to replace the secret. The old one signs too, for 24 hours. Default: false.
+    new_secret: Option<bool>,
+    /// `true` ends a suspension, and `false` begins one.
+    enabled: Option<bool>,
+}
+
+/// Changes a webhook's URL or secret, or enables or suspends it, and keeps all that it is owed. For an admin.
+#[utoipa::path(
+    patch, path = "/v1/webhooks/{webhook}", tag = "webhooks", security(("bearer" = [])), request_body = WebhookChange,
+    params(KeyHeader),
+    responses((status = 200, description = "Changed, with its secret if that is new", body = Webhook)),
+)]
+pub async fn change_webhook(app: State, caller: Caller, id: Id, headers: HeaderMap, body: Body) -> Handled {
+    caller.require(Role::ADMIN)?;
+    let WebhookChange { url, new_secret, enabled } = app.server.json(body, BUYER_BODY).await?;
+    let webhook = webhook_in(id)?;
+    let renews_secret = new_secret == Some(true);
+    let _permit = app.server.permits.take(Lane::Changing)?;
+    let request = json!(["change", webhook, url, renews_secret, enabled]);
+    let change = async {
+        let url = match url {
+            Some(url) => Some(app.node.webhooks.check_url(&url).await?),
+            None => None,
+        };
+        Ok(Change::Amend { webhook, url, renews_secret, enabled })
+    };
+    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
+}
+
+/// Ends a webhook, and forgets all that it was owed. For an admin.
+#[utoipa::path(
+    delete, path = "/v1/webhooks/{webhook}", tag = "webhooks", security(("bearer" = [])), params(KeyHeader),
+    responses((status = 200, description = "As it was", body = Webhook)),
+)]
+pub async fn delete_webhook(app: State, caller: Caller, id: Id, headers: HeaderMap) -> Handled {
+    caller.require(Role::ADMIN)?;
+    let webhook = webhook_in(id)?;
+    let _permit = app.server.permits.take(Lane::Chore)?;
+    let change = async { Ok(Change::Remove(webhook)) };
+    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, json!(["delete", webhook]), change).await?)
+}
+
+async fn find(app: &App, id: Id) -> Result<Endpoint, Problem> {
+    let id = webhook_in(id)?;
+    let found = app.node.webhooks.endpoints().await?.into_iter().find(|endpoint| endpoint.id == id);
+    Ok(found.ok_or(Refusal::NoSuchWebhook)?)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct FailureQuery {
+    /// Only dead letters, or only what will be tried again.
+    dead: Option<bool>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    /// Default: 100.
+    limit: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct WebhookFailure<'a> {
+    /// The `webhook-id` that it is sent with.
+    id: String,
+    activity: &'a str,
+    seq: i64,
+    #[serde(rename = "type")]
+    kind: &'a str,
+    attempts: i32,
+    last_error: &'a str,
+    dead: bool,
+    next_attempt_at: Option<Time>,
+}
+
+impl<'a> From<&'a FailedDelivery> for WebhookFailure<'a> {
+    fn from(failed: &'a FailedDelivery) -> Self {
+        Self {
+            id: failed.message_id(),
+            activity: &failed.activity,
+            seq: failed.seq,
+            kind: &failed.kind,
+            attempts: failed.attempts,
+            last_error: &failed.last_error,
+            dead: failed.due_at.is_none(),
+            next_attempt_at: failed.due_at.map(Time::from),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct WebhookFailurePage<'a> {
+    failures: Vec<WebhookFailure<'a>>,
+    next_cursor: Option<String>,
+}
+
+/// The events that a webhook has failed, and not accepted since. For an auditor or an admin.
+#[utoipa::path(
+    get, path = "/v1/webhooks/{webhook}/failures", tag = "webhooks", security(("bearer" = [])), params(FailureQuery),
+    responses((status = 200, description = "By activity, then by seq", body = WebhookFailurePage)),
+)]
+pub async fn list_failures(app: State, caller: Caller, id: Id, query: Query) -> Handled {
+    caller.require(READERS)?;
+    let FailureQuery { dead, cursor, limit } = query.parse()?;
+    // With errors of the greatest length, this many failures are still under 4 MiB.
+    let limit = page_size(limit)?.min(1_000);
+    let after = cursor.as_deref().map(super::orders::parse_cursor).transpose()?.unwrap_or_default();
+    let _permit = app.server.permits.take(Lane::Admin)?;
+
+    let failures = app.node.webhooks.failures(find(&app, id).await?.id, dead, after, limit + 1).await?;
+    let (page, more) = failures.split_at(failures.len().min(limit as usize));
+    let next_cursor = page.last().filter(|_| !more.is_empty()).map(|last| format!("{}-{}", last.stream, last.seq));
+    ok(&WebhookFailurePage { failures: page.iter().map(WebhookFailure::from).collect(), next_cursor })
+}
+
+/// With no field, all of the webhook's.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct WhichFailures {
+    activity: Option<ActivityId>,
+    /// With `activity`: one event.
+    seq: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct FailureCount {
+    count: u64,
+}
+
+impl WhichFailures {
+    async fn select(self, app: &App, webhook: Uuid) -> Result<Selection, Problem> {
+        let stream = match (&self.activity, self.seq) {
+            (Some(activity), _) => Some(app.node.head(activity).await?.stream.id),
+            (None, Some(_)) => return Err(Invalid::new("seq", "needs an `activity`").into()),
+            (None, None) => None,
+        };
+        Ok(Selection { webhook, stream, seq: self.seq.map(|seq| seq.try_into().unwrap_or(i64::MAX)) })
+    }
+}
+
+/// Tries failed deliveries again now, dead letters too. For an admin.
+#[utoipa::path(
+    post, path = "/v1/webhooks/{webhook}/redeliver", tag = "webhooks", security(("bearer" = [])), params(KeyHeader),
+    request_body = WhichFailures, responses((status = 200, description = "How many are due", body = FailureCount)),
+)]
+pub async fn redeliver_failures(app: State, caller: Caller, id: Id, headers: HeaderMap, body: Body) -> Handled {
+    caller.require(Role::ADMIN)?;
+    let which: WhichFailures = app.server.json(body, BUYER_BODY).await?;
+    let webhook = webhook_in(id)?;
+    let _permit = app.server.permits.take(Lane::Chore)?;
+    let request = json!(["redeliver", webhook, which.activity, which.seq]);
+    let change = async { which.select(&app, webhook).await.map(Change::Redeliver) };
+    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
+}
+
+/// Forgets dead letters. For an admin.
+#[utoipa::path(
+    post, path = "/v1/webhooks/{webhook}/discard", tag = "webhooks", security(("bearer" = [])), params(KeyHeader),
+    request_body = WhichFailures, responses((status = 200, description = "How many are gone", body = FailureCount)),
+)]
+pub async fn discard_dead_letters(app: State, caller: Caller, id: Id, headers: HeaderMap, body: Body) -> Handled {
+    caller.require(Role::ADMIN)?;
+    let which: WhichFailures = app.server.json(body, BUYER_BODY).await?;
+    let webhook = webhook_in(id)?;
+    let _permit = app.server.permits.take(Lane::Chore)?;
+    let request = json!(["discard", webhook, which.activity, which.seq]);
+    let change = async { which.select(&app, webhook).await.map(Change::Discard) };
+    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
+}

@@ -1,0 +1,54 @@
+//! The door's flags.
+
+use axum::http::HeaderValue;
+
+#[derive(Clone, clap::Args)]
+#[group(id = "door")]
+pub struct Settings {
+    /// Keys that may do everything, comma-separated; `name:key` puts the name in events
+    #[arg(long, env = "DOORBUSTER_ADMIN_KEY", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
+    pub admin_key: Vec<String>,
+
+    /// Keys that may act for any buyer, report payments, and read orders and events
+    #[arg(long, env = "DOORBUSTER_SHOP_KEY", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
+    pub shop_key: Vec<String>,
+
+    /// Keys that may read everything and change nothing
+    #[arg(long, env = "DOORBUSTER_AUDITOR_KEY", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
+    pub auditor_key: Vec<String>,
+
+    /// Secrets that verify buyers' HS256 tokens
+    #[arg(long, env = "DOORBUSTER_BUYER_SECRET", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
+    pub buyer_secret: Vec<String>,
+
+    #[command(flatten)]
+    pub limits: crate::http::limits::Settings,
+
+    #[command(flatten)]
+    pub buyers: crate::http::auth::tokens::BuyerSettings,
+
+    /// How long a client may take to send a request's headers, or its body, and may stay idle
+    #[arg(long, env = "DOORBUSTER_HEADER_TIMEOUT_SECONDS", value_name = "SECONDS", default_value_t = 10)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
+    pub header_timeout_seconds: u64,
+
+    /// How long a client may leave a reply unread
+    #[arg(long, env = "DOORBUSTER_WRITE_TIMEOUT_SECONDS", value_name = "SECONDS", default_value_t = 60)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
+    pub write_timeout_seconds: u64,
+
+    /// Origins whose pages may call the node, comma-separated, such as `https://shop.example`
+    #[arg(long, env = "DOORBUSTER_CORS_ORIGINS", value_name = "ORIGINS", value_delimiter = ',')]
+    #[arg(value_parser = super::cors::parse_origin)]
+    pub cors_origins: Vec<HeaderValue>,
+
+    /// Reservations being decided or committed at once; more get a 503
+    #[arg(long, env = "DOORBUSTER_MAX_IN_FLIGHT", value_name = "N", default_value_t = 8192)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub max_in_flight: u32,
+
+    /// Open connections; past three quarters of them, buyers get a 503
+    #[arg(long, env = "DOORBUSTER_MAX_CONNECTIONS", value_name = "N", default_value_t = 16_384)]
+    #[arg(value_parser = clap::value_parser!(u32).range(2..=10_000_000))]
+    pub max_connections: u32,
+}

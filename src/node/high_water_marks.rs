@@ -1,0 +1,282 @@
+//! How far each log is known to have got: from this node's own loads, from the heads that it has read, from Redis and
+//! from other nodes. A load that finds less halts the activity.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::peers::Peers;
+use crate::actors::{ActivityHandle, Evidence, GatherEvidence};
+use crate::domain::{ActivityId, HighWaterMark, Snapshot};
+use crate::events::{Deployment, Head, LastLoad, Member, Origin};
+use crate::redis::{NoAnswer, Redis, SharedMark};
+
+/// Where one node asks another what it remembers, followed by the activity's id.
+pub const MARKS_PATH: &str = "/peers/marks/";
+/// A slow Redis or node delays an ordinary load no longer than this. Redis is then asked again while the sale goes on.
+const ORDINARY_TIMEOUT: Duration = Duration::from_millis(300);
+/// After a failover the alternative is a halt, which is worth a longer wait.
+const FAILOVER_TIMEOUT: Duration = Duration::from_millis(2_500);
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
+const FORGET_AFTER: Duration = Duration::from_secs(3_600);
+
+pub struct HighWaterMarks {
+    me: Member,
+    deployment: Arc<Deployment>,
+    redis: Option<Arc<Redis>>,
+    peers: Peers,
+    activities: Mutex<HashMap<ActivityId, Memory>>,
+}
+
+struct Memory {
+    /// The furthest that this node has heard of.
+    seen: HighWaterMark,
+    touched: Instant,
+    /// The view of the last load here, which outlives it.
+    view: Option<watch::Receiver<Arc<Snapshot>>>,
+    /// Whether that load has let the activity go, so that another may have acknowledged more.
+    is_released: bool,
+    redis: RedisCheck,
+}
+
+/// Whether Redis's mark has been compared with the log. It must not be raised before that.
+#[derive(Clone, Copy)]
+enum RedisCheck {
+    Done,
+    /// With where the first load that had no answer found the log to end.
+    Pending(Option<HighWaterMark>),
+    /// The answer has come, and is further than that.
+    Failed {
+        found: HighWaterMark,
+        answer: HighWaterMark,
+    },
+}
+
+/// What one node tells another.
+#[derive(Serialize, Deserialize)]
+pub struct PeerMarks {
+    furthest: HighWaterMark,
+    /// Whether its last load of the activity is running, or ended only by a failure.
+    has_kept_it: bool,
+    /// Of the database that it reaches now, if any.
+    origin: Option<Origin>,
+}
+
+impl HighWaterMarks {
+    pub fn new(me: Member, deployment: Arc<Deployment>, redis: Option<Arc<Redis>>, peers: Peers) -> Arc<Self> {
+        Arc::new(Self { me, deployment, redis, peers, activities: Mutex::default() })
+    }
+
+    fn remember<T>(&self, activity: &ActivityId, change: impl FnOnce(&mut Memory) -> T) -> T {
+        let mut activities = self.activities.lock();
+        let memory = activities.entry(activity.clone()).or_insert_with(|| Memory {
+            seen: HighWaterMark::default(),
+            touched: Instant::now(),
+            view: None,
+            is_released: false,
+            redis: RedisCheck::Done,
+        });
+        memory.touched = Instant::now();
+        change(memory)
+    }
+
+    /// Takes note of the heads of all streams that are not resting. They must be known to be durable.
+    pub fn see(&self, heads: &[Head]) {
+        for &Head { ref stream, era, seq, .. } in heads {
+            self.remember(&stream.activity, |memory| memory.seen = memory.seen.max(HighWaterMark { era, seq }));
+        }
+        self.activities.lock().retain(|_, memory| memory.touched.elapsed() < FORGET_AFTER);
+    }
+
+    /// For an activity that is over.
+    pub fn forget(&self, activity: &ActivityId) {
+        self.activities.lock().remove(activity);
+    }
+
+    pub fn begin(&self, live: &ActivityHandle) {
+        self.remember(&live.taken.stream.activity, |memory| {
+            memory.view = Some(live.changes());
+            memory.is_released = false;
+            memory.redis = match memory.redis {
+                RedisCheck::Pending(first) if first.is_none_or(|first| first.era != live.found.era) => {
+                    RedisCheck::Pending(Some(live.found))
+                }
+                // This load has halted for it.
+                RedisCheck::Failed { .. } => RedisCheck::Done,
+                other => other,
+            };
+        });
+    }
+
+    /// Keeps the mark in Redis up with a load, once it is known that it was not ahead of the log.
+    pub async fn follow(&self, live: &Arc<ActivityHandle>) {
+        let activity = &live.taken.stream.activity;
+        let Some(shared) = self.shared_mark(activity, &live.origin) else { return };
+        if let RedisCheck::Pending(Some(found)) = self.remember(activity, |memory| memory.redis) {
+            let answer = read_until_answered(&shared).await.unwrap_or_default();
+            if answer > found {
+                self.remember(activity, |memory| memory.redis = RedisCheck::Failed { found, answer });
+                return live.reload();
+            }
+            self.remember(activity, |memory| memory.redis = RedisCheck::Done);
+        }
+        join_all(self.marks_to_raise(live).iter().map(|mark| mark.follow(live.changes()))).await;
+    }
+
+    /// After a failover, the old primary's mark too: it may come back, and must then find that it is behind.
+    fn marks_to_raise(&self, live: &ActivityHandle) -> Vec<SharedMark> {
+        let origins = live.predecessor.iter().chain([&live.origin]);
+        origins.filter_map(|origin| self.shared_mark(&live.taken.stream.activity, origin)).collect()
+    }
+
+    /// The last commits before a failure are those that a failover loses, and the next load may be another node's.
+    pub async fn end(&self, live: &ActivityHandle) {
+        let activity = &live.taken.stream.activity;
+        let is_checked = self.remember(activity, |memory| {
+            memory.is_released = live.is_released();
+            matches!(memory.redis, RedisCheck::Done)
+        });
+        if is_checked {
+            let last = HighWaterMark::from(&*live.latest());
+            join_all(self.marks_to_raise(live).iter().map(|mark| mark.raise(last))).await;
+        }
+    }
+
+    pub async fn report_to_peer(&self, activity: &ActivityId) -> PeerMarks {
+        let origin = self.deployment.refresh().await.ok().flatten();
+        PeerMarks { origin, ..self.own_marks(activity) }
+    }
+
+    fn own_marks(&self, activity: &ActivityId) -> PeerMarks {
+        let activities = self.activities.lock();
+        let memory = activities.get(activity);
+        let view = memory.and_then(|memory| memory.view.as_ref()).map(|view| HighWaterMark::from(&**view.borrow()));
+        PeerMarks {
+            furthest: view.max(memory.map(|memory| memory.seen)).unwrap_or_default(),
+            has_kept_it: memory.is_some_and(|memory| memory.view.is_some() && !memory.is_released),
+            origin: None,
+        }
+    }
+
+    pub fn for_loads(self: Arc<Self>) -> GatherEvidence {
+        Arc::new(move |activity, last| {
+            let high_water_marks = self.clone();
+            Box::pin(async move { high_water_marks.gather(&activity, &last).await })
+        })
+    }
+
+    async fn gather(&self, activity: &ActivityId, last: &LastLoad) -> Evidence {
+        let own = self.own_marks(activity);
+        let mut evidence = Evidence {
+            furthest: own.furthest,
+            has_owners_word: own.has_kept_it && last.was_by(&self.me),
+            has_seen_the_failover: self.deployment.has_failed_over_to(&last.origin),
+            ..Evidence::default()
+        };
+        let is_in_doubt = last.is_new_timeline && !evidence.has_owners_word;
+        let limit = if is_in_doubt { FAILOVER_TIMEOUT } else { ORDINARY_TIMEOUT };
+        if is_in_doubt {
+            let (in_redis, ()) = tokio::join!(
+                self.ask_redis(activity, last, limit),
+                self.ask_nodes(activity, last, limit, &mut evidence)
+            );
+            self.weigh_redis(activity, last, in_redis, &mut evidence);
+        } else {
+            self.weigh_redis(activity, last, self.ask_redis(activity, last, limit).await, &mut evidence);
+            if !evidence.is_in_redis && !evidence.has_owners_word {
+                self.ask_nodes(activity, last, limit, &mut evidence).await;
+            }
+        }
+        evidence
+    }
+
+    async fn ask_redis(
+        &self,
+        activity: &ActivityId,
+        last: &LastLoad,
+        limit: Duration,
+    ) -> Result<Option<HighWaterMark>, NoAnswer> {
+        let Some(shared) = self.shared_mark(activity, &last.last_origin()) else { return Ok(None) };
+        timeout(limit, read_until_answered(&shared)).await.map_err(|_| NoAnswer)
+    }
+
+    fn weigh_redis(
+        &self,
+        activity: &ActivityId,
+        last: &LastLoad,
+        answer: Result<Option<HighWaterMark>, NoAnswer>,
+        evidence: &mut Evidence,
+    ) {
+        self.remember(activity, |memory| {
+            // Once another node has loaded the activity, the mark may be one that it has rightly raised.
+            let before = if last.was_by(&self.me) { memory.redis } else { RedisCheck::Done };
+            memory.redis = match (before, &answer) {
+                (RedisCheck::Pending(Some(found)), &Ok(Some(answer))) if answer > found => {
+                    RedisCheck::Failed { found, answer }
+                }
+                (RedisCheck::Failed { .. }, _) | (RedisCheck::Pending(_), Err(NoAnswer)) => before,
+                (RedisCheck::Done, Err(NoAnswer)) => RedisCheck::Pending(None),
+                (_, Ok(_)) => RedisCheck::Done,
+            };
+            if let RedisCheck::Failed { found, answer } = memory.redis {
+                evidence.overlooked_at = Some(found);
+                evidence.furthest = evidence.furthest.max(answer);
+            }
+        });
+        if let Ok(Some(mark)) = answer {
+            evidence.is_in_redis = true;
+            evidence.furthest = evidence.furthest.max(mark);
+        }
+    }
+
+    async fn ask_nodes(&self, activity: &ActivityId, last: &LastLoad, limit: Duration, evidence: &mut Evidence) {
+        let path = format!("{MARKS_PATH}{activity}");
+        let deadline = Instant::now() + limit;
+        let ask = async |node: Member| {
+            let mut heard: Option<PeerMarks> = None;
+            // The last owner's word counts only once it has found the new primary too.
+            while heard
+                .as_ref()
+                .is_none_or(|heard| heard.origin.is_none() && last.is_new_timeline && last.was_by(&node))
+                && let Some(left) = deadline.checked_duration_since(Instant::now())
+            {
+                if heard.is_some() {
+                    sleep(ASK_AGAIN_AFTER).await;
+                }
+                let request = self.peers.request(reqwest::Method::GET, &node, &path).timeout(left);
+                match async { request.send().await?.error_for_status()?.json().await }.await {
+                    Ok(peer_marks) => heard = Some(peer_marks),
+                    Err(_) => break,
+                }
+            }
+            heard.map(|peer_marks| (last.was_by(&node), peer_marks))
+        };
+        let others = last.nodes().filter(|node| node.url != self.me.url);
+        for (was_owner, PeerMarks { furthest, has_kept_it, origin }) in
+            join_all(others.map(ask)).await.into_iter().flatten()
+        {
+            evidence.furthest = evidence.furthest.max(furthest);
+            evidence.has_owners_word |= was_owner && has_kept_it && origin.as_ref() == Some(&last.origin);
+            evidence.has_rival_primary |= origin.is_some_and(|origin| origin != last.origin);
+        }
+    }
+
+    fn shared_mark(&self, activity: &ActivityId, origin: &Origin) -> Option<SharedMark> {
+        Some(SharedMark::new(self.redis.clone()?, &self.deployment.name_in(origin), activity))
+    }
+}
+
+async fn read_until_answered(shared: &SharedMark) -> Option<HighWaterMark> {
+    loop {
+        match shared.read().await {
+            Ok(mark) => return mark,
+            Err(NoAnswer) => sleep(ASK_AGAIN_AFTER).await,
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! What analysts and admins ask about a sale.
+
+pub mod orders;
+pub mod report;

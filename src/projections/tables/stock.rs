@@ -1,0 +1,107 @@
+//! The `activities` and `stock` tables: an activity's snapshot at the cursor, kept as rows.
+//! Who is blocked is not kept.
+
+use chrono::{DateTime, Utc};
+use sqlx::PgConnection;
+
+use crate::domain::{Counts, Event, Phase, Rules, Seq, Snapshot, Time};
+use crate::events::{Corruption, Log, LogError, Record, Stream};
+
+/// One statement, so that all of it is from one moment.
+const LOAD: &str = "
+    SELECT cursors.seq, activities.terms_seq, activities.created_at, activities.phase, activities.halt_seq,
+        array(SELECT (stock, held, sold) FROM doorbuster.stock WHERE stream = $1 ORDER BY position)
+    FROM doorbuster.activities JOIN doorbuster.cursors USING (stream)
+    WHERE stream = $1 AND projection = 'tables'";
+
+const WRITE_ACTIVITY: &str = "
+    INSERT INTO doorbuster.activities
+        (stream, title, currency, created_at, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+    ON CONFLICT (stream) DO UPDATE
+    SET (title, currency, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq)
+        = ($2, $3, $5, $6, $7, $8, $9, $10, $11)";
+
+const WRITE_STOCK: &str = "
+    INSERT INTO doorbuster.stock AS kept (stream, item, position, title, price, stock, available, held, sold)
+    SELECT $1, item, position, title, price, stock, stock - held - sold, held, sold
+    FROM unnest($2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[])
+        WITH ORDINALITY AS fresh (item, title, price, stock, held, sold, position)
+    ON CONFLICT (stream, item) DO UPDATE SET (title, price, stock, available, held, sold)
+        = (excluded.title, excluded.price, excluded.stock, excluded.available, excluded.held, excluded.sold)
+    WHERE kept IS DISTINCT FROM excluded";
+
+/// `None` before the first event.
+pub struct Stock(Option<Row>);
+
+struct Row {
+    snapshot: Snapshot,
+    created_at: Time,
+}
+
+impl Stock {
+    pub async fn load(connection: &mut PgConnection, stream: &Stream) -> Result<Self, LogError> {
+        type Stored = (i64, i64, DateTime<Utc>, String, Option<i64>, Vec<(i64, i64, i64)>);
+        let stored: Option<Stored> = sqlx::query_as(LOAD).bind(stream.id).fetch_optional(&mut *connection).await?;
+        let Some((seq, terms_seq, created_at, phase, halt, counts)) = stored else { return Ok(Self(None)) };
+        let (seq, terms_seq) = (seq as Seq, terms_seq as Seq);
+
+        let records = Log::read_on(connection, stream, terms_seq.saturating_sub(1), terms_seq).await?;
+        let terms = match records.first().map(Record::event).transpose()? {
+            Some(Event::Created { terms, .. } | Event::Edited { terms, .. }) => terms,
+            _ => return Err(Corruption::at(terms_seq, "the projections expect terms here; rebuild them").into()),
+        };
+        let count = |(stock, held, sold): (i64, i64, i64)| {
+            Counts::checked(stock.try_into().ok()?, held.try_into().ok()?, sold.try_into().ok()?)
+        };
+        let counts = counts.into_iter().map(count).collect::<Option<Vec<_>>>();
+        let counts = counts.filter(|counts| counts.len() == terms.items.len());
+        let counts = counts.ok_or_else(|| Corruption::at(seq, "the stock projection does not add up; rebuild it"))?;
+        let phase = Phase::named(&phase);
+        let phase = phase.ok_or_else(|| Corruption::at(seq, "the projections have an unknown phase; rebuild them"))?;
+        let snapshot = Snapshot::new(
+            seq,
+            terms_seq,
+            Rules { phase, halt: halt.map(|seq| seq as Seq), ..Rules::new(terms) },
+            counts,
+        );
+        Ok(Self(Some(Row { snapshot, created_at: created_at.into() })))
+    }
+
+    pub fn into_snapshot(self) -> Option<Snapshot> {
+        self.0.map(|row| row.snapshot)
+    }
+
+    pub fn apply(&mut self, record: &Record, event: &Event) -> Result<&Snapshot, Corruption> {
+        let damage = |broken| Corruption::at(record.seq, broken);
+        let row = match self.0.take() {
+            Some(mut row) => row.snapshot.apply(event).map(|()| row).map_err(damage)?,
+            None => Row { snapshot: Snapshot::created(event).map_err(damage)?, created_at: record.at },
+        };
+        Ok(&self.0.insert(row).snapshot)
+    }
+
+    pub async fn write(self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        let Some(Row { snapshot, created_at }) = self.0 else { return Ok(()) };
+        let terms = &snapshot.rules.terms;
+        let activity = sqlx::query(WRITE_ACTIVITY).bind(stream.id).bind(&*terms.title).bind(&*terms.currency);
+        let activity = activity.bind(created_at.utc()).bind(terms.opens_at.utc()).bind(terms.closes_at.map(Time::utc));
+        let activity = activity.bind(snapshot.terms_seq as i64).bind(terms.listed).bind(snapshot.rules.phase.name());
+        let activity = activity.bind(terms.currency_decimals.map(i16::from));
+        activity.bind(snapshot.rules.halt.map(|seq| seq as i64)).execute(&mut *connection).await?;
+
+        let column =
+            |of: fn(&Counts) -> u64| snapshot.counts.iter().map(|counts| of(counts) as i64).collect::<Vec<_>>();
+        sqlx::query(WRITE_STOCK)
+            .bind(stream.id)
+            .bind(terms.items.keys().map(|id| &**id).collect::<Vec<_>>())
+            .bind(terms.items.values().map(|item| &*item.title).collect::<Vec<_>>())
+            .bind(terms.items.values().map(|item| item.price as i64).collect::<Vec<_>>())
+            .bind(column(|counts| counts.stock))
+            .bind(column(|counts| counts.held))
+            .bind(column(|counts| counts.sold))
+            .execute(connection)
+            .await
+            .map(drop)
+    }
+}

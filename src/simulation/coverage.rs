@@ -1,0 +1,315 @@
+//! Counts what happened over all seeds, so that the test cannot pass by never reaching the hard paths.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::driver::call::{self, Call, Input, Ticket};
+use super::oracle::model::Sale;
+use crate::domain::RequestedLine;
+use crate::domain::queue::{EntryStatus, QueueCommand, Stage};
+use crate::domain::segment::Message;
+use crate::domain::sequencer::SequencerMessage;
+use crate::domain::{
+    Answer, Change, Command, Event, OrderLine, Outcome, Phase, Refusal, Rejection, Scope, Shortage, Time,
+};
+
+const DROPS: [&str; 5] = ["blocked", "not_eligible", "challenge_required", "price_changed", "limit_reached"];
+
+/// A subject, and what must be seen of it. A call is `done` if it logged something, and `idle` if it had no need to.
+const EXPECTED: &[(&str, &[&str])] = &[
+    ("fault", &["commit fails", "commit succeeds unheard", "crash between commits"]),
+    ("fault", &["clock jumps forwards", "clock jumps backwards"]),
+    ("path", &["deal", "sale from a slice", "grant from the pool", "refusal from the pool", "refusal from the view"]),
+    ("path", &["recall", "units recalled for an ask", "units recalled for a change", "ask for a late payment"]),
+    ("path", &["retry finds a hold whose answer was lost", "sale of every unit left"]),
+    ("log", &["instant checkout", "proof spent", "expired", "reinstated", "paid in grace", "paid after the close"]),
+    ("log", &["paid after expiry", "paid after release", "paid twice", "item added", "stock added", "stock withdrawn"]),
+    ("log", &["last units refunded", "some units refunded", "units written off", "money refunded", "payment repaid"]),
+    ("reserve", &["done", "idle", "invalid", "key_reused", "not_open", "paused", "closed", "blocked", "wrong tier"]),
+    ("reserve", &["no identity", "challenge_required", "price_changed", "buyer limit", "item limit", "identity limit"]),
+    ("reserve", &["not_enough_stock", "all_held", "sold_out", "entry_required"]),
+    ("enter", &["done", "idle", "invalid", "key_reused", "already_entered", "no_line", "not_open", "paused", "closed"]),
+    ("enter", &["blocked", "wrong tier", "no identity", "challenge_required", "price_changed"]),
+    ("enter", &["buyer limit", "item limit", "identity limit"]),
+    ("withdraw", &["done", "idle", "already_served", "not_found"]),
+    ("read entry", &["idle", "not_found"]),
+    ("list entries", &["idle"]),
+    ("read record", &["idle"]),
+    ("supply", &["done", "idle", "invalid", "not_open"]),
+    ("line", &["sealed", "drawn", "drawn with a public source", "entry between seal and draw", "served at once"]),
+    ("line", &["turn from a draw", "turn after a draw", "turn from a list", "turn from a list that is off"]),
+    ("line", &["turn passes a bigger entry", "instant turn", "held back by max_open_holds", "entry lost"]),
+    ("line", &["list turned on", "list turned off", "admission edited", "late payment yields to the line"]),
+    ("line", &["load before a draw", "load between seal and draw", "load after a draw", "load with a waiting list"]),
+    ("drop", &DROPS),
+    ("confirm", &["done", "idle", "refund_required", "refund_required again", "not_found"]),
+    ("confirm", &["underpaid", "underpaid again", "payment_reused", "invalid"]),
+    ("money", &["parts confirm", "parts owed back", "discount", "share", "wrong currency", "reinstated after a cut"]),
+    ("money", &["part given back"]),
+    ("refund", &["no such payment", "more than is left"]),
+    ("line", &["served after a cut", "buyer waits for two items", "racer passes another item's queue"]),
+    ("path", &["release waits for a payment"]),
+    ("log", &["key of a change that changed nothing"]),
+    ("begin release", &["done", "idle", "invalid"]),
+    ("end release", &["done", "idle"]),
+    ("resume", &["key_reused", "halted"]),
+    ("end halt", &["done", "idle", "halted"]),
+    ("fault", &["halt"]),
+    ("log", &["hold renewed after a halt", "paid past its time in a halt"]),
+    ("release", &["done", "idle", "already_confirmed"]),
+    ("extend", &["done", "idle", "hold_limit", "hold_ended"]),
+    ("refund", &["done", "idle", "invalid", "key_reused", "not_confirmed"]),
+    ("read", &["idle", "not_found"]),
+    ("list", &["idle"]),
+    ("sweep", &["idle"]),
+    ("release many", &["done", "idle"]),
+    ("edit", &["done", "idle", "invalid", "closed", "edited meanwhile"]),
+    ("pause", &["done", "idle"]),
+    ("resume", &["done", "idle", "closed"]),
+    ("close", &["done"]),
+    ("adjust", &["done", "idle", "invalid", "key_reused", "closed", "not_enough_stock"]),
+    ("block", &["done", "idle"]),
+    ("unblock", &["done", "idle"]),
+];
+
+#[derive(Default, PartialEq)]
+pub struct Tally(BTreeMap<(&'static str, &'static str), u64>);
+
+impl Tally {
+    pub fn count(&mut self, subject: &'static str, what: &'static str) {
+        *self.0.entry((subject, what)).or_default() += 1;
+    }
+
+    pub fn assert_complete(&self) {
+        let expected = EXPECTED.iter().flat_map(|&(subject, all)| all.iter().map(move |&what| (subject, what)));
+        let missing: Vec<_> = expected.filter(|key| !self.0.contains_key(key)).collect();
+        assert!(missing.is_empty(), "no seed led to {missing:?}");
+    }
+
+    pub fn message(&mut self, message: &Message<Ticket>) {
+        let what = match message {
+            Message::Allocate { allocation, .. } if allocation.iter().any(|&units| units > 0) => "deal",
+            Message::Recall { .. } => "recall",
+            Message::StockDecision { events: Ok(_), .. } => "grant from the pool",
+            Message::StockDecision { events: Err(_), .. } => "refusal from the pool",
+            _ => return,
+        };
+        self.count("path", what);
+    }
+
+    pub fn note(&mut self, note: &SequencerMessage<Ticket>) {
+        let what = match note {
+            SequencerMessage::Decided { events, outcome: Ok(Answer::Made(_)), .. } if !events.is_empty() => {
+                "sale from a slice"
+            }
+            SequencerMessage::StockRequest(ask) if ask.late.is_some() => "ask for a late payment",
+            SequencerMessage::Returned { units: 1.., .. } => "units recalled for an ask",
+            SequencerMessage::ReturnedAll { allocation } if allocation.iter().any(|&units| units > 0) => {
+                "units recalled for a change"
+            }
+            _ => return,
+        };
+        self.count("path", what);
+    }
+
+    pub fn load(&mut self, sale: &Sale) {
+        let what = match sale.queue.stage {
+            _ if sale.queue.is_empty() => return,
+            _ if sale.terms.draw.is_none() => "load with a waiting list",
+            Stage::Entering => "load before a draw",
+            Stage::Sealed => "load between seal and draw",
+            Stage::Drawn => "load after a draw",
+        };
+        self.count("line", what);
+    }
+
+    fn line_decision(&mut self, events: &[Event], before: &Sale) {
+        let (terms, queue) = (&before.terms, &before.queue);
+        let is_there =
+            |line: &OrderLine| before.stock_of(&line.item).is_some_and(|it| it.available >= line.quantity as i64);
+        let what = match &events[0] {
+            Event::Reserved { turn: Some(turn), .. } => {
+                if queue.waiting().any(|entrant| entrant.rank < Some(turn.rank)) {
+                    self.count("line", "turn passes a bigger entry");
+                }
+                let is_cut = |want: &RequestedLine| want.price > Some(terms.items[&want.item].price);
+                match queue.find(turn.entry, &None) {
+                    Some(entrant) if entrant.entered.wants.iter().any(is_cut) => "served after a cut",
+                    _ if events.len() == 2 => "instant turn",
+                    Some(entrant) if entrant.is_in_the_draw => "turn from a draw",
+                    _ if terms.draw.is_some() => "turn after a draw",
+                    _ if terms.waiting_list => "turn from a list",
+                    _ => "turn from a list that is off",
+                }
+            }
+            event @ Event::Withdrawn { why, .. } if call::cause(event).is_none() => {
+                let reason = DROPS.into_iter().find(|&reason| why.reason.as_deref() == Some(reason));
+                return self.count("drop", reason.unwrap_or("for no known reason"));
+            }
+            Event::Entered(_) if queue.stage == Stage::Sealed => "entry between seal and draw",
+            Event::Entered(entered) if queue.of(&entered.buyer).any(|it| it.is_waiting()) => {
+                "buyer waits for two items"
+            }
+            Event::Reserved { .. } if !queue.is_empty() => "racer passes another item's queue",
+            Event::Sealed { .. } => "sealed",
+            Event::Drawn { randomness: None, .. } => "drawn",
+            Event::Drawn { .. } => "drawn with a public source",
+            Event::Edited { terms: to, .. } if to.draw != terms.draw => "admission edited",
+            Event::Edited { terms: to, .. } if to.waiting_list && !terms.waiting_list => "list turned on",
+            Event::Edited { terms: to, .. } if !to.waiting_list && terms.waiting_list => "list turned off",
+            Event::PaymentRejected { hold, cause: Rejection::Expired, .. }
+                if queue.waits_for(hold.lines.iter().map(|line| &line.item)) && hold.lines.iter().all(is_there) =>
+            {
+                "late payment yields to the line"
+            }
+            _ => return,
+        };
+        self.count("line", what);
+    }
+
+    fn money_decision(&mut self, events: &[Event], before: &Sale) {
+        let has_parts = |id| before.order(id).is_some_and(|order| !order.parts.is_empty());
+        let is_cut = |line: &OrderLine| before.terms.items[&line.item].price < line.price;
+        let what = match &events[0] {
+            Event::Confirmed { hold, .. } if has_parts(hold.id) => "parts confirm",
+            Event::Expired { hold } | Event::Released { hold, .. } if has_parts(hold.id) => "parts owed back",
+            Event::Confirmed { payment: Some(payment), .. } if payment.discount > Some(0) => "discount",
+            Event::Confirmed { payment: Some(payment), .. }
+                if before.orders.iter().any(|order| order.has_seen(&payment.payment_ref)) =>
+            {
+                "share"
+            }
+            Event::PaymentRejected { cause: Rejection::WrongCurrency, .. } => "wrong currency",
+            Event::PaymentRejected { cause: Rejection::Refunded, .. } => "part given back",
+            Event::Reinstated { hold, .. } if hold.lines.iter().any(is_cut) => "reinstated after a cut",
+            _ => return,
+        };
+        self.count("money", what);
+    }
+
+    pub fn decision(&mut self, events: &[Event], before: &Sale, now: Time) {
+        self.line_decision(events, before);
+        self.money_decision(events, before);
+        let is_in_grace = |id| before.order(id).is_some_and(|order| order.expires_at < now && now < order.deadline());
+        let what = match &events[0] {
+            Event::Reserved { .. } if events.len() == 2 => "instant checkout",
+            Event::Reserved { proof: Some(_), .. } if before.terms.challenge => "proof spent",
+            Event::Extended { by, .. } if **by == *"resume" => "hold renewed after a halt",
+            Event::Confirmed { hold, .. }
+                if before.halt.is_some() && before.order(hold.id).is_some_and(|order| order.deadline() < now) =>
+            {
+                "paid past its time in a halt"
+            }
+            Event::Expired { .. } => "expired",
+            Event::Reinstated { .. } => "reinstated",
+            Event::Confirmed { hold, .. } if is_in_grace(hold.id) => "paid in grace",
+            Event::Confirmed { .. } if before.is_closed(now) => "paid after the close",
+            Event::PaymentRejected { cause: Rejection::Expired, .. } => "paid after expiry",
+            Event::PaymentRejected { cause: Rejection::Released, .. } => "paid after release",
+            Event::PaymentRejected { cause: Rejection::AlreadyPaid, .. } => "paid twice",
+            Event::Refunded { refund, .. } if refund.repays.is_some() => "payment repaid",
+            Event::Refunded { hold, .. } if hold.lines.is_empty() => "money refunded",
+            Event::Refunded { refund, .. } if !refund.restock => "units written off",
+            Event::Refunded { ends_order: true, .. } => "last units refunded",
+            Event::Refunded { .. } => "some units refunded",
+            Event::Edited { stock, .. } if stock.len() > before.stock.len() => "item added",
+            Event::ChangeRequested { .. } => "key of a change that changed nothing",
+            Event::StockAdjusted { change: 1.., .. } => "stock added",
+            Event::StockAdjusted { .. } => "stock withdrawn",
+            _ => return,
+        };
+        self.count("log", what);
+    }
+
+    pub fn answer(&mut self, call: &Call, outcome: &Outcome) {
+        match outcome {
+            Ok(Answer::Entered(entry)) if entry.status == EntryStatus::Served => self.count("line", "served at once"),
+            Ok(Answer::Entry(entry)) if entry.status == EntryStatus::Lost => self.count("line", "entry lost"),
+            _ => {}
+        }
+        let what = match (outcome, call.effects.is_empty()) {
+            (Ok(Answer::RefundRequired(_)), false) => "refund_required",
+            (Ok(Answer::RefundRequired(_)), true) => "refund_required again",
+            (Ok(Answer::Underpaid(_)), false) => "underpaid",
+            (Ok(Answer::Underpaid(_)), true) => "underpaid again",
+            (Ok(_), false) => "done",
+            (Ok(_), true) => "idle",
+            (Err(refusal), _) => refusal_name(refusal),
+        };
+        self.count(input_name(&call.input), what);
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|((subject, what), count)| writeln!(f, "{count:>10}  {subject}: {what}"))
+    }
+}
+
+fn input_name(input: &Input) -> &'static str {
+    match input {
+        Input::Command(Command::Reserve(_)) => "reserve",
+        Input::Command(Command::Enter(..)) | Input::Queue(QueueCommand::Enter { .. }) => "enter",
+        Input::Queue(QueueCommand::Withdraw { .. }) => "withdraw",
+        Input::Queue(QueueCommand::Read { .. }) => "read entry",
+        Input::Queue(QueueCommand::List { .. }) => "list entries",
+        Input::Queue(QueueCommand::Record { .. }) => "read record",
+        Input::Queue(QueueCommand::Supply { .. }) => "supply",
+        Input::Command(Command::Confirm { .. }) => "confirm",
+        Input::Command(Command::Release { .. }) => "release",
+        Input::Command(Command::Extend { .. }) => "extend",
+        Input::Command(Command::Refund { .. }) => "refund",
+        Input::Command(Command::Read { .. }) => "read",
+        Input::Command(Command::List { .. }) => "list",
+        Input::Command(Command::Sweep) => "sweep",
+        Input::Command(Command::ReleaseMany { .. }) => "release many",
+        Input::Change(request) => match request.change {
+            Change::Edit { .. } | Change::InvalidEdit(_) => "edit",
+            Change::Switch(Phase::Paused) => "pause",
+            Change::Switch(Phase::Running) => "resume",
+            Change::EndHalt(_) => "end halt",
+            Change::Switch(Phase::Closed) => "close",
+            Change::Adjust { .. } => "adjust",
+            Change::Block(_) => "block",
+            Change::Unblock(_) => "unblock",
+            Change::BeginRelease => "begin release",
+            Change::EndRelease(_) => "end release",
+        },
+    }
+}
+
+fn refusal_name(refusal: &Refusal) -> &'static str {
+    match refusal {
+        Refusal::Invalid(_) => "invalid",
+        Refusal::NoSuchReservation | Refusal::NoSuchEntry => "not_found",
+        Refusal::KeyReused => "key_reused",
+        Refusal::NotOpen { .. } => "not_open",
+        Refusal::Paused => "paused",
+        Refusal::Halted => "halted",
+        Refusal::Closed => "closed",
+        Refusal::Blocked => "blocked",
+        Refusal::WrongTier => "wrong tier",
+        Refusal::NoIdentity(_) => "no identity",
+        Refusal::ChallengeRequired => "challenge_required",
+        Refusal::PriceChanged { .. } => "price_changed",
+        Refusal::LimitReached { scope: Scope::Buyer, .. } => "buyer limit",
+        Refusal::LimitReached { scope: Scope::Item(_), .. } => "item limit",
+        Refusal::LimitReached { scope: Scope::Identity(_), .. } => "identity limit",
+        Refusal::Short { shortage: Shortage::NotEnough, .. } => "not_enough_stock",
+        Refusal::Short { shortage: Shortage::AllHeld, .. } => "all_held",
+        Refusal::Short { shortage: Shortage::SoldOut, .. } => "sold_out",
+        Refusal::EntryRequired => "entry_required",
+        Refusal::NoLine => "no_line",
+        Refusal::LineFull(_) => "line_full",
+        Refusal::AlreadyEntered => "already_entered",
+        Refusal::AlreadyServed => "already_served",
+        Refusal::AlreadyConfirmed => "already_confirmed",
+        Refusal::NotConfirmed { .. } => "not_confirmed",
+        Refusal::PaymentReused => "payment_reused",
+        Refusal::NoSuchPayment => "no such payment",
+        Refusal::OverRefund { .. } => "more than is left",
+        Refusal::HoldEnded => "hold_ended",
+        Refusal::HoldLimit { .. } => "hold_limit",
+        Refusal::EditedMeanwhile => "edited meanwhile",
+    }
+}

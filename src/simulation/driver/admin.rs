@@ -1,0 +1,90 @@
+//! Makes up an admin's calls. They come in mid-rush, several at a time, and are retried like any other.
+
+use std::sync::Arc;
+
+use super::call::{Input, unsigned};
+use super::dice::Dice;
+use super::scenario;
+use super::workload::{Crowd, Turn};
+use crate::domain::queue::QueueCommand;
+use crate::domain::{Change, ChangeKey, ChangeRequest, Command, Holds, Phase};
+use crate::simulation::oracle::queue_model::hash;
+
+/// Gives half of the changes a key. Now and then it is one that another change or an adjustment has.
+pub fn add_key(request: &mut ChangeRequest, dice: &mut Dice) {
+    let (key, said) = match &request.change {
+        Change::Adjust { .. } => return,
+        _ if dice.one_in(2) => return,
+        Change::BeginRelease | Change::EndRelease(_) => (dice.name("release", 2), "release".into()),
+        change if dice.one_in(10) => (dice.name("adjustment", 12), format!("{change:?}")),
+        change => (dice.name("change", 30), format!("{change:?}")),
+    };
+    request.key =
+        Some(ChangeKey { key, digest: *hash(&[said.as_bytes()]).first_chunk().expect("a hash has 32 bytes") });
+}
+
+/// The sequencer's two steps around a release of many holds.
+pub fn begin_or_end_release(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    Some(Input::change(turn.dice.maybe(2, 0..=9).map_or(Change::BeginRelease, Change::EndRelease)))
+}
+
+pub fn cut_or_raise_prices(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let edit = scenario::amend(turn.terms, turn.dice, |terms, dice| {
+        terms.items.values_mut().for_each(|item| item.price = (item.price + dice.roll(0..=15)).saturating_sub(10));
+    });
+    Some(Input::change(edit))
+}
+
+pub fn edit(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    Some(Input::change(scenario::edit(turn.terms, turn.dice, turn.now)?))
+}
+
+pub fn toggle_waiting_list(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    Some(Input::change(scenario::amend(turn.terms, turn.dice, |terms, _| terms.waiting_list ^= true)))
+}
+
+/// Only where there is a line, whose entries may have been made without a proof.
+pub fn toggle_challenge(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let edit = scenario::amend(turn.terms, turn.dice, |terms, _| terms.challenge ^= true);
+    turn.terms.takes_entries().then(|| Input::change(edit))
+}
+
+/// Only ahead of the opening, so that it races the opening and the first entry.
+pub fn change_admission(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let edit = scenario::amend(turn.terms, turn.dice, |terms, dice| {
+        terms.draw = dice.one_in(2).then(|| scenario::draw(dice));
+    });
+    (turn.now < turn.terms.opens_at).then(|| Input::change(edit))
+}
+
+/// Seldom where the activity names no source.
+pub fn supply(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let has_source = turn.terms.draw.as_ref().is_some_and(|draw| draw.source.is_some());
+    let supply = QueueCommand::Supply { randomness: turn.dice.name("value", 3), by: unsigned().by };
+    (has_source || turn.dice.one_in(20)).then_some(Input::Queue(supply))
+}
+
+/// Mostly a resume, since little happens in a sale that is paused or closed.
+pub fn switch(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let phase = turn.dice.weighted(&[(14, Phase::Running), (5, Phase::Paused), (1, Phase::Closed)])?;
+    Some(Input::change(Change::Switch(phase)))
+}
+
+pub fn adjust(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let (item, change, key) = (turn.item(20), turn.dice.roll(0..=40) as i64 - 15, turn.dice.name("adjustment", 12));
+    Some(Input::change(Change::Adjust { item, change, key }))
+}
+
+pub fn block_or_unblock(crowd: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let buyers = (0..turn.dice.roll(1..=4)).map(|_| crowd.buyer(turn)).collect();
+    Some(Input::change(if turn.dice.one_in(2) { Change::Block(buyers) } else { Change::Unblock(buyers) }))
+}
+
+pub fn release_many(crowd: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let holds = match turn.dice.roll(1..=3) {
+        1 => Holds::All,
+        2 => Holds::WithItem(turn.item(20)),
+        _ => Holds::OfBuyers((0..4).map(|_| crowd.buyer(turn)).collect()),
+    };
+    Some(Input::Command(Command::ReleaseMany { holds: Arc::new(holds), from: 0, until: turn.now, why: unsigned() }))
+}

@@ -1,0 +1,96 @@
+//! A request, from when it is sent until it is answered. Each is signed with its ticket, in the field that says who
+//! asked, so the log itself tells which call caused an event.
+
+use crate::domain::queue::{Entered, QueueCommand};
+use crate::domain::{Attribution, BuyerShard, Change, ChangeRequest, Command, Event, Seq, Target, Text};
+
+pub type Ticket = u64;
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Command(Command),
+    Change(ChangeRequest),
+    Queue(QueueCommand),
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub input: Input,
+    /// The view's seq when it was sent.
+    pub sent_seq: Seq,
+    /// The clock's mark when it was sent.
+    pub sent_mark: usize,
+    /// Which segment it went to, of how many. Only a command goes to one.
+    pub segment: (usize, usize),
+    /// The events that it has caused, as far as they are stored.
+    pub effects: Vec<Event>,
+}
+
+impl Input {
+    /// With no key.
+    pub fn change(change: Change) -> Self {
+        Self::Change(ChangeRequest { change, why: unsigned(), key: None })
+    }
+
+    pub fn target(&self) -> Option<&Target> {
+        match self {
+            Self::Command(
+                Command::Confirm { target, .. }
+                | Command::Release { target, .. }
+                | Command::Extend { target, .. }
+                | Command::Refund { target, .. }
+                | Command::Read { target },
+            ) => Some(target),
+            _ => None,
+        }
+    }
+
+    /// `None` if it is about no one buyer.
+    pub fn shard(&self) -> Option<BuyerShard> {
+        match self {
+            Self::Command(Command::Reserve(request) | Command::Enter(_, request)) => Some(request.buyer.shard()),
+            Self::Command(Command::List { buyer, .. }) => Some(buyer.shard()),
+            _ => self.target().map(|target| target.id.shard()),
+        }
+    }
+
+    pub fn sign(&mut self, ticket: Ticket) {
+        let by = match self {
+            Self::Command(Command::Reserve(request) | Command::Enter(_, request)) => &mut request.by,
+            Self::Command(Command::Confirm { payment, .. }) => &mut payment.by,
+            Self::Command(Command::Extend { by, .. }) | Self::Queue(QueueCommand::Supply { by, .. }) => by,
+            Self::Command(Command::Refund { request, .. }) => &mut request.why.by,
+            Self::Command(Command::Release { why, .. } | Command::ReleaseMany { why, .. })
+            | Self::Change(ChangeRequest { why, .. })
+            | Self::Queue(QueueCommand::Withdraw { why, .. }) => &mut why.by,
+            Self::Command(_) | Self::Queue(_) => return,
+        };
+        *by = Text::stored(&ticket.to_string());
+    }
+}
+
+/// What a move puts where [`Input::sign`] will write.
+pub fn unsigned() -> Attribution {
+    Attribution { by: Text::stored("nobody"), reason: None }
+}
+
+/// The call that signed an event. There is none for an expiry, or for what the line does unasked.
+pub fn cause(event: &Event) -> Option<Ticket> {
+    let by = match event {
+        Event::Reserved { by, .. } | Event::Extended { by, .. } | Event::Reinstated { by, .. } => by,
+        Event::Entered(Entered { by, .. }) | Event::Drawn { by, .. } | Event::HoldsReleased { by, .. } => by,
+        Event::PartPaid { payment, .. } => &payment.by,
+        Event::Confirmed { payment: Some(payment), .. } | Event::PaymentRejected { payment, .. } => &payment.by,
+        Event::Released { why, .. }
+        | Event::Refunded { why, .. }
+        | Event::Withdrawn { why, .. }
+        | Event::ChangeRequested { why, .. }
+        | Event::Edited { why, .. }
+        | Event::Switched { why, .. }
+        | Event::StockAdjusted { why, .. }
+        | Event::Blocked { why, .. }
+        | Event::Unblocked { why, .. } => &why.by,
+        _ => return None,
+    };
+    by.parse().ok()
+}

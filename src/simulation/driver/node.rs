@@ -1,0 +1,122 @@
+//! All that a crash throws away: the real steps, their mailboxes, the commit in flight and the view.
+//! It does what the actors do, but one step at a time, when told to. Only one sender's messages keep their order.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::call::{Input, Ticket};
+use crate::domain::queue::Entry;
+use crate::domain::segment::{Message, Segment};
+use crate::domain::sequencer::{Batch, Sequencer, SequencerMessage};
+use crate::domain::{BuyerId, Command, Event, Refusal, Replay, Snapshot, Time};
+
+pub const DRAW_SECRET: [u8; 32] = [7; 32];
+
+pub struct Node {
+    pub mailboxes: Vec<VecDeque<Message<Ticket>>>,
+    /// What is on its way to the sequencer: from each segment, then from the admin, and last from the door to the line.
+    pub notes: Vec<VecDeque<SequencerMessage<Ticket>>>,
+    /// The commit in flight, before the log has it.
+    pub unstored: Option<Batch<Ticket>>,
+    /// The clock's readings at the sequencer's steps for that commit. It was cut at the last.
+    pub decided_within: Vec<Time>,
+    /// The same for the next commit, so far.
+    gathering: Vec<Time>,
+    /// The commit in flight, once the log has it and until the node hears so.
+    pub unacknowledged: Option<Batch<Ticket>>,
+    pub view: Snapshot,
+    /// Everyone with a reservation in the view.
+    known: BTreeSet<BuyerId>,
+    segments: Vec<Segment<Ticket>>,
+    sequencer: Sequencer<Ticket>,
+}
+
+impl Node {
+    /// Also returns each entry as the replay has it at `now`.
+    pub fn load(log: &[Event], segments: usize, now: Time) -> (Self, Vec<Entry>) {
+        let mut replay = Replay::new(&log[0], segments).expect("a log starts with its creation");
+        log[1..].iter().for_each(|event| replay.apply(event).expect("a committed log replays"));
+        let entry = |event: &Event| match event {
+            Event::Entered(entered) => replay.activity.entry(entered.id, None, now).ok(),
+            _ => None,
+        };
+        let entries = log.iter().filter_map(entry).collect();
+        let draw_secret = replay.activity.snapshot().rules.terms.draw.as_ref().map(|_| DRAW_SECRET);
+        let deadlines = replay.activity.snapshot().rules.deadlines();
+        let mut node = Self {
+            mailboxes: (0..segments).map(|_| VecDeque::new()).collect(),
+            notes: (0..segments + 2).map(|_| VecDeque::new()).collect(),
+            unstored: None,
+            decided_within: Vec::new(),
+            gathering: Vec::new(),
+            unacknowledged: None,
+            view: replay.activity.snapshot().clone(),
+            known: replay.buyers.iter().flat_map(|buyers| buyers.ids()).cloned().collect(),
+            segments: (0..)
+                .zip(replay.buyers)
+                .map(|(number, buyers)| Segment::new(number, buyers, deadlines))
+                .collect(),
+            sequencer: Sequencer::new(replay.activity, segments, draw_secret),
+        };
+        node.deliver();
+        (node, entries)
+    }
+
+    pub fn segments(&self) -> usize {
+        self.segments.len()
+    }
+
+    /// The view's refusal, if it has one.
+    pub fn precheck(&self, input: &Input, now: Time) -> Option<Refusal> {
+        match input {
+            Input::Command(Command::Reserve(request)) if !self.known.contains(&request.buyer) => {
+                self.view.check_new_buyer(request, now).err()
+            }
+            Input::Command(Command::Enter(..)) => {
+                (!self.view.has_line() && self.view.line.ranked == 0).then_some(Refusal::NoLine)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn post(&mut self, segment: usize, ticket: Ticket, input: Input) {
+        let (admin, door) = (self.segments(), self.segments() + 1);
+        match input {
+            Input::Command(command) => self.mailboxes[segment].push_back(Message::Command(ticket, command)),
+            Input::Change(request) => {
+                self.notes[admin].push_back(SequencerMessage::Change(Box::new((ticket, request))))
+            }
+            Input::Queue(command) => self.notes[door].push_back(SequencerMessage::Queue(Box::new((ticket, command)))),
+        }
+    }
+
+    pub fn step_segment(&mut self, number: usize, message: Message<Ticket>, now: Time) {
+        self.notes[number].extend(self.segments[number].step(message, now));
+    }
+
+    pub fn step_sequencer(&mut self, note: SequencerMessage<Ticket>, now: Time) {
+        self.sequencer.step(note, now);
+        self.carry_out(now);
+    }
+
+    /// Shows an acknowledged batch in the view, and starts the next commit.
+    pub fn publish(&mut self, batch: &Batch<Ticket>, now: Time) {
+        self.known.extend(batch.events.iter().filter_map(Event::hold).map(|hold| hold.buyer.clone()));
+        self.view = batch.snapshot.clone();
+        self.carry_out(now);
+    }
+
+    fn carry_out(&mut self, now: Time) {
+        self.gathering.push(now);
+        if self.unstored.is_none() && self.unacknowledged.is_none() {
+            self.unstored = self.sequencer.next_batch(now);
+            self.decided_within = std::mem::take(&mut self.gathering);
+        }
+        self.deliver();
+    }
+
+    fn deliver(&mut self) {
+        for (segment, message) in self.sequencer.messages() {
+            self.mailboxes[segment].push_back(message);
+        }
+    }
+}

@@ -1,0 +1,333 @@
+//! One seed's run: the clock, the log, the waiting callers, and the scheduler that picks who moves next.
+//! Every event is checked as it is stored, and every answer as it is given.
+
+use std::collections::BTreeMap;
+use std::fmt::Arguments;
+use std::sync::Arc;
+
+use super::call::{Call, Input, Ticket, unsigned};
+use super::clock::Clock;
+use super::dice::Dice;
+use super::node::Node;
+use super::scenario;
+use super::workload::{Crowd, Turn};
+use crate::domain::queue::{QueueCommand, Stage};
+use crate::domain::{
+    Answer, Change, Command, Event, Halt, Outcome, Phase, RequestedLine, Seq, Terms, Text, Time, Units,
+};
+use crate::simulation::coverage::Tally;
+use crate::simulation::oracle::check::{self, History};
+use crate::simulation::oracle::queue_rules;
+
+const STEPS: usize = 1_200;
+/// A node that is still busy after this many steps with no new call is going round in circles.
+const STEPS_TO_SETTLE: usize = 100_000;
+
+#[derive(Clone, Copy)]
+enum Step {
+    // From outside.
+    Send,
+    Tick,
+    Jump(i64),
+    Crash,
+    // The node's own.
+    Segment(usize),
+    /// The sequencer takes a note from this sender.
+    Sequencer(usize),
+    Store,
+    Acknowledge,
+}
+
+pub struct World<'a> {
+    dice: Dice,
+    clock: Clock,
+    log: Vec<Event>,
+    node: Node,
+    /// How likely each step is. It is drawn at each load, so that every actor is sometimes the slow one.
+    pace: Vec<(u64, Step)>,
+    crowd: Crowd,
+    calls: BTreeMap<Ticket, Call>,
+    last_ticket: Ticket,
+    history: History,
+    tally: &'a mut Tally,
+    trace: bool,
+}
+
+impl<'a> World<'a> {
+    pub fn new(seed: u64, trace: bool, tally: &'a mut Tally) -> Self {
+        let mut dice = Dice::new(seed);
+        let log = vec![scenario::created(&mut dice)];
+        let (history, clock) = (History::new(&log[0]), Clock::new());
+        let (node, pace) = load(&log, &history, clock.now(), &mut dice);
+        let (crowd, calls) = (Crowd::new(&mut dice), BTreeMap::new());
+        Self { dice, clock, log, node, pace, crowd, calls, last_ticket: 0, history, tally, trace }
+    }
+
+    /// A rush, and then a calm in which nothing may turn out lost or stranded. Returns the log.
+    pub fn run(mut self) -> Vec<Event> {
+        self.say(format_args!("{:?}", self.log[0]));
+        for _ in 0..STEPS {
+            let step = self.choose(true).expect("the clock can always tick");
+            self.take(step);
+        }
+        self.settle();
+        if let Some(seq) = self.history.latest().halt {
+            self.send(Input::change(Change::EndHalt(seq)));
+            self.settle();
+        }
+        self.let_holds_lapse();
+        self.lift_restraints();
+        self.let_holds_lapse();
+        if !self.history.latest().is_closed(self.clock.now()) {
+            self.buy_the_rest();
+        }
+        self.log
+    }
+
+    fn choose(&mut self, disturb: bool) -> Option<Step> {
+        let is_ready = |&(_, step): &(u64, Step)| match step {
+            Step::Send | Step::Tick | Step::Jump(_) | Step::Crash => disturb,
+            Step::Segment(number) => !self.node.mailboxes[number].is_empty(),
+            Step::Sequencer(sender) => !self.node.notes[sender].is_empty(),
+            Step::Store => self.node.unstored.is_some(),
+            Step::Acknowledge => self.node.unacknowledged.is_some(),
+        };
+        let ready: Vec<_> = self.pace.iter().copied().filter(is_ready).collect();
+        self.dice.weighted(&ready)
+    }
+
+    fn take(&mut self, step: Step) {
+        let now = self.clock.now();
+        match step {
+            Step::Send => {
+                let mut turn = Turn { dice: &mut self.dice, terms: &self.node.view.rules.terms, now };
+                let halt = self.node.view.rules.halt.filter(|_| turn.dice.one_in(25));
+                let resume = halt.map(|seq| Input::change(Change::EndHalt(seq - u64::from(turn.dice.one_in(4)))));
+                if let Some(input) = resume.or_else(|| self.crowd.speak(&mut turn)) {
+                    self.send(input);
+                }
+            }
+            Step::Tick => self.clock.tick(),
+            Step::Jump(direction) => {
+                self.tally.count("fault", if direction > 0 { "clock jumps forwards" } else { "clock jumps backwards" });
+                self.clock.jump(direction, &mut self.dice);
+            }
+            Step::Crash => self.crash(),
+            Step::Segment(number) => {
+                let message = self.node.mailboxes[number].pop_front().expect("the step is ready");
+                self.say(format_args!("segment {number} takes {message:?}"));
+                self.tally.message(&message);
+                self.node.step_segment(number, message, now);
+            }
+            Step::Sequencer(sender) => {
+                let note = self.node.notes[sender].pop_front().expect("the step is ready");
+                self.say(format_args!("journal takes {note:?}"));
+                self.tally.note(&note);
+                self.node.step_sequencer(note, now);
+            }
+            Step::Store => self.store(),
+            Step::Acknowledge => {
+                let batch = self.node.unacknowledged.take().expect("the step is ready");
+                self.node.publish(&batch, now);
+                batch.replies.into_iter().for_each(|(ticket, outcome, seq)| self.answer(ticket, &outcome, seq));
+            }
+        }
+    }
+
+    /// Does the door's part. A command for every segment goes to one, as each gets its copy in its own time.
+    fn send(&mut self, input: Input) {
+        let segments = self.node.segments();
+        let any = self.dice.roll(1..=segments as u64) as usize - 1;
+        self.send_to(input.shard().map_or(any, |shard| shard.segment(segments)), input);
+    }
+
+    fn send_to(&mut self, segment: usize, mut input: Input) {
+        self.last_ticket += 1;
+        let (ticket, sent_seq, sent_mark) = (self.last_ticket, self.node.view.seq, self.clock.mark());
+        input.sign(ticket);
+        self.say(format_args!("call {ticket} is {input:?}"));
+        let share = (segment, self.node.segments());
+        self.calls.insert(ticket, Call { input: input.clone(), sent_seq, sent_mark, segment: share, effects: vec![] });
+
+        // A view whose lease may have run out refuses nobody.
+        let is_trusted = !self.dice.one_in(4);
+        match self.node.precheck(&input, self.clock.now()).filter(|_| is_trusted) {
+            Some(refusal) => {
+                self.tally.count("path", "refusal from the view");
+                self.answer(ticket, &Err(refusal), sent_seq);
+            }
+            None => self.node.post(segment, ticket, input),
+        }
+    }
+
+    fn answer(&mut self, ticket: Ticket, outcome: &Outcome, seq: Seq) {
+        self.say(format_args!("call {ticket} is told {outcome:?} at seq {seq}"));
+        let call = self.calls.remove(&ticket).expect("a call is answered only once");
+        if let Err(fault) = self.history.bears_out(&call, outcome, seq, &self.clock) {
+            panic!("{fault}\n{call:?}\nwas told {outcome:?} at seq {seq}");
+        }
+        if matches!(outcome, Ok(Answer::Reservation(told)) if !self.crowd.knows(told.hold.id)) {
+            self.tally.count("path", "retry finds a hold whose answer was lost");
+        }
+        self.tally.answer(&call, outcome);
+        self.crowd.hear(outcome);
+        if let Ok(Answer::Released { more_from: Some(from), .. }) = *outcome
+            && let Input::Command(Command::ReleaseMany { holds, until, why, .. }) = call.input
+        {
+            self.tally.count("path", "release waits for a payment");
+            self.send_to(call.segment.0, Input::Command(Command::ReleaseMany { holds, from, until, why }));
+        }
+    }
+
+    fn store(&mut self) {
+        let batch = self.node.unstored.take().expect("the step is ready");
+        let mut rest = &batch.events[..];
+        while let Some(events) = check::next_decision(&mut rest, self.history.latest()) {
+            self.say(format_args!("seq {} is {events:?}", self.log.len() + 1));
+            self.tally.decision(events, self.history.latest(), self.clock.now());
+            if let Err(fault) =
+                self.history.record(events, batch.at, &self.node.decided_within, &mut self.calls, &self.clock)
+            {
+                panic!("{fault}\nat seq {}: {events:?}", self.log.len() + 1);
+            }
+            self.log.extend_from_slice(events);
+            self.crowd.hear_of(&events[0]);
+        }
+        let cut_at = *self.node.decided_within.last().expect("a step of the journal cut the batch");
+        let checked = self.history.agrees_with(&batch.snapshot).and_then(|()| self.history.owes_no_turn(cut_at));
+        checked.unwrap_or_else(|fault| panic!("after a commit: {fault}"));
+        if queue_rules::first_that_fits(self.history.latest(), cut_at).is_some() {
+            self.tally.count("line", "held back by max_open_holds");
+        }
+        self.node.unacknowledged = Some(batch);
+    }
+
+    /// Every failure has one remedy, so they differ only in how far the commit in flight had got.
+    /// The waiting callers don't learn their outcome, and half of them try again.
+    fn crash(&mut self) {
+        let fault = match (&self.node.unstored, &self.node.unacknowledged) {
+            (Some(batch), _) if !batch.events.is_empty() => "commit fails",
+            (_, Some(batch)) if !batch.events.is_empty() => "commit succeeds unheard",
+            _ => "crash between commits",
+        };
+        self.tally.count("fault", fault);
+        if self.dice.one_in(6) {
+            let seq = self.log.len() as Seq;
+            let halt = Halt { acknowledged: seq, era: 1, reason: Text::stored("restored"), intact: Some(seq) };
+            self.log.push(Event::Halted(halt));
+            self.history.append(&self.log[seq as usize]).expect("a halt can follow any event");
+            self.tally.count("fault", "halt");
+            self.clock.jump(1, &mut self.dice);
+        }
+        let cut_off = std::mem::take(&mut self.calls);
+        (self.node, self.pace) = load(&self.log, &self.history, self.clock.now(), &mut self.dice);
+        self.say(format_args!("{fault}; loaded with {} segments", self.node.segments()));
+        self.tally.load(self.history.latest());
+        self.sweep_all();
+        for call in cut_off.into_values() {
+            if self.dice.one_in(2) {
+                let mut turn = Turn { dice: &mut self.dice, terms: &self.node.view.rules.terms, now: self.clock.now() };
+                let input = turn.again(call.input);
+                self.send(input);
+            }
+        }
+    }
+
+    fn sweep_all(&mut self) {
+        (0..self.node.segments()).for_each(|segment| self.send_to(segment, Input::Command(Command::Sweep)));
+    }
+
+    /// Lets the node finish its work, with the clock stopped.
+    fn settle(&mut self) {
+        for _ in 0..STEPS_TO_SETTLE {
+            let Some(step) = self.choose(false) else {
+                return assert!(self.calls.is_empty(), "calls were never answered: {:?}", self.calls);
+            };
+            self.take(step);
+        }
+        panic!("the node never comes to rest");
+    }
+
+    /// The units go to the line, whose holds lapse in their turn, until nobody who waits can be served.
+    fn let_holds_lapse(&mut self) {
+        loop {
+            let sale = self.history.latest();
+            let deadlines = sale.holds().map(|order| order.deadline()).chain([sale.terms.opens_at]);
+            let now = deadlines.fold(self.clock.peak().plus_seconds(1), Ord::max);
+            self.clock.set(now);
+            self.sweep_all();
+            self.settle();
+            let sale = self.history.latest();
+            assert!(
+                !sale.holds().any(|hold| sale.is_overdue(hold, now)),
+                "P4: a hold outlived a sweep after its deadline"
+            );
+            assert_eq!(queue_rules::draw_step(sale, now), None, "the draw is overdue");
+            self.history.owes_no_turn(now).unwrap_or_else(|fault| panic!("at rest: {fault}"));
+            if sale.holds().next().is_none() {
+                return;
+            }
+        }
+    }
+
+    /// Ends a pause, supplies the randomness that a draw waits for, and lets the line make any number of holds.
+    fn lift_restraints(&mut self) {
+        let sale = self.history.latest().clone();
+        if sale.phase == Phase::Paused {
+            self.send(Input::change(Change::Switch(Phase::Running)));
+        }
+        if sale.queue.stage == Stage::Sealed {
+            self.send(Input::Queue(QueueCommand::Supply { randomness: Text::stored("last"), by: unsigned().by }));
+        }
+        if sale.terms.max_open_holds.is_some() {
+            let to = Arc::new(Terms { max_open_holds: None, ..Terms::clone(&sale.terms) });
+            let stock = vec![0; sale.stock.len()];
+            self.send(Input::change(Change::Edit { from: sale.terms, to, stock, draw_secret: None }));
+        }
+        self.settle();
+    }
+
+    /// New buyers ask for exactly the units that are left, so none may be refused. If there is a line they enter
+    /// it, and pass those who still wait for more than there is.
+    fn buy_the_rest(&mut self) {
+        let sale = self.history.latest().clone();
+        let terms = &sale.terms;
+        for ((id, item), stock) in terms.items.iter().zip(&sale.stock) {
+            let limits = item.limit_per_buyer.iter().chain(&terms.limit_per_buyer);
+            let limit = limits.chain(terms.limit_per_identity.values()).copied().fold(Units::MAX, Ord::min);
+            let mut left = stock.available as Units;
+            while left > 0 {
+                let quantity = self.dice.roll(1..=limit.min(left));
+                let mut turn = Turn { dice: &mut self.dice, terms, now: self.clock.now() };
+                let request = turn.latecomer(RequestedLine { item: id.clone(), quantity, price: None });
+                let input =
+                    turn.reserve_or_enter(request, terms.takes_entries() || sale.queue.waits_for([id].into_iter()));
+                self.send(input);
+                left -= quantity;
+            }
+        }
+        self.settle();
+        assert!(self.history.latest().stock.iter().all(|item| item.available == 0), "P2: units are stranded");
+        self.tally.count("path", "sale of every unit left");
+    }
+
+    fn say(&self, what: Arguments) {
+        if self.trace {
+            println!("{} {what}", self.clock.now());
+        }
+    }
+}
+
+fn load(log: &[Event], history: &History, now: Time, dice: &mut Dice) -> (Node, Vec<(u64, Step)>) {
+    let segments = dice.roll(1..=5) as usize;
+    let mut pace = vec![(dice.roll(100..=400), Step::Send), (dice.roll(5..=40), Step::Tick)];
+    pace.push((dice.roll(0..=10), Step::Crash));
+    pace.extend([1, -1].map(|direction| (dice.maybe(2, 1..=3).unwrap_or(0), Step::Jump(direction))));
+    let actors = (0..segments).map(Step::Segment).chain((0..segments + 2).map(Step::Sequencer));
+    let steps = actors.chain([Step::Store, Step::Acknowledge]);
+    pace.extend(steps.map(|step| (if dice.one_in(6) { 40 } else { dice.roll(200..=1_000) }, step)));
+    let (node, entries) = Node::load(log, segments, now);
+    let checked = history.agrees_with(&node.view).and_then(|()| history.has_entries(&entries, now));
+    checked.unwrap_or_else(|fault| panic!("after a load: {fault}"));
+    (node, pace)
+}

@@ -1,0 +1,215 @@
+//! Delivers one endpoint's queue, from one node. Each endpoint has its own task and connections, and holds no
+//! database connection while it waits for an answer, so a slow one delays nobody else.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio::task::{JoinError, JoinSet};
+use tokio::time::{sleep, timeout_at};
+use uuid::Uuid;
+
+use super::pace::{Health, IN_FLIGHT, Pace, REST, is_rush};
+use super::queue::{Claim, Delivery, Outcome};
+use super::sender::{Failed, Sender};
+use super::{Endpoint, POLL, Webhooks};
+use crate::events::LogError;
+use crate::metrics::METRICS;
+
+const BATCH: usize = 256;
+const SLOW_BATCH: usize = 64;
+/// The longest that sending goes on before its outcomes are recorded.
+const STINT: Duration = Duration::from_secs(1);
+/// With a stint and the longest rest, this is still well inside a claim.
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+const GIVE_UP_EVERY: Duration = Duration::from_secs(5);
+
+pub struct DeliveryWorker {
+    webhooks: Arc<Webhooks>,
+    id: Uuid,
+    /// Without one, every attempt fails with the reason, where an admin can read it.
+    sender: Result<Arc<Sender>, Failed>,
+    health: Health,
+    queue_grew: watch::Receiver<()>,
+    /// The claims of all that is waiting or flying.
+    held: HashSet<Claim>,
+    waiting: VecDeque<Delivery>,
+    flying: JoinSet<Outcome>,
+    landed: Vec<Outcome>,
+    renewed: Instant,
+    gave_up: Instant,
+}
+
+impl DeliveryWorker {
+    pub fn new(webhooks: Arc<Webhooks>, endpoint: &Endpoint) -> Self {
+        Self {
+            id: endpoint.id,
+            sender: Sender::new(&endpoint.url, &endpoint.secrets, webhooks.allow_private).map(Arc::new),
+            health: Health::default(),
+            queue_grew: webhooks.queue_grew.subscribe(),
+            held: HashSet::new(),
+            waiting: VecDeque::new(),
+            flying: JoinSet::new(),
+            landed: Vec::new(),
+            renewed: Instant::now(),
+            gave_up: Instant::now(),
+            webhooks,
+        }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            if let Err(error) = self.round().await {
+                if error.is_news("deliveries") {
+                    tracing::warn!(webhook = %self.id, "its deliveries will try again: {error}");
+                }
+                sleep(POLL).await;
+            }
+        }
+    }
+
+    async fn round(&mut self) -> Result<(), LogError> {
+        let is_rush = is_rush().await;
+        self.land_finished();
+        self.record().await?;
+
+        let pace = self.health.pace(is_rush);
+        let is_drained = self.claim(pace).await?;
+        self.send(is_rush).await?;
+        match pace {
+            Pace::Slow if is_rush => sleep(self.webhooks.rest_in_a_rush()).await,
+            Pace::Slow => sleep(REST).await,
+            Pace::Full | Pace::Probing => {}
+        }
+        if is_drained && self.waiting.is_empty() && self.landed.is_empty() {
+            tokio::select! {
+                Some(flight) = self.flying.join_next() => self.land(flight),
+                _ = self.queue_grew.changed(), if pace != Pace::Probing => {}
+                () = sleep(POLL) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether there is no more to claim for now.
+    async fn claim(&mut self, pace: Pace) -> Result<bool, LogError> {
+        let wanted = match pace {
+            Pace::Full | Pace::Slow if self.waiting.len() >= IN_FLIGHT => return Ok(false),
+            Pace::Full => BATCH,
+            Pace::Slow => SLOW_BATCH,
+            Pace::Probing => {
+                self.abandon_waiting();
+                if !self.flying.is_empty() || !self.health.is_probe_due(Instant::now()) {
+                    return Ok(true);
+                }
+                self.health.note_probe();
+                1
+            }
+        };
+        self.queue_grew.mark_unchanged();
+        let claimed = self.webhooks.claim(self.id, wanted).await?;
+        let is_drained = claimed.len() < wanted;
+        // A claim of our own may have lapsed while Postgres was away.
+        self.waiting.extend(claimed.into_iter().filter(|delivery| self.held.insert(delivery.claim)));
+        Ok(is_drained)
+    }
+
+    /// Starts what is waiting as room comes free. It never waits for the last answers, which may be slow to come.
+    async fn send(&mut self, is_rush: bool) -> Result<(), LogError> {
+        let deadline = tokio::time::Instant::now() + STINT;
+        loop {
+            self.start_waiting().await?;
+            if self.waiting.is_empty() {
+                return Ok(());
+            }
+            let Ok(Some(flight)) = timeout_at(deadline, self.flying.join_next()).await else { return Ok(()) };
+            self.land(flight);
+            self.land_finished();
+            if self.health.pace(is_rush) == Pace::Probing || tokio::time::Instant::now() >= deadline {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Asks Postgres first, since the endpoint may have been suspended after these were claimed.
+    async fn start_waiting(&mut self) -> Result<(), LogError> {
+        if self.waiting.is_empty() || self.flying.len() >= IN_FLIGHT {
+            return Ok(());
+        }
+        if !self.webhooks.is_enabled(self.id).await? {
+            self.abandon_waiting();
+        }
+        while self.flying.len() < IN_FLIGHT
+            && let Some(delivery) = self.waiting.pop_front()
+        {
+            let (webhooks, sender) = (self.webhooks.clone(), self.sender.clone());
+            self.flying.spawn(async move { (delivery.claim, attempt(&webhooks, sender, delivery).await) });
+        }
+        Ok(())
+    }
+
+    /// Their claims lapse, so they stay owed.
+    fn abandon_waiting(&mut self) {
+        for delivery in self.waiting.drain(..) {
+            self.held.remove(&delivery.claim);
+        }
+    }
+
+    fn land_finished(&mut self) {
+        while let Some(flight) = self.flying.try_join_next() {
+            self.land(flight);
+        }
+    }
+
+    fn land(&mut self, flight: Result<Outcome, JoinError>) {
+        let (claim, outcome) = flight.expect("an attempt does not panic");
+        let was_failing = self.health.is_failing();
+        self.health.note(&outcome, Instant::now());
+        match &outcome {
+            Ok(()) if was_failing => tracing::info!(webhook = %self.id, "it accepts events again"),
+            Err(failed) if !was_failing && self.health.is_failing() => {
+                tracing::warn!(webhook = %self.id, "it fails every event: {}", failed.error);
+            }
+            _ => {}
+        }
+        if outcome.is_ok() { &METRICS.webhook_deliveries } else { &METRICS.webhook_failures }.inc();
+        self.held.remove(&claim);
+        self.landed.push((claim, outcome));
+    }
+
+    async fn record(&mut self) -> Result<(), LogError> {
+        if !self.landed.is_empty() {
+            self.count_dead(self.webhooks.settle(self.id, &self.landed).await?);
+            self.landed.clear();
+            self.webhooks.queue_shrank.send_replace(());
+        }
+        if self.held.is_empty() {
+            self.renewed = Instant::now();
+        } else if self.renewed.elapsed() >= RENEW_EVERY {
+            self.webhooks.renew(self.id, &Vec::from_iter(self.held.iter().copied())).await?;
+            self.renewed = Instant::now();
+        }
+        if self.health.is_failing() && self.gave_up.elapsed() >= GIVE_UP_EVERY {
+            self.gave_up = Instant::now();
+            self.count_dead(self.webhooks.give_up(self.id).await?);
+        }
+        Ok(())
+    }
+
+    fn count_dead(&self, count: u64) {
+        if count > 0 {
+            METRICS.webhook_dead_letters.inc_by(count);
+            tracing::error!(webhook = %self.id, count, "events have become dead letters");
+        }
+    }
+}
+
+async fn attempt(webhooks: &Webhooks, sender: Result<Arc<Sender>, Failed>, delivery: Delivery) -> Result<(), Failed> {
+    let (sender, Delivery { stream, mut record, is_large, .. }) = (sender?, delivery);
+    if is_large {
+        let _turn = webhooks.turns.acquire().await;
+        record = webhooks.log.read(&stream, record.seq - 1, record.seq).await.map_err(Failed::of_event)?.remove(0);
+    }
+    sender.send(&stream.activity, &record).await
+}

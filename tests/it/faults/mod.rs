@@ -1,0 +1,10 @@
+//! What happens when a node, Postgres or a clock fails, or load passes a limit.
+
+mod bounds;
+mod clocks;
+mod durability;
+mod failovers;
+pub mod halting;
+mod overload;
+mod restores;
+mod unwell_postgres;

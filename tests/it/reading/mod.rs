@@ -1,0 +1,11 @@
+//! Reading, replaying and auditing a sale.
+
+mod auditing;
+pub mod log;
+mod mirror;
+mod orders;
+mod reads;
+pub mod replay;
+mod reporting;
+mod transfers;
+mod watching;

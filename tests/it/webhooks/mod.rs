@@ -1,0 +1,4 @@
+//! Telling the shop of events.
+
+mod delivery;
+mod suspension;
