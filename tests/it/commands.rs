@@ -146,14 +146,15 @@ async fn help_shows_no_secret_and_the_manual_has_every_setting() {
     for name in ["KEY", "ADMIN_KEY", "SHOP_KEY", "AUDITOR_KEY", "BUYER_SECRET", "DATABASE_URL", "REDIS_URL"] {
         home.set(&format!("DOORBUSTER_{name}"), "hush");
     }
-    let manual = include_str!("../../docs/configuration.md");
     for command in ["serve", "demo", "env", "token", "activity"] {
         let help = home.shell(&format!("doorbuster {command} --help")).await.ok();
         assert!(!help.contains("hush"), "{help}");
-        for flag in help.split_whitespace().filter(|word| word.starts_with("--") && *word != "--help") {
-            assert!(manual.contains(&format!("`{flag}")), "docs/configuration.md lacks {flag} of {command}");
-        }
     }
+    // In this shell, `$0` is the binary under test.
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/cli-reference");
+    let generated = home.shell(&format!(r#"'{script}' "$0""#)).await.ok();
+    let manual = include_str!("../../docs/reference/cli.md");
+    assert_eq!(generated, manual, "run scripts/cli-reference to update docs/reference/cli.md");
 }
 
 #[test]
