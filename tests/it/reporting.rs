@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::support::{ITEM, Sale, Stack, time};
 
-const MANUAL: &str = include_str!("../../docs/reporting.md");
+const MANUAL: &str = include_str!("../../docs/guide/reporting.md");
 const GOLDEN: &str = include_str!("../../src/events/golden.jsonl");
 
 /// All is taken at seq 3, some comes back at 4, and all is sold at 8.
