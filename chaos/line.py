@@ -1,4 +1,4 @@
-"""The ledger's fold of a draw and its line. Every rank here is worked out as docs/fairness.md says, never read."""
+"""The ledger's fold of a draw and its line. Every rank here is worked out as docs/reference/api.md says, never read."""
 
 from __future__ import annotations
 

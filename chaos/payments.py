@@ -1,4 +1,4 @@
-"""The ledger's fold of payments and refunds, by the rules of docs/integrating.md."""
+"""The ledger's fold of payments and refunds, by the rules of docs/guide/integrating.md."""
 
 from __future__ import annotations
 

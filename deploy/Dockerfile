@@ -1,5 +1,5 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag doorbuster:0.1.0 .
-# The image has no Postgres or Redis: give it DOORBUSTER_DATABASE_URL and keys. See docs/deploying.md.
+# The image has no Postgres or Redis: give it DOORBUSTER_DATABASE_URL and keys. See docs/guide/deploying.md.
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /source

@@ -1,4 +1,4 @@
-# Prometheus alert rules, for a scrape job named doorbuster. See docs/operations.md.
+# Prometheus alert rules, for a scrape job named doorbuster. See docs/guide/operating.md.
 groups:
   - name: doorbuster
     rules:

@@ -1,5 +1,5 @@
 # Two nodes behind nginx on 127.0.0.1:8080, with Postgres and Redis, on one machine.
-# Every secret comes from deploy/.env, and none has a default. See docs/deploying.md.
+# Every secret comes from deploy/.env, and none has a default. See docs/guide/deploying.md.
 name: doorbuster
 
 x-node: &node

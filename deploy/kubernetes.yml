@@ -1,5 +1,5 @@
 # Three nodes, for a Postgres and a Redis that you provide. Create the Secret `doorbuster` first, and name your own
-# copy of the image. See docs/deploying.md.
+# copy of the image. See docs/guide/deploying.md.
 # Postgres's certificate is verified. For a private CA, mount its file and add sslrootcert=FILE to the database URL.
 apiVersion: apps/v1
 kind: Deployment

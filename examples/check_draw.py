@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Works a draw's order out again from its public record, as docs/fairness.md describes, and prints the winners.
+"""Works a draw's order out again from its public record, as docs/reference/api.md describes, and prints the winners.
 
 Usage: check_draw.py http://127.0.0.1:8080/v1/activities/drop
 

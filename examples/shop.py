@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A shop's backend, as much of it as has to do with Doorbuster. docs/integrating.md explains it.
+"""A shop's backend, as much of it as has to do with Doorbuster. docs/guide/integrating.md explains it.
 
     POST /token     signs a token for the buyer who is signed in
     POST /payments  takes a payment provider's notice, and confirms the hold or gives the money back

@@ -133,7 +133,7 @@ async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Outp
          doorbuster activity close {id} --url {url}\n  \
          doorbuster activity release-holds {id} --url {url}\n  \
          doorbuster activity purge {id} --url {url}\n\
-         If a refund is due, first report it as docs/rehearsing.md shows."
+         If a refund is due, first report it as docs/guide/rehearsing.md shows."
     );
     match published {
         Err(error) if !error.is::<super::ReaderLeft>() => {

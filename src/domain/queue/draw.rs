@@ -1,4 +1,4 @@
-//! The draw's arithmetic, which anyone must be able to repeat: `docs/fairness.md` is its specification.
+//! The draw's arithmetic, which anyone must be able to repeat: `docs/reference/api.md` is its specification.
 
 use sha2::{Digest, Sha256};
 

@@ -1,4 +1,4 @@
-//! What the stored log says of the line. Ranks are worked out here, from `docs/fairness.md`, and never read from an
+//! What the stored log says of the line. Ranks are worked out here, from `docs/reference/api.md`, and never read from an
 //! event. It refuses an event that passes the line, or ends an entry twice, whoever asked for it.
 
 use std::rc::Rc;

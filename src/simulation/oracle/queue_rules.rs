@@ -1,4 +1,4 @@
-//! The manual's page on the line, `docs/fairness.md`: what a call about an entry does, and what the line does unasked.
+//! The manual's page on the line, `docs/reference/api.md`: what a call about an entry does, and what the line does unasked.
 //! It looks at every entry each time, and shares no rules with the engine. The sales are too small for `line_full`.
 
 use super::model::Sale;
