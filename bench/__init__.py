@@ -1,1 +1,1 @@
-"""Doorbuster's benchmarks. Run them with scripts/bench; docs/design/performance.md has the method."""
+"""Doorbuster's benchmarks. Run them with scripts/bench; bench/README.md has the method."""
