@@ -4,6 +4,7 @@
 mod actors;
 mod audit;
 mod cli;
+mod db;
 mod domain;
 mod embedded;
 mod events;
@@ -14,6 +15,7 @@ mod projections;
 mod redis;
 #[cfg(test)]
 mod simulation;
+mod timing;
 mod webhooks;
 
 pub use cli::run;

@@ -1,7 +1,6 @@
 //! The actor around a segment's step, and the clock that makes it expire holds.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
@@ -10,9 +9,7 @@ use super::sequencer::Envelope;
 use crate::domain::segment::{Message, Segment};
 use crate::domain::{Answer, Command, Time};
 use crate::events::now;
-
-/// No hold is shorter, so a sweeper never sleeps through a new deadline. Its calls also keep the lease renewed.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+use crate::timing::LONGEST_SLEEP;
 
 pub struct SegmentActor {
     pub sequencer: ActorRef<Envelope>,

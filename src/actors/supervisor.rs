@@ -111,7 +111,7 @@ impl Actor for Supervisor {
                 }
                 Err(error) => {
                     let database = self.host.log.database.clone();
-                    let error = database.failure().unwrap_or_else(|| error.into());
+                    let error = database.failure().map_or(error, LogError::Shared);
                     if error.is_news("load") {
                         tracing::warn!(activity = %self.stream.activity, "cannot load: {error}");
                     }
@@ -175,7 +175,7 @@ impl Supervisor {
     /// Takes the stream and folds it, unless another node has it.
     async fn replay(&self) -> Result<Option<Replayed>, LogError> {
         let take = Writer::take(&self.host.log, &self.stream, &self.host.node);
-        let Some(mut writer) = self.host.log.database.in_turn(take).await? else {
+        let Some(mut writer) = self.host.log.in_turn(take).await? else {
             return Ok(None);
         };
         let last = self.host.log.last_load(&self.stream).await?;

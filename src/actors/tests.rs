@@ -29,7 +29,7 @@ async fn a_panic_reloads_that_activity_alone_and_loses_nothing() {
     let tenancy = Folder::at(directory.path()).unwrap().occupy().unwrap();
     let mut stack = Stack::find(&tenancy, None, false).unwrap();
     stack.start().await.unwrap();
-    let log = Log { database: Database::open(&tenancy.folder().database_url()).await.unwrap() };
+    let log = Log::new(Database::open(&tenancy.folder().database_url()).await.unwrap());
     let gather_evidence: GatherEvidence = Arc::new(|_, _| Box::pin(async { Default::default() }));
     let (registry, mut loads) =
         Registry::start(log.clone(), Member::new("http://127.0.0.1"), gather_evidence).await.unwrap();

@@ -13,7 +13,7 @@ use super::{Audit, Verdict};
 use crate::domain::{ActivityId, Seq, Time};
 use crate::events::{Corruption, Hash, Record};
 
-/// Above the longest event that a node accepts, in both its forms.
+/// This limit is above the longest event that a node accepts, counting both its JSON and its payload.
 const LONGEST_LINE: u64 = 32 << 20;
 
 /// Hashes that were written down when the stream could be trusted.

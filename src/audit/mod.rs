@@ -21,7 +21,7 @@ pub use self::unique_keys::UniqueKeys;
 use crate::domain::{ActivityId, Seq};
 use crate::events::{Chain, Corruption, Record};
 
-/// One fault often brings many more, and the first say the most.
+/// Only this many findings are kept: one fault often causes many more, and the first are the most useful.
 const MOST_FINDINGS: usize = 100;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -54,7 +54,7 @@ pub struct Finding {
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Verdict {
     pub ok: bool,
-    /// Of the last event that was verified.
+    /// The position of the last event that was verified.
     pub seq: Seq,
     pub hash: String,
     /// The seq at which each copy was compared with the log.
@@ -83,7 +83,8 @@ impl Findings {
 
 impl Audit {
     fn new(activity: ActivityId) -> Self {
-        let (chain, ledger) = (Chain::start(activity), Ledger::default());
+        let chain = Chain::start(activity);
+        let ledger = Ledger::default();
         Self { chain, ledger, compared: BTreeMap::new(), findings: Findings::default() }
     }
 

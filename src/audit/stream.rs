@@ -6,16 +6,12 @@ use sqlx::{Connection, PgConnection};
 
 use super::{Audit, ReportedCounts, Source, Verdict};
 use crate::domain::Seq;
-use crate::events::{Corruption, Head, Log, LogError, Record, Stream};
+use crate::events::{Corruption, Head, Log, LogError, Stream};
 
 /// Statistics know nothing of a stream that has only just grown, and would have Postgres sort it on disk.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_sort = off";
 
-const EVENTS: &str = "
-    SELECT seq, at, type, version, payload, hash FROM doorbuster.events
-    WHERE stream = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq";
-
-/// The witnesses must have been read before this is called: then none can be ahead of a sound log.
+/// The `reported` counts must have been read before this is called, so that none can be ahead of a sound log.
 pub async fn check_stream(log: &Log, stream: &Stream, reported: &[ReportedCounts]) -> Result<Verdict, LogError> {
     let mut session = log.database.session().await?;
     let mut transaction = session.begin_with(BEGIN).await?;
@@ -69,7 +65,7 @@ impl Audit {
         (first, last): (i64, i64),
         reported: &[ReportedCounts],
     ) -> Result<(), LogError> {
-        let mut records = sqlx::query_as::<_, Record>(EVENTS).bind(head.stream.id).bind(first).bind(last).fetch(db);
+        let mut records = Log::scan_on(db, &head.stream, first, last);
         while let Some(record) = records.try_next().await? {
             if self.chain.seq == head.seq {
                 return Err(

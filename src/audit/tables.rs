@@ -78,7 +78,9 @@ impl Audit {
         self.compare(Source::Projections, &fields.into_iter().collect(), &fields_of(&self.ledger));
         self.compare_orders(db, stream).await?;
         self.compare_entries(db, stream).await?;
-        let (ledger, findings, seq) = (&self.ledger, &mut self.findings, self.chain.seq);
+        let ledger = &self.ledger;
+        let findings = &mut self.findings;
+        let seq = self.chain.seq;
         let payments = Table { name: "payment", query: PAYMENTS, entries: &ledger.payments, seq_of: |it| it.seq };
         let compared = payments.compare(db, stream, findings, seq, |mut compared, row, payment| {
             compared.field("at", row.try_get::<DateTime<Utc>, _>(3)?, Time(payment.at).utc());
@@ -105,7 +107,8 @@ impl Audit {
 
     async fn compare_entries(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
         let Self { ledger: Ledger { line, .. }, findings, chain, .. } = self;
-        let (mut rows, mut known) = (sqlx::query(ENTRIES).bind(stream.id).fetch(db), 0);
+        let mut rows = sqlx::query(ENTRIES).bind(stream.id).fetch(db);
+        let mut known = 0;
         while let Some(row) = rows.try_next().await? {
             let id = Uuid(row.try_get::<uuid::Uuid, _>(0)?.into_bytes());
             let Some(entry) = line.entries.get(&id) else {
@@ -133,11 +136,12 @@ impl Audit {
 
     async fn compare_orders(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
         let Self { ledger, findings, chain, .. } = self;
-        let (mut seen, mut next) = (vec![false; ledger.orders.len()], 0);
+        let mut seen = vec![false; ledger.orders.len()];
+        let mut next = 0;
         let mut rows = sqlx::query(ORDERS).bind(stream.id).fetch(db);
         while let Some(row) = rows.try_next().await? {
             let id = Uuid(row.try_get::<uuid::Uuid, _>(0)?.into_bytes());
-            // Rows mostly come in the order of their making, which spares a lookup.
+            // Rows mostly come in the order in which they were created, which spares a lookup.
             let in_turn = ledger.orders.get_index(next).filter(|(expected, _)| **expected == id).map(|_| next);
             let Some(index) = in_turn.or_else(|| ledger.orders.get_index_of(&id)) else {
                 findings.add(Source::Projections, chain.seq, format_args!("order {id} is not in the log"));

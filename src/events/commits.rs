@@ -1,5 +1,5 @@
-//! Writes commits to Postgres. Those of different streams that wait at the same time share one statement, and so
-//! one flush: many small sales cost about what one large sale does. Each still has its own fence.
+//! Group commit. Commits of different streams that wait at the same time share one statement, and so one flush to
+//! disk: many small sales cost about what one large sale does. Each commit still has its own fence.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 use sqlx::PgConnection;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use super::writer::LEASE;
-use super::{Database, Hash, LogError};
+use super::{Hash, Log, LogError};
+use crate::db::DbError;
+use crate::timing::LEASE;
 
-/// With more statements at once, each carries less.
+/// Statements in flight at once. With more of them, each would carry fewer commits.
 const STATEMENTS: usize = 2;
 /// A statement that takes longer than this no longer holds the others up.
 const SLOW: Duration = Duration::from_millis(100);
@@ -58,15 +59,45 @@ const TOGETHER: &str = "
     )
     TABLE head";
 
-/// Columns of type, version, payload and hash.
-pub(super) type Rows = (Vec<&'static str>, Vec<i16>, Vec<Vec<u8>>, Vec<Hash>);
+/// The health probe runs this and rolls it back, to learn whether the table can grow. It fills several pages, since a
+/// full disk still has room for a row that is rewritten in place.
+pub(super) const TRIAL_APPEND: &str = "
+    INSERT INTO doorbuster.events (stream, seq, at, version, type, payload, hash)
+    SELECT -pg_backend_pid(), seq, now(), 0, 'probe', repeat('.', 1000)::bytea, '' FROM generate_series(1, 64) AS seq";
+
+/// Events by column, as `unnest` takes them.
+#[derive(Default)]
+pub(super) struct Rows {
+    pub kinds: Vec<&'static str>,
+    pub versions: Vec<i16>,
+    pub payloads: Vec<Vec<u8>>,
+    pub hashes: Vec<Hash>,
+}
+
+impl Rows {
+    pub fn with_capacity(events: usize) -> Self {
+        Self {
+            kinds: Vec::with_capacity(events),
+            versions: Vec::with_capacity(events),
+            payloads: Vec::with_capacity(events),
+            hashes: Vec::with_capacity(events),
+        }
+    }
+}
+
+/// The last event of a stream.
+#[derive(Clone, Copy)]
+pub(super) struct Tip {
+    pub seq: i64,
+    pub hash: Hash,
+}
 
 /// One stream's next events, and its head before and after them.
 pub(super) struct Commit {
     pub stream: i64,
     pub epoch: i64,
-    pub seqs: [i64; 2],
-    pub hashes: [Hash; 2],
+    pub before: Tip,
+    pub after: Tip,
     pub at: DateTime<Utc>,
     pub rows: Rows,
 }
@@ -75,64 +106,64 @@ type Reply = oneshot::Sender<Result<(), LogError>>;
 
 pub(super) struct Commits {
     waiting: Mutex<Vec<(Commit, Reply)>>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 impl Default for Commits {
     fn default() -> Self {
-        Self { waiting: Mutex::default(), turns: Arc::new(Semaphore::new(STATEMENTS)) }
+        Self { waiting: Mutex::default(), permits: Arc::new(Semaphore::new(STATEMENTS)) }
     }
 }
 
-impl Database {
-    /// Whoever gets a turn sends what is waiting, oldest first. There is a turn for every commit, so none is left.
+impl Log {
+    /// Each caller queues its commit, and the one that gets a send permit sends those that are queued, oldest first.
+    /// Every caller waits for a permit until its commit is answered, so no commit is left in the queue.
     pub(super) async fn commit(&self, commit: Commit) -> Result<(), LogError> {
         let (reply, mut outcome) = oneshot::channel();
         self.commits.waiting.lock().push((commit, reply));
-        let turn = tokio::select! {
+        let permit = tokio::select! {
             biased;
-            outcome = &mut outcome => return outcome.unwrap_or(Err(LogError::Timeout)),
-            turn = self.commits.turns.clone().acquire_owned() => turn.expect("turns are never closed"),
+            outcome = &mut outcome => return outcome.unwrap_or(Err(DbError::Timeout.into())),
+            permit = self.commits.permits.clone().acquire_owned() => permit.expect("permits are never closed"),
         };
         let (commits, replies) = self.commits.take();
         match commits.is_empty() {
-            true => drop(turn),
-            false => drop(tokio::spawn(self.clone().send(commits, replies, turn))),
+            true => drop(permit),
+            false => drop(tokio::spawn(self.clone().send(commits, replies, permit))),
         }
-        outcome.await.unwrap_or(Err(LogError::Timeout))
+        outcome.await.unwrap_or(Err(DbError::Timeout.into()))
     }
 
-    async fn send(self, commits: Vec<Commit>, replies: Vec<Reply>, turn: OwnedSemaphorePermit) {
+    async fn send(self, commits: Vec<Commit>, replies: Vec<Reply>, permit: OwnedSemaphorePermit) {
         let streams: Vec<i64> = commits.iter().map(|commit| commit.stream).collect();
-        let mut statement = std::pin::pin!(Self::with_timeout(async {
-            let mut session = self.commit_session().await?;
-            let written = write(&mut session, commits).await?;
-            Ok(session.done(written))
-        }));
+        let mut statement = std::pin::pin!(self.database.write::<_, DbError>(async |db| Ok(write(db, commits).await?)));
         let prompt = tokio::time::timeout(SLOW, &mut statement).await;
-        drop(turn);
+        drop(permit);
         let written = match prompt {
             Ok(written) => written,
             Err(_) => statement.await,
         };
-        let written = written.inspect_err(|error| self.health.suspect(error)).map_err(Arc::new);
+        let written = written.inspect_err(|error| self.database.suspect(error, TRIAL_APPEND)).map_err(Arc::new);
         for (stream, reply) in streams.iter().zip(replies) {
             let _ = reply.send(match &written {
                 Ok(written) if written.contains(stream) => Ok(()),
                 Ok(_) => Err(LogError::Fenced),
-                Err(error) => Err(LogError::Commit(error.clone())),
+                Err(error) => Err(LogError::Shared(error.clone())),
             });
         }
     }
 }
 
 impl Commits {
-    /// Never two of one stream, which a load and the one before it could both be waiting with.
+    /// Takes the commits for one statement. It never takes two of one stream, which can be queued when a stream has
+    /// been loaded again while its previous writer was still waiting.
     fn take(&self) -> (Vec<Commit>, Vec<Reply>) {
-        let (mut waiting, mut events, mut streams) = (self.waiting.lock(), 0, hashbrown::HashSet::new());
+        let mut waiting = self.waiting.lock();
+        let mut events = 0;
+        let mut streams = hashbrown::HashSet::new();
         let fits = |(commit, _): &&(Commit, Reply)| {
             let had_room = events < FULL;
-            events += commit.rows.0.len();
+            events += commit.rows.kinds.len();
             had_room && streams.insert(commit.stream)
         };
         let count = waiting.iter().take_while(fits).count();
@@ -143,31 +174,38 @@ impl Commits {
 /// Returns the streams whose fence held.
 async fn write(connection: &mut PgConnection, commits: Vec<Commit>) -> sqlx::Result<Vec<i64>> {
     let commits = match <[Commit; 1]>::try_from(commits) {
-        Ok([Commit { stream, epoch, seqs, hashes, at, rows }]) => {
-            let head = sqlx::query_scalar(ALONE).bind(stream).bind(epoch).bind(seqs[0]).bind(seqs[1]);
-            let head = head.bind(hashes[0]).bind(hashes[1]).bind(at).bind(LEASE);
-            return head.bind(rows.0).bind(rows.1).bind(rows.2).bind(rows.3).fetch_all(connection).await;
+        Ok([Commit { stream, epoch, before, after, at, rows }]) => {
+            let head = sqlx::query_scalar(ALONE).bind(stream).bind(epoch).bind(before.seq).bind(after.seq);
+            let head = head.bind(before.hash).bind(after.hash).bind(at).bind(LEASE);
+            let events = head.bind(rows.kinds).bind(rows.versions).bind(rows.payloads).bind(rows.hashes);
+            return events.fetch_all(connection).await;
         }
         Err(several) => several,
     };
-    let head = |it: &Commit| (it.stream, it.epoch, it.seqs[0], it.seqs[1], it.hashes[0], it.hashes[1], it.at);
-    let heads: (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) = commits.iter().map(head).collect();
-    let (mut all, mut places) = (Rows::default(), (Vec::new(), Vec::new()));
-    for (number, Commit { seqs: [before, last], rows, .. }) in (1_i32..).zip(commits) {
-        places.extend((before + 1..=last).map(|seq| (number, seq)));
-        all.0.extend(rows.0);
-        all.1.extend(rows.1);
-        all.2.extend(rows.2);
-        all.3.extend(rows.3);
-    }
     let heads = sqlx::query_scalar(TOGETHER)
-        .bind(heads.0)
-        .bind(heads.1)
-        .bind(heads.2)
-        .bind(heads.3)
-        .bind(heads.4)
-        .bind(heads.5)
-        .bind(heads.6);
-    let events = heads.bind(LEASE).bind(all.0).bind(all.1).bind(all.2).bind(all.3);
-    events.bind(places.0).bind(places.1).fetch_all(connection).await
+        .bind(column(&commits, |commit| commit.stream))
+        .bind(column(&commits, |commit| commit.epoch))
+        .bind(column(&commits, |commit| commit.before.seq))
+        .bind(column(&commits, |commit| commit.after.seq))
+        .bind(column(&commits, |commit| commit.before.hash))
+        .bind(column(&commits, |commit| commit.after.hash))
+        .bind(column(&commits, |commit| commit.at))
+        .bind(LEASE);
+    let mut all = Rows::default();
+    let mut commit_numbers = Vec::new();
+    let mut seqs = Vec::new();
+    for (number, Commit { before, after, rows, .. }) in (1_i32..).zip(commits) {
+        seqs.extend(before.seq + 1..=after.seq);
+        commit_numbers.resize(seqs.len(), number);
+        all.kinds.extend(rows.kinds);
+        all.versions.extend(rows.versions);
+        all.payloads.extend(rows.payloads);
+        all.hashes.extend(rows.hashes);
+    }
+    let events = heads.bind(all.kinds).bind(all.versions).bind(all.payloads).bind(all.hashes);
+    events.bind(commit_numbers).bind(seqs).fetch_all(connection).await
+}
+
+fn column<T>(commits: &[Commit], field: impl Fn(&Commit) -> T) -> Vec<T> {
+    commits.iter().map(field).collect()
 }

@@ -3,8 +3,8 @@
 
 use uuid::Uuid;
 
-use super::deployment::Origin;
-use super::{Database, Hash, Head, Log, LogError, Member, Record, Stream};
+use super::{Hash, Head, Log, LogError, Record, Stream};
+use crate::db::{Member, Origin};
 use crate::domain::{Event, Seq};
 
 /// A stream with no row was put here by hand, and so counts as restored.
@@ -23,7 +23,7 @@ const LAST_LOAD: &str = "
     FROM (SELECT doorbuster.lineage() AS lineage, doorbuster.timeline() AS timeline) AS this
     LEFT JOIN doorbuster.loads l ON l.stream = $1";
 
-const NOTE_LOAD: &str = "
+const RECORD_LOAD: &str = "
     WITH head AS (UPDATE doorbuster.streams SET era = $3 WHERE stream = $1 AND epoch = $2 RETURNING stream)
     INSERT INTO doorbuster.loads (stream, lineage, timeline, loaded_by) SELECT stream, $4, $5, $6 FROM head
     ON CONFLICT (stream) DO UPDATE SET (lineage, timeline, loaded_by, is_restored) = ($4, $5, $6, false)";
@@ -42,7 +42,7 @@ pub struct LastLoad {
     pub was_synchronous: bool,
     pub is_over: bool,
     loaded_by: Option<Uuid>,
-    /// Those that are alive. After a failover none seems so, and these are the last that were.
+    /// The live nodes. After a failover no node seems alive, so this also has those that were alive most recently.
     nodes: Vec<(Uuid, String)>,
 }
 
@@ -69,19 +69,24 @@ pub struct HaltPoint {
 }
 
 impl Log {
+    /// Runs a load's first statement, a few loads at a time. While nothing can be committed, it fails without asking
+    /// Postgres.
+    pub async fn in_turn<T>(&self, work: impl Future<Output = Result<T, LogError>>) -> Result<T, LogError> {
+        let _permit = self.load_permits.acquire().await;
+        match self.database.failure() {
+            Some(failure) => Err(LogError::Shared(failure)),
+            None => work.await,
+        }
+    }
+
     pub async fn last_load(&self, stream: &Stream) -> Result<LastLoad, LogError> {
-        Database::with_timeout(async {
-            let mut session = self.database.session().await?;
-            let last = sqlx::query_as(LAST_LOAD).bind(stream.id).fetch_one(&mut *session).await?;
-            Ok(session.done(last))
-        })
-        .await
+        self.database.run(async |db| Ok(sqlx::query_as(LAST_LOAD).bind(stream.id).fetch_one(db).await?)).await
     }
 
     /// Records that the stream, as it was `taken`, has been found sound or has been halted.
     pub async fn note_load(&self, taken: &Head, era: u32, origin: &Origin, node: &Member) -> Result<(), LogError> {
-        let query = sqlx::query(NOTE_LOAD).bind(taken.stream.id).bind(taken.epoch).bind(i64::from(era));
-        match self.database.write(query.bind(&origin.lineage).bind(origin.timeline).bind(node.id)).await? {
+        let query = sqlx::query(RECORD_LOAD).bind(taken.stream.id).bind(taken.epoch).bind(i64::from(era));
+        match self.database.execute(query.bind(&origin.lineage).bind(origin.timeline).bind(node.id)).await? {
             0 => Err(LogError::Fenced),
             _ => Ok(()),
         }
@@ -89,7 +94,7 @@ impl Log {
 
     pub async fn note_over(&self, stream: &Stream) -> Result<(), LogError> {
         let query = sqlx::query("UPDATE doorbuster.loads SET is_over = true WHERE stream = $1 AND NOT is_over");
-        self.database.write(query.bind(stream.id)).await.map(drop)
+        Ok(self.database.execute(query.bind(stream.id)).await.map(drop)?)
     }
 
     /// Oldest first.
@@ -98,12 +103,8 @@ impl Log {
             "SELECT seq, at, type, version, payload, hash FROM doorbuster.events
             WHERE stream = $1 AND type = 'halted' ORDER BY seq",
         );
-        let records: Vec<Record> = Database::with_timeout(async {
-            let mut session = self.database.session().await?;
-            let records = query.bind(stream.id).fetch_all(&mut *session).await?;
-            Ok(session.done(records))
-        })
-        .await?;
+        let records: Vec<Record> =
+            self.database.run::<_, LogError>(async |db| Ok(query.bind(stream.id).fetch_all(db).await?)).await?;
         let mut halts = Vec::new();
         for record in records {
             if let Event::Halted(halt) = record.event()? {
@@ -114,26 +115,3 @@ impl Log {
         Ok(halts)
     }
 }
-
-impl Database {
-    /// Lets the webhooks go on after a failover. Those of a restored database stay suspended.
-    pub async fn carry_webhooks(&self, from: &Origin, to: &Origin) -> Result<(), LogError> {
-        if from.lineage == to.lineage {
-            let query = sqlx::query("UPDATE doorbuster.webhooks SET enabled_in = $2 WHERE enabled_in = $1");
-            self.write(query.bind(from.to_string()).bind(to.to_string())).await?;
-        }
-        Ok(())
-    }
-
-    /// Returns how many rows it changed.
-    pub(super) async fn write(&self, query: Query<'_>) -> Result<u64, LogError> {
-        Self::with_timeout(async {
-            let mut session = self.commit_session().await?;
-            let written = query.execute(&mut *session).await?;
-            Ok(session.done(written.rows_affected()))
-        })
-        .await
-    }
-}
-
-type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, sqlx::postgres::PgArguments>;

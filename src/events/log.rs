@@ -1,14 +1,18 @@
 //! Creates, finds and reads streams. Readers get events in order and without a gap, or an error.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
+use futures_util::stream::BoxStream;
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row};
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
-use super::clock;
+use super::commits::{Commits, TRIAL_APPEND};
 use super::schema::stored::Data;
-use super::secrets::draw_secret_name;
-use super::{Chain, Corruption, Database, Hash, LogError, Member, Record};
+use super::{Chain, Corruption, Hash, LogError, Record};
+use crate::db::{Database, DbError, Member, clock, draw_secret_name};
 use crate::domain::{ActivityId, Event, Seq, Time};
 
 /// Events read in one statement.
@@ -16,6 +20,8 @@ const PAGE: u64 = 10_000;
 /// A page ends with the event that brings its payloads to this many bytes.
 pub(super) const PAGE_BYTES: usize = 2 << 20;
 const ANY_BYTES: usize = isize::MAX as usize;
+/// Loads that take a lease at once. The other commit connections stay free for the activities that are selling.
+const LOADS: usize = 4;
 
 /// Selects what a [`Head`] is read from. A lease that ends too far ahead is from before the clock went back.
 macro_rules! heads_where {
@@ -41,11 +47,11 @@ pub struct Stream {
 pub struct Head {
     pub stream: Stream,
     pub epoch: i64,
-    /// As of its last load.
+    /// The stream's era as of its last load.
     pub era: u32,
     pub seq: Seq,
     pub hash: Hash,
-    /// Who had the lease, if it had not run out.
+    /// The node that had the lease, if it had not run out.
     pub owner: Option<Member>,
     /// Its events are gone, and only this is kept.
     pub purged: bool,
@@ -78,9 +84,15 @@ impl FromRow<'_, PgRow> for Head {
 #[derive(Clone)]
 pub struct Log {
     pub database: Database,
+    pub(super) commits: Arc<Commits>,
+    pub(super) load_permits: Arc<Semaphore>,
 }
 
 impl Log {
+    pub fn new(database: Database) -> Self {
+        Self { database, commits: Arc::default(), load_permits: Arc::new(Semaphore::new(LOADS)) }
+    }
+
     /// Starts a stream with its first event. Returns false, and writes nothing, if the id is taken.
     pub async fn create(&self, activity: &ActivityId, created: &Event, at: Time) -> Result<bool, LogError> {
         let (kind, version, payload) = Data::from(created).encode();
@@ -94,13 +106,8 @@ impl Log {
             SELECT stream, 1, $3, $4, $5, $6, $2 FROM head",
         );
         let insert = insert.bind(&**activity).bind(hash).bind(at.utc()).bind(kind).bind(version).bind(payload);
-        Database::with_timeout(async {
-            let mut session = self.database.commit_session().await?;
-            let inserted = insert.execute(&mut *session).await?;
-            Ok(session.done(inserted.rows_affected() == 1))
-        })
-        .await
-        .inspect_err(|error| self.database.health.suspect(error))
+        let inserted = self.database.execute(insert).await;
+        Ok(inserted.inspect_err(|error| self.database.suspect(error, TRIAL_APPEND))? == 1)
     }
 
     pub async fn head(&self, activity: &ActivityId) -> Result<Option<Head>, LogError> {
@@ -108,7 +115,7 @@ impl Log {
         Ok(self.heads(query).await?.pop())
     }
 
-    /// Those of the activities that exist.
+    /// The heads of those `activities` that exist.
     pub async fn heads_of(&self, activities: &[&str]) -> Result<Vec<Head>, LogError> {
         self.heads(sqlx::query_as(heads_where!("activity = ANY($1)")).bind(activities)).await
     }
@@ -126,24 +133,19 @@ impl Log {
 
     /// Deletes a stream's events and rows. Returns false unless the projections show it closed, with no holds.
     pub async fn purge(&self, stream: &Stream) -> Result<bool, LogError> {
-        let mut session = self.database.session().await?;
         let purge = sqlx::query_scalar(
             "WITH purge AS MATERIALIZED (SELECT doorbuster.purge($1) AS is_done),
                 secret AS (DELETE FROM doorbuster.secrets WHERE name = $2 AND (TABLE purge))
             TABLE purge",
         );
-        let purged = purge.bind(stream.id).bind(draw_secret_name(&stream.activity)).fetch_one(&mut *session).await?;
-        session.done(());
-        self.database.confirm_durable().await.map(|()| purged)
+        let purge = purge.bind(stream.id).bind(draw_secret_name(&stream.activity));
+        let purged = self.database.run_untimed::<_, DbError>(async |db| Ok(purge.fetch_one(db).await?)).await?;
+        self.database.confirm_durable().await?;
+        Ok(purged)
     }
 
     async fn heads(&self, query: HeadQuery<'_>) -> Result<Vec<Head>, LogError> {
-        Database::with_timeout(async {
-            let mut session = self.database.session().await?;
-            let heads = query.fetch_all(&mut *session).await?;
-            Ok(session.done(heads))
-        })
-        .await
+        self.database.run(async |db| Ok(query.fetch_all(db).await?)).await
     }
 
     /// Exactly the events after `after`, up to and with `last`, which must have been committed.
@@ -180,12 +182,7 @@ impl Log {
         last: Seq,
         bytes: usize,
     ) -> Result<Vec<Record>, LogError> {
-        Database::with_timeout(async {
-            let mut session = self.database.session().await?;
-            let records = Self::read_up_to(&mut session, stream, after, last, bytes).await?;
-            Ok(session.done(records))
-        })
-        .await
+        self.database.run(async |db| Self::read_up_to(db, stream, after, last, bytes).await).await
     }
 
     async fn read_up_to(
@@ -212,6 +209,20 @@ impl Log {
         Ok(records)
     }
 
+    /// The stored rows from `first` to `last`, unchecked, for an audit that must itself find gaps and stray rows.
+    pub fn scan_on<'c>(
+        connection: &'c mut PgConnection,
+        stream: &Stream,
+        first: i64,
+        last: i64,
+    ) -> BoxStream<'c, sqlx::Result<Record>> {
+        let query = sqlx::query_as(
+            "SELECT seq, at, type, version, payload, hash FROM doorbuster.events
+            WHERE stream = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq",
+        );
+        query.bind(stream.id).bind(first).bind(last).fetch(connection)
+    }
+
     /// Looks for a row that lies outside the stream, where no reader would meet it.
     pub(super) async fn check_bounds(&self, stream: &Stream) -> Result<(), LogError> {
         let query = sqlx::query_as(
@@ -219,12 +230,8 @@ impl Log {
                 (SELECT max(seq) FROM doorbuster.events WHERE stream = $1), seq
             FROM doorbuster.streams WHERE stream = $1",
         );
-        let bounds: (Option<i64>, Option<i64>, i64) = Database::with_timeout(async {
-            let mut session = self.database.session().await?;
-            let bounds = query.bind(stream.id).fetch_one(&mut *session).await?;
-            Ok(session.done(bounds))
-        })
-        .await?;
+        let bounds: (Option<i64>, Option<i64>, i64) =
+            self.database.run::<_, DbError>(async |db| Ok(query.bind(stream.id).fetch_one(db).await?)).await?;
         match bounds {
             (Some(..1), ..) => Err(Corruption::at(1, "a row stands before it").into()),
             (_, Some(last), head) if last > head => {
@@ -260,7 +267,7 @@ impl Reader {
             return Ok(self.chain.expect_head(&self.head).map(|()| None)?);
         }
         let page = self.ahead.take().unwrap_or_else(|| self.fetch_after(self.chain.seq));
-        let records = page.await.map_err(|_| LogError::Timeout)??;
+        let records = page.await.map_err(|_| DbError::Timeout)??;
         let reached = self.chain.seq + records.len() as Seq;
         self.ahead = (reached < self.head.seq).then(|| self.fetch_after(reached));
         // A task that was just spawned waits for this thread, and no other may take it, until this one yields.
@@ -270,7 +277,9 @@ impl Reader {
     }
 
     fn fetch_after(&self, seq: Seq) -> JoinHandle<Result<Vec<Record>, LogError>> {
-        let (log, stream, last) = (self.log.clone(), self.head.stream.clone(), self.head.seq.min(seq + PAGE));
+        let log = self.log.clone();
+        let stream = self.head.stream.clone();
+        let last = self.head.seq.min(seq + PAGE);
         tokio::spawn(async move { log.read_page(&stream, seq, last, PAGE_BYTES).await })
     }
 

@@ -1,61 +1,61 @@
 //! The log in Postgres: one gapless, hash-chained stream of events for each activity.
-//! Only a [`Writer`] appends, and only while its epoch is the stream's.
+//! Only a [`Writer`] appends, and only while its epoch is the stream's. No other folder names the log's table.
 
-mod address;
-mod backoff;
-mod cause;
 mod chain;
-mod clock;
 mod commits;
-mod connector;
-mod database;
-mod deployment;
-mod health;
 mod loads;
 mod log;
-mod members;
-mod pool;
-mod reaper;
 mod record;
 pub mod schema;
 mod search;
-mod secrets;
-mod startup;
-mod warnings;
 mod writer;
 
 pub use chain::{Chain, Hash};
-pub use clock::now;
-pub use database::Database;
-pub use deployment::{Deployment, Origin};
 pub use loads::{HaltPoint, LastLoad};
 pub use log::{Head, Log, Stream};
-pub use members::Member;
 pub use record::{Record, RecordJson};
 pub use search::{Filter, Found};
 pub use writer::{ReleaseMode, Writer};
 
+pub use crate::db::{Database, Deployment, Member, Origin, now};
+
+use crate::db::DbError;
 use crate::domain::Seq;
+
+/// A read-only subquery of all events, for a statement elsewhere that must join its own rows to them.
+macro_rules! all_events {
+    () => {
+        "(SELECT stream, seq, at, type, version, payload, hash FROM doorbuster.events)"
+    };
+}
+pub(crate) use all_events;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
-    #[error("Postgres failed: {}", cause::of_sqlx(.0))]
-    Database(#[from] sqlx::Error),
-    #[error("Postgres did not answer in time")]
-    Timeout,
-    #[error("Postgres warned, so the outcome is unknown: {0}")]
-    Warned(String),
-    #[error("Postgres is waiting for a synchronous standby, and none confirms its commits")]
-    NoStandby,
-    /// Of a statement that may have carried other streams' commits too.
     #[error(transparent)]
-    Commit(std::sync::Arc<Self>),
+    Database(#[from] DbError),
+    /// A failure that several streams share: that of a group commit, or the one that the health probe found.
+    #[error(transparent)]
+    Shared(#[from] std::sync::Arc<DbError>),
     #[error("another load has taken the stream")]
     Fenced,
     #[error("the stream has been purged")]
     Purged,
     #[error(transparent)]
     Damaged(#[from] Corruption),
+}
+
+impl From<sqlx::Error> for LogError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Database(error.into())
+    }
+}
+
+impl LogError {
+    /// See [`crate::db::is_news`].
+    pub fn is_news(&self, occasion: &str) -> bool {
+        crate::db::is_news(occasion, self)
+    }
 }
 
 /// A stored event that cannot be trusted or understood. It is never skipped.

@@ -2,7 +2,7 @@
 //! the payload's bytes, and the decoded event decides. A gap in what was searched is an error, as for any reader.
 
 use super::log::{PAGE_BYTES, payload_bytes};
-use super::{Corruption, Database, Head, Log, LogError, Record, Stream};
+use super::{Corruption, Head, Log, LogError, Record, Stream};
 use crate::domain::{BuyerId, Event, ReservationId, Seq};
 
 /// Events sifted in one statement.
@@ -124,22 +124,22 @@ impl Log {
         let candidates = candidates.bind(bound.events as i64).bind(bound.bytes as i64);
         let count =
             sqlx::query_scalar("SELECT count(*) FROM doorbuster.events WHERE stream = $1 AND seq > $2 AND seq <= $3");
-        Database::with_timeout(async {
-            let mut session = self.database.session().await?;
-            let records: Vec<Record> = candidates.fetch_all(&mut *session).await?;
-            let is_full = records.len() == bound.events || payload_bytes(&records) >= bound.bytes;
-            let reached = records.last().filter(|_| is_full).map_or(last, |record| record.seq);
-            let present: i64 =
-                count.bind(stream.id).bind(after as i64).bind(reached as i64).fetch_one(&mut *session).await?;
-            if present as Seq != reached - after {
-                // Reading the range in full names the seq that is missing.
-                let mut seq = after;
-                while seq < reached {
-                    seq += Self::read_page_on(&mut session, stream, seq, reached).await?.len() as Seq;
+        self.database
+            .run(async |db| {
+                let records: Vec<Record> = candidates.fetch_all(&mut *db).await?;
+                let is_full = records.len() == bound.events || payload_bytes(&records) >= bound.bytes;
+                let reached = records.last().filter(|_| is_full).map_or(last, |record| record.seq);
+                let present: i64 =
+                    count.bind(stream.id).bind(after as i64).bind(reached as i64).fetch_one(&mut *db).await?;
+                if present as Seq != reached - after {
+                    // Reading the range in full names the seq that is missing.
+                    let mut seq = after;
+                    while seq < reached {
+                        seq += Self::read_page_on(db, stream, seq, reached).await?.len() as Seq;
+                    }
                 }
-            }
-            Ok(session.done(Found { records, reached }))
-        })
-        .await
+                Ok(Found { records, reached })
+            })
+            .await
     }
 }

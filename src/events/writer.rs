@@ -1,18 +1,14 @@
 //! The right to append to one stream: a lease that names the owner, and an epoch that fences every earlier writer.
 //! After any error the outcome of a commit is unknown, so the writer is spent, and the stream must be taken anew.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::clock::{self, LEASE_CLOCK_TOLERANCE};
-use super::commits::{Commit, Rows};
+use super::commits::{Commit, Rows, Tip};
 use super::schema::stored::Data;
-use super::{Chain, Database, Hash, Head, Log, LogError, Member, Record, Stream};
+use super::{Chain, Head, Log, LogError, Record, Stream};
+use crate::db::{DbError, Member, clock};
 use crate::domain::{Event, Seq, Time};
-
-pub(super) const LEASE: Duration = Duration::from_secs(4);
-/// The end of a lease is not trusted, in case this machine's clock runs slower than the database's.
-const MARGIN: Duration = Duration::from_millis(250);
-const RENEW_AFTER: Duration = Duration::from_millis(900);
+use crate::timing::{LEASE, LEASE_CLOCK_TOLERANCE, LEASE_MARGIN, RENEW_AFTER};
 
 /// Raising the epoch waits for the head's row lock, so it settles any commit still in flight. Another node's lease
 /// counts as run out only while the database's clock shows the time that is expected of it.
@@ -44,16 +40,16 @@ pub enum ReleaseMode {
     Free,
     /// If it still ends at this seq, no node loads it until it is asked for.
     RestAt(Seq),
-    /// This node has its lease.
+    /// The lease passes to the given node.
     HandTo(Member),
 }
 
 pub struct Writer {
     log: Log,
-    /// As it was when the stream was taken.
+    /// The head as it was when the stream was taken.
     head: Head,
     chain: Chain,
-    /// From before the last renewal was sent.
+    /// When the last renewal was sent, which is before Postgres started the lease.
     renewed: Instant,
 }
 
@@ -61,14 +57,12 @@ impl Writer {
     /// Takes the stream, unless another node holds its lease. [`Writer::replay`] must come before any commit.
     pub async fn take(log: &Log, stream: &Stream, node: &Member) -> Result<Option<Self>, LogError> {
         let renewed = Instant::now();
-        let head: Option<Head> = Database::with_timeout(async {
-            let mut session = log.database.commit_session().await?;
+        let head = log.database.write::<Option<Head>, DbError>(async |db| {
             let take = sqlx::query_as(TAKE).bind(stream.id).bind(node.id).bind(LEASE).bind(&*node.url);
             let take = take.bind(&*stream.activity).bind(clock::expected_of_database().map(Time::utc));
-            let head = take.bind(LEASE_CLOCK_TOLERANCE).fetch_optional(&mut *session).await?;
-            Ok(session.done(head))
-        })
-        .await?;
+            Ok(take.bind(LEASE_CLOCK_TOLERANCE).fetch_optional(db).await?)
+        });
+        let head = head.await?;
         Ok(head.map(|head| Self { log: log.clone(), chain: Chain::start(head.stream.activity.clone()), head, renewed }))
     }
 
@@ -79,7 +73,8 @@ impl Writer {
         while let Some(page) = reader.next_page().await? {
             page.iter().try_for_each(&mut fold)?;
             if self.needs_renewal() {
-                self.send([self.head.seq; 2], [self.head.hash; 2], Time::default(), Rows::default()).await?;
+                let tip = Tip { seq: self.head.seq as i64, hash: self.head.hash };
+                self.send(tip, tip, Time::default(), Rows::default()).await?;
             }
         }
         self.chain = reader.into_chain();
@@ -96,25 +91,32 @@ impl Writer {
 
     /// Until when no other node can have taken the stream.
     pub fn trusted_until(&self) -> Instant {
-        self.renewed + LEASE - MARGIN
+        self.renewed + LEASE - LEASE_MARGIN
     }
 
     /// Appends all the events or none, in one statement, and renews the lease.
     pub async fn commit(mut self, events: &[Event], at: Time) -> Result<Self, LogError> {
-        let (seq, hash, at) = (self.chain.seq, self.chain.hash, at.max(self.chain.at));
-        let row = |event| {
+        let before = self.tip();
+        let at = at.max(self.chain.at);
+        let mut rows = Rows::with_capacity(events.len());
+        for event in events {
             let (kind, version, payload) = Data::from(event).encode();
-            let hash = self.chain.extend(at, kind, version, &payload);
-            (kind, version, payload, hash)
-        };
-        let rows = events.iter().map(row).collect();
-        self.send([seq, self.chain.seq], [hash, self.chain.hash], at, rows).await.map(|()| self)
+            rows.hashes.push(self.chain.extend(at, kind, version, &payload));
+            rows.kinds.push(kind);
+            rows.versions.push(version);
+            rows.payloads.push(payload);
+        }
+        self.send(before, self.tip(), at, rows).await.map(|()| self)
     }
 
-    async fn send(&mut self, seqs: [Seq; 2], hashes: [Hash; 2], at: Time, rows: Rows) -> Result<(), LogError> {
-        let (sent, stream, epoch) = (Instant::now(), self.head.stream.id, self.head.epoch);
-        let commit = Commit { stream, epoch, seqs: seqs.map(|seq| seq as i64), hashes, at: at.utc(), rows };
-        self.log.database.commit(commit).await.map(|()| self.renewed = sent)
+    fn tip(&self) -> Tip {
+        Tip { seq: self.chain.seq as i64, hash: self.chain.hash }
+    }
+
+    async fn send(&mut self, before: Tip, after: Tip, at: Time, rows: Rows) -> Result<(), LogError> {
+        let sent = Instant::now();
+        let commit = Commit { stream: self.head.stream.id, epoch: self.head.epoch, before, after, at: at.utc(), rows };
+        self.log.commit(commit).await.map(|()| self.renewed = sent)
     }
 
     /// `acknowledged` is `None` for a stream that was handed to this node, and never loaded here.
@@ -132,10 +134,6 @@ impl Writer {
             .bind(successor.map(|successor| &*successor.url))
             .bind(LEASE);
         let query = query.bind(acknowledged.map(|seq| seq as i64));
-        Database::with_timeout(async {
-            let mut session = log.database.commit_session().await?;
-            query.execute(&mut *session).await.map(|_| session.done(())).map_err(LogError::from)
-        })
-        .await
+        Ok(log.database.execute(query).await.map(drop)?)
     }
 }

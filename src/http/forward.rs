@@ -21,9 +21,8 @@ use crate::domain::ActivityId;
 use crate::events::now;
 use crate::node::Remote;
 use crate::node::peers::{RequestHead, SIGNATURE, SIGNED_HEADERS};
+use crate::timing::OWNER_TIMEOUT;
 
-/// How long a request waits for an owner that takes it. It outlasts the lease of one that has died.
-const OWNER_TIMEOUT: Duration = Duration::from_secs(6);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
 /// These are forwarded too. They change nothing that is done, and a proxy between nodes may drop them.

@@ -156,7 +156,7 @@ impl Node {
         terms: &mut Terms,
     ) -> Result<Option<draw::Hash>, Failure> {
         let Some(promise) = &mut terms.draw else { return Ok(None) };
-        let secret = self.log.database.make_draw_secret(activity).await?;
+        let secret = self.log.database.make_draw_secret(activity).await.map_err(LogError::from)?;
         promise.commitment = draw::commitment(&secret);
         Ok(Some(secret))
     }

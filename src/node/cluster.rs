@@ -15,10 +15,9 @@ use super::{Failure, Node};
 use crate::actors::{ActivityHandle, Watcher};
 use crate::domain::{ActivityId, Seq};
 use crate::events::{Head, Member, ReleaseMode, Writer, now};
+use crate::timing::START_TIMEOUT;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
-/// Longer than a lease, so that a node restarted after a crash has its activities back before it says it is ready.
-const START_TIMEOUT: Duration = Duration::from_secs(8);
 /// After a handover, for other nodes and load balancers to notice.
 const LINGER: Duration = Duration::from_millis(1_500);
 /// How long a node that has handed an activity over may take to answer what it was sent before.

@@ -103,7 +103,7 @@ pub enum Failure {
 impl Failure {
     /// With the probe's cause, if it has found one yet.
     fn postgres_is_away(database: &Database) -> Self {
-        let cause = database.failure().unwrap_or_else(|| LogError::Timeout.into());
+        let cause = database.failure().unwrap_or_else(|| crate::db::DbError::Timeout.into());
         Unavailable(cause.to_string().into()).into()
     }
 }
@@ -166,7 +166,7 @@ impl Node {
     pub async fn start(settings: &Settings, listening_at: &str) -> anyhow::Result<Arc<Self>> {
         let redis = settings.redis_url.as_deref().map(Redis::new).transpose()?.map(Arc::new);
         let url = settings.database_url.as_deref().ok_or_else(|| anyhow::anyhow!("a node needs a database URL"))?;
-        let log = Log { database: Database::open(url).await? };
+        let log = Log::new(Database::open(url).await?);
         log.database.risks().await?.iter().for_each(|risk| tracing::warn!("Postgres: {risk}"));
         let deployment = Arc::new(Deployment::read(&log.database).await?);
         let me = Member::new(settings.advertise_url.as_deref().unwrap_or(listening_at));

@@ -1,6 +1,6 @@
 //! Makes a stream's rows anew from its log, in one transaction: readers see the old rows until the new ones are whole.
 
-use sqlx::Connection;
+use sqlx::{Connection, PgConnection};
 
 use super::Projections;
 use super::runner::PAGE;
@@ -11,8 +11,11 @@ use crate::events::{Chain, Head, Log, LogError, Stream};
 impl Projections {
     /// Returns the new cursor. The chain is verified on the way, so damage is never written into the tables.
     pub async fn rebuild(&self, stream: &Stream) -> Result<Seq, LogError> {
-        let mut session = self.log.database.session().await?;
-        let mut transaction = session.begin().await?;
+        self.log.database.run_untimed(async |db| Self::rebuild_on(db, stream).await).await
+    }
+
+    async fn rebuild_on(db: &mut PgConnection, stream: &Stream) -> Result<Seq, LogError> {
+        let mut transaction = db.begin().await?;
         sqlx::query("SELECT doorbuster.forget_rows($1)").bind(stream.id).execute(&mut *transaction).await?;
         // Read under the lock that `forget_rows` took, so that the cursor does not move backwards.
         let head = Head::read_on(&mut transaction, stream).await?;
@@ -25,6 +28,6 @@ impl Projections {
         }
         chain.expect_head(&head)?;
         transaction.commit().await?;
-        Ok(session.done(head.seq))
+        Ok(head.seq)
     }
 }

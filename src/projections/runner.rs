@@ -11,8 +11,9 @@ use tokio::time::{sleep, timeout};
 use super::tables::orders::Orders;
 use super::tables::stock::Stock;
 use super::tables::{lock_cursor, project, read_cursor};
+use crate::db::DbError;
 use crate::domain::{ActivityId, Seq, Snapshot};
-use crate::events::{Database, Log, LogError, Stream};
+use crate::events::{Log, LogError, Stream};
 use crate::metrics::METRICS;
 
 pub(super) const PAGE: Seq = 5_000;
@@ -42,7 +43,8 @@ impl Projections {
 
     /// Keeps a stream's rows up with `changes`, and tells `reached` of their seq.
     pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
-        let (mut page, mut done) = (SHORT_PAGE, 0);
+        let mut page = SHORT_PAGE;
+        let mut done = 0;
         loop {
             let turn = self.runners.acquire().await;
             let (latest, pulse) = (changes.borrow_and_update().clone(), Pulse::take());
@@ -81,9 +83,8 @@ impl Projections {
 
     /// Returns the new cursor, or 0 if the rows are locked.
     async fn project_page(&self, stream: &Stream, head: Seq, page: Seq) -> Result<Seq, LogError> {
-        let work = async {
-            let mut session = self.log.database.session().await?;
-            let mut transaction = session.begin().await?;
+        let work = self.log.database.run_untimed(async |db| {
+            let mut transaction = db.begin().await?;
             let mut cursor = 0;
             if let Some(after) = lock_cursor(&mut transaction, stream).await? {
                 let last = head.clamp(after, after + page);
@@ -92,16 +93,17 @@ impl Projections {
                 project(&mut transaction, stream, &records, None).await?;
             }
             transaction.commit().await?;
-            Ok(session.done(cursor))
-        };
-        timeout(PAGE_TIMEOUT, work).await.map_err(|_| LogError::Timeout)?
+            Ok(cursor)
+        });
+        timeout(PAGE_TIMEOUT, work).await.map_err(|_| DbError::Timeout)?
     }
 
     /// While one connection writes the page after `done`, another inserts the orders of the next, which is most of
     /// its work. The second commits only if the cursor then stands at its start. The terms must not have changed
     /// since `done`.
     async fn project_two_pages(&self, stream: &Stream, done: Seq, latest: &Snapshot) -> Result<Seq, LogError> {
-        let (middle, last) = (done + PAGE, latest.seq.min(done + 2 * PAGE));
+        let middle = done + PAGE;
+        let last = latest.seq.min(done + 2 * PAGE);
         let work = async {
             let mut session = self.log.database.session().await?;
             let mut transaction = session.begin().await?;
@@ -127,20 +129,15 @@ impl Projections {
             transaction.commit().await?;
             Ok(session.done(middle + records.len() as Seq))
         };
-        timeout(PAGE_TIMEOUT, work).await.map_err(|_| LogError::Timeout)?
+        timeout(PAGE_TIMEOUT, work).await.map_err(|_| DbError::Timeout)?
     }
 
     /// The seq that a stream's rows have reached.
     pub async fn cursor(&self, stream: &Stream) -> Result<Seq, LogError> {
-        Database::with_timeout(async {
-            let mut session = self.log.database.session().await?;
-            let cursor = read_cursor(&mut session, stream).await?;
-            Ok(session.done(cursor))
-        })
-        .await
+        self.log.database.run(async |db| Ok(read_cursor(db, stream).await?)).await
     }
 
-    /// Whether a stream's rows reached `seq` within `patience`.
+    /// Whether a stream's rows reached `seq` within `time_limit`.
     pub async fn wait_for(&self, stream: &Stream, seq: Seq, time_limit: Duration) -> Result<bool, LogError> {
         let deadline = Instant::now() + time_limit;
         while self.cursor(stream).await? < seq {
@@ -159,12 +156,8 @@ impl Projections {
             FROM doorbuster.activities JOIN doorbuster.streams USING (stream) JOIN doorbuster.cursors USING (stream)
             WHERE listed AND NOT rehearsal AND projection = 'tables'",
         );
-        let rows: Vec<(i64, String, i64)> = Database::with_timeout(async {
-            let mut session = self.log.database.session().await?;
-            let rows = query.fetch_all(&mut *session).await?;
-            Ok(session.done(rows))
-        })
-        .await?;
+        let rows: Vec<(i64, String, i64)> =
+            self.log.database.run::<_, DbError>(async |db| Ok(query.fetch_all(db).await?)).await?;
         let entry =
             |(id, activity, seq): (_, String, _)| (Stream { id, activity: ActivityId::stored(&activity) }, seq as Seq);
         Ok(rows.into_iter().map(entry).collect())
@@ -172,12 +165,7 @@ impl Projections {
 
     /// A stream's rules and counts at its cursor, for an activity that is not loaded.
     pub async fn snapshot(&self, stream: &Stream) -> Result<Option<Snapshot>, LogError> {
-        Database::with_timeout(async {
-            let mut session = self.log.database.session().await?;
-            let stock = Stock::load(&mut session, stream).await?;
-            Ok(session.done(stock.into_snapshot()))
-        })
-        .await
+        self.log.database.run(async |db| Ok(Stock::load(db, stream).await?.into_snapshot())).await
     }
 }
 

@@ -8,7 +8,8 @@ use uuid::Uuid;
 use super::endpoints::{self, Endpoint, Secret};
 use super::failures::{self, Selection};
 use super::{Key, Webhooks};
-use crate::events::{Database, LogError};
+use crate::db::with_timeout;
+use crate::events::LogError;
 
 pub enum Change {
     Add { url: Url, types: Option<Vec<&'static str>> },
@@ -44,9 +45,9 @@ pub type Outcome = Result<Answer, Refusal>;
 impl Webhooks {
     /// `by` is the admin's name.
     pub async fn apply(&self, change: &Change, key: Option<&Key>, by: &str) -> Result<Outcome, LogError> {
-        let work = self.on_connection(async |connection| change.make_once(connection, key, by).await);
+        let work = self.log.database.run_untimed::<_, LogError>(async |db| Ok(change.make_once(db, key, by).await?));
         let outcome = match change {
-            Change::Add { .. } | Change::Amend { .. } => Database::with_timeout(work).await?,
+            Change::Add { .. } | Change::Amend { .. } => with_timeout(work).await?,
             // These take as long as the endpoint's backlog is large.
             Change::Remove(_) | Change::Redeliver(_) | Change::Discard(_) => work.await?,
         };

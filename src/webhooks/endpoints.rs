@@ -14,9 +14,9 @@ use uuid::Uuid;
 use super::Webhooks;
 use super::address::{Guard, Unusable};
 use crate::domain::Invalid;
-use crate::events::{Database, LogError};
+use crate::events::LogError;
 
-/// With their requests in flight, they fit in the open files that the door leaves free.
+/// This many endpoints, with their requests in flight, fit in the open files that the HTTP server leaves free.
 pub const MOST_ENDPOINTS: i64 = 10;
 const MOST_URL_BYTES: usize = 2_048;
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -74,7 +74,7 @@ pub struct Endpoint {
     pub id: Uuid,
     pub url: String,
     pub types: Option<Vec<String>>,
-    /// Those that sign its deliveries, newest first.
+    /// The secrets that sign its deliveries, newest first.
     #[serde(skip)]
     pub(super) secrets: Vec<Vec<u8>>,
     #[serde(skip)]
@@ -106,7 +106,7 @@ impl fmt::Display for Secret {
 }
 
 impl Webhooks {
-    /// Tells an admin now what every delivery would find. A name that does not resolve yet is let through.
+    /// Refuses a URL that every delivery would refuse. A host name that does not resolve yet is accepted.
     pub async fn check_url(&self, given: &str) -> Result<Url, Invalid> {
         let invalid = |problem: String| Invalid::new("url", problem);
         if given.len() > MOST_URL_BYTES {
@@ -137,7 +137,7 @@ impl Webhooks {
     /// Oldest first.
     pub async fn endpoints(&self) -> Result<Vec<Endpoint>, LogError> {
         let query = sqlx::query_as(LIST);
-        Database::with_timeout(self.on_connection(async |connection| query.fetch_all(connection).await)).await
+        self.log.database.run(async |db| Ok(query.fetch_all(db).await?)).await
     }
 
     pub(super) async fn is_enabled(&self, webhook: Uuid) -> Result<bool, LogError> {
@@ -150,7 +150,7 @@ impl Webhooks {
     }
 }
 
-/// `None` if there are too many. Its lock lasts only if it is called in a transaction.
+/// Adds an endpoint, or returns `None` if there are too many. Call it in a transaction, so that its lock lasts.
 pub(super) async fn add(
     transaction: &mut PgConnection,
     url: &Url,
@@ -164,7 +164,7 @@ pub(super) async fn add(
     add.fetch_optional(transaction).await
 }
 
-/// Keeps all that the endpoint is owed. `None` if there is no such endpoint.
+/// Changes an endpoint, and keeps its pending deliveries. Returns `None` if there is no such endpoint.
 pub(super) async fn amend(
     connection: &mut PgConnection,
     webhook: Uuid,

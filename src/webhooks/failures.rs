@@ -7,9 +7,10 @@ use uuid::Uuid;
 
 use super::Webhooks;
 use super::sender::message_id;
-use crate::events::{Database, Hash, LogError};
+use crate::events::{Hash, LogError, all_events};
 
-const LIST: &str = "
+const LIST: &str = concat!(
+    "
     WITH page AS (
         SELECT * FROM doorbuster.deliveries
         WHERE webhook = $1 AND last_error IS NOT NULL AND (stream, webhook, seq) > ($2, $1, $3)
@@ -17,8 +18,11 @@ const LIST: &str = "
         ORDER BY stream, seq LIMIT $5
     )
     SELECT page.*, s.activity, e.type AS kind, e.hash
-    FROM page JOIN doorbuster.events e USING (stream, seq) JOIN doorbuster.streams s USING (stream)
-    ORDER BY page.stream, page.seq";
+    FROM page JOIN ",
+    all_events!(),
+    " e USING (stream, seq) JOIN doorbuster.streams s USING (stream)
+    ORDER BY page.stream, page.seq"
+);
 
 const REDELIVER: &str = "
     UPDATE doorbuster.deliveries SET due_at = now(), owed_since = now(), step = 0
@@ -66,7 +70,7 @@ impl Webhooks {
         limit: u32,
     ) -> Result<Vec<FailedDelivery>, LogError> {
         let query = sqlx::query_as(LIST).bind(webhook).bind(stream).bind(seq).bind(dead).bind(i64::from(limit));
-        Database::with_timeout(self.on_connection(async |connection| query.fetch_all(connection).await)).await
+        self.log.database.run(async |db| Ok(query.fetch_all(db).await?)).await
     }
 }
 

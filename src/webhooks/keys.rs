@@ -11,7 +11,7 @@ use super::Webhooks;
 use super::changes::{Answer, Outcome, Refusal};
 use super::endpoints::Secret;
 use crate::domain::Text;
-use crate::events::{Database, Hash, LogError};
+use crate::events::{Hash, LogError};
 
 const KEY_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 /// How often each node deletes the keys that are older than that.
@@ -73,11 +73,9 @@ impl Key {
 }
 
 impl Webhooks {
-    /// What a request with this key is to be answered, if a change has had the key.
+    /// The stored outcome of the change that used this idempotency key, if there was one.
     pub async fn recall(&self, key: &Key) -> Result<Option<Outcome>, LogError> {
-        let outcome =
-            Database::with_timeout(self.on_connection(async |connection| key.earlier_outcome(connection).await))
-                .await?;
+        let outcome = self.log.database.run::<_, LogError>(async |db| Ok(key.earlier_outcome(db).await?)).await?;
         if outcome.is_some() {
             // The first request may have been told 503 because no standby had its change.
             self.log.database.confirm_durable().await?;

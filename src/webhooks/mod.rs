@@ -27,7 +27,7 @@ pub use self::failures::{FailedDelivery, Selection};
 pub use self::keys::Key;
 use self::worker::DeliveryWorker;
 use crate::domain::{Seq, Snapshot};
-use crate::events::{Database, Log, LogError, Stream};
+use crate::events::{Log, LogError, Stream};
 use crate::metrics::METRICS;
 
 /// How soon a node sees what another has done, and tries Postgres again.
@@ -41,7 +41,7 @@ pub struct Webhooks {
     turns: Semaphore,
     /// The endpoints as they were last read.
     known: watch::Sender<Vec<Uuid>>,
-    /// These three only save a wait for the next poll.
+    /// These three signals only spare a wait for the next poll, so a missed one loses nothing.
     endpoints_changed: watch::Sender<()>,
     queue_grew: watch::Sender<()>,
     queue_shrank: watch::Sender<()>,
@@ -60,10 +60,10 @@ impl Webhooks {
         })
     }
 
-    /// Keeps one courier for each enabled endpoint, and now and then deletes old idempotency keys and secrets.
+    /// Keeps one delivery worker for each enabled endpoint, and now and then deletes old idempotency keys and secrets.
     pub async fn deliver(self: Arc<Self>) {
         let mut workers: HashMap<_, AbortOnDropHandle<()>> = HashMap::new();
-        // An endpoint that has changed gets a new courier.
+        // An endpoint that has changed gets a new delivery worker.
         let name = |endpoint: &Endpoint| {
             (endpoint.id, endpoint.url.clone(), endpoint.secrets.clone(), endpoint.enabled_in.clone())
         };
@@ -100,7 +100,8 @@ impl Webhooks {
 
     /// Keeps a stream's cursors up with `changes`, and tells `reached` of the lowest. Ends with the last endpoint.
     pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
-        let (mut known, mut shrank) = (self.known.subscribe(), self.queue_shrank.subscribe());
+        let mut known = self.known.subscribe();
+        let mut shrank = self.queue_shrank.subscribe();
         while !known.borrow_and_update().is_empty() {
             let head = changes.borrow_and_update().seq;
             shrank.mark_unchanged();
@@ -132,24 +133,15 @@ impl Webhooks {
         }
     }
 
-    /// Endpoints share the time that a rush leaves them.
+    /// In a rush, the pause grows with the number of endpoints, so that together they take a fixed share of the time.
     fn rest_in_a_rush(&self) -> Duration {
         pace::REST * self.known.borrow().len() as u32
     }
 
-    async fn on_connection<T>(
-        &self,
-        work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
-    ) -> Result<T, LogError> {
-        let mut session = self.log.database.session().await?;
-        let result = work(&mut session).await?;
-        Ok(session.done(result))
-    }
-
-    /// For work that no caller is waiting on.
+    /// Runs background work, a few statements at a time, so that it leaves connections for readers.
     async fn in_turn<T>(&self, work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>) -> Result<T, LogError> {
         let _turn = self.turns.acquire().await;
-        Database::with_timeout(self.on_connection(work)).await
+        self.log.database.run(async |db| Ok(work(db).await?)).await
     }
 }
 

@@ -110,7 +110,8 @@ mod tests {
 
     #[test]
     fn only_a_streak_slows_an_endpoint_and_one_success_ends_it() {
-        let (mut health, now) = (Health::default(), Instant::now());
+        let mut health = Health::default();
+        let now = Instant::now();
         let paces = |health: &Health| [health.pace(false), health.pace(true)];
         let refused = Failed::of_event("answered 500");
         for _ in 0..=RETRIES {

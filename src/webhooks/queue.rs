@@ -12,13 +12,14 @@ use super::Webhooks;
 use super::pace::retry_in;
 use super::sender::Failed;
 use crate::domain::{ActivityId, Seq};
-use crate::events::{LogError, Record, Stream};
+use crate::events::{LogError, Record, Stream, all_events};
 
 const CLAIM: Duration = Duration::from_secs(8);
 
 /// Fresh rows come first, so that no heap of retries delays a new event. A large payload is left out, so that a
 /// batch is small whatever its events are.
-const TAKE: &str = "
+const TAKE: &str = concat!(
+    "
     WITH fresh AS (
         SELECT stream, seq FROM doorbuster.deliveries
         WHERE webhook = $1 AND last_error IS NULL AND due_at <= now() AND (SELECT doorbuster.webhook_is_enabled($1))
@@ -36,10 +37,13 @@ const TAKE: &str = "
     SELECT c.seq, e.at, e.type, e.version, CASE WHEN e.is_large THEN '' ELSE e.payload END, e.hash,
         e.is_large, c.stream, c.attempts, c.step, (SELECT activity FROM doorbuster.streams WHERE stream = c.stream)
     FROM claimed c, LATERAL (
-        SELECT *, length(payload) > 8192 AS is_large FROM doorbuster.events
+        SELECT *, length(payload) > 8192 AS is_large FROM ",
+    all_events!(),
+    " events
         WHERE (stream, seq) = (c.stream, c.seq) LIMIT 1
     ) e
-    ORDER BY c.attempts, c.stream, c.seq";
+    ORDER BY c.attempts, c.stream, c.seq"
+);
 
 const SETTLE: &str = "
     WITH outcome AS (
@@ -65,13 +69,13 @@ const RENEW: &str = "
     WHERE (d.stream, d.webhook, d.seq, d.attempts) = (held.stream, $1, held.seq, held.attempts)
         AND d.due_at IS NOT NULL AND (SELECT doorbuster.webhook_is_enabled($1))";
 
-/// Writes nothing while all is well.
-const NOTE_HEALTH: &str = "
+/// Records the endpoint's last error. It writes nothing unless that has changed.
+const RECORD_HEALTH: &str = "
     UPDATE doorbuster.webhooks
     SET last_error = $2, failing_since = CASE WHEN $2 IS NOT NULL THEN coalesce(failing_since, now()) END
     WHERE webhook = $1 AND last_error IS DISTINCT FROM $2 AND doorbuster.webhook_is_enabled($1)";
 
-/// Probes reach few rows, so the others would never come to the end of their schedule.
+/// While an endpoint is down, only a few rows are sent as probes, so the others would never use up their retries.
 const GIVE_UP: &str = "
     WITH lost AS (
         SELECT stream, seq, w.last_error FROM doorbuster.deliveries JOIN doorbuster.webhooks w USING (webhook)
@@ -113,7 +117,9 @@ pub type Outcome = (Claim, Result<(), Failed>);
 impl FromRow<'_, PgRow> for Delivery {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let stream = Stream { id: row.try_get("stream")?, activity: ActivityId::stored(row.try_get("activity")?) };
-        let (seq, attempts, step) = (row.try_get("seq")?, row.try_get("attempts")?, row.try_get("step")?);
+        let seq = row.try_get("seq")?;
+        let attempts = row.try_get("attempts")?;
+        let step = row.try_get("step")?;
         let claim = Claim { stream: stream.id, seq, attempts, step };
         Ok(Self { claim, stream, record: Record::from_row(row)?, is_large: row.try_get("is_large")? })
     }
@@ -151,7 +157,7 @@ impl Webhooks {
             })
             .collect();
         let error = errors.last().filter(|_| errors.iter().all(Option::is_some)).cloned().flatten();
-        let health = sqlx::query(NOTE_HEALTH).bind(webhook).bind(error);
+        let health = sqlx::query(RECORD_HEALTH).bind(webhook).bind(error);
         let settle = sqlx::query_scalar(SETTLE).bind(webhook).bind(streams).bind(seqs).bind(attempts);
         // Two transactions, since deleting an endpoint locks its row and then those of its deliveries.
         let dead: i64 = self

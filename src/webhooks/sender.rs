@@ -10,8 +10,9 @@ use standardwebhooks::{HEADER_WEBHOOK_ID, HEADER_WEBHOOK_SIGNATURE, HEADER_WEBHO
 
 use super::address::Guard;
 use super::pace::IN_FLIGHT;
+use crate::db::now;
 use crate::domain::ActivityId;
-use crate::events::{Hash, Record, now};
+use crate::events::{Hash, Record};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// A reply's body is read only so that its connection can be used again.
@@ -22,7 +23,7 @@ const MOST_ERROR_CHARS: usize = 300;
 #[derive(Clone, Debug)]
 pub struct Failed {
     pub error: String,
-    /// Whether any other event would have fared the same.
+    /// Whether the failure is the endpoint's, so that any other event would have failed too.
     pub is_outage: bool,
     pub retry_after: Duration,
 }
@@ -65,7 +66,7 @@ pub fn message_id(hash: &Hash) -> String {
 pub struct Sender {
     client: Client,
     url: Url,
-    /// Two while a secret is being replaced.
+    /// There are two secrets while one is being replaced.
     signers: Vec<Webhook>,
 }
 
@@ -92,7 +93,8 @@ impl Sender {
 
     pub async fn send(&self, activity: &ActivityId, record: &Record) -> Result<(), Failed> {
         let body = serde_json::to_vec(&record.json(activity).map_err(Failed::of_event)?).map_err(Failed::of_event)?;
-        let (id, timestamp) = (message_id(&record.hash), now().utc().timestamp());
+        let id = message_id(&record.hash);
+        let timestamp = now().utc().timestamp();
         let signatures = self.signers.iter().map(|signer| signer.sign(&id, timestamp, &body));
         let signatures = signatures.collect::<Result<Vec<_>, _>>().map_err(Failed::of_event)?;
         let request = (self.client.post(self.url.clone()))

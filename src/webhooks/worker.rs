@@ -21,18 +21,18 @@ const BATCH: usize = 256;
 const SLOW_BATCH: usize = 64;
 /// The longest that sending goes on before its outcomes are recorded.
 const STINT: Duration = Duration::from_secs(1);
-/// With a stint and the longest rest, this is still well inside a claim.
+/// How often claims are renewed. Even after a stint and the longest rest, a claim has not yet run out.
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const GIVE_UP_EVERY: Duration = Duration::from_secs(5);
 
 pub struct DeliveryWorker {
     webhooks: Arc<Webhooks>,
     id: Uuid,
-    /// Without one, every attempt fails with the reason, where an admin can read it.
+    /// If no sender could be built, every attempt fails with the reason, so that an admin can read it.
     sender: Result<Arc<Sender>, Failed>,
     health: Health,
     queue_grew: watch::Receiver<()>,
-    /// The claims of all that is waiting or flying.
+    /// The claims of the deliveries that are waiting or in flight.
     held: HashSet<Claim>,
     waiting: VecDeque<Delivery>,
     flying: JoinSet<Outcome>,
@@ -110,12 +110,12 @@ impl DeliveryWorker {
         self.queue_grew.mark_unchanged();
         let claimed = self.webhooks.claim(self.id, wanted).await?;
         let is_drained = claimed.len() < wanted;
-        // A claim of our own may have lapsed while Postgres was away.
+        // A claim of our own may have lapsed while Postgres was unreachable.
         self.waiting.extend(claimed.into_iter().filter(|delivery| self.held.insert(delivery.claim)));
         Ok(is_drained)
     }
 
-    /// Starts what is waiting as room comes free. It never waits for the last answers, which may be slow to come.
+    /// Starts waiting deliveries as others finish. It does not wait for the last answers, which may be slow.
     async fn send(&mut self, is_rush: bool) -> Result<(), LogError> {
         let deadline = tokio::time::Instant::now() + STINT;
         loop {
@@ -143,13 +143,14 @@ impl DeliveryWorker {
         while self.flying.len() < IN_FLIGHT
             && let Some(delivery) = self.waiting.pop_front()
         {
-            let (webhooks, sender) = (self.webhooks.clone(), self.sender.clone());
+            let webhooks = self.webhooks.clone();
+            let sender = self.sender.clone();
             self.flying.spawn(async move { (delivery.claim, attempt(&webhooks, sender, delivery).await) });
         }
         Ok(())
     }
 
-    /// Their claims lapse, so they stay owed.
+    /// The claims of the dropped deliveries run out, so they are sent later.
     fn abandon_waiting(&mut self) {
         for delivery in self.waiting.drain(..) {
             self.held.remove(&delivery.claim);
@@ -206,7 +207,8 @@ impl DeliveryWorker {
 }
 
 async fn attempt(webhooks: &Webhooks, sender: Result<Arc<Sender>, Failed>, delivery: Delivery) -> Result<(), Failed> {
-    let (sender, Delivery { stream, mut record, is_large, .. }) = (sender?, delivery);
+    let sender = sender?;
+    let Delivery { stream, mut record, is_large, .. } = delivery;
     if is_large {
         let _turn = webhooks.turns.acquire().await;
         record = webhooks.log.read(&stream, record.seq - 1, record.seq).await.map_err(Failed::of_event)?.remove(0);

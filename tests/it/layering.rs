@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A folder may use those in earlier layers, and none in its own or a later one.
-const LAYERS: [&[&str]; 7] = [
-    &["domain", "metrics"],
+const LAYERS: [&[&str]; 8] = [
+    &["domain", "metrics", "timing"],
+    &["db"],
     &["events", "embedded"],
     &["actors", "projections", "redis", "audit", "webhooks"],
     &["node"],
@@ -82,11 +83,11 @@ fn each_framework_stays_in_its_folder() {
 }
 
 #[test]
-fn handlers_hold_no_sql_and_only_the_log_inserts_events() {
+fn handlers_hold_no_sql_and_only_the_log_names_its_table() {
     for Source { path, folder, code } in sources() {
         assert!(folder != "http" || !code.contains("sqlx::query"), "{} holds SQL", path.display());
-        let appends = code.contains("INSERT INTO doorbuster.events");
-        assert!(folder == "events" || !appends, "{} appends to the log", path.display());
+        let names_the_table = code.contains("doorbuster.events");
+        assert!(folder == "events" || !names_the_table, "{} names the log's table", path.display());
     }
 }
 

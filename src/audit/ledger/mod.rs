@@ -1,4 +1,4 @@
-//! The auditor's own books. They take any event, however wrong, and say what is wrong with it.
+//! The audit's own model of a sale. It takes any event, however wrong, and says what is wrong with it.
 //! Counts are signed and wide, so that a forged quantity shows as a fault and cannot overflow.
 
 use compact_str::CompactString;
@@ -16,7 +16,7 @@ pub type Ordered<K, V> = IndexMap<K, V, DefaultHashBuilder>;
 pub struct Ledger {
     pub terms: Option<Settings>,
     pub created_at: i64,
-    /// Of the event that holds the terms in force.
+    /// The seq of the event that holds the terms in force.
     pub terms_seq: Seq,
     pub phase: &'static str,
     /// The seq of the halt in force, and whether it keeps holds from expiring, which one of format 1 did not.
@@ -26,7 +26,7 @@ pub struct Ledger {
     pub items: Ordered<Name, Item>,
     /// Oldest first.
     pub orders: Ordered<Uuid, Order>,
-    /// With the units that each has taken, by item.
+    /// The buyers, with the units that each has taken, by item.
     pub buyers: Ordered<Name, SmallVec<[(u32, u64); 1]>>,
     /// Every title that an item has had.
     pub titles: Vec<Name>,
@@ -46,7 +46,7 @@ pub struct Ledger {
     pub line: queue::Line,
     open_holds: i128,
     blocked: HashSet<Name>,
-    /// Of the orders that have any, and the units taken under each.
+    /// The identities of the orders that have any, and the units taken under each.
     identities: HashMap<usize, Vec<(Name, Hex16)>>,
     shared: HashMap<(Name, Hex16), i128>,
     proofs: HashSet<Hex16>,
@@ -160,7 +160,7 @@ impl Ledger {
         std::mem::take(&mut self.faults)
     }
 
-    /// An error is a fault that keeps the event out of the books.
+    /// An error is a fault that keeps the event out of the ledger.
     fn enter(&mut self, seq: Seq, at: i64, data: &Data) -> Result<(), String> {
         if let Some(id) = self.unconfirmed.take() {
             let follows = matches!(data, Data::Confirmed(next) if next.confirmed.hold.reservation == id);

@@ -12,7 +12,8 @@ impl Ledger {
     pub(super) fn reserve(&mut self, seq: Seq, at: i64, reserved: &ReservedV1) -> Result<(), String> {
         let ReservedV1 { hold, decided_at: Micros(created_at), expires_at: Micros(expires_at), key, .. } = reserved;
         self.check_turn(seq, reserved)?;
-        let (created_at, expires_at) = (*created_at, *expires_at);
+        let created_at = *created_at;
+        let expires_at = *expires_at;
         let lines = hold.lines.iter().map(|&LineV1 { item, quantity, price }| {
             let (index, _, known) = self.items.get_full(item).ok_or_else(|| format!("there is no item {item}"))?;
             Ok(Line { item: index as u32, title: known.title, quantity, price })
@@ -21,7 +22,8 @@ impl Ledger {
         let indexmap::map::Entry::Vacant(place) = self.orders.entry(hold.reservation) else {
             return Err(format!("reservation {} is made twice", hold.reservation));
         };
-        let (order, buyer) = (place.index(), self.buyers.entry(hold.buyer.into()));
+        let order = place.index();
+        let buyer = self.buyers.entry(hold.buyer.into());
         let status = "held";
         place.insert(Order {
             buyer: buyer.index() as u32,
@@ -77,7 +79,8 @@ impl Ledger {
     }
 
     pub(super) fn extend(&mut self, seq: Seq, extended: &ExtendedV1) -> Result<(), String> {
-        let (index, until) = (self.find(seq, &extended.hold)?, extended.expires_at.0);
+        let index = self.find(seq, &extended.hold)?;
+        let until = extended.expires_at.0;
         let order = &mut self.orders[index];
         require!(self, order.status == "held", "a reservation that is {} is extended", order.status);
         let latest = Time(order.created_at).plus_seconds(DAY_SECONDS).0;
@@ -133,7 +136,8 @@ impl Ledger {
         if is_last {
             self.orders[order].status = "refunded";
         }
-        let (payment_ref, lines) = (payment_ref.map(Name::from), serde_json::json!(hold.lines));
+        let payment_ref = payment_ref.map(Name::from);
+        let lines = serde_json::json!(hold.lines);
         let refund = Refund { seq, at, amount, restock, payment_ref, lines };
         let before = self.refunds.insert((hold.reservation, refund_ref.into()), refund);
         require!(self, before.is_none(), "the refund {refund_ref:?} is made twice");
@@ -215,7 +219,8 @@ impl Ledger {
 
     fn shift_line(&mut self, order: usize, line: Line, [stock, held, sold]: [i128; 3]) {
         let (id, item) = self.items.get_index_mut(line.item as usize).expect("a line has an item");
-        let (quantity, before) = (i128::from(line.quantity), item.available());
+        let quantity = i128::from(line.quantity);
+        let before = item.available();
         item.stock += stock * quantity;
         item.held += held * quantity;
         item.sold += sold * quantity;

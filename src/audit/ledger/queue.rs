@@ -1,4 +1,4 @@
-//! Enters the events of the line. It makes the draw again from the logged entries and secret, and checks at every
+//! Enters the events of the queue. It makes the draw again from the logged entries and secret, and checks at every
 //! turn that nobody who stood further ahead could have been served instead.
 
 use std::collections::BTreeSet;
@@ -77,7 +77,8 @@ impl Ledger {
             self.line.last_rank = rank;
             self.line.queues.entry(basket).or_default().insert(rank);
         }
-        let (buyer, status) = (buyer.into(), "waiting");
+        let buyer = buyer.into();
+        let status = "waiting";
         let entry = Entry {
             buyer,
             basket,
@@ -189,9 +190,10 @@ impl Ledger {
         }
     }
 
-    /// Checks a reservation, which has not taken its units yet, against the line.
+    /// Checks a reservation, which has not taken its units yet, against the queue.
     pub(super) fn check_turn(&mut self, seq: Seq, reserved: &ReservedV1) -> Result<(), String> {
-        let (is_draw, most_holds) = (self.settings().draw.is_some(), self.settings().max_open_holds);
+        let is_draw = self.settings().draw.is_some();
+        let most_holds = self.settings().max_open_holds;
         let Some(TurnV1 { id, rank }) = reserved.entry else {
             require!(self, !is_draw, "a draw sells to a buyer with no entry");
             self.check_nobody_waits(&reserved.hold);

@@ -178,7 +178,8 @@ impl TryFrom<Data<'_>> for Event {
                 Self::Reinstated { hold: hold.into(), decided_at: Time(decided_at.0), by: Text::stored(by) }
             }
             Data::Refunded(RefundedV1 { hold, refund_ref, amount, restock, payment_ref, ends_order, why }) => {
-                let (refund_ref, repays) = (Text::stored(refund_ref), payment_ref.map(Text::stored));
+                let refund_ref = Text::stored(refund_ref);
+                let repays = payment_ref.map(Text::stored);
                 let refund = Refund { refund_ref, amount, restock, repays };
                 Self::Refunded { hold: hold.into(), refund, ends_order, why: why.into() }
             }

@@ -56,10 +56,12 @@ fn samples() -> Vec<Event> {
     let part = Payment { amount: Some(70_000), ..payment() };
     let foreign = Payment { currency: Some(text("SEK")), ..payment() };
     let keyed = || Keyed { key: ChangeKey { key: text("k"), digest: [9; 16] }, decided_at: AT };
-    let (key, expires_at) = (Some(text("k")), AT.plus_seconds(900));
+    let key = Some(text("k"));
+    let expires_at = AT.plus_seconds(900);
     let why = |by, reason| Attribution { by: text(by), reason: Some(text(reason)) };
     let buyers = || vec![BuyerId::stored("bot-1"), BuyerId::stored("bot-2")];
-    let (identities, proof) = (vec![Identity { kind: text("phone"), hash: [0xab; 16] }], Some([7; 16]));
+    let identities = vec![Identity { kind: text("phone"), hash: [0xab; 16] }];
+    let proof = Some([7; 16]);
     let refund = Refund { refund_ref: text("re-1"), amount: 179_800, restock: true, repays: None };
     let entry = EntryId::new(AT, 0x0123_4567_89ab_cdef_0123_4567_89ab_cdef);
     let entered = queue::Entered {
@@ -138,7 +140,8 @@ fn golden() -> Vec<Value> {
 
 #[test]
 fn every_type_of_event_is_written_as_its_golden_bytes() {
-    let (mut kinds, mut new) = (Vec::new(), String::new());
+    let mut kinds = Vec::new();
+    let mut new = String::new();
     for event in samples() {
         let (kind, version, payload) = Data::from(&event).encode();
         let (record, json) = line(kind, version, payload);
@@ -155,7 +158,8 @@ fn every_type_of_event_is_written_as_its_golden_bytes() {
 #[test]
 fn every_golden_line_is_read_as_it_always_was() {
     for expected in golden() {
-        let (kind, version) = (expected["event"]["type"].as_str().unwrap(), expected["version"].as_i64().unwrap());
+        let kind = expected["event"]["type"].as_str().unwrap();
+        let version = expected["version"].as_i64().unwrap();
         let (record, json) = line(kind, version as i16, hex::decode(expected["payload"].as_str().unwrap()).unwrap());
         record.event().unwrap();
         assert_eq!(json, expected);

@@ -8,8 +8,9 @@ use sqlx::types::Json;
 use sqlx::{FromRow, Postgres, QueryBuilder};
 use uuid::Uuid;
 
+use crate::db::with_timeout;
 use crate::domain::{BuyerId, Text};
-use crate::events::{Database, LogError, Stream};
+use crate::events::{LogError, Stream};
 use crate::projections::Projections;
 
 /// The titles of an order's lines can take 13 kB, so this many stay under 4 MiB.
@@ -116,13 +117,8 @@ impl Projections {
         filter.push_conditions(&mut sql, after, "");
         sql.push(" ORDER BY stream, created_seq LIMIT ").push_bind(i64::from(limit)).push(")");
         sql.push(", detailed AS (").push(DETAILS).push(")").push(WITHIN_BYTES);
-        Database::with_timeout(async {
-            let mut session = self.log.database.session().await?;
-            // Not kept as a prepared statement: a plan made for one stream's size is wrong for another's.
-            let orders = sql.build_query_as().persistent(false).fetch_all(&mut *session).await?;
-            Ok(session.done(orders))
-        })
-        .await
+        // Not kept as a prepared statement: a plan made for one stream's size is wrong for another's.
+        self.log.database.run(async |db| Ok(sql.build_query_as().persistent(false).fetch_all(db).await?)).await
     }
 
     /// Every match as of one moment, in pages, of which the last is empty. Of each order, only what `render` makes
@@ -147,8 +143,8 @@ impl Projections {
         Ok(stream::try_unfold(Some(session), move |session| async move {
             let Some(mut session) = session else { return Ok(None) };
             let rows = sqlx::query_as(FETCH).persistent(false).fetch(&mut *session);
-            let rendered = rows.and_then(|order: Order| std::future::ready(render(&order))).err_into();
-            let orders: Vec<T> = Database::with_timeout(rendered.try_collect()).await?;
+            let rendered = rows.and_then(|order: Order| std::future::ready(render(&order))).err_into::<LogError>();
+            let orders: Vec<T> = with_timeout(rendered.try_collect()).await?;
             let session = (!orders.is_empty()).then_some(session);
             Ok(Some((orders, session)))
         }))
@@ -159,7 +155,7 @@ impl OrderFilter {
     fn push_conditions(&self, sql: &mut QueryBuilder<Postgres>, after: Position, fence: &str) {
         if let Some(stream) = &self.stream {
             sql.push(" AND stream = ").push_bind(stream.id);
-            // Said again, since with the stream fixed Postgres would start its scan at the stream's first order.
+            // The position is repeated, or Postgres would start its scan at the stream's first order.
             sql.push(" AND created_seq > ").push_bind(if after.0 == stream.id { after.1 } else { 0 });
         } else {
             sql.push(" AND stream <> ALL(ARRAY(SELECT stream FROM doorbuster.streams WHERE rehearsal))");

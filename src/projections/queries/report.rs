@@ -140,7 +140,8 @@ impl Stock {
     }
 
     fn observe(&mut self, counts: Counts, now: Moment) {
-        let (Counts { stock, held, sold }, available) = (counts, counts.available());
+        let Counts { stock, held, sold } = counts;
+        let available = counts.available();
         // What never had any stock has not sold out.
         let gone = stock > 0 && available == 0;
         let all_taken = self.all_taken.or(gone.then_some(now));
@@ -200,12 +201,14 @@ impl Fold {
 
     /// Looks only at the hold's own items, so that an event costs the same in a sale of a thousand.
     fn count(&mut self, at: Time, event: &Event, hold: &Hold) -> Result<(), InvalidEvent> {
-        let (now, mut whole) = (self.moment(at), self.whole.1.counts());
+        let now = self.moment(at);
+        let mut whole = self.whole.1.counts();
         let received = if let Event::Confirmed { received, .. } = event { *received } else { 0 };
         for (line, share) in hold.lines.iter().zip(shares(received, hold)) {
             let index = self.snapshot.rules.terms.items.get_index_of(&line.item);
             let index = index.ok_or_else(|| InvalidEvent(format!("there is no item {}", line.item)))?;
-            let ((tally, item), counts) = (&mut self.items[index], self.snapshot.counts[index]);
+            let (tally, item) = &mut self.items[index];
+            let counts = self.snapshot.counts[index];
             whole.stock = whole.stock + counts.stock - item.stock;
             whole.held = whole.held + counts.held - item.held;
             whole.sold = whole.sold + counts.sold - item.sold;
@@ -229,7 +232,8 @@ impl Fold {
 
     /// After an event that may have added items, or changed the stock of any.
     fn observe_all(&mut self, at: Time) {
-        let (now, counts) = (self.moment(at), &self.snapshot.counts);
+        let now = self.moment(at);
+        let counts = &self.snapshot.counts;
         self.items.resize_with(counts.len(), Default::default);
         self.items.iter_mut().zip(counts).for_each(|((_, item), &counts)| item.observe(counts, now));
         let sum = |count: fn(&Counts) -> u64| counts.iter().map(count).sum();
@@ -245,7 +249,8 @@ impl Fold {
     fn finish(mut self, activity: ActivityId) -> Report {
         let next_second = self.seconds.get(MOST_SECONDS).map(|second| second.at);
         self.seconds.truncate(MOST_SECONDS);
-        let (terms, (totals, stock)) = (&self.snapshot.rules.terms, self.whole);
+        let terms = &self.snapshot.rules.terms;
+        let (totals, stock) = self.whole;
         let items = terms.items.iter().zip(self.items).map(|((id, item), (totals, stock))| ItemReport {
             id: id.clone(),
             title: item.title.clone(),
@@ -273,7 +278,8 @@ impl Projections {
     /// The figures as of the seq `last`, with the seconds from `first_second` on.
     pub async fn report(&self, head: Head, last: Seq, first_second: Time) -> Result<Report, LogError> {
         let activity = head.stream.activity.clone();
-        let (mut reader, mut fold) = (self.log.reader(head), None::<Fold>);
+        let mut reader = self.log.reader(head);
+        let mut fold = None::<Fold>;
         while let Some(records) = reader.next_page().await? {
             for record in records.iter().take_while(|record| record.seq <= last) {
                 let event = record.event()?;

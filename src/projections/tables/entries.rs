@@ -15,7 +15,7 @@ const INSERT: &str = "
     FROM unnest($2::uuid[], $3::bigint[], $4::timestamptz[], $5::bigint[], $6::text[], $7::text[])
         AS fresh (id, seq, created_at, rank, buyer, lines)";
 
-/// By `ctid`, for the same reason as the orders.
+/// Rows are found by `ctid`, to force one index lookup for each, as in the update of `orders`.
 const UPDATE: &str = "
     UPDATE doorbuster.entries
     SET (seq, status, reservation, reason) = (ended.seq, ended.status, ended.reservation, ended.reason)
@@ -44,7 +44,8 @@ impl Entries {
         match event {
             Event::Entered(entered) => {
                 let lines = serde_json::to_string(&EnteredV1::from(entered).lines).expect("lines are plain data");
-                let (at, rank) = (entered.decided_at.utc(), entered.rank.map(i64::from));
+                let at = entered.decided_at.utc();
+                let rank = entered.rank.map(i64::from);
                 self.made.extend([(entered.id.0, seq, at, rank, entered.buyer.to_string(), lines)]);
             }
             Event::Withdrawn { id, why, .. } => {

@@ -40,7 +40,9 @@ pub async fn project(
 ) -> Result<(), LogError> {
     let Some(last) = records.last() else { return Ok(()) };
     let mut stock = Stock::load(connection, stream).await?;
-    let (mut orders, mut payments, mut refunds) = (Orders::default(), Payments::default(), Refunds::default());
+    let mut orders = Orders::default();
+    let mut payments = Payments::default();
+    let mut refunds = Refunds::default();
     let mut entries = Entries::default();
     for record in records {
         let event = record.event()?;

@@ -35,7 +35,7 @@ pub struct Orders {
     made: Made,
     /// Where each order of this page is in `made`.
     rows: HashMap<Uuid, usize>,
-    /// To orders of earlier pages.
+    /// Changes to orders that earlier pages made.
     changes: HashMap<Uuid, Change>,
 }
 
@@ -95,7 +95,8 @@ impl Orders {
             self.made.paid_at[row] = paid_at.or(self.made.paid_at[row]);
         } else {
             let change = self.changes.entry(hold.id.0).or_default();
-            let (expires_at, paid_at) = (expires_at.or(change.expires_at), paid_at.or(change.paid_at));
+            let expires_at = expires_at.or(change.expires_at);
+            let paid_at = paid_at.or(change.paid_at);
             *change = Change { seq, status: status.or(change.status), expires_at, paid_at };
         }
     }

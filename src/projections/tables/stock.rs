@@ -7,7 +7,7 @@ use sqlx::PgConnection;
 use crate::domain::{Counts, Event, Phase, Rules, Seq, Snapshot, Time};
 use crate::events::{Corruption, Log, LogError, Record, Stream};
 
-/// One statement, so that all of it is from one moment.
+/// It is one statement, so that the terms and the counts are read from the same snapshot.
 const LOAD: &str = "
     SELECT cursors.seq, activities.terms_seq, activities.created_at, activities.phase, activities.halt_seq,
         array(SELECT (stock, held, sold) FROM doorbuster.stock WHERE stream = $1 ORDER BY position)
@@ -44,7 +44,8 @@ impl Stock {
         type Stored = (i64, i64, DateTime<Utc>, String, Option<i64>, Vec<(i64, i64, i64)>);
         let stored: Option<Stored> = sqlx::query_as(LOAD).bind(stream.id).fetch_optional(&mut *connection).await?;
         let Some((seq, terms_seq, created_at, phase, halt, counts)) = stored else { return Ok(Self(None)) };
-        let (seq, terms_seq) = (seq as Seq, terms_seq as Seq);
+        let seq = seq as Seq;
+        let terms_seq = terms_seq as Seq;
 
         let records = Log::read_on(connection, stream, terms_seq.saturating_sub(1), terms_seq).await?;
         let terms = match records.first().map(Record::event).transpose()? {

@@ -10,13 +10,14 @@ use parking_lot::Mutex;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection, Row};
 
-use super::backoff::{self, Backoff};
+use super::backoff::Backoff;
+use crate::timing::LONGEST_BACKOFF;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const TOO_MANY_CONNECTIONS: &str = "53300";
 
-/// The timeouts free the locks of a session whose node has frozen or been cut off. `synchronous_commit` is for
-/// writes that nobody is told of; the others set it themselves, in `doorbuster.commit_durably`.
+/// The timeouts free the locks of a session whose node has frozen or been cut off. `synchronous_commit` is set
+/// here for background writes. A write that is acknowledged to a caller sets it again, in `doorbuster.commit_durably`.
 const SESSION_SETTINGS: &str = "
     SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '20s';
@@ -51,7 +52,7 @@ impl ConnectError {
 
 impl From<ConnectError> for sqlx::Error {
     fn from(error: ConnectError) -> Self {
-        Self::Io(io::Error::other(format!("cannot connect: {}", super::cause::of_sqlx(&error.0))))
+        Self::Io(io::Error::other(format!("cannot connect: {}", super::error::cause_of(&error.0))))
     }
 }
 
@@ -81,7 +82,7 @@ impl Connector {
             if Instant::now() < outage.retry_at {
                 return Err(outage.error.clone());
             }
-            outage.retry_at = Instant::now() + backoff::LONGEST;
+            outage.retry_at = Instant::now() + LONGEST_BACKOFF;
         }
         self.connect_now().await
     }

@@ -14,7 +14,7 @@ use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Dispatch, Event, Level, Metadata, Subscriber};
 
-use super::LogError;
+use super::DbError;
 
 tokio::task_local! {
     static WARNING: RefCell<Option<String>>;
@@ -24,11 +24,11 @@ static LISTENER: LazyLock<Dispatch> =
     LazyLock::new(|| Dispatch::new(Listener { log: tracing::dispatcher::get_default(Dispatch::clone) }));
 
 /// Fails if Postgres warned of anything while `work` ran.
-pub(super) async fn forbid<T>(work: impl Future<Output = Result<T, LogError>>) -> Result<T, LogError> {
+pub(super) async fn forbid<T, E: From<DbError>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let watched = async {
         let result = work.with_subscriber(LISTENER.clone()).await?;
         match WARNING.with(RefCell::take) {
-            Some(warning) => Err(LogError::Warned(warning)),
+            Some(warning) => Err(DbError::Warned(warning).into()),
             None => Ok(result),
         }
     };

@@ -12,6 +12,7 @@ use sqlx::{Connection, PgConnection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
+use super::DbError;
 use super::connector::{ConnectError, Connector, Link};
 use super::reaper::Reaper;
 
@@ -32,6 +33,17 @@ pub(super) struct Pool {
 impl Pool {
     pub fn new(size: usize, connector: Arc<Connector>, reaper: Arc<Reaper>) -> Arc<Self> {
         Arc::new(Self { slots: Arc::new(Semaphore::new(size)), idle: Mutex::default(), connector, reaper })
+    }
+
+    /// Runs `work` on a connection, which goes back to the pool only if the work succeeds.
+    pub async fn run<T, E: From<DbError>>(
+        self: &Arc<Self>,
+        acquire_timeout: Duration,
+        work: impl AsyncFnOnce(&mut PgConnection) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut session = self.acquire(acquire_timeout).await.map_err(DbError::from)?;
+        let result = work(&mut session).await?;
+        Ok(session.done(result))
     }
 
     pub async fn acquire(self: &Arc<Self>, time_limit: Duration) -> sqlx::Result<Session> {

@@ -1,5 +1,5 @@
-//! What tells the nodes of one database from those of another, and from those of a copy of it.
-//! Looking at the database also keeps the node's clock.
+//! Identifies the database, so that its nodes are told apart from those of another database or of a restored copy.
+//! The query that does so also reads the database's clock, and keeps the node's clock in step with it.
 
 use std::fmt;
 use std::time::Instant;
@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::clock::{self, Reading};
 use super::secrets::Secret;
-use super::{Database, LogError};
+use super::{Database, DbError};
 
 /// It only reads, and works on a standby too, so the clock is kept while nothing can be committed.
 const OBSERVE: &str = "
@@ -23,7 +23,7 @@ const OBSERVE: &str = "
         FROM doorbuster.nodes WHERE alive_until BETWEEN clock_timestamp() AND clock_timestamp() + interval '4 s'
     ) AS nodes";
 
-const NOTE_STANDBYS: &str = "
+const RECORD_STANDBYS: &str = "
     INSERT INTO doorbuster.timelines VALUES (doorbuster.timeline(), current_setting('synchronous_standby_names') <> '')
     ON CONFLICT (timeline) DO UPDATE SET is_synchronous = excluded.is_synchronous";
 
@@ -63,7 +63,7 @@ pub struct Deployment {
 
 impl Deployment {
     /// Also sets the node's clock.
-    pub async fn read(database: &Database) -> Result<Self, LogError> {
+    pub async fn read(database: &Database) -> Result<Self, DbError> {
         let secret = database.secret("deployment").await?;
         let (observed, reading) = observe(database).await?;
         clock::set(&reading, observed.clock_lead);
@@ -72,13 +72,13 @@ impl Deployment {
     }
 
     /// Looks at the database again. `None` if it is a standby.
-    pub async fn refresh(&self) -> Result<Option<Origin>, LogError> {
+    pub async fn refresh(&self) -> Result<Option<Origin>, DbError> {
         let (Observed { lineage, timeline, has_news_of_standbys, is_clock_adopted, .. }, reading) =
             observe(&self.database).await?;
         clock::adjust(&reading, is_clock_adopted);
         let Some(origin) = timeline.map(|timeline| Origin { lineage, timeline }) else { return Ok(None) };
         if has_news_of_standbys {
-            self.database.write(sqlx::query(NOTE_STANDBYS)).await?;
+            self.database.execute(sqlx::query(RECORD_STANDBYS)).await?;
         }
         let before = self.origin.read().clone();
         if before != origin {
@@ -112,13 +112,24 @@ impl Deployment {
     }
 }
 
-async fn observe(database: &Database) -> Result<(Observed, Reading), LogError> {
-    Database::with_timeout(async {
-        let mut session = database.session().await?;
-        let sent = Instant::now();
-        let observed: Observed = sqlx::query_as(OBSERVE).fetch_one(&mut *session).await?;
-        let reading = Reading { sent, time: observed.time.into(), answered: Instant::now() };
-        Ok(session.done((observed, reading)))
-    })
-    .await
+impl Database {
+    /// Lets the webhooks go on after a failover. Those of a restored database stay suspended.
+    pub async fn carry_webhooks(&self, from: &Origin, to: &Origin) -> Result<(), DbError> {
+        if from.lineage == to.lineage {
+            let query = sqlx::query("UPDATE doorbuster.webhooks SET enabled_in = $2 WHERE enabled_in = $1");
+            self.execute(query.bind(from.to_string()).bind(to.to_string())).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn observe(database: &Database) -> Result<(Observed, Reading), DbError> {
+    database
+        .run(async |db| {
+            let sent = Instant::now();
+            let observed: Observed = sqlx::query_as(OBSERVE).fetch_one(db).await?;
+            let reading = Reading { sent, time: observed.time.into(), answered: Instant::now() };
+            Ok((observed, reading))
+        })
+        .await
 }

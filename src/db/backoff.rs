@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use crate::timing::LONGEST_BACKOFF;
+
 const FIRST: Duration = Duration::from_millis(50);
-/// Well within a lease, so that selling goes on soon after Postgres is back.
-pub(super) const LONGEST: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Backoff {
@@ -13,7 +13,7 @@ pub(super) struct Backoff {
 
 impl Backoff {
     pub fn after_failure(&mut self) -> Duration {
-        self.last = (self.last * 2).clamp(FIRST, LONGEST);
+        self.last = (self.last * 2).clamp(FIRST, LONGEST_BACKOFF);
         jitter(self.last)
     }
 }

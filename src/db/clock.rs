@@ -4,13 +4,13 @@
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::writer::LEASE;
 use crate::domain::Time;
 use crate::metrics::METRICS;
+use crate::timing::{LEASE, LEASE_CLOCK_TOLERANCE};
 
 /// In microseconds, like every number here. A smaller difference is drift, and is made up for a little at a time.
 const JUMP: i64 = 1_000_000;
@@ -19,8 +19,6 @@ const BELIEVED_AFTER: i64 = 60_000_000;
 /// A node that started during a jump adopts it together with the others. By this time, those that still go by the
 /// database's clock have adopted the jump, and have not merely missed it.
 const FOLLOWED_AFTER: i64 = 10_000_000;
-/// How late a statement may run, or its answer come, before the clock that it shows counts as a jump.
-pub(super) const LEASE_CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
 
 static CLOCK: LazyLock<Clock> = LazyLock::new(|| {
     // A command that has no database, such as `token`, stays with the wall clock.
@@ -35,7 +33,7 @@ struct Clock {
     filter: Mutex<Filter>,
 }
 
-/// The domain has no clock, and is handed this.
+/// The node's time. The domain reads no clock, so its callers pass this in.
 pub fn now() -> Time {
     Time(CLOCK.offset.load(Ordering::Relaxed) + monotonic(Instant::now()))
 }
@@ -101,7 +99,7 @@ pub(super) fn lead() -> i64 {
 
 /// What the database's clock should show now. `None` just after a jump: a lease then seems to have run out, or to
 /// last for hours, until its owner has had the time to renew it.
-pub(super) fn expected_of_database() -> Option<Time> {
+pub fn expected_of_database() -> Option<Time> {
     let filter = CLOCK.filter.lock();
     let elapsed = monotonic(Instant::now());
     let is_steady = filter.jumped_at.is_none_or(|at| elapsed - at >= LEASE.as_micros() as i64);
@@ -109,7 +107,7 @@ pub(super) fn expected_of_database() -> Option<Time> {
 }
 
 /// Whether leases can be judged by the database's clock, which has just shown `time`.
-pub(super) fn is_steady_at(time: Time) -> bool {
+pub fn is_steady_at(time: Time) -> bool {
     expected_of_database()
         .is_some_and(|expected| expected.since(time).max(time.since(expected)) < LEASE_CLOCK_TOLERANCE)
 }

@@ -1,15 +1,15 @@
-//! The nodes that share a database. Each says that it is alive, in the database's time, and hears of the others.
+//! The nodes that share a database. A heartbeat marks a node as alive, by the database's clock, and lists the others.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::{Database, LogError};
+use super::{Database, DbError};
 
 const ALIVE_FOR: Duration = Duration::from_secs(2);
 
-/// Another row with this node's URL is of an earlier run.
+/// Another row with this node's URL was left by an earlier run of it, and is ignored.
 const HEARTBEAT: &str = "
     WITH own AS (
         INSERT INTO doorbuster.nodes VALUES ($1, $2, clock_timestamp() + $3, $4, $5)
@@ -26,7 +26,7 @@ const HEARTBEAT: &str = "
 /// One run of one node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
-    pub(super) id: Uuid,
+    pub id: Uuid,
     /// Where other nodes reach it.
     pub url: Arc<str>,
 }
@@ -38,16 +38,13 @@ impl Member {
 }
 
 impl Database {
-    /// Says whether `member` can be handed activities, and returns the others that are alive, with the same of each.
-    pub async fn heartbeat(&self, member: &Member, is_willing: bool) -> Result<Vec<(Member, bool)>, LogError> {
+    /// Records that `member` is alive, and whether it accepts activities. Returns the other live nodes, each with
+    /// whether it does.
+    pub async fn heartbeat(&self, member: &Member, is_willing: bool) -> Result<Vec<(Member, bool)>, DbError> {
         let query = sqlx::query_as(HEARTBEAT).bind(member.id).bind(&*member.url).bind(ALIVE_FOR).bind(is_willing);
         let query = query.bind(super::clock::lead());
-        let others: Vec<(Uuid, String, bool)> = Self::with_timeout(async {
-            let mut session = self.commit_session().await?;
-            let others = query.fetch_all(&mut *session).await?;
-            Ok(session.done(others))
-        })
-        .await?;
+        let others: Vec<(Uuid, String, bool)> =
+            self.write::<_, DbError>(async |db| Ok(query.fetch_all(db).await?)).await?;
         Ok(others.into_iter().map(|(id, url, is_willing)| (Member { id, url: url.into() }, is_willing)).collect())
     }
 }

@@ -1,35 +1,29 @@
-//! Whether the node can commit, and why not. One probe finds out by committing, and all that has failed waits for it.
+//! Tracks whether the node can commit, and why not. One probe finds out by committing. Work that has failed waits for
+//! the probe's result, so that retries do not flood a Postgres that is recovering.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use sqlx::{Connection, PgConnection};
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::backoff::{Backoff, jitter};
 use super::connector::{Connector, Link};
 use super::pool::Pool;
 use super::reaper::Reaper;
-use super::{Database, LogError};
+use super::{Database, DbError, is_news, with_timeout};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 const INSPECTION_TIMEOUT: Duration = Duration::from_secs(2);
-/// For a backend to end once it has been told to.
+/// How soon to check whether a terminated backend has ended.
 const REAP_INTERVAL: Duration = Duration::from_millis(10);
 const RETRY: Duration = Duration::from_millis(500);
-/// Loads that take a lease at once. The other commit connections stay free for the activities that are selling.
-const LOADS: usize = 4;
 
 const PROBE: &str = "
     INSERT INTO doorbuster.probes VALUES (pg_backend_pid() % 64, now())
     ON CONFLICT (slot) DO UPDATE SET at = excluded.at";
-
-/// Rolled back. It fills several pages, since a full disk still has room for a row that is rewritten in place.
-const APPEND: &str = "
-    INSERT INTO doorbuster.events (stream, seq, at, version, type, payload, hash)
-    SELECT -pg_backend_pid(), seq, now(), 0, 'probe', repeat('.', 1000)::bytea, '' FROM generate_series(1, 64) AS seq";
 
 /// The classes of SQLSTATE for lack of resources, failures of the system and internal errors, and a missing right.
 const CANNOT_APPEND: [&str; 4] = ["53", "58", "XX", "42501"];
@@ -43,41 +37,25 @@ const INSPECT: &str = "
 
 pub(super) struct Health {
     /// Why nothing can be committed.
-    failure: watch::Sender<Option<Arc<LogError>>>,
+    failure: watch::Sender<Option<Arc<DbError>>>,
     probe_now: Notify,
-    /// Set from when the log's table refuses events until it takes some again.
-    must_append: AtomicBool,
-    loads: Semaphore,
+    /// A write that the probe must try and roll back. It is set from when a table refuses rows until it takes them again.
+    trial_write: Mutex<Option<&'static str>>,
 }
 
 impl Health {
     pub fn new() -> Self {
-        Self {
-            failure: watch::Sender::new(None),
-            probe_now: Notify::new(),
-            must_append: AtomicBool::new(false),
-            loads: Semaphore::new(LOADS),
-        }
+        Self { failure: watch::Sender::new(None), probe_now: Notify::new(), trial_write: Mutex::default() }
     }
 
-    /// Has the probe look into a failed commit.
-    pub fn suspect(&self, error: &LogError) {
-        if let LogError::Database(sqlx::Error::Database(error)) = error
-            && error.code().is_some_and(|code| CANNOT_APPEND.iter().any(|class| code.starts_with(class)))
-        {
-            self.must_append.store(true, Ordering::Relaxed);
-        }
-        self.probe_now.notify_one();
-    }
-
-    fn fail(&self, error: LogError) {
+    fn fail(&self, error: DbError) {
         self.failure.send_if_modified(|failure| {
             // A timeout says less than whatever is known already.
-            let is_vague = matches!(error, LogError::Timeout | LogError::Database(sqlx::Error::PoolTimedOut));
+            let is_vague = matches!(error, DbError::Timeout | DbError::Unreachable(sqlx::Error::PoolTimedOut));
             if failure.as_ref().is_some_and(|known| is_vague || known.to_string() == error.to_string()) {
                 return false;
             }
-            if error.is_news("probe") || failure.is_none() {
+            if is_news("probe", &error) || failure.is_none() {
                 tracing::error!("nothing can be committed: {error}");
             }
             *failure = Some(Arc::new(error));
@@ -104,22 +82,22 @@ impl Health {
         }
     }
 
-    async fn probe(&self, pool: &Arc<Pool>) -> Result<(), LogError> {
-        Database::with_timeout(async {
-            let mut session = pool.acquire(super::database::ACQUIRE_TIMEOUT).await?;
-            if self.must_append.load(Ordering::Relaxed) {
-                let mut transaction = session.begin().await?;
-                sqlx::query(APPEND).execute(&mut *transaction).await?;
+    async fn probe(&self, pool: &Arc<Pool>) -> Result<(), DbError> {
+        with_timeout(pool.run(super::database::ACQUIRE_TIMEOUT, async |db| {
+            let trial_write = *self.trial_write.lock();
+            if let Some(statement) = trial_write {
+                let mut transaction = db.begin().await?;
+                sqlx::query(statement).execute(&mut *transaction).await?;
                 transaction.rollback().await?;
-                self.must_append.store(false, Ordering::Relaxed);
+                *self.trial_write.lock() = None;
             }
-            sqlx::query(PROBE).execute(&mut *session).await?;
-            session.done(Ok(()))
-        })
+            sqlx::query(PROBE).execute(db).await?;
+            Ok(())
+        }))
         .await
     }
 
-    /// Reaps, and looks for commits that wait for a standby. It has a connection of its own, which never writes, so
+    /// Ends abandoned backends, and looks for commits that wait for a standby. Its own connection never writes, so
     /// it works when all the others are stuck.
     pub async fn keep_inspecting(&self, connector: &Connector, reaper: &Reaper, pools: [&Pool; 2], first: Link) {
         let mut backoff = Backoff::default();
@@ -145,7 +123,7 @@ impl Health {
     async fn inspect(&self, connection: &mut PgConnection, reaper: &Reaper) -> sqlx::Result<Option<Duration>> {
         let (is_standby, lacks_standby): (bool, bool) = sqlx::query_as(INSPECT).fetch_one(&mut *connection).await?;
         if lacks_standby {
-            self.fail(LogError::NoStandby);
+            self.fail(DbError::NoStandby);
         }
         let pause = if reaper.reap(connection).await? { REAP_INTERVAL } else { PROBE_INTERVAL };
         Ok((!is_standby).then_some(pause))
@@ -154,7 +132,7 @@ impl Health {
 
 impl Database {
     /// Why nothing can be committed, as the probe last found.
-    pub fn failure(&self) -> Option<Arc<LogError>> {
+    pub fn failure(&self) -> Option<Arc<DbError>> {
         self.health.failure.borrow().clone()
     }
 
@@ -171,23 +149,20 @@ impl Database {
         sleep(jitter(RETRY)).await;
     }
 
-    /// Runs a load's first statement in its turn. While nothing can be committed, it fails without asking Postgres.
-    pub async fn in_turn<T>(&self, work: impl Future<Output = Result<T, LogError>>) -> Result<T, LogError> {
-        let _turn = self.health.loads.acquire().await;
-        match self.failure() {
-            Some(failure) => Err(LogError::Commit(failure)),
-            None => work.await,
+    /// Wakes the probe after a failed commit. If the error suggests that a table cannot grow, the probe fails until
+    /// `trial_write` succeeds.
+    pub fn suspect(&self, error: &DbError, trial_write: &'static str) {
+        if let DbError::Rejected(sqlx::Error::Database(error)) = error
+            && error.code().is_some_and(|code| CANNOT_APPEND.iter().any(|class| code.starts_with(class)))
+        {
+            *self.health.trial_write.lock() = Some(trial_write);
         }
+        self.health.probe_now.notify_one();
     }
 
     /// Makes sure that all that has been committed or read so far is on disk, and on the synchronous standby. The
     /// write-ahead log is in order, so one durable commit vouches for all before it.
-    pub async fn confirm_durable(&self) -> Result<(), LogError> {
-        Self::with_timeout(async {
-            let mut session = self.commit_session().await?;
-            sqlx::query(PROBE).execute(&mut *session).await?;
-            session.done(Ok(()))
-        })
-        .await
+    pub async fn confirm_durable(&self) -> Result<(), DbError> {
+        self.execute(sqlx::query(PROBE)).await.map(drop)
     }
 }

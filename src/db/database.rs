@@ -1,0 +1,110 @@
+//! Connections to Postgres. Commits have a pool of their own, so that no reader can hold up a sale.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::postgres::PgArguments;
+use sqlx::query::Query;
+use sqlx::{PgConnection, Postgres};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::connector::Connector;
+use super::health::Health;
+use super::pool::{Pool, Session};
+use super::reaper::Reaper;
+use super::{DbError, address, startup, warnings};
+
+/// With the read connections and the one that inspects the others, a node has 20 connections.
+const COMMIT_CONNECTIONS: usize = 7;
+const READ_CONNECTIONS: usize = 12;
+pub(super) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a caller waits for a connection while nothing can be committed.
+const SHORT_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long a caller waits for a statement, including the wait for its connection.
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Settings under which Postgres may lose a commit that it has acknowledged, and which no commit can override.
+const RISKS: &str = "
+    SELECT 'replication is asynchronous, so a failover can lose acknowledged sales'
+    WHERE EXISTS (SELECT FROM pg_stat_replication) AND current_setting('synchronous_standby_names') = ''";
+
+#[derive(Clone)]
+pub struct Database {
+    pub(super) health: Arc<Health>,
+    writes: Arc<Pool>,
+    reads: Arc<Pool>,
+    _watching: Arc<AbortOnDropHandle<()>>,
+}
+
+impl Database {
+    /// Connects, and brings the schema up to date.
+    pub async fn open(url: &str) -> anyhow::Result<Self> {
+        let options = address::parse(url)?;
+        startup::prepare(&options).await?;
+        let connector = Arc::new(Connector::new(options));
+        let inspector = connector.connect_now().await.map_err(sqlx::Error::from)?;
+        let reaper = Arc::new(Reaper::default());
+        let health = Arc::new(Health::new());
+        let writes = Pool::new(COMMIT_CONNECTIONS, connector.clone(), reaper.clone());
+        let reads = Pool::new(READ_CONNECTIONS, connector.clone(), reaper.clone());
+        let watching = tokio::spawn({
+            let health = health.clone();
+            let writes = writes.clone();
+            let reads = reads.clone();
+            async move {
+                let inspecting = health.keep_inspecting(&connector, &reaper, [&writes, &reads], inspector);
+                tokio::join!(health.keep_probing(&writes), inspecting);
+            }
+        });
+        Ok(Self { health, writes, reads, _watching: AbortOnDropHandle::new(watching).into() })
+    }
+
+    pub async fn risks(&self) -> Result<Vec<String>, DbError> {
+        self.run_untimed(async |db| Ok(sqlx::query_scalar(RISKS).fetch_all(db).await?)).await
+    }
+
+    /// Runs `work` on a connection of the read pool, under [`with_timeout`].
+    pub async fn run<T, E: From<DbError>>(
+        &self,
+        work: impl AsyncFnOnce(&mut PgConnection) -> Result<T, E>,
+    ) -> Result<T, E> {
+        with_timeout(self.reads.run(self.acquire_timeout(), work)).await
+    }
+
+    /// Like [`Database::run`], for work that takes as long as its data is large. Warnings are not noticed, so a write
+    /// must be followed by [`Database::confirm_durable`] before it is acknowledged.
+    pub async fn run_untimed<T, E: From<DbError>>(
+        &self,
+        work: impl AsyncFnOnce(&mut PgConnection) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.reads.run(self.acquire_timeout(), work).await
+    }
+
+    /// Like [`Database::run`], on the pool that is reserved for commits, leases and heartbeats.
+    pub async fn write<T, E: From<DbError>>(
+        &self,
+        work: impl AsyncFnOnce(&mut PgConnection) -> Result<T, E>,
+    ) -> Result<T, E> {
+        with_timeout(self.writes.run(self.acquire_timeout(), work)).await
+    }
+
+    /// Runs one statement with [`Database::write`], and returns how many rows it changed.
+    pub async fn execute(&self, query: Query<'_, Postgres, PgArguments>) -> Result<u64, DbError> {
+        self.write(async |db| Ok(query.execute(db).await?.rows_affected())).await
+    }
+
+    /// A connection of the read pool, for a caller that must sometimes discard it although its work succeeded.
+    pub async fn session(&self) -> sqlx::Result<Session> {
+        self.reads.acquire(self.acquire_timeout()).await
+    }
+
+    fn acquire_timeout(&self) -> Duration {
+        if self.is_unreachable() { SHORT_TIMEOUT } else { ACQUIRE_TIMEOUT }
+    }
+}
+
+/// Fails if `work` takes too long, or if Postgres warns while it runs. A write that is acknowledged to anyone must
+/// run under this, or be followed by [`Database::confirm_durable`].
+pub async fn with_timeout<T, E: From<DbError>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    tokio::time::timeout(STATEMENT_TIMEOUT, warnings::forbid(Box::pin(work))).await.map_err(|_| DbError::Timeout)?
+}
