@@ -39,7 +39,7 @@ pub(super) struct Health {
     /// Why nothing can be committed.
     failure: watch::Sender<Option<Arc<DbError>>>,
     probe_now: Notify,
-    /// A write that the probe must try and roll back. It is set from when a table refuses rows until it takes them again.
+    /// A write that the probe must try and roll back, set while a table refuses new rows.
     trial_write: Mutex<Option<&'static str>>,
 }
 
