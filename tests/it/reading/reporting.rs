@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use crate::support::{ITEM, Sale, Stack, time};
 
 const MANUAL: &str = include_str!("../../../docs/guide/reporting.md");
-const GOLDEN: &str = include_str!("../../src/events/golden.jsonl");
+const GOLDEN: &str = include_str!("../../../src/events/schema/golden.jsonl");
 
 /// All is taken at seq 3, some comes back at 4, and all is sold at 8.
 async fn mixed_sale() -> Sale {
