@@ -2,16 +2,22 @@
 //! the library exports only the command line's entry point.
 
 mod actors;
+mod admission;
 mod audit;
 mod cli;
+mod cluster;
 mod domain;
 mod embedded;
 mod events;
+mod failure;
+mod followers;
 mod http;
 mod metrics;
 mod node;
+mod offload;
 mod projections;
 mod redis;
+mod service;
 #[cfg(test)]
 mod simulation;
 mod webhooks;

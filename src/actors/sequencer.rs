@@ -87,6 +87,7 @@ impl SequencerActor {
 
     fn publish(&self, batch: Batch<Responder>, writer: &Writer) {
         METRICS.events.inc_by(batch.events.len() as u64);
+        crate::admission::load::LOAD.count_events(batch.events.len());
         self.view.advance(&batch.events, batch.snapshot, writer.trusted_until());
         for (responder, outcome, seq) in batch.replies {
             responder.answer((outcome, seq));

@@ -127,7 +127,7 @@ impl BoundServer {
             let left = CancellationToken::new();
             let leave = async {
                 shutdown.cancelled().await;
-                node.leave().await;
+                node.rebalancer.leave().await;
                 left.cancel();
             };
             tokio::join!(self.server.serve(self.listener, node.clone(), left.clone()), leave);

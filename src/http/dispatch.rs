@@ -29,11 +29,11 @@ use super::routes::{health, pages};
 use super::server::connection_limit::OVERFLOW_TIMEOUT;
 use super::server::cors::Cors;
 use super::server::trace::{self, Trace};
+use crate::cluster::peers::{PEER_ROUTES, SIGNATURE};
+use crate::cluster::traffic::Stopwatch;
 use crate::domain::ActivityId;
 use crate::events::now;
 use crate::metrics::METRICS;
-use crate::node::peers::{PEER_ROUTES, SIGNATURE};
-use crate::node::traffic::Stopwatch;
 
 pub struct Dispatcher {
     app: Arc<App>,
@@ -77,7 +77,7 @@ impl Dispatcher {
         if let Some(cors) = cors {
             cors.mark(response.headers_mut());
         }
-        if self.app.node.is_leaving() {
+        if self.app.node.membership.is_leaving() {
             // A client that goes of its own accord cannot send a request just as the connection is closed.
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }

@@ -15,7 +15,7 @@ use super::problem::{Code, Problem};
 use super::{App, HttpServer};
 use crate::audit::UniqueKeys;
 use crate::domain::{ActivityId, EntryId, Invalid, Refusal, ReservationId, Text};
-use crate::node::Failure;
+use crate::failure::Failure;
 
 pub const BUYER_BODY: usize = 16 << 10;
 pub const ADMIN_BODY: usize = 4 << 20;

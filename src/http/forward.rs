@@ -17,10 +17,10 @@ use super::problem::{Code, Problem};
 use super::reply::{Handled, ok};
 use super::server::trace::{REQUEST_ID, request_id};
 use super::{App, State};
+use crate::cluster::Remote;
+use crate::cluster::peers::{RequestHead, SIGNATURE, SIGNED_HEADERS};
 use crate::domain::ActivityId;
 use crate::events::now;
-use crate::node::Remote;
-use crate::node::peers::{RequestHead, SIGNATURE, SIGNED_HEADERS};
 
 /// How long a request waits for an owner that takes it. It outlasts the lease of one that has died.
 const OWNER_TIMEOUT: Duration = Duration::from_secs(6);
@@ -47,7 +47,7 @@ impl App {
     ) -> Handled {
         if self.node.peers.is_from_a_node(&head.headers) {
             // It may know of a handover that this node has not heard of yet.
-            self.node.remote(&forward.activity).inspect(|remote| remote.doubt());
+            self.node.ownership.remote(&forward.activity).inspect(|remote| remote.doubt());
             return Ok(try_here(head, body).await);
         }
         let caller = self.server.credentials.identify(&head.headers, now()).await.ok();
@@ -57,7 +57,8 @@ impl App {
             if forward.rate_limits_applied {
                 vouch_for(&mut head.headers, caller.as_ref());
             }
-            if let Some(remote) = self.node.remote(&forward.activity).filter(|_| forward.rate_limits_applied) {
+            if let Some(remote) = self.node.ownership.remote(&forward.activity).filter(|_| forward.rate_limits_applied)
+            {
                 match self.send_to_owner(&remote, &head, body.clone()).await? {
                     Some(response) => return Ok(response),
                     None => remote.doubt(),
@@ -142,5 +143,5 @@ fn passed_on(status: StatusCode, mut headers: HeaderMap, body: Bytes) -> Respons
 /// For other nodes alone, so it is not in the OpenAPI document.
 pub async fn screen_batch(app: State, headers: HeaderMap, body: Body) -> Handled {
     app.require_a_node(&headers)?;
-    ok(&app.node.screen_batch(&app.server.json(body, ADMIN_BODY).await?).await?)
+    ok(&app.node.ownership.screen_batch(&app.server.json(body, ADMIN_BODY).await?).await?)
 }

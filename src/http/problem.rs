@@ -15,11 +15,11 @@ use utoipa::ToSchema;
 use super::forward::Forward;
 use super::reply::{to_json, typed};
 use crate::actors::{Unanswered, Unavailable};
+use crate::cluster::peers::BadSignature;
 use crate::domain::{Invalid, QueueLimit, Refusal, Scope, Shortage};
 use crate::events::LogError;
+use crate::failure::Failure;
 use crate::metrics::METRICS;
-use crate::node::Failure;
-use crate::node::peers::BadSignature;
 
 macro_rules! codes {
     ($($code:ident $status:literal,)*) => {

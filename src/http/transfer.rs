@@ -14,7 +14,7 @@ use super::permits::SharePermit;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, typed};
 use crate::events::LogError;
-use crate::node::offload;
+use crate::offload;
 
 /// A reader that takes no page for this long loses its transfer, so that it cannot keep a permit for good.
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);

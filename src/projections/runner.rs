@@ -11,9 +11,9 @@ use tokio::time::{sleep, timeout};
 use super::tables::orders::Orders;
 use super::tables::stock::Stock;
 use super::tables::{lock_cursor, project, read_cursor};
+use crate::admission::load::Sample;
 use crate::domain::{ActivityId, Seq, Snapshot};
 use crate::events::{Database, Log, LogError, Stream};
-use crate::metrics::METRICS;
 
 pub(super) const PAGE: Seq = 5_000;
 /// While there may be a rush: a full page would keep a core from buyers for long enough to show in their latency.
@@ -22,8 +22,6 @@ const SHORT_PAGE: Seq = 200;
 const RUNNERS: usize = 2;
 /// Events gather for this long between pages.
 const BREATH: Duration = Duration::from_millis(20);
-/// More events a second than this, over the whole node, is a rush.
-const RUSH: f64 = 1_000.0;
 /// In a rush, a runner rests this many times as long as it worked.
 const RUSH_REST: u32 = 19;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -45,7 +43,7 @@ impl Projections {
         let (mut page, mut done) = (SHORT_PAGE, 0);
         loop {
             let turn = self.runners.acquire().await;
-            let (latest, pulse) = (changes.borrow_and_update().clone(), Pulse::take());
+            let (latest, sample) = (changes.borrow_and_update().clone(), Sample::start());
             let head = latest.seq;
             let is_far_behind = page == PAGE && done + PAGE < head && latest.terms_seq <= done;
             let projected = match is_far_behind.then(|| self.runners.try_acquire()) {
@@ -55,7 +53,7 @@ impl Projections {
             done = *projected.as_ref().unwrap_or(&0);
             if let Ok(cursor) = projected {
                 reached(cursor);
-                page = if give_way(pulse).await || cursor >= head { SHORT_PAGE } else { PAGE };
+                page = if give_way(sample).await || cursor >= head { SHORT_PAGE } else { PAGE };
             }
             drop(turn);
             match projected {
@@ -181,26 +179,13 @@ impl Projections {
     }
 }
 
-/// A moment, and how many events the node had committed by then.
-struct Pulse(Instant, u64);
-
-impl Pulse {
-    fn take() -> Self {
-        Self(Instant::now(), METRICS.events.get())
-    }
-
-    fn has_been_a_rush(&self) -> bool {
-        (METRICS.events.get() - self.1) as f64 > RUSH * self.0.elapsed().max(BREATH).as_secs_f64()
-    }
-}
-
-/// After work that began at `pulse`, rests while a rush lasts, so that buyers get the machine first.
+/// After work that began at `sample`, rests while a rush lasts, so that buyers get the machine first.
 /// Returns whether it still does.
-async fn give_way(mut pulse: Pulse) -> bool {
-    let until = Instant::now() + pulse.0.elapsed() * RUSH_REST;
-    while pulse.has_been_a_rush() && Instant::now() < until {
-        pulse = Pulse::take();
+async fn give_way(mut sample: Sample) -> bool {
+    let until = Instant::now() + sample.started.elapsed() * RUSH_REST;
+    while sample.has_been_a_rush() && Instant::now() < until {
+        sample = Sample::start();
         sleep(BREATH * 3).await;
     }
-    pulse.has_been_a_rush()
+    sample.has_been_a_rush()
 }

@@ -13,4 +13,4 @@ mod version;
 pub use connection::Redis;
 pub use marks::{NoAnswer, SharedMark};
 pub use spending::Spending;
-pub use status::{Copy, Mirror, fields};
+pub use status::{Copy, Mirror, Mirrors, fields};

@@ -18,6 +18,19 @@ static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../.
 const LONGEST_GAP: Duration = Duration::from_millis(900);
 const LIFETIME_MILLIS: u64 = 5_000;
 
+#[derive(Clone)]
+pub struct Mirrors {
+    pub redis: Option<Arc<Redis>>,
+    pub deployment: Arc<Deployment>,
+}
+
+impl Mirrors {
+    /// The activity's mirror, or `None` on a node with no Redis.
+    pub fn of(&self, activity: &ActivityId) -> Option<Mirror> {
+        Some(Mirror { redis: self.redis.clone()?, deployment: self.deployment.clone(), activity: activity.clone() })
+    }
+}
+
 /// One activity's mirror.
 pub struct Mirror {
     redis: Arc<Redis>,
@@ -29,7 +42,7 @@ pub struct Mirror {
 pub struct Copy {
     pub epoch: i64,
     pub seq: Seq,
-    /// The phase's name, the seq of the terms in force, and the line.
+    /// The phase's name, the seq of the terms in force, and the queue's progress.
     pub rules: Option<(String, Seq, Progress)>,
     pub halt: Option<Seq>,
     /// Those of [`fields`].
@@ -45,10 +58,6 @@ pub fn fields(snapshot: &Snapshot) -> impl Iterator<Item = (String, Units)> {
 }
 
 impl Mirror {
-    pub fn new(redis: Arc<Redis>, deployment: Arc<Deployment>, activity: &ActivityId) -> Self {
-        Self { redis, deployment, activity: activity.clone() }
-    }
-
     /// It is made for each call, since a restore renames the deployment under a running node.
     fn key(&self) -> String {
         // The braces are a hash tag: in a cluster, an activity's keys stay together.

@@ -4,16 +4,12 @@
 use std::time::{Duration, Instant};
 
 use super::sender::Failed;
-use crate::metrics::METRICS;
+pub use crate::admission::load::is_rush;
 
 /// Requests at once to one endpoint, from one node.
 pub const IN_FLIGHT: usize = 16;
 /// Between the batches of an endpoint that is slowed down.
 pub const REST: Duration = Duration::from_millis(200);
-
-const BREATH: Duration = Duration::from_millis(20);
-/// More events than this in one breath, over all of the node's activities, is a rush.
-const RUSH: u64 = 20;
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(12 * 3600);
@@ -25,13 +21,6 @@ const JITTER: f64 = 0.2;
 const STREAK: u32 = RETRIES + 2;
 const FIRST_PROBE: Duration = Duration::from_secs(1);
 const LONGEST_PROBE: Duration = Duration::from_secs(10);
-
-/// Takes a breath, in which events gather.
-pub async fn is_rush() -> bool {
-    let before = METRICS.events.get();
-    tokio::time::sleep(BREATH).await;
-    METRICS.events.get() - before > RUSH
-}
 
 /// How long an event waits after failing at this step of its schedule. `None`: it is a dead letter.
 pub fn retry_in(step: u32, retry_after: Duration) -> Option<Duration> {

@@ -4,10 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A folder may use those in earlier layers, and none in its own or a later one.
-const LAYERS: [&[&str]; 7] = [
-    &["domain", "metrics"],
-    &["events", "embedded"],
+const LAYERS: [&[&str]; 11] = [
+    &["domain", "metrics", "offload"],
+    &["events", "embedded", "admission"],
     &["actors", "projections", "redis", "audit", "webhooks"],
+    &["failure"],
+    &["cluster"],
+    &["followers"],
+    &["service"],
     &["node"],
     &["http"],
     &["cli"],

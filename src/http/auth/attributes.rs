@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use crate::domain::{ActivityId, Identity, Invalid, MAX_IDENTITIES, Terms, Text};
 use crate::http::problem::{Code, Problem};
-use crate::node::Secrets;
+use crate::service::Secrets;
 
 #[derive(Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct BuyerAttributes {

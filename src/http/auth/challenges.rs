@@ -38,7 +38,7 @@ struct ChallengeQuery {
 pub async fn get_challenge(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
     caller.require(Role::SHOPPERS)?;
     let buyer = caller.subject(query.parse::<ChallengeQuery>()?.buyer)?;
-    let snapshot = app.node.activity_for_crowd(ids.activity()?).await?.snapshot().await?;
+    let snapshot = app.node.ownership.activity_for_crowd(ids.activity()?).await?.snapshot().await?;
     app.server.limits.charge_challenge(&buyer)?;
     let (rules, now) = (&snapshot.rules, now());
     if rules.is_closed(now) {

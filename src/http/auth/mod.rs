@@ -23,9 +23,9 @@ use self::tokens::Tokens;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, ok, to_json};
 use super::{App, Settings};
+use crate::cluster::peers::SIGNATURE;
 use crate::domain::{BuyerId, Invalid, Text, Time};
 use crate::events::now;
-use crate::node::peers::SIGNATURE;
 
 pub const SHORTEST_KEY: usize = 32;
 /// The scheme of an `Authorization` header in which one node tells another whom it has verified.

@@ -45,7 +45,7 @@ struct DrawEntry {
 
 async fn record(app: &App, ids: &Ids, lane: Lane, skip: usize, command: QueueCommand) -> Result<DrawRecord, Problem> {
     let permit = app.server.permits.take(lane)?;
-    let live = app.node.activity_for_crowd(ids.activity()?).await?;
+    let live = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
     let draw = live
         .latest()
         .rules

@@ -138,6 +138,6 @@ pub async fn withdraw_entry(app: State, caller: Caller, ids: Ids) -> Handled {
     let why = Attribution { by: caller.name, reason: None };
     let withdraw = QueueCommand::Withdraw { id: ids.entry()?, buyer: caller.buyer, why };
     let permit = app.server.permits.take(Lane::Releasing)?;
-    let live = app.node.activity_for_crowd(ids.activity()?).await?;
+    let live = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
     respond(&live, live.ask_the_line(withdraw, permit).await?)
 }

@@ -19,7 +19,7 @@ pub async fn check_health() -> Response {
 /// Whether the node can commit: 503 with the cause while it cannot, or while it is stopping. Redis does not count.
 #[utoipa::path(get, path = "/readyz", tag = "node", responses((status = 200, description = "It can", body = Object)))]
 pub async fn check_readiness(app: State) -> Handled {
-    app.node.check_ready()?;
+    app.node.membership.check_ready()?;
     Ok(check_health().await)
 }
 

@@ -25,7 +25,7 @@ use self::log::{audits, events, export, history};
 use self::reservations::reserve;
 use super::problem::{Code, Problem};
 use super::{App, auth, openapi};
-use crate::node::traffic::TRAFFIC_PATH;
+use crate::cluster::traffic::TRAFFIC_PATH;
 
 pub fn router(app: Arc<App>) -> Router {
     let activity = |rest: &str| format!("/v1/activities/{{activity}}{rest}");
@@ -71,9 +71,9 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/webhooks/{webhook}/discard", post(self::webhooks::discard_dead_letters))
         .route("/v1/caller", get(auth::get_caller))
         .route("/v1/time", get(health::get_time))
-        .route(crate::node::screening::SCREENING_PATH, post(super::forward::screen_batch))
+        .route(crate::cluster::screening::SCREENING_PATH, post(super::forward::screen_batch))
         .route(&format!("{TRAFFIC_PATH}{{activity}}"), get(traffic::get_own_traffic))
-        .route(&format!("{}{{activity}}", crate::node::MARKS_PATH), get(self::marks::get_marks))
+        .route(&format!("{}{{activity}}", crate::cluster::MARKS_PATH), get(self::marks::get_marks))
         .route("/healthz", get(health::check_health))
         .route("/readyz", get(health::check_readiness))
         .route("/metrics", get(health::get_metrics))

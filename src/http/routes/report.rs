@@ -10,7 +10,7 @@ use crate::http::extract::{Ids, Query};
 use crate::http::paging::{decode_cursor, encode_cursor, foreign_cursor};
 use crate::http::permits::Lane;
 use crate::http::reply::{Handled, ok};
-use crate::node::offload;
+use crate::offload;
 use crate::projections::Report;
 
 #[derive(Deserialize, IntoParams)]
@@ -38,7 +38,7 @@ pub async fn get_report(app: State, caller: Caller, ids: Ids, query: Query) -> H
     caller.require(Role::KEYS)?;
     let cursor = query.parse::<ReportQuery>()?.cursor.as_deref().map(decode_cursor).transpose()?;
     let _permit = app.server.permits.take(Lane::Transfer)?;
-    let head = app.node.head(ids.activity()?).await?;
+    let head = app.node.ownership.head(ids.activity()?).await?;
     let (seq, first_second) = match cursor {
         None => (head.seq, Time(i64::MIN)),
         Some([seq, second]) if (1..=head.seq).contains(&seq) => (seq, Time(second as i64)),

@@ -45,8 +45,8 @@ struct TrafficSecond {
 pub async fn get_traffic(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::KEYS)?;
     let _permit = app.server.permits.take(Lane::Admin)?;
-    app.node.place(ids.activity()?).await?;
-    let (now, (seconds, silent_nodes)) = (now(), app.node.traffic_of(ids.activity()?).await);
+    app.node.ownership.place(ids.activity()?).await?;
+    let (now, (seconds, silent_nodes)) = (now(), app.node.traffic.of_all_nodes(ids.activity()?).await);
     let seconds = seconds.into_iter().filter_map(|(at, second)| {
         let [p50_ms, p99_ms, max_ms] = [0.5, 0.99, 1.0].map(|share| second.latency_ms(share));
         let at = DateTime::from_timestamp_secs(at)?.into();

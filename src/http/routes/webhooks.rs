@@ -314,7 +314,7 @@ struct FailureCount {
 impl WhichFailures {
     async fn select(self, app: &App, webhook: Uuid) -> Result<Selection, Problem> {
         let stream = match (&self.activity, self.seq) {
-            (Some(activity), _) => Some(app.node.head(activity).await?.stream.id),
+            (Some(activity), _) => Some(app.node.ownership.head(activity).await?.stream.id),
             (None, Some(_)) => return Err(Invalid::new("seq", "needs an `activity`").into()),
             (None, None) => None,
         };

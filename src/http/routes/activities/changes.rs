@@ -15,13 +15,13 @@ use super::settings::ActivitySettings;
 use crate::domain::{ActivityId, BuyerId, Change, ChangeKey, ChangeRequest, Holds, Invalid, ItemId, Phase, Refusal};
 use crate::domain::{Attribution, Text};
 use crate::events::now;
+use crate::failure::Failure;
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::{Ids, from_value, idempotency_key};
 use crate::http::permits::Lane;
 use crate::http::problem::Problem;
 use crate::http::reply::{Handled, ok, to_json};
 use crate::http::{App, State};
-use crate::node::Failure;
 
 /// An admin's call that has been let in.
 struct Call {
@@ -79,7 +79,7 @@ pub async fn edit_activity(app: State, caller: Caller, ids: Ids, headers: Header
     let activity = ids.activity()?;
     loop {
         let edit = edit_from(&app, activity, &patch).await?;
-        match app.node.change(activity, call.request(edit, reason.clone())).await {
+        match app.node.changes.change(activity, call.request(edit, reason.clone())).await {
             Err(Failure::Refused(Refusal::EditedMeanwhile)) => {}
             changed => return ok(&ActivityStatus::new(activity, &changed?.1, now())),
         }
@@ -88,13 +88,14 @@ pub async fn edit_activity(app: State, caller: Caller, ids: Ids, headers: Header
 
 /// The change that a patch makes to the terms in force.
 async fn edit_from(app: &App, activity: &ActivityId, patch: &Map<String, Value>) -> Result<Change, Problem> {
-    let snapshot = app.node.activity(activity).await?.snapshot().await?;
+    let snapshot = app.node.ownership.activity(activity).await?.snapshot().await?;
     let (mut to, stock) = match ActivitySettings::edit(activity, &snapshot, patch, now()) {
         Ok(edited) => edited,
         Err(invalid) => return Ok(Change::InvalidEdit(invalid)),
     };
     let from = snapshot.rules.terms.clone();
-    let draw_secret = if from.draw.is_none() { app.node.commit_to_draw(activity, &mut to).await? } else { None };
+    let draw_secret =
+        if from.draw.is_none() { app.node.activities.commit_to_draw(activity, &mut to).await? } else { None };
     Ok(Change::Edit { from, to: to.into(), stock, draw_secret })
 }
 
@@ -106,7 +107,7 @@ struct Reason {
 
 async fn switch(app: &App, caller: Caller, ids: Ids, headers: HeaderMap, body: Body, phase: Phase) -> Handled {
     let (call, Reason { reason }) = Call::admit(app, caller, phase.name(), &headers, body).await?;
-    let (_, snapshot) = app.node.change(ids.activity()?, call.request(Change::Switch(phase), reason)).await?;
+    let (_, snapshot) = app.node.changes.change(ids.activity()?, call.request(Change::Switch(phase), reason)).await?;
     ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
 }
 
@@ -137,7 +138,7 @@ struct Resumption {
 pub async fn resume_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
     let (call, Resumption { halt, reason }) = Call::admit(&app, caller, "resume", &headers, body).await?;
     let change = halt.map_or(Change::Switch(Phase::Running), Change::EndHalt);
-    let (_, snapshot) = app.node.change(ids.activity()?, call.request(change, reason)).await?;
+    let (_, snapshot) = app.node.changes.change(ids.activity()?, call.request(change, reason)).await?;
     ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
 }
 
@@ -171,7 +172,7 @@ pub async fn adjust_stock(app: State, caller: Caller, ids: Ids, headers: HeaderM
     // The adjustment's own event keeps the key.
     let key = call.key.take().ok_or_else(|| Invalid::new("Idempotency-Key", "is required"))?.key;
     let request = call.request(Change::Adjust { item, change, key }, reason);
-    let (_, snapshot) = app.node.change(ids.activity()?, request).await?;
+    let (_, snapshot) = app.node.changes.change(ids.activity()?, request).await?;
     ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
 }
 
@@ -198,13 +199,13 @@ struct HoldsReleased {
 )]
 pub async fn release_holds(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
     let (call, ReleaseHolds { item, reason }) = Call::admit(&app, caller, "release-holds", &headers, body).await?;
-    let snapshot = app.node.activity(ids.activity()?).await?.latest();
+    let snapshot = app.node.ownership.activity(ids.activity()?).await?.latest();
     if let Some(item) = item.as_ref().filter(|&item| !snapshot.rules.terms.items.contains_key(item)) {
         return Err(Invalid::new("item", format_args!("this activity has no item {item}")).into());
     }
     let request = call.request(Change::BeginRelease, reason);
     let holds = item.map_or(Holds::All, Holds::WithItem);
-    let (applied, _) = app.node.change_and_release(ids.activity()?, request, holds).await?;
+    let (applied, _) = app.node.changes.change_and_release(ids.activity()?, request, holds).await?;
     ok(&HoldsReleased { released: applied.released.unwrap_or(0) })
 }
 
@@ -237,8 +238,8 @@ pub async fn block_buyers(app: State, caller: Caller, ids: Ids, headers: HeaderM
     let holds = (release_holds == Some(true)).then(|| Holds::OfBuyers(buyers.iter().cloned().collect()));
     let request = call.request(Change::Block(buyers), reason);
     let (applied, snapshot) = match holds {
-        Some(holds) => app.node.change_and_release(ids.activity()?, request, holds).await?,
-        None => app.node.change(ids.activity()?, request).await?,
+        Some(holds) => app.node.changes.change_and_release(ids.activity()?, request, holds).await?,
+        None => app.node.changes.change(ids.activity()?, request).await?,
     };
     let released = applied.released.unwrap_or(0);
     ok(&BlocksChanged { changed: applied.buyers, released, blocked: snapshot.rules.blocked.len() })
@@ -255,6 +256,7 @@ pub async fn unblock_buyers(app: State, caller: Caller, ids: Ids, headers: Heade
     if release_holds == Some(true) {
         return Err(Invalid::new("release_holds", "is for blocking only").into());
     }
-    let (applied, snapshot) = app.node.change(ids.activity()?, call.request(Change::Unblock(buyers), reason)).await?;
+    let (applied, snapshot) =
+        app.node.changes.change(ids.activity()?, call.request(Change::Unblock(buyers), reason)).await?;
     ok(&BlocksChanged { changed: applied.buyers, released: 0, blocked: snapshot.rules.blocked.len() })
 }

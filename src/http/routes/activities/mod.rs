@@ -12,8 +12,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use self::settings::{ActivitySettings, Admission, Checkout, is_rehearsal};
+use crate::cluster::Owner;
 use crate::domain::{self, ActivityId, Shortage, Snapshot, Time};
 use crate::events::now;
+use crate::failure::Failure;
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::{Ids, Query, one_of, page_size};
@@ -21,7 +23,6 @@ use crate::http::paging::fit;
 use crate::http::permits::Lane;
 use crate::http::problem::{HALTED, Problem};
 use crate::http::reply::{Handled, json, ok, public};
-use crate::node::{Failure, Owner};
 
 #[derive(Serialize, ToSchema)]
 pub struct ActivityStatus<'a> {
@@ -184,10 +185,11 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
     caller.require(Role::ADMIN)?;
     let _permit = app.server.permits.take(Lane::Admin)?;
     let settings: ActivitySettings = app.server.admin_json(body).await?;
-    let is_new = app.node.create(&settings.id, caller.name, |now, before| settings.terms(now, before)).await?;
-    let snapshot = match app.node.activity(&settings.id).await {
+    let is_new =
+        app.node.activities.create(&settings.id, caller.name, |now, before| settings.terms(now, before)).await?;
+    let snapshot = match app.node.ownership.activity(&settings.id).await {
         // Another node was quicker to load it, and would answer that it was created before.
-        Err(Failure::Elsewhere(_)) if is_new => app.node.replay(&settings.id, None).await?.snapshot.into(),
+        Err(Failure::Elsewhere(_)) if is_new => app.node.history.replay(&settings.id, None).await?.snapshot.into(),
         live => live?.snapshot().await?,
     };
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
@@ -204,7 +206,7 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
 )]
 pub async fn get_status(app: State, caller: Result<Caller, Problem>, ids: Ids, headers: HeaderMap) -> Handled {
     let has_key = has_key(&headers, caller)?;
-    let snapshot = match app.node.place(ids.activity()?).await? {
+    let snapshot = match app.node.ownership.place(ids.activity()?).await? {
         Owner::Here(live) => Some(live.snapshot().await?),
         Owner::There(_) if has_key => None,
         Owner::There(remote) => remote.copy().await,
@@ -236,7 +238,7 @@ struct Readiness {
 pub async fn get_readiness(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::KEYS)?;
     let _permit = app.server.permits.take(Lane::Admin)?;
-    let ready = app.node.readiness(ids.activity()?).await?;
+    let ready = app.node.activities.readiness(ids.activity()?).await?;
     ok(&Readiness { actors: ready.actors, mirror: ready.mirror, projections: ready.projections })
 }
 
@@ -247,7 +249,7 @@ pub async fn get_readiness(app: State, caller: Caller, ids: Ids) -> Handled {
 )]
 pub async fn get_settings(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::KEYS)?;
-    let snapshot = app.node.activity(ids.activity()?).await?.snapshot().await?;
+    let snapshot = app.node.ownership.activity(ids.activity()?).await?.snapshot().await?;
     ok(&ActivitySettings::of(ids.activity()?, &snapshot))
 }
 
@@ -280,9 +282,9 @@ pub async fn list_activities(app: State, caller: Result<Caller, Problem>, header
     let limit = page_size(limit)? as usize;
     let (page, next_cursor) = if has_key {
         let _permit = app.server.permits.take(Lane::Admin)?;
-        app.node.activities(cursor.as_deref().unwrap_or_default(), limit, state).await?
+        app.node.catalogue.all(cursor.as_deref().unwrap_or_default(), limit, state).await?
     } else {
-        app.node.listed(cursor.as_ref(), limit, state)
+        app.node.catalogue.listed(cursor.as_ref(), limit, state)
     };
     let activities = fit(page
         .iter()

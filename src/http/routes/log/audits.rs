@@ -17,7 +17,7 @@ use crate::http::reply::{Handled, ok};
 pub async fn audit_activity(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::KEYS)?;
     let _permit = app.server.permits.take(Lane::Chore)?;
-    ok(&app.node.audit(ids.activity()?).await?)
+    ok(&app.node.maintenance.audit(ids.activity()?).await?)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -35,7 +35,7 @@ struct Rebuilt<'a> {
 pub async fn rebuild_activity(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::ADMIN)?;
     let _permit = app.server.permits.take(Lane::Chore)?;
-    ok(&Rebuilt { id: ids.activity()?, seq: app.node.rebuild(ids.activity()?).await? })
+    ok(&Rebuilt { id: ids.activity()?, seq: app.node.maintenance.rebuild(ids.activity()?).await? })
 }
 
 #[derive(Serialize, ToSchema)]
@@ -54,7 +54,7 @@ struct Purged<'a> {
 pub async fn purge_activity(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::ADMIN)?;
     let _permit = app.server.permits.take(Lane::Chore)?;
-    let head = app.node.purge(ids.activity()?).await?;
+    let head = app.node.maintenance.purge(ids.activity()?).await?;
     tracing::info!(activity = %head.stream.activity, by = %caller.name, seq = head.seq, "purged");
     ok(&Purged { id: &head.stream.activity, seq: head.seq, hash: hex::encode(head.hash) })
 }

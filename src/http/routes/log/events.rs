@@ -66,7 +66,7 @@ pub async fn list_events(app: State, caller: Caller, ids: Ids, headers: HeaderMa
     }
     let limit = page_size(limit)?;
     let _permit = app.server.permits.take(Lane::Admin)?;
-    let head = app.node.head(ids.activity()?).await?;
+    let head = app.node.ownership.head(ids.activity()?).await?;
     let Found { records, reached } = app.node.log.search_page(&head, &filter, after, limit as usize).await?;
     let events = fit(as_json(&records, &head.stream.activity)?);
     let reached = if events.len() < records.len() { records[events.len() - 1].seq } else { reached };

@@ -25,7 +25,7 @@ const LINES_AT_ONCE: usize = 500;
 pub async fn export_events(app: State, caller: Caller, ids: Ids, version: Version) -> Handled {
     caller.require(Role::KEYS)?;
     let permit = app.server.permits.take_for_export(ids.activity()?)?;
-    let head = app.node.head(ids.activity()?).await?;
+    let head = app.node.ownership.head(ids.activity()?).await?;
     let activity = head.stream.activity.clone();
     let pages = stream::try_unfold(app.node.log.reader(head), |mut reader| async move {
         let page = reader.next_page().await?;

@@ -41,7 +41,7 @@ pub async fn start(app: Arc<App>, activity: &ActivityId, filter: Filter, after: 
     };
     let position = position.ok_or_else(|| Invalid::new(field, "must be the id of an event"))?;
     let permit = app.server.permits.take(Lane::Following)?;
-    let head = app.node.head(activity).await?;
+    let head = app.node.ownership.head(activity).await?;
     if position.after > head.seq && position.intact(&app.node.log.halts(&head.stream).await?).is_none() {
         // The caller knows another log, such as the one before a restore. Waiting would hide that from them.
         return Err(Invalid::new(field, format!("is past the head, which is at seq {}", head.seq)).into());
@@ -118,7 +118,7 @@ impl Follower {
         // The first read finds out whether the reader has missed a halt.
         while !std::mem::take(&mut self.is_new) && self.head.seq <= self.position.after {
             tokio::time::sleep(POLL).await;
-            let head = self.app.node.head(&self.head.stream.activity).await.ok()?;
+            let head = self.app.node.ownership.head(&self.head.stream.activity).await.ok()?;
             if head.stream != self.head.stream {
                 return None;
             }

@@ -13,9 +13,9 @@ use crate::http::paging::fit_beside;
 use crate::http::permits::Lane;
 use crate::http::reply::{Handled, ok};
 use crate::http::routes::activities::ActivityStatus;
-use crate::node::history::{Moment, Point};
-use crate::node::offload;
-use crate::node::timeline::{Became, Change, Timeline};
+use crate::offload;
+use crate::service::history::{Moment, Point};
+use crate::service::timeline::{Became, Change, Timeline};
 
 const NOTE: &str = "Refusals are not stored. An attempt that was turned down left no event: \
                     compare its time with the state and the availability.";
@@ -64,7 +64,7 @@ pub async fn replay_activity(app: State, caller: Caller, ids: Ids, query: Query)
     let point = at.map(Point::Time).or(at_seq.map(Point::Seq));
     let node = app.node.clone();
     let activity = ids.activity()?.clone();
-    let Moment { at, snapshot } = offload::run(async move { node.replay(&activity, point).await }).await?;
+    let Moment { at, snapshot } = offload::run(async move { node.history.replay(&activity, point).await }).await?;
     ok(&PastStatus { at, status: ActivityStatus::new(ids.activity()?, &snapshot, at) })
 }
 
@@ -131,7 +131,7 @@ pub async fn get_timeline(app: State, caller: Caller, ids: Ids, query: Query) ->
     let activity = ids.activity()?;
     let reading = {
         let (node, activity, buyer) = (app.node.clone(), activity.clone(), buyer.clone());
-        async move { node.timeline(&activity, &buyer, at).await }
+        async move { node.history.timeline(&activity, &buyer, at).await }
     };
     let Timeline { moment, records, more_records, changes } = offload::run(reading).await?;
     let status = ActivityStatus::new(activity, &moment.snapshot, moment.at);

@@ -151,7 +151,7 @@ impl OrderQuery {
         let Self { activity, buyer, reservation, status, payment_ref, refund_due, min_seq, .. } = self;
         let status = status.map(|status| one_of("status", &status, Status::ALL, Status::name)).transpose()?;
         let stream = match &activity {
-            Some(activity) => Some(app.node.head(activity).await?.stream),
+            Some(activity) => Some(app.node.ownership.head(activity).await?.stream),
             None => None,
         };
         if let Some(seq) = min_seq {

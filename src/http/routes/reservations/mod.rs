@@ -27,8 +27,8 @@ const LARGEST_PAGE: u32 = 1_000;
 /// Finds the activity for a read of reservations or entries, and charges the read if a buyer makes it.
 pub async fn activity_to_read(app: &App, caller: &Caller, ids: &Ids) -> Result<Arc<ActivityHandle>, Problem> {
     let activity = ids.activity()?;
-    let Some(buyer) = &caller.buyer else { return Ok(app.node.activity(activity).await?) };
-    let live = app.node.activity_for_crowd(activity).await?;
+    let Some(buyer) = &caller.buyer else { return Ok(app.node.ownership.activity(activity).await?) };
+    let live = app.node.ownership.activity_for_crowd(activity).await?;
     app.server.limits.charge_read(activity, buyer)?;
     Ok(live)
 }
@@ -43,8 +43,8 @@ async fn command(
 ) -> Handled {
     let permit = app.server.permits.take(lane)?;
     let live = match caller.role {
-        Role::Buyer => app.node.activity_for_crowd(ids.activity()?).await?,
-        _ => app.node.activity(ids.activity()?).await?,
+        Role::Buyer => app.node.ownership.activity_for_crowd(ids.activity()?).await?,
+        _ => app.node.ownership.activity(ids.activity()?).await?,
     };
     let id = ids.reservation()?;
     let command = make(Target { id, buyer: caller.buyer }, caller.name, &live.latest().rules.terms);

@@ -12,8 +12,10 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::body::{ReservationBody, refuse_stranger, respond};
+use crate::cluster::Owner;
 use crate::domain::{BuyerId, Command, EntryId, ItemId, Refusal, Request, RequestedLine, ReservationId, Text};
 use crate::events::now;
+use crate::failure::Failure;
 use crate::http::auth::Role;
 use crate::http::auth::attributes::BuyerAttributes;
 use crate::http::extract::{BUYER_BODY, Ids, idempotency_key};
@@ -22,7 +24,6 @@ use crate::http::permits::Lane;
 use crate::http::problem::Problem;
 use crate::http::reply::Handled;
 use crate::http::{App, State};
-use crate::node::{Failure, Owner};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -111,7 +112,7 @@ pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, bod
     let (activity, rate_limits_applied) = (ids.activity()?, app.node.peers.is_from_a_node(headers));
     let elsewhere = || Problem::from(Failure::Elsewhere(activity.clone()));
     let uncharged = |problem: Problem| if rate_limits_applied { problem } else { problem.uncharged() };
-    let place = app.node.place(activity).await.map_err(|failure| uncharged(failure.into()))?;
+    let place = app.node.ownership.place(activity).await.map_err(|failure| uncharged(failure.into()))?;
     let snapshot = match &place {
         Owner::Here(live) => {
             let snapshot = live.latest();

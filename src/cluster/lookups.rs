@@ -6,9 +6,9 @@ use std::time::Duration;
 use hashbrown::HashMap;
 use tokio::sync::{mpsc, oneshot};
 
-use super::Failure;
 use crate::domain::ActivityId;
 use crate::events::{Head, Log};
+use crate::failure::Failure;
 
 const MOST_WAITING: usize = 4_096;
 const PAUSE_AFTER_A_MISS: Duration = Duration::from_millis(50);

@@ -86,7 +86,7 @@ impl HighWaterMarks {
         change(memory)
     }
 
-    /// Takes note of the heads of all streams that are not resting. They must be known to be durable.
+    /// Takes note of the heads of all streams that are not dormant. They must be known to be durable.
     pub fn see(&self, heads: &[Head]) {
         for &Head { ref stream, era, seq, .. } in heads {
             self.remember(&stream.activity, |memory| memory.seen = memory.seen.max(HighWaterMark { era, seq }));
@@ -94,7 +94,7 @@ impl HighWaterMarks {
         self.activities.lock().retain(|_, memory| memory.touched.elapsed() < FORGET_AFTER);
     }
 
-    /// For an activity that is over.
+    /// Drops the mark of an activity that is over.
     pub fn forget(&self, activity: &ActivityId) {
         self.activities.lock().remove(activity);
     }
@@ -240,7 +240,7 @@ impl HighWaterMarks {
         let deadline = Instant::now() + limit;
         let ask = async |node: Member| {
             let mut heard: Option<PeerMarks> = None;
-            // The last owner's word counts only once it has found the new primary too.
+            // The last owner's answer counts only once that node has reached the new primary too.
             while heard
                 .as_ref()
                 .is_none_or(|heard| heard.origin.is_none() && last.is_new_timeline && last.was_by(&node))

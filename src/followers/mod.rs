@@ -1,29 +1,47 @@
 //! What runs beside each load of an activity, off the buyer's path: its projections, its mirror, its webhooks, its
 //! audits, and the watch that unloads it when it is closed and idle. Each is supervised, and all end with the load.
 
+mod audits;
+mod lag;
+mod tasks;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 
-use super::Node;
-use super::lag::{Lag, Share};
-use super::tasks::supervise;
-use crate::actors::{ActivityHandle, Watcher};
-use crate::events::{ReleaseMode, now};
+pub use self::audits::Auditor;
+use self::lag::{Lag, Share};
+pub use self::tasks::supervise;
+use crate::actors::{ActivityHandle, Registry, Watcher};
+use crate::cluster::HighWaterMarks;
+use crate::events::{Log, ReleaseMode, now};
 use crate::metrics::METRICS;
+use crate::projections::Projections;
+use crate::redis::Mirrors;
+use crate::webhooks::Webhooks;
 
 const IDLE: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
-impl Node {
-    pub(super) async fn follow_loads(self: Arc<Self>, mut loads: mpsc::UnboundedReceiver<Arc<ActivityHandle>>) {
+pub struct Followers {
+    pub log: Log,
+    pub registry: Arc<Registry>,
+    pub projections: Arc<Projections>,
+    pub webhooks: Arc<Webhooks>,
+    pub mirrors: Mirrors,
+    pub high_water_marks: Arc<HighWaterMarks>,
+    pub auditor: Arc<Auditor>,
+}
+
+impl Followers {
+    pub async fn follow_loads(self: Arc<Self>, mut loads: mpsc::UnboundedReceiver<Arc<ActivityHandle>>) {
         while let Some(live) = loads.recv().await {
             self.high_water_marks.begin(&live);
-            let node = self.clone();
+            let followers = self.clone();
             tokio::spawn(async move {
-                live.ended.run_until_cancelled(node.follow(&live)).await;
-                node.high_water_marks.end(&live).await;
+                live.ended.run_until_cancelled(followers.follow(&live)).await;
+                followers.high_water_marks.end(&live).await;
             });
         }
     }
@@ -31,13 +49,9 @@ impl Node {
     async fn follow(&self, live: &Arc<ActivityHandle>) {
         let stream = &live.taken.stream;
         let mirror = async {
-            if self.redis.is_some() {
+            if let Some(mirror) = self.mirrors.of(&stream.activity) {
                 let lag = Lag::new(&METRICS.mirror_lag_events);
-                let follow = async || {
-                    if let Some(mirror) = self.mirror(&stream.activity) {
-                        mirror.follow(live.taken.epoch, live.changes(), |seq| lag.reach(seq)).await;
-                    }
-                };
+                let follow = || mirror.follow(live.taken.epoch, live.changes(), |seq| lag.reach(seq));
                 tokio::join!(supervise("the mirror", follow), lag.watch(live));
             }
         };
@@ -46,10 +60,10 @@ impl Node {
             supervise("projections", || self.projections.follow(stream, live.changes(), |seq| lag.reach(seq))),
             lag.watch(live),
             mirror,
-            supervise("queueing webhooks", || self.tell_webhooks(live)),
-            supervise("marks", || self.high_water_marks.follow(live)),
-            supervise("audits", || self.reconcile(live)),
-            supervise("resting", || self.rest_when_idle(live)),
+            supervise("queueing webhooks", || self.queue_webhooks(live)),
+            supervise("high-water marks", || self.high_water_marks.follow(live)),
+            supervise("audits", || self.auditor.audit_regularly(live)),
+            supervise("going dormant", || self.unload_when_idle(live)),
             supervise("noting the end", || self.note_halt_and_end(live)),
         );
     }
@@ -70,7 +84,20 @@ impl Node {
         }
     }
 
-    async fn rest_when_idle(&self, live: &ActivityHandle) {
+    async fn queue_webhooks(&self, live: &ActivityHandle) {
+        loop {
+            self.webhooks.until_there_is_an_endpoint().await;
+            let lag = Lag::new(&METRICS.webhook_lag_events);
+            tokio::select! {
+                () = self.webhooks.follow(&live.taken.stream, live.changes(), |seq| lag.reach(seq)) => {}
+                () = lag.watch(live) => {}
+            }
+        }
+    }
+
+    /// Makes an activity dormant once it is over and unused. Only a load moves the cursors of its projections and
+    /// webhooks, so both must have caught up. Deliveries that are already queued are sent without a load.
+    async fn unload_when_idle(&self, live: &ActivityHandle) {
         let stream = &live.taken.stream;
         loop {
             tokio::time::sleep(IDLE).await;
@@ -78,7 +105,7 @@ impl Node {
             let over = !live.was_used(Watcher::Rest) && snapshot.is_over(now());
             if over
                 && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq)
-                && self.has_queued_every_event(stream).await
+                && self.webhooks.owed(stream).await.is_ok_and(|owed| owed.iter().all(|&(_, is_behind)| !is_behind))
             {
                 self.registry.unload(&stream.activity, ReleaseMode::RestAt(snapshot.seq));
                 self.high_water_marks.forget(&stream.activity);

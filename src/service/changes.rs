@@ -4,18 +4,23 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 
-use super::{Failure, Node};
 use crate::actors::{ActivityHandle, Unavailable};
+use crate::cluster::Ownership;
 use crate::domain::{ActivityId, Answer, Applied, Attribution, Change, ChangeRequest, Command, Holds, Snapshot, Time};
+use crate::failure::Failure;
 
-impl Node {
+pub struct Changes {
+    pub ownership: Arc<Ownership>,
+}
+
+impl Changes {
     /// Returns what the change did, and the activity at some moment after that.
     pub async fn change(
         &self,
         activity: &ActivityId,
         request: ChangeRequest,
     ) -> Result<(Applied, Arc<Snapshot>), Failure> {
-        let live = self.activity(activity).await?;
+        let live = self.ownership.activity(activity).await?;
         Ok((apply(&live, request).await?, live.latest()))
     }
 
@@ -27,8 +32,9 @@ impl Node {
         request: ChangeRequest,
         holds: Holds,
     ) -> Result<(Applied, Arc<Snapshot>), Failure> {
-        let live = self.activity(activity).await?;
-        let (why, key) = (request.why.clone(), request.key.clone());
+        let live = self.ownership.activity(activity).await?;
+        let why = request.why.clone();
+        let key = request.key.clone();
         let mut applied = apply(&live, request).await?;
         if applied.released.is_none() {
             let released = release(&live, holds, applied.decided_at, &why).await?;
@@ -48,11 +54,12 @@ async fn apply(live: &ActivityHandle, request: ChangeRequest) -> Result<Applied,
     }
 }
 
-/// Releases a lot at a time, so that buyers are served in between.
+/// Releases one batch at a time, so that buyers are served in between.
 async fn release(live: &ActivityHandle, holds: Holds, until: Time, why: &Attribution) -> Result<u64, Failure> {
     let holds = Arc::new(holds);
     let in_segment = async |segment| {
-        let (mut released, mut next) = (0, Some(0));
+        let mut released = 0;
+        let mut next = Some(0);
         while let Some(from) = next {
             let command = Command::ReleaseMany { holds: holds.clone(), from, until, why: why.clone() };
             // Some may be released already, so a handover now is no reason to start over elsewhere.

@@ -102,7 +102,7 @@ fn verify(head: RequestHead, key: &Hmac<Sha256>, deployment: &str, unix_time: i6
 }
 
 impl Peers {
-    pub(super) async fn new(database: &Database, deployment: Arc<Deployment>, own_url: &str) -> anyhow::Result<Self> {
+    pub async fn new(database: &Database, deployment: Arc<Deployment>, own_url: &str) -> anyhow::Result<Self> {
         // The secret named `peers` is unfit as a key, since earlier releases sent it over the links.
         let key = Hmac::new_from_slice(&database.secret("peer_signatures").await?)?;
         let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());

@@ -12,7 +12,7 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    pub(super) async fn read(database: &Database) -> anyhow::Result<Self> {
+    pub async fn read(database: &Database) -> anyhow::Result<Self> {
         Ok(Self {
             identities: Hmac::new_from_slice(&database.secret("identities").await?)?,
             challenges: Hmac::new_from_slice(&database.secret("challenges").await?)?,

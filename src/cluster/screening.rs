@@ -1,5 +1,5 @@
-//! Refuses losers for an activity that another node owns. Those who wait go to the owner as one batch of ids, and
-//! come back with its state at that moment. A batch leaves after its requests arrived, so the refusals are exact.
+//! Refuses buyers who cannot win, for an activity that another node owns. The waiting buyers' ids go to the owner in
+//! one batch, and the owner returns its state. A batch leaves after its requests arrived, so the refusals are exact.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,18 +10,19 @@ use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
+use super::Ownership;
 use super::remote::Remote;
-use super::{Failure, Node};
 use crate::domain::queue::Progress;
 use crate::domain::{
     ActivityId, BuyerId, Counts, Identity, Phase, Refusal, Request, Rules, Seq, Snapshot, Terms, Time,
 };
 use crate::events::now;
+use crate::failure::Failure;
 
 pub const SCREENING_PATH: &str = "/peers/screening";
 /// With the longest ids and the most identities, a batch still fits an admin's body.
 const LARGEST_BATCH: usize = 1_000;
-/// More are forwarded, which has permits.
+/// Requests beyond this many are forwarded instead, where the in-flight permits limit them.
 const MOST_WAITING: usize = 16 * LARGEST_BATCH;
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// A batch costs the owner as much as two direct refusals, so in a crowd they are spaced to let each fill.
@@ -73,8 +74,8 @@ type Waiter = ((BuyerId, Vec<Identity>), oneshot::Sender<(Arc<Snapshot>, Time)>)
 #[derive(Default)]
 pub(super) struct Waiting(Mutex<Option<Vec<Waiter>>>);
 
-impl Node {
-    /// The owner's half.
+impl Ownership {
+    /// Runs on the owner: returns its state, and which buyers of the batch cannot be refused from it.
     pub async fn screen_batch(&self, batch: &Batch) -> Result<Screened, Failure> {
         let live = self.activity(&batch.activity).await?;
         live.snapshot().await?;
@@ -115,7 +116,7 @@ impl Remote {
             _ => return Ok(()),
         }
         match screened.await {
-            // Under other terms, the door would have made another request of it.
+            // The request was built from the terms in `copy`, so it cannot be judged under other terms.
             Ok((exact, now)) if exact.terms_seq == copy.terms_seq => exact.check_new_buyer(request, now),
             _ => Ok(()),
         }

@@ -3,10 +3,10 @@
 
 use std::collections::VecDeque;
 
-use super::history::Moment;
-use super::{Failure, Node};
+use super::history::{History, Moment};
 use crate::domain::{ActivityId, BuyerId, Event, ItemId, Seq, Shortage, Snapshot, State, Time};
 use crate::events::{Record, now};
+use crate::failure::Failure;
 
 const MOST_EVENTS: usize = 1_000;
 /// Of the events' payloads. One that blocks a list of buyers can be large.
@@ -108,21 +108,23 @@ impl Watch {
     }
 }
 
-impl Node {
-    /// With no time, around now.
+impl History {
+    /// The buyer's timeline around `at`, or around now if there is none.
     pub async fn timeline(
         &self,
         activity: &ActivityId,
         buyer: &BuyerId,
         at: Option<Time>,
     ) -> Result<Timeline, Failure> {
-        let (asked_at, head) = (now(), self.head(activity).await?);
+        let asked_at = now();
+        let head = self.ownership.head(activity).await?;
         let at = match at {
             Some(at) => self.check_past(&head, at).await?,
             None => asked_at,
         };
         let mut watch = Watch { changes: Changes { around: at, ..Changes::default() }, ..Watch::default() };
-        let (mut records, mut more_records) = (Vec::new(), false);
+        let mut records = Vec::new();
+        let mut more_records = false;
         let mut bytes = 0;
         let visit = |record: &Record, event: &Event, snapshot: &Snapshot| {
             watch.see(record.at, snapshot);

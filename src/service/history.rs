@@ -2,10 +2,12 @@
 //! node can answer for any activity.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
-use super::{Failure, Node};
+use crate::cluster::Ownership;
 use crate::domain::{ActivityId, Event, Invalid, Seq, Snapshot, Time};
-use crate::events::{Corruption, Head, LogError, Record, now};
+use crate::events::{Corruption, Head, Log, LogError, Record, now};
+use crate::failure::Failure;
 
 /// A point in a stream. An event that is exactly at it counts as having happened.
 #[derive(Clone, Copy)]
@@ -20,10 +22,15 @@ pub struct Moment {
     pub snapshot: Snapshot,
 }
 
-impl Node {
-    /// With no point, as of now.
+pub struct History {
+    pub log: Log,
+    pub ownership: Arc<Ownership>,
+}
+
+impl History {
+    /// Replays the log up to `point`, or up to now if there is none.
     pub async fn replay(&self, activity: &ActivityId, point: Option<Point>) -> Result<Moment, Failure> {
-        let head = self.head(activity).await?;
+        let head = self.ownership.head(activity).await?;
         let (last, until) = match point {
             None => (head.seq, None),
             Some(Point::Time(at)) => (head.seq, Some(self.check_past(&head, at).await?)),
@@ -38,9 +45,10 @@ impl Node {
         Ok(Moment { at, snapshot })
     }
 
-    /// Refuses a time of which the log can say nothing.
+    /// Refuses a time that is before the activity was created, or in the future.
     pub(super) async fn check_past(&self, head: &Head, at: Time) -> Result<Time, Failure> {
-        let (created, now) = (self.log.read(&head.stream, 0, 1).await?.remove(0).at, now());
+        let created = self.log.read(&head.stream, 0, 1).await?.remove(0).at;
+        let now = now();
         if at < created {
             Err(invalid("at", format!("is before the activity was created, at {created}")))
         } else if at > now {

@@ -46,7 +46,7 @@ impl Lag {
         self.reached.fetch_max(seq, Ordering::Relaxed);
     }
 
-    /// Keeps its own time, since a follower that is stuck reports nothing.
+    /// Samples on a timer, because a follower that is stuck reports nothing.
     pub async fn watch(&self, live: &ActivityHandle) {
         loop {
             tokio::time::sleep(SAMPLE).await;

@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use hashbrown::HashMap;
+use hdrhistogram::Histogram;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
-use super::Node;
+use super::Membership;
+use super::peers::Peers;
 use crate::domain::ActivityId;
 use crate::events::now;
 
@@ -21,8 +23,6 @@ const KEPT_SECONDS: i64 = 120;
 /// A browser slows a hidden tab's timers to one a minute.
 const WATCH_LASTS: Duration = Duration::from_secs(150);
 const PEER_TIMEOUT: Duration = Duration::from_millis(800);
-/// Latencies are counted in steps that are 9% apart.
-const STEPS_PER_DOUBLING: f64 = 8.0;
 
 /// By Unix time.
 pub type Seconds = BTreeMap<i64, Second>;
@@ -30,23 +30,46 @@ pub type Seconds = BTreeMap<i64, Second>;
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Second {
     pub outcomes: BTreeMap<String, u64>,
-    latency_steps: BTreeMap<u8, u64>,
+    latencies: Latencies,
+}
+
+/// Microseconds, to within 7%. Nodes send it to each other as pairs of a latency and a count.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(from = "Vec<(u64, u64)>", into = "Vec<(u64, u64)>")]
+struct Latencies(Histogram<u64>);
+
+impl Default for Latencies {
+    fn default() -> Self {
+        Self(Histogram::new(1).expect("one significant digit is a valid precision"))
+    }
+}
+
+impl From<Vec<(u64, u64)>> for Latencies {
+    fn from(counts: Vec<(u64, u64)>) -> Self {
+        let mut latencies = Self::default();
+        for (micros, count) in counts {
+            // The histogram grows as needed, so recording fails only for a latency of many centuries.
+            let _ = latencies.0.record_n(micros, count);
+        }
+        latencies
+    }
+}
+
+impl From<Latencies> for Vec<(u64, u64)> {
+    fn from(latencies: Latencies) -> Self {
+        latencies.0.iter_recorded().map(|step| (step.value_iterated_to(), step.count_at_value())).collect()
+    }
 }
 
 impl Second {
-    /// The time within which this share of the answers was given, rounded up to a step.
+    /// The time within which this share of the answers was given, rounded up.
     pub fn latency_ms(&self, share: f64) -> f64 {
-        let mut left = share * self.latency_steps.values().sum::<u64>() as f64;
-        let reached = self.latency_steps.iter().find(|&(_, &count)| {
-            left -= count as f64;
-            left <= 0.0
-        });
-        reached.map_or(0.0, |(&step, _)| (f64::from(step) / STEPS_PER_DOUBLING).exp2().round() / 1000.0)
+        self.latencies.0.value_at_quantile(share) as f64 / 1000.0
     }
 
     fn add(&mut self, other: Self) {
         other.outcomes.into_iter().for_each(|(name, count)| *self.outcomes.entry(name).or_default() += count);
-        other.latency_steps.into_iter().for_each(|(step, count)| *self.latency_steps.entry(step).or_default() += count);
+        let _ = self.latencies.0.add(other.latencies.0);
     }
 }
 
@@ -64,10 +87,10 @@ struct Watch(Mutex<(Instant, Seconds)>);
 
 impl Watch {
     fn count(&self, outcome: &str, took: Duration) {
-        let step = ((took.as_secs_f64() * 1e6).log2() * STEPS_PER_DOUBLING).ceil() as u8;
-        let (at, seconds) = (now().utc().timestamp(), &mut self.0.lock().1);
+        let at = now().utc().timestamp();
+        let seconds = &mut self.0.lock().1;
         let second = seconds.entry(at).or_default();
-        *second.latency_steps.entry(step).or_default() += 1;
+        let _ = second.latencies.0.record((took.as_micros() as u64).max(1));
         match second.outcomes.get_mut(outcome) {
             Some(count) => *count += 1,
             None => drop(second.outcomes.insert(outcome.to_owned(), 1)),
@@ -75,14 +98,24 @@ impl Watch {
     }
 }
 
-#[derive(Default)]
 pub struct Traffic {
-    /// Spares a crowd the lock while nobody watches anything.
+    membership: Arc<Membership>,
+    peers: Peers,
+    /// Lets requests skip the lock while no activity is watched.
     is_watched: AtomicBool,
     watches: RwLock<HashMap<ActivityId, Arc<Watch>>>,
 }
 
 impl Traffic {
+    pub fn new(membership: &Arc<Membership>, peers: &Peers) -> Arc<Self> {
+        Arc::new(Self {
+            membership: membership.clone(),
+            peers: peers.clone(),
+            is_watched: AtomicBool::new(false),
+            watches: RwLock::default(),
+        })
+    }
+
     pub fn watch_of(&self, activity: &ActivityId) -> Option<Stopwatch> {
         let watch = self.is_watched.load(Ordering::Relaxed).then(|| self.watches.read().get(activity).cloned())??;
         Some(Stopwatch(watch, Instant::now()))
@@ -97,7 +130,8 @@ impl Traffic {
             watch
         };
         let watch = self.watches.write().entry(activity.clone()).or_insert_with(start).clone();
-        let (this_second, (looked_at, seconds)) = (now().utc().timestamp(), &mut *watch.0.lock());
+        let this_second = now().utc().timestamp();
+        let (looked_at, seconds) = &mut *watch.0.lock();
         *looked_at = Instant::now();
         seconds.retain(|&at, _| at >= this_second - KEPT_SECONDS);
         seconds.range(..this_second).map(|(&at, second)| (at, second.clone())).collect()
@@ -112,17 +146,17 @@ impl Traffic {
         watches.remove(&activity);
         self.is_watched.store(!watches.is_empty(), Ordering::Relaxed);
     }
-}
 
-impl Node {
     /// The counts of all nodes together, and how many nodes did not give theirs.
-    pub async fn traffic_of(&self, activity: &ActivityId) -> (Seconds, usize) {
-        let (others, path) = (self.cluster.others(), format!("{TRAFFIC_PATH}{activity}"));
+    pub async fn of_all_nodes(self: &Arc<Self>, activity: &ActivityId) -> (Seconds, usize) {
+        let others = self.membership.others();
+        let path = format!("{TRAFFIC_PATH}{activity}");
         let asked = others.iter().map(|other| async {
             let request = self.peers.request(reqwest::Method::GET, other, &path).timeout(PEER_TIMEOUT);
             request.send().await?.error_for_status()?.json::<Seconds>().await
         });
-        let (mut all, answers) = (self.traffic.look(activity), join_all(asked).await);
+        let mut all = self.look(activity);
+        let answers = join_all(asked).await;
         let silent = answers.iter().filter(|answer| answer.is_err()).count();
         answers.into_iter().flatten().flatten().for_each(|(at, second)| all.entry(at).or_default().add(second));
         (all, silent)
@@ -138,7 +172,8 @@ mod tests {
         let watch = Watch(Mutex::new((Instant::now(), Seconds::new())));
         (1..=100).for_each(|millis| watch.count("reserved", Duration::from_millis(millis)));
         let mut all = Second::default();
-        watch.0.into_inner().1.into_values().for_each(|second| all.add(second));
+        let sent = serde_json::to_string(&watch.0.into_inner().1).unwrap();
+        serde_json::from_str::<Seconds>(&sent).unwrap().into_values().for_each(|second| all.add(second));
 
         assert_eq!(all.outcomes["reserved"], 100);
         for (share, exact) in [(0.5, 50.0), (0.99, 99.0), (1.0, 100.0)] {

@@ -1,63 +1,85 @@
-//! Audits, on request and by themselves, and the two remedies: rebuilding what the log can rebuild, and stopping an
-//! activity whose log is damaged.
+//! Audits each loaded activity at intervals. A wrong mirror is rewritten, an activity whose hash chain is broken is
+//! unloaded, and any other finding is only reported.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, Node, offload};
-use crate::actors::ActivityHandle;
+use crate::actors::{ActivityHandle, Registry};
+use crate::admission::load::LOAD;
 use crate::audit::{self, Finding, ReportedCounts, Source, Verdict};
-use crate::domain::{ActivityId, Seq};
-use crate::events::{ReleaseMode, Stream};
+use crate::cluster::Ownership;
+use crate::domain::ActivityId;
+use crate::events::{Log, ReleaseMode, Stream};
+use crate::failure::Failure;
 use crate::metrics::METRICS;
-use crate::projections::Projections;
-use crate::redis::Mirror;
+use crate::offload;
+use crate::redis::Mirrors;
 
 /// An activity is left alone this many times as long as its last audit took, less the overhead.
 const REST: u32 = 200;
 /// What even a tiny log's audit can spend waiting for connections and threads.
 const OVERHEAD: Duration = Duration::from_millis(500);
 
-/// When each loaded activity was last audited, or else loaded.
-#[derive(Default)]
-pub(super) struct AuditTimes(Mutex<HashMap<i64, (Instant, CancellationToken)>>);
+pub struct Auditor {
+    log: Log,
+    registry: Arc<Registry>,
+    ownership: Arc<Ownership>,
+    mirrors: Mirrors,
+    interval: Duration,
+    /// Lets one automatic audit run at a time.
+    permit: Semaphore,
+    /// When each loaded activity was last audited, or else loaded.
+    times: Mutex<HashMap<i64, (Instant, CancellationToken)>>,
+}
 
-impl AuditTimes {
-    fn note(&self, live: &ActivityHandle) {
-        self.0.lock().insert(live.taken.stream.id, (Instant::now(), live.ended.clone()));
+impl Auditor {
+    pub fn new(
+        log: &Log,
+        registry: &Arc<Registry>,
+        ownership: &Arc<Ownership>,
+        mirrors: &Mirrors,
+        interval_seconds: u64,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            log: log.clone(),
+            registry: registry.clone(),
+            ownership: ownership.clone(),
+            mirrors: mirrors.clone(),
+            interval: Duration::from_secs(interval_seconds),
+            permit: Semaphore::new(1),
+            times: Mutex::default(),
+        })
     }
 
-    pub async fn export_age(&self) {
+    fn note(&self, live: &ActivityHandle) {
+        self.times.lock().insert(live.taken.stream.id, (Instant::now(), live.ended.clone()));
+    }
+
+    pub async fn export_age(self: Arc<Self>) {
         loop {
-            self.0.lock().retain(|_, (_, ended)| !ended.is_cancelled());
-            let oldest = self.0.lock().values().map(|(at, _)| at.elapsed()).max();
+            self.times.lock().retain(|_, (_, ended)| !ended.is_cancelled());
+            let oldest = self.times.lock().values().map(|(at, _)| at.elapsed()).max();
             METRICS.audit_age_seconds.set(oldest.unwrap_or_default().as_secs() as i64);
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
-}
 
-impl Node {
-    pub async fn audit(&self, activity: &ActivityId) -> Result<Verdict, Failure> {
-        let stream = self.head(activity).await?.stream;
-        let _turn = self.chores.acquire().await;
-        self.check(&stream).await
-    }
-
-    async fn check(&self, stream: &Stream) -> Result<Verdict, Failure> {
+    pub async fn check(&self, stream: &Stream) -> Result<Verdict, Failure> {
         let mut reported = Vec::new();
         let actors = match self.registry.peek(&stream.activity) {
             Some(live) => Some((live.taken.epoch, live.latest())),
-            None => async { Some((0, self.remote(&stream.activity)?.exact().await?)) }.await,
+            None => async { Some((0, self.ownership.remote(&stream.activity)?.exact().await?)) }.await,
         };
         if let Some((epoch, snapshot)) = actors {
             let fields = crate::redis::fields(&snapshot).map(|(name, units)| (name, units.to_string())).collect();
             reported.push(ReportedCounts { place: Source::Actors, epoch, seq: snapshot.seq, fields });
         }
-        if let Some(mirror) = self.mirror(&stream.activity)
+        if let Some(mirror) = self.mirrors.of(&stream.activity)
             && let Some(crate::redis::Copy { epoch, seq, fields, .. }) = mirror.read().await
         {
             reported.push(ReportedCounts { place: Source::Mirror, epoch, seq, fields });
@@ -75,17 +97,18 @@ impl Node {
     }
 
     /// Audits a loaded activity again and again, never starting in a rush.
-    pub(super) async fn reconcile(&self, live: &ActivityHandle) {
-        let (activity, mut rest) = (&live.taken.stream.activity, self.reconcile_every);
-        self.audit_times.note(live);
+    pub(super) async fn audit_regularly(&self, live: &ActivityHandle) {
+        let activity = &live.taken.stream.activity;
+        let mut rest = self.interval;
+        self.note(live);
         loop {
             tokio::time::sleep(rest).await;
-            let _turn = self.reconciling.acquire().await;
-            self.load.until_no_rush().await;
+            let _permit = self.permit.acquire().await;
+            LOAD.until_no_rush().await;
             let started = Instant::now();
-            let verdict = self.check(&live.taken.stream).await.inspect(|_| self.audit_times.note(live));
+            let verdict = self.check(&live.taken.stream).await.inspect(|_| self.note(live));
             let findings = verdict.map(|verdict| verdict.findings).unwrap_or_default();
-            rest = self.reconcile_every.max(started.elapsed().saturating_sub(OVERHEAD) * REST);
+            rest = self.interval.max(started.elapsed().saturating_sub(OVERHEAD) * REST);
 
             for Finding { place, seq, difference } in &findings {
                 match place {
@@ -97,31 +120,17 @@ impl Node {
                 self.repair_mirror(activity).await;
             }
             if findings.iter().any(|finding| finding.place == Source::Chain) {
-                // The next load meets the damage, and answers with it.
+                // The next load finds the corruption too, and reports it to every request.
                 self.registry.unload(activity, ReleaseMode::Free);
             }
         }
     }
 
-    /// Returns the seq that the new rows have reached.
-    pub async fn rebuild(&self, activity: &ActivityId) -> Result<Seq, Failure> {
-        let stream = self.head(activity).await?.stream;
-        let _turn = self.chores.acquire().await;
-        let projections = Projections::new(self.log.clone());
-        let seq = offload::run(async move { projections.rebuild(&stream).await }).await?;
-        self.repair_mirror(activity).await;
-        Ok(seq)
-    }
-
-    async fn repair_mirror(&self, activity: &ActivityId) {
-        let Some(mirror) = self.mirror(activity) else { return };
+    pub async fn repair_mirror(&self, activity: &ActivityId) {
+        let Some(mirror) = self.mirrors.of(activity) else { return };
         mirror.forget().await;
         if let Some(live) = self.registry.peek(activity) {
             mirror.write(live.taken.epoch, &live.latest()).await;
         }
-    }
-
-    pub(super) fn mirror(&self, activity: &ActivityId) -> Option<Mirror> {
-        self.redis.clone().map(|redis| Mirror::new(redis, self.deployment.clone(), activity))
     }
 }

@@ -9,12 +9,11 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::Node;
 use super::peers::Peers;
 use super::screening::{Outline, Waiting};
 use crate::domain::{Event, Seq, Snapshot, Terms};
 use crate::events::{Head, Log, Member, Stream};
-use crate::redis::Mirror;
+use crate::redis::{Mirror, Mirrors};
 
 /// An older copy is served while it is refreshed.
 const FRESH: Duration = Duration::from_millis(50);
@@ -28,7 +27,7 @@ pub struct Remote {
     pub replaced: CancellationToken,
     /// False for a mere guess at who will take the activity.
     pub(super) had_lease: AtomicBool,
-    /// It has turned a request back, so Postgres is asked before it gets another.
+    /// Set when the owner has sent a request back. The lease is then read again before another is forwarded.
     pub(super) is_doubted: AtomicBool,
     pub(super) stream: Stream,
     pub(super) peers: Peers,
@@ -41,18 +40,18 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub(super) fn new(node: &Node, head: &Head, owner: Member) -> Self {
+    pub(super) fn new(head: &Head, owner: Member, log: Log, peers: Peers, mirrors: &Mirrors) -> Self {
         Self {
             owner,
             replaced: CancellationToken::new(),
             had_lease: AtomicBool::new(false),
             is_doubted: AtomicBool::new(false),
             stream: head.stream.clone(),
-            peers: node.peers.clone(),
+            peers,
             waiting: Waiting::default(),
             epoch: head.epoch,
-            log: node.log.clone(),
-            mirror: node.mirror(&head.stream.activity),
+            log,
+            mirror: mirrors.of(&head.stream.activity),
             copy: watch::Sender::new(None),
             is_refreshing: AtomicBool::new(false),
         }
@@ -79,8 +78,8 @@ impl Remote {
         younger_than(STALE)
     }
 
-    /// As the owner's view has it.
-    pub(super) async fn exact(&self) -> Option<Arc<Snapshot>> {
+    /// Asks the owner for its committed state.
+    pub async fn exact(&self) -> Option<Arc<Snapshot>> {
         self.adopt(&self.ask_owner(Vec::new()).await?.outline).await
     }
 

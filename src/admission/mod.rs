@@ -1,0 +1,3 @@
+//! Decides how much work a node takes on.
+
+pub mod load;

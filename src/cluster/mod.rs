@@ -1,0 +1,38 @@
+//! How nodes work together: which are alive, which owns each activity, and what they ask of each other.
+//! What is known here only routes requests. The lease and the fenced commit decide who may write.
+
+mod high_water_marks;
+mod lookups;
+mod membership;
+mod ownership;
+pub mod peers;
+mod rebalancing;
+mod remote;
+pub mod screening;
+pub mod traffic;
+
+use std::time::Duration;
+
+pub use high_water_marks::{HighWaterMarks, MARKS_PATH};
+pub use lookups::Lookups;
+pub use membership::Membership;
+pub use ownership::{Owner, Ownership};
+pub use rebalancing::Rebalancer;
+pub use remote::Remote;
+
+use crate::actors::{ActivityHandle, Registry};
+use crate::events::Deployment;
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Keeps the clock in step with the database's. After a restore or a failover, it reloads every activity, including
+/// those that saw no commit fail.
+pub async fn watch_database(deployment: &Deployment, registry: &Registry) {
+    loop {
+        let loaded = Vec::from_iter(registry.activities().iter().filter_map(|it| registry.peek(it)));
+        if let Ok(Some(origin)) = deployment.refresh().await {
+            loaded.iter().filter(|live| live.origin != origin).for_each(ActivityHandle::reload);
+        }
+        tokio::time::sleep(WATCH_INTERVAL).await;
+    }
+}

@@ -1,0 +1,219 @@
+//! Finds the node that owns an activity, and loads the activity here if its lease is free. The map of other owners
+//! is a cache of the leases in Postgres: a stale entry costs a second forward, never a wrong answer.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use hashbrown::HashMap;
+use parking_lot::RwLock;
+use rand::seq::IndexedRandom;
+
+use super::peers::Peers;
+use super::{HighWaterMarks, Lookups, Membership, Rebalancer, Remote, WATCH_INTERVAL};
+use crate::actors::{ActivityHandle, Registry};
+use crate::domain::ActivityId;
+use crate::events::{Head, Log, Member};
+use crate::failure::Failure;
+use crate::redis::Mirrors;
+
+/// Longer than a lease, so that a node restarted after a crash has its activities back before it says it is ready.
+const START_TIMEOUT: Duration = Duration::from_secs(8);
+/// How long a node that has handed an activity over may take to answer what it was sent before.
+const LAST_ANSWERS: Duration = Duration::from_secs(5);
+
+pub struct Ownership {
+    pub(super) log: Log,
+    registry: Arc<Registry>,
+    membership: Arc<Membership>,
+    peers: Peers,
+    mirrors: Mirrors,
+    lookups: Lookups,
+    remotes: RwLock<HashMap<ActivityId, Arc<Remote>>>,
+}
+
+pub enum Owner {
+    Here(Arc<ActivityHandle>),
+    There(Arc<Remote>),
+}
+
+impl Ownership {
+    pub fn new(
+        log: &Log,
+        registry: &Arc<Registry>,
+        membership: &Arc<Membership>,
+        peers: &Peers,
+        mirrors: &Mirrors,
+        lookups: Lookups,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            log: log.clone(),
+            registry: registry.clone(),
+            membership: membership.clone(),
+            peers: peers.clone(),
+            mirrors: mirrors.clone(),
+            lookups,
+            remotes: RwLock::default(),
+        })
+    }
+
+    /// The activity's current load, loading it if need be. It queries Postgres directly, so that a caller
+    /// with an API key never waits behind anonymous lookups.
+    pub async fn activity(&self, activity: &ActivityId) -> Result<Arc<ActivityHandle>, Failure> {
+        match self.known_owner(activity) {
+            Some(owner) => here(owner?),
+            None => here(self.owner_of(&self.head(activity).await?).await?),
+        }
+    }
+
+    /// Like [`Self::activity`], for a caller who may be anyone.
+    pub async fn activity_for_crowd(&self, activity: &ActivityId) -> Result<Arc<ActivityHandle>, Failure> {
+        here(self.place(activity).await?)
+    }
+
+    /// Where the activity is, for a caller who may be anyone.
+    pub async fn place(&self, activity: &ActivityId) -> Result<Owner, Failure> {
+        match self.known_owner(activity) {
+            Some(owner) => owner,
+            // Boxed, so that the rare path does not make every request's future larger.
+            None => Box::pin(async { self.owner_of(&existing(self.lookups.head(activity).await?)?).await }).await,
+        }
+    }
+
+    fn known_owner(&self, activity: &ActivityId) -> Option<Result<Owner, Failure>> {
+        match self.registry.get(activity) {
+            Some(live) => Some(live.map(Owner::Here).map_err(Failure::from)),
+            None => self.remote(activity).map(|remote| Ok(Owner::There(remote))),
+        }
+    }
+
+    /// Where the activity's stream ends, according to Postgres.
+    pub async fn head(&self, activity: &ActivityId) -> Result<Head, Failure> {
+        existing(self.log.head(activity).await?)
+    }
+
+    /// The other node that is taken to own the activity.
+    pub fn remote(&self, activity: &ActivityId) -> Option<Arc<Remote>> {
+        self.remotes.read().get(activity).filter(|remote| !remote.is_doubted.load(Ordering::Relaxed)).cloned()
+    }
+
+    /// Loads the activity here, unless another node has it or should.
+    async fn owner_of(&self, head: &Head) -> Result<Owner, Failure> {
+        let successor =
+            || self.membership.successors().choose(&mut rand::rng()).filter(|_| self.membership.is_leaving()).cloned();
+        match head.owner.clone().filter(|owner| *owner != self.membership.me).or_else(successor) {
+            Some(owner) => Ok(Owner::There(self.learn(head, owner))),
+            None => match self.registry.load(&head.stream).await {
+                Some(live) => Ok(Owner::Here(live?)),
+                None => Err(Failure::Elsewhere(head.stream.activity.clone())),
+            },
+        }
+    }
+
+    fn learn(&self, head: &Head, owner: Member) -> Arc<Remote> {
+        let has_lease = head.owner.as_ref() == Some(&owner);
+        let mut remotes = self.remotes.write();
+        if remotes.get(&head.stream.activity).is_none_or(|known| known.owner != owner) {
+            let remote = Arc::new(Remote::new(head, owner, self.log.clone(), self.peers.clone(), &self.mirrors));
+            remotes.insert(head.stream.activity.clone(), remote).inspect(|old| self.retire(old));
+        }
+        let remote = remotes[&head.stream.activity].clone();
+        remote.had_lease.fetch_or(has_lease, Ordering::Relaxed);
+        remote.is_doubted.store(false, Ordering::Relaxed);
+        remote
+    }
+
+    /// Waits a little, until every activity that is not dormant is loaded here or owned by a live node.
+    pub async fn settle(&self) -> anyhow::Result<()> {
+        let settled = async {
+            loop {
+                let others = self.log.database.heartbeat(&self.membership.me, false).await?;
+                let mut heads = self.log.awake().await?;
+                heads.retain(|head| {
+                    head.owner.as_ref().is_none_or(|owner| !others.iter().any(|(alive, _)| alive == owner))
+                });
+                join_all(heads.iter().map(|head| self.registry.settle(&head.stream))).await;
+                let here = self.registry.activities();
+                // A node that has only just died still counts as alive; its requests then wait for the lease.
+                if heads.iter().all(|head| here.contains(&head.stream.activity)) {
+                    return anyhow::Ok(());
+                }
+                tokio::time::sleep(WATCH_INTERVAL / 2).await;
+            }
+        };
+        tokio::time::timeout(START_TIMEOUT, settled).await.unwrap_or_else(|_| {
+            tracing::warn!("some activities are not loaded yet, and answer 503 until they are");
+            Ok(())
+        })
+    }
+
+    /// Sends heartbeats, keeps the map of owners up to date, and loads every activity that has no owner.
+    pub async fn watch_leases(&self, rebalancer: &Rebalancer, high_water_marks: &HighWaterMarks) {
+        let mut used_at = HashMap::new();
+        let mut earlier_heads = Vec::new();
+        loop {
+            let (has_committed, heads) = tokio::join!(self.membership.heartbeat(), self.log.awake());
+            // A commit whose wait for the standby was cancelled can be read, though nobody was told yes. A head is
+            // durable only once a later commit is.
+            if has_committed {
+                high_water_marks.see(&earlier_heads);
+            }
+            earlier_heads.clear();
+            if let Ok(heads) = heads {
+                self.follow_owners(&heads);
+                used_at = rebalancer.last_uses(&used_at);
+                rebalancer.rebalance(&heads, &used_at);
+                if has_committed {
+                    earlier_heads = heads;
+                }
+            }
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
+    }
+
+    fn follow_owners(&self, heads: &[Head]) {
+        let mut gone = self.remotes.read().clone();
+        for head in heads {
+            match &head.owner {
+                Some(owner) if *owner != self.membership.me => {
+                    self.learn(head, owner.clone());
+                    gone.remove(&head.stream.activity);
+                }
+                _ if self.membership.is_leaving() => {}
+                _ => drop(self.registry.open(&head.stream)),
+            }
+        }
+        let mut remotes = self.remotes.write();
+        for (activity, remote) in gone {
+            if remotes.get(&activity).is_some_and(|known| Arc::ptr_eq(known, &remote)) {
+                remotes.remove(&activity);
+                self.retire(&remote);
+            }
+        }
+    }
+
+    /// Cancels the requests that were forwarded to a former owner: at once if it is dead, and later if it is alive.
+    fn retire(&self, remote: &Remote) {
+        if remote.had_lease.load(Ordering::Relaxed) {
+            let is_alive = self.membership.others().contains(&remote.owner);
+            let time_limit = if is_alive { LAST_ANSWERS } else { Duration::ZERO };
+            let replaced = remote.replaced.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(time_limit).await;
+                replaced.cancel();
+            });
+        }
+    }
+}
+
+fn existing(head: Option<Head>) -> Result<Head, Failure> {
+    Some(head.ok_or(Failure::NoSuchActivity)?).filter(|head| !head.purged).ok_or(Failure::Purged)
+}
+
+fn here(owner: Owner) -> Result<Arc<ActivityHandle>, Failure> {
+    match owner {
+        Owner::Here(live) => Ok(live),
+        Owner::There(remote) => Err(Failure::Elsewhere(remote.stream.activity.clone())),
+    }
+}

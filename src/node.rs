@@ -1,0 +1,163 @@
+//! One running node. It builds the parts, starts their background tasks and stops them, and has no logic of its own.
+//! Each part owns its state and is given the parts that it uses, never the node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::actors::Registry;
+use crate::admission::load::LOAD;
+use crate::cluster::peers::Peers;
+use crate::cluster::traffic::Traffic;
+use crate::cluster::{self, HighWaterMarks, Lookups, Membership, Ownership, Rebalancer};
+use crate::events::{Database, Deployment, Log, Member};
+use crate::followers::{Auditor, Followers, supervise};
+use crate::projections::Projections;
+use crate::redis::{Mirrors, Redis};
+use crate::service::history::History;
+use crate::service::{Activities, Catalogue, Changes, Maintenance, Secrets};
+use crate::webhooks::Webhooks;
+
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, clap::Args)]
+#[group(id = "node")]
+pub struct Settings {
+    /// Postgres to keep the log in [default: a private one in the data folder]
+    #[arg(long, env = "DOORBUSTER_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    pub database_url: Option<String>,
+
+    /// Redis to keep the mirror in [default: a private one beside a private Postgres, else none]
+    #[arg(long, env = "DOORBUSTER_REDIS_URL", value_name = "URL", hide_env_values = true)]
+    pub redis_url: Option<String>,
+
+    /// Where other nodes reach this one [default: the address that it listens on]
+    #[arg(long, env = "DOORBUSTER_ADVERTISE_URL", value_name = "URL", value_parser = parse_origin)]
+    pub advertise_url: Option<String>,
+
+    /// The least time between an activity's automatic audits
+    #[arg(long, env = "DOORBUSTER_RECONCILE_SECONDS", value_name = "SECONDS", default_value_t = 60)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=604_800))]
+    pub reconcile_seconds: u64,
+
+    /// Let webhooks go to loopback and private addresses
+    #[arg(long, env = "DOORBUSTER_WEBHOOK_ALLOW_PRIVATE")]
+    pub webhook_allow_private: bool,
+}
+
+fn parse_origin(text: &str) -> Result<String, &'static str> {
+    let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let bare = url.filter(|url| url.as_str().strip_suffix('/') == Some(&url.origin().ascii_serialization()));
+    bare.map(|url| url.origin().ascii_serialization())
+        .ok_or("must be a scheme, host and port, such as http://10.0.0.7:8080")
+}
+
+pub struct Node {
+    pub log: Log,
+    pub redis: Option<Arc<Redis>>,
+    pub deployment: Arc<Deployment>,
+    pub projections: Arc<Projections>,
+    pub webhooks: Arc<Webhooks>,
+    pub peers: Peers,
+    pub membership: Arc<Membership>,
+    pub ownership: Arc<Ownership>,
+    pub rebalancer: Rebalancer,
+    pub high_water_marks: Arc<HighWaterMarks>,
+    pub traffic: Arc<Traffic>,
+    pub secrets: Secrets,
+    pub activities: Activities,
+    pub catalogue: Catalogue,
+    pub changes: Changes,
+    pub history: History,
+    pub maintenance: Maintenance,
+    registry: Arc<Registry>,
+    background: Mutex<Vec<AbortOnDropHandle<()>>>,
+}
+
+impl Node {
+    /// Connects, migrates, and loads every activity that is not dormant and has no owner.
+    pub async fn start(settings: &Settings, listening_at: &str) -> anyhow::Result<Arc<Self>> {
+        let redis = settings.redis_url.as_deref().map(Redis::new).transpose()?.map(Arc::new);
+        let url = settings.database_url.as_deref().ok_or_else(|| anyhow::anyhow!("a node needs a database URL"))?;
+        let log = Log { database: Database::open(url).await? };
+        log.database.risks().await?.iter().for_each(|risk| tracing::warn!("Postgres: {risk}"));
+        let deployment = Arc::new(Deployment::read(&log.database).await?);
+        let mirrors = Mirrors { redis: redis.clone(), deployment: deployment.clone() };
+        let me = Member::new(settings.advertise_url.as_deref().unwrap_or(listening_at));
+        let peers = Peers::new(&log.database, deployment.clone(), &me.url).await?;
+        let high_water_marks = HighWaterMarks::new(me.clone(), deployment.clone(), redis.clone(), peers.clone());
+        let (registry, loads) = Registry::start(log.clone(), me.clone(), high_water_marks.clone().for_loads()).await?;
+        let registry = Arc::new(registry);
+        let projections = Arc::new(Projections::new(log.clone()));
+        let webhooks = Webhooks::new(log.clone(), settings.webhook_allow_private);
+        let membership = Membership::new(me, log.database.clone());
+        let (lookups, answer_lookups) = Lookups::new(log.clone());
+        let ownership = Ownership::new(&log, &registry, &membership, &peers, &mirrors, lookups);
+        let auditor = Auditor::new(&log, &registry, &ownership, &mirrors, settings.reconcile_seconds);
+        let followers = Arc::new(Followers {
+            log: log.clone(),
+            registry: registry.clone(),
+            projections: projections.clone(),
+            webhooks: webhooks.clone(),
+            mirrors: mirrors.clone(),
+            high_water_marks: high_water_marks.clone(),
+            auditor: auditor.clone(),
+        });
+        let node = Arc::new(Self {
+            secrets: Secrets::read(&log.database).await?,
+            rebalancer: Rebalancer::new(&log, &registry, &membership),
+            traffic: Traffic::new(&membership, &peers),
+            activities: Activities::new(&log, &registry, &ownership, &projections, &mirrors),
+            catalogue: Catalogue::new(&log, &registry, &projections),
+            changes: Changes { ownership: ownership.clone() },
+            history: History { log: log.clone(), ownership: ownership.clone() },
+            maintenance: Maintenance::new(&ownership, &followers),
+            log,
+            redis,
+            deployment,
+            projections,
+            webhooks,
+            peers,
+            membership,
+            ownership,
+            high_water_marks,
+            registry,
+            background: Mutex::default(),
+        });
+        node.spawn(answer_lookups);
+        node.supervise("delivering webhooks", |node| node.webhooks.clone().deliver());
+        node.supervise("the public list", async |node| node.catalogue.keep_fresh().await);
+        node.supervise("the load monitor", |_| LOAD.run());
+        node.supervise("the age of audits", move |_| auditor.clone().export_age());
+        node.supervise("watching the database", async |it| cluster::watch_database(&it.deployment, &it.registry).await);
+        node.spawn(followers.follow_loads(loads));
+
+        node.ownership.settle().await?;
+        node.supervise("watching leases", async |node| {
+            node.ownership.watch_leases(&node.rebalancer, &node.high_water_marks).await;
+        });
+        Ok(node)
+    }
+
+    /// Frees every activity for the next node. Requests should have drained first.
+    pub async fn stop(&self) {
+        self.registry.stop(STOP_TIMEOUT).await;
+        self.background.lock().clear();
+    }
+
+    /// Runs a task until the node stops, and starts it again if it panics.
+    fn supervise<F>(self: &Arc<Self>, name: &'static str, start: impl Fn(Arc<Self>) -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let node = self.clone();
+        self.spawn(supervise(name, move || start(node.clone())));
+    }
+
+    /// Runs `task` until the node stops.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.background.lock().push(AbortOnDropHandle::new(tokio::spawn(task)));
+    }
+}

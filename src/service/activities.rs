@@ -1,0 +1,104 @@
+//! Creates activities, and reports whether one is ready to sell. Creating twice with the same terms creates one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::actors::Registry;
+use crate::cluster::Ownership;
+use crate::domain::queue::draw;
+use crate::domain::{ActivityId, Event, Invalid, Terms, Text, Time, Units};
+use crate::events::{Log, LogError, now};
+use crate::failure::Failure;
+use crate::projections::Projections;
+use crate::redis::Mirrors;
+
+const READY_TIMEOUT: Duration = Duration::from_millis(250);
+
+pub struct Readiness {
+    pub actors: bool,
+    pub mirror: Option<bool>,
+    pub projections: bool,
+}
+
+pub struct Activities {
+    log: Log,
+    registry: Arc<Registry>,
+    ownership: Arc<Ownership>,
+    projections: Arc<Projections>,
+    mirrors: Mirrors,
+}
+
+impl Activities {
+    pub fn new(
+        log: &Log,
+        registry: &Arc<Registry>,
+        ownership: &Arc<Ownership>,
+        projections: &Arc<Projections>,
+        mirrors: &Mirrors,
+    ) -> Self {
+        Self {
+            log: log.clone(),
+            registry: registry.clone(),
+            ownership: ownership.clone(),
+            projections: projections.clone(),
+            mirrors: mirrors.clone(),
+        }
+    }
+
+    /// Whether the parts that a sale needs are ready for it. The mirror is `None` on a node with no Redis.
+    pub async fn readiness(&self, activity: &ActivityId) -> Result<Readiness, Failure> {
+        let head = self.ownership.head(activity).await?;
+        let mirror = match self.mirrors.of(activity) {
+            Some(mirror) => Some(mirror.read().await.is_some_and(|copy| copy.epoch == head.epoch)),
+            None => None,
+        };
+        let projections = self.projections.wait_for(&head.stream, head.seq, READY_TIMEOUT).await?;
+        let actors = match self.ownership.remote(activity) {
+            Some(remote) => remote.exact().await.is_some(),
+            None => self.registry.peek(activity).is_some(),
+        };
+        Ok(Readiness { actors, mirror, projections })
+    }
+
+    /// Returns whether the activity is new. `draft` gives the terms and stock for a time of creation, which fills in
+    /// a missing `opens_at`. A repeated request is compared as of the first one's time, and is given the first's terms.
+    pub async fn create(
+        &self,
+        activity: &ActivityId,
+        by: Text,
+        draft: impl Fn(Time, Option<&Terms>) -> Result<(Terms, Vec<Units>), Invalid>,
+    ) -> Result<bool, Failure> {
+        let refused = |invalid: Invalid| Failure::Refused(invalid.into());
+        if self.log.head(activity).await?.is_none() {
+            let at = now();
+            let (mut terms, stock) = draft(at, None).map_err(refused)?;
+            terms.check_draw_is_ahead(at).map_err(refused)?;
+            self.commit_to_draw(activity, &mut terms).await?;
+            if self.log.create(activity, &Event::Created { terms: Arc::new(terms), stock, by }, at).await? {
+                return Ok(true);
+            }
+        }
+        let head = self.log.head(activity).await?.filter(|head| !head.purged);
+        let head = head.ok_or_else(|| Failure::ActivityExists(activity.clone()))?;
+        let first = self.log.read(&head.stream, 0, 1).await?.remove(0);
+        if let Event::Created { terms, stock, .. } = first.event().map_err(LogError::from)? {
+            let wanted = draft(first.at, Some(&terms)).map_err(refused)?;
+            if (&*terms, &stock) == (&wanted.0, &wanted.1) {
+                return Ok(false);
+            }
+        }
+        Err(Failure::ActivityExists(activity.clone()))
+    }
+
+    /// If the terms are of a draw, makes sure that it has a secret, and puts the commitment to it into them.
+    pub async fn commit_to_draw(
+        &self,
+        activity: &ActivityId,
+        terms: &mut Terms,
+    ) -> Result<Option<draw::Hash>, Failure> {
+        let Some(promise) = &mut terms.draw else { return Ok(None) };
+        let secret = self.log.database.make_draw_secret(activity).await?;
+        promise.commitment = draw::commitment(&secret);
+        Ok(Some(secret))
+    }
+}
