@@ -4,11 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A folder may use those in earlier layers, and none in its own or a later one.
-const LAYERS: [&[&str]; 8] = [
-    &["domain", "metrics", "timing"],
+const LAYERS: &[&[&str]] = &[
+    &["domain", "metrics", "timing", "offload"],
     &["db"],
-    &["events", "embedded"],
+    &["events", "embedded", "admission"],
     &["actors", "projections", "redis", "audit", "webhooks"],
+    &["failure"],
+    &["cluster"],
+    &["followers"],
+    &["service"],
     &["node"],
     &["http"],
     &["cli"],
