@@ -2,6 +2,7 @@
 //! the library exports only the command line's entry point.
 
 mod actors;
+mod api;
 mod audit;
 mod cli;
 mod domain;
@@ -14,6 +15,7 @@ mod projections;
 mod redis;
 #[cfg(test)]
 mod simulation;
+mod tools;
 mod webhooks;
 
 pub use cli::run;

@@ -1,6 +1,7 @@
 //! `doorbuster activity`: manages activities through a node's HTTP interface.
 //! The node alone judges an activity, and `--json` passes on its answer with every field.
 
+use std::collections::BTreeMap;
 use std::iter::once;
 use std::path::{Path, PathBuf};
 
@@ -8,13 +9,14 @@ use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, StatusCode};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::change::{self, Change};
-use super::client::{Client, Target};
-use super::output::{Output, table};
-use super::{Refused, activity_file};
+use super::target::Target;
+use crate::api::activities::{Readiness, Status};
+use crate::api::{Client, Page, Raw, Refused};
+use crate::tools::activity_file;
+use crate::tools::output::{Output, or_dash, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,29 +54,29 @@ enum Action {
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
     let is_long = matches!(args.action, Action::Purge { .. });
-    let client = if is_long { args.target.patient_client()? } else { args.target.client()? };
+    let client = if is_long { args.target.long_timeout_client()? } else { args.target.client()? };
     match args.action {
         Action::Create { file } => create(&client, &file, output).await,
         Action::List => list(&client, output).await,
         Action::Show { activity } => show(&client, &activity, output).await,
         Action::Change(change) => change::run(change, &client, output).await,
         Action::Purge { activity } => {
-            let kept: Value = client.json(client.request(Method::DELETE, &["v1", "activities", &activity])).await?;
-            output.print(&kept, format_args!("purged; it ended at seq {}, hash {}", kept["seq"], cell(&kept["hash"])))
+            let kept = client.purge(&activity).await?;
+            output.print(&kept, format_args!("purged; it ended at seq {}, hash {}", kept.value.seq, kept.value.hash))
         }
     }
 }
 
 async fn create(client: &Client, file: &Path, output: Output) -> Result<()> {
     let request = client.request(Method::POST, &["v1", "activities"]).header(CONTENT_TYPE, "application/json");
-    let response = client.send(request.body(activity_file::read_as_json(file)?)).await.map_err(without_place)?;
+    let response = client.send(request.body(activity_file::read_as_json(file)?)).await.map_err(without_position)?;
     let outcome = if response.status() == StatusCode::CREATED { "created" } else { "already there:" };
-    let activity: Value = response.json().await.context("cannot read the node's answer")?;
-    output.print(&activity, format_args!("{outcome} {}", cell(&activity["id"])))
+    let activity: Raw<Status> = response.json().await.context("cannot read the node's answer")?;
+    output.print(&activity, format_args!("{outcome} {}", activity.value.id))
 }
 
-/// A TOML file is sent as one line of JSON, so a place in that line would point to nothing. The field is still named.
-fn without_place(mut error: anyhow::Error) -> anyhow::Error {
+/// A TOML file is sent as one line of JSON, so a position in that line would point to nothing. The field is still named.
+fn without_position(mut error: anyhow::Error) -> anyhow::Error {
     if let Some(Refused(message)) = error.downcast_mut()
         && let Some((cause, rest)) = message.rsplit_once(" at line 1 column ")
     {
@@ -84,57 +86,61 @@ fn without_place(mut error: anyhow::Error) -> anyhow::Error {
 }
 
 async fn show(client: &Client, activity: &str, output: Output) -> Result<()> {
-    let mut status: Value = client.json(client.request(Method::GET, &["v1", "activities", activity])).await?;
-    let mut text = describe(&status);
+    let status = client.status(activity).await?;
+    let mut text = describe(&status.value);
+    let mut fields: Map<String, Value> = serde_json::from_str(status.json.get())?;
     if client.has_key {
-        let ready: Value =
-            client.json(client.request(Method::GET, &["v1", "activities", activity, "readiness"])).await?;
-        let word = |part: &str| ready[part].as_bool().map_or("off", |is| if is { "ready" } else { "NOT READY" }).into();
-        text =
-            format!("{text}\n\n{}", table(["actors", "mirror", "projections"].map(|part| [part.into(), word(part)])));
-        status["ready"] = ready;
+        let ready = client.readiness(activity).await?;
+        let Readiness { actors, mirror, projections } = ready.value;
+        let word = |part: Option<bool>| part.map_or("off", |is| if is { "ready" } else { "NOT READY" });
+        let parts = [("actors", Some(actors)), ("mirror", mirror), ("projections", Some(projections))];
+        text = format!("{text}\n\n{}", table(parts.map(|(name, part)| [name.into(), word(part).into()])));
+        fields.insert("ready".into(), json!(ready));
     }
-    output.print(&status, text)
+    output.print(&fields, text)
 }
 
 async fn list(client: &Client, output: Output) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Page {
-        activities: Vec<Value>,
-        next_cursor: Option<String>,
-    }
-    let (mut activities, mut cursor) = (Vec::new(), None);
+    let mut activities = Vec::new();
+    let mut cursor = None;
     loop {
         let request = client.request(Method::GET, &["v1", "activities"]).query(&[("cursor", &cursor)]);
-        let page: Page = client.json(request).await?;
-        activities.extend(page.activities);
+        let page: Page<Raw<Status>> = client.json(request).await?;
+        activities.extend(page.elements);
         cursor = page.next_cursor;
         if cursor.is_none() {
-            let text = columns(["id", "state", "opens_at", "closes_at", "title"], &activities);
-            return output.print(&json!({"activities": activities}), text);
+            break;
         }
     }
+    let rows = activities.iter().map(|Raw { value: it, .. }| {
+        [it.id.clone(), it.state.clone(), it.opens_at.to_string(), or_dash(it.closes_at), it.title.clone()]
+    });
+    let text = columns(["ID", "STATE", "OPENS_AT", "CLOSES_AT", "TITLE"], rows);
+    output.print(&BTreeMap::from([("activities", activities)]), text)
 }
 
-pub fn describe(status: &Value) -> String {
-    let fields = ["id", "title", "state", "opens_at", "closes_at", "currency", "limit_per_buyer", "hold_seconds"];
-    let halt = status["halt"]["seq"].as_u64();
-    let halt = halt.map(|seq| ["halt".into(), format!("{seq}: make up for lost sales, then resume with --halt {seq}")]);
-    let terms = table(fields.map(|field| [field.to_owned(), cell(&status[field])]).into_iter().chain(halt));
-    let items = status["items"].as_array().map(Vec::as_slice).unwrap_or_default();
-    format!("{terms}\n\n{}", columns(["id", "price", "stock", "available", "held", "sold", "title"], items))
+pub fn describe(status: &Status) -> String {
+    let terms = [
+        ("id", status.id.clone()),
+        ("title", status.title.clone()),
+        ("state", status.state.clone()),
+        ("opens_at", status.opens_at.to_string()),
+        ("closes_at", or_dash(status.closes_at)),
+        ("currency", status.currency.clone()),
+        ("limit_per_buyer", or_dash(status.limit_per_buyer)),
+        ("hold_seconds", status.hold_seconds.to_string()),
+    ];
+    let halt = status.halt.as_ref().map(|halt| halt.seq);
+    let halt = halt.map(|seq| ("halt", format!("{seq}: make up for lost sales, then resume with --halt {seq}")));
+    let terms = table(terms.into_iter().chain(halt).map(|(name, value)| [name.to_owned(), value]));
+    let items = status.items.iter().map(|item| {
+        let [stock, available, held, sold] = [item.stock, item.available, item.held, item.sold].map(or_dash);
+        [item.id.clone(), item.price.to_string(), stock, available, held, sold, item.title.clone()]
+    });
+    format!("{terms}\n\n{}", columns(["ID", "PRICE", "STOCK", "AVAILABLE", "HELD", "SOLD", "TITLE"], items))
 }
 
-/// A table of the named fields. Titles belong last, where wide characters can't push other columns about.
-fn columns<const N: usize>(fields: [&str; N], records: &[Value]) -> String {
-    let rows = records.iter().map(|record| fields.map(|field| cell(&record[field])));
-    table(once(fields.map(str::to_uppercase)).chain(rows))
-}
-
-pub fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => "-".to_owned(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
+/// A table with a header. Titles belong last, where wide characters can't push other columns about.
+pub fn columns<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    table(once(header.map(str::to_owned)).chain(rows))
 }

@@ -9,13 +9,12 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use reqwest::Method;
-use serde_json::Value;
 
-use super::Refused;
-use super::client::Target;
-use super::output::{Output, printable};
+use super::target::Target;
+use crate::api::{Refused, printable};
 use crate::audit::{Finding, Noted, Verdict, check_export};
 use crate::events::Hash;
+use crate::tools::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,9 +54,8 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         (Some(path), _) => check_file(path, Noted { head: args.head, passes: args.passes })
             .with_context(|| format!("cannot read {}", path.display()))?,
         (None, activity) => {
-            let client = args.target.patient_client()?;
-            let path = ["v1", "activities", activity.as_deref().unwrap_or_default(), "audit"];
-            client.json(client.request(Method::GET, &path)).await?
+            let client = args.target.long_timeout_client()?;
+            client.json(client.activity(Method::GET, activity.as_deref().unwrap_or_default(), "audit")).await?
         }
     };
     // The exit status must tell of a fault even if nobody reads the findings.
@@ -67,10 +65,8 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 }
 
 pub async fn rebuild(args: RebuildArgs, output: Output) -> Result<()> {
-    let client = args.target.patient_client()?;
-    let request = client.request(Method::POST, &["v1", "activities", &args.activity, "rebuild"]);
-    let rebuilt: Value = client.json(request).await?;
-    output.print(&rebuilt, format_args!("rebuilt up to seq {}", rebuilt["seq"]))
+    let rebuilt = args.target.long_timeout_client()?.rebuild(&args.activity).await?;
+    output.print(&rebuilt, format_args!("rebuilt up to seq {}", rebuilt.value.seq))
 }
 
 fn check_file(path: &Path, noted: Noted) -> io::Result<Verdict> {

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
-use super::Refused;
 use super::data_dir::DataDir;
-use super::output::Output;
 use super::serve::on_signal;
+use crate::api::Refused;
 use crate::embedded::{Archiver, Folder, Stack};
 use crate::events::Database;
+use crate::tools::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +59,8 @@ pub async fn backup(args: Args, output: Output) -> Result<()> {
 }
 
 pub async fn restore(RestoreArgs { place, force }: RestoreArgs, output: Output) -> Result<()> {
-    let (folder, file) = (place.folder()?, place.file.display().to_string());
+    let folder = place.folder()?;
+    let file = place.file.display().to_string();
     let shown = folder.path().display();
     if folder.running_node()?.is_some() {
         bail!(Refused(format!("a node is running in {shown}: stop it first, or restore into another --data-dir")));

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use indexmap::IndexSet;
 use reqwest::Method;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Serialize;
 
-use super::cell::{Cell, mangled};
 use super::change::{announce_key, send_part_once};
-use super::client::Target;
-use super::output::Output;
-use super::sheet::{Record, Sheet};
+use super::target::Target;
+use crate::api::changes::{Blocks, BlocksChanged};
 use crate::domain::{BuyerId, Text};
+use crate::tools::output::Output;
+use crate::tools::sheet::cell::{Cell, mangled};
+use crate::tools::sheet::{Record, Sheet};
 
 /// An id takes at most 513 bytes in a JSON list, so this many stay under the 4 MiB that a node accepts.
 const BUYERS_PER_CALL: usize = 8_000;
@@ -62,13 +62,12 @@ struct Row {
     cell: Cell,
 }
 
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Default, Serialize)]
 struct Tally {
     /// Distinct buyers in the file.
-    #[serde(default)]
     listed: usize,
     changed: usize,
-    released: usize,
+    released: u64,
     blocked: usize,
 }
 
@@ -90,14 +89,14 @@ impl List {
         let mut tally = Tally { listed: buyers.len(), ..Tally::default() };
         let key = announce_key(self.idempotency_key.as_ref());
         for (calls, part) in buyers.chunks(BUYERS_PER_CALL).enumerate() {
-            let body = json!({"buyers": part, "reason": self.reason, "release_holds": release_holds});
-            let request = || client.request(Method::POST, &["v1", "activities", &self.activity, route]).json(&body);
-            let answer =
+            let body =
+                Blocks { buyers: part.to_vec(), reason: self.reason.clone(), release_holds: Some(release_holds) };
+            let request = || client.activity(Method::POST, &self.activity, route).json(&body);
+            let answer: BlocksChanged =
                 send_part_once(&client, &key, calls, request).await.map_err(|error| match calls * BUYERS_PER_CALL {
                     0 => error,
                     done => error.context(format!("only the first {done} buyers are known to be done")),
                 })?;
-            let answer: Tally = serde_json::from_value(answer).context("cannot read the node's answer")?;
             tally.changed += answer.changed;
             tally.released += answer.released;
             tally.blocked = answer.blocked;

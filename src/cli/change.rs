@@ -5,15 +5,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use reqwest::{Method, RequestBuilder};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::activity::describe;
-use super::client::Client;
-use super::output::Output;
-use super::{Refused, activity_file};
+use crate::api::activities::Status;
+use crate::api::changes::{Adjustment, HoldsReleased, Reason, ReleaseHolds, Resumption};
+use crate::api::{Client, Raw, Refused};
 use crate::audit::UniqueKeys;
 use crate::domain::{ActivityId, ItemId, Text};
+use crate::tools::activity_file;
+use crate::tools::output::Output;
 
 /// Together they outlast the reload of an activity after a failed commit.
 const RETRY_PAUSES_MILLIS: [u64; 5] = [100, 400, 1000, 1500, 2000];
@@ -74,32 +78,40 @@ pub struct Subject {
 }
 
 pub async fn run(change: Change, client: &Client, output: Output) -> Result<()> {
-    let status = match change {
+    let status: Raw<Status> = match change {
         Change::Edit { subject, file } => {
             let patch = subject.with_reason(activity_file::read_as_json(&file)?)?;
             let request =
                 || client.request(Method::PATCH, &["v1", "activities", &subject.activity]).body(patch.clone());
-            send_once(client, subject.idempotency_key.as_ref(), request).await?
+            send_part_once(client, &announce_key(subject.idempotency_key.as_ref()), 0, request).await?
         }
-        Change::Pause(subject) => subject.post(client, "pause", json!({})).await?,
-        Change::Resume { subject, halt } => subject.post(client, "resume", json!({"halt": halt})).await?,
-        Change::Close(subject) => subject.post(client, "close", json!({})).await?,
+        Change::Pause(subject) => subject.post(client, "pause", |reason| Reason { reason }).await?,
+        Change::Resume { subject, halt } => {
+            subject.post(client, "resume", |reason| Resumption { halt, reason }).await?
+        }
+        Change::Close(subject) => subject.post(client, "close", |reason| Reason { reason }).await?,
         Change::Adjust { subject, item, change } => {
-            subject.post(client, "stock-adjustments", json!({"item": item, "change": change})).await?
+            subject.post(client, "stock-adjustments", |reason| Adjustment { item, change, reason }).await?
         }
         Change::ReleaseHolds { subject, item } => {
-            let answer = subject.post(client, "release-holds", json!({"item": item})).await?;
-            return output.print(&answer, format_args!("holds released: {}", answer["released"]));
+            let answer: Raw<HoldsReleased> =
+                subject.post(client, "release-holds", |reason| ReleaseHolds { item, reason }).await?;
+            return output.print(&answer, format_args!("holds released: {}", answer.value.released));
         }
     };
-    output.print(&status, describe(&status))
+    output.print(&status, describe(&status.value))
 }
 
 impl Subject {
-    async fn post(&self, client: &Client, route: &str, mut body: Value) -> Result<Value> {
-        body["reason"] = json!(self.reason);
-        let request = || client.request(Method::POST, &["v1", "activities", &self.activity, route]).json(&body);
-        send_once(client, self.idempotency_key.as_ref(), request).await
+    async fn post<B: Serialize, T: DeserializeOwned>(
+        &self,
+        client: &Client,
+        route: &str,
+        body: impl FnOnce(Option<Text>) -> B,
+    ) -> Result<T> {
+        let body = body(self.reason.clone());
+        let request = || client.activity(Method::POST, &self.activity, route).json(&body);
+        send_part_once(client, &announce_key(self.idempotency_key.as_ref()), 0, request).await
     }
 
     /// The flag outranks a `reason` in the file.
@@ -112,26 +124,21 @@ impl Subject {
     }
 }
 
-/// Sends a change so that it takes effect once, under the given key or a new one.
-pub async fn send_once(client: &Client, key: Option<&Text>, request: impl Fn() -> RequestBuilder) -> Result<Value> {
-    send_part_once(client, &announce_key(key), 0, request).await
-}
-
 /// The given key or a new one.
 pub fn announce_key(key: Option<&Text>) -> String {
     let key = key.map_or_else(|| hex::encode(rand::random::<[u8; 16]>()), |key| key.to_string());
-    // Said first, so that whoever interrupts the command can still settle it.
+    // The key is logged before anything is sent, so that an interrupted command can be repeated safely.
     tracing::info!("sending the change with --idempotency-key {key}");
     key
 }
 
 /// Sends one of the calls that make up a change. Each after the first has a key that is derived from the change's.
-pub async fn send_part_once(
+pub async fn send_part_once<T: DeserializeOwned>(
     client: &Client,
     key: &str,
     part: usize,
     request: impl Fn() -> RequestBuilder,
-) -> Result<Value> {
+) -> Result<T> {
     // The hash keeps a key of the greatest length within the limit.
     let part_key = if part == 0 { key.to_owned() } else { format!("{}/{part}", hex::encode(Sha256::digest(key))) };
     retried(client, || request().header("idempotency-key", part_key.as_bytes())).await.map_err(|error| {
@@ -143,7 +150,7 @@ pub async fn send_part_once(
 }
 
 /// Sends a request until the node has said yes or no, or the tries run out.
-async fn retried(client: &Client, request: impl Fn() -> RequestBuilder) -> Result<Value> {
+async fn retried<T: DeserializeOwned>(client: &Client, request: impl Fn() -> RequestBuilder) -> Result<T> {
     for pause in RETRY_PAUSES_MILLIS {
         match client.json(request()).await {
             Err(error) if !error.is::<Refused>() => tracing::warn!("{error:#}; trying again"),

@@ -6,7 +6,7 @@ use clap_complete::Shell;
 use serde_json::json;
 
 use super::Cli;
-use super::output::Output;
+use crate::tools::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use reqwest::Response;
 
-use super::output::ReaderLeft;
+use crate::tools::output::ReaderLeft;
 
 #[derive(clap::Args)]
 pub struct Destination {

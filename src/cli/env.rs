@@ -5,8 +5,8 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
 use super::data_dir::DataDir;
-use super::output::Output;
 use crate::embedded::Keys;
+use crate::tools::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {

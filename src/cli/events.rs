@@ -9,15 +9,16 @@ use clap::builder::NonEmptyStringValueParser;
 use futures_util::StreamExt;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder, Response};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
-use super::Refused;
-use super::activity::cell;
-use super::client::{Client, Target};
-use super::output::{Output, printable};
+use super::target::Target;
+use crate::api::log::{Event, Notice};
+use crate::api::{Client, EventPage, Raw, Refused, printable};
 use crate::domain::Seq;
+use crate::tools::output::Output;
 
 const PAGE: u32 = 5_000;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
@@ -70,27 +71,21 @@ struct Printer {
     activity: String,
     /// Its `after` moves on as events are printed.
     selection: Selection,
-    /// Of the last message of a live stream.
+    /// The id of the last message of a live stream.
     last_id: Option<String>,
     output: Output,
 }
 
 impl Printer {
     fn request(&self) -> RequestBuilder {
-        self.client.request(Method::GET, &["v1", "activities", &self.activity, "events"]).query(&self.selection)
+        self.client.activity(Method::GET, &self.activity, "events").query(&self.selection)
     }
 
     async fn list(&mut self) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Page {
-            events: Vec<Value>,
-            head: Seq,
-            next_after: Option<Seq>,
-        }
-        // A rush may write faster than a terminal prints.
+        // Stop at the head that the first page gave, because a rush may write faster than a terminal prints.
         let mut first_head = None;
         loop {
-            let page: Page = self.client.json(self.request().query(&[("limit", PAGE)])).await?;
+            let page: EventPage<Raw<Event>> = self.client.json(self.request().query(&[("limit", PAGE)])).await?;
             page.events.iter().try_for_each(|event| self.print(event))?;
             let end = *first_head.get_or_insert(page.head);
             let Some(after) = page.next_after.filter(|&after| after < end) else { return Ok(()) };
@@ -130,11 +125,10 @@ impl Printer {
         let mut messages = pin!(SseByteStream::new(response.bytes_stream()));
         while let Some(Ok(message)) = messages.next().await {
             let Some(data) = message.data else { continue };
-            let data: Value = serde_json::from_str(&data).context("cannot read an event from the node")?;
             match message.event.as_deref() {
-                None => self.print(&data)?,
-                Some("damaged") => bail!(printable(&cell(&data["detail"]))),
-                Some("lost") => tracing::warn!("{}", printable(&cell(&data["detail"]))),
+                None => self.print(&parse(&data)?)?,
+                Some("damaged") => bail!(printable(&parse::<Notice>(&data)?.detail)),
+                Some("lost") => tracing::warn!("{}", printable(&parse::<Notice>(&data)?.detail)),
                 Some(_) => {}
             }
             self.last_id = message.id.or(self.last_id.take());
@@ -142,21 +136,24 @@ impl Printer {
         Ok(())
     }
 
-    fn print(&mut self, event: &Value) -> Result<()> {
-        self.selection.after = event["seq"].as_u64().context("the node sent an event with no seq")?;
-        self.output.print(event, std::fmt::from_fn(|f| f.write_str(&line(event))))
+    fn print(&mut self, event: &Raw<Event>) -> Result<()> {
+        self.selection.after = event.value.seq;
+        self.output.print(event, std::fmt::from_fn(|f| f.write_str(&line(&event.value))))
     }
 }
 
-fn line(event: &Value) -> String {
-    let [seq, at, kind] = ["seq", "at", "type"].map(|field| cell(&event[field]));
-    printable(&format!("{seq:>6}  {at:27}  {kind:16}  {}", particulars(event)))
+fn parse<T: DeserializeOwned>(data: &str) -> Result<T> {
+    serde_json::from_str(data).context("cannot read an event from the node")
+}
+
+fn line(event: &Event) -> String {
+    printable(&format!("{:>6}  {:27}  {:16}  {}", event.seq, event.at.to_string(), event.kind, particulars(event)))
 }
 
 /// An event's data as `name=value`, whatever its type. A value that is not one plain word stays JSON.
-pub fn particulars(event: &Value) -> String {
+pub fn particulars(event: &Event) -> String {
     let is_word = |text: &str| !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || "\"=".contains(c));
-    let fields = event["data"].as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let fields = event.data.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let pairs = fields.map(|(name, value)| match value {
         Value::String(text) if is_word(text) => format!("{name}={text}"),
         other => format!("{name}={other}"),

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use reqwest::Method;
 
-use super::Refused;
-use super::client::Target;
 use super::download::Destination;
-use super::output::ReaderLeft;
+use super::target::Target;
+use crate::api::Refused;
+use crate::tools::output::ReaderLeft;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,7 +22,7 @@ pub struct Args {
 
 pub async fn run(Args { activity, destination, target }: Args) -> Result<()> {
     let client = target.client()?;
-    let get = |route| client.send(client.request(Method::GET, &["v1", "activities", &activity, route]));
+    let get = |route| client.send(client.activity(Method::GET, &activity, route));
     let Err(error) = async { destination.save(get("export").await?).await }.await else { return Ok(()) };
     // An aborted body cannot say why, and may take its headers with it. The report reads the log in the same way
     // before it answers, so it names any damage.

@@ -1,17 +1,18 @@
 //! `doorbuster replay` and `doorbuster timeline`: an activity as it was, and as one buyer met it.
 
-use std::iter::once;
-
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use reqwest::Method;
-use serde_json::Value;
+use serde_json::json;
 
-use super::activity::{cell, describe};
-use super::client::Target;
+use super::activity::{columns, describe};
 use super::events::particulars;
-use super::output::{Output, printable, table};
+use super::target::Target;
+use crate::api::activities::Status;
+use crate::api::log::{PastStatus, Timeline};
+use crate::api::{Raw, printable};
 use crate::domain::{Seq, Time};
+use crate::tools::output::{Output, or_dash};
 
 #[derive(clap::Args)]
 pub struct ReplayArgs {
@@ -50,48 +51,47 @@ pub struct TimelineArgs {
 
 pub async fn replay(args: ReplayArgs, output: Output) -> Result<()> {
     let client = args.target.client()?;
-    let request = client.request(Method::GET, &["v1", "activities", &args.activity, "replay"]);
-    let status: Value = client.json(request.query(&[("at", args.at)]).query(&[("at_seq", args.at_seq)])).await?;
-    output.print(&status, as_of(&status["at"], &status))
+    let request = client.activity(Method::GET, &args.activity, "replay");
+    let past: Raw<PastStatus> =
+        client.json(request.query(&[("at", args.at)]).query(&[("at_seq", args.at_seq)])).await?;
+    output.print(&past, as_of(past.value.at, &past.value.status))
 }
 
 pub async fn timeline(args: TimelineArgs, output: Output) -> Result<()> {
     let client = args.target.client()?;
-    let request = client.request(Method::GET, &["v1", "activities", &args.activity, "timeline"]);
-    let timeline: Value = client.json(request.query(&[("buyer", args.buyer)]).query(&[("at", args.at)])).await?;
-    let parts = [as_of(&timeline["at"], &timeline["status"]), story(&timeline), remarks(&timeline)];
+    let request = client.activity(Method::GET, &args.activity, "timeline");
+    let timeline: Raw<Timeline> =
+        client.json(request.query(&[("buyer", args.buyer)]).query(&[("at", args.at)])).await?;
+    let parts = [as_of(timeline.value.at, &timeline.value.status), story(&timeline.value), remarks(&timeline.value)];
     output.print(&timeline, parts.join("\n\n"))
 }
 
-fn as_of(at: &Value, status: &Value) -> String {
-    format!("as of {}, after seq {}\n\n{}", cell(at), status["seq"], describe(status))
+fn as_of(at: Time, status: &Status) -> String {
+    format!("as of {at}, after seq {}\n\n{}", or_dash(status.seq), describe(status))
 }
 
 /// The buyer's events, the changes and the time asked about, in one table in the order of time.
-fn story(timeline: &Value) -> String {
-    let list = |name: &str| timeline[name].as_array().into_iter().flatten();
-    let events = list("events").map(|event| (event, format!("{} {}", cell(&event["type"]), particulars(event))));
-    let changes = list("changes").map(|change| {
-        let subject = change["item"].as_str().map_or("the activity".to_owned(), |item| format!("item {item}"));
-        (change, format!("{subject} became {}", cell(&change["became"])))
+fn story(timeline: &Timeline) -> String {
+    let events = timeline.events.iter().map(|it| (it.at, Some(it.seq), format!("{} {}", it.kind, particulars(it))));
+    let changes = timeline.changes.iter().map(|change| {
+        let subject = change.item.as_ref().map_or("the activity".to_owned(), |item| format!("item {item}"));
+        (change.at, change.seq, format!("{subject} became {}", change.became))
     });
     let mut rows: Vec<_> = events.chain(changes).collect();
-    // The clock's changes have no seq, and come before the events of the same instant.
-    let time = |row: &Value| cell(&row["at"]).parse::<Time>().ok();
-    rows.sort_by_cached_key(|(row, _)| (time(row), row["seq"].as_u64()));
-    let asked = rows.partition_point(|(row, _)| time(row) <= time(timeline));
-    rows.insert(asked, (timeline, "<- the time asked about".to_owned()));
-    let rows = rows.into_iter().map(|(row, what)| [cell(&row["at"]), cell(&row["seq"]), what]);
-    table(once(["AT", "SEQ", "WHAT"].map(str::to_owned)).chain(rows))
+    // An opening or closing on time has no seq, and comes before the events of the same instant.
+    rows.sort_by_key(|&(at, seq, _)| (at, seq));
+    let asked = rows.partition_point(|&(at, ..)| at <= timeline.at);
+    rows.insert(asked, (timeline.at, None, "<- the time asked about".to_owned()));
+    columns(["AT", "SEQ", "WHAT"], rows.into_iter().map(|(at, seq, what)| [at.to_string(), or_dash(seq), what]))
 }
 
-fn remarks(timeline: &Value) -> String {
+fn remarks(timeline: &Timeline) -> String {
     let remarks = [
-        timeline["events"][0].is_null().then(|| format!("The buyer {} has no events.", timeline["buyer"])),
-        timeline["next_after"].as_u64().map(|seq| format!("The buyer has more events: see `events --after {seq}`.")),
-        (timeline["more_changes_before"] == true).then(|| "Earlier changes are left out.".to_owned()),
-        (timeline["more_changes_after"] == true).then(|| "Later changes are left out.".to_owned()),
-        Some(cell(&timeline["note"])),
+        timeline.events.is_empty().then(|| format!("The buyer {} has no events.", json!(timeline.buyer))),
+        timeline.next_after.map(|seq| format!("The buyer has more events: see `events --after {seq}`.")),
+        timeline.more_changes_before.then(|| "Earlier changes are left out.".to_owned()),
+        timeline.more_changes_after.then(|| "Later changes are left out.".to_owned()),
+        Some(timeline.note.clone()),
     ];
     remarks.iter().flatten().map(|remark| printable(remark)).collect::<Vec<_>>().join("\n")
 }

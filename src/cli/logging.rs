@@ -35,7 +35,8 @@ where
 {
     fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
         let mut line = String::new();
-        let (plain, draft) = (format().with_target(false), Writer::new(&mut line));
+        let plain = format().with_target(false);
+        let draft = Writer::new(&mut line);
         match self {
             Self::Text => plain.with_ansi(writer.has_ansi_escapes()).format_event(context, draft, event)?,
             Self::Json => {

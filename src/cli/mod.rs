@@ -2,16 +2,12 @@
 //! standard error. The exit status is 0 for success, 1 for a refusal or a fault found, 2 for "could not run".
 
 mod activity;
-mod activity_file;
 mod audit;
 mod backup;
 mod block;
-mod cell;
 mod change;
-mod client;
 mod completions;
 mod data_dir;
-mod demo;
 mod download;
 mod env;
 mod events;
@@ -19,13 +15,10 @@ mod export;
 mod history;
 mod logging;
 mod orders;
-mod output;
 mod reconcile;
-mod rehearse;
 mod report;
 mod serve;
-mod sheet;
-mod temp_node;
+mod target;
 mod token;
 
 use std::collections::HashSet;
@@ -39,7 +32,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
 
 use self::logging::LogFormat;
-use self::output::{Output, ReaderLeft};
+use crate::api::Refused;
+use crate::tools::output::{Output, ReaderLeft};
+use crate::tools::{demo, rehearse};
 
 /// A flash-sale engine: sells each unit once, and says yes only after Postgres has it.
 #[derive(Parser)]
@@ -106,11 +101,6 @@ enum Command {
     /// Print a script that completes commands and flags in a shell
     Completions(completions::Args),
 }
-
-/// The command ran, and the answer is no. Any other error means that it could not run.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Refused(String);
 
 /// Runs the command that the process's arguments name, and returns its exit status.
 pub fn run() -> ExitCode {

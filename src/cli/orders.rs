@@ -3,13 +3,9 @@
 use anyhow::Result;
 use reqwest::Method;
 use reqwest::header::ACCEPT;
-use serde::Deserialize;
 
-use super::client::{Client, Target};
 use super::download::Destination;
-
-/// The node waits ten seconds each time it is asked, and the orders can trail a rush by more.
-const WAITS: u32 = 30;
+use super::target::Target;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,28 +25,8 @@ pub struct Args {
 
 pub async fn run(Args { activity, status, destination, target }: Args) -> Result<()> {
     let client = target.client()?;
-    let head = caught_up(&client, &activity).await?;
+    let head = client.wait_for_orders(&activity).await?;
     let query = [("activity", Some(activity)), ("min_seq", Some(head.to_string())), ("status", status)];
     let request = client.request(Method::GET, &["v1", "orders"]).query(&query).header(ACCEPT, "text/csv");
     destination.save(client.send(request).await?).await
-}
-
-/// Waits until the orders include every event logged so far, and gives the last one's seq.
-pub async fn caught_up(client: &Client, activity: &str) -> Result<u64> {
-    #[derive(Deserialize)]
-    struct Events {
-        head: u64,
-    }
-    let events = client.request(Method::GET, &["v1", "activities", activity, "events"]).query(&[("limit", 1)]);
-    let Events { head } = client.json(events).await?;
-
-    let query = [("activity", activity), ("min_seq", &head.to_string()), ("limit", "1")];
-    let mut waits = 1;
-    loop {
-        match client.send(client.request(Method::GET, &["v1", "orders"]).query(&query)).await {
-            Err(error) if waits < WAITS && error.to_string().contains("have not reached min_seq") => waits += 1,
-            answer => return answer.map(|_| head),
-        }
-        tracing::info!("waiting for the orders to reach seq {head}");
-    }
 }

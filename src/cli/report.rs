@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use reqwest::Method;
-use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::client::{Client, Target};
-use super::output::{Output, table};
+use super::activity::columns;
+use super::target::Target;
+use crate::api::report::{Figures, Item, Moment, Report};
+use crate::api::{Client, Page};
+use crate::tools::output::{Output, or_dash, table};
 
 const ITEM_COLUMNS: [&str; 11] =
-    ["id", "stock", "available", "held", "sold", "revenue", "received", "conversion", "all_taken", "sold_out", "title"];
+    ["ID", "STOCK", "AVAILABLE", "HELD", "SOLD", "REVENUE", "RECEIVED", "CONVERSION", "ALL TAKEN", "SOLD OUT", "TITLE"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,65 +25,56 @@ pub struct Args {
 }
 
 pub async fn run(Args { activity, target }: Args, output: Output) -> Result<()> {
-    let client = target.patient_client()?;
+    let client = target.long_timeout_client()?;
     let raw = fetch(&client, &activity).await?;
-    let report: Value = serde_json::from_str(raw.get())?;
-    let items = report["items"].as_array().context("the answer is not a report")?;
-
-    let of = |field| shown(&report, field);
-    let seconds = report["per_second"].as_array().into_iter().flatten();
-    let busiest = seconds.rev().max_by_key(|second| second["holds"].as_u64());
+    let report: Report = serde_json::from_str(raw.get()).context("the answer is not a report")?;
+    let Report { activity, seq, currency, holds, paid, expired, released, figures, .. } = &report;
+    let busiest = report.per_second.iter().rev().max_by_key(|second| second.holds);
+    let [conversion, all_taken, sold_out] = outcome(figures);
     let summary = [
-        ("activity", format!("{}, at seq {}", of("activity"), of("seq"))),
-        ("revenue", format!("{} {} minor units", of("revenue"), of("currency"))),
-        ("received", format!("{} {} minor units", of("received"), of("currency"))),
-        ("sold", format!("{} of {}, and {} held", of("sold"), of("stock"), of("held"))),
-        (
-            "holds",
-            format!("{}: {} paid, {} expired, {} released", of("holds"), of("paid"), of("expired"), of("released")),
-        ),
-        ("conversion", of("conversion")),
-        ("rejected payments", of("rejected_payments")),
-        ("all taken", of("all_taken")),
-        ("sold out", of("sold_out")),
-        ("most holds in a second", busiest.map_or("-".into(), |it| format!("{} at {}", it["holds"], shown(it, "at")))),
+        ("activity", format!("{activity}, at seq {seq}")),
+        ("revenue", format!("{} {currency} minor units", figures.revenue)),
+        ("received", format!("{} {currency} minor units", figures.received)),
+        ("sold", format!("{} of {}, and {} held", figures.sold, figures.stock, figures.held)),
+        ("holds", format!("{holds}: {paid} paid, {expired} expired, {released} released")),
+        ("conversion", conversion),
+        ("rejected payments", report.rejected_payments.to_string()),
+        ("all taken", all_taken),
+        ("sold out", sold_out),
+        ("most holds in a second", or_dash(busiest.map(|second| format!("{} at {}", second.holds, second.at)))),
     ];
-    let header = ITEM_COLUMNS.map(|column| column.replace('_', " ").to_uppercase());
-    let rows = items.iter().map(|item| ITEM_COLUMNS.map(|column| shown(item, column)));
+    let rows = report.items.into_iter().map(|Item { id, title, figures: it }| {
+        let [stock, available, held, sold] = [it.stock, it.available, it.held, it.sold].map(|units| units.to_string());
+        let [revenue, received] = [&it.revenue, &it.received].map(ToString::to_string);
+        let [conversion, all_taken, sold_out] = outcome(&it);
+        [id, stock, available, held, sold, revenue, received, conversion, all_taken, sold_out, title]
+    });
     let summary = table(summary.map(|(name, value)| [name.to_owned(), value]));
-    output.print(&raw, format_args!("{summary}\n\n{}", table([header].into_iter().chain(rows))))
+    output.print(&raw, format_args!("{summary}\n\n{}", columns(ITEM_COLUMNS, rows)))
 }
 
 /// The report with all of its seconds. Figures stay as they were written, since some need more than 64 bits.
 async fn fetch(client: &Client, activity: &str) -> Result<Box<RawValue>> {
-    #[derive(Deserialize)]
-    struct Page {
-        per_second: Vec<Box<RawValue>>,
-        next_cursor: Option<String>,
-    }
-    let request = || client.request(Method::GET, &["v1", "activities", activity, "report"]);
+    let request = || client.activity(Method::GET, activity, "report");
     let first: Box<RawValue> = client.json(request()).await?;
-    let mut all: Page = serde_json::from_str(first.get()).context("the answer is not a report")?;
+    let mut all: Page<Box<RawValue>> = serde_json::from_str(first.get()).context("the answer is not a report")?;
     if all.next_cursor.is_none() {
         return Ok(first);
     }
     while let Some(cursor) = all.next_cursor {
-        let page: Page = client.json(request().query(&[("cursor", cursor)])).await?;
-        all.per_second.extend(page.per_second);
+        let page: Page<Box<RawValue>> = client.json(request().query(&[("cursor", cursor)])).await?;
+        all.elements.extend(page.elements);
         all.next_cursor = page.next_cursor;
     }
     let mut fields: BTreeMap<String, Box<RawValue>> = serde_json::from_str(first.get())?;
-    fields.insert("per_second".into(), to_raw_value(&all.per_second)?);
+    fields.insert("per_second".into(), to_raw_value(&all.elements)?);
     fields.insert("next_cursor".into(), RawValue::NULL.to_owned());
     Ok(to_raw_value(&fields)?)
 }
 
-fn shown(figures: &Value, field: &str) -> String {
-    match &figures[field] {
-        Value::Null => "-".into(),
-        Value::String(text) => text.clone(),
-        Value::Object(moment) => format!("after {:.3} s", moment["after_seconds"].as_f64().unwrap_or_default()),
-        share if field == "conversion" => format!("{:.1}%", share.as_f64().unwrap_or_default() * 100.0),
-        number => number.to_string(),
-    }
+/// The conversion, the time until all was taken, and the time until all was sold.
+fn outcome(figures: &Figures) -> [String; 3] {
+    let after = |moment: Option<Moment>| moment.map(|moment| format!("after {:.3} s", moment.after_seconds));
+    let conversion = figures.conversion.map(|share| format!("{:.1}%", share * 100.0));
+    [conversion, after(figures.all_taken), after(figures.sold_out)].map(or_dash)
 }

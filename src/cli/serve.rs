@@ -13,10 +13,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::data_dir::DataDir;
-use super::output::Output;
 use crate::embedded::{Folder, Keys, Stack};
 use crate::http::{self, HttpServer};
 use crate::node::{self, Node};
+use crate::tools::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -138,7 +138,8 @@ impl BoundServer {
 }
 
 pub(super) fn on_signal() -> std::io::Result<CancellationToken> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let shutdown = CancellationToken::new();
     let trigger = shutdown.clone();
     tokio::spawn(async move {

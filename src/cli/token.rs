@@ -7,8 +7,8 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::json;
 
 use super::data_dir::DataDir;
-use super::output::Output;
 use crate::embedded::Keys;
+use crate::tools::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -49,7 +49,8 @@ impl Keys {
         };
         // Serde's own message would quote the offending value, which is a secret.
         serde_json::from_slice(&json).map(Some).map_err(|error| {
-            let (path, line) = (path.display(), error.line());
+            let path = path.display();
+            let line = error.line();
             anyhow::anyhow!("{path} is damaged at line {line}: mend it, or delete it to get new keys")
         })
     }

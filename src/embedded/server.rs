@@ -56,7 +56,8 @@ impl Server {
         let lock = open_private(&self.lock).with_context(|| format!("cannot open {}", self.lock.display()))?;
         let deadline = Instant::now() + STOP_TIMEOUT;
         while !try_lock(&lock)? {
-            let (name, path) = (self.name, self.lock.display());
+            let name = self.name;
+            let path = self.lock.display();
             ensure!(Instant::now() < deadline, "an earlier {name} won't exit: end the processes that have {path} open");
             if let Some(orphan) = self.listener().await {
                 let _ = kill(orphan, self.stop_signal);

@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A folder may use those in earlier layers, and none in its own or a later one.
-const LAYERS: [&[&str]; 7] = [
+const LAYERS: [&[&str]; 8] = [
     &["domain", "metrics"],
     &["events", "embedded"],
-    &["actors", "projections", "redis", "audit", "webhooks"],
+    &["actors", "projections", "redis", "audit", "webhooks", "api"],
     &["node"],
     &["http"],
+    &["tools"],
     &["cli"],
     &["simulation"],
 ];

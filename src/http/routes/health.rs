@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::Response;
 
-use crate::domain::Time;
+use crate::api::activities::Clock;
 use crate::events::now;
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
@@ -32,11 +32,6 @@ pub async fn get_metrics(app: State, caller: Caller) -> Handled {
     caller.require(Role::KEYS)?;
     app.server.permits.measure();
     Ok(typed(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", METRICS.text()))
-}
-
-#[derive(serde::Serialize, utoipa::ToSchema)]
-struct Clock {
-    now: Time,
 }
 
 /// The time by which activities open and holds expire, for countdowns.

@@ -2,17 +2,18 @@
 
 use axum::body::Body;
 use axum::http::HeaderMap;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use tokio::sync::OwnedSemaphorePermit;
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
-use utoipa::{IntoParams, PartialSchema, ToSchema};
+use utoipa::{IntoParams, PartialSchema};
 
 use super::ActivityStatus;
 use super::settings::ActivitySettings;
-use crate::domain::{ActivityId, BuyerId, Change, ChangeKey, ChangeRequest, Holds, Invalid, ItemId, Phase, Refusal};
+use crate::api::changes::{Adjustment, Blocks, BlocksChanged, HoldsReleased, Reason, ReleaseHolds, Resumption};
+use crate::domain::{ActivityId, Change, ChangeKey, ChangeRequest, Holds, Invalid, Phase, Refusal};
 use crate::domain::{Attribution, Text};
 use crate::events::now;
 use crate::http::auth::{Caller, Role};
@@ -98,12 +99,6 @@ async fn edit_from(app: &App, activity: &ActivityId, patch: &Map<String, Value>)
     Ok(Change::Edit { from, to: to.into(), stock, draw_secret })
 }
 
-#[derive(Deserialize, Serialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Reason {
-    reason: Option<Text>,
-}
-
 async fn switch(app: &App, caller: Caller, ids: Ids, headers: HeaderMap, body: Body, phase: Phase) -> Handled {
     let (call, Reason { reason }) = Call::admit(app, caller, phase.name(), &headers, body).await?;
     let (_, snapshot) = app.node.change(ids.activity()?, call.request(Change::Switch(phase), reason)).await?;
@@ -118,14 +113,6 @@ async fn switch(app: &App, caller: Caller, ids: Ids, headers: HeaderMap, body: B
 )]
 pub async fn pause_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
     switch(&app, caller, ids, headers, body, Phase::Paused).await
-}
-
-#[derive(Deserialize, Serialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Resumption {
-    /// To end a halt: the `halt.seq` of the status.
-    halt: Option<u64>,
-    reason: Option<Text>,
 }
 
 /// Ends a pause or, with `halt`, a halt. For an admin.
@@ -151,15 +138,6 @@ pub async fn close_activity(app: State, caller: Caller, ids: Ids, headers: Heade
     switch(&app, caller, ids, headers, body, Phase::Closed).await
 }
 
-#[derive(Deserialize, Serialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Adjustment {
-    item: ItemId,
-    /// Units to add or, if negative, available units to withdraw.
-    change: i64,
-    reason: Option<Text>,
-}
-
 /// Adds or withdraws stock. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/stock-adjustments", tag = "changes", security(("bearer" = [])),
@@ -173,19 +151,6 @@ pub async fn adjust_stock(app: State, caller: Caller, ids: Ids, headers: HeaderM
     let request = call.request(Change::Adjust { item, change, key }, reason);
     let (_, snapshot) = app.node.change(ids.activity()?, request).await?;
     ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
-}
-
-#[derive(Deserialize, Serialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct ReleaseHolds {
-    /// Only the holds with a line of this item. Default: all.
-    item: Option<ItemId>,
-    reason: Option<Text>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct HoldsReleased {
-    released: u64,
 }
 
 /// Releases the holds that there are now. For an admin.
@@ -206,25 +171,6 @@ pub async fn release_holds(app: State, caller: Caller, ids: Ids, headers: Header
     let holds = item.map_or(Holds::All, Holds::WithItem);
     let (applied, _) = app.node.change_and_release(ids.activity()?, request, holds).await?;
     ok(&HoldsReleased { released: applied.released.unwrap_or(0) })
-}
-
-#[derive(Deserialize, Serialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Blocks {
-    buyers: Vec<BuyerId>,
-    reason: Option<Text>,
-    /// When blocking: whether to release these buyers' holds too. Default: false.
-    release_holds: Option<bool>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct BlocksChanged {
-    /// How many of the buyers were not as asked before.
-    changed: usize,
-    /// How many holds were released.
-    released: u64,
-    /// How many buyers are blocked now.
-    blocked: usize,
 }
 
 /// Keeps buyers from reserving. For an admin.

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use self::settings::{ActivitySettings, Admission, Checkout, is_rehearsal};
+use crate::api::activities::{HaltStatus, Readiness};
 use crate::domain::{self, ActivityId, Shortage, Snapshot, Time};
 use crate::events::now;
 use crate::http::State;
@@ -58,12 +59,6 @@ pub struct ActivityStatus<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     seq: Option<u64>,
     items: Vec<ItemStatus<'a>>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct HaltStatus {
-    /// Of the `halted` event. Give it to `resume` as `halt`.
-    seq: u64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -216,16 +211,6 @@ pub async fn get_status(app: State, caller: Result<Caller, Problem>, ids: Ids, h
 /// A credential that is sent must be good, even where none is needed.
 fn has_key(headers: &HeaderMap, caller: Result<Caller, Problem>) -> Result<bool, Problem> {
     Ok(headers.contains_key(header::AUTHORIZATION) && caller?.role != Role::Buyer)
-}
-
-#[derive(Serialize, ToSchema)]
-struct Readiness {
-    /// The activity is in memory.
-    actors: bool,
-    /// Redis has its counts. `null` on a node with no Redis.
-    mirror: Option<bool>,
-    /// The orders have every event.
-    projections: bool,
 }
 
 /// Whether the activity is ready for its crowd. For any key.

@@ -1,8 +1,6 @@
 //! Checking an activity against its log, rebuilding from it, and purging it.
 
-use serde::Serialize;
-use utoipa::ToSchema;
-
+use crate::api::log::{Purged, Rebuilt};
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::Ids;
@@ -20,13 +18,6 @@ pub async fn audit_activity(app: State, caller: Caller, ids: Ids) -> Handled {
     ok(&app.node.audit(ids.activity()?).await?)
 }
 
-#[derive(Serialize, ToSchema)]
-struct Rebuilt<'a> {
-    id: &'a str,
-    /// That the new rows have reached.
-    seq: u64,
-}
-
 /// Makes the projections and the mirror anew from the log, while the sale runs. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/rebuild", tag = "auditing", security(("bearer" = [])),
@@ -35,15 +26,7 @@ struct Rebuilt<'a> {
 pub async fn rebuild_activity(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::ADMIN)?;
     let _permit = app.server.permits.take(Lane::Chore)?;
-    ok(&Rebuilt { id: ids.activity()?, seq: app.node.rebuild(ids.activity()?).await? })
-}
-
-#[derive(Serialize, ToSchema)]
-struct Purged<'a> {
-    id: &'a str,
-    /// Of the last event that there was.
-    seq: u64,
-    hash: String,
+    ok(&Rebuilt { id: ids.activity()?.to_string(), seq: app.node.rebuild(ids.activity()?).await? })
 }
 
 /// Deletes the events and orders of a closed activity with no holds, for good. For an admin.
@@ -56,5 +39,5 @@ pub async fn purge_activity(app: State, caller: Caller, ids: Ids) -> Handled {
     let _permit = app.server.permits.take(Lane::Chore)?;
     let head = app.node.purge(ids.activity()?).await?;
     tracing::info!(activity = %head.stream.activity, by = %caller.name, seq = head.seq, "purged");
-    ok(&Purged { id: &head.stream.activity, seq: head.seq, hash: hex::encode(head.hash) })
+    ok(&Purged { id: head.stream.activity.to_string(), seq: head.seq, hash: hex::encode(head.hash) })
 }

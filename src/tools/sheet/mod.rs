@@ -1,6 +1,7 @@
 //! Reads a table from a CSV file or a workbook, as people and spreadsheets save them. No row under the header is
 //! skipped unless it is empty: what could be read in two ways is an error that names its row.
 
+pub mod cell;
 mod pages;
 
 use std::fs::File;
@@ -9,8 +10,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use self::cell::Cell;
 use self::pages::Page;
-use super::cell::Cell;
 
 /// How far down a header is looked for.
 const TOP_ROWS: usize = 100;

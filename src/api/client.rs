@@ -1,5 +1,5 @@
-//! How commands call a node. The key found in the data folder goes only to the node that is running there.
-//! A 4xx answer becomes [`Refused`]; a 5xx, or none, means that the command could not run.
+//! The client with which commands and tools call a node. A 4xx answer becomes [`Refused`]. A 5xx answer, or none,
+//! is an ordinary error, and the call may be worth repeating.
 
 use std::time::Duration;
 
@@ -8,58 +8,22 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::Refused;
-use super::data_dir::DataDir;
-use super::output::printable;
+use super::activities::{Readiness, Status};
+use super::log::{Purged, Rebuilt};
+use super::{EventPage, Raw};
+use crate::domain::Seq;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
-const LONG_READ_TIMEOUT: Duration = Duration::from_secs(3600);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// The node waits ten seconds each time it is asked, and the orders can trail a rush by more.
+const ORDER_WAITS: u32 = 30;
 
-/// The flags that say which node to call, and as whom.
-#[derive(clap::Args)]
-pub struct Target {
-    /// The node to call [default: the one running in the data folder]
-    #[arg(long, env = "DOORBUSTER_URL", global = true, value_parser = http_url)]
-    url: Option<Url>,
-
-    /// The key to call it with [default: for the data folder's node, its admin key]
-    #[arg(long, env = "DOORBUSTER_KEY", global = true, hide_env_values = true)]
-    key: Option<String>,
-
-    #[command(flatten)]
-    data_dir: DataDir,
-}
-
-impl Target {
-    pub fn client(self) -> Result<Client> {
-        self.client_that_waits(READ_TIMEOUT)
-    }
-
-    /// For a call whose answer begins only when a whole log has been read.
-    pub fn patient_client(self) -> Result<Client> {
-        self.client_that_waits(LONG_READ_TIMEOUT)
-    }
-
-    fn client_that_waits(self, time_limit: Duration) -> Result<Client> {
-        if let Some(url) = self.url {
-            let local_key = || {
-                let node = self.data_dir.folder().ok()?.running_node().ok()??;
-                node.keys.admin_credential().filter(|_| node.url.parse().as_ref() == Ok(&url)).map(str::to_owned)
-            };
-            let key = self.key.or_else(local_key);
-            return Client::waiting(url, key.as_deref(), time_limit);
-        }
-        let folder = self.data_dir.folder()?;
-        let node = folder.running_node()?.with_context(|| {
-            let path = folder.path().display();
-            format!("no node is running in {path}: start one with `doorbuster serve`, or give --url and --key")
-        })?;
-        Client::waiting(node.url.parse()?, self.key.as_deref().or(node.keys.admin_credential()), time_limit)
-    }
-}
+/// The request was understood, and the answer is no. Any other error means that a command could not run.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refused(pub String);
 
 pub fn http_url(text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -74,10 +38,10 @@ pub struct Client {
 
 impl Client {
     pub fn new(url: Url, key: Option<&str>) -> Result<Self> {
-        Self::waiting(url, key, READ_TIMEOUT)
+        Self::with_timeout(url, key, READ_TIMEOUT)
     }
 
-    fn waiting(url: Url, key: Option<&str>, time_limit: Duration) -> Result<Self> {
+    pub fn with_timeout(url: Url, key: Option<&str>, timeout: Duration) -> Result<Self> {
         ensure!(url.password().is_none(), "--url must not hold a password: give the key with --key");
         let mut headers = HeaderMap::new();
         if let Some(key) = key {
@@ -89,7 +53,7 @@ impl Client {
             .default_headers(headers)
             .redirect(Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(time_limit);
+            .read_timeout(timeout);
         if url.scheme() == "http" {
             // A proxy named in the environment would see the key in the clear. Nor are certificates needed.
             builder = builder.no_proxy().tls_certs_only([]);
@@ -106,6 +70,11 @@ impl Client {
         let mut url = self.url.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
         self.http.request(method, url)
+    }
+
+    /// Begins a request to one of an activity's routes.
+    pub fn activity(&self, method: Method, activity: &str, route: &str) -> RequestBuilder {
+        self.request(method, &["v1", "activities", activity, route])
     }
 
     /// Sends a request, and returns the answer only if it is a success.
@@ -135,4 +104,43 @@ impl Client {
     pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         self.send(request).await?.json().await.with_context(|| format!("cannot read the answer from {}", self.url))
     }
+
+    pub async fn status(&self, activity: &str) -> Result<Raw<Status>> {
+        self.json(self.request(Method::GET, &["v1", "activities", activity])).await
+    }
+
+    pub async fn readiness(&self, activity: &str) -> Result<Raw<Readiness>> {
+        self.json(self.activity(Method::GET, activity, "readiness")).await
+    }
+
+    pub async fn rebuild(&self, activity: &str) -> Result<Raw<Rebuilt>> {
+        self.json(self.activity(Method::POST, activity, "rebuild")).await
+    }
+
+    pub async fn purge(&self, activity: &str) -> Result<Raw<Purged>> {
+        self.json(self.request(Method::DELETE, &["v1", "activities", activity])).await
+    }
+
+    /// Waits until the orders include every event logged so far, and gives the last one's seq.
+    pub async fn wait_for_orders(&self, activity: &str) -> Result<Seq> {
+        let events = self.activity(Method::GET, activity, "events").query(&[("limit", 1)]);
+        let EventPage::<IgnoredAny> { head, .. } = self.json(events).await?;
+
+        let query = [("activity", activity), ("min_seq", &head.to_string()), ("limit", "1")];
+        let mut waits = 1;
+        loop {
+            match self.send(self.request(Method::GET, &["v1", "orders"]).query(&query)).await {
+                Err(error) if waits < ORDER_WAITS && error.to_string().contains("have not reached min_seq") => {
+                    waits += 1
+                }
+                answer => return answer.map(|_| head),
+            }
+            tracing::info!("waiting for the orders to reach seq {head}");
+        }
+    }
+}
+
+/// Keeps other people's text from steering the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
 }

@@ -7,10 +7,10 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::cli::client::Client;
-use crate::cli::output::{Output, table};
+use crate::api::Client;
 use crate::embedded::RunningNode;
 use crate::http::{self, Storefront};
+use crate::tools::output::{Output, table};
 
 const RACE: &str = "trail-runner";
 const DRAW: &str = "encore-tickets";

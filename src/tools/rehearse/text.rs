@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 use super::checks::Units;
 use super::report::{Bots, Holds, LimitReport, Rehearsal, Report};
 use super::timeline::Latency;
-use crate::cli::output::printable;
+use crate::api::printable;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -39,8 +39,10 @@ impl Report {
             f,
             "  bots      {percent_of_crowd}% of the crowd won {percent_of_units}% of the units sold ({units})"
         )?;
-        let (honest, hindered) = (HumanCount(self.honest.buyers), self.honest.hindered);
-        let (turned_away, slowed) = (HumanCount(hindered.turned_away), HumanCount(hindered.slowed));
+        let honest = HumanCount(self.honest.buyers);
+        let hindered = self.honest.hindered;
+        let turned_away = HumanCount(hindered.turned_away);
+        let slowed = HumanCount(hindered.slowed);
         writeln!(f, "\nRate limits turned away {turned_away} of {honest} honest buyers, and slowed {slowed}.")?;
         if !self.limits.is_empty() {
             writeln!(f, "\n  {:<10}{:>12}{:>9}{:>14}  setting", "limit", "turned away", "slowed", "bots refused")?;

@@ -10,7 +10,6 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use reqwest::Method;
-use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -21,7 +20,7 @@ use super::nodes::PAUSE;
 use super::population::{Buyer, Intent};
 use super::sale::{Sale, Settings};
 use super::tally::{Reservation, Status, Tally, Visit};
-use crate::cli::Refused;
+use crate::api::{Page, Refused};
 
 /// Payments and reads at once. They have connections of their own, so they never queue behind the crowd.
 pub const SHOP_CALLS: usize = 64;
@@ -44,7 +43,8 @@ pub struct Crowd {
 impl Crowd {
     /// Arrivals count from now.
     pub fn new(sale: Arc<Sale>, settings: Settings, connections: usize, intent: fn(&Buyer, usize) -> Intent) -> Self {
-        let (connections, shop) = (Semaphore::new(connections), Semaphore::new(SHOP_CALLS));
+        let connections = Semaphore::new(connections);
+        let shop = Semaphore::new(SHOP_CALLS);
         let (tally, holds_won) = Default::default();
         Self { sale, settings, tally, began: Instant::now(), connections, shop, intent, holds_won }
     }
@@ -53,7 +53,9 @@ impl Crowd {
     pub async fn arrive(self: &Arc<Self>, arrivals: &[Buyer], progress: &ProgressBar) -> Result<()> {
         let mut visits = JoinSet::new();
         for &buyer in arrivals {
-            let (crowd, due, progress) = (self.clone(), self.began + buyer.arrives, progress.clone());
+            let crowd = self.clone();
+            let due = self.began + buyer.arrives;
+            let progress = progress.clone();
             sleep_until(due).await;
             visits.spawn(async move { crowd.visit(&buyer, due).await.map(|()| progress.inc(1)) });
             while let Some(visited) = visits.try_join_next() {
@@ -69,7 +71,9 @@ impl Crowd {
     /// For a buyer whose time has come. An honest one wants one unit.
     /// A bot wants all it may have, and ignores `Retry-After`.
     pub async fn visit(&self, buyer: &Buyer, mut due: Instant) -> Result<()> {
-        let (mut visit, mut enters, mut units) = (Visit::default(), self.settings.is_draw(), 0);
+        let mut visit = Visit::default();
+        let mut enters = self.settings.is_draw();
+        let mut units = 0;
         let mut calls_left = buyer.most_calls;
         loop {
             let answer = self.knock(buyer, enters, units, due).await;
@@ -131,16 +135,11 @@ impl Crowd {
 
     /// Buyers who never learnt what became of a call look it up, and all watch their holds until these have ended.
     pub async fn settle(&self) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Theirs {
-            reservations: Vec<Reservation>,
-            next_cursor: Option<String>,
-        }
         let look_up = async |buyer: String| {
             let mut query = json!({"buyer": buyer});
             loop {
-                let Theirs { reservations, next_cursor } = self.sale.get(&["reservations"], query.clone()).await?;
-                reservations.into_iter().for_each(|reservation| self.tally.lock().see(reservation));
+                let Page { elements, next_cursor } = self.sale.get(&["reservations"], query.clone()).await?;
+                elements.into_iter().for_each(|reservation| self.tally.lock().see(reservation));
                 let Some(cursor) = next_cursor else { return anyhow::Ok(()) };
                 query["cursor"] = cursor.into();
             }

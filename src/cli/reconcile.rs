@@ -1,34 +1,21 @@
-//! `doorbuster reconcile`: a payment provider's file against the orders of some activities. It only reads, and it
-//! judges nothing until it has understood the whole file.
-
-mod amount;
-mod columns;
-mod compare;
-mod footer;
-mod guess;
-mod layouts;
-mod meaning;
-mod records;
-mod statement;
-mod totals;
-mod verdict;
+//! `doorbuster reconcile`: checks a payment provider's file, prints the findings, and suggests a flag that may explain them.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
-use self::amount::Unit;
-use self::columns::ColumnFlags;
-use self::compare::{Finding, Kind, compare};
-use self::records::{Books, Expect};
-use self::statement::{Options, Statement};
-use self::verdict::Verdict;
-use super::Refused;
-use super::client::Target;
-use super::output::Output;
-use super::sheet::Sheet;
+use super::target::Target;
+use crate::api::Refused;
 use crate::domain::ActivityId;
+use crate::tools::output::Output;
+use crate::tools::reconcile::amount::Unit;
+use crate::tools::reconcile::columns::{self, ColumnFlags};
+use crate::tools::reconcile::compare::{Finding, Kind, compare};
+use crate::tools::reconcile::records::{self, Books, Expect};
+use crate::tools::reconcile::statement::{self, Options, Statement};
+use crate::tools::reconcile::verdict::Verdict;
+use crate::tools::sheet::Sheet;
 
 #[derive(clap::Args)]
 pub struct Args {

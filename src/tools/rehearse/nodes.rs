@@ -8,8 +8,7 @@ use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use crate::cli::Refused;
-use crate::cli::client::Client;
+use crate::api::{Client, Refused};
 use crate::embedded::RunningNode;
 
 const ATTEMPTS: usize = 20;
@@ -43,7 +42,8 @@ impl Nodes {
         path: &[&str],
         finish: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<T> {
-        let (mut attempts, began) = (0, Instant::now());
+        let mut attempts = 0;
+        let began = Instant::now();
         loop {
             let node = self.next();
             attempts += 1;

@@ -10,14 +10,8 @@ use serde_json::{Value, json};
 use super::crowd::Crowd;
 use super::sale::PAGE;
 use super::tally::{Reservation, Status};
+use crate::api::EventPage;
 use crate::audit::{Finding, Verdict};
-
-#[derive(Deserialize)]
-pub struct EventPage {
-    pub events: Vec<Event>,
-    pub head: u64,
-    pub next_after: Option<u64>,
-}
 
 #[derive(Deserialize)]
 pub struct Event {
@@ -75,17 +69,21 @@ pub struct Audit {
 impl Crowd {
     /// For a sale in which nothing is held any more.
     pub async fn audit(&self) -> Result<Audit> {
-        let (mut log, mut after) = (Vec::new(), Some(0));
+        let mut log = Vec::new();
+        let mut after = Some(0);
         while let Some(seq) = after {
-            let page: EventPage = self.sale.get(&["events"], json!({"after": seq, "limit": PAGE})).await?;
+            let page: EventPage<Event> = self.sale.get(&["events"], json!({"after": seq, "limit": PAGE})).await?;
             log.extend(page.events);
             after = page.next_after;
         }
-        let (status, orders) = (self.sale.standing().await?.units(), self.sale.orders(json!({})).await?);
+        let status = self.sale.standing().await?.units();
+        let orders = self.sale.orders(json!({})).await?;
         let Verdict { findings, .. } = self.sale.get(&["audit"], json!({})).await?;
         let tally = self.tally.lock();
-        let (seen, entries) = (tally.reservations.values().cloned().collect(), tally.entries.clone());
-        let (stock, limit_per_buyer) = (self.settings.stock() as i64, self.settings.limit_per_buyer);
+        let seen = tally.reservations.values().cloned().collect();
+        let entries = tally.entries.clone();
+        let stock = self.settings.stock() as i64;
+        let limit_per_buyer = self.settings.limit_per_buyer;
         Ok(Books { stock, limit_per_buyer, log, seen, entries, status, orders, findings }.audit())
     }
 }
@@ -126,7 +124,8 @@ impl Books {
             let by_id: HashMap<_, _> = account.iter().map(|each| (each.id.clone(), each.clone())).collect();
             account.len() == logged.len() && by_id == replay.reservations
         };
-        let (mut bought, limit) = (HashMap::<&str, u64>::new(), self.limit_per_buyer.unwrap_or(u64::MAX));
+        let mut bought = HashMap::<&str, u64>::new();
+        let limit = self.limit_per_buyer.unwrap_or(u64::MAX);
         for order in logged.iter().filter(|each| each.status == Status::Confirmed) {
             *bought.entry(&order.buyer).or_default() += 1;
         }
@@ -183,7 +182,8 @@ mod tests {
             .map(|(buyer, status)| Reservation { id: buyer.into(), buyer: buyer.into(), status })
             .to_vec();
         let status = Units { available: 0, held: 0, sold: 1 };
-        let (log, orders) = (log.iter().zip(1..).map(event).collect(), seen.clone());
+        let log = log.iter().zip(1..).map(event).collect();
+        let orders = seen.clone();
         Books { stock: 1, limit_per_buyer: Some(1), log, seen, entries: vec![], status, orders, findings: vec![] }
     }
 

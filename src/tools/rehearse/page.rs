@@ -102,9 +102,11 @@ fn colour(code: &str) -> &'static str {
 
 /// Stacked bars.
 fn outcomes(report: &Report) -> Plot {
-    let (steps, seconds) = (&report.timeline.steps, report.timeline.step_seconds);
+    let steps = &report.timeline.steps;
+    let seconds = report.timeline.step_seconds;
     let (top, y_ticks) = y_axis(report.timeline.peak_per_second());
-    let (width, mut floors) = (100.0 / steps.len() as f64, vec![100.0; steps.len()]);
+    let width = 100.0 / steps.len() as f64;
+    let mut floors = vec![100.0; steps.len()];
     let mut codes = Vec::from_iter(report.outcomes.keys());
     codes.sort_by_key(|code| colour(code) != "won");
     let series = |code: &String| {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::columns::Columns;
-use crate::cli::sheet::Record;
+use crate::tools::sheet::Record;
 
 #[derive(Default)]
 pub struct Footer {

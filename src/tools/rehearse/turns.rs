@@ -1,5 +1,5 @@
-//! Tells those in line of their turn. It reads the log where a shop would have a webhook, so waiting costs no calls.
-//! The line always ends: by itself, or by closing the sale.
+//! Tells queued buyers that their turn has come. It reads the log where a shop would have a webhook, so waiting
+//! costs no calls. The queue always ends, either by itself or because the sale is closed.
 
 use std::time::Duration;
 
@@ -8,16 +8,17 @@ use serde_json::json;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep};
 
-use super::checks::{Event, EventPage};
+use super::checks::Event;
 use super::crowd::{Crowd, at_once};
 use super::population::Buyer;
 use super::sale::PAGE;
+use crate::api::EventPage;
 
 const POLL: Duration = Duration::from_millis(100);
 
 impl Crowd {
-    /// Returns whether the line had stopped moving by `deadline`, which is set once everybody has come.
-    pub async fn serve_the_line(&self, cast: &[Buyer], deadline: &SetOnce<Instant>) -> Result<bool> {
+    /// Returns whether the queue had stopped moving by `deadline`, which is set once everybody has come.
+    pub async fn serve_the_queue(&self, cast: &[Buyer], deadline: &SetOnce<Instant>) -> Result<bool> {
         let mut cursor = 0;
         let has_ended = loop {
             let deadline = deadline.get().copied();
@@ -45,7 +46,7 @@ impl Crowd {
         };
         loop {
             let query = json!({"type": "reserved", "after": *cursor, "limit": PAGE});
-            let EventPage { events, head, next_after } = self.sale.get(&["events"], query).await?;
+            let EventPage::<Event> { events, head, next_after } = self.sale.get(&["events"], query).await?;
             at_once(events.iter().filter(|event| !event.data.entry.is_null()).map(&take_turn)).await?;
             *cursor = next_after.unwrap_or(head);
             if next_after.is_none() {

@@ -36,10 +36,9 @@ use self::population::Shape;
 use self::progress::Progress;
 use self::report::{Rehearsal, Report};
 use self::sale::{Sale, Settings};
-use super::Refused;
-use super::client::{Client, http_url};
-use super::output::Output;
 use super::temp_node::{Stop, TempNode};
+use crate::api::{Client, Refused, http_url};
+use crate::tools::output::{Output, ReaderLeft};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -117,7 +116,7 @@ async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Outp
         stop.unless_asked(node.send(node.request(Method::GET, &["v1", "activities"]).query(&[("limit", 1)]))).await?;
     }
     tracing::info!("the copy is {}", sale.id);
-    // No signal cuts this short, or the copy could come to be after its removal.
+    // A signal must not interrupt this call, or the node could create the copy after we had tried to remove it.
     let played = match create(&sale, args, draft).await {
         Err(error) if error.is::<Refused>() => return Err(error),
         Err(error) => Err(error),
@@ -127,7 +126,8 @@ async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Outp
 
     tracing::info!("removing the copy");
     let Err(cause) = stop.unless_asked(sale.remove()).await else { return published };
-    let (id, url) = (&sale.id, &args.url[0]);
+    let id = &sale.id;
+    let url = &args.url[0];
     let left = anyhow::anyhow!(
         "the copy {id} could not be removed: {cause:#}\nTo remove it, with the same key:\n  \
          doorbuster activity close {id} --url {url}\n  \
@@ -136,7 +136,7 @@ async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Outp
          If a refund is due, first report it as docs/guide/rehearsing.md shows."
     );
     match published {
-        Err(error) if !error.is::<super::ReaderLeft>() => {
+        Err(error) if !error.is::<ReaderLeft>() => {
             tracing::error!("{left}");
             Err(error)
         }
@@ -169,7 +169,8 @@ async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -
     }
     progress.announce("the crowd arrives");
     let crowd = Arc::new(Crowd::new(sale, settings, args.connections.into(), |buyer, _| buyer.intent));
-    let (settings, deadline) = (&crowd.settings, SetOnce::new());
+    let settings = &crowd.settings;
+    let deadline = SetOnce::new();
     let rush = async {
         crowd.arrive(&arrivals, &progress.bar).await?;
         if settings.is_draw() {
@@ -180,7 +181,7 @@ async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -
         Ok(deadline.set(Instant::now() + Duration::from_secs(args.line_seconds))?)
     };
     if settings.is_draw() || settings.waiting_list {
-        let ((), has_ended) = tokio::try_join!(rush, crowd.serve_the_line(&cast, &deadline))?;
+        let ((), has_ended) = tokio::try_join!(rush, crowd.serve_the_queue(&cast, &deadline))?;
         let cut_short =
             format!("The line was closed after {} s, while it still moved (--line-seconds).", args.line_seconds);
         differences.extend((!has_ended).then_some(cut_short));
@@ -198,7 +199,7 @@ async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -
         differences,
     };
     let mut audit = crowd.audit().await?;
-    // Books with nothing in them agree too.
+    // The other checks would also pass if no call had reached the sale.
     audit.checks.push(Check { claim: "the crowd reached the sale", ok: crowd.tally.lock().has_reached_the_sale() });
     Ok(Report::new(&crowd, &cast, audit, Some(rehearsal)))
 }

@@ -11,8 +11,6 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use self::keep::Shop;
-use super::Refused;
-use super::output::Output;
 use super::rehearse::checks::Check;
 use super::rehearse::crowd::{Crowd, SHOP_CALLS, at_once};
 use super::rehearse::nodes::Nodes;
@@ -22,7 +20,9 @@ use super::rehearse::report::Report;
 use super::rehearse::sale::Sale;
 use super::rehearse::tally::Status;
 use super::temp_node::{Stop, TempNode};
+use crate::api::Refused;
 use crate::embedded::RunningNode;
+use crate::tools::output::Output;
 
 const ACTIVITY: &str = "sneaker-drop";
 const STOCK: usize = 100;

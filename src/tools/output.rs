@@ -7,6 +7,8 @@ use std::io::{self, ErrorKind, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+use crate::api::printable;
+
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
@@ -39,7 +41,7 @@ pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUM
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// Keeps other people's text from steering the terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
+/// A table's cell for a value that may be absent.
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
 }

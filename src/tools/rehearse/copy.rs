@@ -14,10 +14,11 @@ use serde_json::{Value, json};
 use super::fields::Fields;
 use super::nodes::PAUSE;
 use super::sale::{Sale, Settings};
-use crate::cli::output::printable;
-use crate::cli::{Refused, activity_file};
+use crate::api::activities::Clock;
+use crate::api::{Refused, printable};
 use crate::domain::{ActivityId, Time};
 use crate::events::now;
+use crate::tools::activity_file;
 
 /// What fits between the prefix and the random end of an id.
 const ID_LENGTH: usize = 45;
@@ -35,6 +36,12 @@ struct Replaced {
     admission: Option<String>,
 }
 
+#[derive(Deserialize)]
+struct Draw {
+    /// Present once the entries are sealed.
+    digest: Option<String>,
+}
+
 pub struct Draft {
     pub id: String,
     pub original_id: String,
@@ -46,7 +53,7 @@ pub struct Draft {
 impl Draft {
     pub fn read(path: &Path) -> Result<Self> {
         let text = activity_file::read_as_json(path)?;
-        let invalid = |why: &str| Refused(printable(&format!("{} is not a valid activity: {why}", path.display())));
+        let invalid = |cause: &str| Refused(printable(&format!("{} is not a valid activity: {cause}", path.display())));
         let mut settings: Fields = serde_json::from_str(&text).map_err(|error| invalid(&error.to_string()))?;
         let values: Value = serde_json::from_str(&text).map_err(|error| invalid(&error.to_string()))?;
         let Replaced { id, opens_at, closes_at, listed, title, admission } =
@@ -87,14 +94,15 @@ impl Sale {
             return Ok(None);
         }
         self.change(Method::PATCH, &[], json!({"hold_seconds": hold_seconds.min(seconds), "grace_seconds": 0})).await?;
-        let (real, played) = (hold_seconds + grace_seconds, hold_seconds.min(seconds));
+        let real = hold_seconds + grace_seconds;
+        let played = hold_seconds.min(seconds);
         Ok(Some(format!("Unpaid units came back after {played} s, not {real} s (--hold-seconds).")))
     }
 
     /// By the node's clock, which need not be this machine's.
     pub async fn open(&self) -> Result<()> {
-        let clock: Value = self.nodes.insist(Method::GET, &["v1", "time"], |call| call).await?;
-        self.change(Method::PATCH, &[], json!({"opens_at": clock["now"]})).await
+        let Clock { now } = self.nodes.insist(Method::GET, &["v1", "time"], |call| call).await?;
+        self.change(Method::PATCH, &[], json!({"opens_at": now})).await
     }
 
     /// Opens a draw, and returns once it has been made.
@@ -105,9 +113,8 @@ impl Sale {
                 return Ok(());
             }
             tokio::time::sleep(PAUSE).await;
-            // The record has a digest once the entries are sealed.
             if settings.randomness_source.is_some()
-                && self.get::<Value>(&["draw"], json!({"limit": 1})).await?["digest"].is_string()
+                && self.get::<Draw>(&["draw"], json!({"limit": 1})).await?.digest.is_some()
             {
                 self.change(Method::POST, &["draw"], json!({"randomness": "a rehearsal's pretend value"})).await?;
             }

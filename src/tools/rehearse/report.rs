@@ -98,7 +98,9 @@ impl Report {
         let count = |status| tally.with_status(status).count() as u64;
         let bots: HashSet<String> = cast.iter().filter(|buyer| buyer.is_bot).map(Buyer::name).collect();
         let bot_units = tally.with_status(Status::Confirmed).filter(|it| bots.contains(&it.buyer)).count() as u64;
-        let (buyers, accounts, sold) = (cast.len() as u64, bots.len() as u64, count(Status::Confirmed));
+        let buyers = cast.len() as u64;
+        let accounts = bots.len() as u64;
+        let sold = count(Status::Confirmed);
         let percent = |part: u64, whole: u64| (1000.0 * part as f64 / whole.max(1) as f64).round() / 10.0;
         let limits = tally.limits.iter().map(|(name, limit)| LimitReport {
             limit: name.clone(),
@@ -148,8 +150,10 @@ impl Report {
 
     /// What makes the figures less trustworthy.
     pub fn warnings(&self) -> Vec<String> {
-        let (Generator { kept_up, late_calls, worst_lag_ms }, too_late) = (&self.generator, self.holds.paid_too_late);
-        let (late_calls, too_late_count) = (HumanCount(*late_calls), HumanCount(too_late));
+        let Generator { kept_up, late_calls, worst_lag_ms } = &self.generator;
+        let too_late = self.holds.paid_too_late;
+        let late_calls = HumanCount(*late_calls);
+        let too_late_count = HumanCount(too_late);
         let behind = format!(
             "The crowd could not keep to its schedule: {late_calls} calls left over {} ms late, the worst by \
              {worst_lag_ms} ms. The latency includes that wait, and the nodes saw a flatter peak. Raise \

@@ -107,7 +107,8 @@ pub struct Buyer {
 impl Buyer {
     /// An honest buyer who retries and pays, and shares nothing with another.
     pub fn ordinary(number: u32) -> Self {
-        let (address, arrives) = (address(number), Duration::ZERO);
+        let address = address(number);
+        let arrives = Duration::ZERO;
         Self { number, is_bot: false, owner: number, address, arrives, item: 0, most_calls: TRIES, intent: Intent::Pay }
     }
 
@@ -137,7 +138,8 @@ impl Shape {
             if number < bots {
                 let owner = number / self.accounts_per_bot;
                 let arrives = Duration::from_secs_f64(reaction * dice.random::<f64>());
-                let (address, most_calls) = (address(owner), self.bot_calls);
+                let address = address(owner);
+                let most_calls = self.bot_calls;
                 return Buyer { is_bot: true, owner, address, arrives, most_calls, ..ordinary };
             }
             let seconds = reaction + (self.arrival_seconds - reaction) * self.time_of(dice.random());

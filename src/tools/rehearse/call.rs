@@ -89,7 +89,8 @@ impl Crowd {
     }
 
     fn request(&self, buyer: &Buyer, enters: bool) -> RequestBuilder {
-        let (node, owner) = (self.sale.nodes.next(), format!("owner-{}", buyer.owner));
+        let node = self.sale.nodes.next();
+        let owner = format!("owner-{}", buyer.owner);
         let identities = self.settings.limit_per_identity.keys().map(|kind| (kind.clone(), json!(owner)));
         let body = json!({
             "lines": [{"item": self.settings.items[buyer.item].id}],

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::checks::Units;
 use super::nodes::Nodes;
+use crate::api::Page;
 
 /// The most that a page holds.
 pub const PAGE: u64 = 10_000;
@@ -108,17 +109,12 @@ impl Sale {
 
     /// Every order that matches `filter`, once the orders have reached the present.
     pub async fn orders<T: DeserializeOwned>(&self, filter: Value) -> Result<Vec<T>> {
-        #[derive(Deserialize)]
-        struct Page<T> {
-            orders: Vec<T>,
-            next_cursor: Option<String>,
-        }
         let mut query = json!({"activity": self.id, "min_seq": self.standing().await?.seq, "limit": PAGE});
         let mut all = Vec::new();
         loop {
             let page: Page<T> =
                 self.nodes.insist(Method::GET, &["v1", "orders"], |call| call.query(&query).query(&filter)).await?;
-            all.extend(page.orders);
+            all.extend(page.elements);
             let Some(cursor) = page.next_cursor else { return Ok(all) };
             query["cursor"] = cursor.into();
         }

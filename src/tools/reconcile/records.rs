@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::amount::{Amount, Money};
-use crate::cli::client::Client;
-use crate::cli::orders::caught_up;
+use crate::api::{Client, Page};
 
 const PAGE_SIZE: &str = "10000";
 
@@ -86,26 +85,16 @@ pub struct Activity {
 }
 
 pub async fn fetch(client: &Client, activity: &str, decimals: Option<u8>) -> Result<Activity> {
-    #[derive(Deserialize)]
-    struct Status {
-        currency: String,
-        currency_decimals: Option<u8>,
-    }
-    #[derive(Deserialize)]
-    struct Page {
-        orders: Vec<Order>,
-        next_cursor: Option<String>,
-    }
-    let status: Status = client.json(client.request(Method::GET, &["v1", "activities", activity])).await?;
+    let status = client.status(activity).await?.value;
     let money = Money::new(status.currency.clone(), decimals.or(status.currency_decimals))?;
-    let seq = caught_up(client, activity).await?;
+    let seq = client.wait_for_orders(activity).await?;
     let mut orders = Vec::new();
     let mut cursor = None::<String>;
     loop {
         let query = [("activity", Some(activity)), ("limit", Some(PAGE_SIZE)), ("cursor", cursor.as_deref())];
         let request = client.request(Method::GET, &["v1", "orders"]).query(&query).query(&[("min_seq", seq)]);
-        let page: Page = client.json(request).await?;
-        orders.extend(page.orders.into_iter().filter(Order::involves_money));
+        let page: Page<Order> = client.json(request).await?;
+        orders.extend(page.elements.into_iter().filter(Order::involves_money));
         cursor = page.next_cursor;
         if cursor.is_none() {
             return Ok(Activity { activity: activity.to_owned(), seq, currency: status.currency, money, orders });

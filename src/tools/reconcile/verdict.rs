@@ -9,7 +9,8 @@ use super::compare::{Comparison, Finding};
 use super::layouts::Lists;
 use super::records::Activity;
 use super::statement::Statement;
-use crate::cli::output::{printable, table};
+use crate::api::printable;
+use crate::tools::output::table;
 
 #[derive(Serialize)]
 pub struct Verdict<'a> {
@@ -90,7 +91,8 @@ impl<'a> Verdict<'a> {
         }
         let header = ["FINDING", "PAYMENT", "ROWS", "ORDERS", "DETAIL"].map(str::to_owned);
         let rows = self.findings.iter().map(|finding| {
-            let (kind, payment_ref) = (finding.kind.words().into(), finding.payment_ref.unwrap_or("-").into());
+            let kind = finding.kind.words().into();
+            let payment_ref = finding.payment_ref.unwrap_or("-").into();
             [kind, payment_ref, listed(&finding.rows), listed(&finding.orders), finding.detail.clone()]
         });
         format!("{}\n\n{scope}", table(once(header).chain(rows)))

@@ -13,9 +13,9 @@ use super::layouts::Lists;
 use super::meaning::Meaning;
 use super::records::{Books, PaymentKey};
 use super::totals::Totals;
-use crate::cli::cell::{Cell, as_number, mangled};
-use crate::cli::sheet::Record;
 use crate::domain::Text;
+use crate::tools::sheet::Record;
+use crate::tools::sheet::cell::{Cell, as_number, mangled};
 
 /// The file's rows for one payment.
 #[derive(Default)]
@@ -113,7 +113,8 @@ fn saying(statuses: &[Status], meaning: Option<Meaning>) -> Option<&Status> {
 
 impl Reader<'_> {
     fn read(&mut self, record: &Record) -> Result<()> {
-        let (columns, books) = (self.columns, self.books);
+        let columns = self.columns;
+        let books = self.books;
         let is_read = |column: &&mut StatusColumn| columns.first(record, column.outranked_by.as_slice()).is_empty();
         let statuses = Vec::from_iter(self.statuses.iter_mut().filter(is_read).map(|column| {
             let value = columns.first(record, &[column.place]);

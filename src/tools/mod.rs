@@ -1,0 +1,10 @@
+//! The larger jobs behind commands: rehearsing a sale, the demo, and reconciling payments. Tools reach a node only
+//! through its HTTP interface, as any other client would.
+
+pub mod activity_file;
+pub mod demo;
+pub mod output;
+pub mod reconcile;
+pub mod rehearse;
+pub mod sheet;
+mod temp_node;

@@ -1,0 +1,14 @@
+//! Compares a payment provider's file with the orders of some activities. It only reads, and it judges nothing until
+//! it has understood the whole file.
+
+pub mod amount;
+pub mod columns;
+pub mod compare;
+mod footer;
+mod guess;
+mod layouts;
+mod meaning;
+pub mod records;
+pub mod statement;
+mod totals;
+pub mod verdict;
