@@ -3,6 +3,7 @@
 
 mod actors;
 mod admission;
+mod api;
 mod audit;
 mod cli;
 mod cluster;
@@ -22,6 +23,7 @@ mod service;
 #[cfg(test)]
 mod simulation;
 mod timing;
+mod tools;
 mod webhooks;
 
 pub use cli::run;
