@@ -2,6 +2,7 @@
 //! the library exports only the command line's entry point.
 
 mod actors;
+mod admission;
 mod audit;
 mod cli;
 mod domain;
@@ -12,6 +13,7 @@ mod metrics;
 mod node;
 mod projections;
 mod redis;
+mod service;
 #[cfg(test)]
 mod simulation;
 mod webhooks;

@@ -1,5 +1,5 @@
-//! The first stop of every request. The routes that a crowd calls are matched here by hand, which spares them the
-//! router's allocations; the router knows them too, for other spellings of their paths.
+//! The first stop of every request. It classifies the route once, and keeps the body in case the request must be
+//! forwarded. Purchases and the health check are matched by hand, which spares them the router's allocations.
 
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
@@ -19,21 +19,48 @@ use prometheus_client::metrics::counter::Counter;
 
 use super::App;
 use super::auth::Role;
-use super::extract::{BUYER_BODY, Ids};
-use super::forward::Forward;
+use super::extract::{self, BUYER_BODY, BodyCopy};
+use super::forward::Local;
 use super::problem::{Code, Problem, REFUSALS};
 use super::routes::reservations::reserve;
-use super::routes::reservations::reserve::Goal;
 use super::routes::router;
 use super::routes::{health, pages};
 use super::server::connection_limit::OVERFLOW_TIMEOUT;
 use super::server::cors::Cors;
-use super::server::trace::{self, Trace};
+use super::server::trace::Trace;
 use crate::domain::ActivityId;
 use crate::events::now;
 use crate::metrics::METRICS;
 use crate::node::peers::{PEER_ROUTES, SIGNATURE};
 use crate::node::traffic::Stopwatch;
+use crate::service::Outcome;
+use crate::service::reserve::Goal;
+
+enum Route {
+    Health,
+    /// A call to reserve or to enter the queue.
+    Purchase(ActivityId, Goal),
+    /// It looks like a purchase, but its path is escaped or malformed, so the router must decode it.
+    RoutedPurchase,
+    Other,
+}
+
+impl Route {
+    fn classify(method: &Method, path: &str) -> Self {
+        let (prefix, goal) = match (method, path.rsplit_once('/')) {
+            (&Method::GET, Some(("", "healthz"))) => return Self::Health,
+            (&Method::POST, Some((prefix, "reservations"))) => (prefix, Goal::Hold),
+            (&Method::POST, Some((prefix, "entries"))) => (prefix, Goal::Entry),
+            _ => return Self::Other,
+        };
+        let activity = prefix.strip_prefix("/v1/activities/").and_then(|id| id.parse().ok());
+        activity.map_or(Self::RoutedPurchase, |activity| Self::Purchase(activity, goal))
+    }
+
+    fn is_purchase(&self) -> bool {
+        matches!(self, Self::Purchase(..) | Self::RoutedPurchase)
+    }
+}
 
 pub struct Dispatcher {
     app: Arc<App>,
@@ -57,6 +84,7 @@ impl Dispatcher {
             if let Some(preflight) = cors.as_ref().and_then(Cors::preflight) {
                 return preflight.into_response();
             }
+            let route = Route::classify(request.method(), request.uri().path());
             let mut request = request.map(Body::new);
             // Nothing may read the caller before this, since a signed request is believed about its caller.
             if request.headers().contains_key(SIGNATURE) {
@@ -66,12 +94,12 @@ impl Dispatcher {
                 };
             }
             if is_overflow {
-                request = match Box::pin(self.admit_from_overflow(request)).await {
+                request = match Box::pin(self.admit_from_overflow(&route, request)).await {
                     Ok(request) => request,
                     Err(full) => return full.into_response(),
                 };
             }
-            self.route(request, peer).await
+            self.route(&route, request, peer).await
         };
         let mut response = trace.follow(answer).await;
         if let Some(cors) = cors {
@@ -84,46 +112,60 @@ impl Dispatcher {
         response
     }
 
-    async fn route(&self, request: Request<Body>, peer: IpAddr) -> Response {
+    async fn route(&self, route: &Route, request: Request<Body>, peer: IpAddr) -> Response {
         let (head, body) = request.into_parts();
-        if head.method == Method::GET && head.uri.path() == "/healthz" {
-            return health::check_health().await;
-        }
-        let mut response = self.handle(&head, body, peer).await;
-        let Some(forward) = response.extensions_mut().remove::<Forward>() else { return response };
-        let try_here = |head: Parts, body: Bytes| async move { self.handle(&head, body.into(), peer).await };
+        let (forward, body) = match self.handle(route, &head, body, peer).await {
+            Local::Answered(response) => return response,
+            Local::Forward(forward, body) => (forward, body),
+        };
+        let try_here = |head: Parts, body: Bytes| async move { self.handle(route, &head, body.into(), peer).await };
         Box::pin(async {
-            let watch = self.watch(&head);
-            let relayed = self.app.forward_to_owner(head, trace::take_body(), forward, try_here).await;
-            relayed.inspect_err(|problem| count_problem(watch, problem)).into_response()
+            let watch = self.watch(route);
+            let answer = self.app.forward_to_owner(head, body, forward, route.is_purchase(), try_here).await;
+            answer.inspect_err(|problem| count_traffic(watch, problem.outcome())).into_response()
         })
         .await
     }
 
-    async fn handle(&self, head: &Parts, body: Body, peer: IpAddr) -> Response {
-        let path = head.uri.path();
-        if let Some((activity, goal)) = purchase(head) {
-            let watch = self.app.node.traffic.watch_of(&activity);
-            let response = reserve::reserve(&self.app, Ids::of(activity), peer, &head.headers, body, goal).await;
-            if let Some(watch) = watch
-                && let Some(outcome) = goal.outcome(&response)
-            {
-                watch.count(outcome);
-            }
-            let response = response.into_response();
-            self.count(response.status(), goal == Goal::Hold);
-            return response;
+    async fn handle(&self, route: &Route, head: &Parts, stream: Body, peer: IpAddr) -> Local {
+        let (activity, goal) = match *route {
+            Route::Purchase(ref activity, goal) => (activity, goal),
+            Route::Health => return Local::Answered(health::check_health().await),
+            // Boxed, so that the router's future does not enlarge that of every purchase.
+            _ => return Box::pin(self.call_router(head, stream, peer)).await,
+        };
+        let watch = self.watch(route);
+        let copy = BodyCopy::new();
+        let body = extract::Body { stream, copy: &copy };
+        let answer = match reserve::reserve(&self.app, Some(activity), peer, &head.headers, body, goal).await {
+            Ok(Outcome::Forward(forward)) => return Local::Forward(forward, copy.into_inner().unwrap_or_default()),
+            Ok(Outcome::Handled(response)) => Ok(response),
+            Err(problem) => Err(problem),
+        };
+        let outcome = match &answer {
+            Ok(response) if response.status() != StatusCode::CREATED => "repeated",
+            Ok(_) if goal == Goal::Hold => "reserved",
+            Ok(_) => "entered",
+            Err(problem) => problem.outcome(),
+        };
+        count_traffic(watch, outcome);
+        let response = answer.into_response();
+        self.count(response.status(), goal == Goal::Hold);
+        Local::Answered(response)
+    }
+
+    async fn call_router(&self, head: &Parts, body: Body, peer: IpAddr) -> Local {
+        let copy = Arc::new(BodyCopy::new());
+        let mut request = Request::from_parts(head.clone(), body);
+        request.extensions_mut().insert(peer);
+        request.extensions_mut().insert(copy.clone());
+        let mut response = self.router.call(request).await.into_response();
+        if let Some(forward) = response.extensions_mut().remove() {
+            return Local::Forward(forward, copy.get().cloned().unwrap_or_default());
         }
-        // Boxed, so that the crowd's futures stay small.
-        Box::pin(async {
-            let mut request = Request::from_parts(head.clone(), body);
-            request.extensions_mut().insert(peer);
-            let response = self.router.call(request).await.into_response();
-            self.count(response.status(), false);
-            tracing::debug!(method = %head.method, path, status = response.status().as_u16(), "answered");
-            response
-        })
-        .await
+        self.count(response.status(), false);
+        tracing::debug!(method = %head.method, path = head.uri.path(), status = response.status().as_u16(), "answered");
+        Local::Answered(response)
     }
 
     /// Problems count themselves.
@@ -133,22 +175,23 @@ impl Dispatcher {
         }
     }
 
-    fn watch(&self, head: &Parts) -> Option<Stopwatch> {
-        self.app.node.traffic.watch_of(&purchase(head)?.0)
+    fn watch(&self, route: &Route) -> Option<Stopwatch> {
+        let Route::Purchase(activity, _) = route else { return None };
+        self.app.node.traffic.watch_of(activity)
     }
 
-    async fn admit_from_overflow(&self, request: Request<Body>) -> Result<Request<Body>, Problem> {
+    async fn admit_from_overflow(&self, route: &Route, request: Request<Body>) -> Result<Request<Body>, Problem> {
         let (head, body) = request.into_parts();
-        let (watch, full) = (self.watch(&head), Problem::new(Code::Overloaded, "the node is full; nothing was done"));
-        self.triage(head, body).await.ok_or(full).inspect_err(|full| count_problem(watch, full))
+        let watch = self.watch(route);
+        let full = Problem::new(Code::Overloaded, "the node has too many connections; nothing was done");
+        self.triage(route, head, body).await.ok_or(full).inspect_err(|full| count_traffic(watch, full.outcome()))
     }
 
     /// Gives back a request from the overflow if it must get through: a health check, the console, a release, or a
     /// key's call other than a purchase. A path alone earns no more than a constant reply, since anyone can type one.
-    async fn triage(&self, head: Parts, body: Body) -> Option<Request<Body>> {
+    async fn triage(&self, route: &Route, head: Parts, body: Body) -> Option<Request<Body>> {
         let path = head.uri.path();
-        let posts_to = |end| head.method == Method::POST && path.ends_with(end);
-        let role = match posts_to("/reservations") || posts_to("/entries") {
+        let role = match route.is_purchase() {
             true => None,
             false => {
                 let caller = self.app.server.credentials.identify(&head.headers, now());
@@ -161,27 +204,16 @@ impl Dispatcher {
         }
         let is_urgent = matches!(path, "/healthz" | "/readyz")
             || pages::is_of_the_console(path)
-            || (role.is_some() && posts_to("/release"));
+            || (role.is_some() && head.method == Method::POST && path.ends_with("/release"));
         // Read even for a refusal: closing a socket with unread bytes resets it, and the reply may be lost.
         let body = tokio::time::timeout(OVERFLOW_TIMEOUT, Limited::new(body, BUYER_BODY).collect()).await.ok()?.ok()?;
         is_urgent.then(|| Request::from_parts(head, body.to_bytes().into()))
     }
 }
 
-/// What a call to reserve or to enter is for.
-fn purchase(head: &Parts) -> Option<(ActivityId, Goal)> {
-    let (activity, route) = head.uri.path().strip_prefix("/v1/activities/")?.split_once('/')?;
-    let goal = match route {
-        "reservations" if head.method == Method::POST => Goal::Hold,
-        "entries" if head.method == Method::POST => Goal::Entry,
-        _ => return None,
-    };
-    Some((activity.parse().ok()?, goal))
-}
-
-/// For a purchase that is turned away before any handler decides it.
-fn count_problem(watch: Option<Stopwatch>, problem: &Problem) {
-    if let Some((watch, outcome)) = watch.zip(problem.outcome()) {
+/// Counts a purchase in its activity's traffic, if someone is watching that.
+fn count_traffic(watch: Option<Stopwatch>, outcome: &str) {
+    if let Some(watch) = watch {
         watch.count(outcome);
     }
 }

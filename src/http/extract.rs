@@ -1,9 +1,10 @@
 //! Reads paths, queries, headers and bodies. Whatever is wrong with them becomes a problem that names the field.
 
-use std::sync::Arc;
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
 
-use axum::body::{Body, HttpBody};
-use axum::extract::{FromRequestParts, RawPathParams};
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use bytes::Bytes;
@@ -40,10 +41,6 @@ impl FromRequestParts<Arc<App>> for Ids {
 }
 
 impl Ids {
-    pub fn of(activity: ActivityId) -> Self {
-        Self { activity: Some(activity), inner: None }
-    }
-
     pub fn activity(&self) -> Result<&ActivityId, Problem> {
         self.activity.as_ref().ok_or_else(|| Failure::NoSuchActivity.into())
     }
@@ -54,6 +51,24 @@ impl Ids {
 
     pub fn reservation(&self) -> Result<ReservationId, Problem> {
         self.inner.map(ReservationId).ok_or_else(|| Refusal::NoSuchReservation.into())
+    }
+}
+
+/// The dispatcher's copy of a body that a handler has read, in case the request must go to another node.
+pub type BodyCopy = OnceLock<Bytes>;
+
+/// A body that is still to be read, so that a handler can check the caller first.
+pub struct Body<C = Arc<BodyCopy>> {
+    pub stream: axum::body::Body,
+    pub copy: C,
+}
+
+impl FromRequest<Arc<App>> for Body {
+    type Rejection = Problem;
+
+    async fn from_request(mut request: Request, _: &Arc<App>) -> Result<Self, Problem> {
+        let copy = request.extensions_mut().remove().expect("the dispatcher adds it to every request");
+        Ok(Self { stream: request.into_body(), copy })
     }
 }
 
@@ -106,21 +121,24 @@ pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 
 impl HttpServer {
     /// Reads a JSON object of at most `limit` bytes. An empty body is an empty object.
-    pub(super) async fn json<T: DeserializeOwned>(&self, body: Body, limit: usize) -> Result<T, Problem> {
-        let bytes = self.bytes(body, limit).await?;
-        super::server::trace::keep_body(&bytes);
-        parse(&bytes)
+    pub(super) async fn json<T: DeserializeOwned>(
+        &self,
+        body: Body<impl Deref<Target = BodyCopy>>,
+        limit: usize,
+    ) -> Result<T, Problem> {
+        let bytes = self.bytes(body.stream, limit).await?;
+        parse(body.copy.get_or_init(|| bytes))
     }
 
     /// Reads an admin's JSON object, in which no object at any depth may have a key twice.
     pub(super) async fn admin_json<T: DeserializeOwned>(&self, body: Body) -> Result<T, Problem> {
-        let bytes = self.bytes(body, ADMIN_BODY).await?;
-        super::server::trace::keep_body(&bytes);
-        let value = parse(&bytes)?;
-        parse(&bytes).map(|UniqueKeys| value)
+        let bytes = self.bytes(body.stream, ADMIN_BODY).await?;
+        let bytes = body.copy.get_or_init(|| bytes);
+        let value = parse(bytes)?;
+        parse(bytes).map(|UniqueKeys| value)
     }
 
-    pub(super) async fn bytes(&self, body: Body, limit: usize) -> Result<Bytes, Problem> {
+    pub(super) async fn bytes(&self, body: axum::body::Body, limit: usize) -> Result<Bytes, Problem> {
         let too_large = || Problem::new(Code::TooLarge, format!("the body must be at most {limit} bytes"));
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());

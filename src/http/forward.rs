@@ -1,26 +1,27 @@
-//! Takes a request to the node that owns its activity. A handler that finds the activity elsewhere has done nothing,
-//! and answers with a detour. Only the node that the client called forwards, so a request never goes round in a loop.
+//! Forwards a request to the node that owns its activity. Only the node that the client called forwards, so a request
+//! never goes round in a loop.
 
 use std::time::{Duration, Instant};
 
+use axum::Extension;
 use axum::body::Body;
 use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, IF_NONE_MATCH, TRANSFER_ENCODING};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
-use axum::response::Response;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
 use super::auth::{Caller, Role, unauthenticated};
-use super::extract::ADMIN_BODY;
-use super::permits::Lane;
+use super::extract::{self, ADMIN_BODY};
 use super::problem::{Code, Problem};
 use super::reply::{Handled, ok};
 use super::server::trace::{REQUEST_ID, request_id};
 use super::{App, State};
-use crate::domain::ActivityId;
+use crate::admission::permits::Lane;
 use crate::events::now;
 use crate::node::Remote;
 use crate::node::peers::{RequestHead, SIGNATURE, SIGNED_HEADERS};
+use crate::service::{Forward, Outcome};
 
 /// How long a request waits for an owner that takes it. It outlasts the lease of one that has died.
 const OWNER_TIMEOUT: Duration = Duration::from_secs(6);
@@ -29,30 +30,47 @@ const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(2
 /// These are forwarded too. They change nothing that is done, and a proxy between nodes may drop them.
 const UNSIGNED_HEADERS: [HeaderName; 2] = [CONTENT_TYPE, IF_NONE_MATCH];
 
-#[derive(Clone, Debug)]
-pub struct Forward {
-    pub activity: ActivityId,
-    /// Whether the request has been charged to its rate limits, if it has any.
-    pub rate_limits_applied: bool,
+/// What came of handing a request to this node's own handler.
+pub enum Local {
+    Answered(Response),
+    /// With the request's body, if the handler read it.
+    Forward(Forward, Bytes),
+}
+
+/// The router can only return a response, so a `Forward` crosses it as an extension of an empty one.
+impl IntoResponse for Outcome<Response> {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Handled(response) => response,
+            Self::Forward(forward) => Extension(forward).into_response(),
+        }
+    }
 }
 
 impl App {
-    /// Gets the answer to a request that met a detour. `try_here` hands it to this node's handler again.
-    pub(super) async fn forward_to_owner<F: Future<Output = Response>>(
+    /// Gets the answer from the owner, which may change meanwhile. `try_here` hands it to this node's handler again.
+    pub(super) async fn forward_to_owner<F: Future<Output = Local>>(
         &self,
         mut head: Parts,
         body: Bytes,
         mut forward: Forward,
+        is_purchase: bool,
         try_here: impl Fn(Parts, Bytes) -> F,
     ) -> Handled {
         if self.node.peers.is_from_a_node(&head.headers) {
-            // It may know of a handover that this node has not heard of yet.
+            // The sender may know of a handover that this node has not heard of yet.
             self.node.remote(&forward.activity).inspect(|remote| remote.doubt());
-            return Ok(try_here(head, body).await);
+            return Ok(match try_here(head, body).await {
+                Local::Answered(response) => response,
+                Local::Forward(..) => Problem::misdirected().render(),
+            });
         }
         let caller = self.server.credentials.identify(&head.headers, now()).await.ok();
-        let _permit = self.server.permits.take(lane(&head, caller.as_ref()))?;
-        let (started, [mut pause, longest_pause]) = (Instant::now(), PAUSES);
+        let has_key = caller.as_ref().is_some_and(|caller| caller.role != Role::Buyer);
+        let lane = if has_key && !is_purchase { Lane::ForwardingFirst } else { Lane::Forwarding };
+        let _permit = self.server.permits.take(lane)?;
+        let started = Instant::now();
+        let [mut pause, longest_pause] = PAUSES;
         while started.elapsed() < OWNER_TIMEOUT {
             if forward.rate_limits_applied {
                 vouch_for(&mut head.headers, caller.as_ref());
@@ -65,10 +83,9 @@ impl App {
             }
             tokio::time::sleep(pause).await;
             pause = longest_pause.min(pause * 2);
-            let mut response = try_here(head.clone(), body.clone()).await;
-            match response.extensions_mut().remove() {
-                Some(again) => forward = again,
-                None => return Ok(response),
+            match try_here(head.clone(), body.clone()).await {
+                Local::Forward(again, _) => forward = again,
+                Local::Answered(response) => return Ok(response),
             }
         }
         Err(Problem::new(Code::Unavailable, "the node that owns the activity cannot be reached; nothing was done"))
@@ -102,8 +119,8 @@ impl App {
         let request = request.header(REQUEST_ID, request_id().unwrap_or_default()).timeout(ANSWER_TIMEOUT);
         let exchange = async {
             let mut answer = request.send().await?;
-            let (status, headers) = (answer.status(), std::mem::take(answer.headers_mut()));
-            reqwest::Result::Ok((status, headers, answer.bytes().await?))
+            let headers = std::mem::take(answer.headers_mut());
+            reqwest::Result::Ok((answer.status(), headers, answer.bytes().await?))
         };
         let unknown = || Problem::new(Code::Unavailable, "the node that owns the activity did not answer");
         match remote.replaced.run_until_cancelled(exchange).await.ok_or_else(unknown)? {
@@ -113,13 +130,6 @@ impl App {
             Err(_) => Err(unknown()),
         }
     }
-}
-
-fn lane(head: &Parts, caller: Option<&Caller>) -> Lane {
-    let path = head.uri.path();
-    let is_purchase = head.method == Method::POST && (path.ends_with("/reservations") || path.ends_with("/entries"));
-    let has_key = caller.is_some_and(|caller| caller.role != Role::Buyer);
-    if !is_purchase && has_key { Lane::ForwardingFirst } else { Lane::Forwarding }
 }
 
 /// Makes a client's request this node's own, whether it is then forwarded or handled here. The client's
@@ -140,7 +150,7 @@ fn passed_on(status: StatusCode, mut headers: HeaderMap, body: Bytes) -> Respons
 }
 
 /// For other nodes alone, so it is not in the OpenAPI document.
-pub async fn screen_batch(app: State, headers: HeaderMap, body: Body) -> Handled {
+pub async fn screen_batch(app: State, headers: HeaderMap, body: extract::Body) -> Handled {
     app.require_a_node(&headers)?;
     ok(&app.node.screen_batch(&app.server.json(body, ADMIN_BODY).await?).await?)
 }

@@ -1,20 +1,16 @@
-//! The door: it authenticates, limits, and refuses what the view can refuse, before anything reaches an actor.
-//! Handlers stand beside their wire types, and hold no SQL and no rules.
+//! The HTTP server. It authenticates callers, parses requests, calls the use cases and renders their results.
+//! Handlers hold no SQL and no rules of the sale.
 
 mod auth;
-mod buckets;
 mod dispatch;
 mod extract;
 mod forward;
-mod limits;
 mod openapi;
 mod paging;
-mod permits;
 mod problem;
 mod reply;
 mod routes;
 mod server;
-mod shared_buckets;
 mod transfer;
 
 use std::sync::Arc;
@@ -24,9 +20,10 @@ pub use server::listen;
 pub use server::settings::Settings;
 pub use server::trace::request_id;
 
+use crate::admission::{limits, permits};
 use crate::node::Node;
 
-/// What the door needs besides a node. It is made first, so that a bad setting is reported before anything starts.
+/// What serving needs besides a node. It is made first, so that a bad setting is reported before anything starts.
 pub struct HttpServer {
     settings: Settings,
     credentials: auth::Credentials,

@@ -11,72 +11,18 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 
 use super::problem::ProblemBody;
 use super::reply::typed;
-use super::routes::activities::{self, changes};
-use super::routes::log::{audits, events, export, history};
-use super::routes::reservations::{self, reserve};
-use super::routes::{draw, entries, health, orders, report};
+use super::routes::documented;
 use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Doorbuster", description = "A flash-sale engine. Tolerate new fields, event types and codes."),
-    paths(
-        activities::create_activity,
-        activities::list_activities,
-        activities::get_status,
-        activities::get_settings,
-        activities::get_readiness,
-        changes::edit_activity,
-        changes::pause_activity,
-        changes::resume_activity,
-        changes::close_activity,
-        changes::adjust_stock,
-        changes::release_holds,
-        changes::block_buyers,
-        changes::unblock_buyers,
-        audits::purge_activity,
-        audits::audit_activity,
-        audits::rebuild_activity,
-        super::auth::challenges::get_challenge,
-        reserve::create_reservation,
-        reservations::list_reservations,
-        reservations::get_reservation,
-        reservations::confirm_reservation,
-        reservations::release_reservation,
-        reservations::extend_reservation,
-        reservations::refund_reservation,
-        entries::create_entry,
-        entries::list_entries,
-        entries::get_entry,
-        entries::withdraw_entry,
-        draw::get_draw,
-        draw::make_draw,
-        events::list_events,
-        history::replay_activity,
-        history::get_timeline,
-        export::export_events,
-        report::get_report,
-        super::routes::traffic::get_traffic,
-        orders::list_orders,
-        super::routes::webhooks::create_webhook,
-        super::routes::webhooks::list_webhooks,
-        super::routes::webhooks::change_webhook,
-        super::routes::webhooks::delete_webhook,
-        super::routes::webhooks::list_failures,
-        super::routes::webhooks::redeliver_failures,
-        super::routes::webhooks::discard_dead_letters,
-        super::auth::get_caller,
-        health::get_time,
-        health::check_health,
-        health::check_readiness,
-        health::get_metrics,
-    ),
     components(schemas(ProblemBody, ActivityId, BuyerId, Text, Time))
 )]
-struct Api;
+pub struct Api;
 
 static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
-    let mut document = serde_json::to_value(Api::openapi()).expect("the document is plain data");
+    let mut document = serde_json::to_value(documented().into_openapi()).expect("the document is plain data");
     document["components"]["securitySchemes"] =
         json!({"bearer": {"type": "http", "scheme": "bearer", "description": "A buyer's JWT, or a key."}});
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -12,14 +13,15 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::forward::Forward;
 use super::reply::{to_json, typed};
 use crate::actors::{Unanswered, Unavailable};
+use crate::admission::{Rejection, refill_time};
 use crate::domain::{Invalid, QueueLimit, Refusal, Scope, Shortage};
 use crate::events::LogError;
 use crate::metrics::METRICS;
 use crate::node::Failure;
 use crate::node::peers::BadSignature;
+use crate::service::Forward;
 
 macro_rules! codes {
     ($($code:ident $status:literal,)*) => {
@@ -104,6 +106,7 @@ pub struct Problem {
     detail: Cow<'static, str>,
     members: Vec<(&'static str, Value)>,
     headers: Vec<(HeaderName, HeaderValue)>,
+    /// Set if a handler behind the router found that another node owns the activity.
     forward: Option<Box<Forward>>,
 }
 
@@ -134,9 +137,14 @@ impl Problem {
         }
     }
 
-    /// Its code. `None` for a detour, which is not the request's last word.
-    pub fn outcome(&self) -> Option<&'static str> {
-        self.forward.is_none().then(|| NAMES[self.code as usize].as_str())
+    /// What a node answers to another that sent it a request for an activity that it does not own.
+    pub fn misdirected() -> Self {
+        Self::new(Code::Misdirected, "another node has the activity; nothing was done")
+    }
+
+    /// Its code, as it is spelled on the wire.
+    pub fn outcome(&self) -> &'static str {
+        &NAMES[self.code as usize]
     }
 
     pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
@@ -149,23 +157,12 @@ impl Problem {
         self
     }
 
-    /// If this is a detour, keeps the request from being forwarded before this node has charged its limits.
-    pub fn uncharged(mut self) -> Self {
-        self.forward.iter_mut().for_each(|forward| forward.rate_limits_applied = false);
-        self
-    }
-
     pub fn retry_after(self, wait: Duration) -> Self {
         self.header(RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).into())
     }
-}
 
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        // A request that meets a detour is counted where it is answered.
-        if self.forward.is_none() {
-            REFUSALS[self.code as usize].inc();
-        }
+    /// Builds the response without counting it in the metrics.
+    pub fn render(self) -> Response {
         let status = self.code.status();
         let title = status.canonical_reason().unwrap_or_default();
         let body = ProblemBody {
@@ -177,8 +174,38 @@ impl IntoResponse for Problem {
         };
         let mut response = typed(status, "application/problem+json", to_json(&body));
         response.headers_mut().extend(self.headers);
-        self.forward.map(|forward| response.extensions_mut().insert(*forward));
         response
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        // A forwarded request is counted by the node that answers it.
+        if let Some(forward) = self.forward {
+            return Extension(*forward).into_response();
+        }
+        REFUSALS[self.code as usize].inc();
+        self.render()
+    }
+}
+
+impl From<Rejection> for Problem {
+    fn from(rejection: Rejection) -> Self {
+        let overloaded = |cause| Self::new(Code::Overloaded, format!("{cause}; nothing was done"));
+        match rejection {
+            Rejection::LaneFull => overloaded("too many requests of this kind are in progress"),
+            Rejection::ShareFull => overloaded("this activity has too many such downloads"),
+            Rejection::RateLimited { limit, rate, wait } => {
+                let seconds = |span: Duration| span.as_secs_f64().ceil() as u64;
+                let value = |text: String| HeaderValue::try_from(text).expect("a name and numbers");
+                let policy = format!("\"{limit}\";q={};w={}", rate.burst, seconds(refill_time(rate, rate.burst)));
+                Self::new(Code::RateLimited, format!("the {limit} rate limit is used up"))
+                    .with("limit", limit)
+                    .retry_after(wait)
+                    .header(HeaderName::from_static("ratelimit"), value(format!("\"{limit}\";r=0;t={}", seconds(wait))))
+                    .header(HeaderName::from_static("ratelimit-policy"), value(policy))
+            }
+        }
     }
 }
 
@@ -295,10 +322,9 @@ impl From<Failure> for Problem {
             Failure::Overloaded => {
                 Self::new(Code::Overloaded, "too many activities are being looked up; nothing was done")
             }
-            Failure::Elsewhere(activity) => Self {
-                forward: Some(Box::new(Forward { activity, rate_limits_applied: true })),
-                ..Self::new(Code::Misdirected, "another node has the activity; nothing was done")
-            },
+            Failure::Elsewhere(activity) => {
+                Self { forward: Some(Box::new(Forward { activity, rate_limits_applied: true })), ..Self::misdirected() }
+            }
             Failure::Purged => Self::new(Code::NotFound, "the activity has been purged"),
             Failure::RefundsDue => Self::new(Code::RefundsDue, "a rejected payment has not been marked repaid"),
             Failure::NotClosed => Self::new(Code::NotClosed, "only a closed activity with no holds can be purged"),

@@ -10,9 +10,9 @@ use axum::http::{StatusCode, Version};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 
-use super::permits::SharePermit;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, typed};
+use crate::admission::permits::SharePermit;
 use crate::events::LogError;
 use crate::node::offload;
 

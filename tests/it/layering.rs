@@ -4,11 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A folder may use those in earlier layers, and none in its own or a later one.
-const LAYERS: [&[&str]; 7] = [
+const LAYERS: [&[&str]; 10] = [
     &["domain", "metrics"],
     &["events", "embedded"],
-    &["actors", "projections", "redis", "audit", "webhooks"],
+    &["redis"],
+    &["admission"],
+    &["actors", "projections", "audit", "webhooks"],
     &["node"],
+    &["service"],
     &["http"],
     &["cli"],
     &["simulation"],

@@ -103,7 +103,8 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 async fn keep_fresh(client: Client, url: Url, refresh: Duration, known: watch::Sender<Known>) {
-    let (mut changes, pause) = (known.subscribe(), PAUSE.min(refresh));
+    let mut changes = known.subscribe();
+    let pause = PAUSE.min(refresh);
     loop {
         let fetched = fetch(&client, &url).await;
         if let Err(error) = &fetched {

@@ -1,6 +1,5 @@
 //! Who is calling, and what they may do. There is no default secret: a kind of caller with no key cannot call.
 
-pub mod attributes;
 pub mod challenges;
 pub mod claims;
 pub mod jwks;
@@ -17,15 +16,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use self::attributes::BuyerAttributes;
 use self::claims::Claims;
 use self::tokens::Tokens;
 use super::problem::{Code, Problem};
 use super::reply::{Handled, ok, to_json};
 use super::{App, Settings};
-use crate::domain::{BuyerId, Invalid, Text, Time};
+use crate::domain::{BuyerId, Invalid, MAX_IDENTITIES, Text, Time};
 use crate::events::now;
 use crate::node::peers::SIGNATURE;
+use crate::service::attributes::BuyerAttributes;
 
 pub const SHORTEST_KEY: usize = 32;
 /// The scheme of an `Authorization` header in which one node tells another whom it has verified.
@@ -96,6 +95,18 @@ impl Caller {
             (None, named) => named.ok_or_else(|| Invalid::new("buyer", "is required when calling with a key").into()),
         }
     }
+}
+
+/// What a token claims about its buyer or, if the caller has a key, what the body says.
+pub fn choose_attributes(claimed: Option<BuyerAttributes>, given: BuyerAttributes) -> Result<BuyerAttributes, Problem> {
+    if claimed.is_some() && given != BuyerAttributes::default() {
+        return Err(Problem::new(Code::Forbidden, "client_ip, device, tier and identities are for a shop to give"));
+    }
+    let attributes = claimed.unwrap_or(given);
+    if attributes.identities.len() > MAX_IDENTITIES {
+        return Err(Invalid::new("identities", format!("must have at most {MAX_IDENTITIES} kinds")).into());
+    }
+    Ok(attributes)
 }
 
 impl FromRequestParts<Arc<App>> for Caller {
@@ -181,7 +192,7 @@ impl Credentials {
         if let Some(claims) = self.tokens.verify_with_secret(credential, now) {
             return claims.map(Caller::from);
         }
-        // Boxed, so that the crowd's futures stay small.
+        // Boxed, so that this rare path does not enlarge every request's future.
         Box::pin(self.tokens.verify_with_provider(credential, now)).await.map(Caller::from)
     }
 }

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use axum::body::Body;
 use axum::http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::admission::permits::Lane;
 use crate::domain::queue::{Entry, QueueCommand};
 use crate::domain::{Answer, ItemId, Text};
 use crate::http::auth::{Caller, Role};
-use crate::http::extract::{BUYER_BODY, Ids, Query, page_size};
+use crate::http::extract::{BUYER_BODY, Body, Ids, Query, page_size};
 use crate::http::paging::fit;
-use crate::http::permits::Lane;
 use crate::http::problem::{Code, Problem};
 use crate::http::reply::{Handled, ok, public};
 use crate::http::{App, State};
@@ -94,7 +93,8 @@ struct DrawQuery {
 )]
 pub async fn get_draw(app: State, ids: Ids, query: Query, headers: HeaderMap) -> Handled {
     let DrawQuery { cursor, limit } = query.parse()?;
-    let (skip, limit) = (cursor.unwrap_or(0), page_size(limit)? as usize);
+    let skip = cursor.unwrap_or(0);
+    let limit = page_size(limit)? as usize;
     public(&headers, &record(&app, &ids, Lane::DrawRecord, skip, QueueCommand::Record { skip, limit }).await?)
 }
 

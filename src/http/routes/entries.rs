@@ -3,23 +3,23 @@
 use std::net::IpAddr;
 
 use axum::Extension;
-use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::reservations::body::refuse_stranger;
-use super::reservations::reserve::{Goal, NewReservation, reserve};
+use super::reservations::reserve::{NewReservation, Routed, reserve};
 use super::reservations::{BuyerPage, BuyerQuery, activity_to_read};
 use crate::actors::{ActivityHandle, Reply};
+use crate::admission::permits::Lane;
 use crate::domain::queue::{DropReason, Entry, QueueCommand};
 use crate::domain::{Answer, Attribution, Seq};
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
-use crate::http::extract::{Ids, Query};
+use crate::http::extract::{Body, Ids, Query};
 use crate::http::paging::{encode_cursor, fit};
-use crate::http::permits::Lane;
 use crate::http::reply::{Handled, json, ok};
+use crate::service::reserve::Goal;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Entry)]
@@ -96,8 +96,8 @@ pub fn respond(live: &ActivityHandle, (outcome, seq): Reply) -> Handled {
         (status = 200, description = "The entry that this key made, or that waits for these lines", body = EntryBody),
     ),
 )]
-pub async fn create_entry(app: State, ids: Ids, peer: Extension<IpAddr>, headers: HeaderMap, body: Body) -> Handled {
-    reserve(&app, ids, *peer, &headers, body, Goal::Entry).await
+pub async fn create_entry(app: State, ids: Ids, peer: Extension<IpAddr>, headers: HeaderMap, body: Body) -> Routed {
+    reserve(&app, ids.activity().ok(), *peer, &headers, body, Goal::Entry).await
 }
 
 /// A buyer's entries as they are now, oldest first.

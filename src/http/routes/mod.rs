@@ -1,4 +1,4 @@
-//! Every route.
+//! Every route, listed once. A documented route's method and path are in the `utoipa::path` on its handler.
 
 pub mod activities;
 pub mod draw;
@@ -19,64 +19,69 @@ use std::sync::Arc;
 use axum::Router;
 use axum::response::Redirect;
 use axum::routing::{get, post};
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use self::activities::changes;
 use self::log::{audits, events, export, history};
 use self::reservations::reserve;
+use super::auth::challenges;
 use super::problem::{Code, Problem};
 use super::{App, auth, openapi};
 use crate::node::traffic::TRAFFIC_PATH;
 
+/// The routes of the OpenAPI document, in its order. Handlers that share a line must share a path.
+pub fn documented() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::with_openapi(openapi::Api::openapi())
+        .routes(routes!(activities::list_activities, activities::create_activity))
+        .routes(routes!(activities::get_status, changes::edit_activity, audits::purge_activity))
+        .routes(routes!(activities::get_settings))
+        .routes(routes!(activities::get_readiness))
+        .routes(routes!(changes::pause_activity))
+        .routes(routes!(changes::resume_activity))
+        .routes(routes!(changes::close_activity))
+        .routes(routes!(changes::adjust_stock))
+        .routes(routes!(changes::release_holds))
+        .routes(routes!(changes::block_buyers))
+        .routes(routes!(changes::unblock_buyers))
+        .routes(routes!(audits::audit_activity))
+        .routes(routes!(audits::rebuild_activity))
+        .routes(routes!(challenges::get_challenge))
+        .routes(routes!(reservations::list_reservations, reserve::create_reservation))
+        .routes(routes!(reservations::get_reservation))
+        .routes(routes!(reservations::confirm_reservation))
+        .routes(routes!(reservations::release_reservation))
+        .routes(routes!(reservations::extend_reservation))
+        .routes(routes!(reservations::refund_reservation))
+        .routes(routes!(entries::list_entries, entries::create_entry))
+        .routes(routes!(entries::get_entry, entries::withdraw_entry))
+        .routes(routes!(draw::get_draw, draw::make_draw))
+        .routes(routes!(events::list_events))
+        .routes(routes!(history::replay_activity))
+        .routes(routes!(history::get_timeline))
+        .routes(routes!(export::export_events))
+        .routes(routes!(report::get_report))
+        .routes(routes!(traffic::get_traffic))
+        .routes(routes!(orders::list_orders))
+        .routes(routes!(webhooks::list_webhooks, webhooks::create_webhook))
+        .routes(routes!(webhooks::delete_webhook, webhooks::change_webhook))
+        .routes(routes!(webhooks::list_failures))
+        .routes(routes!(webhooks::redeliver_failures))
+        .routes(routes!(webhooks::discard_dead_letters))
+        .routes(routes!(auth::get_caller))
+        .routes(routes!(health::get_time))
+        .routes(routes!(health::check_health))
+        .routes(routes!(health::check_readiness))
+        .routes(routes!(health::get_metrics))
+}
+
+/// Adds the routes for other nodes, and the pages.
 pub fn router(app: Arc<App>) -> Router {
-    let activity = |rest: &str| format!("/v1/activities/{{activity}}{rest}");
-    let reservation = |rest: &str| activity(&format!("/reservations/{{reservation}}{rest}"));
-    Router::new()
-        .route("/v1/activities", get(activities::list_activities).post(activities::create_activity))
-        .route(&activity(""), get(activities::get_status).patch(changes::edit_activity).delete(audits::purge_activity))
-        .route(&activity("/readiness"), get(activities::get_readiness))
-        .route(&activity("/pause"), post(changes::pause_activity))
-        .route(&activity("/resume"), post(changes::resume_activity))
-        .route(&activity("/close"), post(changes::close_activity))
-        .route(&activity("/stock-adjustments"), post(changes::adjust_stock))
-        .route(&activity("/release-holds"), post(changes::release_holds))
-        .route(&activity("/blocks"), post(changes::block_buyers))
-        .route(&activity("/unblocks"), post(changes::unblock_buyers))
-        .route(&activity("/challenge"), get(super::auth::challenges::get_challenge))
-        .route(&activity("/audit"), get(audits::audit_activity))
-        .route(&activity("/rebuild"), post(audits::rebuild_activity))
-        .route(&activity("/settings"), get(activities::get_settings))
-        .route(&activity("/events"), get(events::list_events))
-        .route(&activity("/replay"), get(history::replay_activity))
-        .route(&activity("/timeline"), get(history::get_timeline))
-        .route(&activity("/reservations"), get(reservations::list_reservations).post(reserve::create_reservation))
-        .route(&reservation(""), get(reservations::get_reservation))
-        .route(&reservation("/confirm"), post(reservations::confirm_reservation))
-        .route(&reservation("/release"), post(reservations::release_reservation))
-        .route(&reservation("/extend"), post(reservations::extend_reservation))
-        .route(&reservation("/refund"), post(reservations::refund_reservation))
-        .route(&activity("/entries"), get(entries::list_entries).post(entries::create_entry))
-        .route(&activity("/entries/{entry}"), get(entries::get_entry).delete(entries::withdraw_entry))
-        .route(&activity("/draw"), get(draw::get_draw).post(draw::make_draw))
-        .route(&activity("/export"), get(export::export_events))
-        .route(&activity("/report"), get(report::get_report))
-        .route(&activity("/traffic"), get(traffic::get_traffic))
-        .route("/v1/orders", get(orders::list_orders))
-        .route("/v1/webhooks", get(self::webhooks::list_webhooks).post(self::webhooks::create_webhook))
-        .route(
-            "/v1/webhooks/{webhook}",
-            axum::routing::delete(self::webhooks::delete_webhook).patch(self::webhooks::change_webhook),
-        )
-        .route("/v1/webhooks/{webhook}/failures", get(self::webhooks::list_failures))
-        .route("/v1/webhooks/{webhook}/redeliver", post(self::webhooks::redeliver_failures))
-        .route("/v1/webhooks/{webhook}/discard", post(self::webhooks::discard_dead_letters))
-        .route("/v1/caller", get(auth::get_caller))
-        .route("/v1/time", get(health::get_time))
+    Router::from(documented())
         .route(crate::node::screening::SCREENING_PATH, post(super::forward::screen_batch))
         .route(&format!("{TRAFFIC_PATH}{{activity}}"), get(traffic::get_own_traffic))
         .route(&format!("{}{{activity}}", crate::node::MARKS_PATH), get(self::marks::get_marks))
-        .route("/healthz", get(health::check_health))
-        .route("/readyz", get(health::check_readiness))
-        .route("/metrics", get(health::get_metrics))
         .route("/openapi.json", get(openapi::get_document))
         .route("/console", get(pages::get_console))
         .route("/console/", get(Redirect::permanent("../console")))

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::admission::permits::Lane;
 use crate::domain::Time;
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::{Ids, Query};
 use crate::http::paging::{decode_cursor, encode_cursor, foreign_cursor};
-use crate::http::permits::Lane;
 use crate::http::reply::{Handled, ok};
 use crate::node::offload;
 use crate::projections::Report;

@@ -7,12 +7,12 @@ use chrono::DateTime;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::admission::permits::Lane;
 use crate::domain::Time;
 use crate::events::now;
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::Ids;
-use crate::http::permits::Lane;
 use crate::http::reply::{Handled, ok};
 
 #[derive(Serialize, ToSchema)]

@@ -1,7 +1,6 @@
 //! Managing webhook endpoints and their failed deliveries. A secret is in the reply that makes it, and in the
 //! reply to a retry of that call, and in no other.
 
-use axum::body::Body;
 use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
 use axum::http::{HeaderMap, StatusCode};
@@ -10,11 +9,11 @@ use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
+use crate::admission::permits::Lane;
 use crate::domain::{ActivityId, Invalid, Text, Time};
 use crate::events::schema::stored::Data;
 use crate::http::auth::{Caller, Role};
-use crate::http::extract::{BUYER_BODY, Query, idempotency_key, one_of, page_size};
-use crate::http::permits::Lane;
+use crate::http::extract::{BUYER_BODY, Body, Query, idempotency_key, one_of, page_size};
 use crate::http::problem::{Code, Problem};
 use crate::http::reply::{Handled, json, ok};
 use crate::http::{App, State};

@@ -1,7 +1,7 @@
 //! Who is calling, by address. A client can write anything in `X-Forwarded-For`, so an entry is believed only if a
 //! trusted proxy appended it.
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
 use axum::http::HeaderMap;
 use ipnet::IpNet;
@@ -24,14 +24,6 @@ pub fn client_address(trusted: &[IpNet], peer: IpAddr, headers: &HeaderMap) -> I
 fn parse_hop(entry: &[u8]) -> Option<IpAddr> {
     let entry = str::from_utf8(entry).ok()?;
     entry.parse().or_else(|_| entry.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
-}
-
-/// What counts as one client: an IPv4 address, or an IPv6 /64, in which a subscriber may pick any address.
-pub fn subscriber(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
-    }
 }
 
 pub fn parse_network(text: &str) -> Result<IpNet, &'static str> {

@@ -83,7 +83,9 @@ impl HttpServer {
             let slot = connection_limit.enter(permit);
             let is_overflow = slot.is_overflow();
             let http = if is_overflow { &overflow } else { &http };
-            let (dispatcher, http, watcher) = (dispatcher.clone(), http.clone(), connections.watcher());
+            let dispatcher = dispatcher.clone();
+            let http = http.clone();
+            let watcher = connections.watcher();
             let shutdown = shutdown.clone();
             let unsent = unsent.clone();
             tokio::spawn(async move {
@@ -91,7 +93,7 @@ impl HttpServer {
                 let service = service_fn(|request| async {
                     let mut response = dispatcher.answer(request, peer, is_overflow).await;
                     if Unsent::is_large(&response) {
-                        // Boxed, so that the crowd's futures stay small.
+                        // Boxed, so that this rare path does not enlarge every request's future.
                         response = Box::pin(unsent.hold(response)).await;
                     }
                     is_endless.store(response.extensions().get::<Endless>().is_some(), Ordering::Relaxed);
@@ -120,7 +122,7 @@ impl HttpServer {
         }
     }
 
-    /// How long a client may dawdle.
+    /// How long a client may take to send a request's headers or its body.
     pub(super) fn client_timeout(&self) -> Duration {
         Duration::from_secs(self.settings.header_timeout_seconds)
     }

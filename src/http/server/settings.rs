@@ -1,9 +1,10 @@
-//! The door's flags.
+//! The HTTP server's flags.
 
 use axum::http::HeaderValue;
+use ipnet::IpNet;
 
 #[derive(Clone, clap::Args)]
-#[group(id = "door")]
+#[group(id = "http")]
 pub struct Settings {
     /// Keys that may do everything, comma-separated; `name:key` puts the name in events
     #[arg(long, env = "DOORBUSTER_ADMIN_KEY", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
@@ -22,7 +23,12 @@ pub struct Settings {
     pub buyer_secret: Vec<String>,
 
     #[command(flatten)]
-    pub limits: crate::http::limits::Settings,
+    pub limits: crate::admission::limits::Settings,
+
+    /// Addresses or networks whose X-Forwarded-For is believed, comma-separated
+    #[arg(long, env = "DOORBUSTER_TRUSTED_PROXIES", value_name = "CIDRS", value_delimiter = ',')]
+    #[arg(value_parser = super::client_address::parse_network)]
+    pub trusted_proxies: Vec<IpNet>,
 
     #[command(flatten)]
     pub buyers: crate::http::auth::tokens::BuyerSettings,

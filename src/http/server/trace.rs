@@ -1,4 +1,4 @@
-//! What is known of the request that a task is answering: its id, its body, and when it was handed to a segment.
+//! What is known of the request that a task is answering: its id, and when it was handed to a segment.
 //! It is a task-local, not a span, so that a request which logs nothing pays nothing for the log.
 
 use std::cell::Cell;
@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::Response;
-use bytes::Bytes;
 
 use crate::metrics::METRICS;
 
@@ -19,13 +18,12 @@ tokio::task_local!(static TRACE: Trace);
 pub struct Trace {
     id: HeaderValue,
     reserving_since: Cell<Option<Instant>>,
-    body: Cell<Bytes>,
 }
 
 impl Trace {
     pub fn new(headers: &HeaderMap) -> Self {
         let id = headers.get(REQUEST_ID).filter(|id| is_sane(id.as_bytes())).cloned().unwrap_or_else(new_id);
-        Self { id, reserving_since: Cell::new(None), body: Cell::default() }
+        Self { id, reserving_since: Cell::new(None) }
     }
 
     /// Runs `answer` under this trace, and puts the id on its response.
@@ -44,15 +42,6 @@ impl Trace {
 /// Starts the clock on a reservation that is about to reach its segment.
 pub fn time_reservation() {
     let _ = TRACE.try_with(|trace| trace.reserving_since.set(Some(Instant::now())));
-}
-
-/// Keeps the body that a handler has read, in case the request must go to another node.
-pub fn keep_body(body: &Bytes) {
-    let _ = TRACE.try_with(|trace| trace.body.set(body.clone()));
-}
-
-pub fn take_body() -> Bytes {
-    TRACE.try_with(|trace| trace.body.take()).unwrap_or_default()
 }
 
 /// The id of the request that this task is answering. It needs no escaping, in a log line or in JSON.

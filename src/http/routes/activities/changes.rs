@@ -1,6 +1,5 @@
 //! An admin's changes to a running activity. Each is logged with who and why, and honours `Idempotency-Key`.
 
-use axum::body::Body;
 use axum::http::HeaderMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -12,12 +11,12 @@ use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use super::ActivityStatus;
 use super::settings::ActivitySettings;
+use crate::admission::permits::Lane;
 use crate::domain::{ActivityId, BuyerId, Change, ChangeKey, ChangeRequest, Holds, Invalid, ItemId, Phase, Refusal};
 use crate::domain::{Attribution, Text};
 use crate::events::now;
 use crate::http::auth::{Caller, Role};
-use crate::http::extract::{Ids, from_value, idempotency_key};
-use crate::http::permits::Lane;
+use crate::http::extract::{Body, Ids, from_value, idempotency_key};
 use crate::http::problem::Problem;
 use crate::http::reply::{Handled, ok, to_json};
 use crate::http::{App, State};

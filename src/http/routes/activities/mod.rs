@@ -6,19 +6,18 @@ pub mod settings;
 use std::collections::BTreeMap;
 use std::iter::repeat;
 
-use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use self::settings::{ActivitySettings, Admission, Checkout, is_rehearsal};
+use crate::admission::permits::Lane;
 use crate::domain::{self, ActivityId, Shortage, Snapshot, Time};
 use crate::events::now;
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
-use crate::http::extract::{Ids, Query, one_of, page_size};
+use crate::http::extract::{Body, Ids, Query, one_of, page_size};
 use crate::http::paging::fit;
-use crate::http::permits::Lane;
 use crate::http::problem::{HALTED, Problem};
 use crate::http::reply::{Handled, json, ok, public};
 use crate::node::{Failure, Owner};

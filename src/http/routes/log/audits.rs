@@ -3,10 +3,10 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::admission::permits::Lane;
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::Ids;
-use crate::http::permits::Lane;
 use crate::http::reply::{Handled, ok};
 
 /// Checks the log, and the actors, the mirror and the projections against it. For any key.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::follow;
+use crate::admission::permits::Lane;
 use crate::domain::{ActivityId, BuyerId, Invalid, ReservationId};
 use crate::events::schema::stored::Data;
 use crate::events::{Filter, Found, LogError, Record, RecordJson};
@@ -12,7 +13,6 @@ use crate::http::State;
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::{Ids, Query, one_of, page_size};
 use crate::http::paging::fit;
-use crate::http::permits::Lane;
 use crate::http::reply::{Handled, ok};
 
 #[derive(Deserialize, IntoParams)]
@@ -57,7 +57,8 @@ pub async fn list_events(app: State, caller: Caller, ids: Ids, headers: HeaderMa
     caller.require(Role::KEYS)?;
     let EventQuery { after, limit, kind, buyer, reservation } = query.parse()?;
     let kind = kind.map(|kind| one_of("type", &kind, Data::TYPES, |name| name)).transpose()?;
-    let (filter, after) = (Filter { kind, buyer, reservation }, after.unwrap_or(0));
+    let filter = Filter { kind, buyer, reservation };
+    let after = after.unwrap_or(0);
     if follow::is_wanted(&headers) {
         if limit.is_some() {
             return Err(Invalid::new("limit", "is for pages, and a live stream has none").into());

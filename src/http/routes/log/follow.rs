@@ -17,10 +17,10 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::admission::permits::Lane;
 use crate::domain::{ActivityId, Invalid, Seq};
 use crate::events::{Filter, HaltPoint, Head, LogError, Record};
 use crate::http::App;
-use crate::http::permits::Lane;
 use crate::http::reply::Handled;
 use crate::http::server::Endless;
 

@@ -4,13 +4,13 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::{IntoParams, ToSchema};
 
 use super::events::as_json;
+use crate::admission::permits::Lane;
 use crate::domain::{BuyerId, Invalid, Shortage, Time};
 use crate::events::RecordJson;
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::{Ids, Query};
 use crate::http::paging::fit_beside;
-use crate::http::permits::Lane;
 use crate::http::reply::{Handled, ok};
 use crate::http::routes::activities::ActivityStatus;
 use crate::node::history::{Moment, Point};

@@ -10,11 +10,11 @@ use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::reservations::body::{PartPayment, RefundBody, RejectedPayment};
+use crate::admission::permits::Lane;
 use crate::domain::{ActivityId, BuyerId, Invalid, Status, Text, Time};
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::{Query, one_of, page_size};
 use crate::http::paging::{fit, foreign_cursor};
-use crate::http::permits::Lane;
 use crate::http::problem::{Code, Problem};
 use crate::http::reply::{Handled, ok};
 use crate::http::transfer::transfer;

@@ -135,7 +135,8 @@ pub fn respond(live: &ActivityHandle, (outcome, seq): Reply) -> Handled {
         Answer::Made(made) => Ok(json(StatusCode::CREATED, &ReservationBody::new(live, &made, seq))),
         Answer::Reservation(reservation) => ok(&ReservationBody::new(live, &reservation, seq)),
         Answer::Underpaid(reservation) => {
-            let (paid, due) = (reservation.received(), reservation.due());
+            let paid = reservation.received();
+            let due = reservation.due();
             let detail = format!("the payment is logged, but only {paid} of {due} has been paid; the hold stays");
             let problem = Problem::new(Code::Underpaid, detail).with("paid", paid).with("due", due);
             Err(problem.with("reservation", ReservationBody::new(live, &reservation, seq)))

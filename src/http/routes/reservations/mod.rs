@@ -5,21 +5,21 @@ pub mod reserve;
 
 use std::sync::Arc;
 
-use axum::body::Body;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use self::body::{ReservationBody, ReservationList, respond, respond_with_page};
 use crate::actors::ActivityHandle;
+use crate::admission::permits::Lane;
 use crate::domain::{Attribution, RequestedLine};
-use crate::domain::{BuyerId, Command, ItemId, MAX_HOLD_SECONDS, Payment, RefundRequest, Target, Terms, Text, Time};
+use crate::domain::{BuyerId, Command, ItemId, Payment, RefundRequest, Target, Terms, Text, Time};
 use crate::http::auth::{Caller, Role};
-use crate::http::extract::{BUYER_BODY, Ids, Query, page_size};
+use crate::http::extract::{BUYER_BODY, Body, Ids, Query, page_size};
 use crate::http::paging::decode_cursor;
-use crate::http::permits::Lane;
 use crate::http::problem::Problem;
 use crate::http::reply::Handled;
 use crate::http::{App, State};
+use crate::service::pay;
 
 /// The most reservations or entries in a page, whatever its `limit`. An actor copies them while others wait.
 const LARGEST_PAGE: u32 = 1_000;
@@ -132,13 +132,9 @@ pub async fn confirm_reservation(app: State, caller: Caller, ids: Ids, body: Bod
     let Confirmation { payment_ref, amount, discount, currency, shared } = app.server.json(body, BUYER_BODY).await?;
     let currency = currency.map(|code| Text::stored(&code.to_ascii_uppercase()));
     let shared = shared.unwrap_or(false);
-    let mut payment = Payment { payment_ref, amount, discount, currency, shared, by: caller.name.clone() };
+    let payment = Payment { payment_ref, amount, discount, currency, shared, by: caller.name.clone() };
     payment.check()?;
-    let confirm = |target, _, terms: &Terms| {
-        payment.currency.take_if(|currency| *currency == terms.currency);
-        Command::Confirm { target, payment }
-    };
-    command(&app, caller, ids, Lane::Paying, confirm).await
+    command(&app, caller, ids, Lane::Paying, |target, _, terms| pay::confirm(target, payment, terms)).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -179,10 +175,7 @@ pub async fn extend_reservation(app: State, caller: Caller, ids: Ids, body: Body
     caller.require(Role::SHOPPERS)?;
     let Extension { expires_at: until } = app.server.json(body, BUYER_BODY).await?;
     let is_buyer = caller.role == Role::Buyer;
-    let extend = |target, by, terms: &Terms| {
-        let longest_seconds = if is_buyer { terms.longest_hold_seconds() } else { MAX_HOLD_SECONDS };
-        Command::Extend { target, until, longest_seconds, by }
-    };
+    let extend = |target, by, terms: &Terms| pay::extend(target, until, by, is_buyer, terms);
     command(&app, caller, ids, if is_buyer { Lane::Releasing } else { Lane::Paying }, extend).await
 }
 
@@ -222,8 +215,8 @@ pub async fn refund_reservation(app: State, caller: Caller, ids: Ids, body: Body
     let NewRefund { refund_ref, lines, restock, amount, payment_ref, reason } =
         app.server.json(body, BUYER_BODY).await?;
     let want = |RefundLine { item, quantity }| RequestedLine { item, quantity: quantity.unwrap_or(1), price: None };
-    let (lines, why) =
-        (lines.map(|lines| lines.into_iter().map(want).collect()), Attribution { by: caller.name.clone(), reason });
+    let lines = lines.map(|lines| lines.into_iter().map(want).collect());
+    let why = Attribution { by: caller.name.clone(), reason };
     let request = Box::new(RefundRequest { refund_ref, lines, restock, amount, payment_ref, why });
     request.check()?;
     command(&app, caller, ids, Lane::Paying, |target, _, _| Command::Refund { target, request }).await

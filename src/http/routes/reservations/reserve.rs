@@ -1,28 +1,29 @@
-//! The hot route. In order: authenticate, read the body, charge the narrow buckets, refuse from the view, charge
-//! the wide ones, take a permit, ask the segment. A loser stops at the view. For an activity that another node owns, the
-//! limits are charged here and the segment is there.
+//! The route that takes the load of a sale. It authenticates, parses, calls `service::reserve` and renders the reply.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::ops::Deref;
 
 use axum::Extension;
-use axum::body::Body;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
+use axum::response::Response;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::body::{ReservationBody, refuse_stranger, respond};
-use crate::domain::{BuyerId, Command, EntryId, ItemId, Refusal, Request, RequestedLine, ReservationId, Text};
+use crate::domain::{ActivityId, BuyerId, ItemId, RequestedLine, Text};
 use crate::events::now;
-use crate::http::auth::Role;
-use crate::http::auth::attributes::BuyerAttributes;
-use crate::http::extract::{BUYER_BODY, Ids, idempotency_key};
-use crate::http::limits::Attempt;
-use crate::http::permits::Lane;
+use crate::http::auth::{Role, choose_attributes};
+use crate::http::extract::{BUYER_BODY, Body, BodyCopy, Ids, idempotency_key};
 use crate::http::problem::Problem;
-use crate::http::reply::Handled;
+use crate::http::routes::entries;
+use crate::http::server::client_address::client_address;
+use crate::http::server::trace;
 use crate::http::{App, State};
-use crate::node::{Failure, Owner};
+use crate::node::Failure;
+use crate::service::Outcome;
+use crate::service::attributes::BuyerAttributes;
+use crate::service::reserve::{Denial, Goal, Purchase, Sales};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -69,86 +70,49 @@ pub async fn create_reservation(
     peer: Extension<IpAddr>,
     headers: HeaderMap,
     body: Body,
-) -> Handled {
-    reserve(&app, ids, *peer, &headers, body, Goal::Hold).await
+) -> Routed {
+    reserve(&app, ids.activity().ok(), *peer, &headers, body, Goal::Hold).await
 }
 
-/// What a request is for. An entry takes the same way, but the view refuses none: it does not know who has entered.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Goal {
-    Hold,
-    Entry,
-}
+pub type Routed = Result<Outcome<Response>, Problem>;
 
-impl Goal {
-    /// What an answer is called in an activity's traffic. `None` if another node will give the real one.
-    pub fn outcome(self, answer: &Handled) -> Option<&'static str> {
-        match answer {
-            Ok(response) if response.status() != StatusCode::CREATED => Some("repeated"),
-            Ok(_) => Some(if self == Self::Hold { "reserved" } else { "entered" }),
-            Err(problem) => problem.outcome(),
-        }
-    }
-}
-
-pub async fn reserve(app: &App, ids: Ids, peer: IpAddr, headers: &HeaderMap, body: Body, goal: Goal) -> Handled {
-    let caller = app.server.credentials.identify(headers, now()).await?;
+/// `activity` is `None` if the path's id is malformed, which is reported only after the caller and the body are checked.
+pub async fn reserve(
+    app: &App,
+    activity: Option<&ActivityId>,
+    peer: IpAddr,
+    headers: &HeaderMap,
+    body: Body<impl Deref<Target = BodyCopy>>,
+    goal: Goal,
+) -> Routed {
+    let App { server, node, .. } = app;
+    let caller = server.credentials.identify(headers, now()).await?;
     caller.require(Role::SHOPPERS)?;
-    // A shop's own address says nothing about its buyer.
-    let own_ip = (caller.role == Role::Buyer).then(|| app.server.limits.client_address(peer, headers));
-    let key = idempotency_key(headers);
     let NewReservation { lines, buyer, client_ip, device, tier, identities, proof } =
-        app.server.json(body, BUYER_BODY).await?;
-    let buyer = caller.subject(buyer)?;
+        server.json(body, BUYER_BODY).await?;
     let given = BuyerAttributes { client_ip, device, tier, identities: identities.unwrap_or_default() };
-    let attributes = BuyerAttributes::choose(caller.claimed, given)?;
-    let want = |NewLine { item, quantity, price }| RequestedLine { item, quantity: quantity.unwrap_or(1), price };
-    let (now, home) = (now(), buyer.shard());
-    let id = ReservationId::new(now, home, rand::random());
-    let (wants, key): (smallvec::SmallVec<_>, _) = (lines.into_iter().map(want).collect(), key?);
-    RequestedLine::check_all(&wants)?;
+    let line = |NewLine { item, quantity, price }| RequestedLine { item, quantity: quantity.unwrap_or(1), price };
+    let purchase = Purchase {
+        goal,
+        buyer: caller.subject(buyer)?,
+        attributes: choose_attributes(caller.claimed, given)?,
+        idempotency_key: idempotency_key(headers)?,
+        lines: lines.into_iter().map(line).collect(),
+        proof,
+        by: caller.name,
+        own_ip: (caller.role == Role::Buyer).then(|| client_address(&server.settings.trusted_proxies, peer, headers)),
+        rate_limits_applied: node.peers.is_from_a_node(headers),
+    };
+    RequestedLine::check_all(&purchase.lines)?;
+    let activity = activity.ok_or(Failure::NoSuchActivity)?;
 
-    let (activity, rate_limits_applied) = (ids.activity()?, app.node.peers.is_from_a_node(headers));
-    let elsewhere = || Problem::from(Failure::Elsewhere(activity.clone()));
-    let uncharged = |problem: Problem| if rate_limits_applied { problem } else { problem.uncharged() };
-    let place = app.node.place(activity).await.map_err(|failure| uncharged(failure.into()))?;
-    let snapshot = match &place {
-        Owner::Here(live) => {
-            let snapshot = live.latest();
-            snapshot.rules.check_items(&wants)?;
-            Some(snapshot)
-        }
-        Owner::There(_) if rate_limits_applied => None,
-        Owner::There(remote) => Box::pin(remote.copy()).await,
-    };
-    let snapshot = snapshot.ok_or_else(|| uncharged(elsewhere()))?;
-    let (terms, ip) = (&snapshot.rules.terms, own_ip.or(attributes.client_ip));
-    let attempt = Attempt { activity, terms, buyer: &buyer, device: attributes.device.as_ref(), ip };
-    if !rate_limits_applied {
-        app.server.limits.charge_narrow(&attempt)?;
+    let sales = Sales { node, limits: &server.limits, permits: &server.permits };
+    match sales.reserve(activity, purchase, trace::time_reservation).await {
+        Ok(Outcome::Handled((handle, reply))) if goal == Goal::Hold => respond(&handle, reply).map(Outcome::Handled),
+        Ok(Outcome::Handled((handle, reply))) => entries::respond(&handle, reply).map(Outcome::Handled),
+        Ok(Outcome::Forward(forward)) => Ok(Outcome::Forward(forward)),
+        Err(Denial::Refused(refusal)) => Err(refuse_stranger(refusal)),
+        Err(Denial::Rejected(rejection)) => Err(rejection.into()),
+        Err(Denial::Failed(failure)) => Err(failure.into()),
     }
-    let identities = attributes.hashed_identities(activity, terms, &app.node.secrets);
-    let proof = crate::http::auth::challenges::judge(app, &attempt, caller.role, proof);
-    let (buyer, by, tier) = (buyer.clone(), caller.name, attributes.tier.clone());
-    let request = Request { id, buyer, wants, key, by, tier, identities, proof };
-    match &place {
-        Owner::Here(_) if goal == Goal::Entry && !snapshot.has_line() && snapshot.line.ranked == 0 => {
-            Err(Refusal::NoLine)
-        }
-        _ if goal == Goal::Entry => Ok(()),
-        Owner::Here(live) => live.precheck(&request, now),
-        Owner::There(remote) => Box::pin(remote.precheck(&snapshot, &request, now)).await,
-    }
-    .map_err(refuse_stranger)?;
-    if !rate_limits_applied {
-        app.server.limits.charge_wide(&attempt, now, &app.node)?;
-    }
-    let Owner::Here(live) = place else { return Err(elsewhere()) };
-    let permit = app.server.permits.take(Lane::Reserving)?;
-    let command = match goal {
-        Goal::Hold => Command::Reserve(request),
-        Goal::Entry => Command::Enter(EntryId::new(now, rand::random()), request),
-    };
-    let reply = live.call(home, command, permit).await?;
-    if goal == Goal::Hold { respond(&live, reply) } else { crate::http::routes::entries::respond(&live, reply) }
 }

@@ -1,23 +1,20 @@
 //! Rate limits on reserving, and on a buyer's reads. The narrowest is charged first, so that a flooder spends nobody
 //! else's tokens. Every decision is made from memory. Paying is never limited.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
-use ipnet::IpNet;
 use sha2::{Digest, Sha256};
 
+use super::Rejection;
 use super::buckets::{Buckets, Key, refill_time};
-use super::problem::{Code, Problem};
-use super::server::client_address::{client_address, parse_network, subscriber};
 use super::shared_buckets::{SharedBuckets, Width};
 use crate::domain::{ActivityId, BuyerId, Rate, Terms, Text, Time};
-use crate::node::Node;
-use crate::redis::Spending;
+use crate::events::Deployment;
+use crate::redis::{Redis, Spending};
 
-/// In bursts. More than this is not what nodes have overdrawn, but a jump of Redis's clock.
+/// The deepest debt of a shared bucket, in bursts. Nodes never overdraw more, unless Redis's clock has jumped.
 const DEEPEST_DEBT: u32 = 4;
 const CHALLENGES: Rate = Rate { per_second: 2.0, burst: 20 };
 /// The storefront makes two reads a second at most, so a buyer may have it open in many tabs.
@@ -35,11 +32,6 @@ pub struct Settings {
     #[arg(long, env = "DOORBUSTER_RATE_LIMIT_BURST", value_name = "N", requires = "rate_limit")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     rate_limit_burst: Option<u32>,
-
-    /// Addresses or networks whose X-Forwarded-For is believed, comma-separated
-    #[arg(long, env = "DOORBUSTER_TRUSTED_PROXIES", value_name = "CIDRS", value_delimiter = ',')]
-    #[arg(value_parser = parse_network)]
-    trusted_proxies: Vec<IpNet>,
 }
 
 /// One call to reserve, as the limits see it.
@@ -64,7 +56,6 @@ enum Holder<'a> {
 
 pub struct Limits {
     service: Option<Rate>,
-    trusted_proxies: Vec<IpNet>,
     buckets: Arc<SharedBuckets>,
     /// What a narrow bucket may spend before Redis hears of it. An ordinary buyer stays within this.
     allowances: Buckets,
@@ -73,45 +64,45 @@ pub struct Limits {
 impl Limits {
     pub fn new(settings: &Settings) -> Self {
         let rate = |limit: u32| Rate { per_second: limit.into(), burst: settings.rate_limit_burst.unwrap_or(limit) };
-        Self {
-            service: settings.rate_limit.map(rate),
-            trusted_proxies: settings.trusted_proxies.clone(),
-            buckets: Arc::default(),
-            allowances: Buckets::default(),
-        }
-    }
-
-    pub fn client_address(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
-        client_address(&self.trusted_proxies, peer, headers)
+        Self { service: settings.rate_limit.map(rate), buckets: Arc::default(), allowances: Buckets::default() }
     }
 
     /// Charges buyer, device and address, on this node alone.
-    pub fn charge_narrow(&self, attempt: &Attempt) -> Result<(), Problem> {
+    pub fn charge_narrow(&self, attempt: &Attempt) -> Result<(), Rejection> {
         attempt.narrow().try_for_each(|(holder, rate)| self.take(holder, rate, Duration::ZERO).map(drop))
     }
 
     /// A challenge costs the node one try of its proof.
-    pub fn charge_challenge(&self, buyer: &BuyerId) -> Result<(), Problem> {
+    pub fn charge_challenge(&self, buyer: &BuyerId) -> Result<(), Rejection> {
         self.take(Holder::Challenge(buyer), CHALLENGES, Duration::ZERO).map(drop)
     }
 
     /// For a buyer's own read of reservations or entries. Only the owner answers those, so nothing is shared.
-    pub fn charge_read(&self, activity: &ActivityId, buyer: &BuyerId) -> Result<(), Problem> {
+    pub fn charge_read(&self, activity: &ActivityId, buyer: &BuyerId) -> Result<(), Rejection> {
         let local = &self.buckets.local;
         let key = local.key(("read", activity, buyer), READS);
-        local.take(key, READS, Instant::now()).map_err(|wait| rate_limited("read", READS, wait))
+        local.take(key, READS, Instant::now()).map_err(|wait| Rejection::RateLimited {
+            limit: "read",
+            rate: READS,
+            wait,
+        })
     }
 
-    /// Charges activity and service, and shares what the attempt has spent. Only for one that the view let through:
-    /// a loser costs them nothing, and never reaches Redis.
-    pub fn charge_wide(&self, attempt: &Attempt, now: Time, node: &Node) -> Result<(), Problem> {
-        let redis = node.redis.as_ref();
+    /// Charges the activity's and the service's limits, and reports what the attempt has spent to Redis. Call it only
+    /// after the precheck has passed, so that a refused buyer spends no shared token and causes no call to Redis.
+    pub fn charge_wide(
+        &self,
+        attempt: &Attempt,
+        now: Time,
+        redis: Option<&Arc<Redis>>,
+        deployment: &Deployment,
+    ) -> Result<(), Rejection> {
         let share = |holder: Holder, rate, key, width, shortfall| {
             let Some(redis) = redis else { return };
             let deepest = refill_time(rate, rate.burst) * DEEPEST_DEBT + Duration::from_secs(1);
-            let bucket = || format!("{}:{}", holder.redis_key(rate), node.deployment.name());
+            let bucket = || format!("{}:{}", holder.redis_key(rate), deployment.name());
             let begin = || Spending { bucket: bucket(), cost: Duration::ZERO, shortfall, deepest };
-            self.buckets.note(redis, key, width, refill_time(rate, 1), begin);
+            self.buckets.record(redis, key, width, refill_time(rate, 1), begin);
         };
         for (holder, rate) in attempt.narrow().filter(|_| redis.is_some()) {
             let key = self.buckets.local.key(holder, rate);
@@ -122,7 +113,7 @@ impl Limits {
         }
 
         let Terms { opens_at, rate_limits, .. } = attempt.terms;
-        // It has been filling only since the opening, unless it is a draw, whose crowd comes before that.
+        // The activity's bucket starts to fill at the opening. A draw's starts full, since entries come before that.
         let is_draw = attempt.terms.draw.is_some();
         let filled = if is_draw { Duration::MAX } else { now.since(*opens_at) };
         let shortfall = |rate: Rate| refill_time(rate, rate.burst).saturating_sub(filled);
@@ -136,20 +127,26 @@ impl Limits {
     }
 
     /// Takes a token from a bucket that is at least `shortfall` from full.
-    fn take(&self, holder: Holder, rate: Rate, shortfall: Duration) -> Result<Key, Problem> {
-        let (local, now) = (&self.buckets.local, Instant::now());
+    fn take(&self, holder: Holder, rate: Rate, shortfall: Duration) -> Result<Key, Rejection> {
+        let local = &self.buckets.local;
+        let now = Instant::now();
         let key = local.key(holder, rate);
         if !shortfall.is_zero() {
             local.lower(key, shortfall, now);
         }
-        local.take(key, rate, now).map(|()| key).map_err(|wait| rate_limited(holder.limit(), rate, wait))
+        local.take(key, rate, now).map(|()| key).map_err(|wait| Rejection::RateLimited {
+            limit: holder.limit(),
+            rate,
+            wait,
+        })
     }
 }
 
 impl Attempt<'_> {
     /// Narrowest first.
     fn narrow(&self) -> impl Iterator<Item = (Holder<'_>, Rate)> {
-        let (activity, limits) = (self.activity, &self.terms.rate_limits);
+        let activity = self.activity;
+        let limits = &self.terms.rate_limits;
         let buyer = limits.buyer.map(|rate| (Holder::Buyer(activity, self.buyer), rate));
         let device = self.device.zip(limits.device).map(|(device, rate)| (Holder::Device(activity, device), rate));
         let ip = self.ip.zip(limits.ip).map(|(ip, rate)| (Holder::Ip(activity, subscriber(ip)), rate));
@@ -184,13 +181,10 @@ impl Holder<'_> {
     }
 }
 
-fn rate_limited(limit: &'static str, rate: Rate, wait: Duration) -> Problem {
-    let seconds = |span: Duration| span.as_secs_f64().ceil() as u64;
-    let value = |text: String| HeaderValue::try_from(text).expect("a name and numbers");
-    let policy = format!("\"{limit}\";q={};w={}", rate.burst, seconds(refill_time(rate, rate.burst)));
-    Problem::new(Code::RateLimited, format!("the {limit} rate limit is used up"))
-        .with("limit", limit)
-        .retry_after(wait)
-        .header(HeaderName::from_static("ratelimit"), value(format!("\"{limit}\";r=0;t={}", seconds(wait))))
-        .header(HeaderName::from_static("ratelimit-policy"), value(policy))
+/// What counts as one client: an IPv4 address, or an IPv6 /64, in which a subscriber may pick any address.
+pub fn subscriber(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        address => address,
+    }
 }

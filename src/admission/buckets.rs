@@ -109,7 +109,8 @@ mod tests {
 
     #[test]
     fn a_bucket_gives_its_burst_and_then_its_rate() {
-        let (buckets, now) = (Buckets::default(), Instant::now());
+        let buckets = Buckets::default();
+        let now = Instant::now();
         assert_eq!((0..50).filter(|_| buckets.take(buckets.key("ann", RATE), RATE, now).is_ok()).count(), 10);
         assert_eq!(buckets.take(buckets.key("ann", RATE), RATE, now), Err(Duration::from_millis(200)));
         assert_eq!(buckets.take(buckets.key("bob", RATE), RATE, now), Ok(()));
@@ -119,7 +120,8 @@ mod tests {
 
     #[test]
     fn a_debt_is_paid_before_the_next_token_and_lowering_never_adds_one() {
-        let (buckets, now) = (Buckets::default(), Instant::now());
+        let buckets = Buckets::default();
+        let now = Instant::now();
         let key = buckets.key("ann", RATE);
         buckets.lower(key, refill_time(RATE, 14), now);
         buckets.lower(key, Duration::ZERO, now);
@@ -129,7 +131,8 @@ mod tests {
 
     #[test]
     fn a_crowd_past_the_cap_does_not_free_a_flooder() {
-        let (buckets, now) = (Buckets::default(), Instant::now());
+        let buckets = Buckets::default();
+        let now = Instant::now();
         while buckets.take(buckets.key("flooder", RATE), RATE, now).is_ok() {}
         assert!((0..SHARDS * SHARD_CAP * 5 / 4).all(|buyer| buckets.take(buckets.key(buyer, RATE), RATE, now).is_ok()));
         assert!(buckets.shards.iter().all(|shard| shard.lock().len() <= SHARD_CAP));

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use crate::domain::{ActivityId, Identity, Invalid, MAX_IDENTITIES, Terms, Text};
-use crate::http::problem::{Code, Problem};
+use crate::domain::{ActivityId, Identity, Terms, Text};
 use crate::node::Secrets;
 
 #[derive(Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -16,24 +15,6 @@ pub struct BuyerAttributes {
 }
 
 impl BuyerAttributes {
-    /// What a token claims or, if the caller has a key, what the body says.
-    pub fn choose(claimed: Option<Self>, given: Self) -> Result<Self, Problem> {
-        let attributes = match claimed {
-            Some(_) if given != Self::default() => {
-                return Err(Problem::new(
-                    Code::Forbidden,
-                    "client_ip, device, tier and identities are for a shop to give",
-                ));
-            }
-            Some(claimed) => claimed,
-            None => given,
-        };
-        if attributes.identities.len() > MAX_IDENTITIES {
-            return Err(Invalid::new("identities", format!("must have at most {MAX_IDENTITIES} kinds")).into());
-        }
-        Ok(attributes)
-    }
-
     /// `device` is an identity too, unless `identities` names another.
     pub fn hashed_identities(&self, activity: &ActivityId, terms: &Terms, secrets: &Secrets) -> Vec<Identity> {
         let kind = Text::stored("device");

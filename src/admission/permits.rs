@@ -7,8 +7,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::problem::{Code, Problem};
-use super::server::trace;
+use super::Rejection;
 use crate::domain::ActivityId;
 use crate::metrics::METRICS;
 
@@ -96,34 +95,26 @@ impl Permits {
         }
     }
 
-    pub fn take(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Problem> {
-        let permit = self.0[lane as usize].free.clone().try_acquire_owned();
-        if permit.is_ok() && matches!(lane, Lane::Reserving) {
-            trace::time_reservation();
-        }
-        permit.map_err(|_| overloaded("too many such requests are in hand"))
+    pub fn take(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Rejection> {
+        self.0[lane as usize].free.clone().try_acquire_owned().map_err(|_| Rejection::LaneFull)
     }
 
-    pub fn take_for_export(&self, activity: &ActivityId) -> Result<SharePermit, Problem> {
+    pub fn take_for_export(&self, activity: &ActivityId) -> Result<SharePermit, Rejection> {
         self.take_share(Lane::Export, Some(activity), EXPORTS_OF_AN_ACTIVITY)
     }
 
-    /// CSVs over all activities count as those of one more.
-    pub fn take_for_csv(&self, activity: Option<&ActivityId>) -> Result<SharePermit, Problem> {
+    /// CSVs that span all activities have one share between them.
+    pub fn take_for_csv(&self, activity: Option<&ActivityId>) -> Result<SharePermit, Rejection> {
         self.take_share(Lane::Csv, activity, CSVS_OF_AN_ACTIVITY)
     }
 
-    fn take_share(&self, lane: Lane, activity: Option<&ActivityId>, size: usize) -> Result<SharePermit, Problem> {
+    fn take_share(&self, lane: Lane, activity: Option<&ActivityId>, size: usize) -> Result<SharePermit, Rejection> {
         let mut shares = self.0[lane as usize].shares.lock();
         shares.retain(|_, share| share.strong_count() > 0);
         let known = shares.entry(activity.cloned()).or_default();
         let share = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(size)));
         *known = Arc::downgrade(&share);
-        let share = share.try_acquire_owned().map_err(|_| overloaded("this activity has too many such downloads"))?;
+        let share = share.try_acquire_owned().map_err(|_| Rejection::ShareFull)?;
         Ok(SharePermit { _lane: self.take(lane)?, _share: share })
     }
-}
-
-fn overloaded(cause: &str) -> Problem {
-    Problem::new(Code::Overloaded, format!("{cause}; nothing was done"))
 }

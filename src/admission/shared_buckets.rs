@@ -26,7 +26,7 @@ pub struct SharedBuckets {
 struct Batch {
     spent: HashMap<Key, Spending>,
     /// Whether a task is sending batches. There is none while nothing is spent.
-    is_tended: bool,
+    is_sending: bool,
     is_breaker_open: bool,
 }
 
@@ -38,7 +38,7 @@ pub enum Width {
 
 impl SharedBuckets {
     /// Adds a token that was taken from the local bucket to the next batch. `begin` gives an empty spending.
-    pub fn note(
+    pub fn record(
         self: &Arc<Self>,
         redis: &Arc<Redis>,
         key: Key,
@@ -52,7 +52,7 @@ impl SharedBuckets {
             return;
         }
         batch.spent.entry(key).or_insert_with(begin).cost += cost;
-        if !std::mem::replace(&mut batch.is_tended, true) {
+        if !std::mem::replace(&mut batch.is_sending, true) {
             tokio::spawn(self.clone().send_batches(redis.clone()));
         }
     }
@@ -67,7 +67,7 @@ impl SharedBuckets {
                 }
                 None => {
                     // What is spent in an outage is forgotten, or its debt would stop the sale when Redis is back.
-                    *self.batch.lock() = Batch { spent: HashMap::new(), is_tended: true, is_breaker_open: true };
+                    *self.batch.lock() = Batch { spent: HashMap::new(), is_sending: true, is_breaker_open: true };
                     tokio::time::sleep(BREAKER_OPEN_FOR).await;
                     self.batch.lock().is_breaker_open = false;
                 }
@@ -77,7 +77,7 @@ impl SharedBuckets {
 
     fn next_batch(&self) -> Option<(Vec<Key>, Vec<Spending>)> {
         let mut batch = self.batch.lock();
-        batch.is_tended = !batch.spent.is_empty();
-        batch.is_tended.then(|| batch.spent.drain().unzip())
+        batch.is_sending = !batch.spent.is_empty();
+        batch.is_sending.then(|| batch.spent.drain().unzip())
     }
 }

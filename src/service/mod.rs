@@ -1,0 +1,22 @@
+//! The use cases, with no HTTP types. A caller has been authenticated, and its input parsed, before it gets here.
+
+pub mod attributes;
+pub mod pay;
+mod proof;
+pub mod reserve;
+
+use crate::domain::ActivityId;
+
+/// What became of a request on this node.
+pub enum Outcome<T> {
+    Handled(T),
+    Forward(Forward),
+}
+
+/// Another node owns the activity, or is about to. This node has changed nothing.
+#[derive(Clone, Debug)]
+pub struct Forward {
+    pub activity: ActivityId,
+    /// Whether the request has been charged to its rate limits, if it has any. It must not be sent on before that.
+    pub rate_limits_applied: bool,
+}
