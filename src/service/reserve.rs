@@ -17,8 +17,9 @@ use crate::admission::permits::{Lane, Permits};
 use crate::domain::{
     ActivityId, BuyerId, Command, EntryId, Refusal, Request, RequestedLine, ReservationId, Snapshot, Text, Time,
 };
-use crate::events::now;
-use crate::node::{Failure, Node, Owner};
+use crate::events::{Deployment, now};
+use crate::node::{Failure, Node, Owner, Secrets};
+use crate::redis::Redis;
 
 /// What a purchase asks for.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +56,10 @@ pub type Purchased = Outcome<(Arc<ActivityHandle>, Reply)>;
 
 /// The parts that a purchase uses.
 pub struct Sales<'a> {
-    pub node: &'a Node,
+    pub ownership: &'a Node,
+    pub secrets: &'a Secrets,
+    pub redis: Option<&'a Arc<Redis>>,
+    pub deployment: &'a Deployment,
     pub limits: &'a Limits,
     pub permits: &'a Permits,
 }
@@ -72,7 +76,7 @@ impl Sales<'_> {
         let goal = purchase.goal;
         let forward =
             |rate_limits_applied| Ok(Outcome::Forward(Forward { activity: activity.clone(), rate_limits_applied }));
-        let owner = match self.node.place(activity).await {
+        let owner = match self.ownership.place(activity).await {
             Err(Failure::Elsewhere(_)) => return forward(purchase.rate_limits_applied),
             owner => owner.map_err(Denial::Failed)?,
         };
@@ -104,8 +108,8 @@ impl Sales<'_> {
             key: purchase.idempotency_key,
             by: purchase.by,
             tier: attributes.tier.clone(),
-            identities: attributes.hashed_identities(activity, terms, &self.node.secrets),
-            proof: proof::judge(&self.node.secrets, &attempt, purchase.own_ip.is_some(), purchase.proof),
+            identities: attributes.hashed_identities(activity, terms, self.secrets),
+            proof: proof::judge(self.secrets, &attempt, purchase.own_ip.is_some(), purchase.proof),
         };
 
         decide(&owner, &state, goal, &request, now).await.map_err(Denial::Refused)?;
@@ -127,7 +131,7 @@ impl Sales<'_> {
         now: Time,
     ) -> Result<Option<(Arc<ActivityHandle>, OwnedSemaphorePermit)>, Rejection> {
         if let Some(attempt) = uncharged {
-            self.limits.charge_wide(attempt, now, self.node.redis.as_ref(), &self.node.deployment)?;
+            self.limits.charge_wide(attempt, now, self.redis, self.deployment)?;
         }
         let Owner::Here(handle) = owner else { return Ok(None) };
         Ok(Some((handle, self.permits.take(Lane::Reserving)?)))

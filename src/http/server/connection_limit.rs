@@ -1,5 +1,5 @@
 //! Bounds open connections. The last quarter of them is an overflow, where a connection gets one request and little
-//! time to send it, so that it keeps turning over however long a crowd keeps the other seats.
+//! time to send it, so that it keeps turning over however long buyers hold the regular connections.
 
 use std::sync::Arc;
 use std::time::Duration;

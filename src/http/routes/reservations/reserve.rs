@@ -106,7 +106,14 @@ pub async fn reserve(
     RequestedLine::check_all(&purchase.lines)?;
     let activity = activity.ok_or(Failure::NoSuchActivity)?;
 
-    let sales = Sales { node, limits: &server.limits, permits: &server.permits };
+    let sales = Sales {
+        ownership: node,
+        secrets: &node.secrets,
+        redis: node.redis.as_ref(),
+        deployment: &node.deployment,
+        limits: &server.limits,
+        permits: &server.permits,
+    };
     match sales.reserve(activity, purchase, trace::time_reservation).await {
         Ok(Outcome::Handled((handle, reply))) if goal == Goal::Hold => respond(&handle, reply).map(Outcome::Handled),
         Ok(Outcome::Handled((handle, reply))) => entries::respond(&handle, reply).map(Outcome::Handled),
