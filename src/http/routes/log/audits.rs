@@ -1,10 +1,10 @@
 //! Checking an activity against its log, rebuilding from it, and purging it.
 
+use crate::admission::permits::Lane;
 use crate::api::log::{Purged, Rebuilt};
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::Ids;
-use crate::http::permits::Lane;
 use crate::http::reply::{Handled, ok};
 
 /// Checks the log, and the actors, the mirror and the projections against it. For any key.
