@@ -20,7 +20,6 @@ use crate::cluster::peers::BadSignature;
 use crate::domain::{Invalid, QueueLimit, Refusal, Scope, Shortage};
 use crate::events::LogError;
 use crate::failure::Failure;
-use crate::failure::Failure;
 use crate::metrics::METRICS;
 use crate::service::Forward;
 

@@ -16,7 +16,6 @@ const LAYERS: &[&[&str]] = &[
     &["followers"],
     &["service"],
     &["node"],
-    &["service"],
     &["http"],
     &["tools"],
     &["cli"],
