@@ -12,7 +12,7 @@ pub type GatherEvidence = Arc<dyn Fn(ActivityId, LastLoad) -> BoxFuture<'static,
 
 #[derive(Debug, Default)]
 pub struct Evidence {
-    /// The furthest mark of this node, other nodes and Redis.
+    /// The furthest high-water mark of this node, other nodes and Redis.
     pub furthest: HighWaterMark,
     pub is_in_redis: bool,
     /// The last owner is still running on this database, and all that it acknowledged is in `furthest`.
@@ -40,7 +40,7 @@ impl Evidence {
 /// `None` if the log is sound.
 pub(super) fn judge(last: &LastLoad, evidence: &Evidence, state: &Snapshot) -> Option<Halt> {
     let found = evidence.overlooked_at.unwrap_or(HighWaterMark::from(state));
-    // Not by `closes_at`: that may have passed only after this copy was made.
+    // The phase is checked, and not `closes_at`, which may have passed only after this copy was made.
     let was_over = last.is_over || (state.rules.phase == Phase::Closed && state.held() == 0);
     let reason = if found < evidence.furthest {
         "the database has lost events that were acknowledged"

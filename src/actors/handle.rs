@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use ractor::ActorRef;
-use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit as Permit, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -12,17 +12,32 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::sequencer::Envelope;
 use super::supervisor::Order;
 use super::view::View;
-use crate::domain::queue::QueueCommand;
+use crate::domain::queue::{Entry, QueueCommand, draw};
 use crate::domain::segment::Message;
 use crate::domain::sequencer::SequencerMessage;
 use crate::domain::{
-    ActivityId, BuyerId, BuyerShard, ChangeRequest, Command, HighWaterMark, Identity, Outcome, Refusal, Request, Seq,
-    Snapshot, Time,
+    ActivityId, Answer, Applied, Attribution, BuyerId, BuyerShard, ChangeRequest, Command, HighWaterMark, Holds,
+    Identity, Refusal, Request, Reservation, Seq, Snapshot, Time,
 };
 use crate::events::{Head, Origin};
 
 /// An outcome, and a place in the stream at which it is true.
-pub type Reply = (Outcome, Seq);
+pub type Reply<T = Answer> = (Result<T, Refusal>, Seq);
+
+/// Some reservations, and whether more follow them.
+pub type ReservationPage = (Vec<Reservation>, bool);
+
+/// Narrows a reply to the one kind of answer that its command has, so that callers need not match on the others.
+macro_rules! narrow {
+    ($reply:expr, $pattern:pat => $value:expr) => {{
+        let (outcome, seq) = $reply;
+        let narrowed = outcome.map(|answer| match answer {
+            $pattern => $value,
+            other => panic!("expected {}, but the answer was {other:?}", stringify!($pattern)),
+        });
+        (narrowed, seq)
+    }};
+}
 
 /// The activity cannot answer now. Whether a command took effect is unknown.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -40,8 +55,8 @@ pub enum Unanswered {
 pub struct Responder {
     reply: oneshot::Sender<Reply>,
     /// Freed when the work ends, not when the client leaves: permits are what bounds the mailboxes.
-    _permit: Option<OwnedSemaphorePermit>,
-    _in_hand: TaskTrackerToken,
+    _permit: Option<Permit>,
+    _in_flight: TaskTrackerToken,
 }
 
 impl Responder {
@@ -74,12 +89,12 @@ pub struct ActivityHandle {
     pub(super) sequencer: ActorRef<Envelope>,
     /// A bit for each [`Watcher`].
     pub(super) used: AtomicU8,
-    /// Counts the tickets that are out. Once it is closed, no more are made.
+    /// Counts the responders of calls in flight. Once it is closed, no more are made.
     pub(super) calls: TaskTracker,
 }
 
 impl ActivityHandle {
-    /// The last that this load committed.
+    /// The last status that this load committed.
     pub fn latest(&self) -> Arc<Snapshot> {
         self.view.latest()
     }
@@ -112,31 +127,76 @@ impl ActivityHandle {
         self.view.precheck(request, now)
     }
 
-    /// Screens for another node: the current state, and the positions of the buyers that it alone cannot refuse.
+    /// Answers another node's precheck with the current status, and the positions of the buyers whom it must forward.
     /// `None` if the view can refuse nobody just now.
     pub fn screen_many(&self, buyers: &[(BuyerId, Vec<Identity>)], now: Time) -> Option<(Arc<Snapshot>, Vec<usize>)> {
         self.view.screen_many(buyers, now)
     }
 
-    pub async fn call(
-        &self,
-        shard: BuyerShard,
-        command: Command,
-        permit: OwnedSemaphorePermit,
-    ) -> Result<Reply, Unanswered> {
+    pub async fn call(&self, shard: BuyerShard, command: Command, permit: Permit) -> Result<Reply, Unanswered> {
         self.call_segment(shard.segment(self.segments.len()), command, Some(permit)).await
     }
 
-    pub async fn change(&self, request: ChangeRequest) -> Result<Reply, Unanswered> {
+    pub async fn change(&self, request: ChangeRequest) -> Result<Reply<Applied>, Unanswered> {
         let (responder, answer) = self.responder(None)?;
         let change = Box::new((responder, request));
-        let _ = self.sequencer.cast(Envelope::Note(SequencerMessage::Change(change)));
-        self.wait(answer).await
+        let _ = self.sequencer.cast(Envelope::Message(SequencerMessage::Change(change)));
+        Ok(narrow!(self.wait(answer).await?, Answer::Applied(applied) => applied))
     }
 
-    pub async fn ask_the_line(&self, command: QueueCommand, permit: OwnedSemaphorePermit) -> Result<Reply, Unanswered> {
+    /// Returns a page of a buyer's reservations, and whether there are more.
+    pub async fn reservations(
+        &self,
+        buyer: BuyerId,
+        skip: usize,
+        limit: usize,
+        permit: Permit,
+    ) -> Result<Reply<ReservationPage>, Unanswered> {
+        let reply = self.call(buyer.shard(), Command::List { buyer, skip, limit }, permit).await?;
+        Ok(narrow!(reply, Answer::Reservations { page, has_more } => (page, has_more)))
+    }
+
+    pub async fn entries(
+        &self,
+        buyer: BuyerId,
+        skip: usize,
+        limit: usize,
+        permit: Permit,
+    ) -> Result<Reply<Vec<Entry>>, Unanswered> {
+        let reply = self.ask_the_line(QueueCommand::List { buyer, skip, limit }, permit).await?;
+        Ok(narrow!(reply, Answer::Entries(entries) => entries))
+    }
+
+    /// Sends a [`QueueCommand::Record`] or a [`QueueCommand::Supply`], and returns the draw's public record.
+    pub async fn draw(&self, command: QueueCommand, permit: Permit) -> Result<Reply<Box<draw::Record>>, Unanswered> {
+        Ok(narrow!(self.ask_the_line(command, permit).await?, Answer::Draw(record) => record))
+    }
+
+    /// Releases the `holds` of one segment that were made up to `until`, and returns how many there were.
+    /// It sends one batch at a time, so that buyers are served in between.
+    pub async fn release_holds(
+        &self,
+        segment: usize,
+        holds: &Arc<Holds>,
+        until: Time,
+        why: &Attribution,
+    ) -> Result<u64, Unanswered> {
+        let mut released = 0;
+        let mut next = Some(0);
+        while let Some(from) = next {
+            let command = Command::ReleaseMany { holds: holds.clone(), from, until, why: why.clone() };
+            let reply = self.call_segment(segment, command, None).await?;
+            let (outcome, _) = narrow!(reply, Answer::Released { count, more_from } => (count, more_from));
+            let (count, more_from) = outcome.expect("a release of many holds is never refused");
+            released += count as u64;
+            next = more_from;
+        }
+        Ok(released)
+    }
+
+    pub async fn ask_the_line(&self, command: QueueCommand, permit: Permit) -> Result<Reply, Unanswered> {
         let (responder, answer) = self.responder(Some(permit))?;
-        let _ = self.sequencer.cast(Envelope::Note(SequencerMessage::Queue(Box::new((responder, command)))));
+        let _ = self.sequencer.cast(Envelope::Message(SequencerMessage::Queue(Box::new((responder, command)))));
         self.wait(answer).await
     }
 
@@ -144,32 +204,30 @@ impl ActivityHandle {
         self.segments.len()
     }
 
-    pub async fn call_segment(
+    pub(super) async fn call_segment(
         &self,
         segment: usize,
         command: Command,
-        permit: Option<OwnedSemaphorePermit>,
+        permit: Option<Permit>,
     ) -> Result<Reply, Unanswered> {
         let (responder, answer) = self.responder(permit)?;
-        // A segment that has stopped drops the ticket.
+        // A segment that has stopped drops the responder.
         let _ = self.segments[segment].cast(Message::Command(responder, command));
         self.wait(answer).await
     }
 
-    fn responder(
-        &self,
-        permit: Option<OwnedSemaphorePermit>,
-    ) -> Result<(Responder, oneshot::Receiver<Reply>), Unanswered> {
+    fn responder(&self, permit: Option<Permit>) -> Result<(Responder, oneshot::Receiver<Reply>), Unanswered> {
         // Counted before the check, so that a handover either waits for this call or turns it back.
-        let (in_hand, (reply, answer)) = (self.calls.token(), oneshot::channel());
+        let in_flight = self.calls.token();
+        let (reply, answer) = oneshot::channel();
         match self.calls.is_closed() {
             true => Err(Unanswered::Leaving(self.taken.stream.activity.clone())),
-            false => Ok((Responder { reply, _permit: permit, _in_hand: in_hand }, answer)),
+            false => Ok((Responder { reply, _permit: permit, _in_flight: in_flight }, answer)),
         }
     }
 
     async fn wait(&self, answer: oneshot::Receiver<Reply>) -> Result<Reply, Unanswered> {
-        // An actor that stops in mid-send may leave the ticket in a mailbox that nobody reads.
+        // An actor that stops in mid-send may leave the responder in a mailbox that nobody reads.
         let reply = tokio::select! {
             biased;
             reply = answer => reply.ok(),

@@ -12,5 +12,5 @@ mod tests;
 mod view;
 
 pub use halting::{Evidence, GatherEvidence};
-pub use handle::{ActivityHandle, Reply, Unanswered, Unavailable, Watcher};
+pub use handle::{ActivityHandle, Reply, ReservationPage, Unanswered, Unavailable, Watcher};
 pub use registry::Registry;

@@ -34,7 +34,8 @@ impl Registry {
         node: Member,
         gather_evidence: GatherEvidence,
     ) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<Arc<ActivityHandle>>)> {
-        let (slots, (loads, receiver)) = (Slots::default(), mpsc::unbounded_channel());
+        let slots = Slots::default();
+        let (loads, receiver) = mpsc::unbounded_channel();
         let (actor, _) = Actor::spawn(None, RegistryActor { slots: slots.clone() }, ()).await?;
         Ok((Self { slots, host: Host { log, node, gather_evidence, loads }, actor }, receiver))
     }

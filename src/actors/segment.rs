@@ -11,7 +11,8 @@ use crate::domain::segment::{Message, Segment};
 use crate::domain::{Answer, Command, Time};
 use crate::events::now;
 
-/// No hold is shorter, so a sweeper never sleeps through a new deadline. Its calls also keep the lease renewed.
+/// No hold is shorter than this, so a sweeper never sleeps through a new deadline. Its calls also keep the lease
+/// renewed.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 pub struct SegmentActor {
@@ -33,14 +34,14 @@ impl Actor for SegmentActor {
         message: Self::Msg,
         segment: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        for note in segment.step(message, now()) {
-            self.sequencer.cast(Envelope::Note(note)).map_err(|_| "the journal has stopped")?;
+        for message in segment.step(message, now()) {
+            self.sequencer.cast(Envelope::Message(message)).map_err(|_| "the sequencer has stopped")?;
         }
         Ok(())
     }
 }
 
-/// Expires every hold that is due, and returns the next deadline. Each lot waits for the commit of the one before,
+/// Expires every hold that is due, and returns the next deadline. Each batch waits for the commit of the one before,
 /// which is what meters a mass expiry.
 pub async fn sweep(live: &ActivityHandle, segment: usize) -> Result<Option<Time>, Unanswered> {
     loop {
@@ -55,7 +56,7 @@ pub async fn sweep(live: &ActivityHandle, segment: usize) -> Result<Option<Time>
 /// Runs until the segment stops.
 pub async fn keep_sweeping(live: Arc<ActivityHandle>, segment: usize) {
     while let Ok(next) = sweep(&live, segment).await {
-        // Any call at the opening sets off a draw.
+        // The sweeper also wakes at the opening, because the first call after that starts the draw.
         let opening = Some(live.latest().rules.terms.opens_at).filter(|&opens_at| opens_at > now());
         let next = next.into_iter().chain(opening).min();
         tokio::time::sleep(next.map_or(LONGEST_SLEEP, |next| next.since(now()).min(LONGEST_SLEEP))).await;

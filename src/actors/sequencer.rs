@@ -16,7 +16,7 @@ use crate::metrics::METRICS;
 pub enum Envelope {
     /// Segments and sequencer need each other's addresses, so the sequencer learns them in its first message.
     Start(Vec<ActorRef<Message<Responder>>>),
-    Note(SequencerMessage<Responder>),
+    Message(SequencerMessage<Responder>),
     Committed(Box<(Result<Writer, LogError>, Batch<Responder>)>),
 }
 
@@ -26,7 +26,7 @@ pub struct SequencerActor {
 
 pub struct SequencerState {
     pub sequencer: Sequencer<Responder>,
-    /// Away while a commit is in flight.
+    /// `None` while a commit is in flight, because the commit's task has it.
     pub writer: Option<Writer>,
     pub segments: Vec<ActorRef<Message<Responder>>>,
 }
@@ -52,7 +52,7 @@ impl Actor for SequencerActor {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             Envelope::Start(segments) => state.segments = segments,
-            Envelope::Note(note) => state.sequencer.step(note, now()),
+            Envelope::Message(message) => state.sequencer.step(message, now()),
             Envelope::Committed(result) => {
                 let (writer, batch) = *result;
                 self.publish(batch, state.writer.insert(writer?));
@@ -87,7 +87,7 @@ impl SequencerActor {
 
     fn publish(&self, batch: Batch<Responder>, writer: &Writer) {
         METRICS.events.inc_by(batch.events.len() as u64);
-        self.view.advance(&batch.events, batch.snapshot, writer.trusted_until());
+        self.view.advance(&batch.events, batch.state, writer.trusted_until());
         for (responder, outcome, seq) in batch.replies {
             responder.answer((outcome, seq));
         }
@@ -113,7 +113,7 @@ async fn commit(sequencer: ActorRef<Envelope>, writer: Writer, batch: Batch<Resp
         METRICS.commit_seconds.observe(started.elapsed().as_secs_f64());
         METRICS.commit_batch_events.observe(batch.events.len() as f64);
     }
-    // A sequencer that has stopped drops the batch, and with it the tickets.
+    // A sequencer that has stopped drops the batch, and with it the responders.
     if let Some(sequencer) = guard.0.take() {
         let _ = sequencer.cast(Envelope::Committed(Box::new((writer, batch))));
     }

@@ -27,15 +27,15 @@ use crate::metrics::METRICS;
 const RETRY: Duration = Duration::from_millis(250);
 /// Damage does not heal by itself, but an operator may restore the rows.
 const RETRY_DAMAGED: Duration = Duration::from_secs(30);
-/// For the calls in hand, before a handover.
+/// How long a handover waits for the calls in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub enum Presence {
-    /// Arriving or leaving, and worth a short wait.
+    /// The activity is being loaded or unloaded, so a caller should wait a little.
     Loading,
     Live(Arc<ActivityHandle>),
-    /// Worth trying again soon.
+    /// The load failed for a reason that may soon pass.
     Away(Unavailable),
     Damaged(Unavailable),
 }
@@ -46,7 +46,7 @@ pub struct Host {
     pub log: Log,
     pub node: Member,
     pub gather_evidence: GatherEvidence,
-    /// Told of each load.
+    /// Each new load is sent here.
     pub loads: mpsc::UnboundedSender<Arc<ActivityHandle>>,
 }
 
@@ -63,7 +63,7 @@ pub enum Order {
     Publish(Arc<ActivityHandle>),
     /// Ends this load, if it is still the current one, and begins another.
     Reload(Arc<ActivityHandle>),
-    /// Answers the calls in hand, lets the stream go, and stops.
+    /// Answers the calls in flight, lets the stream go, and stops.
     Unload(ReleaseMode),
 }
 
@@ -182,12 +182,12 @@ impl Supervisor {
         let evidence = (self.host.gather_evidence)(self.stream.activity.clone(), last.clone());
         let (replay, evidence) = tokio::join!(fold(&mut writer, None), evidence);
         let mut replay = replay?;
-        let segments = segments_for(&replay.activity.snapshot().rules.terms);
+        let segments = segments_for(&replay.activity.state().rules.terms);
         if segments != replay.buyers.len() {
-            // An edit has changed the number.
+            // An edit has changed the number of segments, so the log is replayed again.
             replay = fold(&mut writer, Some(segments)).await?;
         }
-        if let Some(halt) = halting::judge(&last, &evidence, replay.activity.snapshot()) {
+        if let Some(halt) = halting::judge(&last, &evidence, replay.activity.state()) {
             tracing::error!(activity = %self.stream.activity, "halted: {}", halt.reason);
             let halted = [Event::Halted(halt)];
             replay.apply(&halted[0]).expect("a halt can follow any event");
@@ -197,8 +197,8 @@ impl Supervisor {
         if let Some(predecessor) = &predecessor {
             self.host.log.database.carry_webhooks(predecessor, &last.origin).await?;
         }
-        self.host.log.note_load(writer.head(), replay.activity.snapshot().era, &last.origin, &self.host.node).await?;
-        let draw_secret = self.draw_secret(replay.activity.snapshot()).await?;
+        self.host.log.note_load(writer.head(), replay.activity.state().era, &last.origin, &self.host.node).await?;
+        let draw_secret = self.draw_secret(replay.activity.state()).await?;
         Ok(Some(Replayed { writer, replay, draw_secret, origin: last.origin, predecessor }))
     }
 
@@ -216,9 +216,10 @@ impl Supervisor {
 
     async fn start(&self, myself: &ActorRef<Order>, replayed: Replayed) -> Result<Loaded, ActorProcessingErr> {
         let Replayed { writer, replay, draw_secret, origin, predecessor } = replayed;
-        let found = HighWaterMark::from(replay.activity.snapshot());
-        let deadlines = replay.activity.snapshot().rules.deadlines();
-        let (view, taken) = (Arc::new(View::new(&replay)), writer.head().clone());
+        let found = HighWaterMark::from(replay.activity.state().as_ref());
+        let deadlines = replay.activity.state().rules.deadlines();
+        let view = Arc::new(View::new(&replay));
+        let taken = writer.head().clone();
         let sequencer = Sequencer::new(replay.activity, replay.buyers.len(), draw_secret);
         let state = SequencerState { sequencer, writer: Some(writer), segments: Vec::new() };
         let (sequencer, _) = myself.spawn_linked(None, SequencerActor { view: view.clone() }, state).await?;
@@ -227,7 +228,7 @@ impl Supervisor {
             let actor = SegmentActor { sequencer: sequencer.clone() };
             segments.push(myself.spawn_linked(None, actor, Segment::new(number, buyers, deadlines)).await?.0);
         }
-        sequencer.cast(Envelope::Start(segments.clone())).map_err(|_| "the journal has stopped")?;
+        sequencer.cast(Envelope::Start(segments.clone())).map_err(|_| "the sequencer has stopped")?;
 
         let live = Arc::new(ActivityHandle {
             taken,
@@ -242,7 +243,8 @@ impl Supervisor {
             used: AtomicU8::new(u8::MAX),
             calls: TaskTracker::new(),
         });
-        let (supervisor, starting) = (myself.clone(), live.clone());
+        let supervisor = myself.clone();
+        let starting = live.clone();
         tokio::spawn(async move {
             if try_join_all((0..starting.segments.len()).map(|segment| sweep(&starting, segment))).await.is_ok() {
                 let _ = supervisor.cast(Order::Publish(starting));
@@ -272,7 +274,7 @@ fn discard(myself: &ActorRef<Order>, loaded: &mut Option<Loaded>) -> Option<Arc<
     Some(live)
 }
 
-/// Into so many segments, or else as many as the activity was created with.
+/// Replays the log into the given number of segments, or else as many as the activity was created with.
 async fn fold(writer: &mut Writer, segments: Option<usize>) -> Result<Replay, LogError> {
     let mut folded: Option<Replay> = None;
     writer

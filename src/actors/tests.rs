@@ -12,7 +12,8 @@ use crate::embedded::{Folder, Stack};
 use crate::events::{Database, Log, Member, now};
 
 async fn open(log: &Log, registry: &Registry, id: &str) -> Arc<ActivityHandle> {
-    let (id, terms) = (ActivityId::stored(id), Arc::new(Terms::example()));
+    let id = ActivityId::stored(id);
+    let terms = Arc::new(Terms::example());
     log.create(&id, &Event::Created { terms, stock: vec![100], by: Text::stored("admin") }, now()).await.unwrap();
     registry.load(&log.head(&id).await.unwrap().unwrap().stream).await.unwrap().unwrap()
 }
@@ -33,7 +34,8 @@ async fn a_panic_reloads_that_activity_alone_and_loses_nothing() {
     let gather_evidence: GatherEvidence = Arc::new(|_, _| Box::pin(async { Default::default() }));
     let (registry, mut loads) =
         Registry::start(log.clone(), Member::new("http://127.0.0.1"), gather_evidence).await.unwrap();
-    let (failing, other) = (open(&log, &registry, "failing").await, open(&log, &registry, "other").await);
+    let failing = open(&log, &registry, "failing").await;
+    let other = open(&log, &registry, "other").await;
     let Some(Ok(Answer::Made(hold))) = reserve(&failing).await else { panic!("no hold") };
 
     assert!(failing.segments[0].cast(Message::Recall { item: usize::MAX }).is_ok());

@@ -1,4 +1,5 @@
-//! Changes to a whole activity. The sequencer decides them while no slice is out, so each takes effect at one seq.
+//! Changes to a whole activity. The sequencer decides them while no stock is allocated to a segment, so each takes
+//! effect at one seq.
 //! One that is already in force changes nothing, and one whose key is known is not decided again.
 
 use std::collections::BTreeSet;
@@ -33,7 +34,7 @@ pub enum Change {
     },
     Block(Vec<BuyerId>),
     Unblock(Vec<BuyerId>),
-    /// Asks for leave to release the holds that there are now. The segments then release them.
+    /// Asks for permission to release the holds that there are now. The segments then release them.
     BeginRelease,
     /// Says that the segments have released so many holds for the request with this key.
     EndRelease(u64),
@@ -119,7 +120,7 @@ impl Activity {
         keyed: Option<Keyed>,
         now: Time,
     ) -> Result<Option<Event>, Refusal> {
-        let rules = &self.snapshot().rules;
+        let rules = &self.state().rules;
         let those = |buyers: Vec<BuyerId>, blocked: bool| {
             let distinct: BTreeSet<_> = buyers.into_iter().filter(|it| rules.blocked.contains(it) == blocked).collect();
             Some(Vec::from_iter(distinct)).filter(|buyers| !buyers.is_empty())
@@ -158,16 +159,16 @@ impl Activity {
             Change::Edit { from, .. } if from != rules.terms => Err(Refusal::EditedMeanwhile),
             Change::Edit { to: terms, mut stock, .. } => {
                 self.check_edit(&terms, now)?;
-                stock.iter_mut().zip(&self.snapshot().counts).for_each(|(stock, counts)| *stock = counts.stock);
+                stock.iter_mut().zip(&self.state().counts).for_each(|(stock, counts)| *stock = counts.stock);
                 Ok(Some(Event::Edited { terms, stock, why, keyed }))
             }
         }
     }
 
     fn check_adjustment(&self, item: &ItemId, change: i64) -> Result<(), Refusal> {
-        let index = self.snapshot().rules.terms.items.get_index_of(item);
+        let index = self.state().rules.terms.items.get_index_of(item);
         let index = index.ok_or_else(|| Invalid::new("item", format_args!("this activity has no item {item}")))?;
-        let counts = self.snapshot().counts[index];
+        let counts = self.state().counts[index];
         within("change", change, -(MAX_STOCK as i64)..=(MAX_STOCK - counts.stock) as i64)?;
         match change {
             0 => Err(Invalid::new("change", "must not be 0").into()),
@@ -178,28 +179,28 @@ impl Activity {
         }
     }
 
-    /// Those who have entered did so on the terms' word.
+    /// Checks the terms that entrants have relied on, which an edit may not change.
     fn check_draw_edit(&self, terms: &Terms, now: Time) -> Result<(), Invalid> {
-        let old = &self.snapshot().rules.terms;
+        let old = &self.state().rules.terms;
         if terms.draw != old.draw {
             if now >= old.opens_at
                 || self.has_sold()
                 || self.entries.len() > 0
-                || self.snapshot().line.stage != Stage::Entering
+                || self.state().line.stage != Stage::Entering
             {
                 let field = if terms.draw.is_some() == old.draw.is_some() { "randomness_source" } else { "admission" };
                 return Err(Invalid::new(field, "is fixed once the activity has opened, or has an entry"));
             }
             terms.check_draw_is_ahead(now)?;
         }
-        match self.snapshot().line.stage != Stage::Entering && terms.opens_at != old.opens_at {
+        match self.state().line.stage != Stage::Entering && terms.opens_at != old.opens_at {
             true => Err(Invalid::new("opens_at", "is fixed once the draw's entries are sealed")),
             false => Ok(()),
         }
     }
 
     fn check_edit(&self, terms: &Terms, now: Time) -> Result<(), Invalid> {
-        let old = &self.snapshot().rules.terms;
+        let old = &self.state().rules.terms;
         let fixed = [
             ("currency", terms.currency == old.currency),
             ("currency_decimals", old.currency_decimals.is_none_or(|old| terms.currency_decimals == Some(old))),

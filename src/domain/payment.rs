@@ -6,9 +6,9 @@ use super::model::refusal::within;
 use super::model::terms::check_currency_code;
 use super::{Answer, Event, Invalid, Money, Refusal, Reservation, Status, Text};
 
-/// Every answer about a reservation lists them all.
+/// Payments are capped because every answer about a reservation lists them all.
 const MAX_PART_PAYMENTS: usize = 100;
-/// It lists these too, and each needs one of the reservation's 1,000 refunds to be marked as repaid.
+/// Answers list rejected payments too, and each needs one of the reservation's 1,000 refunds to be marked as repaid.
 const MAX_REJECTED_PAYMENTS: usize = 1_000;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +26,8 @@ pub struct Payment {
 }
 
 /// Why a payment bought nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
 pub enum Rejection {
     Expired,
     Released,
@@ -37,16 +38,8 @@ pub enum Rejection {
 }
 
 impl Rejection {
-    pub const ALL: [Self; 5] = [Self::Expired, Self::Released, Self::AlreadyPaid, Self::WrongCurrency, Self::Refunded];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Expired => "expired",
-            Self::Released => "released",
-            Self::AlreadyPaid => "already_paid",
-            Self::WrongCurrency => "wrong_currency",
-            Self::Refunded => "refunded",
-        }
+        self.into()
     }
 }
 

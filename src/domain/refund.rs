@@ -9,7 +9,7 @@ use super::{
     Units,
 };
 
-/// Each answer about a reservation lists them all.
+/// Refunds are capped because every answer about a reservation lists them all.
 const MAX_REFUNDS: usize = 1_000;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,7 +89,7 @@ impl Reservation {
         (refund, lines) == *logged
     }
 
-    /// For one of the payments that confirmed the hold.
+    /// The money that one of the payments that confirmed the hold brought in.
     fn brought_by(&self, payment_ref: &Text) -> Money {
         let parts = self.part_payments();
         match parts.iter().find(|part| part.payment_ref == *payment_ref) {
@@ -190,7 +190,7 @@ fn pick(left: OrderLines, wants: &[RequestedLine]) -> Result<OrderLines, Invalid
         }
     }
     let wanted = |line: OrderLine| {
-        Some(OrderLine { quantity: wants.iter().find(|want| want.item == line.item)?.quantity, ..line })
+        Some(OrderLine { quantity: wants.iter().find(|requested| requested.item == line.item)?.quantity, ..line })
     };
     Ok(left.into_iter().filter_map(wanted).collect())
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use super::{Deadlines, Renewal, Seq};
 
-/// What binds a new reservation now.
+/// The rules that apply to a new reservation now.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     pub terms: Arc<Terms>,
@@ -23,19 +23,20 @@ pub struct Rules {
     pub blocked: imbl::HashSet<BuyerId>,
 }
 
-/// How a request comes to be judged.
+/// The kind of request that is being judged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RequestKind {
     Race,
     LatePayment,
-    /// For a place in the line.
+    /// A request to enter the queue.
     Entry,
-    /// From the front of the line.
+    /// An entry that has reached the front of the queue.
     Turn,
 }
 
 /// Whether an admin has stopped the sale. With the window and any halt, it makes the [`State`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
 pub enum Phase {
     Running,
     Paused,
@@ -44,21 +45,16 @@ pub enum Phase {
 
 impl Phase {
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|phase| phase.name() == name)
+        name.parse().ok()
     }
 
-    const ALL: &[Self] = &[Self::Running, Self::Paused, Self::Closed];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Paused => "paused",
-            Self::Closed => "closed",
-        }
+        self.into()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum State {
     Scheduled,
     Open,
@@ -68,16 +64,8 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: &[Self] = &[Self::Scheduled, Self::Open, Self::Paused, Self::Halted, Self::Closed];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Scheduled => "scheduled",
-            Self::Open => "open",
-            Self::Halted => "halted",
-            Self::Paused => "paused",
-            Self::Closed => "closed",
-        }
+        self.into()
     }
 }
 
@@ -110,7 +98,7 @@ impl Rules {
     }
 
     pub fn check_items(&self, wants: &[RequestedLine]) -> Result<(), Invalid> {
-        match wants.iter().position(|want| !self.terms.items.contains_key(&want.item)) {
+        match wants.iter().position(|requested| !self.terms.items.contains_key(&requested.item)) {
             Some(index) => Err(Invalid::new(
                 format_args!("lines[{index}].item"),
                 format_args!("this activity has no item {}", wants[index].item),
@@ -119,21 +107,22 @@ impl Rules {
         }
     }
 
-    /// May a buyer who has `taken` so much have this basket, stock allowing? `others_wait` is for any of its items.
-    pub fn judge(
+    /// Decides whether a buyer who already has `taken` may have this basket, if there is stock. `others_wait` says
+    /// whether an entry is waiting for any of its items.
+    pub(super) fn judge(
         &self,
         request: &Request,
         taken: &UnitsByItem,
-        way: RequestKind,
+        kind: RequestKind,
         others_wait: bool,
         now: Time,
     ) -> Result<(), Refusal> {
         self.check_items(&request.wants)?;
-        if way == RequestKind::Entry && !self.terms.takes_entries() && !others_wait {
+        if kind == RequestKind::Entry && !self.terms.takes_entries() && !others_wait {
             return Err(Refusal::NoLine);
         }
         let is_draw = self.terms.draw.is_some();
-        let is_early = now < self.terms.opens_at && !(is_draw && way == RequestKind::Entry);
+        let is_early = now < self.terms.opens_at && !(is_draw && kind == RequestKind::Entry);
         match self.state(now) {
             State::Closed => return Err(Refusal::Closed),
             State::Halted => return Err(Refusal::Halted),
@@ -145,17 +134,17 @@ impl Rules {
             return Err(Refusal::Blocked);
         }
         self.check_standing(request)?;
-        if (way == RequestKind::Race && is_draw)
-            || (matches!(way, RequestKind::Race | RequestKind::LatePayment) && others_wait)
+        if (kind == RequestKind::Race && is_draw)
+            || (matches!(kind, RequestKind::Race | RequestKind::LatePayment) && others_wait)
         {
             return Err(Refusal::EntryRequired);
         }
-        for want in &request.wants {
-            let price = self.item(want).price;
+        for requested in &request.wants {
+            let price = self.item(requested).price;
             // A buyer who is asking can be shown a new price. One who has waited or paid loses nothing by a cut.
-            let is_asking = matches!(way, RequestKind::Race | RequestKind::Entry);
-            if want.price.is_some_and(|seen| seen < price || (seen > price && is_asking)) {
-                return Err(Refusal::PriceChanged { item: want.item.clone(), price });
+            let is_asking = matches!(kind, RequestKind::Race | RequestKind::Entry);
+            if requested.price.is_some_and(|seen| seen < price || (seen > price && is_asking)) {
+                return Err(Refusal::PriceChanged { item: requested.item.clone(), price });
             }
         }
         self.check_limits(&request.wants, taken)
@@ -176,15 +165,15 @@ impl Rules {
     fn check_limits(&self, wants: &[RequestedLine], taken: &UnitsByItem) -> Result<(), Refusal> {
         let reached = |limit, scope| Err(Refusal::LimitReached { limit, scope, reservations: Vec::new() });
         if let Some(limit) = self.terms.limit_per_buyer
-            && taken.total() + wants.iter().map(|want| want.quantity).sum::<u64>() > limit
+            && taken.total() + wants.iter().map(|requested| requested.quantity).sum::<u64>() > limit
         {
             return reached(limit, Scope::Buyer);
         }
-        for want in wants {
-            if let Some(limit) = self.item(want).limit_per_buyer
-                && taken.of(&want.item) + want.quantity > limit
+        for requested in wants {
+            if let Some(limit) = self.item(requested).limit_per_buyer
+                && taken.of(&requested.item) + requested.quantity > limit
             {
-                return reached(limit, Scope::Item(want.item.clone()));
+                return reached(limit, Scope::Item(requested.item.clone()));
             }
         }
         Ok(())
@@ -192,10 +181,10 @@ impl Rules {
 
     /// The events of a request that was judged and has its units.
     pub(super) fn grant(&self, request: Request, turn: Option<Turn>, now: Time) -> Vec<Event> {
-        let line = |want: &RequestedLine| OrderLine {
-            item: want.item.clone(),
-            quantity: want.quantity,
-            price: self.item(want).price,
+        let line = |requested: &RequestedLine| OrderLine {
+            item: requested.item.clone(),
+            quantity: requested.quantity,
+            price: self.item(requested).price,
         };
         let hold = Hold { id: request.id, buyer: request.buyer, lines: request.wants.iter().map(line).collect() };
         let expires_at = now.plus_seconds(self.terms.hold_seconds);
@@ -210,11 +199,11 @@ impl Rules {
     }
 
     /// The position of a known item.
-    pub(super) fn index(&self, want: &RequestedLine) -> usize {
-        self.terms.items.get_index_of(&want.item).expect("items are checked first")
+    pub(super) fn index(&self, requested: &RequestedLine) -> usize {
+        self.terms.items.get_index_of(&requested.item).expect("items are checked first")
     }
 
-    fn item(&self, want: &RequestedLine) -> &Item {
-        &self.terms.items[&want.item]
+    fn item(&self, requested: &RequestedLine) -> &Item {
+        &self.terms.items[&requested.item]
     }
 }

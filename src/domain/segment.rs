@@ -1,5 +1,7 @@
-//! A segment's step: it serves its share of the buyers, alone when its slice covers the basket, else by asking.
-//! Every answer leaves through the sequencer, behind the events that it rests on. `T` is the caller's ticket.
+//! A segment serves its share of the buyers. It sells alone when its allocation of stock covers the basket, and
+//! otherwise asks the sequencer.
+//! Every answer leaves through the sequencer, behind the events that it rests on. `T` is the responder, by which the
+//! caller is answered.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -31,13 +33,13 @@ pub enum Message<T> {
     Recall {
         item: usize,
     },
-    /// Give back every slice, and the rules.
+    /// Give back the whole allocation, and stop selling under the current rules.
     RecallAll,
     /// A halt has ended.
     Deadlines(Deadlines),
     /// A turn that was served, or an entry that spent a proof. The sequencer has already applied the events.
-    FromTheLine(Vec<Event>),
-    /// The sequencer's decision on an ask. It has already applied the events.
+    FromQueue(Vec<Event>),
+    /// The sequencer's decision on a request. It has already applied the events.
     StockDecision {
         responder: T,
         buyer: BuyerId,
@@ -50,21 +52,21 @@ pub enum Message<T> {
 pub struct Segment<T> {
     number: usize,
     buyers: Buyers,
-    /// Without rules, a segment judges nothing and asks.
+    /// While this is `None`, the segment judges nothing and passes every request to the sequencer.
     rules: Option<Arc<Rules>>,
     allocation: Vec<Units>,
     deadlines: Deadlines,
-    /// The sweep has given the holds before this one their time back after the last halt.
+    /// Holds are extended after a halt. The sweep has extended those before this index.
     renewed: ReservationIndex,
-    /// The buyers with an ask at the sequencer.
+    /// The buyers with a request pending at the sequencer.
     asking: HashMap<BuyerId, Asking<T>>,
-    notes: Vec<SequencerMessage<T>>,
+    outbox: Vec<SequencerMessage<T>>,
 }
 
 #[derive(Debug)]
 struct Asking<T> {
     about: ReservationId,
-    /// The commands that have come for the buyer since.
+    /// The buyer's later commands, which wait for the sequencer's decision.
     queue: VecDeque<(T, Command)>,
 }
 
@@ -78,7 +80,7 @@ impl<T> Segment<T> {
             deadlines,
             renewed: 0,
             asking: HashMap::new(),
-            notes: Vec::new(),
+            outbox: Vec::new(),
         }
     }
 
@@ -89,21 +91,21 @@ impl<T> Segment<T> {
             Message::Allocate { rules, allocation } => (self.rules, self.allocation) = (Some(rules), allocation),
             Message::Recall { item } => {
                 let units = std::mem::take(&mut self.allocation[item]);
-                self.notes.push(SequencerMessage::Returned { item, units });
+                self.outbox.push(SequencerMessage::Returned { item, units });
             }
             Message::RecallAll => {
                 self.rules = None;
-                self.notes.push(SequencerMessage::ReturnedAll {
+                self.outbox.push(SequencerMessage::ReturnedAll {
                     allocation: self.allocation.iter_mut().map(std::mem::take).collect(),
                 });
             }
             Message::Deadlines(deadlines) => (self.deadlines, self.renewed) = (deadlines, 0),
-            Message::FromTheLine(events) => events.iter().for_each(|event| self.apply(event)),
+            Message::FromQueue(events) => events.iter().for_each(|event| self.apply(event)),
             Message::StockDecision { responder, buyer, id, events } => {
                 self.on_decision(responder, &buyer, id, events, now)
             }
         }
-        self.notes.drain(..)
+        self.outbox.drain(..)
     }
 
     fn command(&mut self, responder: T, command: Command, now: Time) {
@@ -117,7 +119,7 @@ impl<T> Segment<T> {
                 self.discount_spent_proof(&mut request);
                 let taken = self.buyers.taken(&request.buyer);
                 return self
-                    .notes
+                    .outbox
                     .push(SequencerMessage::Queue(Box::new((responder, QueueCommand::Enter { id, request, taken }))));
             }
             Command::Confirm { target, payment } => return self.confirm(responder, &target, payment, now),
@@ -139,7 +141,7 @@ impl<T> Segment<T> {
         self.answer(responder, events, outcome, now);
     }
 
-    /// Where a command must wait, if its buyer has an ask at the sequencer.
+    /// Where a command must wait, if its buyer has a request pending at the sequencer.
     fn queue_for(&mut self, command: &Command) -> Option<&mut VecDeque<(T, Command)>> {
         let buyer = match command {
             Command::Reserve(Request { buyer, .. })
@@ -157,10 +159,10 @@ impl<T> Segment<T> {
 
     fn reserve(&mut self, responder: T, mut request: Request, now: Time) {
         let mut events = Vec::new();
-        if let Some(place) = request.key.as_ref().and_then(|key| self.buyers.find_by_key(&request.buyer, key)) {
-            self.catch_up(place, now, &mut events);
-            let same = self.buyers.at(place).matches(&request.wants);
-            let outcome = same.then(|| Answer::Reservation(self.copy(place))).ok_or(Refusal::KeyReused);
+        if let Some(position) = request.key.as_ref().and_then(|key| self.buyers.find_by_key(&request.buyer, key)) {
+            self.catch_up(position, now, &mut events);
+            let same = self.buyers.at(position).matches(&request.wants);
+            let outcome = same.then(|| Answer::Reservation(self.copy(position))).ok_or(Refusal::KeyReused);
             return self.answer(responder, events, outcome, now);
         }
 
@@ -171,15 +173,18 @@ impl<T> Segment<T> {
             {
                 return self.refuse(responder, &request.buyer, refusal, now);
             }
-            if request.wants.iter().all(|want| self.allocation[rules.index(want)] >= want.quantity) {
-                request.wants.iter().for_each(|want| self.allocation[rules.index(want)] -= want.quantity);
+            if request.wants.iter().all(|requested| self.allocation[rules.index(requested)] >= requested.quantity) {
+                request
+                    .wants
+                    .iter()
+                    .for_each(|requested| self.allocation[rules.index(requested)] -= requested.quantity);
                 let id = request.id;
                 let events = rules.grant(request, None, now);
                 let made = self.adopt(id, &events);
                 return self.answer(responder, events, Ok(made), now);
             }
         }
-        self.ask(responder, request, None);
+        self.ask_sequencer(responder, request, None);
     }
 
     fn discount_spent_proof(&self, request: &mut Request) {
@@ -189,19 +194,20 @@ impl<T> Segment<T> {
     }
 
     fn confirm(&mut self, responder: T, target: &Target, payment: Payment, now: Time) {
-        let (mut events, payment_ref) = (Vec::new(), payment.payment_ref.clone());
-        let place = match self.open(target, now, &mut events) {
-            Ok(place) => place,
+        let mut events = Vec::new();
+        let payment_ref = payment.payment_ref.clone();
+        let position = match self.open(target, now, &mut events) {
+            Ok(position) => position,
             Err(refusal) => return self.answer(responder, events, Err(refusal), now),
         };
-        let reservation = self.buyers.at(place);
+        let reservation = self.buyers.at(position);
         match reservation.confirm(payment) {
             Err(refusal) => self.answer(responder, events, Err(refusal), now),
             Ok(Settlement::Repeat) => self.answer(responder, events, Ok(reservation.answer_to(&payment_ref)), now),
             Ok(Settlement::New(event)) => {
                 self.wait_for_sequencer(reservation.hold.buyer.clone(), target.id);
                 self.report_expiry(events, now);
-                self.notes.push(SequencerMessage::Payment(Box::new(PaymentRequest {
+                self.outbox.push(SequencerMessage::Payment(Box::new(PaymentRequest {
                     segment: self.number,
                     responder,
                     event: *event,
@@ -210,21 +216,21 @@ impl<T> Segment<T> {
             Ok(Settlement::Late(payment)) => {
                 let hold = reservation.hold.clone();
                 self.report_expiry(events, now);
-                self.ask(responder, Request::again(&hold, payment.by.clone()), Some((hold, payment)));
+                self.ask_sequencer(responder, Request::again(&hold, payment.by.clone()), Some((hold, payment)));
             }
         }
     }
 
     fn report_expiry(&mut self, events: Vec<Event>, at: Time) {
         if !events.is_empty() {
-            self.notes.push(SequencerMessage::Expired { events, at });
+            self.outbox.push(SequencerMessage::Expired { events, at });
         }
     }
 
-    fn ask(&mut self, responder: T, request: Request, late: Option<(Hold, Payment)>) {
+    fn ask_sequencer(&mut self, responder: T, request: Request, late: Option<(Hold, Payment)>) {
         let taken = self.buyers.taken(&request.buyer);
         self.wait_for_sequencer(request.buyer.clone(), request.id);
-        self.notes.push(SequencerMessage::StockRequest(Box::new(StockRequest {
+        self.outbox.push(SequencerMessage::StockRequest(Box::new(StockRequest {
             segment: self.number,
             responder,
             request,
@@ -252,11 +258,11 @@ impl<T> Segment<T> {
             }
             Err(refusal) => self.refuse(responder, buyer, refusal, now),
         }
-        let mut queue = self.asking.remove(buyer).expect("a verdict answers an ask").queue;
+        let mut queue = self.asking.remove(buyer).expect("a decision answers a pending request").queue;
         while let Some((responder, command)) = queue.pop_front() {
             self.command(responder, command, now);
-            if let Some(behind_the_next_ask) = self.asking.get_mut(buyer) {
-                behind_the_next_ask.queue = queue;
+            if let Some(next_request) = self.asking.get_mut(buyer) {
+                next_request.queue = queue;
                 break;
             }
         }
@@ -264,26 +270,26 @@ impl<T> Segment<T> {
 
     fn sweep(&mut self, now: Time, events: &mut Vec<Event>) -> Answer {
         let Deadlines::Running(renewal) = self.deadlines else { return Answer::Swept { next: None } };
-        if now < renewal.holds_until && self.renew_lot(renewal, events) {
+        if now < renewal.holds_until && self.renew_batch(renewal, events) {
             return Answer::Swept { next: Some(Time::default()) };
         }
         for _ in 0..SWEEP_BATCH_SIZE {
-            let Some(place) = self.buyers.pop_due(now) else { break };
-            if self.asking.contains_key(&self.buyers.at(place).hold.buyer) {
-                self.buyers.look_again_at(Time(now.0 + 1_000), place);
+            let Some(position) = self.buyers.pop_due(now) else { break };
+            if self.asking.contains_key(&self.buyers.at(position).hold.buyer) {
+                self.buyers.look_again_at(Time(now.0 + 1_000), position);
             } else {
-                self.catch_up(place, now, events);
+                self.catch_up(position, now, events);
             }
         }
         Answer::Swept { next: self.buyers.next_deadline() }
     }
 
-    /// Extends the next lot of holds after a halt, so that orders and webhooks show their new deadlines at once.
+    /// Extends the next batch of holds after a halt, so that orders and webhooks show their new deadlines at once.
     /// Returns whether there are more to look at.
-    fn renew_lot(&mut self, renewal: Renewal, events: &mut Vec<Event>) -> bool {
+    fn renew_batch(&mut self, renewal: Renewal, events: &mut Vec<Event>) -> bool {
         for _ in 0..SWEEP_BATCH_SIZE {
             let Some(reservation) = self.buyers.get(self.renewed) else { return false };
-            // One whose buyer has an ask at the sequencer is renewed when it is next looked at.
+            // One whose buyer has a request pending at the sequencer is renewed when it is next looked at.
             if !self.asking.contains_key(&reservation.hold.buyer) {
                 self.record(events, reservation.renew(renewal));
             }
@@ -292,15 +298,16 @@ impl<T> Segment<T> {
         true
     }
 
-    /// Logs what time has done to a hold: its renewal after a halt, and its expiry.
-    fn catch_up(&mut self, place: ReservationIndex, now: Time, events: &mut Vec<Event>) {
+    /// Logs the events that are due for a hold: its renewal after a halt, and its expiry.
+    fn catch_up(&mut self, position: ReservationIndex, now: Time, events: &mut Vec<Event>) {
         if let Deadlines::Running(renewal) = self.deadlines {
-            self.record(events, self.buyers.at(place).renew(renewal));
-            self.record(events, self.buyers.at(place).expire(now));
+            self.record(events, self.buyers.at(position).renew(renewal));
+            self.record(events, self.buyers.at(position).expire(now));
         }
     }
 
-    /// It need not wait for a buyer's ask for new units: that was sent first, and may be judged as if it came first.
+    /// A release need not wait for a buyer's pending request for new units. That request was sent first, so it may be
+    /// judged as if it came first.
     fn release_many(
         &mut self,
         holds: &Holds,
@@ -311,15 +318,15 @@ impl<T> Segment<T> {
     ) -> Answer {
         let next = from + SWEEP_BATCH_SIZE as ReservationIndex;
         let mut count = 0;
-        for place in from..next {
-            let Some(reservation) = self.buyers.get(place) else { break };
+        for position in from..next {
+            let Some(reservation) = self.buyers.get(position) else { break };
             let Reservation { hold, status, created_at, .. } = reservation;
             if *status != Status::Held || *created_at > until || !holds.include(hold) {
                 continue;
             }
             if self.asking.get(&hold.buyer).is_some_and(|asking| asking.about == hold.id) {
-                // The sequencer may be confirming it. The next lot finds out.
-                return Answer::Released { count, more_from: Some(place) };
+                // The sequencer may be confirming it. The next batch finds out.
+                return Answer::Released { count, more_from: Some(position) };
             }
             self.record(events, reservation.release(why.clone()).expect("a live hold can be released"));
             count += 1;
@@ -331,12 +338,12 @@ impl<T> Segment<T> {
 
     /// Finds a reservation, and expires it first if it is due, so that a payment's fate never depends on the sweep.
     fn open(&mut self, target: &Target, now: Time, events: &mut Vec<Event>) -> Result<ReservationIndex, Refusal> {
-        let is_theirs = |&place: &ReservationIndex| {
-            target.buyer.as_ref().is_none_or(|buyer| *buyer == self.buyers.at(place).hold.buyer)
+        let is_theirs = |&position: &ReservationIndex| {
+            target.buyer.as_ref().is_none_or(|buyer| *buyer == self.buyers.at(position).hold.buyer)
         };
-        let place = self.buyers.find(target.id).filter(is_theirs).ok_or(Refusal::NoSuchReservation)?;
-        self.catch_up(place, now, events);
-        Ok(place)
+        let position = self.buyers.find(target.id).filter(is_theirs).ok_or(Refusal::NoSuchReservation)?;
+        self.catch_up(position, now, events);
+        Ok(position)
     }
 
     /// Carries out a decision that one reservation can make alone.
@@ -347,18 +354,18 @@ impl<T> Segment<T> {
         events: &mut Vec<Event>,
         decide: impl FnOnce(&Reservation) -> Result<E, Refusal>,
     ) -> Outcome {
-        let place = self.open(target, now, events)?;
-        self.record(events, decide(self.buyers.at(place))?);
-        Ok(Answer::Reservation(self.copy(place)))
+        let position = self.open(target, now, events)?;
+        self.record(events, decide(self.buyers.at(position))?);
+        Ok(Answer::Reservation(self.copy(position)))
     }
 
     /// Applies the events that make reservation `id`, or settle a payment for it.
     fn adopt(&mut self, id: ReservationId, events: &[Event]) -> Answer {
         events.iter().for_each(|event| self.apply(event));
-        let place = self.buyers.find(id).expect("the events are about this reservation");
+        let position = self.buyers.find(id).expect("the events are about this reservation");
         match events.iter().find_map(Event::payment) {
-            Some(payment) => self.buyers.at(place).answer_to(&payment.payment_ref),
-            None => Answer::Made(self.copy(place)),
+            Some(payment) => self.buyers.at(position).answer_to(&payment.payment_ref),
+            None => Answer::Made(self.copy(position)),
         }
     }
 
@@ -370,8 +377,8 @@ impl<T> Segment<T> {
         self.buyers.apply(event).expect("a decision fits the state that it was made from");
     }
 
-    fn copy(&self, place: ReservationIndex) -> Box<Reservation> {
-        Box::new(self.buyers.at(place).clone())
+    fn copy(&self, position: ReservationIndex) -> Box<Reservation> {
+        Box::new(self.buyers.at(position).clone())
     }
 
     fn refuse(&mut self, responder: T, buyer: &BuyerId, mut refusal: Refusal, now: Time) {
@@ -384,6 +391,6 @@ impl<T> Segment<T> {
     }
 
     fn answer(&mut self, responder: T, events: Vec<Event>, outcome: Outcome, at: Time) {
-        self.notes.push(SequencerMessage::Decided { events, at, responder, outcome });
+        self.outbox.push(SequencerMessage::Decided { events, at, responder, outcome });
     }
 }

@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 
 use super::{Failure, Node};
 use crate::actors::{ActivityHandle, Unavailable};
-use crate::domain::{ActivityId, Answer, Applied, Attribution, Change, ChangeRequest, Command, Holds, Snapshot, Time};
+use crate::domain::{ActivityId, Applied, Attribution, Change, ChangeRequest, Holds, Snapshot, Time};
 
 impl Node {
     /// Returns what the change did, and the activity at some moment after that.
@@ -42,27 +42,16 @@ impl Node {
 }
 
 async fn apply(live: &ActivityHandle, request: ChangeRequest) -> Result<Applied, Failure> {
-    match live.change(request).await?.0.map_err(Failure::Refused)? {
-        Answer::Applied(applied) => Ok(applied),
-        other => unreachable!("a change was answered {other:?}"),
-    }
+    live.change(request).await?.0.map_err(Failure::Refused)
 }
 
 /// Releases a lot at a time, so that buyers are served in between.
 async fn release(live: &ActivityHandle, holds: Holds, until: Time, why: &Attribution) -> Result<u64, Failure> {
     let holds = Arc::new(holds);
     let in_segment = async |segment| {
-        let (mut released, mut next) = (0, Some(0));
-        while let Some(from) = next {
-            let command = Command::ReleaseMany { holds: holds.clone(), from, until, why: why.clone() };
-            // Some may be released already, so a handover now is no reason to start over elsewhere.
-            let cut_short = |_| Unavailable("the release was cut short; send it again".into());
-            match live.call_segment(segment, command, None).await.map_err(cut_short)?.0 {
-                Ok(Answer::Released { count, more_from }) => (released, next) = (released + count as u64, more_from),
-                other => unreachable!("a release of many was answered {other:?}"),
-            }
-        }
-        Ok::<_, Failure>(released)
+        // Some may be released already, so a handover now is no reason to start over elsewhere.
+        let cut_short = |_| Failure::from(Unavailable("the release was cut short; send it again".into()));
+        live.release_holds(segment, &holds, until, why).await.map_err(cut_short)
     };
     Ok(try_join_all((0..live.segment_count()).map(in_segment)).await?.into_iter().sum())
 }

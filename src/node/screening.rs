@@ -101,7 +101,7 @@ impl Node {
 impl Remote {
     /// Asks the owner only about a request that `copy`, which may be old, would refuse. In doubt, it passes.
     pub async fn precheck(self: &Arc<Self>, copy: &Arc<Snapshot>, request: &Request, now: Time) -> Result<(), Refusal> {
-        if copy.check_new_buyer(request, now).is_ok() {
+        if crate::domain::precheck::on_other_node(copy, request, now).is_ok() {
             return Ok(());
         }
         let (reply, screened) = oneshot::channel();
@@ -116,7 +116,9 @@ impl Remote {
         }
         match screened.await {
             // Under other terms, the door would have made another request of it.
-            Ok((exact, now)) if exact.terms_seq == copy.terms_seq => exact.check_new_buyer(request, now),
+            Ok((exact, now)) if exact.terms_seq == copy.terms_seq => {
+                crate::domain::precheck::on_other_node(&exact, request, now)
+            }
             _ => Ok(()),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::driver::call::{self, Call, Input, Ticket};
+use super::driver::call::{self, Call, CallId, Input};
 use super::oracle::model::Sale;
 use crate::domain::RequestedLine;
 use crate::domain::queue::{EntryStatus, QueueCommand, Stage};
@@ -86,7 +86,7 @@ impl Tally {
         assert!(missing.is_empty(), "no seed led to {missing:?}");
     }
 
-    pub fn message(&mut self, message: &Message<Ticket>) {
+    pub fn message(&mut self, message: &Message<CallId>) {
         let what = match message {
             Message::Allocate { allocation, .. } if allocation.iter().any(|&units| units > 0) => "deal",
             Message::Recall { .. } => "recall",
@@ -97,12 +97,12 @@ impl Tally {
         self.count("path", what);
     }
 
-    pub fn note(&mut self, note: &SequencerMessage<Ticket>) {
-        let what = match note {
+    pub fn sequencer_message(&mut self, message: &SequencerMessage<CallId>) {
+        let what = match message {
             SequencerMessage::Decided { events, outcome: Ok(Answer::Made(_)), .. } if !events.is_empty() => {
                 "sale from a slice"
             }
-            SequencerMessage::StockRequest(ask) if ask.late.is_some() => "ask for a late payment",
+            SequencerMessage::StockRequest(pending) if pending.late.is_some() => "ask for a late payment",
             SequencerMessage::Returned { units: 1.., .. } => "units recalled for an ask",
             SequencerMessage::ReturnedAll { allocation } if allocation.iter().any(|&units| units > 0) => {
                 "units recalled for a change"
@@ -123,8 +123,9 @@ impl Tally {
         self.count("line", what);
     }
 
-    fn line_decision(&mut self, events: &[Event], before: &Sale) {
-        let (terms, queue) = (&before.terms, &before.queue);
+    fn queue_decision(&mut self, events: &[Event], before: &Sale) {
+        let terms = &before.terms;
+        let queue = &before.queue;
         let is_there =
             |line: &OrderLine| before.stock_of(&line.item).is_some_and(|it| it.available >= line.quantity as i64);
         let what = match &events[0] {
@@ -132,7 +133,7 @@ impl Tally {
                 if queue.waiting().any(|entrant| entrant.rank < Some(turn.rank)) {
                     self.count("line", "turn passes a bigger entry");
                 }
-                let is_cut = |want: &RequestedLine| want.price > Some(terms.items[&want.item].price);
+                let is_cut = |requested: &RequestedLine| requested.price > Some(terms.items[&requested.item].price);
                 match queue.find(turn.entry, &None) {
                     Some(entrant) if entrant.entered.wants.iter().any(is_cut) => "served after a cut",
                     _ if events.len() == 2 => "instant turn",
@@ -188,7 +189,7 @@ impl Tally {
     }
 
     pub fn decision(&mut self, events: &[Event], before: &Sale, now: Time) {
-        self.line_decision(events, before);
+        self.queue_decision(events, before);
         self.money_decision(events, before);
         let is_in_grace = |id| before.order(id).is_some_and(|order| order.expires_at < now && now < order.deadline());
         let what = match &events[0] {

@@ -40,7 +40,8 @@ fn the_promises_hold_in_any_order_of_steps() {
         simulate(seed, true, &mut tally);
         return;
     }
-    let (first, seeds) = (setting("SIM_FIRST_SEED").unwrap_or(0), setting("SIM_SEEDS").unwrap_or(SEEDS));
+    let first = setting("SIM_FIRST_SEED").unwrap_or(0);
+    let seeds = setting("SIM_SEEDS").unwrap_or(SEEDS);
     for seed in (first..=u64::MAX).take(seeds as usize) {
         simulate(seed, false, &mut tally);
     }

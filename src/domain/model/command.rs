@@ -41,7 +41,7 @@ pub enum Command {
         target: Target,
         request: Box<RefundRequest>,
     },
-    /// Releases a bounded lot of the `holds` made up to `until`, looking from the segment's `from`th reservation on.
+    /// Releases a bounded batch of the `holds` made up to `until`, looking from the segment's `from`th reservation on.
     ReleaseMany {
         holds: Arc<Holds>,
         from: u32,
@@ -57,11 +57,11 @@ pub enum Command {
         skip: usize,
         limit: usize,
     },
-    /// Expires a bounded lot of the holds that are due.
+    /// Expires a bounded batch of the holds that are due.
     Sweep,
 }
 
-/// A buyer's wish for a basket.
+/// A buyer's request for a basket of items.
 #[derive(Clone, Debug)]
 pub struct Request {
     /// The id that the reservation gets, if it is made.
@@ -75,14 +75,14 @@ pub struct Request {
     pub proof: Proof,
 }
 
-/// What the door made of a request's proof of work.
+/// The result of checking a request's proof of work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Proof {
-    /// The caller has a key.
+    /// The caller has an API key, and needs no proof.
     Waived,
     /// None was sent, or it is wrong, expired or spent.
     Missing,
-    /// It is right. With its challenge's nonce.
+    /// The proof is right. This is its challenge's nonce.
     Solved([u8; 16]),
 }
 
@@ -119,12 +119,14 @@ impl Request {
             quantity: it.quantity,
             price: Some(it.price),
         });
-        let (id, buyer, wants) = (hold.id, hold.buyer.clone(), wants.collect());
+        let id = hold.id;
+        let buyer = hold.buyer.clone();
+        let wants = wants.collect();
         Self { id, buyer, wants, key: None, by, tier: None, identities: Vec::new(), proof: Proof::Waived }
     }
 
     pub fn units(&self) -> Units {
-        self.wants.iter().map(|want| want.quantity).sum()
+        self.wants.iter().map(|requested| requested.quantity).sum()
     }
 }
 
@@ -164,7 +166,7 @@ pub enum Answer {
     Entries(Vec<Entry>),
     Draw(Box<draw::Record>),
     Applied(Applied),
-    /// How many holds were released, and where the next lot begins.
+    /// How many holds were released, and where the next batch begins.
     Released {
         count: usize,
         more_from: Option<u32>,
@@ -181,11 +183,11 @@ impl RequestedLine {
         if !(1..=MAX_LINES).contains(&wants.len()) {
             return Err(Invalid::new("lines", format!("must have 1 to {MAX_LINES} lines")));
         }
-        for (index, want) in wants.iter().enumerate() {
-            within(format_args!("lines[{index}].quantity"), want.quantity, 1..=MAX_QUANTITY)?;
-            within(format_args!("lines[{index}].price"), want.price.unwrap_or(0), 0..=MAX_PRICE)?;
-            if wants[..index].iter().any(|earlier| earlier.item == want.item) {
-                let problem = format!("{} is in an earlier line; give one line a quantity", want.item);
+        for (index, requested) in wants.iter().enumerate() {
+            within(format_args!("lines[{index}].quantity"), requested.quantity, 1..=MAX_QUANTITY)?;
+            within(format_args!("lines[{index}].price"), requested.price.unwrap_or(0), 0..=MAX_PRICE)?;
+            if wants[..index].iter().any(|earlier| earlier.item == requested.item) {
+                let problem = format!("{} is in an earlier line; give one line a quantity", requested.item);
                 return Err(Invalid::new(format_args!("lines[{index}].item"), problem));
             }
         }

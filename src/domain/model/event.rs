@@ -117,7 +117,7 @@ pub enum Event {
         why: Attribution,
     },
     Entered(Entered),
-    /// By its buyer, or by the line when its turn came and its buyer could not have reserved.
+    /// By its buyer, or by the queue when its turn came and its buyer could not have reserved.
     Withdrawn {
         id: EntryId,
         buyer: BuyerId,

@@ -122,7 +122,7 @@ impl BuyerId {
     }
 }
 
-/// A UUIDv7 whose `rand_a` is its buyer's home, so that it finds its segment with no table.
+/// A UUIDv7 whose `rand_a` is its buyer's shard, so that it finds its segment with no table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ReservationId(pub Uuid);
 
@@ -158,7 +158,7 @@ mod tests {
     use crate::domain::model::ids::*;
 
     #[test]
-    fn homes_never_change() {
+    fn shards_never_change() {
         let homes = ["ann", "u-1001", "买家"].map(|buyer| BuyerId::stored(buyer).shard().0);
         assert_eq!(homes, [1588, 3004, 2136]);
     }
@@ -173,7 +173,7 @@ mod tests {
     }
 
     #[test]
-    fn a_reservation_id_is_a_uuid_v7_that_knows_its_home() {
+    fn a_reservation_id_is_a_uuid_v7_that_knows_its_shard() {
         let shard = BuyerId::stored("ann").shard();
         let id = ReservationId::new(Time(1_800_000_000_000_000), shard, u64::MAX);
         assert_eq!((id.0.get_version_num(), id.0.get_variant(), id.shard()), (7, uuid::Variant::RFC4122, shard));

@@ -64,7 +64,7 @@ pub enum Refusal {
     EditedMeanwhile,
 }
 
-/// Which of the line's limits an entry would pass, and how high it is.
+/// Which of the queue's limits an entry would pass, and how high it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum QueueLimit {
     EntriesOfBuyer(usize),

@@ -51,7 +51,7 @@ pub struct Terms {
     /// `None`: a race.
     pub draw: Option<Draw>,
     pub waiting_list: bool,
-    /// The line makes no hold while there are this many.
+    /// The queue makes no hold while there are this many.
     pub max_open_holds: Option<u32>,
     pub show_stock: bool,
     pub listed: bool,
@@ -112,7 +112,7 @@ impl Terms {
         self.rate_limits.check()
     }
 
-    /// For a currency that is being chosen. An activity of format 1 may have any three letters, and keeps them.
+    /// Checks a currency that is being chosen. An activity of format 1 may have any three letters, and keeps them.
     pub fn check_currency(&self) -> Result<(), Invalid> {
         let code = &self.currency;
         let standard = iso_currency::Currency::from_code(code);
@@ -134,7 +134,7 @@ impl Terms {
         self.draw.is_some() || self.waiting_list
     }
 
-    /// For terms that make an activity a draw.
+    /// Checks the terms that make an activity a draw.
     pub fn check_draw_is_ahead(&self, now: Time) -> Result<(), Invalid> {
         match self.draw.is_some() && self.opens_at <= now {
             true => Err(Invalid::new("opens_at", "must be in the future for a draw, which takes entries until then")),

@@ -43,13 +43,13 @@ impl Queues {
     }
 
     pub fn first(&self, basket: Basket) -> Option<EntryIndex> {
-        self.by_basket.get(&basket)?.ranked.front().map(|&(_, place)| place)
+        self.by_basket.get(&basket)?.ranked.front().map(|&(_, index)| index)
     }
 
     /// How many waiting entries have a lower rank and any of the same items. `None` if the entry is not queued.
     pub fn ahead(&self, basket: Basket, wants: &[RequestedLine], rank: u32) -> Option<u32> {
         self.by_basket.get(&basket)?.position(rank).ok()?;
-        let rivals: HashSet<&Basket> = wants.iter().flat_map(|want| &self.baskets_with[&want.item]).collect();
+        let rivals: HashSet<&Basket> = wants.iter().flat_map(|requested| &self.baskets_with[&requested.item]).collect();
         let ahead_in = |rival: &Basket| self.by_basket[rival].position(rank).unwrap_or_else(|position| position);
         Some(rivals.into_iter().map(ahead_in).sum::<usize>() as u32)
     }
@@ -59,15 +59,15 @@ impl Queues {
         let queue = self.by_basket.entry(basket).or_default();
         queue.waiting += 1;
         if queue.waiting == 1 {
-            for want in wants {
-                self.baskets_with.entry(want.item.clone()).or_default().insert(basket);
+            for requested in wants {
+                self.baskets_with.entry(requested.item.clone()).or_default().insert(basket);
             }
         }
     }
 
     /// Puts a waiting entry at the end of its queue.
-    pub fn enqueue(&mut self, basket: Basket, rank: u32, place: EntryIndex) {
-        self.by_basket[&basket].ranked.push_back((rank, place));
+    pub fn enqueue(&mut self, basket: Basket, rank: u32, index: EntryIndex) {
+        self.by_basket[&basket].ranked.push_back((rank, index));
     }
 
     pub fn leave(&mut self, basket: Basket, wants: &[RequestedLine], rank: Option<u32>) {
@@ -78,8 +78,8 @@ impl Queues {
         queue.waiting -= 1;
         if queue.waiting == 0 {
             self.by_basket.swap_remove(&basket);
-            for want in wants {
-                self.baskets_with.entry(want.item.clone()).or_default().remove(&basket);
+            for requested in wants {
+                self.baskets_with.entry(requested.item.clone()).or_default().remove(&basket);
             }
         }
     }

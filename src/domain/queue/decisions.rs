@@ -1,23 +1,23 @@
-//! What the line decides: who may enter, when the draw is made, and whose turn it is.
+//! What the queue decides: who may enter, when the draw is made, and whose turn it is.
 
 use super::draw::{self, Hash, Record};
 use super::entries::{Basket, EntryIndex};
-use super::{BY_THE_LINE, DropReason, Entered, Entry, EntryStatus, Stage, Turn};
+use super::{BY_THE_QUEUE, DropReason, Entered, Entry, EntryStatus, Stage, Turn};
 use crate::domain::rules::RequestKind;
 use crate::domain::{Activity, BuyerId, EntryId, Event, Invalid, Phase, Proof, Refusal, Request, ReservationId};
 use crate::domain::{Attribution, QueueLimit, RequestedLine, Text, Time, UnitsByItem};
 
-/// The sequencer does nothing else during a shuffle, which must be over well within a lease.
+/// Entries are capped because the sequencer does nothing else during a shuffle, which must be over well within a lease.
 const MAX_WAITING: usize = 5_000_000;
-/// Units that come back are offered to each different basket in turn.
+/// Baskets are capped because units that come back are offered to each different basket in turn.
 const MAX_BASKETS: usize = 20_000;
 /// The second half of the baskets is kept for buyers with fewer waiting entries than this, so that it takes a
 /// thousand buyers to fill it.
 const FAIR_SHARE_OF_BASKETS: usize = 10;
-/// A buyer's entries are searched one by one.
+/// A buyer's entries are capped because they are searched one by one.
 const MAX_ENTRIES_OF_A_BUYER: usize = 1_000;
 
-/// What entering comes to.
+/// The result of a request to enter the queue.
 pub enum Admission {
     New(Vec<Event>),
     /// The entry that this request, or one like it, made before.
@@ -25,7 +25,7 @@ pub enum Admission {
 }
 
 impl Activity {
-    /// For a request whose items exist.
+    /// Decides a request to enter the queue. The caller has checked that its items exist.
     pub fn enter(
         &self,
         id: EntryId,
@@ -33,34 +33,36 @@ impl Activity {
         taken: &UnitsByItem,
         now: Time,
     ) -> Result<Admission, Refusal> {
-        let (entries, snapshot, buyer) = (&self.entries, self.snapshot(), &request.buyer);
+        let entries = &self.entries;
+        let state = self.state();
+        let buyer = &request.buyer;
         request.wants.sort_unstable_by(|left, right| left.item.cmp(&right.item));
-        let repeat = |place: EntryIndex| {
-            let units = |want: &RequestedLine| (want.item.clone(), want.quantity);
-            let is_same = entries.wants(entries.at(place).basket).iter().map(units).eq(request.wants.iter().map(units));
-            is_same.then(|| Admission::Repeat(entries.at(place).id))
+        let repeat = |index: EntryIndex| {
+            let units = |requested: &RequestedLine| (requested.item.clone(), requested.quantity);
+            let is_same = entries.wants(entries.at(index).basket).iter().map(units).eq(request.wants.iter().map(units));
+            is_same.then(|| Admission::Repeat(entries.at(index).id))
         };
-        if let Some(place) = request.key.as_ref().and_then(|key| entries.find_by_key(buyer, key)) {
-            return repeat(place).ok_or(Refusal::KeyReused);
+        if let Some(index) = request.key.as_ref().and_then(|key| entries.find_by_key(buyer, key)) {
+            return repeat(index).ok_or(Refusal::KeyReused);
         }
-        let terms = &snapshot.rules.terms;
+        let terms = &state.rules.terms;
         let is_wanted =
-            |want: &RequestedLine| request.wants.binary_search_by(|asked| asked.item.cmp(&want.item)).is_ok();
+            |requested: &RequestedLine| request.wants.binary_search_by(|asked| asked.item.cmp(&requested.item)).is_ok();
         let competes =
-            |&place: &EntryIndex| terms.draw.is_some() || entries.wants(entries.at(place).basket).iter().any(is_wanted);
-        if let Some(place) = self.waiting_entries_of(buyer).find(competes) {
+            |&index: &EntryIndex| terms.draw.is_some() || entries.wants(entries.at(index).basket).iter().any(is_wanted);
+        if let Some(index) = self.waiting_entries_of(buyer).find(competes) {
             // A new key would not be remembered, so its retry could enter again once this entry is served.
-            return repeat(place).filter(|_| request.key.is_none()).ok_or(Refusal::AlreadyEntered);
+            return repeat(index).filter(|_| request.key.is_none()).ok_or(Refusal::AlreadyEntered);
         }
 
-        snapshot.judge(&request, taken, RequestKind::Entry, now)?;
+        state.judge(&request, taken, RequestKind::Entry, now)?;
         // Accounts that share a phone get no more lots than they could win.
         for identity in &request.identities {
             let units = request.units() + entries.asked_for.units(identity);
-            snapshot.shared.check(terms, std::slice::from_ref(identity), units)?;
+            state.by_identity.check(terms, std::slice::from_ref(identity), units)?;
         }
         self.check_room(&request).map_err(Refusal::LineFull)?;
-        let rank = (terms.draw.is_none() || snapshot.line.stage != Stage::Entering).then_some(snapshot.line.ranked + 1);
+        let rank = (terms.draw.is_none() || state.line.stage != Stage::Entering).then_some(state.line.ranked + 1);
         let Request { buyer, wants, key, by, tier, mut identities, proof, .. } = request;
         identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
         let wants = wants.into_boxed_slice();
@@ -69,7 +71,7 @@ impl Activity {
     }
 
     fn waiting_entries_of(&self, buyer: &BuyerId) -> impl Iterator<Item = EntryIndex> {
-        self.entries.of(buyer).filter(|&place| self.entries.at(place).status == EntryStatus::Waiting)
+        self.entries.of(buyer).filter(|&index| self.entries.at(index).status == EntryStatus::Waiting)
     }
 
     /// The limits that buyers share count only the entries that are waiting.
@@ -77,7 +79,7 @@ impl Activity {
         if self.entries.of(buyer).nth(MAX_ENTRIES_OF_A_BUYER - 1).is_some() {
             return Err(QueueLimit::EntriesOfBuyer(MAX_ENTRIES_OF_A_BUYER));
         }
-        if self.snapshot().line.waiting as usize >= MAX_WAITING {
+        if self.state().line.waiting as usize >= MAX_WAITING {
             return Err(QueueLimit::WaitingEntries(MAX_WAITING));
         }
         // There are only as many baskets of one unit as there are items and prices, so there is always room for them.
@@ -103,49 +105,49 @@ impl Activity {
     }
 
     pub fn entry(&self, id: EntryId, buyer: Option<&BuyerId>, now: Time) -> Result<Entry, Refusal> {
-        let place = self.entries.find(id).filter(|&place| buyer.is_none_or(|buyer| buyer == self.entries.buyer(place)));
-        Ok(self.entries.entry(place.ok_or(Refusal::NoSuchEntry)?, self.is_closed(now)))
+        let index = self.entries.find(id).filter(|&index| buyer.is_none_or(|buyer| buyer == self.entries.buyer(index)));
+        Ok(self.entries.entry(index.ok_or(Refusal::NoSuchEntry)?, self.is_closed(now)))
     }
 
     /// Oldest first.
     pub fn entries_of(&self, buyer: &BuyerId, skip: usize, limit: usize, now: Time) -> Vec<Entry> {
         let newest_first: Vec<_> = self.entries.of(buyer).collect();
         let page = newest_first.into_iter().rev().skip(skip).take(limit);
-        page.map(|place| self.entries.entry(place, self.is_closed(now))).collect()
+        page.map(|index| self.entries.entry(index, self.is_closed(now))).collect()
     }
 
     pub fn record(&self, skip: usize, limit: usize, now: Time) -> Record {
         let page = self.entries.sealed.iter().skip(skip).take(limit);
-        let entries = page.map(|&place| self.entries.listed(place, self.is_closed(now))).collect();
+        let entries = page.map(|&index| self.entries.listed(index, self.is_closed(now))).collect();
         Record { entries, ..self.entries.record.clone() }
     }
 
     fn is_closed(&self, now: Time) -> bool {
-        self.snapshot().rules.is_closed(now)
+        self.state().rules.is_closed(now)
     }
 
     /// The draw's next event, if its time has come and it needs nothing from anyone.
     pub fn draw_step(&self, secret: Option<&Hash>, now: Time) -> Option<Event> {
-        let rules = &self.snapshot().rules;
+        let rules = &self.state().rules;
         let source = &rules.terms.draw.as_ref().filter(|_| rules.halt.is_none())?.source;
-        match self.snapshot().line.stage {
+        match self.state().line.stage {
             Stage::Entering if now >= rules.terms.opens_at && rules.phase != Phase::Closed => {
-                let digest = draw::digest(self.entries.waiting().map(|place| self.entries.at(place).id));
-                Some(Event::Sealed { entries: self.snapshot().line.waiting, digest })
+                let digest = draw::digest(self.entries.waiting().map(|index| self.entries.at(index).id));
+                Some(Event::Sealed { entries: self.state().line.waiting, digest })
             }
-            Stage::Sealed if source.is_none() => Some(self.drawn(secret, None, Text::stored(BY_THE_LINE))),
+            Stage::Sealed if source.is_none() => Some(self.drawn(secret, None, Text::stored(BY_THE_QUEUE))),
             _ => None,
         }
     }
 
     pub fn supply(&self, secret: Option<&Hash>, randomness: Text, by: Text) -> Result<Option<Event>, Refusal> {
-        let terms = &self.snapshot().rules.terms;
+        let terms = &self.state().rules.terms;
         let wrong = |problem| Err(Invalid::new("randomness", problem).into());
-        match self.snapshot().line.stage {
+        match self.state().line.stage {
             _ if terms.draw.as_ref().is_none_or(|draw| draw.source.is_none()) => {
                 wrong("the activity names no randomness_source")
             }
-            Stage::Entering | Stage::Sealed if self.snapshot().rules.halt.is_some() => Err(Refusal::Halted),
+            Stage::Entering | Stage::Sealed if self.state().rules.halt.is_some() => Err(Refusal::Halted),
             Stage::Entering => Err(Refusal::NotOpen { opens_at: terms.opens_at }),
             Stage::Sealed => Ok(Some(self.drawn(secret, Some(randomness), by))),
             Stage::Drawn if self.entries.record.randomness == Some(randomness) => Ok(None),
@@ -160,20 +162,22 @@ impl Activity {
     }
 
     pub fn has_room_for_a_hold(&self) -> bool {
-        self.snapshot().rules.terms.max_open_holds.is_none_or(|most| self.open_holds < most.into())
+        self.state().rules.terms.max_open_holds.is_none_or(|most| self.open_holds < most.into())
     }
 
     /// The rank of the first entry that waits for this basket, if there are units for it.
     pub fn first_that_fits(&self, basket: Basket) -> Option<u32> {
         let rank = self.entries.at(self.entries.first(basket)?).rank();
-        rank.filter(|_| self.snapshot().check_stock(self.entries.wants(basket)).is_ok())
+        rank.filter(|_| self.state().check_stock(self.entries.wants(basket)).is_ok())
     }
 
-    /// Gives that entry its hold or, if its buyer could not reserve the basket now, takes it out of the line.
+    /// Gives that entry its hold or, if its buyer could not reserve the basket now, takes it out of the queue.
     pub fn serve(&self, basket: Basket, now: Time) -> Vec<Event> {
-        let place = self.entries.first(basket).expect("somebody waits for the basket");
-        let (kept, buyer) = (self.entries.at(place), self.entries.buyer(place).clone());
-        let (by, (tier, identities)) = (Text::stored(BY_THE_LINE), self.entries.standing(place));
+        let index = self.entries.first(basket).expect("somebody waits for the basket");
+        let kept = self.entries.at(index);
+        let buyer = self.entries.buyer(index).clone();
+        let by = Text::stored(BY_THE_QUEUE);
+        let (tier, identities) = self.entries.standing(index);
         let taken = self.entries.taken(&buyer).unwrap_or_default();
         let request = Request {
             id: ReservationId::new(now, buyer.shard(), kept.id.0.as_u64_pair().1 << 2),
@@ -185,10 +189,10 @@ impl Activity {
             identities,
             proof: if kept.has_proof { Proof::Waived } else { Proof::Missing },
         };
-        let reason = match self.snapshot().judge(&request, &taken, RequestKind::Turn, now) {
+        let reason = match self.state().judge(&request, &taken, RequestKind::Turn, now) {
             Ok(()) => {
                 let turn = Turn { entry: kept.id, rank: kept.rank().expect("a queued entry has a rank") };
-                return self.snapshot().rules.grant(request, Some(turn), now);
+                return self.state().rules.grant(request, Some(turn), now);
             }
             Err(Refusal::Blocked) => DropReason::Blocked,
             Err(Refusal::ChallengeRequired) => DropReason::ChallengeRequired,

@@ -60,7 +60,7 @@ mod tests {
     fn every_tenth_of_the_entrants_wins_as_often_as_any_other() {
         const DRAWS: usize = 400;
         const WINNERS: usize = 20;
-        let ids: Vec<_> = (0..200).map(|place| (place / 20, EntryId::new(Time(place as i64 * 1_000), 0))).collect();
+        let ids: Vec<_> = (0..200).map(|index| (index / 20, EntryId::new(Time(index as i64 * 1_000), 0))).collect();
         let mut wins = [0.0_f64; 10];
         for draw in 0..DRAWS {
             let secret = Sha256::new_with_prefix(format!("drop-{draw}")).chain_update([7; 32]).finalize().into();

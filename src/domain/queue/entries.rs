@@ -1,4 +1,4 @@
-//! Every entry that the line has had, and what became of it.
+//! Every entry that the queue has had, and what became of it.
 
 use std::hash::BuildHasher;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -18,7 +18,7 @@ pub(super) type EntryIndex = u32;
 /// The position of one of the distinct baskets.
 pub type Basket = u32;
 
-/// Small, since a line may have millions: what entries share, or seldom have, is kept beside them.
+/// Small, since a queue may have millions: what entries share, or seldom have, is kept beside them.
 #[derive(Debug)]
 pub(super) struct Kept {
     pub id: EntryId,
@@ -69,18 +69,18 @@ impl Entries {
         self.kept.len()
     }
 
-    pub(super) fn at(&self, place: EntryIndex) -> &Kept {
-        &self.kept[place as usize]
+    pub(super) fn at(&self, index: EntryIndex) -> &Kept {
+        &self.kept[index as usize]
     }
 
     pub(super) fn find(&self, id: EntryId) -> Option<EntryIndex> {
-        self.by_id.find(self.hasher.hash_one(id), |&place| self.at(place).id == id).copied()
+        self.by_id.find(self.hasher.hash_one(id), |&index| self.at(index).id == id).copied()
     }
 
     /// A buyer's entries, newest first.
     pub(super) fn of(&self, buyer: &BuyerId) -> impl Iterator<Item = EntryIndex> {
         let latest = self.entrant(buyer).map(|entrant| self.entrants[entrant as usize].1);
-        std::iter::successors(latest, |&place| Some(self.at(place).previous).filter(|&previous| previous != place))
+        std::iter::successors(latest, |&index| Some(self.at(index).previous).filter(|&previous| previous != index))
     }
 
     fn entrant(&self, buyer: &BuyerId) -> Option<u32> {
@@ -92,15 +92,15 @@ impl Entries {
     }
 
     pub(super) fn find_by_key(&self, buyer: &BuyerId, key: &Text) -> Option<EntryIndex> {
-        self.of(buyer).find(|&place| self.at(place).key == Some(self.hash_key(key)))
+        self.of(buyer).find(|&index| self.at(index).key == Some(self.hash_key(key)))
     }
 
     pub(super) fn waiting(&self) -> impl Iterator<Item = EntryIndex> {
-        (0..).zip(&self.kept).filter(|(_, kept)| kept.status == EntryStatus::Waiting).map(|(place, _)| place)
+        (0..).zip(&self.kept).filter(|(_, kept)| kept.status == EntryStatus::Waiting).map(|(index, _)| index)
     }
 
-    pub(super) fn buyer(&self, place: EntryIndex) -> &BuyerId {
-        &self.entrants[self.at(place).entrant as usize].0
+    pub(super) fn buyer(&self, index: EntryIndex) -> &BuyerId {
+        &self.entrants[self.at(index).entrant as usize].0
     }
 
     /// Whether anybody is waiting for exactly this basket.
@@ -118,33 +118,33 @@ impl Entries {
 
     /// Empty for an entry that does not exist.
     pub fn wants_of(&self, id: EntryId) -> &[RequestedLine] {
-        self.find(id).map_or(&[], |place| self.wants(self.at(place).basket))
+        self.find(id).map_or(&[], |index| self.wants(self.at(index).basket))
     }
 
-    pub(super) fn standing(&self, place: EntryIndex) -> (Option<Text>, Vec<Identity>) {
-        let identities = self.identities.get(&place).map(|known| known.to_vec());
-        (self.tiers[self.at(place).tier as usize].clone(), identities.unwrap_or_default())
+    pub(super) fn standing(&self, index: EntryIndex) -> (Option<Text>, Vec<Identity>) {
+        let identities = self.identities.get(&index).map(|known| known.to_vec());
+        (self.tiers[self.at(index).tier as usize].clone(), identities.unwrap_or_default())
     }
 
-    /// With `ahead`, which takes a search.
-    pub(super) fn entry(&self, place: EntryIndex, is_closed: bool) -> Entry {
-        let entry = self.listed(place, is_closed);
+    /// Describes an entry, with `ahead`, which takes a search.
+    pub(super) fn entry(&self, index: EntryIndex, is_closed: bool) -> Entry {
+        let entry = self.listed(index, is_closed);
         let rank = entry.rank.filter(|_| entry.status == EntryStatus::Waiting);
-        Entry { ahead: rank.and_then(|rank| self.queues.ahead(self.at(place).basket, &entry.wants, rank)), ..entry }
+        Entry { ahead: rank.and_then(|rank| self.queues.ahead(self.at(index).basket, &entry.wants, rank)), ..entry }
     }
 
-    /// Without `ahead`, for a draw's record.
-    pub(super) fn listed(&self, place: EntryIndex, is_closed: bool) -> Entry {
-        let Kept { id, basket, status, reason, .. } = *self.at(place);
+    /// Describes an entry without `ahead`, for a draw's record.
+    pub(super) fn listed(&self, index: EntryIndex, is_closed: bool) -> Entry {
+        let Kept { id, basket, status, reason, .. } = *self.at(index);
         Entry {
             id,
-            buyer: self.buyer(place).clone(),
+            buyer: self.buyer(index).clone(),
             wants: self.baskets[basket as usize].clone(),
             status: if is_closed && status == EntryStatus::Waiting { EntryStatus::Lost } else { status },
-            rank: self.at(place).rank(),
+            rank: self.at(index).rank(),
             ahead: None,
             reason,
-            reservation: self.reservations.get(&place).copied(),
+            reservation: self.reservations.get(&index).copied(),
         }
     }
 
@@ -177,12 +177,12 @@ impl Entries {
         match event {
             Event::Entered(entered) => self.insert(entered, is_queueing),
             Event::Withdrawn { id, why, .. } => {
-                let place = self.end(*id, EntryStatus::Withdrawn)?;
-                self.kept[place as usize].reason = DropReason::of(why);
+                let index = self.end(*id, EntryStatus::Withdrawn)?;
+                self.kept[index as usize].reason = DropReason::of(why);
             }
             Event::Reserved { hold, turn: Some(turn), .. } => {
-                let place = self.end(turn.entry, EntryStatus::Served)?;
-                self.reservations.insert(place, hold.id);
+                let index = self.end(turn.entry, EntryStatus::Served)?;
+                self.reservations.insert(index, hold.id);
             }
             Event::Sealed { digest, .. } => {
                 self.sealed = self.waiting().collect();
@@ -204,14 +204,14 @@ impl Entries {
     }
 
     fn insert(&mut self, entered: &Entered, is_queueing: bool) {
-        let place = self.kept.len() as EntryIndex;
+        let index = self.kept.len() as EntryIndex;
         let entrant = self.entrant(&entered.buyer).unwrap_or_else(|| {
             let entrant = self.entrants.len() as u32;
-            self.entrants.push((entered.buyer.clone(), place));
+            self.entrants.push((entered.buyer.clone(), index));
             let hash_buyer = |&entrant: &u32| self.hasher.hash_one(&self.entrants[entrant as usize].0);
             *self.by_buyer.insert_unique(hash_buyer(&entrant), entrant, hash_buyer).get()
         });
-        let previous = std::mem::replace(&mut self.entrants[entrant as usize].1, place);
+        let previous = std::mem::replace(&mut self.entrants[entrant as usize].1, index);
         let known = self.baskets.get_index_of(&*entered.wants);
         let basket = known.unwrap_or_else(|| self.baskets.insert_full(entered.wants.clone().into()).0) as Basket;
         self.kept.push(Kept {
@@ -226,43 +226,43 @@ impl Entries {
             reason: None,
             has_proof: entered.proof != crate::domain::Proof::Missing,
         });
-        let hash_id = |&place: &EntryIndex| self.hasher.hash_one(self.kept[place as usize].id);
-        self.by_id.insert_unique(hash_id(&place), place, hash_id);
+        let hash_id = |&index: &EntryIndex| self.hasher.hash_one(self.kept[index as usize].id);
+        self.by_id.insert_unique(hash_id(&index), index, hash_id);
         self.spent.extend(entered.proof.nonce());
-        self.identities.extend((!entered.identities.is_empty()).then(|| (place, entered.identities[..].into())));
-        self.count_asked_for(place, 1);
+        self.identities.extend((!entered.identities.is_empty()).then(|| (index, entered.identities[..].into())));
+        self.count_asked_for(index, 1);
         self.queues.join(basket, &entered.wants);
         if is_queueing && let Some(rank) = entered.rank {
-            self.queues.enqueue(basket, rank, place);
+            self.queues.enqueue(basket, rank, index);
         }
     }
 
     fn end(&mut self, id: EntryId, status: EntryStatus) -> Result<EntryIndex, InvalidEvent> {
-        let place = self.find(id).filter(|&place| self.at(place).status == EntryStatus::Waiting);
-        let place = place.ok_or_else(|| InvalidEvent(format!("entry {} is not waiting", id.0)))?;
-        self.kept[place as usize].status = status;
-        self.count_asked_for(place, -1);
-        let basket = self.at(place).basket;
-        self.queues.leave(basket, &self.baskets[basket as usize], self.kept[place as usize].rank());
-        Ok(place)
+        let index = self.find(id).filter(|&index| self.at(index).status == EntryStatus::Waiting);
+        let index = index.ok_or_else(|| InvalidEvent(format!("entry {} is not waiting", id.0)))?;
+        self.kept[index as usize].status = status;
+        self.count_asked_for(index, -1);
+        let basket = self.at(index).basket;
+        self.queues.leave(basket, &self.baskets[basket as usize], self.kept[index as usize].rank());
+        Ok(index)
     }
 
-    fn count_asked_for(&mut self, place: EntryIndex, sign: i64) {
-        if let Some(identities) = self.identities.get(&place) {
-            let units: u64 = self.wants(self.at(place).basket).iter().map(|want| want.quantity).sum();
+    fn count_asked_for(&mut self, index: EntryIndex, sign: i64) {
+        if let Some(identities) = self.identities.get(&index) {
+            let units: u64 = self.wants(self.at(index).basket).iter().map(|requested| requested.quantity).sum();
             self.asked_for.add(identities, sign * units as i64);
         }
     }
 
     /// Ranks the sealed entries, and queues them ahead of those that have come since.
     fn shuffle(&mut self, seed: &draw::Hash) {
-        let mut order: Vec<EntryIndex> = draw::shuffle(seed, &self.sealed, |place| self.at(place).id).collect();
-        let later: Vec<EntryIndex> = self.waiting().filter(|&place| self.at(place).rank.is_some()).collect();
-        (1..).zip(&order).for_each(|(rank, &place)| self.kept[place as usize].rank = NonZeroU32::new(rank));
+        let mut order: Vec<EntryIndex> = draw::shuffle(seed, &self.sealed, |index| self.at(index).id).collect();
+        let later: Vec<EntryIndex> = self.waiting().filter(|&index| self.at(index).rank.is_some()).collect();
+        (1..).zip(&order).for_each(|(rank, &index)| self.kept[index as usize].rank = NonZeroU32::new(rank));
         order.extend(later);
-        for place in order {
-            if let Kept { status: EntryStatus::Waiting, basket, rank: Some(rank), .. } = *self.at(place) {
-                self.queues.enqueue(basket, rank.get(), place);
+        for index in order {
+            if let Kept { status: EntryStatus::Waiting, basket, rank: Some(rank), .. } = *self.at(index) {
+                self.queues.enqueue(basket, rank.get(), index);
             }
         }
     }

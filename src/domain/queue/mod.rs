@@ -1,5 +1,6 @@
-//! The line: an ordered list of entries, whose first that fit are turned into ordinary holds. A draw shuffles those
-//! that came before the opening; a waiting list keeps the order of arrival. All of it is the sequencer's.
+//! The queue: an ordered list of entries, whose first that fit are turned into ordinary holds. A draw shuffles those
+//! that came before the opening; a waiting list keeps the order of arrival. Only the sequencer holds or changes the
+//! queue.
 
 mod baskets;
 mod decisions;
@@ -20,7 +21,7 @@ use super::{
 };
 
 /// Who serves an entry, or drops one whose buyer may no longer buy.
-const BY_THE_LINE: &str = "line";
+const BY_THE_QUEUE: &str = "line";
 
 /// What `entered` logs: all that is needed to judge the entry again when its turn comes.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,8 +61,9 @@ pub struct Entry {
     pub reservation: Option<ReservationId>,
 }
 
-/// Why the line withdrew an entry when its turn came: the refusal that its buyer would have got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why the queue withdrew an entry when its turn came: the refusal that its buyer would have got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
 pub enum DropReason {
     Blocked,
     ChallengeRequired,
@@ -71,26 +73,18 @@ pub enum DropReason {
 }
 
 impl DropReason {
-    const ALL: [Self; 5] =
-        [Self::Blocked, Self::ChallengeRequired, Self::PriceChanged, Self::LimitReached, Self::NotEligible];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Blocked => "blocked",
-            Self::ChallengeRequired => "challenge_required",
-            Self::PriceChanged => "price_changed",
-            Self::LimitReached => "limit_reached",
-            Self::NotEligible => "not_eligible",
-        }
+        self.into()
     }
 
-    /// Of a `withdrawn` event. Only the line gives one a reason.
+    /// Reads the reason from a `withdrawn` event. Only the queue gives one a reason.
     pub fn of(why: &Attribution) -> Option<Self> {
-        Self::ALL.into_iter().find(|reason| why.reason.as_deref() == Some(reason.name()))
+        why.reason.as_deref()?.parse().ok()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum EntryStatus {
     Waiting,
     Served,
@@ -101,16 +95,11 @@ pub enum EntryStatus {
 
 impl EntryStatus {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting",
-            Self::Served => "served",
-            Self::Withdrawn => "withdrawn",
-            Self::Lost => "lost",
-        }
+        self.into()
     }
 }
 
-/// How far the line has got.
+/// How far the queue has got.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub waiting: u32,
@@ -123,7 +112,7 @@ pub struct Progress {
     pub stage: Stage,
 }
 
-/// Of a draw. A waiting list stays at the first.
+/// The stage of a draw. A waiting list stays at `Entering`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {

@@ -1,4 +1,4 @@
-//! The line's shared limits, which take too many entries for a test over HTTP or for the simulator.
+//! The queue's shared limits, which take too many entries for a test over HTTP or for the simulator.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::domain::*;
 fn enter(activity: &mut Activity, buyer: &str, item: usize, quantity: Units) -> Result<(), Refusal> {
     let wants = [RequestedLine { item: ItemId::stored(&item.to_string()), quantity, price: None }].into();
     let request = Request { buyer: BuyerId::stored(buyer), wants, key: None, ..Request::example(Time(0)) };
-    let id = EntryId::new(Time(0), (activity.snapshot().seq << 2).into());
+    let id = EntryId::new(Time(0), (activity.state().seq << 2).into());
     let Admission::New(events) = activity.enter(id, request, &UnitsByItem::default(), Time(0))? else {
         panic!("a repeat")
     };

@@ -1,5 +1,6 @@
 //! The sequencer's step: it orders an activity's events, keeps the running counts and the pool, and cuts commits.
-//! Stock is called short only when no unit of that item is out in a slice, so the count is exact.
+//! The pool is the stock that no segment has been allocated. A request is refused for lack of stock only when no unit
+//! of that item is allocated, so the count is exact.
 
 mod serving;
 
@@ -9,26 +10,26 @@ use super::queue::{QueueCommand, draw};
 use super::rules::RequestKind;
 use super::segment::Message;
 use super::{
-    Activity, Answer, Change, Event, Hold, Outcome, Payment, Rejection, Request, Seq, Snapshot, Time, UnitsByItem,
+    Activity, Answer, Change, Event, Hold, Outcome, Payment, Rejection, Request, SaleState, Seq, Time, UnitsByItem,
 };
 use super::{ChangeRequest, Refusal, Units};
 
-/// An item with fewer units than this for each segment stays in the pool: dealing it would only force a recall.
-const SMALLEST_SLICE: Units = 8;
+/// An item with fewer units than this for each segment stays in the pool: allocating it would only force a recall.
+const SMALLEST_ALLOCATION: Units = 8;
 /// A commit takes no further decision once it has this many events.
 const FULL_BATCH: usize = 5_000;
 
-/// What a segment tells the sequencer. Notes from one segment arrive in the order sent.
+/// What a segment tells the sequencer. Messages from one segment arrive in the order sent.
 #[derive(Debug)]
 pub enum SequencerMessage<T> {
-    /// What a segment decided alone, at the time `at`. A `Reserved` among the events came out of its slice.
+    /// What a segment decided alone, at the time `at`. A `Reserved` among the events came out of its allocation.
     Decided {
         events: Vec<Event>,
         at: Time,
         responder: T,
         outcome: Outcome,
     },
-    /// An expiry or a renewal that the next note, an ask, rests on.
+    /// An expiry or a renewal that the segment's next message, a stock or payment request, depends on.
     Expired {
         events: Vec<Event>,
         at: Time,
@@ -46,7 +47,7 @@ pub enum SequencerMessage<T> {
     },
     /// From an admin, not a segment.
     Change(Box<(T, ChangeRequest)>),
-    /// An entry comes from a segment, and the others from the door.
+    /// An entry comes from a segment, and the others from the HTTP server.
     Queue(Box<(T, QueueCommand)>),
 }
 
@@ -75,7 +76,7 @@ pub struct Batch<T> {
     /// No earlier than any decision in the batch.
     pub at: Time,
     /// The activity after the last of the events.
-    pub snapshot: Snapshot,
+    pub state: SaleState,
     /// Each with a seq at which the reservations in its outcome are as it says.
     pub replies: Vec<(T, Outcome, Seq)>,
 }
@@ -83,7 +84,7 @@ pub struct Batch<T> {
 /// One item's units outside the pool.
 #[derive(Clone, Copy, Debug, Default)]
 struct Allocated {
-    /// In slices, or sold from one in a note that is still on its way.
+    /// Units that segments still have, or have sold in a message that has not arrived yet.
     units: Units,
     recalled: bool,
 }
@@ -93,15 +94,15 @@ pub struct Sequencer<T> {
     activity: Activity,
     segments: usize,
     allocated: Vec<Allocated>,
-    /// Asks that wait for a recall.
+    /// Stock requests that wait for a recall.
     waiting: Vec<StockRequest<T>>,
-    /// Changes that wait for every slice, and how many are still out.
+    /// Changes that wait for every allocation to come back. `unreturned` counts the segments that have yet to answer.
     changes: Vec<(T, ChangeRequest)>,
     unreturned: usize,
     /// `None` if the activity has no draw to make.
     draw_secret: Option<draw::Hash>,
     /// Whether it is known that no entry can be served.
-    is_line_settled: bool,
+    is_queue_settled: bool,
     events: Vec<Event>,
     replies: Vec<(T, Outcome, Seq)>,
     latest: Time,
@@ -110,7 +111,7 @@ pub struct Sequencer<T> {
 }
 
 impl<T> Sequencer<T> {
-    /// Deals the stock. The slices are the first [`Self::messages`].
+    /// Allocates the stock. The allocations are the first [`Self::messages`].
     pub fn new(activity: Activity, segments: usize, draw_secret: Option<draw::Hash>) -> Self {
         let mut sequencer = Self {
             activity,
@@ -120,7 +121,7 @@ impl<T> Sequencer<T> {
             changes: Vec::new(),
             unreturned: 0,
             draw_secret,
-            is_line_settled: false,
+            is_queue_settled: false,
             events: Vec::new(),
             replies: Vec::new(),
             latest: Time::default(),
@@ -131,12 +132,12 @@ impl<T> Sequencer<T> {
         sequencer
     }
 
-    pub fn step(&mut self, note: SequencerMessage<T>, now: Time) {
+    pub fn step(&mut self, message: SequencerMessage<T>, now: Time) {
         self.draw_when_due(now);
-        match note {
+        match message {
             SequencerMessage::Queue(call) => {
                 let (responder, command) = *call;
-                let outcome = self.line_command(command, now);
+                let outcome = self.queue_command(command, now);
                 self.replies.push((responder, outcome, self.state().seq));
             }
             SequencerMessage::Decided { events, at, responder, outcome } => {
@@ -145,8 +146,8 @@ impl<T> Sequencer<T> {
                 self.replies.push((responder, outcome, self.state().seq));
             }
             SequencerMessage::Expired { events, at } => self.record(events, at),
-            SequencerMessage::StockRequest(ask) => self.decide(*ask, now),
-            SequencerMessage::Payment(ask) => self.decide_payment(*ask, now),
+            SequencerMessage::StockRequest(pending) => self.decide(*pending, now),
+            SequencerMessage::Payment(pending) => self.decide_payment(*pending, now),
             SequencerMessage::Returned { item, units } => {
                 self.allocated[item].units -= units;
                 self.decide_waiting(now);
@@ -179,26 +180,27 @@ impl<T> Sequencer<T> {
     }
 
     /// What has gathered since the last batch. Batches must be committed in order, one at a time.
-    /// The line gets what has come back meanwhile, which may add to [`Self::messages`].
+    /// The queue gets what has come back meanwhile, which may add to [`Self::messages`].
     pub fn next_batch(&mut self, now: Time) -> Option<Batch<T>> {
-        self.serve_line(None, now);
+        self.serve_queue(None, now);
         self.full.pop_front().or_else(|| (!self.events.is_empty() || !self.replies.is_empty()).then(|| self.cut()))
     }
 
-    fn state(&self) -> &Snapshot {
-        self.activity.snapshot()
+    fn state(&self) -> &SaleState {
+        self.activity.state()
     }
 
     fn allocate(&mut self) {
         if self.state().has_line() {
-            // With no rules either, a segment asks about everything.
+            // The segments get neither stock nor rules, so they pass every request to the sequencer.
             return self.allocated = vec![Allocated::default(); self.state().counts.len()];
         }
         let segments = self.segments as Units;
-        // Whatever spans buyers can only be judged here.
+        // A limit for each identity spans buyers, so only the sequencer can apply it.
         let can_allocate = self.state().rules.terms.limit_per_identity.is_empty();
-        let share =
-            |units: Units| Some(units / segments).filter(|&share| can_allocate && share >= SMALLEST_SLICE).unwrap_or(0);
+        let share = |units: Units| {
+            Some(units / segments).filter(|&share| can_allocate && share >= SMALLEST_ALLOCATION).unwrap_or(0)
+        };
         let allocation: Vec<Units> = self.state().counts.iter().map(|counts| share(counts.available())).collect();
         self.allocated =
             allocation.iter().map(|share| Allocated { units: share * segments, recalled: false }).collect();
@@ -227,45 +229,48 @@ impl<T> Sequencer<T> {
     }
 
     fn decide_waiting(&mut self, now: Time) {
-        std::mem::take(&mut self.waiting).into_iter().for_each(|ask| self.decide(ask, now));
+        std::mem::take(&mut self.waiting).into_iter().for_each(|pending| self.decide(pending, now));
     }
 
     fn count_allocation_sale(&mut self, event: &Event) {
         let Event::Reserved { hold, .. } = event else { return };
         for line in &hold.lines {
-            let item = self.state().rules.terms.items.get_index_of(&line.item).expect("a slice is of a known item");
+            let item =
+                self.state().rules.terms.items.get_index_of(&line.item).expect("an allocation is of a known item");
             let allocated = &mut self.allocated[item];
             allocated.units =
-                allocated.units.checked_sub(line.quantity).expect("a segment sells only what it was dealt");
+                allocated.units.checked_sub(line.quantity).expect("a segment sells only what it was allocated");
         }
     }
 
     fn decide_payment(&mut self, PaymentRequest { segment, responder, event }: PaymentRequest<T>, now: Time) {
         let (hold, payment) = event.hold().zip(event.payment()).expect("the event reports a payment");
-        let (buyer, id) = (hold.buyer.clone(), hold.id);
+        let buyer = hold.buyer.clone();
+        let id = hold.id;
         let events = self.activity.check_payment_ref(payment).map(|()| vec![event]);
         self.conclude(segment, Message::StockDecision { responder, buyer, id, events }, now);
     }
 
-    fn conclude(&mut self, segment: usize, verdict: Message<T>, now: Time) {
-        if let Message::StockDecision { events: Ok(events), .. } = &verdict {
+    fn conclude(&mut self, segment: usize, decision: Message<T>, now: Time) {
+        if let Message::StockDecision { events: Ok(events), .. } = &decision {
             self.record(events.clone(), now);
         }
-        self.messages.push((segment, verdict));
+        self.messages.push((segment, decision));
     }
 
-    fn decide(&mut self, mut ask: StockRequest<T>, now: Time) {
-        if ask.late.is_some() {
-            self.activity.vouch_for(&mut ask.request);
+    fn decide(&mut self, mut pending: StockRequest<T>, now: Time) {
+        if pending.late.is_some() {
+            self.activity.vouch_for(&mut pending.request);
         }
-        self.activity.update(&mut ask.request, &mut ask.taken);
-        let way = if ask.late.is_some() { RequestKind::LatePayment } else { RequestKind::Race };
-        let judged = self.state().judge(&ask.request, &ask.taken, way, now);
-        if judged.is_ok() && self.recall_for(&ask.request) {
-            return self.waiting.push(ask);
+        self.activity.update(&mut pending.request, &mut pending.taken);
+        let kind = if pending.late.is_some() { RequestKind::LatePayment } else { RequestKind::Race };
+        let judged = self.state().judge(&pending.request, &pending.taken, kind, now);
+        if judged.is_ok() && self.recall_for(&pending.request) {
+            return self.waiting.push(pending);
         }
-        let StockRequest { segment, responder, request, late, .. } = ask;
-        let (buyer, id) = (request.buyer.clone(), request.id);
+        let StockRequest { segment, responder, request, late, .. } = pending;
+        let buyer = request.buyer.clone();
+        let id = request.id;
         let events = match (judged.and_then(|()| self.state().check_stock(&request.wants)), late) {
             (judged, None) => judged.map(|()| self.state().rules.grant(request, None, now)),
             (_, Some((_, payment))) if let Err(reused) = self.activity.check_payment_ref(&payment) => Err(reused),
@@ -273,7 +278,8 @@ impl<T> Sequencer<T> {
                 Event::Reinstated { hold: hold.clone(), decided_at: now, by: request.by },
                 Event::Confirmed { received: payment.amount_for(hold.total()), hold, payment: Some(payment) },
             ]),
-            // It gets its answer for good after the halt, when the lost sales have been made up for.
+            // A late payment is not rejected during a halt. Its retry is decided once the lost sales have been made up
+            // for.
             (Err(Refusal::Halted), _) => Err(Refusal::Halted),
             (Err(_), Some((hold, payment))) => {
                 Ok(vec![Event::PaymentRejected { hold, payment, cause: Rejection::Expired }])
@@ -282,14 +288,14 @@ impl<T> Sequencer<T> {
         self.conclude(segment, Message::StockDecision { responder, buyer, id, events }, now);
     }
 
-    /// Recalls each item that the pool lacks while slices of it are out. Returns whether there is one to wait for.
+    /// Recalls each item that the pool lacks while allocations of it are out. Returns whether there is one to wait for.
     fn recall_for(&mut self, request: &Request) -> bool {
         let mut must_wait = false;
-        for want in &request.wants {
-            let item = self.state().rules.index(want);
+        for requested in &request.wants {
+            let item = self.state().rules.index(requested);
             let Allocated { units, recalled } = self.allocated[item];
             let pool = self.state().counts[item].available() - units;
-            if pool < want.quantity && units > 0 {
+            if pool < requested.quantity && units > 0 {
                 must_wait = true;
                 if !recalled {
                     self.allocated[item].recalled = true;
@@ -308,7 +314,7 @@ impl<T> Sequencer<T> {
     fn record(&mut self, events: Vec<Event>, at: Time) {
         for event in events {
             self.activity.apply(&event).expect("stock adds up after every event");
-            self.is_line_settled &=
+            self.is_queue_settled &=
                 matches!(event, Event::Entered(_) | Event::Withdrawn { .. } | Event::Reserved { .. });
             self.events.push(event);
             self.latest = self.latest.max(at);
@@ -316,7 +322,8 @@ impl<T> Sequencer<T> {
     }
 
     fn cut(&mut self) -> Batch<T> {
-        let (events, replies) = (std::mem::take(&mut self.events), std::mem::take(&mut self.replies));
-        Batch { events, at: self.latest, snapshot: self.state().clone(), replies }
+        let events = std::mem::take(&mut self.events);
+        let replies = std::mem::take(&mut self.replies);
+        Batch { events, at: self.latest, state: self.state().clone(), replies }
     }
 }

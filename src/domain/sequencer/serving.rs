@@ -1,5 +1,5 @@
-//! The sequencer's part in the line: it answers commands about entries, makes the draw on time, and serves turns.
-//! An activity with a line is never dealt, so the sequencer's counts are exact without a recall.
+//! The sequencer's part in the queue: it answers commands about entries, makes the draw on time, and serves turns.
+//! An activity with a queue allocates no stock to its segments, so the sequencer's counts are exact without a recall.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -9,11 +9,11 @@ use crate::domain::queue::{Admission, Basket, EntryStatus, QueueCommand};
 use crate::domain::segment::Message;
 use crate::domain::{Answer, EntryId, Event, Outcome, Refusal, Request, State, Time, UnitsByItem};
 
-/// The most turns in one go, so that a long line takes turns with other calls.
+/// The most turns in one go, so that a long queue takes turns with other calls.
 const BATCH_SIZE: usize = 1_000;
 
 impl<T> Sequencer<T> {
-    pub(super) fn line_command(&mut self, command: QueueCommand, now: Time) -> Outcome {
+    pub(super) fn queue_command(&mut self, command: QueueCommand, now: Time) -> Outcome {
         let id = match command {
             QueueCommand::Enter { id, request, taken } => return self.enter(id, request, taken, now),
             QueueCommand::List { buyer, skip, limit } => {
@@ -42,21 +42,22 @@ impl<T> Sequencer<T> {
 
     fn enter(&mut self, id: EntryId, mut request: Request, mut taken: UnitsByItem, now: Time) -> Outcome {
         self.activity.update(&mut request, &mut taken);
-        let (buyer, spends_a_proof) = (request.buyer.clone(), request.proof.nonce().is_some());
+        let buyer = request.buyer.clone();
+        let spends_a_proof = request.proof.nonce().is_some();
         self.state().rules.check_items(&request.wants)?;
         let entered = match self.activity.enter(id, request, &taken, now)? {
             Admission::Repeat(id) => return Ok(Answer::Entry(self.activity.entry(id, None, now)?.into())),
             Admission::New(entered) => entered,
         };
         if spends_a_proof {
-            self.tell_home(&entered);
+            self.tell_buyers_segment(&entered);
         }
         self.record(entered, now);
         self.activity.entries.learn_taken(&buyer, taken);
         // If nobody else could be served, only the new entry's basket is worth a look.
-        let only = self.activity.entries.latest_basket().filter(|_| self.is_line_settled);
-        self.is_line_settled = false;
-        self.serve_line(only, now);
+        let only = self.activity.entries.latest_basket().filter(|_| self.is_queue_settled);
+        self.is_queue_settled = false;
+        self.serve_queue(only, now);
         Ok(Answer::Entered(self.activity.entry(id, None, now)?.into()))
     }
 
@@ -67,8 +68,8 @@ impl<T> Sequencer<T> {
     }
 
     /// Serves the first entries that fit, in the order of their ranks.
-    pub(super) fn serve_line(&mut self, only: Option<Basket>, now: Time) {
-        if self.is_line_settled || self.state().rules.state(now) != State::Open {
+    pub(super) fn serve_queue(&mut self, only: Option<Basket>, now: Time) {
+        if self.is_queue_settled || self.state().rules.state(now) != State::Open {
             return;
         }
         let first = |sequencer: &Self, basket| Some(Reverse((sequencer.activity.first_that_fits(basket)?, basket)));
@@ -77,22 +78,23 @@ impl<T> Sequencer<T> {
         let mut firsts: BinaryHeap<_> = baskets.filter_map(|basket| first(self, basket)).collect();
         for _ in 0..BATCH_SIZE {
             let Some(Reverse((_, basket))) = firsts.pop().filter(|_| self.activity.has_room_for_a_hold()) else {
-                self.is_line_settled = true;
+                self.is_queue_settled = true;
                 return;
             };
-            // Those before it may have taken its units.
+            // An entry that was served earlier in this loop may have taken this basket's units.
             if first(self, basket).is_some() {
                 let events = self.activity.serve(basket, now);
-                self.tell_home(&events);
+                self.tell_buyers_segment(&events);
                 self.record(events, now);
                 firsts.extend(first(self, basket));
             }
         }
     }
 
-    /// The segment has them before any caller can know of them, since that takes a commit.
-    fn tell_home(&mut self, events: &[Event]) {
-        let shard = events[0].buyer().expect("the line's decisions are about a buyer").shard();
-        self.messages.push((shard.segment(self.segments), Message::FromTheLine(events.to_vec())));
+    /// Sends events to their buyer's segment. They arrive before any caller can know of them, since that takes a
+    /// commit.
+    fn tell_buyers_segment(&mut self, events: &[Event]) {
+        let shard = events[0].buyer().expect("the queue's decisions are about a buyer").shard();
+        self.messages.push((shard.segment(self.segments), Message::FromQueue(events.to_vec())));
     }
 }

@@ -9,10 +9,10 @@ use super::change_keys::ChangeKeys;
 use super::identities::UnitsByIdentity;
 use crate::domain::queue::{Entries, Progress, Stage};
 use crate::domain::rules::RequestKind;
-use crate::domain::{BuyerId, Payment, Phase, RequestedLine, State, Time, Units};
 use crate::domain::{
     Event, Identity, ItemId, Refusal, Request, ReservationId, Rules, Seq, Shortage, Terms, Text, UnitsByItem,
 };
+use crate::domain::{Payment, Phase, RequestedLine, State, Time, Units};
 
 /// An event that cannot follow the ones before it: a bug if it is new, damage if it is stored.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -54,11 +54,12 @@ impl Counts {
     }
 }
 
-/// The rules and counts at one seq.
+/// The rules and counts at one seq, for showing. It cannot judge a buyer, because a copy that was rebuilt from Redis,
+/// a table or another node lacks the blocked buyers and the units taken by each identity. See [`SaleState`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
     pub seq: Seq,
-    /// Of the event that holds the terms in force.
+    /// The seq of the event that holds the terms in force.
     pub terms_seq: Seq,
     /// Raised by each halt. Within an era, the seq never goes back.
     pub era: u32,
@@ -66,21 +67,11 @@ pub struct Snapshot {
     /// In the order of the terms' items.
     pub counts: Vec<Counts>,
     pub line: Progress,
-    /// Kept by [`Activity`], which alone knows whose identities a reservation has.
-    pub shared: UnitsByIdentity,
 }
 
 impl Snapshot {
     pub fn new(seq: Seq, terms_seq: Seq, rules: Rules, counts: Vec<Counts>) -> Self {
-        Self {
-            seq,
-            terms_seq,
-            era: 0,
-            rules: Arc::new(rules),
-            counts,
-            line: Progress::default(),
-            shared: UnitsByIdentity::default(),
-        }
+        Self { seq, terms_seq, era: 0, rules: Arc::new(rules), counts, line: Progress::default() }
     }
 
     /// A waiting list that is turned off goes on until it is empty.
@@ -97,34 +88,24 @@ impl Snapshot {
         self.rules.state(now) == State::Closed && self.held() == 0
     }
 
-    /// Judges a buyer who has never had a reservation: the rules first, then the stock.
-    pub fn check_new_buyer(&self, request: &Request, now: Time) -> Result<(), Refusal> {
-        self.judge(request, &UnitsByItem::default(), RequestKind::Race, now)?;
-        self.check_stock(&request.wants)
-    }
-
-    /// [`Rules::judge`], and then the limits that span buyers.
-    pub fn judge(&self, request: &Request, taken: &UnitsByItem, way: RequestKind, now: Time) -> Result<(), Refusal> {
-        self.rules.judge(request, taken, way, self.is_waited_for(&request.wants), now)?;
-        self.shared.check(&self.rules.terms, &request.identities, request.units())
+    /// Whether the activity takes no entries and has never ranked one, so that no request can be a retry of an entry.
+    pub fn never_had_queue(&self) -> bool {
+        !self.has_line() && self.line.ranked == 0
     }
 
     /// Whether an entry is waiting for any of these items.
-    fn is_waited_for(&self, wants: &[RequestedLine]) -> bool {
-        let waiting_for =
-            |want: &RequestedLine| self.line.waiting_for.get(self.rules.terms.items.get_index_of(&want.item)?);
+    pub(in crate::domain) fn is_waited_for(&self, wants: &[RequestedLine]) -> bool {
+        let waiting_for = |requested: &RequestedLine| {
+            self.line.waiting_for.get(self.rules.terms.items.get_index_of(&requested.item)?)
+        };
         self.line.waiting > 0 && wants.iter().filter_map(waiting_for).any(|&entries| entries > 0)
     }
 
-    /// Whether anything but the terms, phase and counts bears on this buyer, other than their own reservations.
-    pub fn needs_owner_state(&self, buyer: &BuyerId, identities: &[Identity]) -> bool {
-        self.rules.blocked.contains(buyer) || identities.iter().any(|identity| self.shared.has(identity))
-    }
-
-    pub fn check_stock(&self, wants: &[RequestedLine]) -> Result<(), Refusal> {
-        let short = |want| Some((self.counts[self.rules.index(want)].shortage(want.quantity)?, want));
+    pub(in crate::domain) fn check_stock(&self, wants: &[RequestedLine]) -> Result<(), Refusal> {
+        let short =
+            |requested| Some((self.counts[self.rules.index(requested)].shortage(requested.quantity)?, requested));
         match wants.iter().filter_map(short).min_by_key(|(shortage, _)| *shortage) {
-            Some((shortage, want)) => Err(Refusal::Short { item: want.item.clone(), shortage }),
+            Some((shortage, requested)) => Err(Refusal::Short { item: requested.item.clone(), shortage }),
             None => Ok(()),
         }
     }
@@ -205,6 +186,29 @@ impl Snapshot {
     }
 }
 
+/// The complete state at one seq, which can judge a buyer. Only an [`Activity`] makes one, by applying every event.
+#[derive(Clone, Debug)]
+pub struct SaleState {
+    status: Arc<Snapshot>,
+    pub(in crate::domain) by_identity: UnitsByIdentity,
+}
+
+impl std::ops::Deref for SaleState {
+    type Target = Arc<Snapshot>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.status
+    }
+}
+
+impl SaleState {
+    /// Applies [`Rules::judge`], and then the limits that span buyers.
+    pub fn judge(&self, request: &Request, taken: &UnitsByItem, kind: RequestKind, now: Time) -> Result<(), Refusal> {
+        self.rules.judge(request, taken, kind, self.is_waited_for(&request.wants), now)?;
+        self.by_identity.check(&self.rules.terms, &request.identities, request.units())
+    }
+}
+
 /// How far a log has got. A log whose mark is less than an earlier one has lost events.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct HighWaterMark {
@@ -213,18 +217,18 @@ pub struct HighWaterMark {
 }
 
 impl From<&Snapshot> for HighWaterMark {
-    fn from(snapshot: &Snapshot) -> Self {
-        Self { era: snapshot.era, seq: snapshot.seq }
+    fn from(status: &Snapshot) -> Self {
+        Self { era: status.era, seq: status.seq }
     }
 }
 
 /// All that the sequencer knows.
 #[derive(Debug)]
 pub struct Activity {
-    snapshot: Snapshot,
-    /// Of the reservations that have any.
+    state: SaleState,
+    /// The identities of each reservation that has any.
     identities: HashMap<ReservationId, Box<[Identity]>>,
-    /// Of every payment that any reservation has, accepted or not.
+    /// The refs of all payments, accepted or not.
     payment_refs: HashSet<Text>,
     pub change_keys: ChangeKeys,
     pub entries: Entries,
@@ -235,7 +239,7 @@ pub struct Activity {
 impl Activity {
     pub fn created(event: &Event) -> Result<Self, InvalidEvent> {
         Ok(Self {
-            snapshot: Snapshot::created(event)?,
+            state: SaleState { status: Arc::new(Snapshot::created(event)?), by_identity: UnitsByIdentity::default() },
             identities: HashMap::new(),
             payment_refs: HashSet::new(),
             change_keys: ChangeKeys::default(),
@@ -245,8 +249,8 @@ impl Activity {
         })
     }
 
-    pub fn snapshot(&self) -> &Snapshot {
-        &self.snapshot
+    pub fn state(&self) -> &SaleState {
+        &self.state
     }
 
     /// Whether there has ever been a reservation.
@@ -255,9 +259,8 @@ impl Activity {
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), InvalidEvent> {
-        self.snapshot.apply(event)?;
-        self.entries
-            .apply(event, self.snapshot.rules.terms.draw.is_none() || self.snapshot.line.stage == Stage::Drawn)?;
+        Arc::make_mut(&mut self.state.status).apply(event)?;
+        self.entries.apply(event, self.state.rules.terms.draw.is_none() || self.state.line.stage == Stage::Drawn)?;
         self.open_holds = self.open_holds.saturating_add_signed(event.signs()[1]);
         self.count_waiting(event);
         self.change_keys.apply(event);
@@ -269,12 +272,12 @@ impl Activity {
         if let Some(hold) = event.hold()
             && let Some(identities) = self.identities.get(&hold.id)
         {
-            self.snapshot.shared.add(identities, event.takes() * hold.units() as i64);
+            self.state.by_identity.add(identities, event.takes() * hold.units() as i64);
         }
         Ok(())
     }
 
-    /// Keeps [`Progress::waiting_for`]. A snapshot cannot, since `withdrawn` does not name the entry's items.
+    /// Keeps [`Progress::waiting_for`]. The status alone cannot, since `withdrawn` does not name the entry's items.
     fn count_waiting(&mut self, event: &Event) {
         let (id, change) = match event {
             Event::Entered(entered) => (entered.id, 1),
@@ -282,14 +285,16 @@ impl Activity {
             Event::Reserved { turn: Some(turn), .. } => (turn.entry, -1),
             _ => return,
         };
-        let Snapshot { rules, line, .. } = &mut self.snapshot;
+        let Snapshot { rules, line, .. } = Arc::make_mut(&mut self.state.status);
         line.waiting_for.resize(rules.terms.items.len(), 0);
-        for item in self.entries.wants_of(id).iter().filter_map(|want| rules.terms.items.get_index_of(&want.item)) {
+        for item in
+            self.entries.wants_of(id).iter().filter_map(|requested| rules.terms.items.get_index_of(&requested.item))
+        {
             line.waiting_for[item] = line.waiting_for[item].saturating_add_signed(change);
         }
     }
 
-    /// For a payment that is new to its own reservation.
+    /// Refuses a payment that is new to its own reservation, if another reservation has its ref.
     pub fn check_payment_ref(&self, payment: &Payment) -> Result<(), Refusal> {
         if self.payment_refs.contains(&payment.payment_ref) && !payment.is_a_share() {
             return Err(Refusal::PaymentReused);
@@ -297,10 +302,10 @@ impl Activity {
         Ok(())
     }
 
-    /// Gives the request for an expired hold the standing that its buyer had when the hold was made.
+    /// Gives the request for an expired hold the identities and eligibility that its buyer had when the hold was made.
     pub fn vouch_for(&self, request: &mut Request) {
         request.identities = self.identities.get(&request.id).map(|known| known.to_vec()).unwrap_or_default();
         // A tier is not logged, so it is not judged again.
-        request.tier = self.snapshot.rules.terms.tiers.iter().flatten().next().cloned();
+        request.tier = self.state.rules.terms.tiers.iter().flatten().next().cloned();
     }
 }

@@ -18,10 +18,10 @@ pub struct Buyers {
     reservations: Vec<Reservation>,
     /// Each buyer's first reservation. For most it is the only one, and says all there is to know of them.
     firsts: HashTable<ReservationIndex>,
-    /// The others, by the place of their first.
+    /// Each buyer's later reservations, by the index of their first.
     regulars: HashMap<ReservationIndex, Regular>,
     by_id: HashTable<ReservationIndex>,
-    /// Of all but the firsts.
+    /// Covers every reservation but each buyer's first.
     by_key: HashTable<ReservationIndex>,
     /// The nonces of the challenges that have bought something.
     spent: HashSet<[u8; 16]>,
@@ -67,15 +67,15 @@ impl UnitsByItem {
 
 impl Buyers {
     pub fn ids(&self) -> impl Iterator<Item = &BuyerId> {
-        self.firsts.iter().map(|&place| &self.at(place).hold.buyer)
+        self.firsts.iter().map(|&position| &self.at(position).hold.buyer)
     }
 
-    pub fn at(&self, place: ReservationIndex) -> &Reservation {
-        &self.reservations[place as usize]
+    pub fn at(&self, position: ReservationIndex) -> &Reservation {
+        &self.reservations[position as usize]
     }
 
-    pub fn get(&self, place: ReservationIndex) -> Option<&Reservation> {
-        self.reservations.get(place as usize)
+    pub fn get(&self, position: ReservationIndex) -> Option<&Reservation> {
+        self.reservations.get(position as usize)
     }
 
     pub fn is_spent(&self, nonce: &[u8; 16]) -> bool {
@@ -83,24 +83,25 @@ impl Buyers {
     }
 
     pub fn find(&self, id: ReservationId) -> Option<ReservationIndex> {
-        self.by_id.find(self.hasher.hash_one(id), |&place| self.at(place).hold.id == id).copied()
+        self.by_id.find(self.hasher.hash_one(id), |&position| self.at(position).hold.id == id).copied()
     }
 
     pub fn find_by_key(&self, buyer: &BuyerId, key: &Text) -> Option<ReservationIndex> {
-        let (first, wanted) = (self.first(buyer)?, (buyer, Some(key)));
-        let is_wanted = |&place: &ReservationIndex| key_of(self.at(place)) == wanted;
+        let first = self.first(buyer)?;
+        let wanted = (buyer, Some(key));
+        let is_wanted = |&position: &ReservationIndex| key_of(self.at(position)) == wanted;
         Some(first).filter(is_wanted).or_else(|| self.by_key.find(self.hasher.hash_one(wanted), is_wanted).copied())
     }
 
     fn first(&self, buyer: &BuyerId) -> Option<ReservationIndex> {
-        self.firsts.find(self.hasher.hash_one(buyer), |&place| self.at(place).hold.buyer == *buyer).copied()
+        self.firsts.find(self.hasher.hash_one(buyer), |&position| self.at(position).hold.buyer == *buyer).copied()
     }
 
     /// A buyer's reservations, oldest first.
     pub fn of(&self, buyer: &BuyerId) -> impl DoubleEndedIterator<Item = &Reservation> {
         let first = self.first(buyer);
         let later = first.and_then(|first| self.regulars.get(&first)).into_iter().flat_map(|regular| &regular.later);
-        first.into_iter().chain(later.copied()).map(|place| self.at(place))
+        first.into_iter().chain(later.copied()).map(|position| self.at(position))
     }
 
     pub fn taken(&self, buyer: &BuyerId) -> UnitsByItem {
@@ -115,11 +116,11 @@ impl Buyers {
     /// Takes a deadline that has passed off the heap.
     pub fn pop_due(&mut self, now: Time) -> Option<ReservationIndex> {
         self.next_deadline().filter(|&time| time <= now)?;
-        self.deadlines.pop().map(|Reverse((_, place))| place)
+        self.deadlines.pop().map(|Reverse((_, position))| position)
     }
 
-    pub fn look_again_at(&mut self, time: Time, place: ReservationIndex) {
-        self.deadlines.push(Reverse((time, place)));
+    pub fn look_again_at(&mut self, time: Time, position: ReservationIndex) {
+        self.deadlines.push(Reverse((time, position)));
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), InvalidEvent> {
@@ -133,11 +134,11 @@ impl Buyers {
                 self.insert(Reservation::new(hold.clone(), key.clone(), *decided_at, *expires_at, *grace_seconds));
             }
             (_, None) => return Err(InvalidEvent(format!("reservation {} was never made", hold.id))),
-            (_, Some(place)) => {
-                let reservation = &mut self.reservations[place as usize];
+            (_, Some(position)) => {
+                let reservation = &mut self.reservations[position as usize];
                 reservation.apply(event)?;
                 if let Event::Extended { .. } = event {
-                    self.deadlines.push(Reverse((reservation.due_at(), place)));
+                    self.deadlines.push(Reverse((reservation.due_at(), position)));
                 }
                 if let Some(regular) = self.first(&hold.buyer).and_then(|first| self.regulars.get_mut(&first)) {
                     regular.taken.add(&hold.lines, event.takes());
@@ -148,28 +149,28 @@ impl Buyers {
     }
 
     fn insert(&mut self, reservation: Reservation) {
-        let place =
+        let position =
             ReservationIndex::try_from(self.reservations.len()).expect("a segment holds under 2^32 reservations");
         let first = self.first(&reservation.hold.buyer);
-        self.look_again_at(reservation.due_at(), place);
+        self.look_again_at(reservation.due_at(), position);
         self.reservations.push(reservation);
 
         let Self { reservations, firsts, regulars, by_id, by_key, hasher, .. } = self;
-        let at = |place: ReservationIndex| &reservations[place as usize];
-        let hash_id = |&place: &ReservationIndex| hasher.hash_one(at(place).hold.id);
-        by_id.insert_unique(hash_id(&place), place, hash_id);
+        let at = |position: ReservationIndex| &reservations[position as usize];
+        let hash_id = |&position: &ReservationIndex| hasher.hash_one(at(position).hold.id);
+        by_id.insert_unique(hash_id(&position), position, hash_id);
         let Some(first) = first else {
-            let hash_buyer = |&place: &ReservationIndex| hasher.hash_one(&at(place).hold.buyer);
-            firsts.insert_unique(hash_buyer(&place), place, hash_buyer);
+            let hash_buyer = |&position: &ReservationIndex| hasher.hash_one(&at(position).hold.buyer);
+            firsts.insert_unique(hash_buyer(&position), position, hash_buyer);
             return;
         };
         let regular =
             regulars.entry(first).or_insert_with(|| Regular { later: Vec::new(), taken: UnitsByItem::by(at(first)) });
-        regular.later.push(place);
-        regular.taken.add(&at(place).hold.lines, 1);
-        if at(place).key.is_some() {
-            let hash_key = |&place: &ReservationIndex| hasher.hash_one(key_of(at(place)));
-            by_key.insert_unique(hash_key(&place), place, hash_key);
+        regular.later.push(position);
+        regular.taken.add(&at(position).hold.lines, 1);
+        if at(position).key.is_some() {
+            let hash_key = |&position: &ReservationIndex| hasher.hash_one(key_of(at(position)));
+            by_key.insert_unique(hash_key(&position), position, hash_key);
         }
     }
 }

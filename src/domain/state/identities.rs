@@ -37,9 +37,19 @@ pub struct UnitsByIdentity(imbl::HashMap<Identity, Units>);
 
 impl UnitsByIdentity {
     pub fn check(&self, terms: &Terms, identities: &[Identity], units: Units) -> Result<(), Refusal> {
+        Self::check_with(|identity| self.units(identity), terms, identities, units)
+    }
+
+    /// Checks the limits, given how many units each identity has already `taken`.
+    pub fn check_with(
+        taken: impl Fn(&Identity) -> Units,
+        terms: &Terms,
+        identities: &[Identity],
+        units: Units,
+    ) -> Result<(), Refusal> {
         for identity in identities {
             if let Some(&limit) = terms.limit_per_identity.get(&identity.kind)
-                && self.units(identity) + units > limit
+                && taken(identity) + units > limit
             {
                 let scope = Scope::Identity(identity.kind.clone());
                 return Err(Refusal::LimitReached { limit, scope, reservations: Vec::new() });

@@ -1,4 +1,4 @@
-//! Folds a stream into both states. Dealing is never logged, so any number of segments gives the same sale.
+//! Folds a stream into both states. Allocations are never logged, so any number of segments gives the same sale.
 
 use crate::domain::{Activity, Buyers, Event, InvalidEvent};
 

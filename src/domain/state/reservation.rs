@@ -5,12 +5,13 @@ use crate::domain::{
     Attribution, Event, Hold, InvalidEvent, Money, Payment, Refund, Refusal, Rejection, RequestedLine, Text, Time,
 };
 
-/// Each is an event, and no rate limit covers them.
+/// Extensions are capped because each is an event, and no rate limit covers them.
 const MAX_EXTENSIONS: u8 = 100;
 /// No row takes more than 1.2 kB of a reply, so a page of reservations is under 4 MiB.
 const MOST_ROWS_IN_A_PAGE: usize = 3_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Held,
     Confirmed,
@@ -21,16 +22,8 @@ pub enum Status {
 }
 
 impl Status {
-    pub const ALL: &[Self] = &[Self::Held, Self::Confirmed, Self::Expired, Self::Released, Self::Refunded];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Held => "held",
-            Self::Confirmed => "confirmed",
-            Self::Expired => "expired",
-            Self::Released => "released",
-            Self::Refunded => "refunded",
-        }
+        self.into()
     }
 }
 
@@ -119,8 +112,9 @@ impl Reservation {
     /// Whether `wants` asks for the same units, in any order.
     pub fn matches(&self, wants: &[RequestedLine]) -> bool {
         let lines = &self.hold.lines;
-        let is_here =
-            |want: &RequestedLine| lines.iter().any(|line| line.item == want.item && line.quantity == want.quantity);
+        let is_here = |requested: &RequestedLine| {
+            lines.iter().any(|line| line.item == requested.item && line.quantity == requested.quantity)
+        };
         wants.len() == lines.len() && wants.iter().all(is_here)
     }
 

@@ -198,7 +198,7 @@ impl TryFrom<Data<'_>> for Event {
             Data::PaymentRejected(PaymentRejectedV2 { rejected, discount, shared, currency }) => {
                 let PaymentRejectedV1 { hold, payment, cause } = rejected;
                 let payment = Payment { discount, shared, currency: currency.map(Text::stored), ..payment.into() };
-                let known = Rejection::ALL.into_iter().find(|rejection| rejection.name() == cause);
+                let known = cause.parse::<Rejection>().ok();
                 let cause = known.ok_or_else(|| format!("this release does not know the cause {cause:?}"))?;
                 Self::PaymentRejected { hold: hold.into(), payment, cause }
             }

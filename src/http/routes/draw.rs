@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::domain::queue::{Entry, QueueCommand};
-use crate::domain::{Answer, ItemId, Text};
+use crate::domain::{ItemId, Text};
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::{BUYER_BODY, Ids, Query, page_size};
 use crate::http::paging::fit;
@@ -53,9 +53,7 @@ async fn record(app: &App, ids: &Ids, lane: Lane, skip: usize, command: QueueCom
         .draw
         .clone()
         .ok_or_else(|| Problem::new(Code::NotFound, "the activity is no draw"))?;
-    let Answer::Draw(record) = live.ask_the_line(command, permit).await?.0? else {
-        unreachable!("a record was asked for")
-    };
+    let record = live.draw(command, permit).await?.0?;
     let entry = |Entry { id, rank, status, wants, .. }| {
         let lines = wants.iter().map(|want| (want.item.clone(), want.quantity)).collect();
         DrawEntry { id: id.0, rank, status: status.name(), lines }

@@ -109,8 +109,8 @@ pub async fn list_entries(app: State, caller: Caller, ids: Ids, query: Query) ->
     let BuyerPage { buyer, skip, limit } = BuyerPage::parse(&query, &caller)?;
     let permit = app.server.permits.take(Lane::Reading)?;
     let live = activity_to_read(&app, &caller, &ids).await?;
-    let (outcome, seq) = live.ask_the_line(QueueCommand::List { buyer, skip, limit: limit + 1 }, permit).await?;
-    let Answer::Entries(found) = outcome? else { unreachable!("a list was asked for") };
+    let (outcome, seq) = live.entries(buyer, skip, limit + 1, permit).await?;
+    let found = outcome?;
     let entries = fit(found.iter().take(limit).map(|entry| EntryBody::new(&live, entry, seq)));
     let next_cursor = (entries.len() < found.len()).then(|| encode_cursor([(skip + entries.len()) as u64]));
     ok(&EntryList { entries, next_cursor })

@@ -43,7 +43,7 @@ pub fn toggle_waiting_list(_: &Crowd, turn: &mut Turn) -> Option<Input> {
     Some(Input::change(scenario::amend(turn.terms, turn.dice, |terms, _| terms.waiting_list ^= true)))
 }
 
-/// Only where there is a line, whose entries may have been made without a proof.
+/// Only where there is a queue, whose entries may have been made without a proof.
 pub fn toggle_challenge(_: &Crowd, turn: &mut Turn) -> Option<Input> {
     let edit = scenario::amend(turn.terms, turn.dice, |terms, _| terms.challenge ^= true);
     turn.terms.takes_entries().then(|| Input::change(edit))
@@ -71,7 +71,9 @@ pub fn switch(_: &Crowd, turn: &mut Turn) -> Option<Input> {
 }
 
 pub fn adjust(_: &Crowd, turn: &mut Turn) -> Option<Input> {
-    let (item, change, key) = (turn.item(20), turn.dice.roll(0..=40) as i64 - 15, turn.dice.name("adjustment", 12));
+    let item = turn.item(20);
+    let change = turn.dice.roll(0..=40) as i64 - 15;
+    let key = turn.dice.name("adjustment", 12);
     Some(Input::change(Change::Adjust { item, change, key }))
 }
 

@@ -1,10 +1,10 @@
-//! A request, from when it is sent until it is answered. Each is signed with its ticket, in the field that says who
+//! A request, from when it is sent until it is answered. Each is signed with its id, in the field that says who
 //! asked, so the log itself tells which call caused an event.
 
 use crate::domain::queue::{Entered, QueueCommand};
 use crate::domain::{Attribution, BuyerShard, Change, ChangeRequest, Command, Event, Seq, Target, Text};
 
-pub type Ticket = u64;
+pub type CallId = u64;
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -54,7 +54,7 @@ impl Input {
         }
     }
 
-    pub fn sign(&mut self, ticket: Ticket) {
+    pub fn sign(&mut self, call_id: CallId) {
         let by = match self {
             Self::Command(Command::Reserve(request) | Command::Enter(_, request)) => &mut request.by,
             Self::Command(Command::Confirm { payment, .. }) => &mut payment.by,
@@ -65,7 +65,7 @@ impl Input {
             | Self::Queue(QueueCommand::Withdraw { why, .. }) => &mut why.by,
             Self::Command(_) | Self::Queue(_) => return,
         };
-        *by = Text::stored(&ticket.to_string());
+        *by = Text::stored(&call_id.to_string());
     }
 }
 
@@ -74,8 +74,8 @@ pub fn unsigned() -> Attribution {
     Attribution { by: Text::stored("nobody"), reason: None }
 }
 
-/// The call that signed an event. There is none for an expiry, or for what the line does unasked.
-pub fn cause(event: &Event) -> Option<Ticket> {
+/// The call that signed an event. There is none for an expiry, or for what the queue does unasked.
+pub fn cause(event: &Event) -> Option<CallId> {
     let by = match event {
         Event::Reserved { by, .. } | Event::Extended { by, .. } | Event::Reinstated { by, .. } => by,
         Event::Entered(Entered { by, .. }) | Event::Drawn { by, .. } | Event::HoldsReleased { by, .. } => by,

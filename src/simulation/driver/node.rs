@@ -3,31 +3,32 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::call::{Input, Ticket};
+use super::call::{CallId, Input};
 use crate::domain::queue::Entry;
 use crate::domain::segment::{Message, Segment};
 use crate::domain::sequencer::{Batch, Sequencer, SequencerMessage};
-use crate::domain::{BuyerId, Command, Event, Refusal, Replay, Snapshot, Time};
+use crate::domain::{BuyerId, Command, Event, Refusal, Replay, SaleState, Time, precheck};
 
 pub const DRAW_SECRET: [u8; 32] = [7; 32];
 
 pub struct Node {
-    pub mailboxes: Vec<VecDeque<Message<Ticket>>>,
-    /// What is on its way to the sequencer: from each segment, then from the admin, and last from the door to the line.
-    pub notes: Vec<VecDeque<SequencerMessage<Ticket>>>,
+    pub mailboxes: Vec<VecDeque<Message<CallId>>>,
+    /// What is on its way to the sequencer: from each segment, then from the admin, and last from the HTTP server to
+    /// the queue.
+    pub outbox: Vec<VecDeque<SequencerMessage<CallId>>>,
     /// The commit in flight, before the log has it.
-    pub unstored: Option<Batch<Ticket>>,
+    pub unstored: Option<Batch<CallId>>,
     /// The clock's readings at the sequencer's steps for that commit. It was cut at the last.
     pub decided_within: Vec<Time>,
     /// The same for the next commit, so far.
     gathering: Vec<Time>,
     /// The commit in flight, once the log has it and until the node hears so.
-    pub unacknowledged: Option<Batch<Ticket>>,
-    pub view: Snapshot,
+    pub unacknowledged: Option<Batch<CallId>>,
+    pub view: SaleState,
     /// Everyone with a reservation in the view.
     known: BTreeSet<BuyerId>,
-    segments: Vec<Segment<Ticket>>,
-    sequencer: Sequencer<Ticket>,
+    segments: Vec<Segment<CallId>>,
+    sequencer: Sequencer<CallId>,
 }
 
 impl Node {
@@ -40,16 +41,16 @@ impl Node {
             _ => None,
         };
         let entries = log.iter().filter_map(entry).collect();
-        let draw_secret = replay.activity.snapshot().rules.terms.draw.as_ref().map(|_| DRAW_SECRET);
-        let deadlines = replay.activity.snapshot().rules.deadlines();
+        let draw_secret = replay.activity.state().rules.terms.draw.as_ref().map(|_| DRAW_SECRET);
+        let deadlines = replay.activity.state().rules.deadlines();
         let mut node = Self {
             mailboxes: (0..segments).map(|_| VecDeque::new()).collect(),
-            notes: (0..segments + 2).map(|_| VecDeque::new()).collect(),
+            outbox: (0..segments + 2).map(|_| VecDeque::new()).collect(),
             unstored: None,
             decided_within: Vec::new(),
             gathering: Vec::new(),
             unacknowledged: None,
-            view: replay.activity.snapshot().clone(),
+            view: replay.activity.state().clone(),
             known: replay.buyers.iter().flat_map(|buyers| buyers.ids()).cloned().collect(),
             segments: (0..)
                 .zip(replay.buyers)
@@ -65,43 +66,50 @@ impl Node {
         self.segments.len()
     }
 
-    /// The view's refusal, if it has one.
-    pub fn precheck(&self, input: &Input, now: Time) -> Option<Refusal> {
+    /// The early refusal, if there is one, from the owner or else from another node that has asked the owner.
+    pub fn precheck(&self, input: &Input, now: Time, is_on_owner: bool) -> Option<Refusal> {
         match input {
-            Input::Command(Command::Reserve(request)) if !self.known.contains(&request.buyer) => {
-                self.view.check_new_buyer(request, now).err()
+            Input::Command(Command::Reserve(request)) => {
+                let is_new_buyer = !self.known.contains(&request.buyer);
+                if is_on_owner {
+                    return precheck::on_owner(&self.view, request, now, || is_new_buyer).err();
+                }
+                let needs_owner =
+                    precheck::needs_owner(&self.view, &request.buyer, &request.identities, now, is_new_buyer);
+                precheck::on_other_node(&self.view, request, now).err().filter(|_| !needs_owner)
             }
-            Input::Command(Command::Enter(..)) => {
-                (!self.view.has_line() && self.view.line.ranked == 0).then_some(Refusal::NoLine)
-            }
+            Input::Command(Command::Enter(..)) => self.view.never_had_queue().then_some(Refusal::NoLine),
             _ => None,
         }
     }
 
-    pub fn post(&mut self, segment: usize, ticket: Ticket, input: Input) {
-        let (admin, door) = (self.segments(), self.segments() + 1);
+    pub fn post(&mut self, segment: usize, call_id: CallId, input: Input) {
+        let admin = self.segments();
+        let server = self.segments() + 1;
         match input {
-            Input::Command(command) => self.mailboxes[segment].push_back(Message::Command(ticket, command)),
+            Input::Command(command) => self.mailboxes[segment].push_back(Message::Command(call_id, command)),
             Input::Change(request) => {
-                self.notes[admin].push_back(SequencerMessage::Change(Box::new((ticket, request))))
+                self.outbox[admin].push_back(SequencerMessage::Change(Box::new((call_id, request))))
             }
-            Input::Queue(command) => self.notes[door].push_back(SequencerMessage::Queue(Box::new((ticket, command)))),
+            Input::Queue(command) => {
+                self.outbox[server].push_back(SequencerMessage::Queue(Box::new((call_id, command))))
+            }
         }
     }
 
-    pub fn step_segment(&mut self, number: usize, message: Message<Ticket>, now: Time) {
-        self.notes[number].extend(self.segments[number].step(message, now));
+    pub fn step_segment(&mut self, number: usize, message: Message<CallId>, now: Time) {
+        self.outbox[number].extend(self.segments[number].step(message, now));
     }
 
-    pub fn step_sequencer(&mut self, note: SequencerMessage<Ticket>, now: Time) {
-        self.sequencer.step(note, now);
+    pub fn step_sequencer(&mut self, message: SequencerMessage<CallId>, now: Time) {
+        self.sequencer.step(message, now);
         self.carry_out(now);
     }
 
     /// Shows an acknowledged batch in the view, and starts the next commit.
-    pub fn publish(&mut self, batch: &Batch<Ticket>, now: Time) {
+    pub fn publish(&mut self, batch: &Batch<CallId>, now: Time) {
         self.known.extend(batch.events.iter().filter_map(Event::hold).map(|hold| hold.buyer.clone()));
-        self.view = batch.snapshot.clone();
+        self.view = batch.state.clone();
         self.carry_out(now);
     }
 

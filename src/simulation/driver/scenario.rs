@@ -1,4 +1,4 @@
-//! Draws a seed's activity, and edits to it. The terms are always ones that the door would accept.
+//! Draws a seed's activity, and edits to it. The terms are always ones that the HTTP server would accept.
 
 use std::sync::Arc;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Arguments;
 use std::sync::Arc;
 
-use super::call::{Call, Input, Ticket, unsigned};
+use super::call::{Call, CallId, Input, unsigned};
 use super::clock::Clock;
 use super::dice::Dice;
 use super::node::Node;
@@ -32,7 +32,7 @@ enum Step {
     Crash,
     // The node's own.
     Segment(usize),
-    /// The sequencer takes a note from this sender.
+    /// The sequencer takes a message from this sender.
     Sequencer(usize),
     Store,
     Acknowledge,
@@ -46,8 +46,8 @@ pub struct World<'a> {
     /// How likely each step is. It is drawn at each load, so that every actor is sometimes the slow one.
     pace: Vec<(u64, Step)>,
     crowd: Crowd,
-    calls: BTreeMap<Ticket, Call>,
-    last_ticket: Ticket,
+    calls: BTreeMap<CallId, Call>,
+    last_call_id: CallId,
     history: History,
     tally: &'a mut Tally,
     trace: bool,
@@ -57,10 +57,12 @@ impl<'a> World<'a> {
     pub fn new(seed: u64, trace: bool, tally: &'a mut Tally) -> Self {
         let mut dice = Dice::new(seed);
         let log = vec![scenario::created(&mut dice)];
-        let (history, clock) = (History::new(&log[0]), Clock::new());
+        let history = History::new(&log[0]);
+        let clock = Clock::new();
         let (node, pace) = load(&log, &history, clock.now(), &mut dice);
-        let (crowd, calls) = (Crowd::new(&mut dice), BTreeMap::new());
-        Self { dice, clock, log, node, pace, crowd, calls, last_ticket: 0, history, tally, trace }
+        let crowd = Crowd::new(&mut dice);
+        let calls = BTreeMap::new();
+        Self { dice, clock, log, node, pace, crowd, calls, last_call_id: 0, history, tally, trace }
     }
 
     /// A rush, and then a calm in which nothing may turn out lost or stranded. Returns the log.
@@ -88,7 +90,7 @@ impl<'a> World<'a> {
         let is_ready = |&(_, step): &(u64, Step)| match step {
             Step::Send | Step::Tick | Step::Jump(_) | Step::Crash => disturb,
             Step::Segment(number) => !self.node.mailboxes[number].is_empty(),
-            Step::Sequencer(sender) => !self.node.notes[sender].is_empty(),
+            Step::Sequencer(sender) => !self.node.outbox[sender].is_empty(),
             Step::Store => self.node.unstored.is_some(),
             Step::Acknowledge => self.node.unacknowledged.is_some(),
         };
@@ -120,21 +122,22 @@ impl<'a> World<'a> {
                 self.node.step_segment(number, message, now);
             }
             Step::Sequencer(sender) => {
-                let note = self.node.notes[sender].pop_front().expect("the step is ready");
-                self.say(format_args!("journal takes {note:?}"));
-                self.tally.note(&note);
-                self.node.step_sequencer(note, now);
+                let message = self.node.outbox[sender].pop_front().expect("the step is ready");
+                self.say(format_args!("sequencer takes {message:?}"));
+                self.tally.sequencer_message(&message);
+                self.node.step_sequencer(message, now);
             }
             Step::Store => self.store(),
             Step::Acknowledge => {
                 let batch = self.node.unacknowledged.take().expect("the step is ready");
                 self.node.publish(&batch, now);
-                batch.replies.into_iter().for_each(|(ticket, outcome, seq)| self.answer(ticket, &outcome, seq));
+                batch.replies.into_iter().for_each(|(call_id, outcome, seq)| self.answer(call_id, &outcome, seq));
             }
         }
     }
 
-    /// Does the door's part. A command for every segment goes to one, as each gets its copy in its own time.
+    /// Routes a call as the HTTP server would. A command for every segment goes to one, as each gets its copy in its
+    /// own time.
     fn send(&mut self, input: Input) {
         let segments = self.node.segments();
         let any = self.dice.roll(1..=segments as u64) as usize - 1;
@@ -142,27 +145,29 @@ impl<'a> World<'a> {
     }
 
     fn send_to(&mut self, segment: usize, mut input: Input) {
-        self.last_ticket += 1;
-        let (ticket, sent_seq, sent_mark) = (self.last_ticket, self.node.view.seq, self.clock.mark());
-        input.sign(ticket);
-        self.say(format_args!("call {ticket} is {input:?}"));
+        self.last_call_id += 1;
+        let call_id = self.last_call_id;
+        let sent_seq = self.node.view.seq;
+        let sent_mark = self.clock.mark();
+        input.sign(call_id);
+        self.say(format_args!("call {call_id} is {input:?}"));
         let share = (segment, self.node.segments());
-        self.calls.insert(ticket, Call { input: input.clone(), sent_seq, sent_mark, segment: share, effects: vec![] });
+        self.calls.insert(call_id, Call { input: input.clone(), sent_seq, sent_mark, segment: share, effects: vec![] });
 
         // A view whose lease may have run out refuses nobody.
         let is_trusted = !self.dice.one_in(4);
-        match self.node.precheck(&input, self.clock.now()).filter(|_| is_trusted) {
+        match self.node.precheck(&input, self.clock.now(), call_id.is_multiple_of(2)).filter(|_| is_trusted) {
             Some(refusal) => {
                 self.tally.count("path", "refusal from the view");
-                self.answer(ticket, &Err(refusal), sent_seq);
+                self.answer(call_id, &Err(refusal), sent_seq);
             }
-            None => self.node.post(segment, ticket, input),
+            None => self.node.post(segment, call_id, input),
         }
     }
 
-    fn answer(&mut self, ticket: Ticket, outcome: &Outcome, seq: Seq) {
-        self.say(format_args!("call {ticket} is told {outcome:?} at seq {seq}"));
-        let call = self.calls.remove(&ticket).expect("a call is answered only once");
+    fn answer(&mut self, call_id: CallId, outcome: &Outcome, seq: Seq) {
+        self.say(format_args!("call {call_id} is told {outcome:?} at seq {seq}"));
+        let call = self.calls.remove(&call_id).expect("a call is answered only once");
         if let Err(fault) = self.history.bears_out(&call, outcome, seq, &self.clock) {
             panic!("{fault}\n{call:?}\nwas told {outcome:?} at seq {seq}");
         }
@@ -193,8 +198,8 @@ impl<'a> World<'a> {
             self.log.extend_from_slice(events);
             self.crowd.hear_of(&events[0]);
         }
-        let cut_at = *self.node.decided_within.last().expect("a step of the journal cut the batch");
-        let checked = self.history.agrees_with(&batch.snapshot).and_then(|()| self.history.owes_no_turn(cut_at));
+        let cut_at = *self.node.decided_within.last().expect("a step of the sequencer cut the batch");
+        let checked = self.history.agrees_with(&batch.state).and_then(|()| self.history.owes_no_turn(cut_at));
         checked.unwrap_or_else(|fault| panic!("after a commit: {fault}"));
         if queue_rules::first_that_fits(self.history.latest(), cut_at).is_some() {
             self.tally.count("line", "held back by max_open_holds");
@@ -248,7 +253,7 @@ impl<'a> World<'a> {
         panic!("the node never comes to rest");
     }
 
-    /// The units go to the line, whose holds lapse in their turn, until nobody who waits can be served.
+    /// The units go to the queue, whose holds lapse in their turn, until nobody who waits can be served.
     fn let_holds_lapse(&mut self) {
         loop {
             let sale = self.history.latest();
@@ -270,7 +275,7 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Ends a pause, supplies the randomness that a draw waits for, and lets the line make any number of holds.
+    /// Ends a pause, supplies the randomness that a draw waits for, and lets the queue make any number of holds.
     fn lift_restraints(&mut self) {
         let sale = self.history.latest().clone();
         if sale.phase == Phase::Paused {
@@ -287,7 +292,7 @@ impl<'a> World<'a> {
         self.settle();
     }
 
-    /// New buyers ask for exactly the units that are left, so none may be refused. If there is a line they enter
+    /// New buyers ask for exactly the units that are left, so none may be refused. If there is a queue they enter
     /// it, and pass those who still wait for more than there is.
     fn buy_the_rest(&mut self) {
         let sale = self.history.latest().clone();

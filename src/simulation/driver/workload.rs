@@ -129,10 +129,11 @@ impl Crowd {
     }
 
     fn request(&self, turn: &mut Turn) -> Request {
-        let mut wants: Vec<_> = (0..turn.dice.roll(1..=2)).map(|_| self.want(turn)).collect();
+        let mut wants: Vec<_> = (0..turn.dice.roll(1..=2)).map(|_| self.requested(turn)).collect();
         wants.dedup_by(|second, first| second.item == first.item);
         let buyer = self.buyer(turn);
-        let (id, dice) = (turn.id_for(&buyer), &mut *turn.dice);
+        let id = turn.id_for(&buyer);
+        let dice = &mut *turn.dice;
         let identity = |kind: &&str| {
             let hash = [dice.roll(1..=8) as u8; 16];
             (!dice.one_in(15)).then(|| Identity { kind: Text::stored(kind), hash })
@@ -148,7 +149,7 @@ impl Crowd {
         Request { id, buyer, wants: wants.into(), key, by: unsigned().by, tier, identities, proof }
     }
 
-    fn want(&self, turn: &mut Turn) -> RequestedLine {
+    fn requested(&self, turn: &mut Turn) -> RequestedLine {
         let item = turn.item(100);
         let price = turn.terms.items.get(&item).map_or(0, |item| item.price) + u64::from(turn.dice.one_in(10));
         RequestedLine {
@@ -164,7 +165,8 @@ impl Crowd {
     }
 
     fn confirm(&self, turn: &mut Turn) -> Option<Input> {
-        let ((target, hold), dice) = (self.target(turn)?, &mut *turn.dice);
+        let (target, hold) = self.target(turn)?;
+        let dice = &mut *turn.dice;
         let total = hold.total();
         let payment = Payment {
             payment_ref: payment_ref(hold, dice),
@@ -197,7 +199,8 @@ impl Crowd {
     }
 
     fn refund(&self, turn: &mut Turn) -> Option<Input> {
-        let ((target, hold), dice) = (self.target(turn)?, &mut *turn.dice);
+        let (target, hold) = self.target(turn)?;
+        let dice = &mut *turn.dice;
         let part = |line: &OrderLine| {
             Some(RequestedLine { item: line.item.clone(), quantity: dice.maybe(2, 1..=line.quantity)?, price: None })
         };
@@ -241,7 +244,8 @@ impl Crowd {
     }
 
     fn read_record(&self, turn: &mut Turn) -> Option<Input> {
-        let (skip, limit) = (turn.dice.maybe(2, 0..=10).unwrap_or(0) as usize, turn.dice.roll(1..=40) as usize);
+        let skip = turn.dice.maybe(2, 0..=10).unwrap_or(0) as usize;
+        let limit = turn.dice.roll(1..=40) as usize;
         turn.terms.draw.is_some().then_some(Input::Queue(QueueCommand::Record { skip, limit }))
     }
 
@@ -278,7 +282,7 @@ impl Turn<'_> {
     }
 
     pub fn again(&mut self, mut input: Input) -> Input {
-        // The door draws an id for each attempt, and the order of the lines must not matter.
+        // The HTTP server draws an id for each attempt, and the order of the lines must not matter.
         if let Input::Command(Command::Enter(id, _)) = &mut input {
             *id = self.entry_id();
         }
@@ -293,14 +297,14 @@ impl Turn<'_> {
     }
 
     /// A request from a new buyer, of good standing, who shares no identity with anyone.
-    pub fn latecomer(&mut self, want: RequestedLine) -> Request {
+    pub fn latecomer(&mut self, requested: RequestedLine) -> Request {
         let number = self.dice.bits();
         let buyer = BuyerId::stored(&format!("latecomer-{number}"));
         let identity = |kind| Identity { kind: Text::stored(kind), hash: u128::from(number).to_le_bytes() };
         Request {
             id: self.id_for(&buyer),
             buyer,
-            wants: [want].into(),
+            wants: [requested].into(),
             key: None,
             by: unsigned().by,
             tier: self.terms.tiers.iter().flatten().next().cloned(),
@@ -333,7 +337,7 @@ fn payment_ref(hold: &Hold, dice: &mut Dice) -> Text {
     if dice.one_in(5) { dice.name("payment", 3) } else { dice.name(&hold.id.to_string(), 3) }
 }
 
-/// The door accepts a challenge only from the buyer that it was made for, so no two buyers share a nonce.
+/// The HTTP server accepts a challenge only from the buyer that it was made for, so no two buyers share a nonce.
 fn nonce(buyer: &BuyerId, number: u8) -> [u8; 16] {
     let mut nonce = [number; 16];
     nonce[..buyer.len()].copy_from_slice(buyer.as_bytes());

@@ -1,7 +1,7 @@
 //! Holds the engine to the manual: each call must seem to have had the sale to itself, at one moment while it was open.
 //! For a call that logs events, that is where the log has them. For any other, some seq and some reading of the clock
 //! must bear the answer out, which for a shortage is P2. No answer may rest on more than is stored (P3).
-//! What the line does unasked must be due where the log has it, and it may leave nothing that is due undone.
+//! What the queue does unasked must be due where the log has it, and it may leave nothing that is due undone.
 
 use std::collections::BTreeMap;
 
@@ -14,10 +14,10 @@ use super::rules::{self, Ruling};
 use crate::domain::queue::{Entry, QueueCommand};
 use crate::domain::{Answer, Command, Event, Holds, Outcome, Refusal, Reservation, Seq, Snapshot, Status, Time};
 use crate::domain::{ChangeRequest, Payment, Rejection};
-use crate::simulation::driver::call::{self, Call, Input, Ticket};
+use crate::simulation::driver::call::{self, Call, CallId, Input};
 use crate::simulation::driver::clock::Clock;
 
-/// How long a sweep puts off a hold whose buyer has an ask at the sequencer.
+/// How long a sweep puts off a hold whose buyer has a request pending at the sequencer.
 const SWEEP_DELAY_MICROS: i64 = 1_000;
 
 /// The sale after each stored event.
@@ -53,7 +53,7 @@ impl History {
         events: &[Event],
         at: Time,
         within: &[Time],
-        calls: &mut BTreeMap<Ticket, Call>,
+        calls: &mut BTreeMap<CallId, Call>,
         clock: &Clock,
     ) -> Result<()> {
         let seq = self.seq();
@@ -76,13 +76,13 @@ impl History {
         }
         // A part payment keeps the signature of the call that reported it.
         let signed = events.iter().find(|event| matches!(event, Event::Refunded { .. })).unwrap_or(&events[0]);
-        let Some(ticket) = call::cause(signed) else {
+        let Some(call_id) = call::cause(signed) else {
             let is_due = within.iter().any(|&now| queue_rules::is_due(before, events, now));
             let next_up = || Vec::from_iter(within.last().and_then(|&now| queue_rules::next_up(before, now)));
             ensure!(is_due, "nobody asked for it, and the line does not owe it; next up is {:?}", next_up());
             return Ok(());
         };
-        let call = calls.get_mut(&ticket).context("P3: no open call asked for it")?;
+        let call = calls.get_mut(&call_id).context("P3: no open call asked for it")?;
         if let Input::Command(Command::ReleaseMany { holds, until, .. }) = &call.input {
             let is_meant = order.is_some_and(|order| is_among(order, holds, *until) && ends_whole(order));
             ensure!(is_meant && matches!(events[0], Event::Released { .. }), "it is not what was asked for: {call:?}");
@@ -96,13 +96,15 @@ impl History {
         Ok(())
     }
 
-    pub fn agrees_with(&self, snapshot: &Snapshot) -> Result<()> {
-        let (sale, rules) = (self.latest(), &snapshot.rules);
-        let stock = Vec::from_iter(snapshot.counts.iter().map(|item| {
-            let (held, sold) = (item.held as i64, item.sold as i64);
+    pub fn agrees_with(&self, status_now: &Snapshot) -> Result<()> {
+        let sale = self.latest();
+        let rules = &status_now.rules;
+        let stock = Vec::from_iter(status_now.counts.iter().map(|item| {
+            let held = item.held as i64;
+            let sold = item.sold as i64;
             Stock { available: item.stock as i64 - held - sold, held, sold }
         }));
-        ensure!(snapshot.seq == self.seq(), "P3: the engine is at seq {}, the log at {}", snapshot.seq, self.seq());
+        ensure!(status_now.seq == self.seq(), "P3: the engine is at seq {}, the log at {}", status_now.seq, self.seq());
         ensure!(stock == sale.stock, "P1: the engine counts {stock:?}, the log {:?}", sale.stock);
         let blocks_agree =
             rules.blocked.len() == sale.blocked.len() && sale.blocked.iter().all(|it| rules.blocked.contains(it));
@@ -110,7 +112,7 @@ impl History {
             blocks_agree && (&rules.terms, rules.phase, rules.halt) == (&sale.terms, sale.phase, sale.halt),
             "the rules are not the log's"
         );
-        sale.queue.agrees_with(&snapshot.line, &sale.terms)
+        sale.queue.agrees_with(&status_now.line, &sale.terms)
     }
 
     /// `loaded` is every entry, as a node has it after a replay at `now`.
@@ -159,7 +161,7 @@ impl History {
                 match input {
                     Input::Change(request) => tells_of_its_change(answer, request, call, sale),
                     Input::Queue(_) | Input::Command(Command::Enter(..)) => {
-                        tells_of_the_line(answer, call, sale, clock)
+                        tells_of_the_queue(answer, call, sale, clock)
                     }
                     Input::Command(_) => tells_of_its_order(answer, call, sale),
                 }
@@ -264,7 +266,7 @@ fn tells_of_its_order(answer: &Answer, call: &Call, sale: &Sale) -> Result<()> {
     }
 }
 
-fn tells_of_the_line(answer: &Answer, call: &Call, sale: &Sale, clock: &Clock) -> Result<()> {
+fn tells_of_the_queue(answer: &Answer, call: &Call, sale: &Sale, clock: &Clock) -> Result<()> {
     let queue = &sale.queue;
     let due = |is_closed| {
         let shown = |entrant: &Entrant| sale.shown(entrant, is_closed);

@@ -34,7 +34,7 @@ pub struct Order {
     pub expires_at: Time,
     pub grace_seconds: u32,
     pub extensions: u32,
-    /// Whether the line made it.
+    /// Whether the queue made it.
     pub is_a_turn: bool,
     /// The lines, less what was refunded.
     pub kept: OrderLines,
@@ -119,7 +119,9 @@ impl Sale {
     }
 
     pub fn covers(&self, wants: &[RequestedLine]) -> bool {
-        wants.iter().all(|want| self.stock_of(&want.item).is_some_and(|it| it.available >= want.quantity as i64))
+        wants
+            .iter()
+            .all(|requested| self.stock_of(&requested.item).is_some_and(|it| it.available >= requested.quantity as i64))
     }
 
     pub fn has_line(&self) -> bool {
@@ -130,7 +132,7 @@ impl Sale {
     pub fn shown(&self, entrant: &Entrant, is_closed: bool) -> Entry {
         let is_in_order = self.terms.draw.is_none() || self.queue.stage == Stage::Drawn;
         let is_ahead = |other: &&Entrant| {
-            other.rank < entrant.rank && entrant.entered.wants.iter().any(|want| other.wants(&want.item))
+            other.rank < entrant.rank && entrant.entered.wants.iter().any(|requested| other.wants(&requested.item))
         };
         let ahead =
             (is_in_order && entrant.is_waiting() && !is_closed).then(|| self.queue.waiting().filter(is_ahead).count());
@@ -231,8 +233,9 @@ impl Sale {
 
     /// Takes an order out of the counts, moves it on, and puts it in again.
     fn follow(&mut self, hold: &Hold, event: &Event) -> Result<()> {
-        let place = self.orders.iter().rposition(|order| order.hold.id == hold.id).context("no such hold was made")?;
-        let before = self.orders[place].clone();
+        let position =
+            self.orders.iter().rposition(|order| order.hold.id == hold.id).context("no such hold was made")?;
+        let before = self.orders[position].clone();
         let after = Order::after(&before, event)?;
         let new_payment = event.payment().filter(|payment| !before.has_seen(&payment.payment_ref));
         ensure!(!new_payment.is_some_and(|payment| self.is_reused(payment)), "one payment buys twice");
@@ -240,7 +243,7 @@ impl Sale {
         ensure!(after.refunded() <= after.received(), "more is refunded than was received");
         self.count(&before, -1)?;
         self.count(&after, 1)?;
-        self.orders[place] = Rc::new(after);
+        self.orders[position] = Rc::new(after);
         if let Event::Refunded { refund: Refund { restock: false, .. }, .. } = event {
             for line in &hold.lines {
                 self.stock_mut(&line.item)?.available -= line.quantity as i64;
@@ -251,7 +254,8 @@ impl Sale {
 
     fn count(&mut self, order: &Order, sign: i64) -> Result<()> {
         for line in order.live_lines() {
-            let (stock, units) = (self.stock_mut(&line.item)?, sign * line.quantity as i64);
+            let stock = self.stock_mut(&line.item)?;
+            let units = sign * line.quantity as i64;
             stock.available -= units;
             *if order.status == Status::Held { &mut stock.held } else { &mut stock.sold } += units;
         }
@@ -294,7 +298,9 @@ impl Order {
         else {
             panic!("an order starts with `reserved`")
         };
-        let (kept, status, created_at) = (hold.lines.clone(), Status::Held, decided_at);
+        let kept = hold.lines.clone();
+        let status = Status::Held;
+        let created_at = decided_at;
         let (parts, payment, rejected, refunds, before_refund) = Default::default();
         Self {
             hold,

@@ -1,5 +1,6 @@
-//! What the stored log says of the line. Ranks are worked out here, from `docs/reference/api.md`, and never read from an
-//! event. It refuses an event that passes the line, or ends an entry twice, whoever asked for it.
+//! What the stored log says of the queue. Ranks are worked out here, from `docs/reference/api.md`, and never read from
+//! an
+//! event. It refuses an event that passes the queue, or ends an entry twice, whoever asked for it.
 
 use std::rc::Rc;
 
@@ -56,7 +57,7 @@ impl Queue {
     /// The units that waiting entries ask for.
     pub fn asked_for_under(&self, identity: &Identity) -> Units {
         let sharing = self.waiting().filter(|entrant| entrant.entered.identities.contains(identity));
-        sharing.flat_map(|entrant| &entrant.entered.wants).map(|want| want.quantity).sum()
+        sharing.flat_map(|entrant| &entrant.entered.wants).map(|requested| requested.quantity).sum()
     }
 
     /// What an entry made now would have. None is given until a draw's entries are sealed.
@@ -88,14 +89,15 @@ impl Queue {
         }
     }
 
-    /// Checks what the public status says of the line.
+    /// Checks what the public status says of the queue.
     pub fn agrees_with(&self, told: &Progress, terms: &Terms) -> Result<()> {
         let reached = |item: &ItemId| {
             let has_it = |entrant: &&Entrant| entrant.wants(item);
             let served = self.entrants.iter().filter(|entrant| entrant.status == EntryStatus::Served);
             served.filter(has_it).filter_map(|entrant| entrant.rank).max().unwrap_or(0)
         };
-        let (waiting, ranked) = (self.waiting().count() as u32, self.ranks_given());
+        let waiting = self.waiting().count() as u32;
+        let ranked = self.ranks_given();
         let waiting_for = |item| self.waiting().filter(|entrant| entrant.wants(item)).count() as u32;
         let waiting_for = terms.items.keys().map(waiting_for).collect();
         let reached = terms.items.keys().map(reached).collect();
@@ -138,7 +140,8 @@ impl Queue {
         let rank = self.next_rank(terms);
         ensure!(!self.of(&entered.buyer).any(|it| it.competes_with(&entered.wants, terms)), "a buyer waits twice");
         ensure!(rank.is_some() || entered.decided_at < terms.opens_at, "an entry joins the draw after the opening");
-        let (entered, status) = (Rc::new(entered.clone()), EntryStatus::Waiting);
+        let entered = Rc::new(entered.clone());
+        let status = EntryStatus::Waiting;
         self.entrants.push(Entrant { entered, rank, status, reservation: None, reason: None, is_in_the_draw: false });
         Ok(())
     }
@@ -169,19 +172,20 @@ impl Entrant {
     }
 
     pub fn wants(&self, item: &ItemId) -> bool {
-        self.entered.wants.iter().any(|want| want.item == *item)
+        self.entered.wants.iter().any(|requested| requested.item == *item)
     }
 
     /// Whether it keeps its buyer from entering for these too.
     pub fn competes_with(&self, wants: &[RequestedLine], terms: &Terms) -> bool {
-        self.is_waiting() && (terms.draw.is_some() || wants.iter().any(|want| self.wants(&want.item)))
+        self.is_waiting() && (terms.draw.is_some() || wants.iter().any(|requested| self.wants(&requested.item)))
     }
 
     /// As a draw's record shows it.
     pub fn shown(&self, is_closed: bool) -> Entry {
         let Entered { id, buyer, wants, .. } = &*self.entered;
         let status = if is_closed && self.is_waiting() { EntryStatus::Lost } else { self.status };
-        let (rank, reservation) = (self.rank, self.reservation);
+        let rank = self.rank;
+        let reservation = self.reservation;
         Entry {
             id: *id,
             buyer: buyer.clone(),

@@ -1,4 +1,5 @@
-//! The manual's page on the line, `docs/reference/api.md`: what a call about an entry does, and what the line does unasked.
+//! The manual's page on the queue, `docs/reference/api.md`: what a call about an entry does, and what the queue does
+//! unasked.
 //! It looks at every entry each time, and shares no rules with the engine. The sales are too small for `line_full`.
 
 use super::model::Sale;
@@ -8,12 +9,13 @@ use crate::domain::queue::{Entered, EntryStatus, QueueCommand, Stage, Turn};
 use crate::domain::{Attribution, EntryId, Event, Phase, Proof, Refusal, Request, ReservationId, Text, Time};
 use crate::simulation::driver::node::DRAW_SECRET;
 
-const THE_LINE: &str = "line";
+const THE_QUEUE: &str = "line";
 
 pub fn enter(sale: &Sale, id: EntryId, request: &Request, now: Time) -> Ruling {
-    let (terms, queue) = (&sale.terms, &sale.queue);
-    if request.wants.iter().any(|want| !terms.items.contains_key(&want.item)) {
-        // The door tells of a missing line without looking at the basket.
+    let terms = &sale.terms;
+    let queue = &sale.queue;
+    if request.wants.iter().any(|requested| !terms.items.contains_key(&requested.item)) {
+        // The HTTP server tells of a missing queue without looking at the basket.
         return Err([invalid()].into_iter().chain((!sale.has_line()).then_some(Refusal::NoLine)).collect());
     }
     if let Some(Entrant { entered, .. }) = earlier(sale, request) {
@@ -24,13 +26,16 @@ pub fn enter(sale: &Sale, id: EntryId, request: &Request, now: Time) -> Ruling {
         return NO_EFFECT;
     }
     let takes_entries = terms.draw.is_some() || terms.waiting_list;
-    refuse_if(!takes_entries && !queue.waits_for(request.wants.iter().map(|want| &want.item)), Refusal::NoLine)?;
+    refuse_if(
+        !takes_entries && !queue.waits_for(request.wants.iter().map(|requested| &requested.item)),
+        Refusal::NoLine,
+    )?;
     let proof = rules::unspent(sale, request);
     rules::admit(sale, &Applicant::new(sale, request, proof), Purpose::Entry, &request.wants, now)?;
 
     let Request { buyer, wants, key, by, tier, mut identities, .. } = request.clone();
     let mut wants = wants.into_boxed_slice();
-    wants.sort_by_key(|want| want.item.clone());
+    wants.sort_by_key(|requested| requested.item.clone());
     identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
     let rank = queue.next_rank(terms);
     Ok(vec![Event::Entered(Entered { id, buyer, wants, rank, decided_at: now, key, tier, identities, proof, by })])
@@ -82,7 +87,7 @@ pub fn draw_step(sale: &Sale, now: Time) -> Option<Event> {
                 digest: queue_model::digest(queue.waiting()),
             })
         }
-        Stage::Sealed if !sale.has_public_source() => Some(drawn(sale, None, Text::stored(THE_LINE))),
+        Stage::Sealed if !sale.has_public_source() => Some(drawn(sale, None, Text::stored(THE_QUEUE))),
         _ => None,
     }
 }
@@ -109,14 +114,14 @@ fn has_room_for_a_hold(sale: &Sale) -> bool {
     sale.terms.max_open_holds.is_none_or(|most| sale.holds().count() < most as usize)
 }
 
-/// Whether these events are what the line owes now: a step of the draw, or a turn that ends in a hold or a drop.
+/// Whether these events are what the queue owes now: a step of the draw, or a turn that ends in a hold or a drop.
 pub fn is_due(sale: &Sale, events: &[Event], now: Time) -> bool {
     match events {
         [Event::Reserved { hold, .. }, ..] => {
             let is_at_home = hold.id.shard() == hold.buyer.shard();
             is_at_home && next_up(sale, now).is_some_and(|entrant| serve(sale, entrant, hold.id, now) == events)
         }
-        [Event::Withdrawn { id, buyer, why: Attribution { by, reason: Some(reason) } }] if **by == *THE_LINE => {
+        [Event::Withdrawn { id, buyer, why: Attribution { by, reason: Some(reason) } }] if **by == *THE_QUEUE => {
             let entered = next_up(sale, now).map(|entrant| &entrant.entered);
             entered.is_some_and(|entered| {
                 (entered.id, &entered.buyer) == (*id, buyer)
@@ -136,7 +141,7 @@ fn serve(sale: &Sale, entrant: &Entrant, id: ReservationId, now: Time) -> Vec<Ev
         buyer: entered.buyer.clone(),
         wants: entered.wants[..].into(),
         key: None,
-        by: Text::stored(THE_LINE),
+        by: Text::stored(THE_QUEUE),
         tier: None,
         identities: entered.identities.clone(),
         proof: Proof::Waived,

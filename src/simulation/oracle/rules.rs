@@ -1,4 +1,5 @@
-//! What the manual says a call does, if it has the whole sale to itself at one moment: no segments, slices or commits.
+//! What the manual says a call does, if it has the whole sale to itself at one moment: no segments, allocations or
+//! commits.
 //! It shares types with the engine, and no rules.
 
 use std::collections::BTreeSet;
@@ -88,7 +89,7 @@ fn has_basket(order: &Order, request: &Request) -> bool {
 
 /// What makes two requests the same: neither the order of their lines nor their prices.
 pub fn basket(wants: &[RequestedLine]) -> BTreeSet<(&ItemId, Units)> {
-    wants.iter().map(|want| (&want.item, want.quantity)).collect()
+    wants.iter().map(|requested| (&requested.item, requested.quantity)).collect()
 }
 
 fn reserve(sale: &Sale, request: &Request, now: Time) -> Ruling {
@@ -111,7 +112,8 @@ pub fn grant(sale: &Sale, request: Request, turn: Option<Turn>, now: Time) -> Ve
     let line = |RequestedLine { item, quantity, .. }| OrderLine { price: terms.items[&item].price, item, quantity };
     let hold = Hold { id, buyer, lines: wants.into_iter().map(line).collect() };
     identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
-    let (expires_at, grace_seconds) = (now.plus_seconds(terms.hold_seconds), terms.grace_seconds);
+    let expires_at = now.plus_seconds(terms.hold_seconds);
+    let grace_seconds = terms.grace_seconds;
     let confirmed = Event::Confirmed { hold: hold.clone(), payment: None, received: 0 };
     let reserved =
         Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof, turn };
@@ -139,7 +141,8 @@ pub struct Applicant<'a> {
 
 impl<'a> Applicant<'a> {
     pub fn new(sale: &Sale, request: &'a Request, proof: Proof) -> Self {
-        let (has_tier, has_proof) = (has_tier(sale, &request.tier), proof != Proof::Missing);
+        let has_tier = has_tier(sale, &request.tier);
+        let has_proof = proof != Proof::Missing;
         Self { buyer: &request.buyer, identities: &request.identities, has_tier, has_proof }
     }
 }
@@ -148,7 +151,7 @@ impl<'a> Applicant<'a> {
 pub enum Purpose {
     Race,
     LatePayment,
-    /// A place in the line, for which there need be no stock.
+    /// A place in the queue, for which there need be no stock.
     Entry,
     Turn,
 }
@@ -162,7 +165,7 @@ pub fn admit(
     now: Time,
 ) -> Result<(), Vec<Refusal>> {
     let terms = &sale.terms;
-    refuse_if(wants.iter().any(|want| !terms.items.contains_key(&want.item)), invalid())?;
+    refuse_if(wants.iter().any(|requested| !terms.items.contains_key(&requested.item)), invalid())?;
     refuse_if(sale.halt.is_some(), Refusal::Halted)?;
     refuse_if(sale.is_closed(now), Refusal::Closed)?;
     let is_for_a_draw = purpose == Purpose::Entry && terms.draw.is_some();
@@ -173,42 +176,43 @@ pub fn admit(
     let is_missing = |kind: &&Text| !applicant.identities.iter().any(|identity| identity.kind == **kind);
     refuse_any(terms.limit_per_identity.keys().filter(is_missing).cloned().map(Refusal::NoIdentity))?;
     refuse_if(terms.challenge && !applicant.has_proof, Refusal::ChallengeRequired)?;
-    let is_waited_for = sale.queue.waits_for(wants.iter().map(|want| &want.item));
-    let passes_the_line = match purpose {
+    let is_waited_for = sale.queue.waits_for(wants.iter().map(|requested| &requested.item));
+    let passes_the_queue = match purpose {
         Purpose::Race => terms.draw.is_some() || is_waited_for,
         Purpose::LatePayment => is_waited_for,
         Purpose::Entry | Purpose::Turn => false,
     };
-    refuse_if(passes_the_line, Refusal::EntryRequired)?;
-    refuse_any(wants.iter().filter_map(|want| {
-        let price = terms.items[&want.item].price;
+    refuse_if(passes_the_queue, Refusal::EntryRequired)?;
+    refuse_any(wants.iter().filter_map(|requested| {
+        let price = terms.items[&requested.item].price;
         let minds_a_cut = matches!(purpose, Purpose::Race | Purpose::Entry);
-        (price > want.price? || (price < want.price? && minds_a_cut))
-            .then(|| Refusal::PriceChanged { item: want.item.clone(), price })
+        (price > requested.price? || (price < requested.price? && minds_a_cut))
+            .then(|| Refusal::PriceChanged { item: requested.item.clone(), price })
     }))?;
-    refuse_any(limits_in_the_way(sale, applicant, purpose, wants))?;
+    refuse_any(limits_exceeded(sale, applicant, purpose, wants))?;
     if purpose == Purpose::Entry {
         return Ok(());
     }
-    refuse_any(wants.iter().filter_map(|want| {
-        let shortage = match sale.stock_of(&want.item)? {
-            Stock { available, .. } if available >= want.quantity as i64 => return None,
+    refuse_any(wants.iter().filter_map(|requested| {
+        let shortage = match sale.stock_of(&requested.item)? {
+            Stock { available, .. } if available >= requested.quantity as i64 => return None,
             Stock { available: 1.., .. } => Shortage::NotEnough,
             Stock { held: 1.., .. } => Shortage::AllHeld,
             _ => Shortage::SoldOut,
         };
-        Some(Refusal::Short { item: want.item.clone(), shortage })
+        Some(Refusal::Short { item: requested.item.clone(), shortage })
     }))
 }
 
-fn limits_in_the_way(
+fn limits_exceeded(
     sale: &Sale,
     applicant: &Applicant,
     purpose: Purpose,
     wants: &[RequestedLine],
 ) -> impl Iterator<Item = Refusal> {
-    let (terms, buyer) = (&sale.terms, applicant.buyer);
-    let units: Units = wants.iter().map(|want| want.quantity).sum();
+    let terms = &sale.terms;
+    let buyer = applicant.buyer;
+    let units: Units = wants.iter().map(|requested| requested.quantity).sum();
     let mut limits =
         Vec::from_iter(terms.limit_per_buyer.map(|limit| (Scope::Buyer, limit, sale.taken(buyer, None) + units)));
     for RequestedLine { item, quantity, .. } in wants {
@@ -218,8 +222,8 @@ fn limits_in_the_way(
     }
     for identity in applicant.identities {
         if let Some(&limit) = terms.limit_per_identity.get(&identity.kind) {
-            let in_line = if purpose == Purpose::Entry { sale.queue.asked_for_under(identity) } else { 0 };
-            limits.push((Scope::Identity(identity.kind.clone()), limit, sale.taken_under(identity) + in_line + units));
+            let in_queue = if purpose == Purpose::Entry { sale.queue.asked_for_under(identity) } else { 0 };
+            limits.push((Scope::Identity(identity.kind.clone()), limit, sale.taken_under(identity) + in_queue + units));
         }
     }
     let passed = limits.into_iter().filter(|(_, limit, would_have)| would_have > limit);
@@ -243,8 +247,8 @@ fn confirm(sale: &Sale, order: &Order, mut payment: Payment, now: Time) -> Rulin
     let could_reserve_again = || {
         let applicant =
             Applicant { buyer: &hold.buyer, identities: &order.identities, has_tier: true, has_proof: true };
-        let want = |OrderLine { item, quantity, price }| RequestedLine { item, quantity, price: Some(price) };
-        admit(sale, &applicant, Purpose::LatePayment, &Vec::from_iter(hold.lines.iter().cloned().map(want)), now)
+        let requested = |OrderLine { item, quantity, price }| RequestedLine { item, quantity, price: Some(price) };
+        admit(sale, &applicant, Purpose::LatePayment, &Vec::from_iter(hold.lines.iter().cloned().map(requested)), now)
             .is_ok()
     };
     let cause = match order.status {
@@ -312,17 +316,20 @@ fn spell_out(order: &Order, request: &RefundRequest) -> Result<(Refund, OrderLin
         default = default.min(named.amount.unwrap_or(order.received() - parts));
     }
     if let Some(wants) = wants {
-        let is_there =
-            |want: &RequestedLine| lines.iter().any(|line| line.item == want.item && line.quantity >= want.quantity);
+        let is_there = |requested: &RequestedLine| {
+            lines.iter().any(|line| line.item == requested.item && line.quantity >= requested.quantity)
+        };
         refuse_if(!wants.iter().all(is_there), invalid())?;
         lines.retain(|line| {
-            line.quantity = wants.iter().filter(|want| want.item == line.item).map(|want| want.quantity).sum();
+            line.quantity =
+                wants.iter().filter(|requested| requested.item == line.item).map(|requested| requested.quantity).sum();
             line.quantity > 0
         });
         default = default.min(value(&lines));
     }
     refuse_if(if lines.is_empty() { amount.is_none() } else { restock.is_none() }, invalid())?;
-    let (amount, restock) = (amount.unwrap_or(default), restock == Some(true) && !lines.is_empty());
+    let amount = amount.unwrap_or(default);
+    let restock = restock == Some(true) && !lines.is_empty();
     Ok((Refund { refund_ref, amount, restock, repays: None }, lines))
 }
 
@@ -409,7 +416,8 @@ fn change(sale: &Sale, change: Change, why: Attribution, keyed: Option<Keyed>, n
 
 /// Whether there is a draw, and its source, are fixed by the opening or the first entry; the opening, by the seal.
 fn breaks_the_draws_word(sale: &Sale, to: &Terms, now: Time) -> bool {
-    let (from, is_sealed) = (&sale.terms, sale.queue.stage != Stage::Entering);
+    let from = &sale.terms;
+    let is_sealed = sale.queue.stage != Stage::Entering;
     let has_begun = from.opens_at <= now || is_sealed || !sale.orders.is_empty() || !sale.queue.entrants.is_empty();
     let is_too_late = has_begun || (to.draw.is_some() && to.opens_at <= now);
     (to.draw != from.draw && is_too_late) || (to.opens_at != from.opens_at && is_sealed)

@@ -276,7 +276,8 @@ struct ActivityPage<'a> {
 pub async fn list_activities(app: State, caller: Result<Caller, Problem>, headers: HeaderMap, query: Query) -> Handled {
     let has_key = has_key(&headers, caller)?;
     let ListQuery { state, cursor, limit } = query.parse()?;
-    let state = state.map(|state| one_of("state", &state, domain::State::ALL, domain::State::name)).transpose()?;
+    let state =
+        state.map(|state| one_of("state", &state, strum::VariantArray::VARIANTS, domain::State::name)).transpose()?;
     let limit = page_size(limit)? as usize;
     let (page, next_cursor) = if has_key {
         let _permit = app.server.permits.take(Lane::Admin)?;

@@ -149,7 +149,8 @@ impl OrderQuery {
     /// Finds the activity, and waits for `min_seq`.
     async fn into_filter(self, app: &App) -> Result<OrderFilter, Problem> {
         let Self { activity, buyer, reservation, status, payment_ref, refund_due, min_seq, .. } = self;
-        let status = status.map(|status| one_of("status", &status, Status::ALL, Status::name)).transpose()?;
+        let status =
+            status.map(|status| one_of("status", &status, strum::VariantArray::VARIANTS, Status::name)).transpose()?;
         let stream = match &activity {
             Some(activity) => Some(app.node.head(activity).await?.stream),
             None => None,

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::actors::{ActivityHandle, Reply};
+use crate::actors::{ActivityHandle, Reply, ReservationPage};
 use crate::domain::{Answer, OrderLine, Refusal, Reservation, Seq, Text, Time};
 use crate::http::paging::encode_cursor;
 use crate::http::problem::{Code, Problem};
@@ -150,8 +150,8 @@ pub fn respond(live: &ActivityHandle, (outcome, seq): Reply) -> Handled {
 }
 
 /// For a page that was asked for after `skip` reservations.
-pub fn respond_with_page(live: &ActivityHandle, (outcome, seq): Reply, skip: usize) -> Handled {
-    let Answer::Reservations { page, has_more } = outcome? else { unreachable!("a list was asked for") };
+pub fn respond_with_page(live: &ActivityHandle, (outcome, seq): Reply<ReservationPage>, skip: usize) -> Handled {
+    let (page, has_more) = outcome?;
     let next_cursor = has_more.then(|| encode_cursor([(skip + page.len()) as u64]));
     ok(&ReservationList { reservations: ReservationBody::all(live, &page, seq), next_cursor })
 }

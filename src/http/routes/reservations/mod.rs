@@ -100,7 +100,7 @@ pub async fn list_reservations(app: State, caller: Caller, ids: Ids, query: Quer
     let BuyerPage { buyer, skip, limit } = BuyerPage::parse(&query, &caller)?;
     let permit = app.server.permits.take(Lane::Reading)?;
     let live = activity_to_read(&app, &caller, &ids).await?;
-    respond_with_page(&live, live.call(buyer.shard(), Command::List { buyer, skip, limit }, permit).await?, skip)
+    respond_with_page(&live, live.reservations(buyer, skip, limit, permit).await?, skip)
 }
 
 #[derive(Deserialize, ToSchema)]
