@@ -1,8 +1,9 @@
 //! Why a node did not carry out a request. It has no HTTP types: `http::problem` gives each a status and a code.
 
 use crate::actors::{Unanswered, Unavailable};
+use crate::db::Database;
 use crate::domain::{ActivityId, Refusal};
-use crate::events::{Corruption, Database, LogError};
+use crate::events::{Corruption, LogError};
 
 #[derive(Debug)]
 pub enum Failure {

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use crate::domain::{ActivityId, Halt, HighWaterMark, Phase, Snapshot, Text};
-use crate::events::{LastLoad, Origin};
+use crate::db::Origin;
+use crate::domain::{ActivityId, Halt, HighWaterMark, Phase, PublicStatus, Text};
+use crate::events::LastLoad;
 
 /// Finds out how far an activity's log is known to have got, from anything but the log.
 pub type GatherEvidence = Arc<dyn Fn(ActivityId, LastLoad) -> BoxFuture<'static, Evidence> + Send + Sync>;
 
 #[derive(Debug, Default)]
 pub struct Evidence {
-    /// The furthest mark of this node, other nodes and Redis.
+    /// The furthest high-water mark of this node, other nodes and Redis.
     pub furthest: HighWaterMark,
     pub is_in_redis: bool,
     /// The last owner is still running on this database, and all that it acknowledged is in `furthest`.
@@ -38,9 +39,9 @@ impl Evidence {
 }
 
 /// `None` if the log is sound.
-pub(super) fn judge(last: &LastLoad, evidence: &Evidence, state: &Snapshot) -> Option<Halt> {
+pub(super) fn judge(last: &LastLoad, evidence: &Evidence, state: &PublicStatus) -> Option<Halt> {
     let found = evidence.overlooked_at.unwrap_or(HighWaterMark::from(state));
-    // Not by `closes_at`: that may have passed only after this copy was made.
+    // The phase is checked, and not `closes_at`, which may have passed only after this copy was made.
     let was_over = last.is_over || (state.rules.phase == Phase::Closed && state.held() == 0);
     let reason = if found < evidence.furthest {
         "the database has lost events that were acknowledged"

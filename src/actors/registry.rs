@@ -12,8 +12,9 @@ use tokio::sync::{mpsc, watch};
 use super::halting::GatherEvidence;
 use super::handle::{ActivityHandle, Unavailable};
 use super::supervisor::{Host, Order, Presence, Supervisor};
+use crate::db::Member;
 use crate::domain::ActivityId;
-use crate::events::{Log, Member, ReleaseMode, Stream};
+use crate::events::{Log, ReleaseMode, Stream};
 
 /// How long a request waits for a first load.
 const LOAD_WAIT: Duration = Duration::from_secs(5);
@@ -34,7 +35,8 @@ impl Registry {
         node: Member,
         gather_evidence: GatherEvidence,
     ) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<Arc<ActivityHandle>>)> {
-        let (slots, (loads, receiver)) = (Slots::default(), mpsc::unbounded_channel());
+        let slots = Slots::default();
+        let (loads, receiver) = mpsc::unbounded_channel();
         let (actor, _) = Actor::spawn(None, RegistryActor { slots: slots.clone() }, ()).await?;
         Ok((Self { slots, host: Host { log, node, gather_evidence, loads }, actor }, receiver))
     }

@@ -10,8 +10,8 @@ use sha2::{Digest, Sha256};
 use super::Rejection;
 use super::buckets::{Buckets, Key, refill_time};
 use super::shared_buckets::{SharedBuckets, Width};
+use crate::db::Deployment;
 use crate::domain::{ActivityId, BuyerId, Rate, Terms, Text, Time};
-use crate::events::Deployment;
 use crate::redis::{Redis, Spending};
 
 /// The deepest debt of a shared bucket, in bursts. Nodes never overdraw more, unless Redis's clock has jumped.

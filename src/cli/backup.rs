@@ -10,8 +10,8 @@ use serde_json::json;
 use super::data_dir::DataDir;
 use super::serve::on_signal;
 use crate::api::Refused;
+use crate::db::Database;
 use crate::embedded::{Archiver, Folder, Stack};
-use crate::events::Database;
 use crate::tools::output::Output;
 
 #[derive(clap::Args)]

@@ -13,8 +13,9 @@ use tokio::time::{sleep, timeout};
 
 use super::peers::Peers;
 use crate::actors::{ActivityHandle, Evidence, GatherEvidence};
-use crate::domain::{ActivityId, HighWaterMark, Snapshot};
-use crate::events::{Deployment, Head, LastLoad, Member, Origin};
+use crate::db::{Deployment, Member, Origin};
+use crate::domain::{ActivityId, HighWaterMark, PublicStatus};
+use crate::events::{Head, LastLoad};
 use crate::redis::{NoAnswer, Redis, SharedMark};
 
 /// Where one node asks another what it remembers, followed by the activity's id.
@@ -39,7 +40,7 @@ struct Memory {
     seen: HighWaterMark,
     touched: Instant,
     /// The view of the last load here, which outlives it.
-    view: Option<watch::Receiver<Arc<Snapshot>>>,
+    view: Option<watch::Receiver<Arc<PublicStatus>>>,
     /// Whether that load has let the activity go, so that another may have acknowledged more.
     is_released: bool,
     redis: RedisCheck,

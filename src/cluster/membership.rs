@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::RwLock;
 
 use crate::actors::Unavailable;
-use crate::events::{Database, Member};
+use crate::db::{Database, Member};
 use crate::failure::Failure;
 
 pub struct Membership {

@@ -21,7 +21,7 @@ pub use rebalancing::Rebalancer;
 pub use remote::Remote;
 
 use crate::actors::{ActivityHandle, Registry};
-use crate::events::Deployment;
+use crate::db::Deployment;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 

@@ -11,7 +11,7 @@ use reqwest::{Method, RequestBuilder, Url};
 use sha2::{Digest, Sha256};
 
 use super::high_water_marks::MARKS_PATH;
-use crate::events::{Database, Deployment, Member, now};
+use crate::db::{Database, Deployment, Member, now};
 
 /// Its value is the Unix time, the body's SHA-256 and the HMAC, with dots between them.
 pub const SIGNATURE: HeaderName = HeaderName::from_static("doorbuster-peer");

@@ -10,8 +10,9 @@ use hashbrown::HashMap;
 
 use super::Membership;
 use crate::actors::{ActivityHandle, Registry, Watcher};
+use crate::db::{Member, now};
 use crate::domain::Seq;
-use crate::events::{Head, Log, Member, ReleaseMode, Writer, now};
+use crate::events::{Head, Log, ReleaseMode, Writer};
 
 /// How long a node stays after a handover, so that other nodes and load balancers notice it.
 const LINGER: Duration = Duration::from_millis(1_500);

@@ -11,8 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::peers::Peers;
 use super::screening::{Outline, Waiting};
-use crate::domain::{Event, Seq, Snapshot, Terms};
-use crate::events::{Head, Log, Member, Stream};
+use crate::db::Member;
+use crate::domain::{Event, PublicStatus, Seq, Terms};
+use crate::events::{Head, Log, Stream};
 use crate::redis::{Mirror, Mirrors};
 
 /// An older copy is served while it is refreshed.
@@ -35,7 +36,7 @@ pub struct Remote {
     epoch: i64,
     log: Log,
     mirror: Option<Mirror>,
-    copy: watch::Sender<Option<(Instant, Arc<Snapshot>)>>,
+    copy: watch::Sender<Option<(Instant, Arc<PublicStatus>)>>,
     is_refreshing: AtomicBool,
 }
 
@@ -62,7 +63,7 @@ impl Remote {
     }
 
     /// `None` if neither the mirror nor the owner answers.
-    pub async fn copy(self: &Arc<Self>) -> Option<Arc<Snapshot>> {
+    pub async fn copy(self: &Arc<Self>) -> Option<Arc<PublicStatus>> {
         let younger_than =
             |age| self.copy.borrow().as_ref().filter(|(at, _)| at.elapsed() < age).map(|it| it.1.clone());
         if let Some(fresh) = younger_than(FRESH) {
@@ -79,7 +80,7 @@ impl Remote {
     }
 
     /// Asks the owner for its committed state.
-    pub async fn exact(&self) -> Option<Arc<Snapshot>> {
+    pub async fn exact(&self) -> Option<Arc<PublicStatus>> {
         self.adopt(&self.ask_owner(Vec::new()).await?.outline).await
     }
 
@@ -92,7 +93,7 @@ impl Remote {
         self.copy.send_modify(|_| {});
     }
 
-    async fn copy_mirror(&self) -> Option<Arc<Snapshot>> {
+    async fn copy_mirror(&self) -> Option<Arc<PublicStatus>> {
         let mirror = timeout(MIRROR_TIMEOUT, self.mirror.as_ref()?.read()).await.ok()??;
         let (phase, terms_seq, line) = mirror.rules.filter(|_| mirror.epoch >= self.epoch)?;
         let terms = self.terms(terms_seq).await?;
@@ -110,7 +111,7 @@ impl Remote {
     }
 
     /// Makes a snapshot of an outline, and keeps it unless a later one is known and still fit to be served.
-    pub(super) async fn adopt(&self, outline: &Outline) -> Option<Arc<Snapshot>> {
+    pub(super) async fn adopt(&self, outline: &Outline) -> Option<Arc<PublicStatus>> {
         let snapshot = Arc::new(outline.fill(self.terms(outline.terms_seq).await?)?);
         self.copy.send_modify(|copy| {
             if copy.as_ref().is_none_or(|(at, known)| known.seq <= snapshot.seq || at.elapsed() >= STALE) {

@@ -12,11 +12,11 @@ use tokio::sync::oneshot;
 
 use super::Ownership;
 use super::remote::Remote;
+use crate::db::now;
 use crate::domain::queue::Progress;
 use crate::domain::{
-    ActivityId, BuyerId, Counts, Identity, Phase, Refusal, Request, Rules, Seq, Snapshot, Terms, Time,
+    ActivityId, BuyerId, Counts, Identity, Phase, PublicStatus, Refusal, Request, Rules, Seq, Terms, Time,
 };
-use crate::events::now;
 use crate::failure::Failure;
 
 pub const SCREENING_PATH: &str = "/peers/screening";
@@ -57,18 +57,18 @@ pub(super) struct Outline {
 }
 
 impl Outline {
-    pub fn fill(&self, terms: Arc<Terms>) -> Option<Snapshot> {
+    pub fn fill(&self, terms: Arc<Terms>) -> Option<PublicStatus> {
         let counts = self.counts.iter().map(|&[stock, held, sold]| Counts::checked(stock, held, sold));
         let counts = counts.collect::<Option<Vec<_>>>().filter(|counts| counts.len() == terms.items.len())?;
         let rules = Rules { phase: Phase::named(&self.phase)?, halt: self.halt, ..Rules::new(terms) };
-        let mut snapshot = Snapshot::new(self.seq, self.terms_seq, rules, counts);
-        snapshot.line = self.line.clone();
+        let mut snapshot = PublicStatus::new(self.seq, self.terms_seq, rules, counts);
+        snapshot.queue = self.line.clone();
         Some(snapshot)
     }
 }
 
 /// The state by which a buyer may be refused. A dropped sender means that they may not.
-type Waiter = ((BuyerId, Vec<Identity>), oneshot::Sender<(Arc<Snapshot>, Time)>);
+type Waiter = ((BuyerId, Vec<Identity>), oneshot::Sender<(Arc<PublicStatus>, Time)>);
 
 /// `None` while no task is sending batches.
 #[derive(Default)]
@@ -91,7 +91,7 @@ impl Ownership {
                 phase,
                 halt: snapshot.rules.halt,
                 counts,
-                line: snapshot.line.clone(),
+                line: snapshot.queue.clone(),
             },
             now,
             passed,
@@ -101,8 +101,13 @@ impl Ownership {
 
 impl Remote {
     /// Asks the owner only about a request that `copy`, which may be old, would refuse. In doubt, it passes.
-    pub async fn precheck(self: &Arc<Self>, copy: &Arc<Snapshot>, request: &Request, now: Time) -> Result<(), Refusal> {
-        if copy.check_new_buyer(request, now).is_ok() {
+    pub async fn precheck(
+        self: &Arc<Self>,
+        copy: &Arc<PublicStatus>,
+        request: &Request,
+        now: Time,
+    ) -> Result<(), Refusal> {
+        if crate::domain::precheck::on_other_node(copy, request, now).is_ok() {
             return Ok(());
         }
         let (reply, screened) = oneshot::channel();
@@ -117,7 +122,9 @@ impl Remote {
         }
         match screened.await {
             // The request was built from the terms in `copy`, so it cannot be judged under other terms.
-            Ok((exact, now)) if exact.terms_seq == copy.terms_seq => exact.check_new_buyer(request, now),
+            Ok((exact, now)) if exact.terms_seq == copy.terms_seq => {
+                crate::domain::precheck::on_other_node(&exact, request, now)
+            }
             _ => Ok(()),
         }
     }

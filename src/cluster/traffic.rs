@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Membership;
 use super::peers::Peers;
+use crate::db::now;
 use crate::domain::ActivityId;
-use crate::events::now;
 
 /// Where one node asks another for its counts, followed by the activity's id.
 pub const TRAFFIC_PATH: &str = "/peers/traffic/";

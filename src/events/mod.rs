@@ -17,8 +17,6 @@ pub use record::{Record, RecordJson};
 pub use search::{Filter, Found};
 pub use writer::{ReleaseMode, Writer};
 
-pub use crate::db::{Database, Deployment, Member, Origin, now};
-
 use crate::db::DbError;
 use crate::domain::Seq;
 

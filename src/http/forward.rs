@@ -20,7 +20,7 @@ use super::{App, State};
 use crate::admission::permits::Lane;
 use crate::cluster::Remote;
 use crate::cluster::peers::{RequestHead, SIGNATURE, SIGNED_HEADERS};
-use crate::events::now;
+use crate::db::now;
 use crate::service::{Forward, Outcome};
 use crate::timing::OWNER_TIMEOUT;
 

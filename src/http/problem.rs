@@ -225,8 +225,8 @@ impl From<Refusal> for Problem {
                 Code::EntryRequired,
                 "it is a draw, or others are waiting for one of these items: enter the line",
             ),
-            Refusal::NoLine => Self::new(Code::NoLine, "the activity is no draw, and has no waiting list"),
-            Refusal::LineFull(limit) => {
+            Refusal::NoQueue => Self::new(Code::NoLine, "the activity is no draw, and has no waiting list"),
+            Refusal::QueueFull(limit) => {
                 let detail = match limit {
                     QueueLimit::EntriesOfBuyer(most) => {
                         format!("this buyer has made {most} entries, which is the limit")

@@ -13,7 +13,7 @@ use super::tables::stock::Stock;
 use super::tables::{lock_cursor, project, read_cursor};
 use crate::admission::load::Sample;
 use crate::db::DbError;
-use crate::domain::{ActivityId, Seq, Snapshot};
+use crate::domain::{ActivityId, PublicStatus, Seq};
 use crate::events::{Log, LogError, Stream};
 
 pub(super) const PAGE: Seq = 5_000;
@@ -40,7 +40,12 @@ impl Projections {
     }
 
     /// Keeps a stream's rows up with `changes`, and tells `reached` of their seq.
-    pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
+    pub async fn follow(
+        &self,
+        stream: &Stream,
+        mut changes: watch::Receiver<Arc<PublicStatus>>,
+        reached: impl Fn(Seq),
+    ) {
         let mut page = SHORT_PAGE;
         let mut done = 0;
         loop {
@@ -99,7 +104,7 @@ impl Projections {
     /// While one connection writes the page after `done`, another inserts the orders of the next, which is most of
     /// its work. The second commits only if the cursor then stands at its start. The terms must not have changed
     /// since `done`.
-    async fn project_two_pages(&self, stream: &Stream, done: Seq, latest: &Snapshot) -> Result<Seq, LogError> {
+    async fn project_two_pages(&self, stream: &Stream, done: Seq, latest: &PublicStatus) -> Result<Seq, LogError> {
         let middle = done + PAGE;
         let last = latest.seq.min(done + 2 * PAGE);
         let work = async {
@@ -162,8 +167,8 @@ impl Projections {
     }
 
     /// A stream's rules and counts at its cursor, for an activity that is not loaded.
-    pub async fn snapshot(&self, stream: &Stream) -> Result<Option<Snapshot>, LogError> {
-        self.log.database.run(async |db| Ok(Stock::load(db, stream).await?.into_snapshot())).await
+    pub async fn snapshot(&self, stream: &Stream) -> Result<Option<PublicStatus>, LogError> {
+        self.log.database.run(async |db| Ok(Stock::load(db, stream).await?.into_status())).await
     }
 }
 

@@ -8,7 +8,7 @@ use redis::Script;
 use tokio::sync::watch;
 
 use super::Redis;
-use crate::domain::{ActivityId, HighWaterMark, Snapshot};
+use crate::domain::{ActivityId, HighWaterMark, PublicStatus};
 
 static RAISE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../../lua/raise_mark.lua")));
 
@@ -30,7 +30,7 @@ impl SharedMark {
         Self { redis, key: format!("doorbuster:{{{activity}}}:mark:{deployment}") }
     }
 
-    pub async fn follow(&self, mut changes: watch::Receiver<Arc<Snapshot>>) {
+    pub async fn follow(&self, mut changes: watch::Receiver<Arc<PublicStatus>>) {
         loop {
             let mark = HighWaterMark::from(&**changes.borrow_and_update());
             self.raise(mark).await;

@@ -9,9 +9,9 @@ use redis::{AsyncCommands, Script};
 use tokio::sync::watch;
 
 use super::Redis;
+use crate::db::{Deployment, now};
 use crate::domain::queue::Progress;
-use crate::domain::{ActivityId, Seq, Snapshot, Units};
-use crate::events::{Deployment, now};
+use crate::domain::{ActivityId, PublicStatus, Seq, Units};
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../../lua/write_mirror.lua")));
 
@@ -50,7 +50,7 @@ pub struct Copy {
 }
 
 /// The counts, under their names in the mirror.
-pub fn fields(snapshot: &Snapshot) -> impl Iterator<Item = (String, Units)> {
+pub fn fields(snapshot: &PublicStatus) -> impl Iterator<Item = (String, Units)> {
     snapshot.rules.terms.items.keys().zip(&snapshot.counts).flat_map(|(item, counts)| {
         [("stock", counts.stock), ("available", counts.available()), ("held", counts.held), ("sold", counts.sold)]
             .map(|(name, units)| (format!("item:{item}:{name}"), units))
@@ -64,7 +64,7 @@ impl Mirror {
         format!("doorbuster:{{{}}}:status:{}", self.activity, self.deployment.name())
     }
 
-    pub async fn follow(&self, epoch: i64, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
+    pub async fn follow(&self, epoch: i64, mut changes: watch::Receiver<Arc<PublicStatus>>, reached: impl Fn(Seq)) {
         loop {
             let snapshot = changes.borrow_and_update().clone();
             self.write(epoch, &snapshot).await.inspect(|(_, seq)| reached(*seq));
@@ -74,12 +74,12 @@ impl Mirror {
     }
 
     /// Returns the epoch and seq that the mirror has now.
-    pub async fn write(&self, epoch: i64, snapshot: &Snapshot) -> Option<(i64, Seq)> {
+    pub async fn write(&self, epoch: i64, snapshot: &PublicStatus) -> Option<(i64, Seq)> {
         let mut call = WRITE.key(self.key());
         call.arg((epoch, snapshot.seq, LIFETIME_MILLIS, snapshot.rules.state(now()).name()));
         call.arg((("phase", snapshot.rules.phase.name()), ("terms_seq", snapshot.terms_seq)));
         call.arg(("halt", snapshot.rules.halt.map(|seq| seq.to_string()).unwrap_or_default()));
-        call.arg(("line", serde_json::json!(snapshot.line).to_string()));
+        call.arg(("line", serde_json::json!(snapshot.queue).to_string()));
         call.arg(fields(snapshot).collect::<Vec<_>>());
         self.redis.run(|mut redis| async move { call.invoke_async(&mut redis).await }).await
     }

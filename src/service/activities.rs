@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use crate::actors::Registry;
 use crate::cluster::Ownership;
+use crate::db::now;
 use crate::domain::queue::draw;
 use crate::domain::{ActivityId, Event, Invalid, Terms, Text, Time, Units};
-use crate::events::{Log, LogError, now};
+use crate::events::{Log, LogError};
 use crate::failure::Failure;
 use crate::projections::Projections;
 use crate::redis::Mirrors;

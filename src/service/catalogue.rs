@@ -8,8 +8,9 @@ use std::time::Duration;
 use parking_lot::RwLock;
 
 use crate::actors::Registry;
-use crate::domain::{ActivityId, Snapshot, State};
-use crate::events::{Head, Log, LogError, now};
+use crate::db::now;
+use crate::domain::{ActivityId, PublicStatus, State};
+use crate::events::{Head, Log, LogError};
 use crate::failure::Failure;
 use crate::projections::Projections;
 
@@ -20,10 +21,10 @@ const LIST_ITEMS: usize = 10_000;
 const REFRESH: Duration = Duration::from_millis(500);
 
 /// The `listed` activities, as their projections last showed them.
-type Listed = BTreeMap<ActivityId, Arc<Snapshot>>;
+type Listed = BTreeMap<ActivityId, Arc<PublicStatus>>;
 
 /// Activities in the order of their ids, and the id to go on after, if there may be more.
-pub type Page = (Vec<(ActivityId, Arc<Snapshot>)>, Option<ActivityId>);
+pub type Page = (Vec<(ActivityId, Arc<PublicStatus>)>, Option<ActivityId>);
 
 pub struct Catalogue {
     log: Log,

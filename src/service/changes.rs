@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 
 use crate::actors::{ActivityHandle, Unavailable};
 use crate::cluster::Ownership;
-use crate::domain::{ActivityId, Answer, Applied, Attribution, Change, ChangeRequest, Command, Holds, Snapshot, Time};
+use crate::domain::{ActivityId, Applied, Attribution, Change, ChangeRequest, Holds, PublicStatus, Time};
 use crate::failure::Failure;
 
 pub struct Changes {
@@ -19,7 +19,7 @@ impl Changes {
         &self,
         activity: &ActivityId,
         request: ChangeRequest,
-    ) -> Result<(Applied, Arc<Snapshot>), Failure> {
+    ) -> Result<(Applied, Arc<PublicStatus>), Failure> {
         let live = self.ownership.activity(activity).await?;
         Ok((apply(&live, request).await?, live.latest()))
     }
@@ -31,7 +31,7 @@ impl Changes {
         activity: &ActivityId,
         request: ChangeRequest,
         holds: Holds,
-    ) -> Result<(Applied, Arc<Snapshot>), Failure> {
+    ) -> Result<(Applied, Arc<PublicStatus>), Failure> {
         let live = self.ownership.activity(activity).await?;
         let why = request.why.clone();
         let key = request.key.clone();
@@ -48,28 +48,16 @@ impl Changes {
 }
 
 async fn apply(live: &ActivityHandle, request: ChangeRequest) -> Result<Applied, Failure> {
-    match live.change(request).await?.0.map_err(Failure::Refused)? {
-        Answer::Applied(applied) => Ok(applied),
-        other => unreachable!("a change was answered {other:?}"),
-    }
+    live.change(request).await?.0.map_err(Failure::Refused)
 }
 
 /// Releases one batch at a time, so that buyers are served in between.
 async fn release(live: &ActivityHandle, holds: Holds, until: Time, why: &Attribution) -> Result<u64, Failure> {
     let holds = Arc::new(holds);
     let in_segment = async |segment| {
-        let mut released = 0;
-        let mut next = Some(0);
-        while let Some(from) = next {
-            let command = Command::ReleaseMany { holds: holds.clone(), from, until, why: why.clone() };
-            // Some may be released already, so a handover now is no reason to start over elsewhere.
-            let cut_short = |_| Unavailable("the release was cut short; send it again".into());
-            match live.call_segment(segment, command, None).await.map_err(cut_short)?.0 {
-                Ok(Answer::Released { count, more_from }) => (released, next) = (released + count as u64, more_from),
-                other => unreachable!("a release of many was answered {other:?}"),
-            }
-        }
-        Ok::<_, Failure>(released)
+        // Some may be released already, so a handover now is no reason to start over elsewhere.
+        let cut_short = |_| Failure::from(Unavailable("the release was cut short; send it again".into()));
+        live.release_holds(segment, &holds, until, why).await.map_err(cut_short)
     };
     Ok(try_join_all((0..live.segment_count()).map(in_segment)).await?.into_iter().sum())
 }

@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use crate::cluster::Ownership;
-use crate::domain::{ActivityId, Event, Invalid, Seq, Snapshot, Time};
-use crate::events::{Corruption, Head, Log, LogError, Record, now};
+use crate::db::now;
+use crate::domain::{ActivityId, Event, Invalid, PublicStatus, Seq, Time};
+use crate::events::{Corruption, Head, Log, LogError, Record};
 use crate::failure::Failure;
 
 /// A point in a stream. An event that is exactly at it counts as having happened.
@@ -19,7 +20,7 @@ pub enum Point {
 /// The rules and counts at a time, which also decides the state.
 pub struct Moment {
     pub at: Time,
-    pub snapshot: Snapshot,
+    pub snapshot: PublicStatus,
 }
 
 pub struct History {
@@ -63,7 +64,7 @@ impl History {
         &self,
         head: Head,
         is_later: impl Fn(&Record) -> bool,
-        mut visit: impl FnMut(&Record, &Event, &Snapshot),
+        mut visit: impl FnMut(&Record, &Event, &PublicStatus),
     ) -> Result<Moment, LogError> {
         let mut folded: Option<Moment> = None;
         let mut step = |record: &Record| -> Result<ControlFlow<()>, Corruption> {
@@ -72,7 +73,7 @@ impl History {
             }
             let event = record.event()?;
             let snapshot = match folded.take() {
-                None => Snapshot::created(&event),
+                None => PublicStatus::created(&event),
                 Some(Moment { mut snapshot, .. }) => snapshot.apply(&event).map(|()| snapshot),
             };
             let snapshot = snapshot.map_err(|broken| Corruption::at(record.seq, broken))?;

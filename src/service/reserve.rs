@@ -16,10 +16,10 @@ use crate::admission::Rejection;
 use crate::admission::limits::{Attempt, Limits};
 use crate::admission::permits::{Lane, Permits};
 use crate::cluster::{Owner, Ownership};
+use crate::db::{Deployment, now};
 use crate::domain::{
-    ActivityId, BuyerId, Command, EntryId, Refusal, Request, RequestedLine, ReservationId, Snapshot, Text, Time,
+    ActivityId, BuyerId, Command, EntryId, PublicStatus, Refusal, Request, RequestedLine, ReservationId, Text, Time,
 };
-use crate::events::{Deployment, now};
 use crate::failure::Failure;
 use crate::redis::Redis;
 
@@ -141,9 +141,15 @@ impl Sales<'_> {
 }
 
 /// Refuses what is sure to be refused. Entries are not prechecked, since only the sequencer knows who has entered.
-async fn decide(owner: &Owner, state: &Arc<Snapshot>, goal: Goal, request: &Request, now: Time) -> Result<(), Refusal> {
+async fn decide(
+    owner: &Owner,
+    state: &Arc<PublicStatus>,
+    goal: Goal,
+    request: &Request,
+    now: Time,
+) -> Result<(), Refusal> {
     match (goal, owner) {
-        (Goal::Entry, Owner::Here(_)) if !state.has_line() && state.line.ranked == 0 => Err(Refusal::NoLine),
+        (Goal::Entry, Owner::Here(_)) if state.never_had_queue() => Err(Refusal::NoQueue),
         (Goal::Entry, _) => Ok(()),
         (Goal::Hold, Owner::Here(handle)) => handle.precheck(request, now),
         (Goal::Hold, Owner::There(remote)) => Box::pin(remote.precheck(state, request, now)).await,

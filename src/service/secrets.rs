@@ -3,8 +3,8 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
+use crate::db::Database;
 use crate::domain::{ActivityId, BuyerId, Identity, Text};
-use crate::events::Database;
 
 pub struct Secrets {
     identities: Hmac<Sha256>,

@@ -4,8 +4,9 @@
 use std::collections::VecDeque;
 
 use super::history::{History, Moment};
-use crate::domain::{ActivityId, BuyerId, Event, ItemId, Seq, Shortage, Snapshot, State, Time};
-use crate::events::{Record, now};
+use crate::db::now;
+use crate::domain::{ActivityId, BuyerId, Event, ItemId, PublicStatus, Seq, Shortage, State, Time};
+use crate::events::Record;
 use crate::failure::Failure;
 
 const MOST_EVENTS: usize = 1_000;
@@ -69,11 +70,11 @@ struct Watch {
     state: Option<State>,
     last: Option<Moment>,
     /// The activity at the time asked about, once an event has gone past it.
-    then: Option<Snapshot>,
+    then: Option<PublicStatus>,
 }
 
 impl Watch {
-    fn see(&mut self, at: Time, snapshot: &Snapshot) {
+    fn see(&mut self, at: Time, snapshot: &PublicStatus) {
         self.wait_until(at);
         let seq = Some(snapshot.seq);
         self.enter(snapshot.rules.state(at), at, seq);
@@ -126,7 +127,7 @@ impl History {
         let mut records = Vec::new();
         let mut more_records = false;
         let mut bytes = 0;
-        let visit = |record: &Record, event: &Event, snapshot: &Snapshot| {
+        let visit = |record: &Record, event: &Event, snapshot: &PublicStatus| {
             watch.see(record.at, snapshot);
             if event.is_about(buyer) {
                 if records.len() < MOST_EVENTS && bytes < MOST_BYTES {

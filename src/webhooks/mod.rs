@@ -26,7 +26,7 @@ pub use self::endpoints::{Endpoint, MOST_ENDPOINTS};
 pub use self::failures::{FailedDelivery, Selection};
 pub use self::keys::Key;
 use self::worker::DeliveryWorker;
-use crate::domain::{Seq, Snapshot};
+use crate::domain::{PublicStatus, Seq};
 use crate::events::{Log, LogError, Stream};
 use crate::metrics::METRICS;
 
@@ -99,7 +99,12 @@ impl Webhooks {
     }
 
     /// Keeps a stream's cursors up with `changes`, and tells `reached` of the lowest. Ends with the last endpoint.
-    pub async fn follow(&self, stream: &Stream, mut changes: watch::Receiver<Arc<Snapshot>>, reached: impl Fn(Seq)) {
+    pub async fn follow(
+        &self,
+        stream: &Stream,
+        mut changes: watch::Receiver<Arc<PublicStatus>>,
+        reached: impl Fn(Seq),
+    ) {
         let mut known = self.known.subscribe();
         let mut shrank = self.queue_shrank.subscribe();
         while !known.borrow_and_update().is_empty() {

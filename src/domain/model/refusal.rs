@@ -39,8 +39,8 @@ pub enum Refusal {
         item: ItemId,
         shortage: Shortage,
     },
-    NoLine,
-    LineFull(QueueLimit),
+    NoQueue,
+    QueueFull(QueueLimit),
     /// The buyer has another waiting entry: in a draw, or for one of the same items.
     AlreadyEntered,
     AlreadyServed,
@@ -64,7 +64,7 @@ pub enum Refusal {
     EditedMeanwhile,
 }
 
-/// Which of the line's limits an entry would pass, and how high it is.
+/// Which of the queue's limits an entry would pass, and how high it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum QueueLimit {
     EntriesOfBuyer(usize),

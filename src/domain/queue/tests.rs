@@ -1,4 +1,4 @@
-//! The line's shared limits, which take too many entries for a test over HTTP or for the simulator.
+//! The queue's shared limits, which take too many entries for a test over HTTP or for the simulator.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::domain::*;
 fn enter(activity: &mut Activity, buyer: &str, item: usize, quantity: Units) -> Result<(), Refusal> {
     let wants = [RequestedLine { item: ItemId::stored(&item.to_string()), quantity, price: None }].into();
     let request = Request { buyer: BuyerId::stored(buyer), wants, key: None, ..Request::example(Time(0)) };
-    let id = EntryId::new(Time(0), (activity.snapshot().seq << 2).into());
+    let id = EntryId::new(Time(0), (activity.state().seq << 2).into());
     let Admission::New(events) = activity.enter(id, request, &UnitsByItem::default(), Time(0))? else {
         panic!("a repeat")
     };
@@ -29,7 +29,7 @@ fn a_few_buyers_who_wait_for_every_basket_shut_nobody_else_out() {
     }
     (0..10).for_each(|item| enter(&mut activity, "bot-10", item, 50).unwrap());
 
-    assert_eq!(enter(&mut activity, "bot-10", 10, 50), Err(Refusal::LineFull(QueueLimit::DifferentBaskets(10_000))));
+    assert_eq!(enter(&mut activity, "bot-10", 10, 50), Err(Refusal::QueueFull(QueueLimit::DifferentBaskets(10_000))));
     assert_eq!(enter(&mut activity, "bot-10", 10, 1), Ok(()));
     assert_eq!(enter(&mut activity, "ann", 10, 50), Ok(()));
 }

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{Caller, Role};
+use crate::db::now;
 use crate::domain::{BuyerId, Refusal};
-use crate::events::now;
 use crate::http::State;
 use crate::http::extract::{Ids, Query};
 use crate::http::reply::{Handled, ok};

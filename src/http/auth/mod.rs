@@ -22,8 +22,8 @@ use super::problem::{Code, Problem};
 use super::reply::{Handled, ok, to_json};
 use super::{App, Settings};
 use crate::cluster::peers::SIGNATURE;
+use crate::db::now;
 use crate::domain::{BuyerId, Invalid, MAX_IDENTITIES, Text, Time};
-use crate::events::now;
 use crate::service::attributes::BuyerAttributes;
 
 pub const SHORTEST_KEY: usize = 32;

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 
 use crate::api::activities::Clock;
-use crate::events::now;
+use crate::db::now;
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
 use crate::http::reply::{Handled, ok, typed};

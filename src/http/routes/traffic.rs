@@ -8,8 +8,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::admission::permits::Lane;
+use crate::db::now;
 use crate::domain::Time;
-use crate::events::now;
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
 use crate::http::extract::Ids;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::domain::{ActivityId, Counts, Event, Hold, InvalidEvent, ItemId, Seq, Snapshot, Text, Time};
+use crate::domain::{ActivityId, Counts, Event, Hold, InvalidEvent, ItemId, PublicStatus, Seq, Text, Time};
 use crate::events::{Corruption, Head, LogError};
 use crate::projections::Projections;
 
@@ -164,7 +164,7 @@ fn shares(mut amount: u64, hold: &Hold) -> impl Iterator<Item = u64> {
 }
 
 struct Fold {
-    snapshot: Snapshot,
+    snapshot: PublicStatus,
     created_at: Time,
     whole: (Tally, Stock),
     entries: EntryTally,
@@ -177,7 +177,7 @@ struct Fold {
 
 impl Fold {
     fn start(created_at: Time, event: &Event, first_second: Time) -> Result<Self, InvalidEvent> {
-        let snapshot = Snapshot::created(event)?;
+        let snapshot = PublicStatus::created(event)?;
         let (whole, entries, items, seconds) = Default::default();
         let mut fold = Self { snapshot, created_at, whole, entries, items, seconds, first_second };
         fold.observe_all(created_at);

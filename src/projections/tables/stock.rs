@@ -4,7 +4,7 @@
 use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
 
-use crate::domain::{Counts, Event, Phase, Rules, Seq, Snapshot, Time};
+use crate::domain::{Counts, Event, Phase, PublicStatus, Rules, Seq, Time};
 use crate::events::{Corruption, Log, LogError, Record, Stream};
 
 /// It is one statement, so that the terms and the counts are read from the same snapshot.
@@ -35,7 +35,7 @@ const WRITE_STOCK: &str = "
 pub struct Stock(Option<Row>);
 
 struct Row {
-    snapshot: Snapshot,
+    snapshot: PublicStatus,
     created_at: Time,
 }
 
@@ -60,7 +60,7 @@ impl Stock {
         let counts = counts.ok_or_else(|| Corruption::at(seq, "the stock projection does not add up; rebuild it"))?;
         let phase = Phase::named(&phase);
         let phase = phase.ok_or_else(|| Corruption::at(seq, "the projections have an unknown phase; rebuild them"))?;
-        let snapshot = Snapshot::new(
+        let snapshot = PublicStatus::new(
             seq,
             terms_seq,
             Rules { phase, halt: halt.map(|seq| seq as Seq), ..Rules::new(terms) },
@@ -69,15 +69,15 @@ impl Stock {
         Ok(Self(Some(Row { snapshot, created_at: created_at.into() })))
     }
 
-    pub fn into_snapshot(self) -> Option<Snapshot> {
+    pub fn into_status(self) -> Option<PublicStatus> {
         self.0.map(|row| row.snapshot)
     }
 
-    pub fn apply(&mut self, record: &Record, event: &Event) -> Result<&Snapshot, Corruption> {
+    pub fn apply(&mut self, record: &Record, event: &Event) -> Result<&PublicStatus, Corruption> {
         let damage = |broken| Corruption::at(record.seq, broken);
         let row = match self.0.take() {
             Some(mut row) => row.snapshot.apply(event).map(|()| row).map_err(damage)?,
-            None => Row { snapshot: Snapshot::created(event).map_err(damage)?, created_at: record.at },
+            None => Row { snapshot: PublicStatus::created(event).map_err(damage)?, created_at: record.at },
         };
         Ok(&self.0.insert(row).snapshot)
     }

@@ -16,8 +16,8 @@ use super::nodes::PAUSE;
 use super::sale::{Sale, Settings};
 use crate::api::activities::Clock;
 use crate::api::{Refused, printable};
+use crate::db::now;
 use crate::domain::{ActivityId, Time};
-use crate::events::now;
 use crate::tools::activity_file;
 
 /// What fits between the prefix and the random end of an id.

@@ -14,8 +14,8 @@ use self::settings::{ActivitySettings, Admission, Checkout, is_rehearsal};
 use crate::admission::permits::Lane;
 use crate::api::activities::{HaltStatus, Readiness};
 use crate::cluster::Owner;
-use crate::domain::{self, ActivityId, Shortage, Snapshot, Time};
-use crate::events::now;
+use crate::db::now;
+use crate::domain::{self, ActivityId, PublicStatus, Shortage, Time};
 use crate::failure::Failure;
 use crate::http::State;
 use crate::http::auth::{Caller, Role};
@@ -99,11 +99,11 @@ struct ItemStatus<'a> {
 }
 
 impl<'a> ActivityStatus<'a> {
-    pub fn new(id: &'a str, snapshot: &'a Snapshot, at: Time) -> Self {
+    pub fn new(id: &'a str, snapshot: &'a PublicStatus, at: Time) -> Self {
         Self::for_caller(id, snapshot, at, true)
     }
 
-    fn for_caller(id: &'a str, snapshot: &'a Snapshot, at: Time, has_key: bool) -> Self {
+    fn for_caller(id: &'a str, snapshot: &'a PublicStatus, at: Time, has_key: bool) -> Self {
         let (terms, state) = (&snapshot.rules.terms, snapshot.rules.state(at));
         let shown = |number: u64| (has_key || terms.show_stock).then_some(number);
         let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemStatus {
@@ -139,17 +139,17 @@ impl<'a> ActivityStatus<'a> {
             admission: Admission::from(&**terms),
             waiting_list: terms.waiting_list,
             rehearsal: is_rehearsal(id).then_some(true),
-            line: snapshot.has_line().then(|| LineStatus {
+            line: snapshot.has_queue().then(|| LineStatus {
                 reached: terms
                     .items
                     .keys()
                     .map(|id| &**id)
-                    .zip(snapshot.line.reached.iter().copied().chain(repeat(0)))
+                    .zip(snapshot.queue.reached.iter().copied().chain(repeat(0)))
                     .collect(),
-                waiting: shown(if snapshot.rules.is_closed(at) { 0 } else { snapshot.line.waiting.into() }),
+                waiting: shown(if snapshot.rules.is_closed(at) { 0 } else { snapshot.queue.waiting.into() }),
                 queued: queued_items(snapshot, at),
                 commitment: terms.draw.as_ref().map(|draw| hex::encode(draw.commitment)),
-                drawn: terms.draw.as_ref().map(|_| snapshot.line.stage == domain::queue::Stage::Drawn),
+                drawn: terms.draw.as_ref().map(|_| snapshot.queue.stage == domain::queue::Stage::Drawn),
             }),
             seq: shown(snapshot.seq),
             items: items.collect(),
@@ -158,8 +158,8 @@ impl<'a> ActivityStatus<'a> {
 }
 
 /// `None` if the snapshot does not know which items its entries are for.
-fn queued_items(snapshot: &Snapshot, at: Time) -> Option<Vec<&str>> {
-    let line = &snapshot.line;
+fn queued_items(snapshot: &PublicStatus, at: Time) -> Option<Vec<&str>> {
+    let line = &snapshot.queue;
     if line.waiting == 0 || snapshot.rules.is_closed(at) {
         return Some(Vec::new());
     }
@@ -262,7 +262,8 @@ struct ActivityPage<'a> {
 pub async fn list_activities(app: State, caller: Result<Caller, Problem>, headers: HeaderMap, query: Query) -> Handled {
     let has_key = has_key(&headers, caller)?;
     let ListQuery { state, cursor, limit } = query.parse()?;
-    let state = state.map(|state| one_of("state", &state, domain::State::ALL, domain::State::name)).transpose()?;
+    let state =
+        state.map(|state| one_of("state", &state, strum::VariantArray::VARIANTS, domain::State::name)).transpose()?;
     let limit = page_size(limit)? as usize;
     let (page, next_cursor) = if has_key {
         let _permit = app.server.permits.take(Lane::Admin)?;

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::domain::queue::draw::Draw;
-use crate::domain::{ActivityId, Invalid, Item, ItemId, Rate, RateLimits, Snapshot, Terms, Text, Time, Units};
+use crate::domain::{ActivityId, Invalid, Item, ItemId, PublicStatus, Rate, RateLimits, Terms, Text, Time, Units};
 use crate::http::extract::{from_value, nullable};
 
 const HOLD_SECONDS: u32 = 900;
@@ -194,7 +194,7 @@ impl ActivitySettings {
         }
     }
 
-    pub fn of(id: &ActivityId, snapshot: &Snapshot) -> Self {
+    pub fn of(id: &ActivityId, snapshot: &PublicStatus) -> Self {
         let terms = &snapshot.rules.terms;
         let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemSettings {
             id: id.clone(),
@@ -237,7 +237,7 @@ impl ActivitySettings {
     /// Lays a patch over the settings in force, and judges the result as it would a new activity.
     pub fn edit(
         id: &ActivityId,
-        snapshot: &Snapshot,
+        snapshot: &PublicStatus,
         patch: &Map<String, Value>,
         now: Time,
     ) -> Result<(Terms, Vec<Units>), Invalid> {

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::body::{ReservationBody, refuse_stranger, respond};
+use crate::db::now;
 use crate::domain::{ActivityId, BuyerId, ItemId, RequestedLine, Text};
-use crate::events::now;
 use crate::failure::Failure;
 use crate::http::auth::{Role, choose_attributes};
 use crate::http::extract::{BUYER_BODY, Body, BodyCopy, Ids, idempotency_key};
