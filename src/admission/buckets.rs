@@ -21,7 +21,7 @@ pub struct Buckets {
     started: Instant,
 }
 
-/// Names a bucket in the table that made it.
+/// Identifies a bucket. A key is valid only in the table that made it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key(u64);
 
@@ -65,7 +65,7 @@ impl Buckets {
 
     fn update<T>(&self, Key(key): Key, now: Instant, change: impl FnOnce(&mut u64) -> T) -> T {
         let now = now.duration_since(self.started).as_nanos() as u64;
-        // The table uses a hash's lowest and highest bits.
+        // The table uses a hash's lowest and highest bits, so the shard is chosen by the middle ones.
         let mut shard = self.shards[(key >> 32) as usize % SHARDS].lock();
         if shard.len() == shard.capacity() || shard.len() >= SHARD_CAP {
             make_room(&mut shard, now);
@@ -88,7 +88,8 @@ fn token_nanos(rate: Rate) -> u64 {
     (1e9 / rate.per_second) as u64
 }
 
-/// Forgets full buckets and, at the cap, the fuller half: a flooder's is the emptiest, so it is the last to go.
+/// Drops full buckets and, at the cap, the fuller half of the rest. A flooding client's bucket is the emptiest, so it
+/// is dropped last.
 fn make_room(shard: &mut HashTable<Bucket>, now: u64) {
     let mut kept: Vec<Bucket> = shard.drain().filter(|bucket| bucket.full_at > now).collect();
     if kept.len() > SHARD_CAP / 2 {

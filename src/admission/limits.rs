@@ -1,5 +1,6 @@
-//! Rate limits on reserving, and on a buyer's reads. The narrowest is charged first, so that a flooder spends nobody
-//! else's tokens. Every decision is made from memory. Paying is never limited.
+//! Rate limits on reserving, and on a buyer's reads. Narrow limits (buyer, device, address) are charged before wide
+//! ones (activity, service), so that a flooding client spends nobody else's tokens. Every decision is made from memory.
+//! Payments are never limited.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -23,12 +24,12 @@ const READS: Rate = Rate { per_second: 20.0, burst: 100 };
 #[derive(Clone, clap::Args)]
 #[group(id = "limits")]
 pub struct Settings {
-    /// Reservations a second over all activities, and all nodes that share a Redis [default: no limit]
+    /// The most reservations a second, over all activities and all nodes that share a Redis [default: no limit]
     #[arg(long, env = "DOORBUSTER_RATE_LIMIT", value_name = "PER_SECOND")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     rate_limit: Option<u32>,
 
-    /// How many of those may come at once [default: one second's worth]
+    /// How many reservations --rate-limit allows in one burst [default: one second's worth]
     #[arg(long, env = "DOORBUSTER_RATE_LIMIT_BURST", value_name = "N", requires = "rate_limit")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     rate_limit_burst: Option<u32>,
@@ -43,8 +44,9 @@ pub struct Attempt<'a> {
     pub ip: Option<IpAddr>,
 }
 
-/// Whose bucket it is.
-#[derive(Clone, Copy, Hash)]
+/// The owner of a bucket. The variant's name is the name of the limit, on the wire and in Redis keys.
+#[derive(Clone, Copy, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 enum Holder<'a> {
     Buyer(&'a ActivityId, &'a BuyerId),
     Device(&'a ActivityId, &'a Text),
@@ -57,7 +59,8 @@ enum Holder<'a> {
 pub struct Limits {
     service: Option<Rate>,
     buckets: Arc<SharedBuckets>,
-    /// What a narrow bucket may spend before Redis hears of it. An ordinary buyer stays within this.
+    /// The tokens that a narrow bucket may spend before they are reported to Redis. An ordinary buyer stays within
+    /// this.
     allowances: Buckets,
 }
 
@@ -67,25 +70,22 @@ impl Limits {
         Self { service: settings.rate_limit.map(rate), buckets: Arc::default(), allowances: Buckets::default() }
     }
 
-    /// Charges buyer, device and address, on this node alone.
+    /// Charges the limits of the buyer, the device and the address, on this node only.
     pub fn charge_narrow(&self, attempt: &Attempt) -> Result<(), Rejection> {
         attempt.narrow().try_for_each(|(holder, rate)| self.take(holder, rate, Duration::ZERO).map(drop))
     }
 
-    /// A challenge costs the node one try of its proof.
+    /// Charges a request for a challenge, which costs the node one try of the proof of work.
     pub fn charge_challenge(&self, buyer: &BuyerId) -> Result<(), Rejection> {
         self.take(Holder::Challenge(buyer), CHALLENGES, Duration::ZERO).map(drop)
     }
 
-    /// For a buyer's own read of reservations or entries. Only the owner answers those, so nothing is shared.
+    /// Charges a buyer's read of reservations or entries. Only the owner answers those, so the bucket is not shared.
     pub fn charge_read(&self, activity: &ActivityId, buyer: &BuyerId) -> Result<(), Rejection> {
         let local = &self.buckets.local;
         let key = local.key(("read", activity, buyer), READS);
-        local.take(key, READS, Instant::now()).map_err(|wait| Rejection::RateLimited {
-            limit: "read",
-            rate: READS,
-            wait,
-        })
+        let limited = |wait| Rejection::RateLimited { limit: "read", rate: READS, wait };
+        local.take(key, READS, Instant::now()).map_err(limited)
     }
 
     /// Charges the activity's and the service's limits, and reports what the attempt has spent to Redis. Call it only
@@ -134,16 +134,13 @@ impl Limits {
         if !shortfall.is_zero() {
             local.lower(key, shortfall, now);
         }
-        local.take(key, rate, now).map(|()| key).map_err(|wait| Rejection::RateLimited {
-            limit: holder.limit(),
-            rate,
-            wait,
-        })
+        local.take(key, rate, now).map_err(|wait| Rejection::RateLimited { limit: holder.into(), rate, wait })?;
+        Ok(key)
     }
 }
 
 impl Attempt<'_> {
-    /// Narrowest first.
+    /// Lists the narrow limits that apply, narrowest first.
     fn narrow(&self) -> impl Iterator<Item = (Holder<'_>, Rate)> {
         let activity = self.activity;
         let limits = &self.terms.rate_limits;
@@ -155,19 +152,9 @@ impl Attempt<'_> {
 }
 
 impl Holder<'_> {
-    fn limit(self) -> &'static str {
-        match self {
-            Self::Buyer(..) => "buyer",
-            Self::Device(..) => "device",
-            Self::Ip(..) => "ip",
-            Self::Activity(_) => "activity",
-            Self::Service => "service",
-            Self::Challenge(_) => "challenge",
-        }
-    }
-
     fn redis_key(self, Rate { per_second, burst }: Rate) -> String {
-        let limit = format!("rate:{}:{per_second}:{burst}", self.limit());
+        let name: &str = self.into();
+        let limit = format!("rate:{name}:{per_second}:{burst}");
         let narrow = |activity: &ActivityId, who: String| {
             format!("doorbuster:{{{activity}}}:{limit}:{}", hex::encode(&Sha256::digest(who)[..16]))
         };
@@ -181,7 +168,8 @@ impl Holder<'_> {
     }
 }
 
-/// What counts as one client: an IPv4 address, or an IPv6 /64, in which a subscriber may pick any address.
+/// Returns the address that identifies one client: an IPv4 address, or an IPv6 /64, since a subscriber may use any
+/// address in theirs.
 pub fn subscriber(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),

@@ -60,7 +60,7 @@ pub async fn is_rush() -> bool {
     sample.events() > RUSH * WINDOW.as_secs_f64()
 }
 
-/// The load from one moment on.
+/// Measures the events committed since the sample was started.
 pub struct Sample {
     pub started: Instant,
     events_before: u64,

@@ -1,5 +1,5 @@
-//! Bounds the work in flight, since mailboxes have no bound of their own. Each lane has its own permits, so that a
-//! crowd of buyers can never keep a payment out.
+//! Bounds the work in flight, since actors' mailboxes are unbounded. Each kind of request has a lane with its own
+//! permits, so that a crowd of buyers can never keep a payment out.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -14,13 +14,13 @@ use crate::metrics::METRICS;
 #[derive(Clone, Copy)]
 pub enum Lane {
     Reserving,
-    /// Looking at reservations.
+    /// Reads of reservations and entries.
     Reading,
     Releasing,
     Paying,
-    /// Calls that wait on Postgres for themselves.
+    /// Calls that run their own queries in Postgres.
     Admin,
-    /// Changes to an activity, which no reader may keep out.
+    /// Changes to an activity or a webhook. They have their own lane so that reads cannot block them.
     Changing,
     /// Live streams of events, each of which polls Postgres.
     Following,
@@ -30,7 +30,7 @@ pub enum Lane {
     Transfer,
     /// Buyers' calls on their way to another node.
     Forwarding,
-    /// The same for a key's calls other than purchases, which must get through a crowd.
+    /// Forwarded calls with a key, other than purchases. They must get through during a rush.
     ForwardingFirst,
     /// Pages of a draw's record, which are large and open to anyone.
     DrawRecord,
@@ -40,11 +40,11 @@ pub enum Lane {
     Csv,
 }
 
-/// The most exports, and the most CSVs, of one activity. Each is less than its lane has.
+/// The most exports and CSV downloads of one activity at once. Each is below the size of its lane.
 const EXPORTS_OF_AN_ACTIVITY: usize = 6;
 const CSVS_OF_AN_ACTIVITY: usize = 3;
 
-/// One for each lane, in their order.
+/// One pool for each lane, in the order of [`Lane`].
 pub struct Permits([Pool; 14]);
 
 /// A permit of a lane, which also counts against one activity's share of that lane.
@@ -57,7 +57,7 @@ struct Pool {
     name: &'static str,
     size: usize,
     free: Arc<Semaphore>,
-    /// A share lasts while one of its permits is out.
+    /// Each activity's share of the lane. An entry exists only while one of its permits is held.
     shares: Mutex<HashMap<Option<ActivityId>, Weak<Semaphore>>>,
 }
 
@@ -87,7 +87,7 @@ impl Permits {
         }))
     }
 
-    /// Sets the gauges. It is done for a scrape, so that taking a permit need not.
+    /// Sets the gauges. This runs on each scrape, so that taking a permit does not have to update a metric.
     pub fn measure(&self) {
         for Pool { name, size, free, .. } in &self.0 {
             METRICS.in_flight.get_or_create(&[("lane", *name)]).set((size - free.available_permits()) as i64);

@@ -1,6 +1,6 @@
-//! Holds a limit across nodes without making a request wait. A node hands out tokens from its own bucket, takes them
-//! from the shared one afterwards, in batches, and lowers its own to the level that Redis reports. What nodes
-//! overdraw between two batches is a debt, which they pay before they admit more.
+//! Enforces a rate limit across nodes without making a request wait for Redis. A node takes tokens from its local
+//! bucket, reports them to the shared bucket in batches, and lowers the local one to the level that Redis returns.
+//! Tokens that nodes overdraw between two batches are a debt, which they pay before they admit more requests.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use crate::redis::{Redis, Spending};
 
 const BATCH_GAP: Duration = Duration::from_millis(20);
 const BREAKER_OPEN_FOR: Duration = Duration::from_secs(1);
-/// Past this, further narrow buckets stay local until the next batch.
+/// Once a batch has this many buckets, tokens from further narrow ones are not reported in it.
 const MOST_NARROW_PER_BATCH: usize = 2_000;
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ pub enum Width {
 }
 
 impl SharedBuckets {
-    /// Adds a token that was taken from the local bucket to the next batch. `begin` gives an empty spending.
+    /// Adds a token that was taken from the local bucket to the next batch. `begin` creates the bucket's entry in it.
     pub fn record(
         self: &Arc<Self>,
         redis: &Arc<Redis>,
@@ -66,7 +66,7 @@ impl SharedBuckets {
                     tokio::time::sleep(BATCH_GAP).await;
                 }
                 None => {
-                    // What is spent in an outage is forgotten, or its debt would stop the sale when Redis is back.
+                    // Tokens spent while Redis is down are not reported, because that debt would stop the sale later.
                     *self.batch.lock() = Batch { spent: HashMap::new(), is_sending: true, is_breaker_open: true };
                     tokio::time::sleep(BREAKER_OPEN_FOR).await;
                     self.batch.lock().is_breaker_open = false;

@@ -35,17 +35,17 @@ pub struct Item {
 
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct HaltStatus {
-    /// Of the `halted` event. Give it to `resume` as `halt`.
+    /// The seq of the `halted` event. Pass it to `resume` as `halt`.
     pub seq: u64,
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct Readiness {
-    /// The activity is in memory.
+    /// Whether the activity is loaded in memory.
     pub actors: bool,
-    /// Redis has its counts. `null` on a node with no Redis.
+    /// Whether Redis has the activity's counts. `null` on a node with no Redis.
     pub mirror: Option<bool>,
-    /// The orders have every event.
+    /// Whether the orders include every event in the log.
     pub projections: bool,
 }
 

@@ -14,7 +14,7 @@ pub struct Reason {
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resumption {
-    /// To end a halt: the `halt.seq` of the status.
+    /// To end a halt, give the `halt.seq` from the activity's status.
     pub halt: Option<u64>,
     pub reason: Option<Text>,
 }
@@ -52,7 +52,7 @@ pub struct Blocks {
 
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct BlocksChanged {
-    /// How many of the buyers were not as asked before.
+    /// How many of the given buyers this call blocked or unblocked.
     pub changed: usize,
     /// How many holds were released.
     pub released: u64,

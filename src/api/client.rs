@@ -17,10 +17,11 @@ use crate::domain::Seq;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const READ_TIMEOUT: Duration = Duration::from_secs(60);
-/// The node waits ten seconds each time it is asked, and the orders can trail a rush by more.
+/// How many times to wait for the orders. The node waits ten seconds for each request, and after a rush the orders can
+/// lag by more.
 const ORDER_WAITS: u32 = 30;
 
-/// The request was understood, and the answer is no. Any other error means that a command could not run.
+/// The node understood the request and refused it. Any other error means that a command could not run.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Refused(pub String);
@@ -55,7 +56,8 @@ impl Client {
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(timeout);
         if url.scheme() == "http" {
-            // A proxy named in the environment would see the key in the clear. Nor are certificates needed.
+            // A proxy named in the environment would see the key in clear text. Plain HTTP needs no root certificates
+            // either.
             builder = builder.no_proxy().tls_certs_only([]);
         }
         Ok(Self { http: builder.build()?, url, has_key: key.is_some() })
@@ -140,7 +142,7 @@ impl Client {
     }
 }
 
-/// Keeps other people's text from steering the terminal.
+/// Replaces control characters, so that other people's text cannot send commands to the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }

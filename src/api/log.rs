@@ -55,14 +55,14 @@ pub struct TimelineChange {
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct Rebuilt {
     pub id: String,
-    /// That the new rows have reached.
+    /// The seq that the rebuilt projections have reached.
     pub seq: u64,
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct Purged {
     pub id: String,
-    /// Of the last event that there was.
+    /// The seq of the last event before the purge.
     pub seq: u64,
     pub hash: String,
 }

@@ -1,4 +1,4 @@
-//! A sale in figures.
+//! A sale's report, with the fields that a client reads.
 
 use serde::Deserialize;
 use serde_json::Number;
@@ -21,7 +21,7 @@ pub struct Report {
     pub per_second: Vec<Second>,
 }
 
-/// What is reported both of the whole sale and of each item. Amounts of money may need more than 64 bits.
+/// The figures that are reported for the whole sale and for each item. Amounts of money may need more than 64 bits.
 #[derive(Deserialize)]
 pub struct Figures {
     pub stock: u64,

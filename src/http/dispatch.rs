@@ -1,5 +1,5 @@
-//! The first stop of every request. It classifies the route once, and keeps the body in case the request must be
-//! forwarded. Purchases and the health check are matched by hand, which spares them the router's allocations.
+//! Dispatches every request. The dispatcher classifies the route once, and keeps the body in case the request must be
+//! forwarded. Purchases and the health check are matched by hand, which avoids the router's allocations.
 
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
@@ -17,17 +17,15 @@ use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use prometheus_client::metrics::counter::Counter;
 
-use super::App;
-use super::auth::Role;
-use super::extract::{self, BUYER_BODY, BodyCopy};
+use super::extract::{self, BodyCopy};
 use super::forward::Local;
-use super::problem::{Code, Problem, REFUSALS};
+use super::problem::REFUSALS;
 use super::routes::reservations::reserve;
-use super::routes::router;
-use super::routes::{health, pages};
+use super::routes::{health, pages, router};
 use super::server::connection_limit::OVERFLOW_TIMEOUT;
 use super::server::cors::Cors;
 use super::server::trace::Trace;
+use super::{App, BUYER_BODY, Code, Problem, Role};
 use crate::cluster::peers::{PEER_ROUTES, SIGNATURE};
 use crate::cluster::traffic::Stopwatch;
 use crate::db::now;
@@ -106,7 +104,8 @@ impl Dispatcher {
             cors.mark(response.headers_mut());
         }
         if self.app.node.membership.is_leaving() {
-            // A client that goes of its own accord cannot send a request just as the connection is closed.
+            // Ask the client to close the connection. If the node closed it instead, that could race with a new
+            // request.
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
@@ -168,7 +167,7 @@ impl Dispatcher {
         Local::Answered(response)
     }
 
-    /// Problems count themselves.
+    /// Counts a successful reply. A `Problem` is counted when it becomes a response.
     fn count(&self, status: StatusCode, is_reservation: bool) {
         if status.as_u16() < 400 {
             if is_reservation && status == StatusCode::CREATED { &self.reserved } else { &self.ok }.inc();
@@ -187,8 +186,9 @@ impl Dispatcher {
         self.triage(route, head, body).await.ok_or(full).inspect_err(|full| count_traffic(watch, full.outcome()))
     }
 
-    /// Gives back a request from the overflow if it must get through: a health check, the console, a release, or a
-    /// key's call other than a purchase. A path alone earns no more than a constant reply, since anyone can type one.
+    /// Returns a request from the overflow pool only if it must get through: a health check, the console, a release, or
+    /// a key's call other than a purchase. Anyone can send any path, so a request with no credential is admitted only
+    /// where the reply costs almost nothing.
     async fn triage(&self, route: &Route, head: Parts, body: Body) -> Option<Request<Body>> {
         let path = head.uri.path();
         let role = match route.is_purchase() {
@@ -205,7 +205,8 @@ impl Dispatcher {
         let is_urgent = matches!(path, "/healthz" | "/readyz")
             || pages::is_of_the_console(path)
             || (role.is_some() && head.method == Method::POST && path.ends_with("/release"));
-        // Read even for a refusal: closing a socket with unread bytes resets it, and the reply may be lost.
+        // The body is read even for a refusal, because closing a socket with unread bytes resets it and may lose the
+        // reply.
         let body = tokio::time::timeout(OVERFLOW_TIMEOUT, Limited::new(body, BUYER_BODY).collect()).await.ok()?.ok()?;
         is_urgent.then(|| Request::from_parts(head, body.to_bytes().into()))
     }

@@ -12,8 +12,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
-use super::problem::{Code, Problem};
-use super::{App, HttpServer};
+use super::{App, Code, HttpServer, Problem};
 use crate::audit::UniqueKeys;
 use crate::domain::{ActivityId, EntryId, Invalid, Refusal, ReservationId, Text};
 use crate::failure::Failure;
@@ -23,7 +22,7 @@ pub const ADMIN_BODY: usize = 4 << 20;
 const LARGEST_PAGE: u32 = 10_000;
 const USUAL_PAGE: u32 = 100;
 
-/// The ids in a path. One that cannot exist is not found, but only once the caller and the body have been judged.
+/// The ids in a path. A malformed id gives a 404, but only after the caller and the body have been checked.
 pub struct Ids {
     activity: Option<ActivityId>,
     inner: Option<uuid::Uuid>,
@@ -98,7 +97,7 @@ pub fn page_size(limit: Option<u32>) -> Result<u32, Invalid> {
     }
 }
 
-/// The one of `choices` that is called `given`.
+/// Finds the choice whose name is `given`.
 pub fn one_of<T: Copy>(field: &str, given: &str, choices: &[T], name: fn(T) -> &'static str) -> Result<T, Invalid> {
     choices.iter().copied().find(|&choice| name(choice) == given).ok_or_else(|| {
         let names: Vec<_> = choices.iter().copied().map(name).collect();
@@ -112,7 +111,7 @@ pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<Text>, Invalid> {
     key.map(Some).map_err(|problem| Invalid::new("Idempotency-Key", problem))
 }
 
-/// Tells `null`, which is `Some(None)`, from a field that is left out.
+/// Distinguishes `null`, which becomes `Some(None)`, from a field that is left out.
 pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Option<Option<T>>, D::Error> {
@@ -174,7 +173,7 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     })
 }
 
-/// Reads JSON that has been parsed already.
+/// Deserializes a JSON value, with an error that names the field.
 pub fn from_value<T: DeserializeOwned>(value: serde_json::Value) -> Result<T, Invalid> {
     serde_path_to_error::deserialize(value).map_err(|error| invalid("body", error))
 }

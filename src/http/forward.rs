@@ -11,12 +11,9 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
-use super::auth::{Caller, Role, unauthenticated};
-use super::extract::{self, ADMIN_BODY};
-use super::problem::{Code, Problem};
-use super::reply::{Handled, ok};
+use super::extract::ADMIN_BODY;
 use super::server::trace::{REQUEST_ID, request_id};
-use super::{App, State};
+use super::{App, Caller, Code, Handled, Problem, Role};
 use crate::admission::permits::Lane;
 use crate::cluster::Remote;
 use crate::cluster::peers::{RequestHead, SIGNATURE, SIGNED_HEADERS};
@@ -25,14 +22,16 @@ use crate::service::{Forward, Outcome};
 use crate::timing::OWNER_TIMEOUT;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
-const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
-/// These are forwarded too. They change nothing that is done, and a proxy between nodes may drop them.
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// These headers are forwarded without being signed. They do not affect what a request does, and a proxy between nodes
+/// may drop them.
 const UNSIGNED_HEADERS: [HeaderName; 2] = [CONTENT_TYPE, IF_NONE_MATCH];
 
-/// What came of handing a request to this node's own handler.
+/// The result of giving a request to this node's own handler.
 pub enum Local {
     Answered(Response),
-    /// With the request's body, if the handler read it.
+    /// Another node must answer. The bytes are the request's body, if the handler read it.
     Forward(Forward, Bytes),
 }
 
@@ -47,7 +46,8 @@ impl IntoResponse for Outcome<Response> {
 }
 
 impl App {
-    /// Gets the answer from the owner, which may change meanwhile. `try_here` hands it to this node's handler again.
+    /// Gets the reply from the activity's owner. Ownership may move meanwhile, even to this node, so between attempts
+    /// `try_here` gives the request to the local handler again.
     pub(super) async fn forward_to_owner<F: Future<Output = Local>>(
         &self,
         mut head: Parts,
@@ -69,7 +69,7 @@ impl App {
         let lane = if has_key && !is_purchase { Lane::ForwardingFirst } else { Lane::Forwarding };
         let _permit = self.server.permits.take(lane)?;
         let started = Instant::now();
-        let [mut pause, longest_pause] = PAUSES;
+        let mut pause = FIRST_PAUSE;
         while started.elapsed() < OWNER_TIMEOUT {
             if forward.rate_limits_applied {
                 vouch_for(&mut head.headers, caller.as_ref());
@@ -82,7 +82,7 @@ impl App {
                 }
             }
             tokio::time::sleep(pause).await;
-            pause = longest_pause.min(pause * 2);
+            pause = LONGEST_PAUSE.min(pause * 2);
             match try_here(head.clone(), body.clone()).await {
                 Local::Forward(again, _) => forward = again,
                 Local::Answered(response) => return Ok(response),
@@ -91,7 +91,7 @@ impl App {
         Err(Problem::new(Code::Unavailable, "the node that owns the activity cannot be reached; nothing was done"))
     }
 
-    /// Gives back a request that claims to be from a node only if its signature covers it, body and all.
+    /// Checks a request that claims to come from a node, and returns it only if its signature covers its head and body.
     pub(super) async fn verify_signature(&self, request: Request<Body>) -> Result<Request<Body>, Problem> {
         let (head, body) = request.into_parts();
         let Parts { method, uri, headers, .. } = &head;
@@ -102,15 +102,7 @@ impl App {
         Ok(Request::from_parts(head, body.into()))
     }
 
-    pub(super) fn require_a_node(&self, headers: &HeaderMap) -> Result<(), Problem> {
-        self.node
-            .peers
-            .is_from_a_node(headers)
-            .then_some(())
-            .ok_or_else(|| unauthenticated("this route is for other nodes"))
-    }
-
-    /// `None` if it is certain that nothing was done.
+    /// Returns `None` if it is certain that the owner did nothing, so that the request may be sent again.
     async fn send_to_owner(&self, remote: &Remote, head: &Parts, body: Bytes) -> Result<Option<Response>, Problem> {
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
         let names = SIGNED_HEADERS.into_iter().chain(UNSIGNED_HEADERS);
@@ -132,8 +124,8 @@ impl App {
     }
 }
 
-/// Makes a client's request this node's own, whether it is then forwarded or handled here. The client's
-/// `Authorization` must go in the same step, since a node's is believed.
+/// Marks a client's request as verified by this node, whether it is then forwarded or handled here. The client's
+/// `Authorization` must be removed in the same step, because that header is trusted in a request from a node.
 fn vouch_for(headers: &mut HeaderMap, caller: Option<&Caller>) {
     headers.remove(AUTHORIZATION);
     headers.extend(caller.map(|caller| (AUTHORIZATION, caller.as_verified())));
@@ -141,16 +133,11 @@ fn vouch_for(headers: &mut HeaderMap, caller: Option<&Caller>) {
 }
 
 fn passed_on(status: StatusCode, mut headers: HeaderMap, body: Bytes) -> Response {
-    // These are about the connection to the owner.
+    // These headers describe the connection to the owner, not the one to the client.
     headers.remove(CONNECTION);
     headers.remove(TRANSFER_ENCODING);
     let mut response = Response::new(Body::from(body));
-    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    *response.status_mut() = status;
+    *response.headers_mut() = headers;
     response
-}
-
-/// For other nodes alone, so it is not in the OpenAPI document.
-pub async fn screen_batch(app: State, headers: HeaderMap, body: extract::Body) -> Handled {
-    app.require_a_node(&headers)?;
-    ok(&app.node.ownership.screen_batch(&app.server.json(body, ADMIN_BODY).await?).await?)
 }

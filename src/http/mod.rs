@@ -20,10 +20,15 @@ pub use server::listen;
 pub use server::settings::Settings;
 pub use server::trace::request_id;
 
+// Nearly every handler needs these, and imports them from here.
+use self::auth::{Caller, Role};
+use self::extract::{BUYER_BODY, Body, Ids, Query, page_size};
+use self::problem::{Code, Problem};
+use self::reply::{Handled, json, ok};
 use crate::admission::{limits, permits};
 use crate::node::Node;
 
-/// What serving needs besides a node. It is made first, so that a bad setting is reported before anything starts.
+/// The HTTP server's own state. It is built before the node, so that a bad setting is reported before anything starts.
 pub struct HttpServer {
     settings: Settings,
     credentials: auth::Credentials,
@@ -42,7 +47,7 @@ impl HttpServer {
     }
 }
 
-/// What every handler is given.
+/// The state that every handler receives.
 struct App {
     server: HttpServer,
     node: Arc<Node>,

@@ -1,51 +1,32 @@
-//! What the routes that list have in common: a page is at most 4 MiB of JSON, or one element, and a cursor is opaque.
-
-use std::io;
+//! Paging for the routes that return lists. A page is at most 4 MiB of JSON, unless a single element is larger, and a
+//! cursor is opaque to clients.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Serialize;
 
+use super::reply::to_json;
 use crate::domain::Invalid;
 
-/// A page's few fields beside its list take less than the difference from 4 MiB.
+/// The room for a page's list. The remaining 8 KiB are for its other fields.
 const LIST_BYTES: usize = (4 << 20) - (8 << 10);
 
-/// The first elements, as many as a page has room for. The others are never made.
+/// Takes as many elements as fit in a page, and stops the iterator there.
 pub fn fit<T: Serialize>(elements: impl IntoIterator<Item = T>) -> Vec<T> {
     fit_beside(&(), elements)
 }
 
-/// The same, for a page that also has something large.
+/// Like [`fit`], for a page that must also hold `other`.
 pub fn fit_beside<T: Serialize>(other: &impl Serialize, elements: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut bytes = json_bytes(other);
+    let mut bytes = to_json(other).len();
     let mut page = Vec::new();
     for element in elements {
-        bytes += json_bytes(&element) + ",".len();
+        bytes += to_json(&element).len() + ",".len();
         if bytes > LIST_BYTES && !page.is_empty() {
             break;
         }
         page.push(element);
     }
     page
-}
-
-fn json_bytes(value: &impl Serialize) -> usize {
-    let mut counter = ByteCounter(0);
-    serde_json::to_writer(&mut counter, value).expect("wire types are plain data");
-    counter.0
-}
-
-struct ByteCounter(usize);
-
-impl io::Write for ByteCounter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0 += bytes.len();
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 pub fn encode_cursor<const N: usize>(position: [u64; N]) -> String {

@@ -1,4 +1,5 @@
-//! Every "no" on the wire: `application/problem+json` (RFC 9457), with a stable `code` and a `detail` for people.
+//! Renders every refusal and error as `application/problem+json` (RFC 9457), with a stable `code` for programs and a
+//! `detail` for people.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -11,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::counter::Counter;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+use strum::{IntoStaticStr, VariantArray};
 use utoipa::ToSchema;
 
 use super::reply::{to_json, typed};
@@ -26,15 +28,14 @@ use crate::service::Forward;
 macro_rules! codes {
     ($($code:ident $status:literal,)*) => {
         /// Clients must tolerate new codes.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, IntoStaticStr, VariantArray)]
         #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
         pub enum Code {
             $($code,)*
         }
 
         impl Code {
-            const ALL: &[Self] = &[$(Self::$code,)*];
-
             fn status(self) -> StatusCode {
                 StatusCode::from_u16(match self { $(Self::$code => $status,)* }).expect("a status of three digits")
             }
@@ -88,12 +89,9 @@ codes! {
     Unavailable 503,
 }
 
-static NAMES: LazyLock<Vec<String>> =
-    LazyLock::new(|| serde_json::from_value(serde_json::json!(Code::ALL)).expect("codes are strings"));
-
 /// A counter for each code, in their order, so that counting a refusal is one atomic add.
 pub static REFUSALS: LazyLock<Vec<Counter>> =
-    LazyLock::new(|| NAMES.iter().map(|name| METRICS.outcome(name)).collect());
+    LazyLock::new(|| Code::VARIANTS.iter().map(|&code| METRICS.outcome(code.into())).collect());
 
 pub const HALTED: &str = "the database may have lost events that were acknowledged; an admin must resume with `halt`, the `halt.seq` of the status";
 
@@ -137,14 +135,14 @@ impl Problem {
         }
     }
 
-    /// What a node answers to another that sent it a request for an activity that it does not own.
+    /// The reply to another node that sent a request for an activity which this node does not own.
     pub fn misdirected() -> Self {
-        Self::new(Code::Misdirected, "another node has the activity; nothing was done")
+        Self::new(Code::Misdirected, "another node owns the activity; nothing was done")
     }
 
-    /// Its code, as it is spelled on the wire.
+    /// Returns the code as it is spelled on the wire.
     pub fn outcome(&self) -> &'static str {
-        &NAMES[self.code as usize]
+        self.code.into()
     }
 
     pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
@@ -194,7 +192,7 @@ impl From<Rejection> for Problem {
         let overloaded = |cause| Self::new(Code::Overloaded, format!("{cause}; nothing was done"));
         match rejection {
             Rejection::LaneFull => overloaded("too many requests of this kind are in progress"),
-            Rejection::ShareFull => overloaded("this activity has too many such downloads"),
+            Rejection::ShareFull => overloaded("this activity has too many downloads in progress"),
             Rejection::RateLimited { limit, rate, wait } => {
                 let seconds = |span: Duration| span.as_secs_f64().ceil() as u64;
                 let value = |text: String| HeaderValue::try_from(text).expect("a name and numbers");
@@ -223,9 +221,9 @@ impl From<Refusal> for Problem {
             Refusal::NoSuchEntry => Self::new(Code::NotFound, "there is no such entry"),
             Refusal::EntryRequired => Self::new(
                 Code::EntryRequired,
-                "it is a draw, or others are waiting for one of these items: enter the line",
+                "it is a draw, or others are waiting for one of these items: enter the queue",
             ),
-            Refusal::NoQueue => Self::new(Code::NoLine, "the activity is no draw, and has no waiting list"),
+            Refusal::NoQueue => Self::new(Code::NoLine, "the activity is not a draw, and has no waiting list"),
             Refusal::QueueFull(limit) => {
                 let detail = match limit {
                     QueueLimit::EntriesOfBuyer(most) => {
@@ -332,7 +330,7 @@ impl From<Failure> for Problem {
                 let detail = "webhooks are still owed its events: see their failures";
                 Self::new(Code::Undelivered, detail).with("webhooks", webhooks)
             }
-            // To someone who reads the log itself, damage is the answer, and no reason to try again.
+            // For a caller who reads the log itself, corruption is a final answer, so this is not a retryable 503.
             Failure::Damaged(damage) => Self::new(Code::LogDamaged, damage.to_string()).with("seq", damage.seq),
             Failure::Refused(refusal) => refusal.into(),
             Failure::Unavailable(why) => why.into(),

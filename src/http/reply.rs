@@ -15,8 +15,8 @@ pub fn ok(body: &impl Serialize) -> Handled {
     Ok(json(StatusCode::OK, body))
 }
 
-/// A reply that a CDN may keep for a second, unless it was asked for with a credential.
-/// Its ETag comes from the body alone, so every node gives the same one.
+/// Builds a reply that a CDN may cache for a second, unless the request had a credential. The ETag depends only on the
+/// body, so every node gives the same one.
 pub fn public(request: &HeaderMap, body: &impl Serialize) -> Handled {
     if request.contains_key(AUTHORIZATION) {
         return ok(body);
@@ -27,7 +27,7 @@ pub fn public(request: &HeaderMap, body: &impl Serialize) -> Handled {
     Ok(response)
 }
 
-/// The body with its hash as an ETag, or a 304 if the request has that one.
+/// Replies with the body and its hash as an ETag, or with a 304 if the request already has that ETag.
 pub fn cacheable(request: &HeaderMap, hash: &[u8; 32], cache_control: &'static str, body: Body) -> Response {
     let etag = format!("\"{}\"", hex::encode(&hash[..12]));
     let known = request.get_all(IF_NONE_MATCH).iter().flat_map(|tags| tags.to_str().unwrap_or_default().split(','));
@@ -54,7 +54,7 @@ pub fn typed(status: StatusCode, content_type: &'static str, body: impl Into<Bod
 }
 
 pub fn to_json(body: &impl Serialize) -> Vec<u8> {
-    // Room for a reservation, so that the common replies never grow.
+    // This is enough for a reservation, so the most common replies never reallocate.
     let mut bytes = Vec::with_capacity(512);
     serde_json::to_writer(&mut bytes, body).expect("wire types are plain data");
     bytes

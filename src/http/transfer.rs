@@ -1,5 +1,5 @@
-//! Bodies too large to hold in memory. A body ends in its final chunk only if every page was sent: anything else
-//! aborts the connection, so that a part never looks like the whole.
+//! Streams bodies that are too large to hold in memory. The final chunk is sent only after every page. A failure aborts
+//! the connection, so that a truncated body never looks complete.
 
 use std::io;
 use std::pin::pin;
@@ -16,10 +16,10 @@ use crate::admission::permits::SharePermit;
 use crate::events::LogError;
 use crate::offload;
 
-/// A reader that takes no page for this long loses its transfer, so that it cannot keep a permit for good.
+/// A transfer is aborted if its reader takes no page for this long, so that it cannot hold a permit forever.
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// Streams `pages`. A failure of the first is an ordinary problem, since nothing has been sent by then.
+/// Streams `pages`. If the first page fails, the reply is an ordinary problem, since nothing has been sent yet.
 pub async fn transfer(
     permit: SharePermit,
     version: Version,

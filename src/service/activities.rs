@@ -61,8 +61,9 @@ impl Activities {
         Ok(Readiness { actors, mirror, projections })
     }
 
-    /// Returns whether the activity is new. `draft` gives the terms and stock for a time of creation, which fills in
-    /// a missing `opens_at`. A repeated request is compared as of the first one's time, and is given the first's terms.
+    /// Creates the activity, and returns whether it is new. `draft` builds the terms and stock for a time of creation,
+    /// which is the default `opens_at`. For a repeated request, `draft` receives the original time and terms, so that
+    /// the same settings compare equal.
     pub async fn create(
         &self,
         activity: &ActivityId,
@@ -91,7 +92,7 @@ impl Activities {
         Err(Failure::ActivityExists(activity.clone()))
     }
 
-    /// If the terms are of a draw, makes sure that it has a secret, and puts the commitment to it into them.
+    /// If the terms have a draw, makes sure that its secret exists, and stores the secret's hash in the terms.
     pub async fn commit_to_draw(
         &self,
         activity: &ActivityId,

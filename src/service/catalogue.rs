@@ -16,14 +16,14 @@ use crate::projections::Projections;
 
 /// The most activities that one page looks at, however few of them match.
 const LIST_SCAN: u32 = 10_000;
-/// A page ends once its activities have this many items, since those that are not loaded are read into memory for it.
+/// A page ends once its activities have this many items, since activities that are not loaded must be read for it.
 const LIST_ITEMS: usize = 10_000;
 const REFRESH: Duration = Duration::from_millis(500);
 
 /// The `listed` activities, as their projections last showed them.
 type Listed = BTreeMap<ActivityId, Arc<PublicStatus>>;
 
-/// Activities in the order of their ids, and the id to go on after, if there may be more.
+/// Activities in the order of their ids, and the cursor of the next page if there may be one.
 pub type Page = (Vec<(ActivityId, Arc<PublicStatus>)>, Option<ActivityId>);
 
 pub struct Catalogue {
@@ -48,7 +48,9 @@ impl Catalogue {
         let now = now();
         let mut matches = catalogue
             .range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
-            .map(|(id, kept)| (id.clone(), self.registry.peek(id).map_or_else(|| kept.clone(), |live| live.latest())))
+            .map(|(id, kept)| {
+                (id.clone(), self.registry.peek(id).map_or_else(|| kept.clone(), |handle| handle.latest()))
+            })
             .filter(|(_, it)| it.rules.terms.listed && state.is_none_or(|state| it.rules.state(now) == state));
         let page: Vec<_> = matches.by_ref().take(limit).collect();
         let last = matches.next().and(page.last()).map(|(id, _)| id.clone());
@@ -62,7 +64,7 @@ impl Catalogue {
         let mut items = 0;
         for Head { stream, .. } in &heads {
             let snapshot = match self.registry.peek(&stream.activity) {
-                Some(live) => Some(live.latest()),
+                Some(handle) => Some(handle.latest()),
                 None => self.projections.snapshot(stream).await?.map(Arc::new),
             };
             let Some(snapshot) = snapshot.filter(|it| state.is_none_or(|state| it.rules.state(now()) == state)) else {
@@ -92,8 +94,8 @@ impl Catalogue {
         let old = self.listed.read().clone();
         let mut fresh = Listed::new();
         for (stream, seq) in self.projections.listed().await? {
-            let live = self.registry.peek(&stream.activity).map(|live| live.latest());
-            let snapshot = match live.or_else(|| old.get(&stream.activity).filter(|kept| kept.seq >= seq).cloned()) {
+            let handle = self.registry.peek(&stream.activity).map(|handle| handle.latest());
+            let snapshot = match handle.or_else(|| old.get(&stream.activity).filter(|kept| kept.seq >= seq).cloned()) {
                 Some(known) => Some(known),
                 None => self.projections.snapshot(&stream).await.ok().flatten().map(Arc::new),
             };

@@ -1,4 +1,4 @@
-//! Carries an admin's changes to the sequencer, and a release of many holds to every segment.
+//! Sends an admin's changes to the sequencer, and a bulk release of holds to every segment.
 
 use std::sync::Arc;
 
@@ -14,14 +14,14 @@ pub struct Changes {
 }
 
 impl Changes {
-    /// Returns what the change did, and the activity at some moment after that.
+    /// Returns what the change did, and the activity's status at some moment after the change.
     pub async fn change(
         &self,
         activity: &ActivityId,
         request: ChangeRequest,
     ) -> Result<(Applied, Arc<PublicStatus>), Failure> {
-        let live = self.ownership.activity(activity).await?;
-        Ok((apply(&live, request).await?, live.latest()))
+        let handle = self.ownership.activity(activity).await?;
+        Ok((apply(&handle, request).await?, handle.latest()))
     }
 
     /// Makes a change, and then releases those of the `holds` that were made before it. A retry with its key finishes
@@ -32,32 +32,32 @@ impl Changes {
         request: ChangeRequest,
         holds: Holds,
     ) -> Result<(Applied, Arc<PublicStatus>), Failure> {
-        let live = self.ownership.activity(activity).await?;
+        let handle = self.ownership.activity(activity).await?;
         let why = request.why.clone();
         let key = request.key.clone();
-        let mut applied = apply(&live, request).await?;
+        let mut applied = apply(&handle, request).await?;
         if applied.released.is_none() {
-            let released = release(&live, holds, applied.decided_at, &why).await?;
+            let released = release(&handle, holds, applied.decided_at, &why).await?;
             applied.released = Some(released);
             if key.is_some() {
-                applied = apply(&live, ChangeRequest { change: Change::EndRelease(released), why, key }).await?;
+                applied = apply(&handle, ChangeRequest { change: Change::EndRelease(released), why, key }).await?;
             }
         }
-        Ok((applied, live.latest()))
+        Ok((applied, handle.latest()))
     }
 }
 
-async fn apply(live: &ActivityHandle, request: ChangeRequest) -> Result<Applied, Failure> {
-    live.change(request).await?.0.map_err(Failure::Refused)
+async fn apply(handle: &ActivityHandle, request: ChangeRequest) -> Result<Applied, Failure> {
+    handle.change(request).await?.0.map_err(Failure::Refused)
 }
 
 /// Releases one batch at a time, so that buyers are served in between.
-async fn release(live: &ActivityHandle, holds: Holds, until: Time, why: &Attribution) -> Result<u64, Failure> {
+async fn release(handle: &ActivityHandle, holds: Holds, until: Time, why: &Attribution) -> Result<u64, Failure> {
     let holds = Arc::new(holds);
     let in_segment = async |segment| {
-        // Some may be released already, so a handover now is no reason to start over elsewhere.
+        // Some holds may be released already, so after a handover the request must not be forwarded and run again.
         let cut_short = |_| Failure::from(Unavailable("the release was cut short; send it again".into()));
-        live.release_holds(segment, &holds, until, why).await.map_err(cut_short)
+        handle.release_holds(segment, &holds, until, why).await.map_err(cut_short)
     };
-    Ok(try_join_all((0..live.segment_count()).map(in_segment)).await?.into_iter().sum())
+    Ok(try_join_all((0..handle.segment_count()).map(in_segment)).await?.into_iter().sum())
 }

@@ -1,5 +1,5 @@
-//! An activity as it was: its log folded from the first event, with the chain verified. No actor is asked, so any
-//! node can answer for any activity.
+//! Replays an activity's past by folding its log from the first event, and verifies the hash chain as it reads. No
+//! actor is involved, so any node can answer for any activity.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ pub enum Point {
     Time(Time),
 }
 
-/// The rules and counts at a time, which also decides the state.
+/// An activity's rules and counts at a time. The time also determines whether it is open.
 pub struct Moment {
     pub at: Time,
     pub snapshot: PublicStatus,
@@ -59,7 +59,8 @@ impl History {
         }
     }
 
-    /// Folds the first event, and the others until one `is_later`. `visit` sees each with the state that it leaves.
+    /// Folds the first event, and then the others until one `is_later`. `visit` receives each event with the state
+    /// after it.
     pub(super) async fn fold(
         &self,
         head: Head,

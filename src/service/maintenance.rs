@@ -21,7 +21,7 @@ const PURGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Maintenance {
     ownership: Arc<Ownership>,
-    /// What is audited, rebuilt and purged is what these have derived from the log.
+    /// The followers own the derived data that is audited, rebuilt and purged.
     followers: Arc<Followers>,
     permits: Semaphore,
 }
@@ -47,7 +47,7 @@ impl Maintenance {
         Ok(seq)
     }
 
-    /// Deletes all of a closed activity but its head, which is returned.
+    /// Deletes everything of a closed activity except the head of its log, which is returned.
     pub async fn purge(&self, activity: &ActivityId) -> Result<Head, Failure> {
         let _permit = self.permits.acquire().await;
         let Followers { log, registry, projections, webhooks, mirrors, high_water_marks, .. } = &*self.followers;
@@ -61,7 +61,8 @@ impl Maintenance {
                 }
                 return Ok(head);
             }
-            // The log decides. The database then checks the projections too, as a second guard.
+            // The state from the log decides whether the sale is over. The database checks the projections as a second
+            // guard.
             let snapshot = self.ownership.activity(activity).await?.snapshot().await?;
             if !snapshot.is_over(now()) {
                 return Err(Failure::NotClosed);

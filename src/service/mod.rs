@@ -19,7 +19,7 @@ pub use self::maintenance::Maintenance;
 pub use self::secrets::Secrets;
 use crate::domain::ActivityId;
 
-/// What became of a request on this node.
+/// Whether this node handled a request, or must forward it.
 pub enum Outcome<T> {
     Handled(T),
     Forward(Forward),

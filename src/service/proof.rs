@@ -11,7 +11,8 @@ use crate::domain::Proof;
 /// A real proof has about 700 bytes.
 const LONGEST_PROOF: usize = 2048;
 
-/// A wrong proof counts as none, and is refused by the rules: other refusals and a winner's retry come first.
+/// Treats a wrong proof as a missing one. The domain's rules refuse it later, so that other refusals take precedence
+/// and a retry of a successful purchase still succeeds.
 pub fn judge(secrets: &Secrets, attempt: &Attempt, is_buyer: bool, proof: Option<String>) -> Proof {
     match proof {
         _ if !is_buyer => Proof::Waived,
@@ -25,7 +26,7 @@ pub fn judge(secrets: &Secrets, attempt: &Attempt, is_buyer: bool, proof: Option
 
 fn solved_nonce(proof: &str, [challenge_key, answer_key]: [String; 2]) -> Option<[u8; 16]> {
     let Payload { challenge, solution } = serde_json::from_slice(&BASE64_STANDARD.decode(proof).ok()?).ok()?;
-    // The crate checks the expiry and the signature first. What we sign has a `keySignature`, so it derives nothing.
+    // The crate checks the expiry and the signature first. Our challenges have a `keySignature`, so it derives no key.
     let verdict = altcha::verify_solution(VerifySolutionOptions {
         hmac_key_signature_secret: Some(answer_key),
         ..VerifySolutionOptions::new(&challenge, &solution, challenge_key)

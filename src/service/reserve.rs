@@ -8,9 +8,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Secrets;
 use super::attributes::BuyerAttributes;
-use super::{Forward, Outcome, proof};
+use super::{Forward, Outcome, Secrets, proof};
 use crate::actors::{ActivityHandle, Reply};
 use crate::admission::Rejection;
 use crate::admission::limits::{Attempt, Limits};
@@ -140,7 +139,8 @@ impl Sales<'_> {
     }
 }
 
-/// Refuses what is sure to be refused. Entries are not prechecked, since only the sequencer knows who has entered.
+/// Refuses a request that its segment would certainly refuse. Entries are not prechecked, since only the sequencer
+/// knows who has entered.
 async fn decide(
     owner: &Owner,
     state: &Arc<PublicStatus>,

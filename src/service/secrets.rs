@@ -1,4 +1,5 @@
-//! What a node does with the secrets that all nodes share.
+//! Derives challenge keys and identity hashes from the secrets that all nodes share, so every node gets the same
+//! results.
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
@@ -35,7 +36,7 @@ impl Secrets {
 
 fn keyed_hash(key: &Hmac<Sha256>, parts: [&str; 3]) -> [u8; 32] {
     let mut mac = key.clone();
-    // No part can hold a NUL.
+    // No part can contain a NUL, so it is an unambiguous separator.
     for part in parts {
         mac.update(part.as_bytes());
         mac.update(&[0]);

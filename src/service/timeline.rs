@@ -1,5 +1,5 @@
-//! What one buyer met: their events, the activity at a time, and what changed around that time.
-//! It takes one pass over the log, and keeps a bounded number of events and changes.
+//! Builds a buyer's timeline: their events, the activity's status at a time, and what changed around that time. It
+//! takes one pass over the log, and keeps a bounded number of events and changes.
 
 use std::collections::VecDeque;
 
@@ -10,9 +10,9 @@ use crate::events::Record;
 use crate::failure::Failure;
 
 const MOST_EVENTS: usize = 1_000;
-/// Of the events' payloads. One that blocks a list of buyers can be large.
+/// The limit on the events' payloads. An event that blocks a list of buyers can be large.
 const MOST_BYTES: usize = 2 << 20;
-/// On each side of the time asked about.
+/// The most changes that are kept on each side of the requested time.
 const MOST_CHANGES: usize = 20;
 
 pub struct Timeline {
@@ -25,14 +25,14 @@ pub struct Timeline {
 
 pub struct Change {
     pub at: Time,
-    /// None if the clock made the change, and no event.
+    /// `None` for a scheduled opening or closing, which has no event.
     pub seq: Option<Seq>,
     pub became: Became,
 }
 
 pub enum Became {
     State(State),
-    /// What a buyer of one unit would be told.
+    /// An item's availability for a buyer of one unit.
     Item(ItemId, Option<Shortage>),
 }
 
@@ -40,7 +40,7 @@ pub enum Became {
 #[derive(Default)]
 pub struct Changes {
     around: Time,
-    /// Also those exactly at the time.
+    /// The changes before the time, or exactly at it.
     pub before: VecDeque<Change>,
     pub after: Vec<Change>,
     pub more_before: bool,
@@ -63,13 +63,13 @@ impl Changes {
     }
 }
 
-/// Follows a fold, and notices what a buyer would have noticed.
+/// Observes a fold, and records the changes of state and availability that a buyer could have seen.
 #[derive(Default)]
 struct Watch {
     changes: Changes,
     state: Option<State>,
     last: Option<Moment>,
-    /// The activity at the time asked about, once an event has gone past it.
+    /// The activity's status at the requested time. It is set when the fold reaches a later event.
     then: Option<PublicStatus>,
 }
 
@@ -91,7 +91,7 @@ impl Watch {
         }
     }
 
-    /// Opening and closing on time leave no event.
+    /// Records a scheduled opening or closing up to `until`. Neither has an event in the log.
     fn wait_until(&mut self, until: Time) {
         let Some(Moment { at: since, snapshot }) = &self.last else { return };
         let rules = &snapshot.rules;

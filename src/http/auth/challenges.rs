@@ -1,5 +1,5 @@
-//! Hands out ALTCHA challenges. Nothing is stored until a proof buys something: a challenge is signed with keys of its
-//! buyer and activity. Making one costs the node one try.
+//! Issues ALTCHA proof-of-work challenges. A challenge is not stored: it is signed with keys that are derived from its
+//! buyer and activity. Making one costs the node as much as one of the buyer's tries at solving it.
 
 use altcha::CreateChallengeOptions;
 use serde::Deserialize;
@@ -8,19 +8,17 @@ use utoipa::IntoParams;
 use super::{Caller, Role};
 use crate::db::now;
 use crate::domain::{BuyerId, Refusal};
-use crate::http::State;
-use crate::http::extract::{Ids, Query};
-use crate::http::reply::{Handled, ok};
+use crate::http::{Handled, Ids, Query, State, ok};
 
 const LIFE_SECONDS: u32 = 120;
-/// Low, because the node pays for one try with each challenge. The difficulty is in the number of tries.
+/// This is low because the node computes one try for each challenge. The difficulty comes from the number of tries.
 const ITERATIONS_PER_TRY: u32 = 100;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct ChallengeQuery {
-    /// Required with a key.
+    /// The buyer's id. Required when calling with a key.
     buyer: Option<BuyerId>,
 }
 
@@ -39,7 +37,7 @@ pub async fn get_challenge(app: State, caller: Caller, ids: Ids, query: Query) -
     if rules.is_closed(now) {
         return Err(Refusal::Closed.into());
     }
-    // A draw takes entries before its opening, and gives speed nothing.
+    // A draw accepts entries before it opens, so buyers need challenges by then. Solving one early gains nothing.
     if now < rules.terms.opens_at && rules.terms.draw.is_none() {
         return Err(Refusal::NotOpen { opens_at: rules.terms.opens_at }.into());
     }
@@ -48,7 +46,8 @@ pub async fn get_challenge(app: State, caller: Caller, ids: Ids, query: Query) -
         algorithm: "PBKDF2/SHA-256".into(),
         cost: ITERATIONS_PER_TRY,
         counter: Some(rand::random_range(0..app.server.settings.buyers.challenge_difficulty)),
-        // The crate judges it by the machine's wall clock. The activity's owner both makes and judges a challenge.
+        // The crate checks expiry against the machine's wall clock. That is safe, because the activity's owner both
+        // issues and checks a challenge.
         expires_at: Some(chrono::Utc::now().timestamp() + i64::from(LIFE_SECONDS)),
         hmac_signature_secret: Some(challenge_key),
         hmac_key_signature_secret: Some(answer_key),

@@ -9,7 +9,7 @@ use super::unauthenticated;
 use crate::domain::{BuyerId, Text, Time};
 use crate::http::problem::Problem;
 
-/// For the difference between the signer's clock and ours.
+/// The allowance for a difference between the signer's clock and ours.
 const LEEWAY_SECONDS: f64 = 5.0;
 /// As seconds this is the year 33658, and as milliseconds the year 2001, so no signer means a larger time as seconds.
 const PLAINLY_MILLISECONDS: f64 = 1e12;
@@ -21,14 +21,14 @@ pub struct Claims {
     pub identities: BTreeMap<Text, Text>,
 }
 
-/// Whom a token must be from and for. Whoever signed it may sign for other services too.
+/// The issuer and audience that a token must name, because its signer may also sign tokens for other services.
 pub struct Parties {
     /// Set for an identity provider, whose tokens must then have both `iss` and `aud`.
     pub issuer: Option<String>,
     pub audience: Option<String>,
 }
 
-/// Claims that may not be meant for us stay unparsed until that is known.
+/// The optional claims stay unparsed until the token is known to be meant for this node.
 #[derive(Deserialize)]
 struct Payload<'a> {
     sub: BuyerId,
@@ -88,7 +88,7 @@ impl Parties {
         if self.issuer.is_none() && payload.aud.is_none() {
             return Ok(());
         }
-        // RFC 7519, 4.1.3: a token that has an `aud` is for those whom it names, and for nobody else.
+        // By RFC 7519, section 4.1.3, a token that has an `aud` is valid only for the audiences that it names.
         let Some(audience) = &self.audience else {
             return Err(unauthenticated("the token has an `aud`, and this node has no --buyer-audience to match it"));
         };
@@ -100,8 +100,8 @@ impl Parties {
     }
 }
 
-/// Providers use this name for data of their own, so other shapes are skipped. That lets nobody past a limit:
-/// an activity refuses a buyer who lacks a kind that it limits.
+/// Some providers use the `identities` claim for their own data, so values of other shapes are skipped. Skipping cannot
+/// bypass a limit, because an activity refuses a buyer who lacks a kind of identity that it limits.
 fn identities_in(claim: &RawValue) -> BTreeMap<Text, Text> {
     let fields: BTreeMap<String, &RawValue> = parsed(claim).unwrap_or_default();
     fields.into_iter().filter_map(|(kind, value)| Some((kind.parse().ok()?, parsed(value)?))).collect()

@@ -1,5 +1,5 @@
-//! An identity provider's public keys, kept fresh. One task makes every fetch and pauses after each, so no number of
-//! tokens can flood the issuer. A fetch that fails changes no key.
+//! Keeps an identity provider's public keys up to date. One task makes every fetch and pauses after each, so no number
+//! of tokens can flood the issuer. A failed fetch leaves the known keys unchanged.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -62,7 +62,7 @@ impl Jwks {
         Ok(Self { known, _fetcher: AbortOnDropHandle::new(fetcher) })
     }
 
-    /// The key that a token names. An unknown one waits for a fetch, unless one has just ended.
+    /// Finds the key that a token names. If the key is unknown, this waits for a fetch, unless one has just ended.
     pub async fn key(&self, id: Option<&str>, algorithm: Algorithm) -> Result<Arc<PublicKey>, NoKey> {
         if let Ok(key) = self.known.borrow().find(id, algorithm) {
             return Ok(key);
@@ -112,7 +112,8 @@ async fn keep_fresh(client: Client, url: Url, refresh: Duration, known: watch::S
         }
         let idle = if fetched.is_ok() { refresh - pause } else { Duration::ZERO };
         known.send_modify(|known| {
-            (known.phase, known.last_fetch_failed) = (Phase::Pausing, fetched.is_err());
+            known.phase = Phase::Pausing;
+            known.last_fetch_failed = fetched.is_err();
             if let Ok(keys) = fetched {
                 known.keys = keys;
             }
@@ -139,7 +140,7 @@ async fn fetch(client: &Client, url: &Url) -> anyhow::Result<Vec<Arc<PublicKey>>
     let set: KeySet = serde_json::from_slice(&body).context("the reply is not a JWK set")?;
     // RFC 7517, section 5: keys that are not understood are skipped.
     let keys: Vec<_> = set.keys.iter().filter_map(PublicKey::parse).map(Arc::new).collect();
-    // An issuer that signs tokens has a key, so an empty set is its fault and no withdrawal.
+    // An issuer that signs tokens has a key, so an empty set is treated as its error, and revokes no known key.
     ensure!(!keys.is_empty(), "it has no RS256, ES256 or EdDSA signing key");
     Ok(keys)
 }
@@ -159,7 +160,7 @@ impl PublicKey {
         is_for_us.then_some(Self { id: field("kid").map(Into::into), algorithm, key: key.ok()? })
     }
 
-    pub fn made(&self, signature: &str, signed: &str) -> bool {
+    pub fn verify(&self, signature: &str, signed: &str) -> bool {
         jsonwebtoken::crypto::verify(signature, signed.as_bytes(), &self.key, self.algorithm).unwrap_or(false)
     }
 }

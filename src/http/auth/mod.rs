@@ -1,4 +1,5 @@
-//! Who is calling, and what they may do. There is no default secret: a kind of caller with no key cannot call.
+//! Authenticates callers and checks their roles. There is no default secret, so a role with no configured key cannot
+//! call.
 
 pub mod challenges;
 pub mod claims;
@@ -18,9 +19,8 @@ use subtle::ConstantTimeEq;
 
 use self::claims::Claims;
 use self::tokens::Tokens;
-use super::problem::{Code, Problem};
-use super::reply::{Handled, ok, to_json};
-use super::{App, Settings};
+use super::reply::to_json;
+use super::{App, Code, Handled, Problem, Settings, ok};
 use crate::cluster::peers::SIGNATURE;
 use crate::db::now;
 use crate::domain::{BuyerId, Invalid, MAX_IDENTITIES, Text, Time};
@@ -30,8 +30,9 @@ pub const SHORTEST_KEY: usize = 32;
 /// The scheme of an `Authorization` header in which one node tells another whom it has verified.
 const VERIFIED_SCHEME: &str = "Doorbuster-Caller";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Role {
     Buyer,
     Shop,
@@ -46,28 +47,24 @@ impl Role {
     pub const KEYS: &[Self] = &[Self::Shop, Self::Auditor, Self::Admin];
 
     fn name(self) -> &'static str {
-        match self {
-            Self::Buyer => "buyer",
-            Self::Shop => "shop",
-            Self::Auditor => "auditor",
-            Self::Admin => "admin",
-        }
+        self.into()
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Caller {
     pub role: Role,
-    /// What events say of who caused them.
+    /// The name that events record as their cause.
     pub name: Text,
-    /// Set for a token, which speaks for this buyer alone.
+    /// For a token, the only buyer that it may act for.
     pub buyer: Option<BuyerId>,
-    /// Set for a token: what it says of its buyer.
+    /// For a token, the attributes that it claims for its buyer.
     pub claimed: Option<BuyerAttributes>,
 }
 
 impl Caller {
-    /// What stands in for the key or token between nodes. It counts only under a node's signature.
+    /// Builds the `Authorization` header that replaces the key or token in a forwarded request. The receiver believes
+    /// it only if a node has signed the request.
     pub fn as_verified(&self) -> HeaderValue {
         let header = format!("{VERIFIED_SCHEME} {}", BASE64_STANDARD.encode(to_json(self)));
         header.try_into().expect("base64 is a valid header")
@@ -82,14 +79,14 @@ impl Caller {
             return Ok(());
         }
         let allowed = roles.iter().map(|role| role.name()).collect::<Vec<_>>().join(" or ");
-        Err(Problem::new(Code::Forbidden, format!("this is for the {allowed}, not the {}", self.role.name())))
+        Err(Problem::new(Code::Forbidden, format!("this route needs the {allowed} role, not {}", self.role.name())))
     }
 
-    /// The buyer that a request is about: a token's own, or the one that a key names.
+    /// Returns the buyer that a request is about: the token's own buyer, or the one that a caller with a key names.
     pub fn subject(&self, named: Option<BuyerId>) -> Result<BuyerId, Problem> {
         match (&self.buyer, named) {
             (Some(own), Some(named)) if *own != named => {
-                Err(Problem::new(Code::Forbidden, "buyer: a token speaks only for its own `sub`"))
+                Err(Problem::new(Code::Forbidden, "buyer: a token may act only for its own `sub`"))
             }
             (Some(own), _) => Ok(own.clone()),
             (None, named) => named.ok_or_else(|| Invalid::new("buyer", "is required when calling with a key").into()),
@@ -97,10 +94,10 @@ impl Caller {
     }
 }
 
-/// What a token claims about its buyer or, if the caller has a key, what the body says.
+/// Returns the attributes that a token claims or, if the caller has a key, those given in the body.
 pub fn choose_attributes(claimed: Option<BuyerAttributes>, given: BuyerAttributes) -> Result<BuyerAttributes, Problem> {
     if claimed.is_some() && given != BuyerAttributes::default() {
-        return Err(Problem::new(Code::Forbidden, "client_ip, device, tier and identities are for a shop to give"));
+        return Err(Problem::new(Code::Forbidden, "client_ip, device, tier and identities need a key"));
     }
     let attributes = claimed.unwrap_or(given);
     if attributes.identities.len() > MAX_IDENTITIES {
@@ -126,7 +123,7 @@ struct CallerBody<'a> {
     name: &'a str,
 }
 
-/// Whom the node takes this credential for.
+/// The role and name of the key or token that was sent.
 #[utoipa::path(
     get, path = "/v1/caller", tag = "node", security(("bearer" = [])),
     responses((status = 200, description = "The caller", body = CallerBody)),
@@ -183,7 +180,7 @@ impl Credentials {
             bearer.ok_or_else(|| unauthenticated("send `Authorization: Bearer` with a key or token"))?;
         let credential = credential.trim_start();
 
-        // A named key may be sent as it was set, with its name.
+        // A named key may be sent as it was configured, in the form `name:key`.
         let secret = credential.split_once(':').map_or(credential, |(_, secret)| secret);
         let matches = |key: &&Key, given: &str| bool::from(key.secret.as_bytes().ct_eq(given.as_bytes()));
         if let Some(key) = self.keys.iter().find(|key| matches(key, credential) || matches(key, secret)) {

@@ -1,8 +1,8 @@
 //! Verifies buyers' tokens. The signature is checked before any claim is read, and the algorithm comes from the key:
 //! a token's header can only pick among the keys.
 //!
-//! HS256 is checked here because every loser brings a token: `jsonwebtoken` sets the key up anew and parses the claims
-//! twice for each one.
+//! HS256 is verified by hand because even refused requests carry a token, and `jsonwebtoken` would set up the key again
+//! and parse the claims twice for each one.
 
 use std::time::Duration;
 
@@ -21,8 +21,7 @@ use super::claims::{Claims, Parties};
 use super::jwks::{Jwks, NoKey};
 use super::{SHORTEST_KEY, unauthenticated};
 use crate::domain::Time;
-use crate::http::Settings;
-use crate::http::problem::{Code, Problem};
+use crate::http::{Code, Problem, Settings};
 
 #[derive(Clone, clap::Args)]
 pub struct BuyerSettings {
@@ -46,7 +45,7 @@ pub struct BuyerSettings {
     #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub buyer_jwks_refresh_seconds: u64,
 
-    /// What stands before the claims `device`, `tier` and `identities`, such as `https://shop.example/`
+    /// The prefix of the claims `device`, `tier` and `identities`, such as `https://shop.example/`
     #[arg(long, env = "DOORBUSTER_BUYER_CLAIM_PREFIX", value_name = "PREFIX")]
     pub buyer_claim_prefix: Option<String>,
 
@@ -58,7 +57,7 @@ pub struct BuyerSettings {
 
 pub struct Tokens {
     secrets: Vec<Hmac<Sha256>>,
-    /// For the tokens that a secret signed.
+    /// The parties that an HS256 token must name.
     own_parties: Parties,
     provider: Option<(Jwks, Parties)>,
     claim_prefix: String,
@@ -67,7 +66,7 @@ pub struct Tokens {
 #[derive(Deserialize)]
 struct Header<'a> {
     alg: &'a str,
-    /// Extensions that a verifier must understand, and this one knows none.
+    /// Lists extensions that a verifier must understand. This verifier supports none.
     crit: Option<IgnoredAny>,
 }
 
@@ -97,31 +96,27 @@ impl Tokens {
         Ok(Self { secrets, own_parties, provider, claim_prefix: buyers.buyer_claim_prefix.unwrap_or_default() })
     }
 
-    /// `None` if no secret signed it.
+    /// Returns `None` if the token was not signed with any `--buyer-secret`.
     pub fn verify_with_secret(&self, token: &str, now: Time) -> Option<Result<Claims, Problem>> {
         Some(Claims::read(&self.claims_under_secret(token)?, &self.claim_prefix, &self.own_parties, now))
     }
 
     pub async fn verify_with_provider(&self, token: &str, now: Time) -> Result<Claims, Problem> {
-        let unknown = || unauthenticated("this is neither a key nor a token with a signature that the node knows");
+        let unknown = || unauthenticated("this is not a known key, or a token with a valid signature");
         let (jwks, parties) = self.provider.as_ref().ok_or_else(unknown)?;
         let (signed, signature) = token.rsplit_once('.').ok_or_else(unknown)?;
         let (header, claims) = signed.split_once('.').ok_or_else(unknown)?;
         let header = decode(header).and_then(|header| serde_json::from_slice(&header).ok());
-        let Some(ProviderHeader {
-            alg: alg @ (Algorithm::RS256 | Algorithm::ES256 | Algorithm::EdDSA),
-            kid,
-            crit: None,
-        }) = header
-        else {
+        let ProviderHeader { alg, kid, crit } = header.ok_or_else(unknown)?;
+        if crit.is_some() || !matches!(alg, Algorithm::RS256 | Algorithm::ES256 | Algorithm::EdDSA) {
             return Err(unknown());
-        };
+        }
         let key = jwks.key(kid.as_deref(), alg).await.map_err(|why| match why {
             NoKey::Unknown => unauthenticated("the token's `kid` and `alg` name none of the issuer's keys"),
             NoKey::IssuerDown => Problem::new(Code::Unavailable, "the keys of the token's issuer cannot be fetched")
                 .retry_after(Duration::from_secs(5)),
         })?;
-        if !key.made(signature, signed) {
+        if !key.verify(signature, signed) {
             return Err(unknown());
         }
         Claims::read(&decode(claims).ok_or_else(unknown)?, &self.claim_prefix, parties, now)

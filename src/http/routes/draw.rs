@@ -1,4 +1,4 @@
-//! A draw's public record, which has all that is needed to work out the order again, and no buyer's id.
+//! The routes of a draw. Its public record has everything needed to verify the order, and never a buyer's id.
 
 use std::collections::BTreeMap;
 
@@ -9,26 +9,23 @@ use utoipa::{IntoParams, ToSchema};
 use crate::admission::permits::Lane;
 use crate::domain::queue::{Entry, QueueCommand};
 use crate::domain::{ItemId, Text};
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::{BUYER_BODY, Body, Ids, Query, page_size};
 use crate::http::paging::fit;
-use crate::http::problem::{Code, Problem};
-use crate::http::reply::{Handled, ok, public};
-use crate::http::{App, State};
+use crate::http::reply::public;
+use crate::http::{App, BUYER_BODY, Body, Caller, Code, Handled, Ids, Problem, Query, Role, State, ok, page_size};
 
 #[derive(Serialize, ToSchema)]
 struct DrawRecord {
     /// The SHA-256 of the secret, public from the start.
     commitment: String,
     randomness_source: Option<Text>,
-    /// Of the entries. Null until the opening.
+    /// The hash of the entries. Null until the activity opens.
     digest: Option<String>,
-    /// Null until the draw is made.
+    /// The secret behind `commitment`. Null until the draw is made.
     secret: Option<String>,
     randomness: Option<Text>,
     /// How many entries are in the draw.
     count: usize,
-    /// In the order in which they came.
+    /// The entries, in the order of their arrival.
     entries: Vec<DrawEntry>,
     next_cursor: Option<String>,
 }
@@ -44,15 +41,10 @@ struct DrawEntry {
 
 async fn record(app: &App, ids: &Ids, lane: Lane, skip: usize, command: QueueCommand) -> Result<DrawRecord, Problem> {
     let permit = app.server.permits.take(lane)?;
-    let live = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
-    let draw = live
-        .latest()
-        .rules
-        .terms
-        .draw
-        .clone()
-        .ok_or_else(|| Problem::new(Code::NotFound, "the activity is no draw"))?;
-    let record = live.draw(command, permit).await?.0?;
+    let handle = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
+    let draw = handle.latest().rules.terms.draw.clone();
+    let draw = draw.ok_or_else(|| Problem::new(Code::NotFound, "the activity is not a draw"))?;
+    let record = handle.draw(command, permit).await?.0?;
     let entry = |Entry { id, rank, status, wants, .. }| {
         let lines = wants.iter().map(|want| (want.item.clone(), want.quantity)).collect();
         DrawEntry { id: id.0, rank, status: status.name(), lines }
@@ -75,9 +67,9 @@ async fn record(app: &App, ids: &Ids, lane: Lane, skip: usize, command: QueueCom
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct DrawQuery {
-    /// The `next_cursor` of the page before.
+    /// The `next_cursor` of the previous page.
     cursor: Option<usize>,
-    /// Default: 100.
+    /// The most elements in a page. Default: 100.
     limit: Option<u32>,
 }
 
@@ -103,7 +95,7 @@ struct Randomness {
     randomness: Text,
 }
 
-/// Makes a draw that waits for its public randomness. For an admin.
+/// Supplies the public randomness that a draw is waiting for, and makes the draw. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/draw", tag = "line", security(("bearer" = [])), request_body = Randomness,
     responses((status = 200, description = "Drawn, now or before. The page has no entries.", body = DrawRecord)),

@@ -1,4 +1,5 @@
-//! Entries in the line. They are read from the sequencer, so they are always current.
+//! The routes for entries in the queue of a draw or a waiting list. Entries are read from the sequencer, so they are
+//! always current.
 
 use std::net::IpAddr;
 
@@ -14,11 +15,8 @@ use crate::actors::{ActivityHandle, Reply};
 use crate::admission::permits::Lane;
 use crate::domain::queue::{DropReason, Entry, QueueCommand};
 use crate::domain::{Answer, Attribution, Seq};
-use crate::http::State;
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::{Body, Ids, Query};
 use crate::http::paging::{encode_cursor, fit};
-use crate::http::reply::{Handled, json, ok};
+use crate::http::{Body, Caller, Handled, Ids, Query, Role, State, json, ok};
 use crate::service::reserve::Goal;
 
 #[derive(Serialize, ToSchema)]
@@ -27,19 +25,19 @@ struct EntryBody<'a> {
     id: uuid::Uuid,
     activity: &'a str,
     buyer: &'a str,
-    /// `waiting`, `served`, `withdrawn` or, from the close, `lost`.
+    /// `waiting`, `served`, `withdrawn`, or `lost` if the activity closed while it was waiting.
     status: &'static str,
-    /// Its place in the line, from 1, which never changes. Null until a draw is made.
+    /// The entry's position in the queue, from 1, which never changes. In a draw it is null until the draw is made.
     rank: Option<u32>,
-    /// How many waiting entries with any of its items come before it. Null unless it is waiting, in a known order.
+    /// How many waiting entries for any of the same items are ahead. Null if it is not waiting, or has no rank yet.
     ahead: Option<u32>,
-    /// Why the line withdrew it at its turn: `price_changed`, `limit_reached`, `blocked`, `not_eligible` or
+    /// Why the entry was withdrawn when its turn came: `price_changed`, `limit_reached`, `blocked`, `not_eligible` or
     /// `challenge_required`. Otherwise null.
     reason: Option<&'static str>,
     /// The id of the reservation that it was served with.
     reservation: Option<uuid::Uuid>,
     lines: Vec<EntryLine<'a>>,
-    /// A place in the stream at which this is true.
+    /// A seq of the activity's log at which the entry was in this state.
     seq: u64,
 }
 
@@ -58,12 +56,12 @@ struct EntryList<'a> {
 }
 
 impl<'a> EntryBody<'a> {
-    fn new(live: &'a ActivityHandle, entry: &'a Entry, seq: Seq) -> Self {
+    fn new(handle: &'a ActivityHandle, entry: &'a Entry, seq: Seq) -> Self {
         let lines =
             entry.wants.iter().map(|want| EntryLine { item: &want.item, quantity: want.quantity, price: want.price });
         Self {
             id: entry.id.0,
-            activity: &live.taken.stream.activity,
+            activity: &handle.taken.stream.activity,
             buyer: &entry.buyer,
             status: entry.status.name(),
             rank: entry.rank,
@@ -76,10 +74,10 @@ impl<'a> EntryBody<'a> {
     }
 }
 
-pub fn respond(live: &ActivityHandle, (outcome, seq): Reply) -> Handled {
+pub fn respond(handle: &ActivityHandle, (outcome, seq): Reply) -> Handled {
     match outcome.map_err(refuse_stranger)? {
-        Answer::Entered(entry) => Ok(json(StatusCode::CREATED, &EntryBody::new(live, &entry, seq))),
-        Answer::Entry(entry) => ok(&EntryBody::new(live, &entry, seq)),
+        Answer::Entered(entry) => Ok(json(StatusCode::CREATED, &EntryBody::new(handle, &entry, seq))),
+        Answer::Entry(entry) => ok(&EntryBody::new(handle, &entry, seq)),
         other => unreachable!("a call about an entry was answered {other:?}"),
     }
 }
@@ -108,15 +106,15 @@ pub async fn create_entry(app: State, ids: Ids, peer: Extension<IpAddr>, headers
 pub async fn list_entries(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
     let BuyerPage { buyer, skip, limit } = BuyerPage::parse(&query, &caller)?;
     let permit = app.server.permits.take(Lane::Reading)?;
-    let live = activity_to_read(&app, &caller, &ids).await?;
-    let (outcome, seq) = live.entries(buyer, skip, limit + 1, permit).await?;
+    let handle = activity_to_read(&app, &caller, &ids).await?;
+    let (outcome, seq) = handle.entries(buyer, skip, limit + 1, permit).await?;
     let found = outcome?;
-    let entries = fit(found.iter().take(limit).map(|entry| EntryBody::new(&live, entry, seq)));
+    let entries = fit(found.iter().take(limit).map(|entry| EntryBody::new(&handle, entry, seq)));
     let next_cursor = (entries.len() < found.len()).then(|| encode_cursor([(skip + entries.len()) as u64]));
     ok(&EntryList { entries, next_cursor })
 }
 
-/// An entry as it is now. Another buyer's is not found.
+/// An entry's current state. A buyer gets a 404 for another buyer's entry.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/entries/{entry}", tag = "line", security(("bearer" = [])),
     responses((status = 200, description = "The entry", body = EntryBody)),
@@ -124,11 +122,11 @@ pub async fn list_entries(app: State, caller: Caller, ids: Ids, query: Query) ->
 pub async fn get_entry(app: State, caller: Caller, ids: Ids) -> Handled {
     let id = ids.entry()?;
     let permit = app.server.permits.take(Lane::Reading)?;
-    let live = activity_to_read(&app, &caller, &ids).await?;
-    respond(&live, live.call_queue(QueueCommand::Read { id, buyer: caller.buyer }, permit).await?)
+    let handle = activity_to_read(&app, &caller, &ids).await?;
+    respond(&handle, handle.call_queue(QueueCommand::Read { id, buyer: caller.buyer }, permit).await?)
 }
 
-/// Leaves the line. For the entry's buyer, a shop or an admin.
+/// Withdraws an entry from the queue. For the entry's buyer, a shop or an admin.
 #[utoipa::path(
     delete, path = "/v1/activities/{activity}/entries/{entry}", tag = "line", security(("bearer" = [])),
     responses((status = 200, description = "Withdrawn, now or before, or lost", body = EntryBody)),
@@ -138,6 +136,6 @@ pub async fn withdraw_entry(app: State, caller: Caller, ids: Ids) -> Handled {
     let why = Attribution { by: caller.name, reason: None };
     let withdraw = QueueCommand::Withdraw { id: ids.entry()?, buyer: caller.buyer, why };
     let permit = app.server.permits.take(Lane::Releasing)?;
-    let live = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
-    respond(&live, live.call_queue(withdraw, permit).await?)
+    let handle = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
+    respond(&handle, handle.call_queue(withdraw, permit).await?)
 }

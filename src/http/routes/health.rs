@@ -1,23 +1,23 @@
-//! What load balancers, orchestrators and Prometheus ask.
+//! The routes for load balancers, orchestrators and Prometheus, and the node's clock.
 
 use axum::http::StatusCode;
 use axum::response::Response;
 
 use crate::api::activities::Clock;
 use crate::db::now;
-use crate::http::State;
-use crate::http::auth::{Caller, Role};
-use crate::http::reply::{Handled, ok, typed};
+use crate::http::reply::typed;
+use crate::http::{Caller, Handled, Role, State, ok};
 use crate::metrics::METRICS;
 
 /// Whether the process is serving. The reply is a constant.
-#[utoipa::path(get, path = "/healthz", tag = "node", responses((status = 200, description = "It is", body = Object)))]
+#[utoipa::path(get, path = "/healthz", tag = "node", responses((status = 200, description = "Serving", body = Object)))]
 pub async fn check_health() -> Response {
     typed(StatusCode::OK, "application/json", r#"{"status":"ok"}"#)
 }
 
-/// Whether the node can commit: 503 with the cause while it cannot, or while it is stopping. Redis does not count.
-#[utoipa::path(get, path = "/readyz", tag = "node", responses((status = 200, description = "It can", body = Object)))]
+/// Whether the node can commit events. The reply is a 503 with the cause while it cannot, or while it is stopping. A
+/// Redis outage does not affect it.
+#[utoipa::path(get, path = "/readyz", tag = "node", responses((status = 200, description = "Ready", body = Object)))]
 pub async fn check_readiness(app: State) -> Handled {
     app.node.membership.check_ready()?;
     Ok(check_health().await)

@@ -5,9 +5,9 @@ pub mod draw;
 pub mod entries;
 pub mod health;
 pub mod log;
-pub mod marks;
 pub mod orders;
 pub mod pages;
+pub mod peers;
 pub mod report;
 pub mod reservations;
 pub mod storefront;
@@ -27,8 +27,7 @@ use self::activities::changes;
 use self::log::{audits, events, export, history};
 use self::reservations::reserve;
 use super::auth::challenges;
-use super::problem::{Code, Problem};
-use super::{App, auth, openapi};
+use super::{App, Code, Problem, auth, openapi};
 use crate::cluster::traffic::TRAFFIC_PATH;
 
 /// The routes of the OpenAPI document, in its order. Handlers that share a line must share a path.
@@ -79,9 +78,9 @@ pub fn documented() -> OpenApiRouter<Arc<App>> {
 /// Adds the routes for other nodes, and the pages.
 pub fn router(app: Arc<App>) -> Router {
     Router::from(documented())
-        .route(crate::cluster::screening::SCREENING_PATH, post(super::forward::screen_batch))
-        .route(&format!("{TRAFFIC_PATH}{{activity}}"), get(traffic::get_own_traffic))
-        .route(&format!("{}{{activity}}", crate::cluster::MARKS_PATH), get(self::marks::get_marks))
+        .route(crate::cluster::screening::SCREENING_PATH, post(peers::screen_batch))
+        .route(&format!("{TRAFFIC_PATH}{{activity}}"), get(peers::get_traffic))
+        .route(&format!("{}{{activity}}", crate::cluster::MARKS_PATH), get(peers::get_marks))
         .route("/openapi.json", get(openapi::get_document))
         .route("/console", get(pages::get_console))
         .route("/console/", get(Redirect::permanent("../console")))

@@ -11,10 +11,10 @@ use rust_embed::{Embed, EmbeddedFile};
 use crate::http::problem::{Code, Problem};
 use crate::http::reply::{Handled, cacheable};
 
-/// Nothing inline, nothing from elsewhere, and never in a frame.
+/// The content security policy: no inline code, no content from other origins, and no framing.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; connect-src 'self'";
-/// The browser then refuses to turn a string into markup. Swagger UI needs to.
+/// With this directive the browser refuses to turn a string into markup. Swagger UI cannot run under it.
 pub const TEXT_STAYS_TEXT: &str = "; require-trusted-types-for 'script'";
 
 #[derive(Embed)]
@@ -29,7 +29,8 @@ struct Docs;
 #[folder = "web/vendor"]
 struct Vendor;
 
-/// Its files are small, unlike the API reference's.
+/// Whether a path belongs to the console. Its files are small enough to serve under overload, unlike the API
+/// reference's.
 pub fn is_of_the_console(path: &str) -> bool {
     path == "/console" || path.starts_with("/assets/console/") || path.starts_with("/assets/vendor/uPlot")
 }

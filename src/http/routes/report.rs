@@ -1,15 +1,12 @@
-//! A sale in figures, as of the head of its log.
+//! The route that reports a sale's figures. All pages of one report are computed at the same seq.
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::admission::permits::Lane;
 use crate::domain::Time;
-use crate::http::State;
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::{Ids, Query};
 use crate::http::paging::{decode_cursor, encode_cursor, foreign_cursor};
-use crate::http::reply::{Handled, ok};
+use crate::http::{Caller, Handled, Ids, Query, Role, State, ok};
 use crate::offload;
 use crate::projections::Report;
 
@@ -17,7 +14,7 @@ use crate::projections::Report;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct ReportQuery {
-    /// The `next_cursor` of the page before.
+    /// The `next_cursor` of the previous page.
     cursor: Option<String>,
 }
 
@@ -25,7 +22,7 @@ struct ReportQuery {
 struct ReportPage {
     #[serde(flatten)]
     report: Report,
-    /// Gives the same figures, at the same `seq`, with the next rows of `per_second`.
+    /// Pass this as `cursor` for the next rows of `per_second`. The other figures and `seq` stay the same.
     next_cursor: Option<String>,
 }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use axum::extract::{Json, Path, State};
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, Uri};
-use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Router, serve};
 use jsonwebtoken::{EncodingKey, Header};
@@ -30,7 +29,7 @@ pub struct Storefront {
     pub http: reqwest::Client,
     /// The node's origin.
     pub node: String,
-    /// The one that the page shows, unless its address names another.
+    /// The activity that the page shows, unless its URL names another.
     pub activity: &'static str,
     pub buyer_secret: EncodingKey,
     pub shop_key: String,
@@ -71,18 +70,19 @@ struct SignIn {
     buyer: BuyerId,
 }
 
-/// Believes anyone. A real shop signs this token after its own login.
+/// Issues a token for any buyer, with no check. A real shop signs this token after its own login.
 async fn sign_in(shop: Shop, Json(SignIn { buyer }): Json<SignIn>) -> Handled {
     let claims = json!({"sub": buyer, "exp": jsonwebtoken::get_current_timestamp() + TOKEN_SECONDS});
     let token = jsonwebtoken::encode(&Header::default(), &claims, &shop.buyer_secret).expect("HS256 takes any secret");
     ok(&json!({"buyer": buyer, "token": token}))
 }
 
-/// Takes no money. A real shop confirms when its payment provider tells it to, and never on a page's word.
+/// Confirms a reservation without taking money. A real shop confirms only when its payment provider reports a payment,
+/// and never because a page asks it to.
 async fn pay(shop: Shop, Path((activity, id)): Path<(ActivityId, uuid::Uuid)>, headers: HeaderMap) -> Handled {
     let url = format!("{}/v1/activities/{activity}/reservations/{id}", shop.node);
     let token = headers.get(AUTHORIZATION).map(|token| (AUTHORIZATION, token.clone()));
-    let own: Response = shop.ask_the_node(shop.http.get(&url).headers(token.into_iter().collect())).await?;
+    let own = shop.ask_the_node(shop.http.get(&url).headers(token.into_iter().collect())).await?;
     if !own.status().is_success() {
         return Ok(own);
     }

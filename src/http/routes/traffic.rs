@@ -1,8 +1,7 @@
-//! Outcomes and latency by the second, for whoever watches a sale.
+//! The route that reports a sale's outcomes and latency for each second.
 
 use std::collections::BTreeMap;
 
-use axum::http::HeaderMap;
 use chrono::DateTime;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -10,15 +9,12 @@ use utoipa::ToSchema;
 use crate::admission::permits::Lane;
 use crate::db::now;
 use crate::domain::Time;
-use crate::http::State;
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::Ids;
-use crate::http::reply::{Handled, ok};
+use crate::http::{Caller, Handled, Ids, Role, State, ok};
 
 #[derive(Serialize, ToSchema)]
 struct Traffic {
     now: Time,
-    /// Those of the last 120 that are over and had calls, oldest first.
+    /// The completed seconds among the last 120 that had calls, oldest first.
     seconds: Vec<TrafficSecond>,
     /// How many nodes did not answer, so that their counts are missing.
     silent_nodes: usize,
@@ -27,9 +23,9 @@ struct Traffic {
 #[derive(Serialize, ToSchema)]
 struct TrafficSecond {
     at: Time,
-    /// By problem code, or else `reserved`, `entered`, or `repeated` for a retry.
+    /// The number of calls for each problem code, and for `reserved`, `entered` and `repeated` (a retry).
     outcomes: BTreeMap<String, u64>,
-    /// Within the node that decided, and rounded up by at most 9%.
+    /// The median latency inside the node that decided the call. Latencies are rounded up by at most 9%.
     p50_ms: f64,
     p99_ms: f64,
     max_ms: f64,
@@ -46,17 +42,12 @@ pub async fn get_traffic(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::KEYS)?;
     let _permit = app.server.permits.take(Lane::Admin)?;
     app.node.ownership.place(ids.activity()?).await?;
-    let (now, (seconds, silent_nodes)) = (now(), app.node.traffic.of_all_nodes(ids.activity()?).await);
+    let now = now();
+    let (seconds, silent_nodes) = app.node.traffic.of_all_nodes(ids.activity()?).await;
     let seconds = seconds.into_iter().filter_map(|(at, second)| {
         let [p50_ms, p99_ms, max_ms] = [0.5, 0.99, 1.0].map(|share| second.latency_ms(share));
         let at = DateTime::from_timestamp_secs(at)?.into();
         Some(TrafficSecond { at, outcomes: second.outcomes, p50_ms, p99_ms, max_ms })
     });
     ok(&Traffic { now, seconds: seconds.collect(), silent_nodes })
-}
-
-/// For other nodes alone, so it is not in the OpenAPI document.
-pub async fn get_own_traffic(app: State, ids: Ids, headers: HeaderMap) -> Handled {
-    app.require_a_node(&headers)?;
-    ok(&app.node.traffic.look(ids.activity()?))
 }

@@ -1,5 +1,5 @@
-//! Managing webhook endpoints and their failed deliveries. A secret is in the reply that makes it, and in the
-//! reply to a retry of that call, and in no other.
+//! The routes that manage webhook endpoints and their failed deliveries. A signing secret appears only in the reply to
+//! the call that creates it, and to retries of that call.
 
 use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
@@ -12,11 +12,8 @@ use uuid::Uuid;
 use crate::admission::permits::Lane;
 use crate::domain::{ActivityId, Invalid, Text, Time};
 use crate::events::schema::stored::Data;
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::{BUYER_BODY, Body, Query, idempotency_key, one_of, page_size};
-use crate::http::problem::{Code, Problem};
-use crate::http::reply::{Handled, json, ok};
-use crate::http::{App, State};
+use crate::http::extract::{idempotency_key, one_of};
+use crate::http::{App, BUYER_BODY, Body, Caller, Code, Handled, Problem, Query, Role, State, json, ok, page_size};
 use crate::webhooks::{Answer, Change, Endpoint, FailedDelivery, Key, MOST_ENDPOINTS, Refusal, Selection};
 
 const READERS: &[Role] = &[Role::Auditor, Role::Admin];
@@ -36,8 +33,9 @@ impl KeyHeader {
         Ok(Self { key: idempotency_key(headers)? })
     }
 
-    /// Makes the change, unless the key shows that it has been made. `request` stands for the route and the body.
-    /// `change` is awaited only then, since its checks may refuse today what they allowed at the first try.
+    /// Makes the change, or repeats the earlier reply if the idempotency key has been used. `request` identifies the
+    /// route and the body. `change` is not awaited on a retry, because its checks may now refuse what they first
+    /// allowed.
     async fn apply(
         self,
         app: &App,
@@ -78,7 +76,7 @@ impl From<Refusal> for Problem {
         match refusal {
             Refusal::NoSuchWebhook => Self::new(Code::NotFound, "there is no such webhook"),
             Refusal::TooManyWebhooks => {
-                Self::new(Code::TooManyWebhooks, format!("there are {MOST_ENDPOINTS} already; delete one"))
+                Self::new(Code::TooManyWebhooks, format!("the limit is {MOST_ENDPOINTS} webhooks; delete one"))
             }
             Refusal::KeyReused => {
                 Self::new(Code::KeyReused, "this Idempotency-Key was used with another route or body")
@@ -102,17 +100,18 @@ struct NewWebhook {
 #[derive(Serialize, ToSchema)]
 struct Webhook {
     id: Uuid,
-    /// Only when it is made.
+    /// The signing secret. Present only in the reply that creates or replaces it.
     #[serde(skip_serializing_if = "Option::is_none")]
     secret: Option<String>,
-    /// For an auditor, `?…` stands in for any query.
+    /// Where events are posted. An auditor sees `?…` in place of any query string.
     url: String,
     types: Option<Vec<String>>,
-    /// Whether it is sent nothing until an admin enables it, as after a restore. All that it is owed is kept.
+    /// Whether deliveries are stopped until an admin enables the webhook, as after a restore. Undelivered events are
+    /// kept.
     suspended: bool,
     created_by: String,
     created_at: Time,
-    /// The first failure since it last accepted an event.
+    /// The time of the first failed delivery since the last successful one.
     failing_since: Option<Time>,
     last_error: Option<String>,
 }
@@ -120,7 +119,8 @@ struct Webhook {
 impl From<Endpoint> for Webhook {
     fn from(endpoint: Endpoint) -> Self {
         let Endpoint { id, url, types, suspended, created_by, created_at, failing_since, last_error, .. } = endpoint;
-        let (created_at, failing_since) = (created_at.into(), failing_since.map(Time::from));
+        let created_at = created_at.into();
+        let failing_since = failing_since.map(Time::from);
         Self { id, secret: None, url, types, suspended, created_by, created_at, failing_since, last_error }
     }
 }
@@ -171,7 +171,7 @@ pub async fn list_webhooks(app: State, caller: Caller) -> Handled {
     ok(&WebhookList { webhooks })
 }
 
-/// Many receivers take a secret of their own in the query.
+/// Hides a URL's query string, where many receivers expect a secret of their own.
 fn hide_query(url: &mut String) {
     if let Some(start) = url.find(['?', '#']) {
         url.replace_range(start + 1.., "…");
@@ -182,13 +182,13 @@ fn hide_query(url: &mut String) {
 #[serde(deny_unknown_fields)]
 struct WebhookChange {
     url: Option<String>,
-    /// Whether to replace the secret. The old one signs too, for 24 hours. Default: false.
+    /// Whether to replace the secret. Deliveries are also signed with the old one for 24 hours. Default: false.
     new_secret: Option<bool>,
-    /// `true` ends a suspension, and `false` begins one.
+    /// `true` resumes deliveries, and `false` suspends them.
     enabled: Option<bool>,
 }
 
-/// Changes a webhook's URL or secret, or enables or suspends it, and keeps all that it is owed. For an admin.
+/// Changes a webhook's URL or secret, or enables or suspends it. Undelivered events are kept. For an admin.
 #[utoipa::path(
     patch, path = "/v1/webhooks/{webhook}", tag = "webhooks", security(("bearer" = [])), request_body = WebhookChange,
     params(KeyHeader),
@@ -211,10 +211,10 @@ pub async fn change_webhook(app: State, caller: Caller, id: Id, headers: HeaderM
     ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
 }
 
-/// Ends a webhook, and forgets all that it was owed. For an admin.
+/// Deletes a webhook, and drops its undelivered events. For an admin.
 #[utoipa::path(
     delete, path = "/v1/webhooks/{webhook}", tag = "webhooks", security(("bearer" = [])), params(KeyHeader),
-    responses((status = 200, description = "As it was", body = Webhook)),
+    responses((status = 200, description = "The deleted webhook", body = Webhook)),
 )]
 pub async fn delete_webhook(app: State, caller: Caller, id: Id, headers: HeaderMap) -> Handled {
     caller.require(Role::ADMIN)?;
@@ -234,11 +234,11 @@ async fn find(app: &App, id: Id) -> Result<Endpoint, Problem> {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct FailureQuery {
-    /// Only dead letters, or only what will be tried again.
+    /// `true` lists only dead letters, and `false` only deliveries that will be retried.
     dead: Option<bool>,
-    /// The `next_cursor` of the page before.
+    /// The `next_cursor` of the previous page.
     cursor: Option<String>,
-    /// Default: 100.
+    /// The most elements in a page. Default: 100.
     limit: Option<u32>,
 }
 
@@ -277,7 +277,7 @@ struct WebhookFailurePage<'a> {
     next_cursor: Option<String>,
 }
 
-/// The events that a webhook has failed, and not accepted since. For an auditor or an admin.
+/// The events whose delivery to a webhook failed, and has not succeeded since. For an auditor or an admin.
 #[utoipa::path(
     get, path = "/v1/webhooks/{webhook}/failures", tag = "webhooks", security(("bearer" = [])), params(FailureQuery),
     responses((status = 200, description = "By activity, then by seq", body = WebhookFailurePage)),
@@ -296,12 +296,12 @@ pub async fn list_failures(app: State, caller: Caller, id: Id, query: Query) -> 
     ok(&WebhookFailurePage { failures: page.iter().map(WebhookFailure::from).collect(), next_cursor })
 }
 
-/// With no field, all of the webhook's.
+/// Selects failed deliveries. An empty object selects all of the webhook's.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct WhichFailures {
     activity: Option<ActivityId>,
-    /// With `activity`: one event.
+    /// With `activity`, selects the one event with this seq.
     seq: Option<u64>,
 }
 
@@ -321,7 +321,7 @@ impl WhichFailures {
     }
 }
 
-/// Tries failed deliveries again now, dead letters too. For an admin.
+/// Retries failed deliveries now, including dead letters. For an admin.
 #[utoipa::path(
     post, path = "/v1/webhooks/{webhook}/redeliver", tag = "webhooks", security(("bearer" = [])), params(KeyHeader),
     request_body = WhichFailures, responses((status = 200, description = "How many are due", body = FailureCount)),
@@ -336,10 +336,10 @@ pub async fn redeliver_failures(app: State, caller: Caller, id: Id, headers: Hea
     ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
 }
 
-/// Forgets dead letters. For an admin.
+/// Discards dead letters. For an admin.
 #[utoipa::path(
     post, path = "/v1/webhooks/{webhook}/discard", tag = "webhooks", security(("bearer" = [])), params(KeyHeader),
-    request_body = WhichFailures, responses((status = 200, description = "How many are gone", body = FailureCount)),
+    request_body = WhichFailures, responses((status = 200, description = "Discarded", body = FailureCount)),
 )]
 pub async fn discard_dead_letters(app: State, caller: Caller, id: Id, headers: HeaderMap, body: Body) -> Handled {
     caller.require(Role::ADMIN)?;

@@ -1,4 +1,4 @@
-//! Who is calling, by address. A client can write anything in `X-Forwarded-For`, so an entry is believed only if a
+//! Finds the client's IP address. A client can write anything in `X-Forwarded-For`, so an entry is believed only if a
 //! trusted proxy appended it.
 
 use std::net::{IpAddr, SocketAddr};
@@ -6,7 +6,8 @@ use std::net::{IpAddr, SocketAddr};
 use axum::http::HeaderMap;
 use ipnet::IpNet;
 
-/// The nearest hop that is not a trusted proxy. At an entry that is no address, the proxy that wrote it.
+/// Returns the nearest hop that is not a trusted proxy. If an entry is not an address, the result is the proxy that
+/// wrote that entry.
 pub fn client_address(trusted: &[IpNet], peer: IpAddr, headers: &HeaderMap) -> IpAddr {
     let lines = std::iter::once_with(|| headers.get_all("x-forwarded-for")).flat_map(|lines| lines.into_iter().rev());
     let entries = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b',')).map(<[u8]>::trim_ascii);

@@ -1,5 +1,5 @@
-//! Bounds open connections. The last quarter of them is an overflow, where a connection gets one request and little
-//! time to send it, so that it keeps turning over however long buyers hold the regular connections.
+//! Bounds open connections. The last quarter of them is an overflow pool, where a connection gets one request and
+//! little time to send it. Overflow slots thus keep coming free, however long buyers hold the regular ones.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +10,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::metrics::METRICS;
 
-/// How long a connection in the overflow may take over its request's head, and a buyer's over its body.
+/// How long an overflow connection may take to send its headers. A buyer gets the same time for the body.
 pub const OVERFLOW_TIMEOUT: Duration = Duration::from_secs(1);
-/// Open files left for Postgres, Redis and the like.
+/// The file descriptors that are kept free for Postgres, Redis and other uses.
 const OTHER_FILES: u64 = 256;
 
 pub struct ConnectionLimit {
@@ -31,7 +31,7 @@ pub struct ConnectionSlot {
 
 impl ConnectionLimit {
     pub fn new(wanted: u32) -> Self {
-        // Were files to run out first, the overflow would never be reached.
+        // If the process ran out of file descriptors first, the overflow pool would never be used.
         let files = getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft);
         let permits = files.saturating_sub(OTHER_FILES).max(files / 2).min(wanted.into()) as usize;
         if permits < wanted as usize {

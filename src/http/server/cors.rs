@@ -1,5 +1,5 @@
-//! Lets pages from `--cors-origins` call the node. Every reply varies by `Origin`, also one to a request that had
-//! none, or a cache would hand it to a page that then may not read it.
+//! Lets pages from `--cors-origins` call the node. Every reply has `Vary: Origin`, even if its request had no origin.
+//! Otherwise a cache could give that reply to a page which the browser then forbids to read it.
 
 use anyhow::ensure;
 use axum::http::header::{
@@ -10,13 +10,12 @@ use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use axum::response::IntoResponse;
 use reqwest::Url;
 
-use crate::http::problem::{Code, Problem};
-use crate::http::reply::Handled;
+use crate::http::{Code, Handled, Problem};
 
 const ALLOWED: &str = "authorization, content-type, idempotency-key, if-none-match, last-event-id, x-request-id";
 const EXPOSED: &str = "etag, ratelimit, ratelimit-policy, retry-after, x-request-id";
 
-/// An origin as a browser spells it: in lower case, with no default port and no slash.
+/// Parses an origin into the form that a browser sends: in lower case, with no default port and no trailing slash.
 pub fn parse_origin(text: &str) -> anyhow::Result<HeaderValue> {
     const HINT: &str = "an origin is a scheme, a host and perhaps a port, such as https://shop.example";
     let url = Url::parse(text.trim()).map_err(|_| anyhow::anyhow!(HINT))?;
@@ -25,14 +24,14 @@ pub fn parse_origin(text: &str) -> anyhow::Result<HeaderValue> {
     Ok(origin.try_into()?)
 }
 
-/// What the node makes of one request's origin.
+/// The CORS decision for one request.
 pub struct Cors<'a> {
     allowed: Option<&'a HeaderValue>,
     is_preflight: bool,
 }
 
 impl<'a> Cors<'a> {
-    /// `None` if no origins are set.
+    /// Returns `None` if no origins are configured.
     pub fn judge<B>(origins: &'a [HeaderValue], request: &Request<B>) -> Option<Self> {
         if origins.is_empty() {
             return None;
@@ -44,7 +43,7 @@ impl<'a> Cors<'a> {
         })
     }
 
-    /// The answer, if the request is a preflight.
+    /// Returns the reply if the request is a preflight.
     pub fn preflight(&self) -> Option<Handled> {
         self.is_preflight.then(|| {
             self.allowed.ok_or_else(|| Problem::new(Code::Forbidden, "Origin: it is not one of --cors-origins"))?;
@@ -58,7 +57,7 @@ impl<'a> Cors<'a> {
     }
 
     pub fn mark(&self, headers: &mut HeaderMap) {
-        // In one line, since some caches heed only the last.
+        // All values go in one `Vary` header, because some caches read only the last.
         let vary = headers.get(VARY).map_or(HeaderValue::from_static("origin"), |others| {
             HeaderValue::try_from([others.as_bytes(), b", origin"].concat()).expect("both parts are valid")
         });

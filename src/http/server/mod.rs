@@ -34,13 +34,13 @@ use crate::node::Node;
 
 /// The kernel lowers this to its own limit.
 const BACKLOG: u32 = 65_535;
-/// A request's line and headers. More gets a 431.
+/// The limit on a request line and its headers together. A larger request gets a 431.
 const MAX_HEAD_BYTES: usize = 32 * 1024;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
 const ENDLESS_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// Marks a response that is its connection's last, and that only a shutdown ends. A reader who has stalled would never
-/// take its last bytes, so the connection is cut rather than drained.
+/// Marks a streamed response that ends only at shutdown, and is the last on its connection. A stalled reader would
+/// never take the final bytes, so at shutdown the connection is closed without waiting for it to drain.
 #[derive(Clone)]
 pub struct Endless;
 
@@ -55,7 +55,7 @@ pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
 }
 
 impl HttpServer {
-    /// Serves until `shutdown`, and then until the requests in hand are answered.
+    /// Serves until `shutdown` is cancelled, and then until the requests in progress are answered.
     pub async fn serve(self, listener: TcpListener, node: Arc<Node>, shutdown: CancellationToken) {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(self.client_timeout()).max_buf_size(MAX_HEAD_BYTES);
@@ -74,7 +74,7 @@ impl HttpServer {
             let (socket, peer) = match accepted {
                 Ok((socket, peer)) => (Socket::new(socket, write_timeout), peer.ip().to_canonical()),
                 Err(error) => {
-                    // Most likely out of file descriptors, which only time cures.
+                    // The process has most likely run out of file descriptors, so wait for some to be closed.
                     tracing::warn!("cannot accept a connection: {error}");
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     continue;
@@ -108,7 +108,7 @@ impl HttpServer {
                 };
                 tokio::select! {
                     biased;
-                    // A client that leaves or talks nonsense is not the node's error.
+                    // A client that disconnects or sends invalid HTTP is not an error of the node's.
                     _ = connection => {}
                     () = cut => {}
                 }

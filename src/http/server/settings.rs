@@ -6,15 +6,15 @@ use ipnet::IpNet;
 #[derive(Clone, clap::Args)]
 #[group(id = "http")]
 pub struct Settings {
-    /// Keys that may do everything, comma-separated; `name:key` puts the name in events
+    /// Admin keys, which may do everything, comma-separated; with `name:key`, events record the name
     #[arg(long, env = "DOORBUSTER_ADMIN_KEY", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
     pub admin_key: Vec<String>,
 
-    /// Keys that may act for any buyer, report payments, and read orders and events
+    /// Shop keys, which may act for any buyer, report payments, and read orders and events
     #[arg(long, env = "DOORBUSTER_SHOP_KEY", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
     pub shop_key: Vec<String>,
 
-    /// Keys that may read everything and change nothing
+    /// Auditor keys, which may read everything and change nothing
     #[arg(long, env = "DOORBUSTER_AUDITOR_KEY", value_name = "KEYS", value_delimiter = ',', hide_env_values = true)]
     pub auditor_key: Vec<String>,
 
@@ -48,12 +48,12 @@ pub struct Settings {
     #[arg(value_parser = super::cors::parse_origin)]
     pub cors_origins: Vec<HeaderValue>,
 
-    /// Reservations being decided or committed at once; more get a 503
+    /// The most reservations that may be in progress at once; further ones get a 503
     #[arg(long, env = "DOORBUSTER_MAX_IN_FLIGHT", value_name = "N", default_value_t = 8192)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub max_in_flight: u32,
 
-    /// Open connections; past three quarters of them, buyers get a 503
+    /// The most open connections; once three quarters of them are in use, buyers get a 503
     #[arg(long, env = "DOORBUSTER_MAX_CONNECTIONS", value_name = "N", default_value_t = 16_384)]
     #[arg(value_parser = clap::value_parser!(u32).range(2..=10_000_000))]
     pub max_connections: u32,

@@ -1,4 +1,4 @@
-//! A socket that gives up on a client who has stopped reading. hyper times reads only.
+//! A socket whose writes time out when the client stops reading. hyper itself has timeouts only for reads.
 
 use std::io;
 use std::pin::Pin;

@@ -1,5 +1,5 @@
-//! What is known of the request that a task is answering: its id, and when it was handed to a segment.
-//! It is a task-local, not a span, so that a request which logs nothing pays nothing for the log.
+//! Tracks the request that a task is answering: its id, and when it was handed to a segment. The trace is a task-local
+//! and not a span, so that a request which logs nothing spends no time on logging.
 
 use std::cell::Cell;
 use std::pin::pin;

@@ -1,6 +1,6 @@
 //! Bounds the memory of replies that clients have not read. A large reply waits here, and its connection takes a chunk
-//! at a time. When too much is waiting, the replies that have not moved for longest are dropped, which aborts their
-//! connections. So clients who don't read cannot take memory without end, nor have others refused.
+//! at a time. When too much is waiting, the replies that have been stalled for longest are dropped, which aborts their
+//! connections. Clients that do not read can thus neither exhaust memory nor cause others to be refused.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -25,20 +25,20 @@ pub struct Unsent(Arc<Mutex<Replies>>);
 
 #[derive(Default)]
 struct Replies {
-    /// By the tick at which each last moved.
+    /// The replies, keyed by the tick at which each was added or last sent a chunk.
     waiting: BTreeMap<u64, Chunks>,
     tick: u64,
     bytes: usize,
 }
 
-/// A connection's claim to the rest of its reply.
+/// A connection's handle on the unsent part of its reply. Dropping it frees that part.
 struct Claim {
     unsent: Unsent,
     tick: u64,
 }
 
 impl Unsent {
-    /// A stream is not large in this sense: it has no known length, and its lane bounds it.
+    /// A streamed body never counts as large: its length is unknown, and its lane's permits bound its memory.
     pub fn is_large(response: &Response) -> bool {
         response.body().size_hint().exact().is_some_and(|length| length > CHUNK_BYTES as u64)
     }
@@ -47,7 +47,7 @@ impl Unsent {
         let (mut head, body) = response.into_parts();
         let body = body.collect().await.expect("a body of known length is in memory").to_bytes();
         head.headers.insert(CONTENT_LENGTH, body.len().into());
-        // Copies, so that each is freed once it is sent.
+        // The chunks are copies, so that each can be freed as soon as it is sent.
         let chunks: Chunks = body.chunks(CHUNK_BYTES).map(Bytes::copy_from_slice).collect();
         let count = chunks.len();
         let mut claim = Claim { unsent: self.clone(), tick: self.0.lock().admit(chunks) };

@@ -14,16 +14,13 @@ use super::settings::ActivitySettings;
 use crate::admission::permits::Lane;
 use crate::api::changes::{Adjustment, Blocks, BlocksChanged, HoldsReleased, Reason, ReleaseHolds, Resumption};
 use crate::db::now;
-use crate::domain::{ActivityId, Change, ChangeKey, ChangeRequest, Holds, Invalid, Phase, Refusal};
-use crate::domain::{Attribution, Text};
+use crate::domain::{ActivityId, Attribution, Change, ChangeKey, ChangeRequest, Holds, Invalid, Phase, Refusal, Text};
 use crate::failure::Failure;
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::{Body, Ids, from_value, idempotency_key};
-use crate::http::problem::Problem;
-use crate::http::reply::{Handled, ok, to_json};
-use crate::http::{App, State};
+use crate::http::extract::{from_value, idempotency_key};
+use crate::http::reply::to_json;
+use crate::http::{App, Body, Caller, Handled, Ids, Problem, Role, State, ok};
 
-/// An admin's call that has been let in.
+/// An admin's call that has been authorized and holds a permit.
 struct Call {
     by: Text,
     key: Option<ChangeKey>,
@@ -31,7 +28,8 @@ struct Call {
 }
 
 impl Call {
-    /// Admits an admin, and reads the body. A key is bound to the `route` and to what the body says, not how.
+    /// Authorizes an admin, and reads the body. An idempotency key is bound to the `route` and to the parsed body, so a
+    /// retry may differ in spacing and in the order of fields.
     async fn admit<T: DeserializeOwned + Serialize>(
         app: &App,
         caller: Caller,
@@ -53,6 +51,12 @@ impl Call {
     fn request(&self, change: Change, reason: Option<Text>) -> ChangeRequest {
         ChangeRequest { change, why: Attribution { by: self.by.clone(), reason }, key: self.key.clone() }
     }
+
+    /// Makes the change, and replies with the activity's status after it.
+    async fn apply(&self, app: &App, ids: &Ids, change: Change, reason: Option<Text>) -> Handled {
+        let (_, status) = app.node.changes.change(ids.activity()?, self.request(change, reason)).await?;
+        ok(&ActivityStatus::new(ids.activity()?, &status, now()))
+    }
 }
 
 /// Describes the header in the OpenAPI document.
@@ -71,7 +75,7 @@ impl IntoParams for KeyHeader {
 /// The body has any fields of `ActivitySettings`, and a `reason`. Absent fields stay. Items merge by `id`.
 #[utoipa::path(
     patch, path = "/v1/activities/{activity}", tag = "changes", security(("bearer" = [])), request_body = Object,
-    params(KeyHeader), responses((status = 200, description = "In force", body = ActivityStatus)),
+    params(KeyHeader), responses((status = 200, description = "The change is in force", body = ActivityStatus)),
 )]
 pub async fn edit_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
     let (call, mut patch): (_, Map<String, Value>) = Call::admit(&app, caller, "edit", &headers, body).await?;
@@ -86,7 +90,7 @@ pub async fn edit_activity(app: State, caller: Caller, ids: Ids, headers: Header
     }
 }
 
-/// The change that a patch makes to the terms in force.
+/// Builds the change that a patch makes to the current terms.
 async fn edit_from(app: &App, activity: &ActivityId, patch: &Map<String, Value>) -> Result<Change, Problem> {
     let snapshot = app.node.ownership.activity(activity).await?.snapshot().await?;
     let (mut to, stock) = match ActivitySettings::edit(activity, &snapshot, patch, now()) {
@@ -101,8 +105,7 @@ async fn edit_from(app: &App, activity: &ActivityId, patch: &Map<String, Value>)
 
 async fn switch(app: &App, caller: Caller, ids: Ids, headers: HeaderMap, body: Body, phase: Phase) -> Handled {
     let (call, Reason { reason }) = Call::admit(app, caller, phase.name(), &headers, body).await?;
-    let (_, snapshot) = app.node.changes.change(ids.activity()?, call.request(Change::Switch(phase), reason)).await?;
-    ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
+    call.apply(app, &ids, Change::Switch(phase), reason).await
 }
 
 /// Stops new reservations. Holds can still be paid for, and still expire. For an admin.
@@ -115,7 +118,7 @@ pub async fn pause_activity(app: State, caller: Caller, ids: Ids, headers: Heade
     switch(&app, caller, ids, headers, body, Phase::Paused).await
 }
 
-/// Ends a pause or, with `halt`, a halt. For an admin.
+/// Resumes a paused activity, or a halted one if `halt` is given. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/resume", tag = "changes", security(("bearer" = [])),
     params(KeyHeader), request_body = Option<Resumption>,
@@ -124,11 +127,10 @@ pub async fn pause_activity(app: State, caller: Caller, ids: Ids, headers: Heade
 pub async fn resume_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
     let (call, Resumption { halt, reason }) = Call::admit(&app, caller, "resume", &headers, body).await?;
     let change = halt.map_or(Change::Switch(Phase::Running), Change::EndHalt);
-    let (_, snapshot) = app.node.changes.change(ids.activity()?, call.request(change, reason)).await?;
-    ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
+    call.apply(&app, &ids, change, reason).await
 }
 
-/// Stops new reservations for good. For an admin.
+/// Closes the activity, which stops new reservations permanently. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/close", tag = "changes", security(("bearer" = [])),
     params(KeyHeader), request_body = Option<Reason>,
@@ -146,20 +148,18 @@ pub async fn close_activity(app: State, caller: Caller, ids: Ids, headers: Heade
 )]
 pub async fn adjust_stock(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
     let (mut call, Adjustment { item, change, reason }) = Call::admit(&app, caller, "adjust", &headers, body).await?;
-    // The adjustment's own event keeps the key.
+    // The idempotency key is stored in the adjustment's own event.
     let key = call.key.take().ok_or_else(|| Invalid::new("Idempotency-Key", "is required"))?.key;
-    let request = call.request(Change::Adjust { item, change, key }, reason);
-    let (_, snapshot) = app.node.changes.change(ids.activity()?, request).await?;
-    ok(&ActivityStatus::new(ids.activity()?, &snapshot, now()))
+    call.apply(&app, &ids, Change::Adjust { item, change, key }, reason).await
 }
 
-/// Releases the holds that there are now. For an admin.
+/// Releases the current holds. For an admin.
 ///
 /// It needs an `Idempotency-Key` unless the activity is paused or closed.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/release-holds", tag = "changes", security(("bearer" = [])),
     params(KeyHeader), request_body = Option<ReleaseHolds>,
-    responses((status = 200, description = "How many", body = HoldsReleased)),
+    responses((status = 200, description = "How many were released", body = HoldsReleased)),
 )]
 pub async fn release_holds(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
     let (call, ReleaseHolds { item, reason }) = Call::admit(&app, caller, "release-holds", &headers, body).await?;
@@ -173,7 +173,7 @@ pub async fn release_holds(app: State, caller: Caller, ids: Ids, headers: Header
     ok(&HoldsReleased { released: applied.released.unwrap_or(0) })
 }
 
-/// Keeps buyers from reserving. For an admin.
+/// Blocks buyers from reserving. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/blocks", tag = "changes", security(("bearer" = [])), request_body = Blocks,
     params(KeyHeader), responses((status = 200, description = "Blocked", body = BlocksChanged)),
@@ -199,7 +199,7 @@ pub async fn block_buyers(app: State, caller: Caller, ids: Ids, headers: HeaderM
 pub async fn unblock_buyers(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
     let (call, Blocks { buyers, reason, release_holds }) = Call::admit(&app, caller, "unblock", &headers, body).await?;
     if release_holds == Some(true) {
-        return Err(Invalid::new("release_holds", "is for blocking only").into());
+        return Err(Invalid::new("release_holds", "applies only when blocking").into());
     }
     let (applied, snapshot) =
         app.node.changes.change(ids.activity()?, call.request(Change::Unblock(buyers), reason)).await?;

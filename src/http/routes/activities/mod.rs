@@ -1,4 +1,4 @@
-//! Creating and reading activities.
+//! The routes that create, read and list activities. A caller with no key sees counts only if `show_stock` allows it.
 
 pub mod changes;
 pub mod settings;
@@ -17,12 +17,11 @@ use crate::cluster::Owner;
 use crate::db::now;
 use crate::domain::{self, ActivityId, PublicStatus, Shortage, Time};
 use crate::failure::Failure;
-use crate::http::State;
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::{Body, Ids, Query, one_of, page_size};
+use crate::http::extract::one_of;
 use crate::http::paging::fit;
-use crate::http::problem::{HALTED, Problem};
-use crate::http::reply::{Handled, json, ok, public};
+use crate::http::problem::HALTED;
+use crate::http::reply::public;
+use crate::http::{Body, Caller, Handled, Ids, Problem, Query, Role, State, json, ok, page_size};
 
 #[derive(Serialize, ToSchema)]
 pub struct ActivityStatus<'a> {
@@ -30,16 +29,16 @@ pub struct ActivityStatus<'a> {
     title: &'a str,
     /// `scheduled`, `open`, `paused`, `halted` or `closed`.
     state: &'static str,
-    /// Why it is `halted`.
+    /// Why the activity is `halted`.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<&'static str>,
-    /// Only while it is `halted`.
+    /// Present only while the activity is `halted`.
     #[serde(skip_serializing_if = "Option::is_none")]
     halt: Option<HaltStatus>,
     opens_at: Time,
     closes_at: Option<Time>,
     currency: &'a str,
-    /// The digits after the point. Left out where the settings leave them to ISO 4217.
+    /// The currency's decimal places. Left out if the activity uses those of ISO 4217.
     #[serde(skip_serializing_if = "Option::is_none")]
     currency_decimals: Option<u8>,
     limit_per_buyer: Option<u64>,
@@ -52,10 +51,10 @@ pub struct ActivityStatus<'a> {
     /// True for a rehearsal's copy of an activity, and otherwise left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     rehearsal: Option<bool>,
-    /// Left out where there is none, and in lists.
+    /// The queue of a draw or a waiting list. Left out if the activity has none, and in lists of activities.
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<LineStatus<'a>>,
-    /// Left out, like the counts, where `show_stock` hides it.
+    /// The seq of the last event in this status. Like the counts, it is left out if `show_stock` hides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     seq: Option<u64>,
     items: Vec<ItemStatus<'a>>,
@@ -65,7 +64,7 @@ pub struct ActivityStatus<'a> {
 struct LineStatus<'a> {
     /// For each item, the highest rank that has been served with it.
     reached: BTreeMap<&'a str, u32>,
-    /// Left out where `show_stock` hides it.
+    /// How many entries are waiting. Left out if `show_stock` hides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     waiting: Option<u64>,
     /// The items that somebody is waiting for, which cannot be reserved directly. Left out of a replay.
@@ -104,23 +103,21 @@ impl<'a> ActivityStatus<'a> {
     }
 
     fn for_caller(id: &'a str, snapshot: &'a PublicStatus, at: Time, has_key: bool) -> Self {
-        let (terms, state) = (&snapshot.rules.terms, snapshot.rules.state(at));
+        let terms = &snapshot.rules.terms;
+        let state = snapshot.rules.state(at);
         let shown = |number: u64| (has_key || terms.show_stock).then_some(number);
         let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemStatus {
             id,
             title: &item.title,
             price: item.price,
             limit_per_buyer: item.limit_per_buyer,
-            availability: match counts.shortage(1) {
-                None => "available",
-                Some(Shortage::SoldOut) => "sold_out",
-                Some(_) => "all_held",
-            },
+            availability: availability(counts.shortage(1)),
             stock: shown(counts.stock),
             available: shown(counts.available()),
             held: shown(counts.held),
             sold: shown(counts.sold),
         });
+        let ranks_reached = snapshot.queue.reached.iter().copied().chain(repeat(0));
         Self {
             id,
             title: &terms.title,
@@ -140,12 +137,7 @@ impl<'a> ActivityStatus<'a> {
             waiting_list: terms.waiting_list,
             rehearsal: is_rehearsal(id).then_some(true),
             line: snapshot.has_queue().then(|| LineStatus {
-                reached: terms
-                    .items
-                    .keys()
-                    .map(|id| &**id)
-                    .zip(snapshot.queue.reached.iter().copied().chain(repeat(0)))
-                    .collect(),
+                reached: terms.items.keys().map(|id| &**id).zip(ranks_reached).collect(),
                 waiting: shown(if snapshot.rules.is_closed(at) { 0 } else { snapshot.queue.waiting.into() }),
                 queued: queued_items(snapshot, at),
                 commitment: terms.draw.as_ref().map(|draw| hex::encode(draw.commitment)),
@@ -157,14 +149,23 @@ impl<'a> ActivityStatus<'a> {
     }
 }
 
-/// `None` if the snapshot does not know which items its entries are for.
+/// The name for what a buyer of one unit of an item would find.
+pub fn availability(shortage: Option<Shortage>) -> &'static str {
+    match shortage {
+        None => "available",
+        Some(Shortage::SoldOut) => "sold_out",
+        Some(_) => "all_held",
+    }
+}
+
+/// Lists the items that entries are waiting for. Returns `None` if the snapshot does not record them.
 fn queued_items(snapshot: &PublicStatus, at: Time) -> Option<Vec<&str>> {
-    let line = &snapshot.queue;
-    if line.waiting == 0 || snapshot.rules.is_closed(at) {
+    let queue = &snapshot.queue;
+    if queue.waiting == 0 || snapshot.rules.is_closed(at) {
         return Some(Vec::new());
     }
-    let queued = snapshot.rules.terms.items.keys().zip(&line.waiting_for).filter(|(_, entries)| **entries > 0);
-    (!line.waiting_for.is_empty()).then(|| queued.map(|(item, _)| &**item).collect())
+    let queued = snapshot.rules.terms.items.keys().zip(&queue.waiting_for).filter(|(_, entries)| **entries > 0);
+    (!queue.waiting_for.is_empty()).then(|| queued.map(|(item, _)| &**item).collect())
 }
 
 /// Creates an activity. For an admin.
@@ -182,9 +183,9 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
     let is_new =
         app.node.activities.create(&settings.id, caller.name, |now, before| settings.terms(now, before)).await?;
     let snapshot = match app.node.ownership.activity(&settings.id).await {
-        // Another node was quicker to load it, and would answer that it was created before.
+        // Another node loaded the new activity first. Forwarding would give a 200 instead of a 201, so replay it here.
         Err(Failure::Elsewhere(_)) if is_new => app.node.history.replay(&settings.id, None).await?.snapshot.into(),
-        live => live?.snapshot().await?,
+        handle => handle?.snapshot().await?,
     };
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
     Ok(json(status, &ActivityStatus::new(&settings.id, &snapshot, now())))
@@ -201,7 +202,7 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
 pub async fn get_status(app: State, caller: Result<Caller, Problem>, ids: Ids, headers: HeaderMap) -> Handled {
     let has_key = has_key(&headers, caller)?;
     let snapshot = match app.node.ownership.place(ids.activity()?).await? {
-        Owner::Here(live) => Some(live.snapshot().await?),
+        Owner::Here(handle) => Some(handle.snapshot().await?),
         Owner::There(_) if has_key => None,
         Owner::There(remote) => remote.copy().await,
     };
@@ -209,15 +210,15 @@ pub async fn get_status(app: State, caller: Result<Caller, Problem>, ids: Ids, h
     public(&headers, &ActivityStatus::for_caller(ids.activity()?, &snapshot, now(), has_key))
 }
 
-/// A credential that is sent must be good, even where none is needed.
+/// Returns whether the caller has a key. A credential that is sent must be valid, even on a public route.
 fn has_key(headers: &HeaderMap, caller: Result<Caller, Problem>) -> Result<bool, Problem> {
     Ok(headers.contains_key(header::AUTHORIZATION) && caller?.role != Role::Buyer)
 }
 
-/// Whether the activity is ready for its crowd. For any key.
+/// Whether the activity's actors, Redis mirror and projections are ready for the sale. For any key.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/readiness", tag = "activities", security(("bearer" = [])),
-    responses((status = 200, description = "Each part", body = Readiness)),
+    responses((status = 200, description = "Which parts are ready", body = Readiness)),
 )]
 pub async fn get_readiness(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::KEYS)?;
@@ -226,7 +227,7 @@ pub async fn get_readiness(app: State, caller: Caller, ids: Ids) -> Handled {
     ok(&Readiness { actors: ready.actors, mirror: ready.mirror, projections: ready.projections })
 }
 
-/// Everything as it is set now. For any key.
+/// The activity's current settings. For any key.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/settings", tag = "activities", security(("bearer" = [])),
     responses((status = 200, description = "The settings", body = ActivitySettings)),
@@ -242,9 +243,9 @@ pub async fn get_settings(app: State, caller: Caller, ids: Ids) -> Handled {
 #[into_params(parameter_in = Query)]
 struct ListQuery {
     state: Option<String>,
-    /// The `next_cursor` of the page before.
+    /// The `next_cursor` of the previous page.
     cursor: Option<ActivityId>,
-    /// Default: 100.
+    /// The most elements in a page. Default: 100.
     limit: Option<u32>,
 }
 
@@ -254,7 +255,7 @@ struct ActivityPage<'a> {
     next_cursor: Option<ActivityId>,
 }
 
-/// Activities in the order of their ids. A key sees all; others, the `listed` ones, from memory.
+/// Activities in the order of their ids. A caller with a key sees all of them, and others see the `listed` ones.
 #[utoipa::path(
     get, path = "/v1/activities", tag = "activities", security((), ("bearer" = [])), params(ListQuery),
     responses((status = 200, description = "A page", body = ActivityPage)),

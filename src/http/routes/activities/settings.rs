@@ -20,34 +20,34 @@ pub struct ActivitySettings {
     pub id: ActivityId,
     /// Default: the id.
     title: Option<Text>,
-    /// Inclusive. Default: now.
+    /// When the sale opens, inclusive. Default: now.
     opens_at: Option<Time>,
-    /// Exclusive. Default: never.
+    /// When the sale closes, exclusive. Default: never.
     closes_at: Option<Time>,
     /// An ISO 4217 code, or three letters of your own with `currency_decimals`.
     #[schema(example = "CNY")]
     currency: Text,
-    /// The digits after the point, from 0 to 8. Required for a currency outside ISO 4217.
+    /// The currency's decimal places, from 0 to 8. Required for a currency outside ISO 4217.
     #[serde(skip_serializing_if = "Option::is_none")]
     currency_decimals: Option<u8>,
     items: Vec<ItemSettings>,
-    /// Units held or bought, over all items. Default: 1. `null`: no limit.
+    /// The most units that one buyer may hold or buy, over all items. Default: 1. `null` means no limit.
     #[serde(default, deserialize_with = "nullable")]
     limit_per_buyer: Option<Option<u64>>,
     /// Default: `hold`.
     checkout: Option<Checkout>,
-    /// Default: 900.
+    /// How long a hold lasts. Default: 900.
     hold_seconds: Option<u32>,
     /// How long units stay held past the `expires_at` that the buyer sees. Default: 0.
     grace_seconds: Option<u32>,
     /// How far from its creation a buyer may extend a hold. Default: `hold_seconds`.
     max_hold_seconds: Option<u32>,
-    /// A hint. Default: one for each core.
+    /// A hint for how many segments sell in parallel. Default: one for each core.
     segments: Option<u16>,
     /// `null` turns every limit off.
     #[serde(default, deserialize_with = "nullable")]
     rate_limits: Option<Option<RateLimitSettings>>,
-    /// Such as `{"phone": 1}`: units over all buyers who share a value.
+    /// The most units for all buyers who share an identity, by kind of identity, such as `{"phone": 1}`.
     limit_per_identity: Option<BTreeMap<Text, u64>>,
     /// The account tiers that may buy. Default: all.
     tiers: Option<Vec<Text>>,
@@ -57,13 +57,13 @@ pub struct ActivitySettings {
     admission: Option<Admission>,
     /// For a draw: names a public source of randomness, whose value an admin supplies after the opening.
     randomness_source: Option<Text>,
-    /// In a race: whether buyers may wait in line for returned units. Default: false.
+    /// In a race, whether buyers may queue for returned units. Default: false.
     waiting_list: Option<bool>,
-    /// The line makes no more unpaid holds than this at a time.
+    /// The most unpaid holds that the queue may have made at any one time.
     max_open_holds: Option<u32>,
     /// Whether the public status has counts and `seq`. Default: true.
     show_stock: Option<bool>,
-    /// Whether it is in the public list. Default: false.
+    /// Whether the activity appears in the public list. Default: false.
     listed: Option<bool>,
     /// True exactly when the id begins with `rehearsal.`: a copy that webhooks, reports and lists leave out.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,7 +74,7 @@ pub struct ActivitySettings {
 #[serde(rename_all = "snake_case")]
 pub enum Checkout {
     Hold,
-    /// Confirmed at once, with no payment.
+    /// A reservation is confirmed at once, with no payment.
     Instant,
 }
 
@@ -130,8 +130,9 @@ struct RateSettings {
 }
 
 impl ActivitySettings {
-    /// The terms and each item's stock, for an activity created at `now`. If it exists, what settings do not say is
-    /// taken from the terms that it had `before`. A new draw's commitment is left for the node to fill in.
+    /// Builds the terms and each item's stock for an activity created at `now`. If the activity exists, `before` has
+    /// its earlier terms, which supply the values that settings cannot express. The caller fills in a new draw's
+    /// commitment.
     pub fn terms(&self, now: Time, before: Option<&Terms>) -> Result<(Terms, Vec<Units>), Invalid> {
         self.check_marking()?;
         let mut items = IndexMap::new();
@@ -185,7 +186,8 @@ impl ActivitySettings {
         Ok((terms, stock))
     }
 
-    /// A real sale that took such an id by chance would tell its shop of nothing, so both marks are required.
+    /// A rehearsal needs both the id prefix and the flag. Otherwise a real sale that used the prefix by accident would
+    /// silently send no webhooks.
     fn check_marking(&self) -> Result<(), Invalid> {
         match (is_rehearsal(&self.id), self.rehearsal == Some(true)) {
             (true, false) => Err(Invalid::new("rehearsal", "must be true for an id that begins with `rehearsal.`")),
@@ -234,7 +236,7 @@ impl ActivitySettings {
         }
     }
 
-    /// Lays a patch over the settings in force, and judges the result as it would a new activity.
+    /// Merges a patch into the current settings, and validates the result like a new activity.
     pub fn edit(
         id: &ActivityId,
         snapshot: &PublicStatus,
@@ -242,7 +244,8 @@ impl ActivitySettings {
         now: Time,
     ) -> Result<(Terms, Vec<Units>), Invalid> {
         let mut merged = serde_json::to_value(Self::of(id, snapshot)).expect("wire types are plain data");
-        let (from, mut restocked) = (snapshot.rules.terms.clone(), None);
+        let from = snapshot.rules.terms.clone();
+        let mut restocked = None;
         for (field, given) in patch {
             match (field.as_str(), &mut merged[field], given) {
                 ("items", Value::Array(items), Value::Array(given)) => {
@@ -269,7 +272,7 @@ impl ActivitySettings {
             return Err(Invalid::new("id", "cannot be changed"));
         }
         let (to, stock) = settings.terms(now, Some(&from))?;
-        // A patch that has added an item may be sent again.
+        // A patch that added an item has that item's `stock`, and a retry of it must still succeed.
         let is_repeat = to == *from && stock.iter().eq(snapshot.counts.iter().map(|counts| &counts.stock));
         if let Some(index) = restocked.filter(|_| !is_repeat) {
             let problem = "cannot be edited once the item exists; make a stock adjustment";

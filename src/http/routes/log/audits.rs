@@ -1,13 +1,10 @@
-//! Checking an activity against its log, rebuilding from it, and purging it.
+//! The routes that audit an activity against its log, rebuild what is derived from the log, and purge it.
 
 use crate::admission::permits::Lane;
 use crate::api::log::{Purged, Rebuilt};
-use crate::http::State;
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::Ids;
-use crate::http::reply::{Handled, ok};
+use crate::http::{Caller, Handled, Ids, Role, State, ok};
 
-/// Checks the log, and the actors, the mirror and the projections against it. For any key.
+/// Verifies the log, and compares the actors, the Redis mirror and the projections with it. For any key.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/audit", tag = "auditing", security(("bearer" = [])),
     responses((status = 200, description = "`ok`, `seq`, `hash`, `compared` and `findings`", body = Object)),
@@ -18,7 +15,7 @@ pub async fn audit_activity(app: State, caller: Caller, ids: Ids) -> Handled {
     ok(&app.node.maintenance.audit(ids.activity()?).await?)
 }
 
-/// Makes the projections and the mirror anew from the log, while the sale runs. For an admin.
+/// Rebuilds the projections and the Redis mirror from the log, without stopping the sale. For an admin.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/rebuild", tag = "auditing", security(("bearer" = [])),
     responses((status = 200, description = "Rebuilt", body = Rebuilt)),
@@ -29,10 +26,10 @@ pub async fn rebuild_activity(app: State, caller: Caller, ids: Ids) -> Handled {
     ok(&Rebuilt { id: ids.activity()?.to_string(), seq: app.node.maintenance.rebuild(ids.activity()?).await? })
 }
 
-/// Deletes the events and orders of a closed activity with no holds, for good. For an admin.
+/// Permanently deletes the events and orders of a closed activity that has no holds. For an admin.
 #[utoipa::path(
     delete, path = "/v1/activities/{activity}", tag = "activities", security(("bearer" = [])),
-    responses((status = 200, description = "Purged, now or before: all that is kept", body = Purged)),
+    responses((status = 200, description = "What is kept of the activity, purged now or before", body = Purged)),
 )]
 pub async fn purge_activity(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::ADMIN)?;

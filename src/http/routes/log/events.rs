@@ -1,4 +1,4 @@
-//! Reading an activity's log, in pages or as a live stream.
+//! The route that reads an activity's log, in pages or as a live stream.
 
 use axum::http::HeaderMap;
 use serde::{Deserialize, Serialize};
@@ -9,11 +9,9 @@ use crate::admission::permits::Lane;
 use crate::domain::{ActivityId, BuyerId, Invalid, ReservationId};
 use crate::events::schema::stored::Data;
 use crate::events::{Filter, Found, LogError, Record, RecordJson};
-use crate::http::State;
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::{Ids, Query, one_of, page_size};
+use crate::http::extract::one_of;
 use crate::http::paging::fit;
-use crate::http::reply::{Handled, ok};
+use crate::http::{Caller, Handled, Ids, Query, Role, State, ok, page_size};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +19,7 @@ use crate::http::reply::{Handled, ok};
 struct EventQuery {
     /// Only events with a higher seq. Default: 0.
     after: Option<u64>,
-    /// Default: 100. Not for a live stream.
+    /// The most events in a page. Default: 100. Not allowed for a live stream.
     limit: Option<u32>,
     /// Only events of this type.
     #[serde(rename = "type")]
@@ -40,7 +38,7 @@ struct EventPage<'a> {
     events: Vec<RecordJson<'a>>,
     /// The seq of the stream's last event.
     head: u64,
-    /// The `after` of the next page; null at the head. A page may be short, or with a filter empty, and have one.
+    /// Pass this as `after` for the next page. Null at the end of the log. A short or empty page may still have one.
     next_after: Option<u64>,
 }
 
@@ -61,7 +59,7 @@ pub async fn list_events(app: State, caller: Caller, ids: Ids, headers: HeaderMa
     let after = after.unwrap_or(0);
     if follow::is_wanted(&headers) {
         if limit.is_some() {
-            return Err(Invalid::new("limit", "is for pages, and a live stream has none").into());
+            return Err(Invalid::new("limit", "does not apply to a live stream").into());
         }
         return follow::start(app.0, ids.activity()?, filter, after, &headers).await;
     }

@@ -1,15 +1,12 @@
-//! An activity's whole log as JSON Lines. No line is sent before its place in the chain has been verified.
+//! Exports an activity's whole log as JSON Lines. No line is sent before its place in the hash chain is verified.
 
 use axum::http::Version;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::domain::ActivityId;
 use crate::events::{LogError, Record};
-use crate::http::State;
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::Ids;
-use crate::http::reply::Handled;
 use crate::http::transfer::transfer;
+use crate::http::{Caller, Handled, Ids, Role, State};
 
 /// Lines are made this many at a time, so that a stalled export keeps little more than its page of the log.
 const LINES_AT_ONCE: usize = 500;

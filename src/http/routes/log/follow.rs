@@ -1,8 +1,8 @@
 //! The log as server-sent events, read from Postgres alone. The next batch is read only once the last has been
 //! written out, so a slow reader costs one batch of memory and holds no database connection.
 //!
-//! After a halt, a seq may name another event than the one that a reader was given. So ids then also name the last halt,
-//! and a reader who may have been given lost events is told so, and is taken back to where the log is intact.
+//! After a halt, a seq may name a different event from the one that a reader received. Event ids therefore also name
+//! the last halt. A reader who may have received lost events is told so, and resumes from the last intact seq.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -20,9 +20,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::admission::permits::Lane;
 use crate::domain::{ActivityId, Invalid, Seq};
 use crate::events::{Filter, HaltPoint, Head, LogError, Record};
-use crate::http::App;
-use crate::http::reply::Handled;
 use crate::http::server::Endless;
+use crate::http::{App, Handled};
 
 const BATCH: usize = 500;
 const POLL: Duration = Duration::from_millis(200);
@@ -43,7 +42,7 @@ pub async fn start(app: Arc<App>, activity: &ActivityId, filter: Filter, after: 
     let permit = app.server.permits.take(Lane::Following)?;
     let head = app.node.ownership.head(activity).await?;
     if position.after > head.seq && position.intact(&app.node.log.halts(&head.stream).await?).is_none() {
-        // The caller knows another log, such as the one before a restore. Waiting would hide that from them.
+        // The caller has read a different log, such as the one before a restore. Waiting for that seq would hide this.
         return Err(Invalid::new(field, format!("is past the head, which is at seq {}", head.seq)).into());
     }
     let shutdown = app.shutdown.clone().cancelled_owned();
@@ -57,7 +56,7 @@ pub async fn start(app: Arc<App>, activity: &ActivityId, filter: Filter, after: 
     Ok((headers, [("x-accel-buffering", "no")], Extension(Endless), body).into_response())
 }
 
-/// How far a reader has got.
+/// A reader's position in the log.
 struct Position {
     after: Seq,
     halt: Since,
@@ -68,7 +67,7 @@ struct Position {
 enum Since {
     NoHalt,
     Halt(String),
-    /// They have given a bare seq, which may be from any time.
+    /// The reader gave only a seq, which may be from before or after any halt.
     Unknown,
 }
 
@@ -91,10 +90,10 @@ impl Position {
         }
     }
 
-    /// Where the reader must go back to, if some of what they have read may be lost.
+    /// Returns the seq that the reader must go back to, if some of the events they have read may be lost.
     fn intact(&self, halts: &[HaltPoint]) -> Option<Seq> {
         let known = halts.iter().position(|halt| Since::of(halt) == self.halt).map_or(0, |index| index + 1);
-        // If nothing remembered more than the log has, the loss may be of any length.
+        // If no high-water mark was ahead of the log, any number of events may have been lost.
         let may_have_read = |halt: &&HaltPoint| {
             self.halt != Since::Unknown || self.after <= halt.acknowledged || halt.acknowledged == halt.intact
         };
@@ -112,8 +111,8 @@ struct Follower {
 }
 
 impl Follower {
-    /// The next events, and the follower if it goes on. A stream that just ends makes its client reconnect, and the
-    /// answer to that request says what is wrong.
+    /// Returns the next events, and the follower if the stream continues. When a stream ends without a message, the
+    /// client reconnects, and the reply to that request reports the cause.
     async fn advance(mut self) -> Option<(Vec<Event>, Option<Self>)> {
         // The first read finds out whether the reader has missed a halt.
         while !std::mem::take(&mut self.is_new) && self.head.seq <= self.position.after {

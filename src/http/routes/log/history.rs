@@ -1,18 +1,15 @@
-//! Looking back: an activity's status at any point, and one buyer's timeline.
+//! The routes that read the past: an activity's status at any point, and one buyer's timeline.
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::{IntoParams, ToSchema};
 
 use super::events::as_json;
 use crate::admission::permits::Lane;
-use crate::domain::{BuyerId, Invalid, Shortage, Time};
+use crate::domain::{BuyerId, Invalid, Time};
 use crate::events::RecordJson;
-use crate::http::State;
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::{Ids, Query};
 use crate::http::paging::fit_beside;
-use crate::http::reply::{Handled, ok};
-use crate::http::routes::activities::ActivityStatus;
+use crate::http::routes::activities::{ActivityStatus, availability};
+use crate::http::{Caller, Handled, Ids, Query, Role, State, ok};
 use crate::offload;
 use crate::service::history::{Moment, Point};
 use crate::service::timeline::{Became, Change, Timeline};
@@ -20,7 +17,7 @@ use crate::service::timeline::{Became, Change, Timeline};
 const NOTE: &str = "Refusals are not stored. An attempt that was turned down left no event: \
                     compare its time with the state and the availability.";
 
-/// A query string turns the `+` of an offset into a space, and a space in that place can have been nothing else.
+/// Parses a time in a query string. Decoding turns the `+` of an offset into a space, so this turns it back.
 fn time_in_query<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Time>, D::Error> {
     let given = String::deserialize(deserializer)?;
     let text = match given.rsplit_once(' ') {
@@ -37,19 +34,19 @@ struct ReplayQuery {
     /// A time, inclusive. Default: now.
     #[serde(default, deserialize_with = "time_in_query")]
     at: Option<Time>,
-    /// In place of `at`: just after the event with this seq.
+    /// Instead of `at`: the status just after the event with this seq.
     at_seq: Option<u64>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct PastStatus<'a> {
-    /// The time that `state` is as of. For `at_seq`, that event's.
+    /// The time at which `state` is evaluated. With `at_seq`, it is the time of that event.
     at: Time,
     #[serde(flatten)]
     status: ActivityStatus<'a>,
 }
 
-/// The status as it was, folded from the log. For any key.
+/// An activity's status at a past time, replayed from its log. For any key.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/replay", tag = "reading", security(("bearer" = [])), params(ReplayQuery),
     responses((status = 200, description = "The status", body = PastStatus)),
@@ -73,7 +70,7 @@ pub async fn replay_activity(app: State, caller: Caller, ids: Ids, query: Query)
 #[into_params(parameter_in = Query)]
 struct TimelineQuery {
     buyer: BuyerId,
-    /// When the buyer tried. Default: now.
+    /// The time at which the buyer tried to reserve. Default: now.
     #[serde(default, deserialize_with = "time_in_query")]
     at: Option<Time>,
 }
@@ -82,14 +79,14 @@ struct TimelineQuery {
 struct BuyerTimeline<'a> {
     buyer: &'a str,
     at: Time,
-    /// As it was at `at`.
+    /// The activity's status at `at`.
     status: ActivityStatus<'a>,
     /// The buyer's first 1,000 events, or fewer if they are large, from before and after `at`.
     #[schema(value_type = Vec<Object>)]
     events: Vec<RecordJson<'a>>,
-    /// If the buyer has more events: the `after` with which the events route gives them.
+    /// If the buyer has more events, pass this as `after` to the events route to read them.
     next_after: Option<u64>,
-    /// The last 20 up to `at` and the first 20 after it, in order.
+    /// Changes of state and availability, in order: the last 20 up to `at`, and the first 20 after it.
     changes: Vec<TimelineChange<'a>>,
     more_changes_before: bool,
     more_changes_after: bool,
@@ -99,9 +96,9 @@ struct BuyerTimeline<'a> {
 #[derive(Serialize, ToSchema)]
 struct TimelineChange<'a> {
     at: Time,
-    /// Null for an opening or closing on time.
+    /// The event that made the change. Null for a scheduled opening or closing, which has no event.
     seq: Option<u64>,
-    /// Null if the change is of the activity's state.
+    /// The item that changed. Null if the activity's state changed.
     item: Option<&'a str>,
     /// The activity's new `state`, or the item's new `availability`.
     became: &'static str,
@@ -111,9 +108,7 @@ impl<'a> From<&'a Change> for TimelineChange<'a> {
     fn from(Change { at, seq, became }: &'a Change) -> Self {
         let (item, became) = match became {
             Became::State(state) => (None, state.name()),
-            Became::Item(item, None) => (Some(&**item), "available"),
-            Became::Item(item, Some(Shortage::SoldOut)) => (Some(&**item), "sold_out"),
-            Became::Item(item, Some(_)) => (Some(&**item), "all_held"),
+            Became::Item(item, shortage) => (Some(&**item), availability(*shortage)),
         };
         Self { at: *at, seq: *seq, item, became }
     }
@@ -130,7 +125,9 @@ pub async fn get_timeline(app: State, caller: Caller, ids: Ids, query: Query) ->
     let _permit = app.server.permits.take(Lane::Transfer)?;
     let activity = ids.activity()?;
     let reading = {
-        let (node, activity, buyer) = (app.node.clone(), activity.clone(), buyer.clone());
+        let node = app.node.clone();
+        let activity = activity.clone();
+        let buyer = buyer.clone();
         async move { node.history.timeline(&activity, &buyer, at).await }
     };
     let Timeline { moment, records, more_records, changes } = offload::run(reading).await?;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
+use chrono::Month;
 use csv::ByteRecord;
 use futures_util::{Stream, StreamExt};
 use serde::Deserialize;
@@ -17,24 +18,10 @@ pub const CONTENT_TYPE: &str = "text/csv; charset=utf-8; header=present";
 /// Without the byte order mark, Excel reads the file in the system's code page.
 const HEADER: &str = "\u{feff}id,activity,buyer,status,items,titles,units,total,currency,created_at,expires_at,\
                       payment_ref,rejected_payments,seq,units_refunded,refunded,refunds_due,discount,received\r\n";
-/// East Asian editions also take the full-width signs.
+/// The characters that start a formula. East Asian editions of Excel also accept the full-width ones.
 const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 /// Excel shows a longer number with an exponent, and drops the digits after the fifteenth.
 const PLAIN_DIGITS: usize = 11;
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
 
 #[derive(Deserialize)]
 struct Line<'a> {
@@ -70,7 +57,7 @@ pub fn is_wanted(headers: &HeaderMap) -> bool {
     })
 }
 
-/// The header goes out with the first page, of which there is always one.
+/// Encodes pages of orders. The header is sent with the first page, which exists even if no order matches.
 pub fn pages(
     orders: impl Stream<Item = Result<Vec<ByteRecord>, LogError>>,
 ) -> impl Stream<Item = Result<Vec<u8>, LogError>> {
@@ -119,8 +106,8 @@ fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 19]> {
     ])
 }
 
-/// Marks text so that it stays text. The marks can be undone: an apostrophe in a marked place is itself marked, and
-/// users' text has no tabs.
+/// Escapes text with an apostrophe or a tab, so that a spreadsheet keeps it as text. The escaping is reversible: a
+/// leading apostrophe is itself escaped, and users' text has no tabs.
 fn text(text: &str) -> String {
     let mut cell = String::with_capacity(text.len() + 1);
     // Where the list separator is a semicolon, Excel starts a new cell after each.
@@ -143,6 +130,7 @@ fn may_be_converted(text: &str) -> bool {
         return text.len() > PLAIN_DIGITS || text.starts_with('0');
     }
     let word = text.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default().to_ascii_lowercase();
-    let is_month = word.len() >= 3 && MONTHS.iter().any(|month| month.starts_with(&word));
+    let month = word.get(..3).and_then(|abbreviation| abbreviation.parse::<Month>().ok());
+    let is_month = month.is_some_and(|month| month.name().to_ascii_lowercase().starts_with(&word));
     word.is_empty() || (is_month && word.len() < text.len()) || word == "true" || word == "false"
 }

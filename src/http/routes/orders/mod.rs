@@ -1,4 +1,4 @@
-//! Reading orders, from the projection: it trails the log, and `min_seq` waits for it.
+//! The route that lists orders. It reads a projection, which lags behind the log; `min_seq` waits for it to catch up.
 
 pub mod csv;
 
@@ -12,13 +12,10 @@ use utoipa::{IntoParams, ToSchema};
 use super::reservations::body::{PartPayment, RefundBody, RejectedPayment};
 use crate::admission::permits::Lane;
 use crate::domain::{ActivityId, BuyerId, Invalid, Status, Text, Time};
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::{Query, one_of, page_size};
+use crate::http::extract::one_of;
 use crate::http::paging::{fit, foreign_cursor};
-use crate::http::problem::{Code, Problem};
-use crate::http::reply::{Handled, ok};
 use crate::http::transfer::transfer;
-use crate::http::{App, State};
+use crate::http::{App, Caller, Code, Handled, Problem, Query, Role, State, ok, page_size};
 use crate::projections::{Order, OrderFilter, Position};
 
 const MIN_SEQ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -32,15 +29,15 @@ struct OrderQuery {
     /// The order's id.
     reservation: Option<uuid::Uuid>,
     status: Option<String>,
-    /// Of any payment: accepted, part or rejected.
+    /// The reference of any of the order's payments, whether accepted, partial or rejected.
     payment_ref: Option<Text>,
-    /// Whether the order has a payment that must go back.
+    /// Whether the order has a payment that must be repaid.
     refund_due: Option<bool>,
     /// With `activity`: waits up to 10 s until the orders include this seq.
     min_seq: Option<u64>,
-    /// The `next_cursor` of the page before.
+    /// The `next_cursor` of the previous page.
     cursor: Option<String>,
-    /// Default: 100.
+    /// The most elements in a page. Default: 100.
     limit: Option<u32>,
 }
 
@@ -54,13 +51,13 @@ struct OrderBody<'a> {
     /// Each has `item`, `title`, `quantity` and `price`, as they were when the hold was made.
     #[schema(value_type = Vec<Object>)]
     lines: &'a RawValue,
-    /// The lines at their prices.
+    /// The sum of each line's price times its quantity.
     total: i64,
     discount: i64,
     /// What was paid and not rejected, before any refund.
     received: i64,
     currency: &'a str,
-    /// The digits after the point. Left out where the activity leaves them to ISO 4217.
+    /// The currency's decimal places. Left out if the activity uses those of ISO 4217.
     #[serde(skip_serializing_if = "Option::is_none")]
     currency_decimals: Option<i16>,
     created_at: Time,
@@ -74,7 +71,7 @@ struct OrderBody<'a> {
     rejected_payments: &'a RawValue,
     #[schema(value_type = Vec<RefundBody>)]
     refunds: &'a RawValue,
-    /// Of the last event that changed the order.
+    /// The seq of the last event that changed the order.
     seq: i64,
 }
 

@@ -1,4 +1,4 @@
-//! A reservation on the wire, and the reply that each of a segment's answers becomes.
+//! A reservation's JSON, and the HTTP reply for each answer from a segment.
 
 use axum::http::StatusCode;
 use serde::Serialize;
@@ -7,8 +7,7 @@ use utoipa::ToSchema;
 use crate::actors::{ActivityHandle, Reply, ReservationPage};
 use crate::domain::{Answer, OrderLine, Refusal, Reservation, Seq, Text, Time};
 use crate::http::paging::encode_cursor;
-use crate::http::problem::{Code, Problem};
-use crate::http::reply::{Handled, json, ok};
+use crate::http::{Code, Handled, Problem, json, ok};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Reservation)]
@@ -19,7 +18,7 @@ pub struct ReservationBody<'a> {
     /// `held`, `confirmed`, `expired`, `released` or `refunded`.
     status: &'static str,
     lines: Vec<LineBody<'a>>,
-    /// The lines at their prices.
+    /// The sum of each line's price times its quantity.
     total: u64,
     discount: u64,
     /// What was paid and not rejected, before any refund.
@@ -27,14 +26,14 @@ pub struct ReservationBody<'a> {
     currency: Text,
     created_at: Time,
     expires_at: Time,
-    /// Of the payment that confirmed it.
+    /// The reference of the payment that confirmed the reservation.
     payment_ref: Option<&'a str>,
-    /// Those of a live hold, or those that helped to confirm it.
+    /// The part payments made on a current hold, or those that helped to confirm the reservation.
     part_payments: Vec<PartPayment<'a>>,
-    /// Payments that bought nothing, and must go back.
+    /// Payments that bought nothing, and must be repaid.
     rejected_payments: Vec<RejectedPayment<'a>>,
     refunds: Vec<RefundBody<'a>>,
-    /// A place in the stream at which this is true.
+    /// A seq of the activity's log at which the reservation was in this state.
     seq: u64,
 }
 
@@ -56,12 +55,12 @@ pub struct PartPayment<'a> {
 pub struct RejectedPayment<'a> {
     payment_ref: &'a str,
     amount: Option<u64>,
-    /// Given only if it is not the activity's.
+    /// Present only if it differs from the activity's currency.
     #[serde(skip_serializing_if = "Option::is_none")]
     currency: Option<&'a str>,
     /// `expired`, `released`, `already_paid`, `wrong_currency`, or `refunded` for a part that was given back.
     cause: &'static str,
-    /// Whether a refund has said that it went back.
+    /// Whether a refund has marked this payment as repaid.
     repaid: bool,
 }
 
@@ -87,7 +86,7 @@ pub struct ReservationList<'a> {
 }
 
 impl<'a> ReservationBody<'a> {
-    fn new(live: &'a ActivityHandle, reservation: &'a Reservation, seq: Seq) -> Self {
+    fn new(handle: &'a ActivityHandle, reservation: &'a Reservation, seq: Seq) -> Self {
         let hold = &reservation.hold;
         let refunds = reservation.refunds().iter().map(|(refund, refunded)| RefundBody {
             refund_ref: &refund.refund_ref,
@@ -107,14 +106,14 @@ impl<'a> ReservationBody<'a> {
         let parts = parts.map(|part| PartPayment { payment_ref: &part.payment_ref, amount: part.amount.unwrap_or(0) });
         Self {
             id: hold.id.0,
-            activity: &live.taken.stream.activity,
+            activity: &handle.taken.stream.activity,
             buyer: &hold.buyer,
             status: reservation.status.name(),
             lines: lines(&hold.lines),
             total: hold.total(),
             discount: reservation.discount().unwrap_or(0),
             received: reservation.received(),
-            currency: live.latest().rules.terms.currency.clone(),
+            currency: handle.latest().rules.terms.currency.clone(),
             created_at: reservation.created_at,
             expires_at: reservation.expires_at,
             payment_ref: reservation.payment().map(|payment| &*payment.payment_ref),
@@ -125,39 +124,39 @@ impl<'a> ReservationBody<'a> {
         }
     }
 
-    fn all(live: &'a ActivityHandle, reservations: &'a [Reservation], seq: Seq) -> Vec<Self> {
-        reservations.iter().map(|reservation| Self::new(live, reservation, seq)).collect()
+    fn all(handle: &'a ActivityHandle, reservations: &'a [Reservation], seq: Seq) -> Vec<Self> {
+        reservations.iter().map(|reservation| Self::new(handle, reservation, seq)).collect()
     }
 }
 
-pub fn respond(live: &ActivityHandle, (outcome, seq): Reply) -> Handled {
-    match outcome.map_err(|refusal| refuse(live, refusal, seq))? {
-        Answer::Made(made) => Ok(json(StatusCode::CREATED, &ReservationBody::new(live, &made, seq))),
-        Answer::Reservation(reservation) => ok(&ReservationBody::new(live, &reservation, seq)),
+pub fn respond(handle: &ActivityHandle, (outcome, seq): Reply) -> Handled {
+    match outcome.map_err(|refusal| refuse(handle, refusal, seq))? {
+        Answer::Made(made) => Ok(json(StatusCode::CREATED, &ReservationBody::new(handle, &made, seq))),
+        Answer::Reservation(reservation) => ok(&ReservationBody::new(handle, &reservation, seq)),
         Answer::Underpaid(reservation) => {
             let paid = reservation.received();
             let due = reservation.due();
             let detail = format!("the payment is logged, but only {paid} of {due} has been paid; the hold stays");
             let problem = Problem::new(Code::Underpaid, detail).with("paid", paid).with("due", due);
-            Err(problem.with("reservation", ReservationBody::new(live, &reservation, seq)))
+            Err(problem.with("reservation", ReservationBody::new(handle, &reservation, seq)))
         }
         Answer::RefundRequired(reservation) => {
             let problem =
                 Problem::new(Code::RefundRequired, "the payment bought nothing; it is logged, and must go back");
-            Err(problem.with("reservation", ReservationBody::new(live, &reservation, seq)))
+            Err(problem.with("reservation", ReservationBody::new(handle, &reservation, seq)))
         }
         other => unreachable!("a call about a reservation was answered {other:?}"),
     }
 }
 
-/// For a page that was asked for after `skip` reservations.
-pub fn respond_with_page(live: &ActivityHandle, (outcome, seq): Reply<ReservationPage>, skip: usize) -> Handled {
+/// Renders a page of reservations that starts after the first `skip`.
+pub fn respond_with_page(handle: &ActivityHandle, (outcome, seq): Reply<ReservationPage>, skip: usize) -> Handled {
     let (page, has_more) = outcome?;
     let next_cursor = has_more.then(|| encode_cursor([(skip + page.len()) as u64]));
-    ok(&ReservationList { reservations: ReservationBody::all(live, &page, seq), next_cursor })
+    ok(&ReservationList { reservations: ReservationBody::all(handle, &page, seq), next_cursor })
 }
 
-/// For a buyer who has no reservations.
+/// Renders a refusal for a buyer who has no reservations to list with it.
 pub fn refuse_stranger(refusal: Refusal) -> Problem {
     match refusal {
         Refusal::LimitReached { .. } => Problem::from(refusal).with("reservations", [(); 0]),
@@ -165,8 +164,8 @@ pub fn refuse_stranger(refusal: Refusal) -> Problem {
     }
 }
 
-fn refuse(live: &ActivityHandle, mut refusal: Refusal, seq: Seq) -> Problem {
+fn refuse(handle: &ActivityHandle, mut refusal: Refusal, seq: Seq) -> Problem {
     let Refusal::LimitReached { reservations, .. } = &mut refusal else { return refusal.into() };
     let reservations = std::mem::take(reservations);
-    Problem::from(refusal).with("reservations", ReservationBody::all(live, &reservations, seq))
+    Problem::from(refusal).with("reservations", ReservationBody::all(handle, &reservations, seq))
 }

@@ -13,24 +13,21 @@ use crate::actors::ActivityHandle;
 use crate::admission::permits::Lane;
 use crate::domain::{Attribution, RequestedLine};
 use crate::domain::{BuyerId, Command, ItemId, Payment, RefundRequest, Target, Terms, Text, Time};
-use crate::http::auth::{Caller, Role};
-use crate::http::extract::{BUYER_BODY, Body, Ids, Query, page_size};
 use crate::http::paging::decode_cursor;
-use crate::http::problem::Problem;
-use crate::http::reply::Handled;
-use crate::http::{App, State};
+use crate::http::{App, BUYER_BODY, Body, Caller, Handled, Ids, Problem, Query, Role, State, page_size};
 use crate::service::pay;
 
-/// The most reservations or entries in a page, whatever its `limit`. An actor copies them while others wait.
+/// The most reservations or entries in a page, whatever its `limit`, because other requests wait while an actor copies
+/// them.
 const LARGEST_PAGE: u32 = 1_000;
 
 /// Finds the activity for a read of reservations or entries, and charges the read if a buyer makes it.
 pub async fn activity_to_read(app: &App, caller: &Caller, ids: &Ids) -> Result<Arc<ActivityHandle>, Problem> {
     let activity = ids.activity()?;
     let Some(buyer) = &caller.buyer else { return Ok(app.node.ownership.activity(activity).await?) };
-    let live = app.node.ownership.activity_for_crowd(activity).await?;
+    let handle = app.node.ownership.activity_for_crowd(activity).await?;
     app.server.limits.charge_read(activity, buyer)?;
-    Ok(live)
+    Ok(handle)
 }
 
 /// Sends a command about the reservation in the path.
@@ -42,40 +39,43 @@ async fn command(
     make: impl FnOnce(Target, Text, &Terms) -> Command,
 ) -> Handled {
     let permit = app.server.permits.take(lane)?;
-    let live = match caller.role {
+    let handle = match caller.role {
         Role::Buyer => app.node.ownership.activity_for_crowd(ids.activity()?).await?,
         _ => app.node.ownership.activity(ids.activity()?).await?,
     };
     let id = ids.reservation()?;
-    let command = make(Target { id, buyer: caller.buyer }, caller.name, &live.latest().rules.terms);
-    respond(&live, live.call(id.shard(), command, permit).await?)
+    let command = make(Target { id, buyer: caller.buyer }, caller.name, &handle.latest().rules.terms);
+    respond(&handle, handle.call(id.shard(), command, permit).await?)
 }
 
-/// A reservation as it is now. Another buyer's is not found.
+/// A reservation's current state. A buyer gets a 404 for another buyer's reservation.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/reservations/{reservation}", tag = "reservations", security(("bearer" = [])),
     responses((status = 200, description = "The reservation", body = ReservationBody)),
 )]
 pub async fn get_reservation(app: State, caller: Caller, ids: Ids) -> Handled {
     let permit = app.server.permits.take(Lane::Reading)?;
-    let live = activity_to_read(&app, &caller, &ids).await?;
+    let handle = activity_to_read(&app, &caller, &ids).await?;
     let id = ids.reservation()?;
-    respond(&live, live.call(id.shard(), Command::Read { target: Target { id, buyer: caller.buyer } }, permit).await?)
+    respond(
+        &handle,
+        handle.call(id.shard(), Command::Read { target: Target { id, buyer: caller.buyer } }, permit).await?,
+    )
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct BuyerQuery {
-    /// Required with a key.
+    /// The buyer's id. Required when calling with a key.
     buyer: Option<BuyerId>,
-    /// The `next_cursor` of the page before.
+    /// The `next_cursor` of the previous page.
     cursor: Option<String>,
-    /// Default: 100. A page has 1,000 at most.
+    /// The most elements in a page. Default: 100. A page never has more than 1,000.
     limit: Option<u32>,
 }
 
-/// Which of a buyer's reservations or entries are wanted. New ones only ever come last, so a count marks a place.
+/// A range of a buyer's reservations or entries. New ones are only appended, so a count is a stable cursor.
 pub struct BuyerPage {
     pub buyer: BuyerId,
     pub skip: usize,
@@ -99,8 +99,8 @@ impl BuyerPage {
 pub async fn list_reservations(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
     let BuyerPage { buyer, skip, limit } = BuyerPage::parse(&query, &caller)?;
     let permit = app.server.permits.take(Lane::Reading)?;
-    let live = activity_to_read(&app, &caller, &ids).await?;
-    respond_with_page(&live, live.reservations(buyer, skip, limit, permit).await?, skip)
+    let handle = activity_to_read(&app, &caller, &ids).await?;
+    respond_with_page(&handle, handle.reservations(buyer, skip, limit, permit).await?, skip)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -109,9 +109,9 @@ struct Confirmation {
     payment_ref: Text,
     /// What was paid, in the currency's minor unit. Default: all that is still due.
     amount: Option<u64>,
-    /// Taken off the total to give what is due. Default: that of the part payment before, or 0.
+    /// Subtracted from the total to give the amount due. Default: the discount of the previous part payment, or 0.
     discount: Option<u64>,
-    /// Of the payment, in either case. Default: the activity's.
+    /// The payment's currency, in upper or lower case. Default: the activity's currency.
     currency: Option<Text>,
     /// True if the payment also covers other reservations, and `amount` is this one's share. Default: false.
     shared: Option<bool>,
@@ -152,11 +152,8 @@ struct Release {
 pub async fn release_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
     caller.require(Role::SHOPPERS)?;
     let Release { reason } = app.server.json(body, BUYER_BODY).await?;
-    command(&app, caller, ids, Lane::Releasing, |target, by, _| Command::Release {
-        target,
-        why: Attribution { by, reason },
-    })
-    .await
+    let release = |target, by, _: &Terms| Command::Release { target, why: Attribution { by, reason } };
+    command(&app, caller, ids, Lane::Releasing, release).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -165,7 +162,8 @@ struct Extension {
     expires_at: Time,
 }
 
-/// Makes a hold last longer, never shorter: for its buyer up to `max_hold_seconds`, for a shop or an admin a day.
+/// Extends a hold, and never shortens it. Its buyer may extend it up to `max_hold_seconds`, and a shop or an admin up
+/// to a day.
 #[utoipa::path(
     post, path = "/v1/activities/{activity}/reservations/{reservation}/extend", tag = "reservations",
     security(("bearer" = [])), request_body = Extension,
@@ -182,16 +180,16 @@ pub async fn extend_reservation(app: State, caller: Caller, ids: Ids, body: Body
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct NewRefund {
-    /// Makes a retry safe. Per reservation.
+    /// Identifies the refund within its reservation, which makes a retry safe.
     refund_ref: Text,
-    /// Default: all that is left. `[]` refunds money only.
+    /// The units to refund. Default: all that are not yet refunded. `[]` refunds only money.
     lines: Option<Vec<RefundLine>>,
-    /// Required when units are refunded. If false, the item's `stock` drops too.
+    /// Whether the units go back on sale. Required when units are refunded. If false, the item's `stock` drops.
     restock: Option<bool>,
     /// At most what is left of the money received. Default: all that is left or, with `lines`, their value if that
     /// is less. For a rejected payment, its amount.
     amount: Option<u64>,
-    /// Of a rejected payment or of a live hold's part payment, to mark it as repaid.
+    /// The reference of a rejected payment, or of a part payment on a current hold, to mark it as repaid.
     payment_ref: Option<Text>,
     reason: Option<Text>,
 }

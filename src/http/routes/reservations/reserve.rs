@@ -14,13 +14,12 @@ use super::body::{ReservationBody, refuse_stranger, respond};
 use crate::db::now;
 use crate::domain::{ActivityId, BuyerId, ItemId, RequestedLine, Text};
 use crate::failure::Failure;
-use crate::http::auth::{Role, choose_attributes};
-use crate::http::extract::{BUYER_BODY, Body, BodyCopy, Ids, idempotency_key};
-use crate::http::problem::Problem;
+use crate::http::auth::choose_attributes;
+use crate::http::extract::{BodyCopy, idempotency_key};
 use crate::http::routes::entries;
 use crate::http::server::client_address::client_address;
 use crate::http::server::trace;
-use crate::http::{App, State};
+use crate::http::{App, BUYER_BODY, Body, Ids, Problem, Role, State};
 use crate::service::Outcome;
 use crate::service::attributes::BuyerAttributes;
 use crate::service::reserve::{Denial, Goal, Purchase, Sales};
@@ -30,17 +29,17 @@ use crate::service::reserve::{Denial, Goal, Purchase, Sales};
 pub struct NewReservation {
     #[schema(value_type = Vec<NewLine>)]
     lines: smallvec::SmallVec<[NewLine; 1]>,
-    /// With a key only: a token's buyer is its `sub`.
+    /// The buyer's id. Required with a key; a token's buyer is its `sub`.
     buyer: Option<BuyerId>,
     /// With a key only: the buyer's address, for the `ip` rate limit.
     #[schema(value_type = Option<String>)]
     client_ip: Option<IpAddr>,
-    /// With a key only, like `tier` and `identities`: a token has these as claims.
+    /// The buyer's device. Like `tier` and `identities`, it is given here only with a key; a token has them as claims.
     device: Option<Text>,
     tier: Option<Text>,
     /// Such as `{"phone": "+8613800000000"}`. Case, spacing and a phone's punctuation make no difference.
     identities: Option<BTreeMap<Text, Text>>,
-    /// Where the activity has `challenge`: the ALTCHA widget's base64 payload.
+    /// The ALTCHA widget's base64 payload. A buyer must send it if the activity has `challenge`.
     proof: Option<String>,
 }
 
@@ -50,7 +49,7 @@ struct NewLine {
     item: ItemId,
     /// Default: 1.
     quantity: Option<u64>,
-    /// As the buyer saw it. If the item's price is another, the answer is `price_changed`.
+    /// The unit price that the buyer saw. If the item's price differs, the answer is `price_changed`.
     price: Option<u64>,
 }
 
@@ -76,7 +75,7 @@ pub async fn create_reservation(
 
 pub type Routed = Result<Outcome<Response>, Problem>;
 
-/// `activity` is `None` if the path's id is malformed, which is reported only after the caller and the body are checked.
+/// `activity` is `None` for a malformed id, which is reported only after the caller and the body are checked.
 pub async fn reserve(
     app: &App,
     activity: Option<&ActivityId>,
