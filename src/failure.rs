@@ -13,7 +13,7 @@ pub enum Failure {
     Elsewhere(ActivityId),
     Purged,
     Overloaded,
-    /// Still selling, or with holds.
+    /// The activity is still selling, or still has holds.
     NotClosed,
     RefundsDue,
     /// These webhooks are still owed some of its events.

@@ -1,4 +1,4 @@
-//! What the process counts, for Prometheus. No label holds anything that a caller can choose.
+//! The process's Prometheus metrics. No label holds a value that a caller can choose, so the series are bounded.
 
 use std::sync::LazyLock;
 
@@ -82,12 +82,12 @@ impl Metrics {
         }
     }
 
-    /// Takes a lock, so callers keep the counter.
+    /// Returns the counter for a reply code. This takes a lock, so callers keep the counter.
     pub fn outcome(&self, code: &str) -> Counter {
         self.outcomes.get_or_create_owned(&[("code", code.to_owned())])
     }
 
-    /// In the OpenMetrics text format.
+    /// Renders all metrics in the OpenMetrics text format.
     pub fn text(&self) -> String {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a string takes any text");

@@ -26,15 +26,15 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone, clap::Args)]
 #[group(id = "node")]
 pub struct Settings {
-    /// Postgres to keep the log in [default: a private one in the data folder]
+    /// URL of the Postgres database that stores the event log [default: a private one in the data folder]
     #[arg(long, env = "DOORBUSTER_DATABASE_URL", value_name = "URL", hide_env_values = true)]
     pub database_url: Option<String>,
 
-    /// Redis to keep the mirror in [default: a private one beside a private Postgres, else none]
+    /// URL of the Redis that mirrors stock counts [default: a private one beside a private Postgres, else none]
     #[arg(long, env = "DOORBUSTER_REDIS_URL", value_name = "URL", hide_env_values = true)]
     pub redis_url: Option<String>,
 
-    /// Where other nodes reach this one [default: the address that it listens on]
+    /// URL at which other nodes reach this node [default: the address that it listens on]
     #[arg(long, env = "DOORBUSTER_ADVERTISE_URL", value_name = "URL", value_parser = parse_origin)]
     pub advertise_url: Option<String>,
 
@@ -142,7 +142,7 @@ impl Node {
         Ok(node)
     }
 
-    /// Frees every activity for the next node. Requests should have drained first.
+    /// Releases every activity's lease, so that another node can take it. Requests should have drained first.
     pub async fn stop(&self) {
         self.registry.stop(STOP_TIMEOUT).await;
         self.background.lock().clear();

@@ -1,4 +1,5 @@
-//! Decides, as an activity is loaded, whether its log may be behind what was acknowledged.
+//! Decides, as an activity is loaded, whether its log may have lost events that were acknowledged. In any doubt the
+//! activity halts, because selling from such a log could sell a unit twice.
 
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ pub struct Evidence {
     pub has_rival_primary: bool,
     /// This node was running before the timeline changed, so the database is no copy that was made for a drill.
     pub has_seen_the_failover: bool,
-    /// Where an earlier load, which has sold since, found the log to end. `furthest` came too late for it.
+    /// The end of the log as an earlier load found it, if that load began to sell before `furthest` was known.
     pub overlooked_at: Option<HighWaterMark>,
 }
 
@@ -31,14 +32,14 @@ impl Evidence {
         !self.has_rival_primary && (self.has_owners_word || (last.was_synchronous && self.is_in_redis))
     }
 
-    /// The primary that this one has taken over from, if it is known to have and not to be a copy beside it.
+    /// The primary that this one has replaced. `None` unless this one is known to be its successor and not a copy.
     pub(super) fn predecessor(&self, last: &LastLoad) -> Option<Origin> {
         let is_successor = self.has_seen_the_failover || self.vouches_for(last);
         (last.is_new_timeline && !last.is_restored && is_successor).then(|| last.last_origin())
     }
 }
 
-/// `None` if the log is sound.
+/// Returns the halt to log, or `None` if the log is sound.
 pub(super) fn judge(last: &LastLoad, evidence: &Evidence, state: &PublicStatus) -> Option<Halt> {
     let found = evidence.overlooked_at.unwrap_or(HighWaterMark::from(state));
     // The phase is checked, and not `closes_at`, which may have passed only after this copy was made.

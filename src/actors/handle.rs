@@ -22,7 +22,7 @@ use crate::domain::{
 };
 use crate::events::Head;
 
-/// An outcome, and a place in the stream at which it is true.
+/// An outcome, and a seq at which that outcome is true.
 pub type Reply<T = Answer> = (Result<T, Refusal>, Seq);
 
 /// Some reservations, and whether more follow them.
@@ -55,7 +55,7 @@ pub enum Unanswered {
 /// Travels with a command. Dropping it tells the caller that the outcome is unknown.
 pub struct Responder {
     reply: oneshot::Sender<Reply>,
-    /// Freed when the work ends, not when the client leaves: permits are what bounds the mailboxes.
+    /// The permit is freed when the work ends, not when the client leaves, because permits bound the mailboxes.
     _permit: Option<Permit>,
     _in_flight: TaskTrackerToken,
 }
@@ -67,15 +67,15 @@ impl Responder {
     }
 }
 
-/// Who wants to know whether an activity is in use.
+/// A task that checks whether an activity is in use. Each has its own bit in `ActivityHandle::used`.
 #[derive(Clone, Copy)]
 pub enum Watcher {
-    Rest = 1,
+    Dormancy = 1,
     Balance = 2,
 }
 
 pub struct ActivityHandle {
-    /// The stream as it was taken, with this load's epoch.
+    /// The head of the stream when the lease was taken, with this load's epoch.
     pub taken: Head,
     /// The copy of the database in which this load found the log sound, and how far the log had got.
     pub origin: Origin,
@@ -105,7 +105,7 @@ impl ActivityHandle {
         let _ = self.supervisor.cast(Order::Reload(self.clone()));
     }
 
-    /// Whether it has begun to hand the activity over, or to let it go.
+    /// Whether this node has begun to release the lease, or to hand it to another node.
     pub fn is_released(&self) -> bool {
         self.calls.is_closed()
     }
@@ -113,7 +113,7 @@ impl ActivityHandle {
     /// The committed state, known to be current.
     pub async fn snapshot(&self) -> Result<Arc<PublicStatus>, Unanswered> {
         if !self.view.is_trusted() {
-            // Any answer renews a stale lease first.
+            // The sequencer renews a stale lease before it answers any command, so a sweep makes the view current.
             self.call_segment(0, Command::Sweep, None).await?.0.ok();
         }
         Ok(self.latest())
@@ -123,7 +123,7 @@ impl ActivityHandle {
         self.view.changes()
     }
 
-    /// Refuses from memory what is sure to be refused.
+    /// Refuses a request from the view, if its segment would be sure to refuse it.
     pub fn precheck(&self, request: &Request, now: Time) -> Result<(), Refusal> {
         self.view.precheck(request, now)
     }
@@ -222,7 +222,7 @@ impl ActivityHandle {
     }
 
     fn responder(&self, permit: Option<Permit>) -> Result<(Responder, oneshot::Receiver<Reply>), Unanswered> {
-        // Counted before the check, so that a handover either waits for this call or turns it back.
+        // The call is counted before the check, so that a handover either waits for it or turns it back.
         let in_flight = self.calls.token();
         let (reply, answer) = oneshot::channel();
         match self.calls.is_closed() {

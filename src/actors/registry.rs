@@ -1,5 +1,5 @@
-//! Finds an activity's current load, and has each activity loaded once however many ask.
-//! Lookups read a shared map; the registry's actor only starts supervisors, and restarts one that panics.
+//! The registry finds an activity's current load, and loads each activity once however many callers ask for it. Lookups
+//! read a shared map. The registry's actor only starts supervisors, and restarts one that panics.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,7 +44,7 @@ impl Registry {
     /// `None` if the activity is not loaded, or is in its first load.
     pub fn get(&self, activity: &ActivityId) -> Option<Result<Arc<ActivityHandle>, Unavailable>> {
         let found = found(&self.slots.read().get(activity)?.borrow())?;
-        Some(found.inspect(|live| live.mark_used()))
+        Some(found.inspect(|handle| handle.mark_used()))
     }
 
     /// Like [`Registry::get`], but it does not keep an idle activity loaded.
@@ -52,7 +52,7 @@ impl Registry {
         found(&self.slots.read().get(activity)?.borrow())?.ok()
     }
 
-    /// Loads the activity if need be, and waits a little for that. `None` if this node does not get to have it.
+    /// Loads the activity if needed, and waits up to `LOAD_WAIT`. Returns `None` if another node owns it.
     pub async fn load(&self, stream: &Stream) -> Option<Result<Arc<ActivityHandle>, Unavailable>> {
         let mut presence = self.open(stream);
         match tokio::time::timeout(LOAD_WAIT, presence.wait_for(|now| !matches!(now, Presence::Loading))).await {
@@ -62,12 +62,12 @@ impl Registry {
         }
     }
 
-    /// Loads the activity, outlasting a failure, until it is live, damaged or found to be another node's.
+    /// Loads the activity, and waits through any retries until it is ready, corrupt or found to be another node's.
     pub async fn settle(&self, stream: &Stream) {
-        let _ = self.open(stream).wait_for(|now| matches!(now, Presence::Live(_) | Presence::Damaged(_))).await;
+        let _ = self.open(stream).wait_for(|now| matches!(now, Presence::Ready(_) | Presence::Damaged(_))).await;
     }
 
-    /// Those that are loaded, being loaded or waiting to be.
+    /// The activities that are loaded, loading or waiting for a retry.
     pub fn activities(&self) -> Vec<ActivityId> {
         self.slots.read().keys().cloned().collect()
     }
@@ -108,8 +108,8 @@ impl Registry {
 fn found(presence: &Presence) -> Option<Result<Arc<ActivityHandle>, Unavailable>> {
     match presence {
         Presence::Loading => None,
-        Presence::Live(live) => Some(Ok(live.clone())),
-        Presence::Away(why) | Presence::Damaged(why) => Some(Err(why.clone())),
+        Presence::Ready(handle) => Some(Ok(handle.clone())),
+        Presence::Failed(why) | Presence::Damaged(why) => Some(Err(why.clone())),
     }
 }
 
@@ -186,7 +186,7 @@ impl Actor for RegistryActor {
             (Some((_, supervisor)), None) => drop(self.slots.write().remove(&supervisor.stream.activity)),
             (Some((_, supervisor)), Some(error)) => {
                 tracing::error!(activity = %supervisor.stream.activity, "its supervisor failed: {error}");
-                supervisor.presence.send_replace(Presence::Away(Unavailable("the activity failed to load".into())));
+                supervisor.presence.send_replace(Presence::Failed(Unavailable("the activity failed to load".into())));
                 myself.send_after(RESTART_AFTER, || Request::Start(supervisor));
             }
             (None, _) => {}

@@ -1,4 +1,5 @@
-//! The actor around a segment's step, and the clock that makes it expire holds.
+//! The actor that runs a segment's step, and the sweeper task that makes the segment expire holds on time. The actor
+//! has no rules of its own, and everything that it decides goes to the sequencer in order.
 
 use std::sync::Arc;
 
@@ -37,12 +38,12 @@ impl Actor for SegmentActor {
     }
 }
 
-/// Expires every hold that is due, and returns the next deadline. Each batch waits for the commit of the one before,
-/// which is what meters a mass expiry.
-pub async fn sweep(live: &ActivityHandle, segment: usize) -> Result<Option<Time>, Unanswered> {
+/// Expires every hold that is due, and returns the next deadline. Each batch waits for the commit of the one before, so
+/// a mass expiry cannot crowd out buyers.
+pub async fn sweep(handle: &ActivityHandle, segment: usize) -> Result<Option<Time>, Unanswered> {
     loop {
         let started = now();
-        match live.call_segment(segment, Command::Sweep, None).await?.0 {
+        match handle.call_segment(segment, Command::Sweep, None).await?.0 {
             Ok(Answer::Swept { next }) if next.is_none_or(|next| next > started) => return Ok(next),
             _ => {}
         }
@@ -50,10 +51,10 @@ pub async fn sweep(live: &ActivityHandle, segment: usize) -> Result<Option<Time>
 }
 
 /// Runs until the segment stops.
-pub async fn keep_sweeping(live: Arc<ActivityHandle>, segment: usize) {
-    while let Ok(next) = sweep(&live, segment).await {
+pub async fn keep_sweeping(handle: Arc<ActivityHandle>, segment: usize) {
+    while let Ok(next) = sweep(&handle, segment).await {
         // The sweeper also wakes at the opening, because the first call after that starts the draw.
-        let opening = Some(live.latest().rules.terms.opens_at).filter(|&opens_at| opens_at > now());
+        let opening = Some(handle.latest().rules.terms.opens_at).filter(|&opens_at| opens_at > now());
         let next = next.into_iter().chain(opening).min();
         tokio::time::sleep(next.map_or(LONGEST_SLEEP, |next| next.since(now()).min(LONGEST_SLEEP))).await;
     }

@@ -37,11 +37,7 @@ impl Actor for SequencerActor {
     type State = SequencerState;
     type Arguments = SequencerState;
 
-    async fn pre_start(
-        &self,
-        _: ActorRef<Self::Msg>,
-        state: SequencerState,
-    ) -> Result<SequencerState, ActorProcessingErr> {
+    async fn pre_start(&self, _: ActorRef<Self::Msg>, state: Self::State) -> Result<Self::State, ActorProcessingErr> {
         Ok(state)
     }
 
@@ -98,7 +94,7 @@ impl SequencerActor {
 
 /// Runs in a task of its own, which no request can cancel.
 async fn commit(sequencer: ActorRef<Envelope>, writer: Writer, batch: Batch<Responder>) {
-    // Were this task to panic, the sequencer would wait for its writer for good.
+    // If this task panicked without the guard, the sequencer would wait for its writer forever.
     struct StopUnlessDone(Option<ActorRef<Envelope>>);
     impl Drop for StopUnlessDone {
         fn drop(&mut self) {

@@ -25,8 +25,8 @@ use crate::domain::{Event, HighWaterMark, MAX_SEGMENTS, PublicStatus, Replay, Te
 use crate::events::{Corruption, Log, LogError, ReleaseMode, Stream, Writer};
 use crate::metrics::METRICS;
 
-const RETRY: Duration = Duration::from_millis(250);
-/// Damage does not heal by itself, but an operator may restore the rows.
+const RELOAD_AFTER: Duration = Duration::from_millis(50);
+/// Corruption does not heal by itself, but an operator may restore the rows.
 const RETRY_DAMAGED: Duration = Duration::from_secs(30);
 /// How long a handover waits for the calls in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -35,9 +35,9 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 pub enum Presence {
     /// The activity is being loaded or unloaded, so a caller should wait a little.
     Loading,
-    Live(Arc<ActivityHandle>),
+    Ready(Arc<ActivityHandle>),
     /// The load failed for a reason that may soon pass.
-    Away(Unavailable),
+    Failed(Unavailable),
     Damaged(Unavailable),
 }
 
@@ -64,7 +64,7 @@ pub enum Order {
     Publish(Arc<ActivityHandle>),
     /// Ends this load, if it is still the current one, and begins another.
     Reload(Arc<ActivityHandle>),
-    /// Answers the calls in flight, lets the stream go, and stops.
+    /// Answers the calls in flight, releases the lease, and stops.
     Unload(ReleaseMode),
 }
 
@@ -116,25 +116,25 @@ impl Actor for Supervisor {
                     if error.is_news("load") {
                         tracing::warn!(activity = %self.stream.activity, "cannot load: {error}");
                     }
-                    self.presence.send_replace(Presence::Away(Unavailable(error.to_string().into())));
+                    self.presence.send_replace(Presence::Failed(Unavailable(error.to_string().into())));
                     tokio::spawn(async move {
                         database.back_off().await;
                         let _ = myself.cast(Order::Load);
                     });
                 }
             },
-            Order::Publish(live) if !live.ended.is_cancelled() => self.publish(live),
-            Order::Reload(live) if !live.ended.is_cancelled() => {
+            Order::Publish(handle) if !handle.ended.is_cancelled() => self.publish(handle),
+            Order::Reload(handle) if !handle.ended.is_cancelled() => {
                 self.presence.send_replace(Presence::Loading);
                 discard(&myself, loaded);
                 myself.cast(Order::Load).map_err(|_| "the supervisor has stopped")?;
             }
             Order::Publish(_) | Order::Reload(_) => {}
             Order::Unload(mode) => {
-                if let Some(Loaded(live)) = loaded {
+                if let Some(Loaded(handle)) = loaded {
                     self.presence.send_replace(Presence::Loading);
-                    live.calls.close();
-                    let _ = tokio::time::timeout(DRAIN_TIMEOUT, live.calls.wait()).await;
+                    handle.calls.close();
+                    let _ = tokio::time::timeout(DRAIN_TIMEOUT, handle.calls.wait()).await;
                 }
                 if let Some(loaded) = discard(&myself, loaded)
                     && let Err(error) =
@@ -160,20 +160,21 @@ impl Actor for Supervisor {
             _ => return Ok(()),
         };
         if loaded.is_some() {
-            self.presence.send_replace(Presence::Away(Unavailable("the activity is reloading after a failure".into())));
+            self.presence
+                .send_replace(Presence::Failed(Unavailable("the activity is reloading after a failure".into())));
             discard(&myself, loaded);
             METRICS.reloads.inc();
             if cause.downcast_ref::<LogError>().is_none_or(|error| error.is_news("reload")) {
                 tracing::error!(activity = %self.stream.activity, "reloading: {cause}");
             }
-            myself.send_after(RETRY / 5, || Order::Load);
+            myself.send_after(RELOAD_AFTER, || Order::Load);
         }
         Ok(())
     }
 }
 
 impl Supervisor {
-    /// Takes the stream and folds it, unless another node has it.
+    /// Takes the lease and replays the log. Returns `None` if another node has the lease.
     async fn replay(&self) -> Result<Option<Replayed>, LogError> {
         let take = Writer::take(&self.host.log, &self.stream, &self.host.node);
         let Some(mut writer) = self.host.log.in_turn(take).await? else {
@@ -231,7 +232,7 @@ impl Supervisor {
         }
         sequencer.cast(Envelope::Start(segments.clone())).map_err(|_| "the sequencer has stopped")?;
 
-        let live = Arc::new(ActivityHandle {
+        let handle = Arc::new(ActivityHandle {
             taken,
             origin,
             predecessor,
@@ -245,34 +246,34 @@ impl Supervisor {
             calls: TaskTracker::new(),
         });
         let supervisor = myself.clone();
-        let starting = live.clone();
+        let starting = handle.clone();
         tokio::spawn(async move {
             if try_join_all((0..starting.segments.len()).map(|segment| sweep(&starting, segment))).await.is_ok() {
                 let _ = supervisor.cast(Order::Publish(starting));
             }
         });
-        Ok(Loaded(live))
+        Ok(Loaded(handle))
     }
 
-    fn publish(&self, live: Arc<ActivityHandle>) {
-        tracing::info!(activity = %self.stream.activity, epoch = live.taken.epoch, seq = live.latest().seq, "loaded");
-        for segment in 0..live.segments.len() {
-            tokio::spawn(keep_sweeping(live.clone(), segment));
+    fn publish(&self, handle: Arc<ActivityHandle>) {
+        tracing::info!(activity = %self.stream.activity, epoch = handle.taken.epoch, seq = handle.latest().seq, "loaded");
+        for segment in 0..handle.segments.len() {
+            tokio::spawn(keep_sweeping(handle.clone(), segment));
         }
-        self.presence.send_replace(Presence::Live(live.clone()));
-        let _ = self.host.loads.send(live);
+        self.presence.send_replace(Presence::Ready(handle.clone()));
+        let _ = self.host.loads.send(handle);
     }
 }
 
 /// Ends the load, and its actors with their mailboxes.
 fn discard(myself: &ActorRef<Order>, loaded: &mut Option<Loaded>) -> Option<Arc<ActivityHandle>> {
-    let live = loaded.take()?.0.clone();
+    let handle = loaded.take()?.0.clone();
     for child in myself.get_children() {
         // Unlinked first, so that a discarded child's end is not taken for a failure of the next load.
         child.unlink(myself.get_cell());
         child.kill();
     }
-    Some(live)
+    Some(handle)
 }
 
 /// Replays the log into the given number of segments, or else as many as the activity was created with.

@@ -19,10 +19,10 @@ async fn open(log: &Log, registry: &Registry, id: &str) -> Arc<ActivityHandle> {
     registry.load(&log.head(&id).await.unwrap().unwrap().stream).await.unwrap().unwrap()
 }
 
-async fn reserve(live: &ActivityHandle) -> Option<Outcome> {
+async fn reserve(handle: &ActivityHandle) -> Option<Outcome> {
     let request = Request::example(now());
     let permit = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
-    Some(live.call(request.id.shard(), Command::Reserve(request), permit).await.ok()?.0)
+    Some(handle.call(request.id.shard(), Command::Reserve(request), permit).await.ok()?.0)
 }
 
 #[tokio::test]
@@ -41,9 +41,9 @@ async fn a_panic_reloads_that_activity_alone_and_loses_nothing() {
 
     assert!(failing.segments[0].cast(Message::Recall { item: usize::MAX }).is_ok());
     let reloaded = loop {
-        let live = tokio::time::timeout(Duration::from_secs(60), loads.recv()).await.unwrap().unwrap();
-        if live.taken.stream == failing.taken.stream && live.taken.epoch > failing.taken.epoch {
-            break live;
+        let handle = tokio::time::timeout(Duration::from_secs(60), loads.recv()).await.unwrap().unwrap();
+        if handle.taken.stream == failing.taken.stream && handle.taken.epoch > failing.taken.epoch {
+            break handle;
         }
     };
 

@@ -1,7 +1,7 @@
-//! What is committed, readable without asking an actor. Counts and buyers change under one lock, so a reader never
-//! sees a unit gone without also knowing its buyer.
+//! The view: the committed state of an activity, readable without a message to an actor. Counts and buyers change under
+//! one lock, so a reader that sees a unit taken also knows its buyer.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -27,17 +27,13 @@ struct Committed {
 }
 
 impl Committed {
-    fn knows(&self, hash: u64) -> bool {
-        self.buyers.find(hash, |&known| known == hash).is_some()
-    }
-
     fn learn(&mut self, hash: u64) {
         self.buyers.entry(hash, |&known| known == hash, |&known| known).or_insert(hash);
     }
 }
 
 impl View {
-    /// Not trusted before its first [`View::advance`].
+    /// The new view refuses no request until its first [`View::advance`].
     pub fn new(replay: &Replay) -> Self {
         let state = replay.activity.state().clone();
         let hasher = DefaultHashBuilder::default();
@@ -57,7 +53,7 @@ impl View {
         }
         for event in events {
             if let Event::Reserved { hold, .. } = event {
-                committed.learn(self.hash(&hold.buyer));
+                committed.learn(self.hasher.hash_one(&hold.buyer));
             }
         }
         committed.state = state;
@@ -67,6 +63,11 @@ impl View {
     /// The last status that was committed here, even if another node may have gone further since.
     pub fn latest(&self) -> Arc<PublicStatus> {
         Arc::clone(&self.committed.read().state)
+    }
+
+    fn is_new_buyer(&self, committed: &Committed, buyer: &BuyerId) -> bool {
+        let hash = self.hasher.hash_one(buyer);
+        committed.buyers.find(hash, |&known| known == hash).is_none()
     }
 
     pub fn is_trusted(&self) -> bool {
@@ -80,7 +81,7 @@ impl View {
     pub fn precheck(&self, request: &Request, now: Time) -> Result<(), Refusal> {
         let committed = self.committed.read();
         // Once the lease may have run out, the buyer could have a reservation that another node made.
-        let is_new_buyer = || !committed.knows(self.hash(&request.buyer)) && Instant::now() < committed.trusted_until;
+        let is_new_buyer = || self.is_new_buyer(&committed, &request.buyer) && Instant::now() < committed.trusted_until;
         precheck::on_owner(&committed.state, request, now, is_new_buyer)
     }
 
@@ -92,13 +93,9 @@ impl View {
         let committed = self.committed.read();
         let needs_owner = |&index: &usize| {
             let (buyer, identities) = &buyers[index];
-            precheck::needs_owner(&committed.state, buyer, identities, now, !committed.knows(self.hash(buyer)))
+            precheck::needs_owner(&committed.state, buyer, identities, now, self.is_new_buyer(&committed, buyer))
         };
         let passed = (0..buyers.len()).filter(needs_owner).collect();
         (Instant::now() < committed.trusted_until).then(|| (Arc::clone(&committed.state), passed))
-    }
-
-    fn hash(&self, known_by: impl Hash) -> u64 {
-        self.hasher.hash_one(known_by)
     }
 }

@@ -1,5 +1,5 @@
-//! How far each log is known to have got: from this node's own loads, from the heads that it has read, from Redis and
-//! from other nodes. A load that finds less halts the activity.
+//! Tracks each activity's high-water mark: how far its log is known to have got. The sources are this node's own loads,
+//! the heads that it has read, Redis and other nodes. A load that finds a shorter log halts the activity.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ use crate::domain::{ActivityId, HighWaterMark, PublicStatus};
 use crate::events::{Head, LastLoad};
 use crate::redis::{NoAnswer, Redis, SharedMark};
 
-/// Where one node asks another what it remembers, followed by the activity's id.
+/// The path at which one node asks another for its high-water mark. The activity's id follows it.
 pub const MARKS_PATH: &str = "/peers/marks/";
 /// A slow Redis or node delays an ordinary load no longer than this. Redis is then asked again while the sale goes on.
 const ORDINARY_TIMEOUT: Duration = Duration::from_millis(300);
@@ -36,12 +36,12 @@ pub struct HighWaterMarks {
 }
 
 struct Memory {
-    /// The furthest that this node has heard of.
+    /// The furthest mark that this node has read from a stream's head.
     seen: HighWaterMark,
     touched: Instant,
-    /// The view of the last load here, which outlives it.
+    /// The status of the last load on this node. It stays readable after that load has ended.
     view: Option<watch::Receiver<Arc<PublicStatus>>>,
-    /// Whether that load has let the activity go, so that another may have acknowledged more.
+    /// Whether that load has released the lease, so that another node may have acknowledged more events.
     is_released: bool,
     redis: RedisCheck,
 }
@@ -50,22 +50,22 @@ struct Memory {
 #[derive(Clone, Copy)]
 enum RedisCheck {
     Done,
-    /// With where the first load that had no answer found the log to end.
+    /// Redis has not answered yet. The value is the end of the log as the first load without an answer found it.
     Pending(Option<HighWaterMark>),
-    /// The answer has come, and is further than that.
+    /// Redis has answered with a mark that is ahead of the log as that load found it.
     Failed {
         found: HighWaterMark,
         answer: HighWaterMark,
     },
 }
 
-/// What one node tells another.
+/// What one node tells another about an activity's high-water mark.
 #[derive(Serialize, Deserialize)]
 pub struct PeerMarks {
     furthest: HighWaterMark,
-    /// Whether its last load of the activity is running, or ended only by a failure.
+    /// Whether the node's last load of the activity is still running, or ended only by a failure.
     has_kept_it: bool,
-    /// Of the database that it reaches now, if any.
+    /// The origin of the database that the node reaches now, if it reaches one.
     origin: Option<Origin>,
 }
 
@@ -100,52 +100,54 @@ impl HighWaterMarks {
         self.activities.lock().remove(activity);
     }
 
-    pub fn begin(&self, live: &ActivityHandle) {
-        self.remember(&live.taken.stream.activity, |memory| {
-            memory.view = Some(live.changes());
+    pub fn begin(&self, handle: &ActivityHandle) {
+        self.remember(&handle.taken.stream.activity, |memory| {
+            memory.view = Some(handle.changes());
             memory.is_released = false;
             memory.redis = match memory.redis {
-                RedisCheck::Pending(first) if first.is_none_or(|first| first.era != live.found.era) => {
-                    RedisCheck::Pending(Some(live.found))
+                RedisCheck::Pending(first) if first.is_none_or(|first| first.era != handle.found.era) => {
+                    RedisCheck::Pending(Some(handle.found))
                 }
-                // This load has halted for it.
+                // This load has halted the activity for the failed check, so the check is settled.
                 RedisCheck::Failed { .. } => RedisCheck::Done,
                 other => other,
             };
         });
     }
 
-    /// Keeps the mark in Redis up with a load, once it is known that it was not ahead of the log.
-    pub async fn follow(&self, live: &Arc<ActivityHandle>) {
-        let activity = &live.taken.stream.activity;
-        let Some(shared) = self.shared_mark(activity, &live.origin) else { return };
+    /// Raises the mark in Redis as a load commits. It first checks that the mark was not ahead of the log.
+    pub async fn follow(&self, handle: &Arc<ActivityHandle>) {
+        let activity = &handle.taken.stream.activity;
+        let Some(shared) = self.shared_mark(activity, &handle.origin) else { return };
         if let RedisCheck::Pending(Some(found)) = self.remember(activity, |memory| memory.redis) {
             let answer = read_until_answered(&shared).await.unwrap_or_default();
             if answer > found {
                 self.remember(activity, |memory| memory.redis = RedisCheck::Failed { found, answer });
-                return live.reload();
+                return handle.reload();
             }
             self.remember(activity, |memory| memory.redis = RedisCheck::Done);
         }
-        join_all(self.marks_to_raise(live).iter().map(|mark| mark.follow(live.changes()))).await;
+        join_all(self.marks_to_raise(handle).iter().map(|mark| mark.follow(handle.changes()))).await;
     }
 
-    /// After a failover, the old primary's mark too: it may come back, and must then find that it is behind.
-    fn marks_to_raise(&self, live: &ActivityHandle) -> Vec<SharedMark> {
-        let origins = live.predecessor.iter().chain([&live.origin]);
-        origins.filter_map(|origin| self.shared_mark(&live.taken.stream.activity, origin)).collect()
+    /// After a failover this includes the old primary's mark. That primary may come back, and must then find that it is
+    /// behind.
+    fn marks_to_raise(&self, handle: &ActivityHandle) -> Vec<SharedMark> {
+        let origins = handle.predecessor.iter().chain([&handle.origin]);
+        origins.filter_map(|origin| self.shared_mark(&handle.taken.stream.activity, origin)).collect()
     }
 
-    /// The last commits before a failure are those that a failover loses, and the next load may be another node's.
-    pub async fn end(&self, live: &ActivityHandle) {
-        let activity = &live.taken.stream.activity;
+    /// Writes a load's final mark to Redis. A failover loses the last commits first, and the next load may be another
+    /// node's.
+    pub async fn end(&self, handle: &ActivityHandle) {
+        let activity = &handle.taken.stream.activity;
         let is_checked = self.remember(activity, |memory| {
-            memory.is_released = live.is_released();
+            memory.is_released = handle.is_released();
             matches!(memory.redis, RedisCheck::Done)
         });
         if is_checked {
-            let last = HighWaterMark::from(&*live.latest());
-            join_all(self.marks_to_raise(live).iter().map(|mark| mark.raise(last))).await;
+            let last = HighWaterMark::from(&*handle.latest());
+            join_all(self.marks_to_raise(handle).iter().map(|mark| mark.raise(last))).await;
         }
     }
 
@@ -242,9 +244,8 @@ impl HighWaterMarks {
         let ask = async |node: Member| {
             let mut heard: Option<PeerMarks> = None;
             // The last owner's answer counts only once that node has reached the new primary too.
-            while heard
-                .as_ref()
-                .is_none_or(|heard| heard.origin.is_none() && last.is_new_timeline && last.was_by(&node))
+            let needs_origin = last.is_new_timeline && last.was_by(&node);
+            while heard.as_ref().is_none_or(|heard| needs_origin && heard.origin.is_none())
                 && let Some(left) = deadline.checked_duration_since(Instant::now())
             {
                 if heard.is_some() {
@@ -259,9 +260,8 @@ impl HighWaterMarks {
             heard.map(|peer_marks| (last.was_by(&node), peer_marks))
         };
         let others = last.nodes().filter(|node| node.url != self.me.url);
-        for (was_owner, PeerMarks { furthest, has_kept_it, origin }) in
-            join_all(others.map(ask)).await.into_iter().flatten()
-        {
+        let answers = join_all(others.map(ask)).await;
+        for (was_owner, PeerMarks { furthest, has_kept_it, origin }) in answers.into_iter().flatten() {
             evidence.furthest = evidence.furthest.max(furthest);
             evidence.has_owners_word |= was_owner && has_kept_it && origin.as_ref() == Some(&last.origin);
             evidence.has_rival_primary |= origin.is_some_and(|origin| origin != last.origin);

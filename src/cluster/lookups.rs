@@ -1,5 +1,5 @@
-//! Looks up activities that are not in memory, for callers who may be anyone. All that wait share one query, and a
-//! miss is followed by a pause, so no crowd of wrong ids can make Postgres work harder than that.
+//! Looks up activities that are not in memory, for anonymous callers. All waiting lookups share one query, and a miss
+//! is followed by a pause, so a flood of wrong ids cannot overload Postgres.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ pub struct Lookups {
 }
 
 impl Lookups {
-    /// Also returns the task that answers them.
+    /// Also returns the task that answers the lookups, which the caller must spawn.
     pub fn new(log: Log) -> (Self, impl Future<Output = ()>) {
         let (sender, receiver) = mpsc::channel(MOST_WAITING);
         (Self { waiting: sender, log: log.clone() }, answer(log, receiver))

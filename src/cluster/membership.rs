@@ -1,4 +1,5 @@
-//! Which nodes are alive, as of this node's last heartbeat in Postgres. A node that starts to leave never stays.
+//! Tracks which nodes are alive, as of this node's last heartbeat in Postgres. Once this node starts to leave, every
+//! heartbeat tells the others not to hand it an activity.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -31,7 +31,7 @@ pub async fn watch_database(deployment: &Deployment, registry: &Registry) {
     loop {
         let loaded = Vec::from_iter(registry.activities().iter().filter_map(|it| registry.peek(it)));
         if let Ok(Some(origin)) = deployment.refresh().await {
-            loaded.iter().filter(|live| live.origin != origin).for_each(ActivityHandle::reload);
+            loaded.iter().filter(|handle| handle.origin != origin).for_each(ActivityHandle::reload);
         }
         tokio::time::sleep(WATCH_INTERVAL).await;
     }

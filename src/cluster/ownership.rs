@@ -67,12 +67,12 @@ impl Ownership {
         }
     }
 
-    /// Like [`Self::activity`], for a caller who may be anyone.
+    /// Like [`Self::activity`], but for an anonymous caller, whose lookup is batched with others.
     pub async fn activity_for_crowd(&self, activity: &ActivityId) -> Result<Arc<ActivityHandle>, Failure> {
         here(self.place(activity).await?)
     }
 
-    /// Where the activity is, for a caller who may be anyone.
+    /// Finds the activity's owner for an anonymous caller.
     pub async fn place(&self, activity: &ActivityId) -> Result<Owner, Failure> {
         match self.known_owner(activity) {
             Some(owner) => owner,
@@ -83,7 +83,7 @@ impl Ownership {
 
     fn known_owner(&self, activity: &ActivityId) -> Option<Result<Owner, Failure>> {
         match self.registry.get(activity) {
-            Some(live) => Some(live.map(Owner::Here).map_err(Failure::from)),
+            Some(handle) => Some(handle.map(Owner::Here).map_err(Failure::from)),
             None => self.remote(activity).map(|remote| Ok(Owner::There(remote))),
         }
     }
@@ -93,19 +93,19 @@ impl Ownership {
         existing(self.log.head(activity).await?)
     }
 
-    /// The other node that is taken to own the activity.
+    /// The other node that is believed to own the activity.
     pub fn remote(&self, activity: &ActivityId) -> Option<Arc<Remote>> {
         self.remotes.read().get(activity).filter(|remote| !remote.is_doubted.load(Ordering::Relaxed)).cloned()
     }
 
-    /// Loads the activity here, unless another node has it or should.
+    /// Loads the activity here, unless another node has the lease or this node is leaving.
     async fn owner_of(&self, head: &Head) -> Result<Owner, Failure> {
         let successor =
             || self.membership.successors().choose(&mut rand::rng()).filter(|_| self.membership.is_leaving()).cloned();
         match head.owner.clone().filter(|owner| *owner != self.membership.me).or_else(successor) {
             Some(owner) => Ok(Owner::There(self.learn(head, owner))),
             None => match self.registry.load(&head.stream).await {
-                Some(live) => Ok(Owner::Here(live?)),
+                Some(handle) => Ok(Owner::Here(handle?)),
                 None => Err(Failure::Elsewhere(head.stream.activity.clone())),
             },
         }
@@ -124,7 +124,7 @@ impl Ownership {
         remote
     }
 
-    /// Waits a little, until every activity that is not dormant is loaded here or owned by a live node.
+    /// Waits up to `START_TIMEOUT` until every activity that is not dormant is loaded here or owned by a running node.
     pub async fn settle(&self) -> anyhow::Result<()> {
         let settled = async {
             loop {
@@ -154,8 +154,8 @@ impl Ownership {
         let mut earlier_heads = Vec::new();
         loop {
             let (has_committed, heads) = tokio::join!(self.membership.heartbeat(), self.log.awake());
-            // A commit whose wait for the standby was cancelled can be read, though nobody was told yes. A head is
-            // durable only once a later commit is.
+            // A commit whose wait for the standby was cancelled can be read, although it was never acknowledged. A head
+            // is therefore known to be durable only once a later commit has succeeded.
             if has_committed {
                 high_water_marks.see(&earlier_heads);
             }
@@ -213,7 +213,7 @@ fn existing(head: Option<Head>) -> Result<Head, Failure> {
 
 fn here(owner: Owner) -> Result<Arc<ActivityHandle>, Failure> {
     match owner {
-        Owner::Here(live) => Ok(live),
+        Owner::Here(handle) => Ok(handle),
         Owner::There(remote) => Err(Failure::Elsewhere(remote.stream.activity.clone())),
     }
 }

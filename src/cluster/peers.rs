@@ -15,13 +15,13 @@ use crate::db::{Database, Deployment, Member, now};
 
 /// Its value is the Unix time, the body's SHA-256 and the HMAC, with dots between them.
 pub const SIGNATURE: HeaderName = HeaderName::from_static("doorbuster-peer");
-/// What the path of each route that is for other nodes alone starts with.
+/// The path prefix of the routes that only other nodes may call.
 pub const PEER_ROUTES: &str = "/peers/";
 /// The headers that decide what a request does.
 pub const SIGNED_HEADERS: [HeaderName; 2] = [AUTHORIZATION, HeaderName::from_static("idempotency-key")];
 const SIGNATURE_LIFETIME_SECONDS: u64 = 30;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
-/// Less than any node lets a connection idle, so that no request is sent on one that is being closed.
+/// This is shorter than any node's idle timeout, so no request is sent on a connection that is being closed.
 const IDLE: Duration = Duration::from_millis(800);
 
 #[derive(Clone)]
@@ -48,7 +48,7 @@ impl SignedBody {
     }
 }
 
-/// A request, less its body.
+/// A request without its body.
 #[derive(Clone, Copy)]
 pub struct RequestHead<'a> {
     pub method: &'a Method,
@@ -106,17 +106,17 @@ impl Peers {
         // The secret named `peers` is unfit as a key, since earlier releases sent it over the links.
         let key = Hmac::new_from_slice(&database.secret("peer_signatures").await?)?;
         let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-        // Nodes are all reached alike, and a machine that needs no certificates may have none.
+        // All nodes use the same scheme, and a machine that uses plain HTTP may have no root certificates to load.
         let http = if own_url.starts_with("https:") { http } else { http.tls_certs_only([]) };
         Ok(Self { http: http.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE).build()?, key, deployment })
     }
 
-    /// Needs only the head, so that no body is read for a stranger.
+    /// Checks the signature from the head alone, so that the body of an unsigned request is never read.
     pub fn verify(&self, head: RequestHead) -> Result<SignedBody, BadSignature> {
         verify(head, &self.key, &self.audience(head.path), now().utc().timestamp())
     }
 
-    /// For whom a signature is good. Only marks are asked for across a failover.
+    /// The deployment name that a signature covers. Only requests for high-water marks stay valid across a failover.
     fn audience(&self, path: &str) -> String {
         if path.starts_with(MARKS_PATH) { self.deployment.lineage_name() } else { self.deployment.name() }
     }

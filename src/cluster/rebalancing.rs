@@ -36,11 +36,12 @@ impl Rebalancer {
 
     /// When each loaded activity last had a caller, or an opening ahead.
     pub(super) fn last_uses(&self, before: &HashMap<i64, Instant>) -> HashMap<i64, Instant> {
-        let last_use = |live: Arc<ActivityHandle>| {
-            let until_opening = live.latest().rules.terms.opens_at.since(now());
-            let is_busy = live.was_used(Watcher::Balance) || (!until_opening.is_zero() && until_opening < OPENING_SOON);
-            let known = before.get(&live.taken.stream.id).copied().filter(|_| !is_busy);
-            (live.taken.stream.id, known.unwrap_or_else(Instant::now))
+        let last_use = |handle: Arc<ActivityHandle>| {
+            let until_opening = handle.latest().rules.terms.opens_at.since(now());
+            let is_busy =
+                handle.was_used(Watcher::Balance) || (!until_opening.is_zero() && until_opening < OPENING_SOON);
+            let known = before.get(&handle.taken.stream.id).copied().filter(|_| !is_busy);
+            (handle.taken.stream.id, known.unwrap_or_else(Instant::now))
         };
         self.registry.activities().iter().filter_map(|activity| self.registry.peek(activity)).map(last_use).collect()
     }
@@ -84,11 +85,9 @@ impl Rebalancer {
                 // If this fails, the lease runs out.
                 let _ = Writer::release(&self.log, head, None, &ReleaseMode::HandTo(successor.clone())).await;
             }
-            let handovers = loaded.into_iter().zip(successors.into_iter().cycle());
-            join_all(
-                handovers.map(async |(id, successor)| self.registry.forget(&id, ReleaseMode::HandTo(successor)).await),
-            )
-            .await;
+            let modes = successors.into_iter().cycle().map(ReleaseMode::HandTo);
+            let handovers: Vec<_> = loaded.iter().zip(modes).map(|(id, mode)| self.registry.forget(id, mode)).collect();
+            join_all(handovers).await;
             tokio::time::sleep(LINGER / 2).await;
         }
     }

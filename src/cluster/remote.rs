@@ -1,5 +1,5 @@
-//! An activity that another node owns, and this node's copy of its state. The copy comes from the mirror or, failing
-//! that, from the owner. It is shown in the public status, and nothing is granted or refused on its word.
+//! An activity that another node owns, and this node's copy of its status. The copy comes from the mirror or, failing
+//! that, from the owner. It is only shown: no request is granted or refused from the copy alone.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,9 +16,9 @@ use crate::domain::{Event, PublicStatus, Seq, Terms};
 use crate::events::{Head, Log, Stream};
 use crate::redis::{Mirror, Mirrors};
 
-/// An older copy is served while it is refreshed.
+/// A copy older than this is still served, and a refresh begins.
 const FRESH: Duration = Duration::from_millis(50);
-/// An older copy is not served.
+/// A copy older than this is not served.
 const STALE: Duration = Duration::from_secs(1);
 const MIRROR_TIMEOUT: Duration = Duration::from_millis(100);
 
@@ -26,7 +26,7 @@ pub struct Remote {
     pub owner: Member,
     /// Cancelled when the owner has lost the lease, and no answer is to be expected of it.
     pub replaced: CancellationToken,
-    /// False for a mere guess at who will take the activity.
+    /// False while `owner` is only a guess at which node will take the lease.
     pub(super) had_lease: AtomicBool,
     /// Set when the owner has sent a request back. The lease is then read again before another is forwarded.
     pub(super) is_doubted: AtomicBool,
@@ -89,7 +89,7 @@ impl Remote {
             self.exact().await;
         }
         self.is_refreshing.store(false, Ordering::SeqCst);
-        // Those who wait are woken after a failure too.
+        // Waiting callers are woken after a failure too.
         self.copy.send_modify(|_| {});
     }
 
@@ -99,18 +99,11 @@ impl Remote {
         let terms = self.terms(terms_seq).await?;
         let units = |item, name| mirror.fields.get(&format!("item:{item}:{name}"))?.parse().ok();
         let counts = terms.items.keys().map(|it| Some([units(it, "stock")?, units(it, "held")?, units(it, "sold")?]));
-        self.adopt(&Outline {
-            seq: mirror.seq,
-            terms_seq,
-            phase,
-            halt: mirror.halt,
-            line,
-            counts: counts.collect::<Option<_>>()?,
-        })
-        .await
+        let counts = counts.collect::<Option<_>>()?;
+        self.adopt(&Outline { seq: mirror.seq, terms_seq, phase, halt: mirror.halt, line, counts }).await
     }
 
-    /// Makes a snapshot of an outline, and keeps it unless a later one is known and still fit to be served.
+    /// Builds a status from an outline, and keeps it unless the current copy is later and not stale.
     pub(super) async fn adopt(&self, outline: &Outline) -> Option<Arc<PublicStatus>> {
         let snapshot = Arc::new(outline.fill(self.terms(outline.terms_seq).await?)?);
         self.copy.send_modify(|copy| {

@@ -15,17 +15,17 @@ use super::remote::Remote;
 use crate::db::now;
 use crate::domain::queue::Progress;
 use crate::domain::{
-    ActivityId, BuyerId, Counts, Identity, Phase, PublicStatus, Refusal, Request, Rules, Seq, Terms, Time,
+    ActivityId, BuyerId, Counts, Identity, Phase, PublicStatus, Refusal, Request, Rules, Seq, Terms, Time, precheck,
 };
 use crate::failure::Failure;
 
 pub const SCREENING_PATH: &str = "/peers/screening";
-/// With the longest ids and the most identities, a batch still fits an admin's body.
+/// With the longest ids and the most identities, a batch still fits the body limit of an admin's request.
 const LARGEST_BATCH: usize = 1_000;
 /// Requests beyond this many are forwarded instead, where the in-flight permits limit them.
 const MOST_WAITING: usize = 16 * LARGEST_BATCH;
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// A batch costs the owner as much as two direct refusals, so in a crowd they are spaced to let each fill.
+/// A batch costs the owner as much as two direct refusals, so under load this gap gives each batch time to fill.
 const GAP: Duration = Duration::from_millis(1);
 const CROWD: usize = 4;
 
@@ -38,20 +38,20 @@ pub struct Batch {
 #[derive(Serialize, Deserialize)]
 pub struct Screened {
     pub(super) outline: Outline,
-    /// On the owner's clock.
+    /// The time on the owner's clock.
     now: Time,
     /// The positions of the buyers whom only their segment can answer, in order.
     passed: Vec<usize>,
 }
 
-/// A snapshot without its terms.
+/// A public status without its terms, which the receiver reads from the log.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Outline {
     pub seq: Seq,
     pub terms_seq: Seq,
     pub phase: String,
     pub halt: Option<Seq>,
-    /// Stock, held and sold.
+    /// The stock, held and sold counts of each item.
     pub counts: Vec<[u64; 3]>,
     pub line: Progress,
 }
@@ -67,7 +67,7 @@ impl Outline {
     }
 }
 
-/// The state by which a buyer may be refused. A dropped sender means that they may not.
+/// A waiting buyer, and the channel for the status that may refuse them. Dropping the sender forwards their request.
 type Waiter = ((BuyerId, Vec<Identity>), oneshot::Sender<(Arc<PublicStatus>, Time)>);
 
 /// `None` while no task is sending batches.
@@ -77,37 +77,29 @@ pub(super) struct Waiting(Mutex<Option<Vec<Waiter>>>);
 impl Ownership {
     /// Runs on the owner: returns its state, and which buyers of the batch cannot be refused from it.
     pub async fn screen_batch(&self, batch: &Batch) -> Result<Screened, Failure> {
-        let live = self.activity(&batch.activity).await?;
-        live.snapshot().await?;
+        let handle = self.activity(&batch.activity).await?;
+        handle.snapshot().await?;
         let now = now();
         let (snapshot, passed) =
-            live.screen_many(&batch.buyers, now).ok_or_else(|| Failure::postgres_is_away(&self.log.database))?;
+            handle.screen_many(&batch.buyers, now).ok_or_else(|| Failure::postgres_is_away(&self.log.database))?;
         let counts = snapshot.counts.iter().map(|counts| [counts.stock, counts.held, counts.sold]).collect();
-        let phase = snapshot.rules.phase.name().into();
-        Ok(Screened {
-            outline: Outline {
-                seq: snapshot.seq,
-                terms_seq: snapshot.terms_seq,
-                phase,
-                halt: snapshot.rules.halt,
-                counts,
-                line: snapshot.queue.clone(),
-            },
-            now,
-            passed,
-        })
+        let PublicStatus { seq, terms_seq, ref rules, ref queue, .. } = *snapshot;
+        let phase = rules.phase.name().into();
+        let outline = Outline { seq, terms_seq, phase, halt: rules.halt, counts, line: queue.clone() };
+        Ok(Screened { outline, now, passed })
     }
 }
 
 impl Remote {
-    /// Asks the owner only about a request that `copy`, which may be old, would refuse. In doubt, it passes.
+    /// Asks the owner only about a request that `copy`, which may be old, would refuse. In any doubt the request
+    /// passes.
     pub async fn precheck(
         self: &Arc<Self>,
         copy: &Arc<PublicStatus>,
         request: &Request,
         now: Time,
     ) -> Result<(), Refusal> {
-        if crate::domain::precheck::on_other_node(copy, request, now).is_ok() {
+        if precheck::on_other_node(copy, request, now).is_ok() {
             return Ok(());
         }
         let (reply, screened) = oneshot::channel();
@@ -122,9 +114,7 @@ impl Remote {
         }
         match screened.await {
             // The request was built from the terms in `copy`, so it cannot be judged under other terms.
-            Ok((exact, now)) if exact.terms_seq == copy.terms_seq => {
-                crate::domain::precheck::on_other_node(&exact, request, now)
-            }
+            Ok((exact, now)) if exact.terms_seq == copy.terms_seq => precheck::on_other_node(&exact, request, now),
             _ => Ok(()),
         }
     }
@@ -134,7 +124,7 @@ impl Remote {
             let (buyers, replies): (Vec<_>, Vec<_>) = waiters.into_iter().unzip();
             let is_crowd = (CROWD..LARGEST_BATCH).contains(&buyers.len());
             let Some(Screened { outline, now, passed }) = self.ask_owner(buyers).await else {
-                // Forwarding them finds out what has become of the owner.
+                // The waiting requests are forwarded instead, which finds out what has become of the owner.
                 self.waiting.0.lock().replace(Vec::new());
                 continue;
             };

@@ -1,5 +1,5 @@
-//! How buyers are being answered, second by second. Refusals leave no event, so this is the only record of them.
-//! It is kept in memory, and only for activities that someone is watching. Each node counts the answers that it decides.
+//! Counts the answers given to buyers, second by second. Refusals leave no event, so this is the only record of them.
+//! The counts are kept in memory, and only for activities that someone is watching. Each node counts its own answers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ const KEPT_SECONDS: i64 = 120;
 const WATCH_LASTS: Duration = Duration::from_secs(150);
 const PEER_TIMEOUT: Duration = Duration::from_millis(800);
 
-/// By Unix time.
+/// The counts of each second, by Unix time.
 pub type Seconds = BTreeMap<i64, Second>;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -33,7 +33,7 @@ pub struct Second {
     latencies: Latencies,
 }
 
-/// Microseconds, to within 7%. Nodes send it to each other as pairs of a latency and a count.
+/// Latencies in microseconds, to within 7%. Nodes send them to each other as pairs of a latency and a count.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(from = "Vec<(u64, u64)>", into = "Vec<(u64, u64)>")]
 struct Latencies(Histogram<u64>);
@@ -73,7 +73,7 @@ impl Second {
     }
 }
 
-/// One call to a watched activity, from its start.
+/// Times one call to a watched activity.
 pub struct Stopwatch(Arc<Watch>, Instant);
 
 impl Stopwatch {
@@ -82,7 +82,7 @@ impl Stopwatch {
     }
 }
 
-/// When it was last looked at, and the counts.
+/// When an activity's counts were last read, and the counts themselves.
 struct Watch(Mutex<(Instant, Seconds)>);
 
 impl Watch {

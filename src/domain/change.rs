@@ -1,6 +1,5 @@
 //! Changes to a whole activity. The sequencer decides them while no stock is allocated to a segment, so each takes
-//! effect at one seq.
-//! One that is already in force changes nothing, and one whose key is known is not decided again.
+//! effect at one seq. A change that is already in force does nothing, and one whose key is known is not decided again.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,12 +7,15 @@ use std::sync::Arc;
 use super::model::refusal::within;
 use super::model::terms::MAX_STOCK;
 use super::queue::{Stage, draw};
-use super::{Activity, BuyerId, Event, Invalid, ItemId, Phase, Refusal, Shortage, Terms, Text, Time, Units};
-use super::{ChangeKey, Keyed, Renewal, Seq};
+use super::{
+    Activity, BuyerId, ChangeKey, Event, Invalid, ItemId, Keyed, Phase, Refusal, Renewal, Seq, Shortage, Terms, Text,
+    Time, Units,
+};
 
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// Replaces the terms, if they are still `from`. `stock` is of every item, but only a new item's counts.
+    /// Replaces the terms, if they are still `from`. `stock` lists every item, but only the values of new items are
+    /// used.
     Edit {
         from: Arc<Terms>,
         to: Arc<Terms>,
@@ -36,7 +38,7 @@ pub enum Change {
     Unblock(Vec<BuyerId>),
     /// Asks for permission to release the holds that there are now. The segments then release them.
     BeginRelease,
-    /// Says that the segments have released so many holds for the request with this key.
+    /// Records how many holds the segments have released for the request with this key.
     EndRelease(u64),
 }
 
@@ -52,7 +54,7 @@ pub struct ChangeRequest {
 pub struct Applied {
     /// How many buyers it blocked or unblocked.
     pub buyers: usize,
-    /// A release of holds that goes with it is of those made up to this time.
+    /// If the change also releases holds, it releases those made up to this time.
     pub decided_at: Time,
     /// How many holds that release ended, once it is complete.
     pub released: Option<u64>,
@@ -182,18 +184,15 @@ impl Activity {
     /// Checks the terms that entrants have relied on, which an edit may not change.
     fn check_draw_edit(&self, terms: &Terms, now: Time) -> Result<(), Invalid> {
         let old = &self.state().rules.terms;
+        let is_sealed = self.state().queue.stage != Stage::Entering;
         if terms.draw != old.draw {
-            if now >= old.opens_at
-                || self.has_sold()
-                || self.entries.len() > 0
-                || self.state().queue.stage != Stage::Entering
-            {
+            if now >= old.opens_at || self.has_sold || self.entries.len() > 0 || is_sealed {
                 let field = if terms.draw.is_some() == old.draw.is_some() { "randomness_source" } else { "admission" };
                 return Err(Invalid::new(field, "is fixed once the activity has opened, or has an entry"));
             }
             terms.check_draw_is_ahead(now)?;
         }
-        match self.state().queue.stage != Stage::Entering && terms.opens_at != old.opens_at {
+        match is_sealed && terms.opens_at != old.opens_at {
             true => Err(Invalid::new("opens_at", "is fixed once the draw's entries are sealed")),
             false => Ok(()),
         }
@@ -207,7 +206,7 @@ impl Activity {
             ("checkout", terms.instant == old.instant),
         ];
         if let Some((field, _)) = fixed.into_iter().find(|(_, is_kept)| !is_kept)
-            && (now >= old.opens_at || self.has_sold())
+            && (now >= old.opens_at || self.has_sold)
         {
             return Err(Invalid::new(field, "is fixed once the activity has opened"));
         }

@@ -3,7 +3,7 @@
 
 use super::{Event, Reservation, Seq, Status, Text, Time};
 
-/// Who extends the holds that outlasted a halt.
+/// The `by` of the events that extend holds after a halt.
 const BY_THE_RESUME: &str = "resume";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +28,7 @@ pub struct Renewal {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Deadlines {
     Suspended,
-    /// With the end of the last halt, or a renewal that applies to no hold.
+    /// Holds expire. The value is the renewal from the last halt, or one that applies to no hold.
     Running(Renewal),
 }
 

@@ -49,7 +49,7 @@ pub(super) enum Settlement {
     Repeat,
     /// This event, unless another reservation has the `payment_ref`.
     New(Box<Event>),
-    /// It pays an expired hold in full, and only the sequencer knows whether the units can be had again.
+    /// The payment covers an expired hold in full, and only the sequencer knows whether the units are still available.
     Late(Payment),
 }
 
@@ -72,7 +72,7 @@ impl Payment {
 }
 
 impl Reservation {
-    /// As the latest payment that counts towards the reservation gave it.
+    /// The discount given with the latest payment that counts towards the reservation.
     pub fn discount(&self) -> Option<Money> {
         self.payment().or(self.part_payments().last())?.discount
     }
@@ -134,7 +134,7 @@ impl Reservation {
         })
     }
 
-    /// Adds a payment to those of a live hold.
+    /// Adds a payment to those of an open hold.
     fn pay(&self, payment: Payment, due: Money) -> Result<Event, Invalid> {
         let hold = self.hold.clone();
         let paid = payment.amount.map_or(due.max(self.received()), |amount| self.received() + amount);

@@ -49,10 +49,8 @@ impl Reservation {
     pub(super) fn refund(&self, request: &RefundRequest) -> Result<Vec<Event>, Refusal> {
         let refunds = self.refunds();
         if let Some(index) = refunds.iter().position(|(refund, _)| refund.refund_ref == request.refund_ref) {
-            return self
-                .is_repeat(request, &refunds[index], &refunds[..index])
-                .then(Vec::new)
-                .ok_or(Refusal::KeyReused);
+            let is_repeat = self.is_repeat(request, &refunds[index], &refunds[..index]);
+            return is_repeat.then(Vec::new).ok_or(Refusal::KeyReused);
         }
         if refunds.len() >= MAX_REFUNDS {
             return Err(Invalid::new("refund_ref", format!("a reservation takes at most {MAX_REFUNDS} refunds")).into());
@@ -68,13 +66,12 @@ impl Reservation {
         let rejected =
             part.map(|payment| Event::PaymentRejected { hold: self.hold.clone(), payment, cause: Rejection::Refunded });
         let hold = Hold { lines, ..self.hold.clone() };
-        Ok(rejected
-            .into_iter()
-            .chain([Event::Refunded { hold, refund, ends_order, why: request.why.clone() }])
-            .collect())
+        let refunded = Event::Refunded { hold, refund, ends_order, why: request.why.clone() };
+        Ok(rejected.into_iter().chain([refunded]).collect())
     }
 
-    /// Whether the request, with the defaults of that time, comes to the refund that was `logged` after the `earlier`.
+    /// Whether the request repeats the `logged` refund, when its defaults are filled in as they were after the
+    /// `earlier` ones.
     fn is_repeat(
         &self,
         request: &RefundRequest,
@@ -103,7 +100,7 @@ impl Reservation {
         of_the_order.fold(self.received(), |left, (refund, _)| left.saturating_sub(refund.amount))
     }
 
-    /// What a request comes to, after the `earlier` refunds. Its lines are in the reservation's order.
+    /// Fills in a request's defaults, given the `earlier` refunds. The returned lines are in the reservation's order.
     fn resolve(
         &self,
         request: &RefundRequest,
@@ -112,10 +109,8 @@ impl Reservation {
         let refund_ref = request.refund_ref.clone();
         if let Some(payment_ref) = request.payment_ref.as_ref().filter(|&given| !self.accepted(given)) {
             let amount = self.check_repayment(request, payment_ref, earlier)?;
-            return Ok((
-                Refund { refund_ref, amount, restock: false, repays: Some(payment_ref.clone()) },
-                OrderLines::new(),
-            ));
+            let repayment = Refund { refund_ref, amount, restock: false, repays: Some(payment_ref.clone()) };
+            return Ok((repayment, OrderLines::new()));
         }
         if !matches!(self.status, Status::Confirmed | Status::Refunded) {
             return Err(Refusal::NotConfirmed { may_be_later: self.status != Status::Released });
@@ -154,11 +149,8 @@ impl Reservation {
             return Err(Invalid::new("lines", "must be left out, since that payment bought nothing").into());
         }
         if let Some((_, paid)) = request.amount.zip(payment.amount).filter(|(back, paid)| back != paid) {
-            return Err(Invalid::new(
-                "amount",
-                format!("must be {paid}: a payment that bought nothing goes back whole"),
-            )
-            .into());
+            let problem = format!("must be {paid}: a payment that bought nothing goes back whole");
+            return Err(Invalid::new("amount", problem).into());
         }
         Ok(request.amount.unwrap_or(payment.amount_for(self.hold.total())))
     }

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::queue::Turn;
 use super::{
-    BuyerId, Event, Hold, Invalid, Item, OrderLine, Proof, Refusal, Request, RequestedLine, Scope, Terms, Time,
-    UnitsByItem,
+    BuyerId, Deadlines, Event, Hold, Invalid, Item, OrderLine, Proof, Refusal, Renewal, Request, RequestedLine, Scope,
+    Seq, Terms, Time, UnitsByItem,
 };
-use super::{Deadlines, Renewal, Seq};
 
 /// The rules that apply to a new reservation now.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +16,7 @@ pub struct Rules {
     pub phase: Phase,
     /// The seq of the `halted` event, while the activity is halted.
     pub halt: Option<Seq>,
-    /// From the end of the last halt.
+    /// The extension that the end of the last halt gave to holds.
     pub renewal: Renewal,
     /// A persistent set, so that blocking one more buyer does not copy a long list.
     pub blocked: imbl::HashSet<BuyerId>,
@@ -74,7 +73,7 @@ impl Rules {
         Self { terms, phase: Phase::Running, halt: None, renewal: Renewal::default(), blocked: imbl::HashSet::new() }
     }
 
-    /// Whether it sells no more, even once a halt has ended.
+    /// Whether the activity is closed, regardless of any halt.
     pub fn is_closed(&self, now: Time) -> bool {
         self.phase == Phase::Closed || self.terms.closes_at.is_some_and(|closes_at| now >= closes_at)
     }
@@ -141,7 +140,8 @@ impl Rules {
         }
         for requested in &request.wants {
             let price = self.item(requested).price;
-            // A buyer who is asking can be shown a new price. One who has waited or paid loses nothing by a cut.
+            // A buyer who is asking now can be shown the new price. One who has waited or paid is refused only if it
+            // has risen.
             let is_asking = matches!(kind, RequestKind::Race | RequestKind::Entry);
             if requested.price.is_some_and(|seen| seen < price || (seen > price && is_asking)) {
                 return Err(Refusal::PriceChanged { item: requested.item.clone(), price });

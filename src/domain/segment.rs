@@ -1,7 +1,6 @@
 //! A segment serves its share of the buyers. It sells alone when its allocation of stock covers the basket, and
-//! otherwise asks the sequencer.
-//! Every answer leaves through the sequencer, behind the events that it rests on. `T` is the responder, by which the
-//! caller is answered.
+//! otherwise asks the sequencer. Every answer leaves through the sequencer, behind the events that it depends on. `T`
+//! is the responder, through which the caller is answered.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,8 +12,10 @@ use super::queue::QueueCommand;
 use super::rules::RequestKind;
 use super::sequencer::{PaymentRequest, SequencerMessage, StockRequest};
 use super::state::buyers::ReservationIndex;
-use super::{Answer, BuyerId, Buyers, Command, Event, Outcome, Refusal, Request, Reservation, ReservationId};
-use super::{Attribution, Deadlines, Hold, Holds, Payment, Proof, Renewal, Rules, Status, Target, Time, Units};
+use super::{
+    Answer, Attribution, BuyerId, Buyers, Command, Deadlines, Event, Hold, Holds, Outcome, Payment, Proof, Refusal,
+    Renewal, Request, Reservation, ReservationId, Rules, Status, Target, Time, Units,
+};
 
 /// The most holds that one sweep or release looks at, so that a mass of them takes turns with buyers.
 const SWEEP_BATCH_SIZE: usize = 1_000;
@@ -24,7 +25,7 @@ const LISTED_WITH_LIMIT: usize = 100;
 #[derive(Debug)]
 pub enum Message<T> {
     Command(T, Command),
-    /// Units of each item, by position, and the rules that they may be sold under.
+    /// Gives the segment units of each item, by position, and the rules to sell them under.
     Allocate {
         rules: Arc<Rules>,
         allocation: Vec<Units>,
@@ -35,9 +36,9 @@ pub enum Message<T> {
     },
     /// Give back the whole allocation, and stop selling under the current rules.
     RecallAll,
-    /// A halt has ended.
+    /// Tells the segment how to treat deadlines after a halt has ended.
     Deadlines(Deadlines),
-    /// A turn that was served, or an entry that spent a proof. The sequencer has already applied the events.
+    /// The events of a served queue entry, or of an entry that spent a proof. The sequencer has already applied them.
     FromQueue(Vec<Event>),
     /// The sequencer's decision on a request. It has already applied the events.
     StockDecision {
@@ -95,9 +96,8 @@ impl<T> Segment<T> {
             }
             Message::RecallAll => {
                 self.rules = None;
-                self.outbox.push(SequencerMessage::ReturnedAll {
-                    allocation: self.allocation.iter_mut().map(std::mem::take).collect(),
-                });
+                let allocation = self.allocation.iter_mut().map(std::mem::take).collect();
+                self.outbox.push(SequencerMessage::ReturnedAll { allocation });
             }
             Message::Deadlines(deadlines) => (self.deadlines, self.renewed) = (deadlines, 0),
             Message::FromQueue(events) => events.iter().for_each(|event| self.apply(event)),
@@ -118,9 +118,8 @@ impl<T> Segment<T> {
             Command::Enter(id, mut request) => {
                 self.discount_spent_proof(&mut request);
                 let taken = self.buyers.taken(&request.buyer);
-                return self
-                    .outbox
-                    .push(SequencerMessage::Queue(Box::new((responder, QueueCommand::Enter { id, request, taken }))));
+                let enter = QueueCommand::Enter { id, request, taken };
+                return self.outbox.push(SequencerMessage::Queue(Box::new((responder, enter))));
             }
             Command::Confirm { target, payment } => return self.confirm(responder, &target, payment, now),
             Command::Release { target, why } => self.amend(&target, now, &mut events, |it| it.release(why)),
@@ -168,16 +167,14 @@ impl<T> Segment<T> {
 
         self.discount_spent_proof(&mut request);
         if let Some(rules) = &self.rules {
-            if let Err(refusal) =
-                rules.judge(&request, &self.buyers.taken(&request.buyer), RequestKind::Race, false, now)
-            {
+            let taken = self.buyers.taken(&request.buyer);
+            if let Err(refusal) = rules.judge(&request, &taken, RequestKind::Race, false, now) {
                 return self.refuse(responder, &request.buyer, refusal, now);
             }
             if request.wants.iter().all(|requested| self.allocation[rules.index(requested)] >= requested.quantity) {
-                request
-                    .wants
-                    .iter()
-                    .for_each(|requested| self.allocation[rules.index(requested)] -= requested.quantity);
+                for requested in &request.wants {
+                    self.allocation[rules.index(requested)] -= requested.quantity;
+                }
                 let id = request.id;
                 let events = rules.grant(request, None, now);
                 let made = self.adopt(id, &events);
@@ -207,11 +204,8 @@ impl<T> Segment<T> {
             Ok(Settlement::New(event)) => {
                 self.wait_for_sequencer(reservation.hold.buyer.clone(), target.id);
                 self.report_expiry(events, now);
-                self.outbox.push(SequencerMessage::Payment(Box::new(PaymentRequest {
-                    segment: self.number,
-                    responder,
-                    event: *event,
-                })));
+                let pending = PaymentRequest { segment: self.number, responder, event: *event };
+                self.outbox.push(SequencerMessage::Payment(Box::new(pending)));
             }
             Ok(Settlement::Late(payment)) => {
                 let hold = reservation.hold.clone();
@@ -230,13 +224,8 @@ impl<T> Segment<T> {
     fn ask_sequencer(&mut self, responder: T, request: Request, late: Option<(Hold, Payment)>) {
         let taken = self.buyers.taken(&request.buyer);
         self.wait_for_sequencer(request.buyer.clone(), request.id);
-        self.outbox.push(SequencerMessage::StockRequest(Box::new(StockRequest {
-            segment: self.number,
-            responder,
-            request,
-            taken,
-            late,
-        })));
+        let pending = StockRequest { segment: self.number, responder, request, taken, late };
+        self.outbox.push(SequencerMessage::StockRequest(Box::new(pending)));
     }
 
     fn wait_for_sequencer(&mut self, buyer: BuyerId, about: ReservationId) {
@@ -289,7 +278,7 @@ impl<T> Segment<T> {
     fn renew_batch(&mut self, renewal: Renewal, events: &mut Vec<Event>) -> bool {
         for _ in 0..SWEEP_BATCH_SIZE {
             let Some(reservation) = self.buyers.get(self.renewed) else { return false };
-            // One whose buyer has a request pending at the sequencer is renewed when it is next looked at.
+            // A hold whose buyer has a request pending at the sequencer is renewed when it is next looked at.
             if !self.asking.contains_key(&reservation.hold.buyer) {
                 self.record(events, reservation.renew(renewal));
             }
@@ -325,10 +314,10 @@ impl<T> Segment<T> {
                 continue;
             }
             if self.asking.get(&hold.buyer).is_some_and(|asking| asking.about == hold.id) {
-                // The sequencer may be confirming it. The next batch finds out.
+                // The sequencer may be confirming this hold, so the next batch looks at it again.
                 return Answer::Released { count, more_from: Some(position) };
             }
-            self.record(events, reservation.release(why.clone()).expect("a live hold can be released"));
+            self.record(events, reservation.release(why.clone()).expect("an open hold can be released"));
             count += 1;
         }
         // Stopping at newer reservations keeps a rush from making this endless.

@@ -20,9 +20,9 @@ use crate::metrics::METRICS;
 use crate::offload;
 use crate::redis::Mirrors;
 
-/// An activity is left alone this many times as long as its last audit took, less the overhead.
-const REST: u32 = 200;
-/// What even a tiny log's audit can spend waiting for connections and threads.
+/// The pause after an audit is at least this many times as long as the audit took, less the overhead.
+const PAUSE_FACTOR: u32 = 200;
+/// The time that even a tiny log's audit can spend waiting for connections and threads.
 const OVERHEAD: Duration = Duration::from_millis(500);
 
 pub struct Auditor {
@@ -56,8 +56,8 @@ impl Auditor {
         })
     }
 
-    fn note(&self, live: &ActivityHandle) {
-        self.times.lock().insert(live.taken.stream.id, (Instant::now(), live.ended.clone()));
+    fn note(&self, handle: &ActivityHandle) {
+        self.times.lock().insert(handle.taken.stream.id, (Instant::now(), handle.ended.clone()));
     }
 
     pub async fn export_age(self: Arc<Self>) {
@@ -72,7 +72,7 @@ impl Auditor {
     pub async fn check(&self, stream: &Stream) -> Result<Verdict, Failure> {
         let mut reported = Vec::new();
         let actors = match self.registry.peek(&stream.activity) {
-            Some(live) => Some((live.taken.epoch, live.latest())),
+            Some(handle) => Some((handle.taken.epoch, handle.latest())),
             None => async { Some((0, self.ownership.remote(&stream.activity)?.exact().await?)) }.await,
         };
         if let Some((epoch, snapshot)) = actors {
@@ -97,18 +97,18 @@ impl Auditor {
     }
 
     /// Audits a loaded activity again and again, never starting in a rush.
-    pub(super) async fn audit_regularly(&self, live: &ActivityHandle) {
-        let activity = &live.taken.stream.activity;
-        let mut rest = self.interval;
-        self.note(live);
+    pub(super) async fn audit_regularly(&self, handle: &ActivityHandle) {
+        let activity = &handle.taken.stream.activity;
+        let mut pause = self.interval;
+        self.note(handle);
         loop {
-            tokio::time::sleep(rest).await;
+            tokio::time::sleep(pause).await;
             let _permit = self.permit.acquire().await;
             LOAD.until_no_rush().await;
             let started = Instant::now();
-            let verdict = self.check(&live.taken.stream).await.inspect(|_| self.note(live));
+            let verdict = self.check(&handle.taken.stream).await.inspect(|_| self.note(handle));
             let findings = verdict.map(|verdict| verdict.findings).unwrap_or_default();
-            rest = self.interval.max(started.elapsed().saturating_sub(OVERHEAD) * REST);
+            pause = self.interval.max(started.elapsed().saturating_sub(OVERHEAD) * PAUSE_FACTOR);
 
             for Finding { place, seq, difference } in &findings {
                 match place {
@@ -129,8 +129,8 @@ impl Auditor {
     pub async fn repair_mirror(&self, activity: &ActivityId) {
         let Some(mirror) = self.mirrors.of(activity) else { return };
         mirror.forget().await;
-        if let Some(live) = self.registry.peek(activity) {
-            mirror.write(live.taken.epoch, &live.latest()).await;
+        if let Some(handle) = self.registry.peek(activity) {
+            mirror.write(handle.taken.epoch, &handle.latest()).await;
         }
     }
 }

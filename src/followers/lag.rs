@@ -1,4 +1,4 @@
-//! How far one follower of one load is behind the log. Its gauge is a sum over loads, so it needs no label.
+//! Measures how far one follower of one load is behind the log. Each gauge is a sum over loads, so it needs no label.
 
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
@@ -47,10 +47,10 @@ impl Lag {
     }
 
     /// Samples on a timer, because a follower that is stuck reports nothing.
-    pub async fn watch(&self, live: &ActivityHandle) {
+    pub async fn watch(&self, handle: &ActivityHandle) {
         loop {
             tokio::time::sleep(SAMPLE).await;
-            self.share.set(live.latest().seq.saturating_sub(self.reached.load(Ordering::Relaxed)) as i64);
+            self.share.set(handle.latest().seq.saturating_sub(self.reached.load(Ordering::Relaxed)) as i64);
         }
     }
 }

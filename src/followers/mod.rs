@@ -1,5 +1,5 @@
-//! What runs beside each load of an activity, off the buyer's path: its projections, its mirror, its webhooks, its
-//! audits, and the watch that unloads it when it is closed and idle. Each is supervised, and all end with the load.
+//! The background tasks of a loaded activity: its projections, mirror, webhooks and audits, and the task that makes it
+//! dormant when it is closed and idle. No buyer waits for them. Each is supervised, and all end with the load.
 
 mod audits;
 mod lag;
@@ -37,46 +37,46 @@ pub struct Followers {
 
 impl Followers {
     pub async fn follow_loads(self: Arc<Self>, mut loads: mpsc::UnboundedReceiver<Arc<ActivityHandle>>) {
-        while let Some(live) = loads.recv().await {
-            self.high_water_marks.begin(&live);
+        while let Some(handle) = loads.recv().await {
+            self.high_water_marks.begin(&handle);
             let followers = self.clone();
             tokio::spawn(async move {
-                live.ended.run_until_cancelled(followers.follow(&live)).await;
-                followers.high_water_marks.end(&live).await;
+                handle.ended.run_until_cancelled(followers.follow(&handle)).await;
+                followers.high_water_marks.end(&handle).await;
             });
         }
     }
 
-    async fn follow(&self, live: &Arc<ActivityHandle>) {
-        let stream = &live.taken.stream;
+    async fn follow(&self, handle: &Arc<ActivityHandle>) {
+        let stream = &handle.taken.stream;
         let mirror = async {
             if let Some(mirror) = self.mirrors.of(&stream.activity) {
                 let lag = Lag::new(&METRICS.mirror_lag_events);
-                let follow = || mirror.follow(live.taken.epoch, live.changes(), |seq| lag.reach(seq));
-                tokio::join!(supervise("the mirror", follow), lag.watch(live));
+                let follow = || mirror.follow(handle.taken.epoch, handle.changes(), |seq| lag.reach(seq));
+                tokio::join!(supervise("the mirror", follow), lag.watch(handle));
             }
         };
         let lag = Lag::new(&METRICS.projection_lag_events);
         tokio::join!(
-            supervise("projections", || self.projections.follow(stream, live.changes(), |seq| lag.reach(seq))),
-            lag.watch(live),
+            supervise("projections", || self.projections.follow(stream, handle.changes(), |seq| lag.reach(seq))),
+            lag.watch(handle),
             mirror,
-            supervise("queueing webhooks", || self.queue_webhooks(live)),
-            supervise("high-water marks", || self.high_water_marks.follow(live)),
-            supervise("audits", || self.auditor.audit_regularly(live)),
-            supervise("going dormant", || self.unload_when_idle(live)),
-            supervise("noting the end", || self.note_halt_and_end(live)),
+            supervise("queueing webhooks", || self.queue_webhooks(handle)),
+            supervise("high-water marks", || self.high_water_marks.follow(handle)),
+            supervise("audits", || self.auditor.audit_regularly(handle)),
+            supervise("going dormant", || self.unload_when_idle(handle)),
+            supervise("noting the end", || self.note_halt_and_end(handle)),
         );
     }
 
     /// Counts the activity while it is halted. Once it is over, records that, so that a restore need not halt it.
-    async fn note_halt_and_end(&self, live: &ActivityHandle) {
+    async fn note_halt_and_end(&self, handle: &ActivityHandle) {
         let halted = Share::new(&METRICS.halted_activities);
-        let mut changes = live.changes();
+        let mut changes = handle.changes();
         loop {
             let state = changes.borrow_and_update().clone();
             halted.set(state.rules.halt.is_some().into());
-            if state.is_over(now()) && self.log.note_over(&live.taken.stream).await.is_ok() {
+            if state.is_over(now()) && self.log.note_over(&handle.taken.stream).await.is_ok() {
                 return;
             }
             tokio::time::sleep(LOOK_EVERY).await;
@@ -85,25 +85,25 @@ impl Followers {
         }
     }
 
-    async fn queue_webhooks(&self, live: &ActivityHandle) {
+    async fn queue_webhooks(&self, handle: &ActivityHandle) {
         loop {
             self.webhooks.until_there_is_an_endpoint().await;
             let lag = Lag::new(&METRICS.webhook_lag_events);
             tokio::select! {
-                () = self.webhooks.follow(&live.taken.stream, live.changes(), |seq| lag.reach(seq)) => {}
-                () = lag.watch(live) => {}
+                () = self.webhooks.follow(&handle.taken.stream, handle.changes(), |seq| lag.reach(seq)) => {}
+                () = lag.watch(handle) => {}
             }
         }
     }
 
     /// Makes an activity dormant once it is over and unused. Only a load moves the cursors of its projections and
     /// webhooks, so both must have caught up. Deliveries that are already queued are sent without a load.
-    async fn unload_when_idle(&self, live: &ActivityHandle) {
-        let stream = &live.taken.stream;
+    async fn unload_when_idle(&self, handle: &ActivityHandle) {
+        let stream = &handle.taken.stream;
         loop {
             tokio::time::sleep(IDLE).await;
-            let snapshot = live.latest();
-            let over = !live.was_used(Watcher::Rest) && snapshot.is_over(now());
+            let snapshot = handle.latest();
+            let over = !handle.was_used(Watcher::Dormancy) && snapshot.is_over(now());
             if over
                 && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq)
                 && self.webhooks.owed(stream).await.is_ok_and(|owed| owed.iter().all(|&(_, is_behind)| !is_behind))

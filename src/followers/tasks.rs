@@ -1,4 +1,4 @@
-//! Keeps a background task running. One that panics is started again, and takes no other with it.
+//! Keeps a background task running. A task that panics is started again, and no other task is affected.
 
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use crate::metrics::METRICS;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// Returns when the task does. A task keeps its place in Postgres or in the log, so starting it again loses nothing.
+/// Returns when the task does. A task keeps its cursor in Postgres or in the log, so starting it again loses nothing.
 pub async fn supervise<F: Future<Output = ()>>(name: &str, mut start: impl FnMut() -> F) {
     let mut pause = FIRST_PAUSE;
     // Boxed, since several of these are joined, and together they would overflow a debug build's stack.

@@ -1,4 +1,4 @@
-//! What callers ask of a segment, and what they are told.
+//! The commands that callers send to a segment, and the answers that they get.
 
 use std::sync::Arc;
 
@@ -8,14 +8,14 @@ use smallvec::SmallVec;
 use super::refusal::within;
 use super::terms::MAX_PRICE;
 use crate::domain::queue::{Entry, draw};
-use crate::domain::{Applied, Attribution, EntryId, Payment, Text, Time, Units};
 use crate::domain::{
-    BuyerId, Hold, Identity, Invalid, ItemId, Money, RefundRequest, Refusal, Reservation, ReservationId,
+    Applied, Attribution, BuyerId, EntryId, Hold, Identity, Invalid, ItemId, Money, Payment, RefundRequest, Refusal,
+    Reservation, ReservationId, Text, Time, Units,
 };
 
 const MAX_LINES: usize = 50;
 const MAX_QUANTITY: Units = 10_000;
-/// The dearest basket. It is below 2^53, so every amount is exact in JavaScript.
+/// The total of the most expensive basket. It is below 2^53, so every amount is exact in JavaScript.
 pub const MAX_AMOUNT: Money = MAX_LINES as Money * MAX_QUANTITY * MAX_PRICE;
 
 #[derive(Clone, Debug)]
@@ -96,7 +96,7 @@ impl Proof {
 #[derive(Debug)]
 pub enum Holds {
     All,
-    /// Those with a line of this item. A hold is released whole.
+    /// The holds that include this item. A hold is released whole.
     WithItem(ItemId),
     OfBuyers(HashSet<BuyerId>),
 }
@@ -112,17 +112,16 @@ impl Holds {
 }
 
 impl Request {
-    /// For the lines of a hold that has expired, at the same prices.
+    /// Builds a request for the order lines of an expired hold, at the same prices.
     pub fn again(hold: &Hold, by: Text) -> Self {
         let wants = hold.lines.iter().map(|it| RequestedLine {
             item: it.item.clone(),
             quantity: it.quantity,
             price: Some(it.price),
         });
-        let id = hold.id;
         let buyer = hold.buyer.clone();
         let wants = wants.collect();
-        Self { id, buyer, wants, key: None, by, tier: None, identities: Vec::new(), proof: Proof::Waived }
+        Self { id: hold.id, buyer, wants, key: None, by, tier: None, identities: Vec::new(), proof: Proof::Waived }
     }
 
     pub fn units(&self) -> Units {

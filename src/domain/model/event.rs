@@ -5,9 +5,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::domain::queue::{Entered, Turn, draw};
-use crate::domain::{Attribution, EntryId, Halt, Keyed, Renewal, Units};
 use crate::domain::{
-    BuyerId, Identity, ItemId, Money, Payment, Phase, Refund, Rejection, ReservationId, Terms, Text, Time,
+    Attribution, BuyerId, EntryId, Halt, Identity, ItemId, Keyed, Money, Payment, Phase, Refund, Rejection, Renewal,
+    ReservationId, Terms, Text, Time, Units,
 };
 
 /// `by` is who caused the event, as in [`Attribution`].
@@ -117,7 +117,7 @@ pub enum Event {
         why: Attribution,
     },
     Entered(Entered),
-    /// By its buyer, or by the queue when its turn came and its buyer could not have reserved.
+    /// An entry was withdrawn by its buyer, or by the queue because its buyer could not reserve when their turn came.
     Withdrawn {
         id: EntryId,
         buyer: BuyerId,
@@ -150,7 +150,7 @@ pub type OrderLines = SmallVec<[OrderLine; 1]>;
 pub struct OrderLine {
     pub item: ItemId,
     pub quantity: Units,
-    /// Of one unit, fixed when the hold is made.
+    /// The price of one unit, fixed when the hold is made.
     pub price: Money,
 }
 
@@ -211,7 +211,7 @@ impl Event {
         }
     }
 
-    /// The sign with which those units count against limits.
+    /// The sign with which the units of the event's hold count against limits.
     pub fn takes(&self) -> i64 {
         let [_, held, sold] = self.signs();
         held + sold

@@ -159,8 +159,8 @@ mod tests {
 
     #[test]
     fn shards_never_change() {
-        let homes = ["ann", "u-1001", "买家"].map(|buyer| BuyerId::stored(buyer).shard().0);
-        assert_eq!(homes, [1588, 3004, 2136]);
+        let shards = ["ann", "u-1001", "买家"].map(|buyer| BuyerId::stored(buyer).shard().0);
+        assert_eq!(shards, [1588, 3004, 2136]);
     }
 
     #[test]

@@ -1,11 +1,11 @@
-//! The ways to say no. A refusal is a value: it changes nothing and is not remembered.
+//! The reasons for which a request is refused. A refusal is a value: it changes nothing and is not logged.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use crate::domain::{ItemId, Money, Reservation, Text, Time, Units};
 
-/// Where several apply to a reservation, the one that stands first here is given.
+/// If several refusals apply to a reservation, the one that is listed first here is given.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
     Invalid(Invalid),
@@ -23,7 +23,7 @@ pub enum Refusal {
     /// The activity limits this kind of identity, and the request has none.
     NoIdentity(Text),
     ChallengeRequired,
-    /// It is a draw, or somebody is waiting for one of the items.
+    /// The activity is a draw, or somebody is waiting in the queue for one of the items.
     EntryRequired,
     PriceChanged {
         item: ItemId,
@@ -47,7 +47,7 @@ pub enum Refusal {
     AlreadyConfirmed,
     /// Another reservation has the `payment_ref`.
     PaymentReused,
-    /// `may_be_later` unless the hold was released.
+    /// The hold is not confirmed. `may_be_later` is true unless it was released.
     NotConfirmed {
         may_be_later: bool,
     },

@@ -20,16 +20,16 @@ pub const MAX_HOLD_SECONDS: u32 = 24 * 60 * 60;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Terms {
     pub title: Text,
-    /// Inclusive.
+    /// The first moment at which the activity sells.
     pub opens_at: Time,
-    /// Exclusive.
+    /// The first moment at which the activity no longer sells.
     pub closes_at: Option<Time>,
     pub currency: Text,
     /// The digits after the point, where the admin has given them.
     pub currency_decimals: Option<u8>,
     /// Items are never removed or reordered, so an item's position indexes its counts.
     pub items: IndexMap<ItemId, Item>,
-    /// Units held or bought, over all items.
+    /// The most units that one buyer may hold or have bought, over all items.
     pub limit_per_buyer: Option<Units>,
     /// Whether a reservation is confirmed as it is made.
     pub instant: bool,
@@ -40,7 +40,7 @@ pub struct Terms {
     pub max_hold_seconds: Option<u32>,
     pub segments: Option<u16>,
     pub rate_limits: RateLimits,
-    /// By kind of identity: units over all buyers who share a value.
+    /// For each kind of identity, the most units that all buyers who share one value may take together.
     pub limit_per_identity: BTreeMap<Text, Units>,
     /// Whether identities are normalised before they are hashed. An activity of format 1 hashes them as given.
     pub normalize_identities: bool,
@@ -48,7 +48,7 @@ pub struct Terms {
     pub tiers: Option<Vec<Text>>,
     /// Whether a buyer's own call needs a proof of work.
     pub challenge: bool,
-    /// `None`: a race.
+    /// `None` means that the sale is first come, first served.
     pub draw: Option<Draw>,
     pub waiting_list: bool,
     /// The queue makes no hold while there are this many.

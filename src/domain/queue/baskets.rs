@@ -1,5 +1,5 @@
-//! Who is waiting for what. Entries that want the same basket stand in one queue, so finding the first that fits, or
-//! counting those ahead of an entry, looks at each basket once, however many entries there are.
+//! Indexes the waiting entries by basket. Entries that want the same basket share one queue, so finding the first that
+//! fits, or counting those ahead of an entry, looks at each basket once, however many entries there are.
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
 use indexmap::IndexMap;
@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::entries::{Basket, EntryIndex};
 use crate::domain::{ItemId, RequestedLine};
 
-/// It has only the baskets that somebody is waiting for.
+/// One queue for each basket that somebody is waiting for.
 #[derive(Debug, Default)]
 pub(super) struct Queues {
     by_basket: IndexMap<Basket, Queue, DefaultHashBuilder>,

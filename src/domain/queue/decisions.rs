@@ -4,8 +4,10 @@ use super::draw::{self, Hash, Record};
 use super::entries::{Basket, EntryIndex};
 use super::{BY_THE_QUEUE, DropReason, Entered, Entry, EntryStatus, Stage, Turn};
 use crate::domain::rules::RequestKind;
-use crate::domain::{Activity, BuyerId, EntryId, Event, Invalid, Phase, Proof, Refusal, Request, ReservationId};
-use crate::domain::{Attribution, QueueLimit, RequestedLine, Text, Time, UnitsByItem};
+use crate::domain::{
+    Activity, Attribution, BuyerId, EntryId, Event, Invalid, Phase, Proof, QueueLimit, Refusal, Request, RequestedLine,
+    ReservationId, Text, Time, UnitsByItem,
+};
 
 /// Entries are capped because the sequencer does nothing else during a shuffle, which must be over well within a lease.
 const MAX_WAITING: usize = 5_000_000;
@@ -56,7 +58,8 @@ impl Activity {
         }
 
         state.judge(&request, taken, RequestKind::Entry, now)?;
-        // Accounts that share a phone get no more lots than they could win.
+        // Waiting entries count too, so accounts that share an identity cannot enter for more units than they could
+        // win.
         for identity in &request.identities {
             let units = request.units() + entries.asked_for.units(identity);
             state.by_identity.check(terms, std::slice::from_ref(identity), units)?;
@@ -94,7 +97,8 @@ impl Activity {
         Ok(())
     }
 
-    /// The sequencer's own knowledge of a buyer comes before their segment's, which may not have heard of a turn yet.
+    /// Corrects a request with what the sequencer knows of its buyer, since their segment may not have heard of a
+    /// served entry yet.
     pub fn update(&self, request: &mut Request, taken: &mut UnitsByItem) {
         if let Some(known) = self.entries.taken(&request.buyer) {
             *taken = known;
@@ -109,7 +113,7 @@ impl Activity {
         Ok(self.entries.entry(index.ok_or(Refusal::NoSuchEntry)?, self.is_closed(now)))
     }
 
-    /// Oldest first.
+    /// Returns a page of a buyer's entries, oldest first.
     pub fn entries_of(&self, buyer: &BuyerId, skip: usize, limit: usize, now: Time) -> Vec<Entry> {
         let newest_first: Vec<_> = self.entries.of(buyer).collect();
         let page = newest_first.into_iter().rev().skip(skip).take(limit);
@@ -171,7 +175,7 @@ impl Activity {
         rank.filter(|_| self.state().check_stock(self.entries.wants(basket)).is_ok())
     }
 
-    /// Gives that entry its hold or, if its buyer could not reserve the basket now, takes it out of the queue.
+    /// Gives the basket's first entry its hold. If its buyer could not reserve the basket now, the entry is withdrawn.
     pub fn serve(&self, basket: Basket, now: Time) -> Vec<Event> {
         let index = self.entries.first(basket).expect("somebody waits for the basket");
         let kept = self.entries.at(index);

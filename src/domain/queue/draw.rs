@@ -41,7 +41,8 @@ pub(super) fn seed(secret: &Hash, digest: &Hash, randomness: Option<&str>) -> Ha
     both.chain_update(randomness.unwrap_or_default()).finalize().into()
 }
 
-/// Puts things in the order of their entries' lots. It keeps eight bytes of each lot, and works out the rest for a tie.
+/// Sorts things by their entries' lots, where a lot is the hash of the seed and the entry's id. Only eight bytes of
+/// each lot are kept, and the whole lot is computed again to break a tie.
 pub(super) fn shuffle<T: Copy>(seed: &Hash, things: &[T], id: impl Fn(T) -> EntryId) -> impl Iterator<Item = T> {
     let lot = |thing: T| -> Hash { Sha256::new_with_prefix(seed).chain_update(id(thing).0).finalize().into() };
     let start = |thing| u64::from_be_bytes(*lot(thing).first_chunk().expect("a hash has 32 bytes"));

@@ -1,4 +1,4 @@
-//! Every entry that the queue has had, and what became of it.
+//! Stores every entry that the queue has had, and what became of it. No entry is removed, so an index stays valid.
 
 use std::hash::BuildHasher;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -18,7 +18,7 @@ pub(super) type EntryIndex = u32;
 /// The position of one of the distinct baskets.
 pub type Basket = u32;
 
-/// Small, since a queue may have millions: what entries share, or seldom have, is kept beside them.
+/// A stored entry. It is kept small, since a queue may have millions, so shared or rare data is in separate tables.
 #[derive(Debug)]
 pub(super) struct Kept {
     pub id: EntryId,
@@ -49,7 +49,7 @@ pub struct Entries {
     /// Everyone who has entered, with their latest entry.
     entrants: Vec<(BuyerId, EntryIndex)>,
     by_buyer: HashTable<u32>,
-    /// What entrants hold or have bought. Their segments hear of a turn too late to be asked.
+    /// The units that entrants hold or have bought. Their segments learn of a served entry too late to supply this.
     taken: HashMap<u32, UnitsByItem>,
     baskets: IndexSet<Arc<[RequestedLine]>, DefaultHashBuilder>,
     tiers: IndexSet<Option<Text>, DefaultHashBuilder>,
@@ -162,7 +162,8 @@ impl Entries {
         Some(self.taken.get(&self.entrant(buyer)?).cloned().unwrap_or_default())
     }
 
-    /// Follows a buyer's first entry, with what they had taken before it.
+    /// Records the units that a buyer had taken before their first entry. It is called right after that entry is
+    /// applied.
     pub fn learn_taken(&mut self, buyer: &BuyerId, taken: UnitsByItem) {
         if let Some(entrant) = self.entrant(buyer)
             && self.of(buyer).nth(1).is_none()

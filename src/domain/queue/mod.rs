@@ -1,6 +1,6 @@
-//! The queue: an ordered list of entries, whose first that fit are turned into ordinary holds. A draw shuffles those
-//! that came before the opening; a waiting list keeps the order of arrival. Only the sequencer holds or changes the
-//! queue.
+//! The queue is an ordered list of entries. The first entries that fit the stock become ordinary holds. A draw shuffles
+//! the entries that came before the opening, and a waiting list keeps the order of arrival. Only the sequencer holds or
+//! changes the queue.
 
 mod baskets;
 mod decisions;
@@ -20,7 +20,7 @@ use super::{
     UnitsByItem,
 };
 
-/// Who serves an entry, or drops one whose buyer may no longer buy.
+/// The `by` of events that the queue causes. The value is stored in the log, so it cannot change.
 const BY_THE_QUEUE: &str = "line";
 
 /// What `entered` logs: all that is needed to judge the entry again when its turn comes.
@@ -148,7 +148,7 @@ impl Progress {
 /// With `buyer` set, another buyer's entry is not found.
 #[derive(Clone, Debug)]
 pub enum QueueCommand {
-    /// It comes by way of the buyer's segment, which knows what they have `taken`.
+    /// A new entry comes through the buyer's segment, which knows the units that they have `taken`.
     Enter {
         id: EntryId,
         request: Request,

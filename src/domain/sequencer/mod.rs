@@ -10,9 +10,9 @@ use super::queue::{QueueCommand, draw};
 use super::rules::RequestKind;
 use super::segment::Message;
 use super::{
-    Activity, Answer, Change, Event, Hold, Outcome, Payment, Rejection, Request, SaleState, Seq, Time, UnitsByItem,
+    Activity, Answer, Change, ChangeRequest, Event, Hold, Outcome, Payment, Refusal, Rejection, Request, SaleState,
+    Seq, Time, Units, UnitsByItem,
 };
-use super::{ChangeRequest, Refusal, Units};
 
 /// An item with fewer units than this for each segment stays in the pool: allocating it would only force a recall.
 const SMALLEST_ALLOCATION: Units = 8;
@@ -45,9 +45,9 @@ pub enum SequencerMessage<T> {
     ReturnedAll {
         allocation: Vec<Units>,
     },
-    /// From an admin, not a segment.
+    /// A change to the whole activity. It comes from an admin, not from a segment.
     Change(Box<(T, ChangeRequest)>),
-    /// An entry comes from a segment, and the others from the HTTP server.
+    /// A command for the queue. A new entry comes from a segment, and the other commands from the HTTP server.
     Queue(Box<(T, QueueCommand)>),
 }
 
@@ -77,7 +77,7 @@ pub struct Batch<T> {
     pub at: Time,
     /// The activity after the last of the events.
     pub state: SaleState,
-    /// Each with a seq at which the reservations in its outcome are as it says.
+    /// Each reply has a seq at which the reservations in its outcome are as it shows them.
     pub replies: Vec<(T, Outcome, Seq)>,
 }
 
@@ -193,7 +193,8 @@ impl<T> Sequencer<T> {
     fn allocate(&mut self) {
         if self.state().has_queue() {
             // The segments get neither stock nor rules, so they pass every request to the sequencer.
-            return self.allocated = vec![Allocated::default(); self.state().counts.len()];
+            self.allocated = vec![Allocated::default(); self.state().counts.len()];
+            return;
         }
         let segments = self.segments as Units;
         // A limit for each identity spans buyers, so only the sequencer can apply it.
@@ -208,7 +209,7 @@ impl<T> Sequencer<T> {
         self.tell_all(|| Message::Allocate { rules: rules.clone(), allocation: allocation.clone() });
     }
 
-    /// No segment has rules now, and all that they sold under the old ones is in the log.
+    /// Decides the waiting changes. No segment has rules now, and all sales under the old rules have been recorded.
     fn make_changes(&mut self, now: Time) {
         let deadlines = self.state().rules.deadlines();
         for (responder, request) in std::mem::take(&mut self.changes) {
@@ -278,8 +279,7 @@ impl<T> Sequencer<T> {
                 Event::Reinstated { hold: hold.clone(), decided_at: now, by: request.by },
                 Event::Confirmed { received: payment.amount_for(hold.total()), hold, payment: Some(payment) },
             ]),
-            // A late payment is not rejected during a halt. Its retry is decided once the lost sales have been made up
-            // for.
+            // A late payment is not rejected during a halt. Its retry is decided once an admin has ended the halt.
             (Err(Refusal::Halted), _) => Err(Refusal::Halted),
             (Err(_), Some((hold, payment))) => {
                 Ok(vec![Event::PaymentRejected { hold, payment, cause: Rejection::Expired }])

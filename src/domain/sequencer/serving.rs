@@ -9,7 +9,7 @@ use crate::domain::queue::{Admission, Basket, EntryStatus, QueueCommand};
 use crate::domain::segment::Message;
 use crate::domain::{Answer, EntryId, Event, Outcome, Refusal, Request, State, Time, UnitsByItem};
 
-/// The most turns in one go, so that a long queue takes turns with other calls.
+/// The most entries that are served at once, so that a long queue does not hold up other calls.
 const BATCH_SIZE: usize = 1_000;
 
 impl<T> Sequencer<T> {
@@ -54,7 +54,7 @@ impl<T> Sequencer<T> {
         }
         self.record(entered, now);
         self.activity.entries.learn_taken(&buyer, taken);
-        // If nobody else could be served, only the new entry's basket is worth a look.
+        // If no earlier entry can be served, only the new entry's basket needs to be checked.
         let only = self.activity.entries.latest_basket().filter(|_| self.is_queue_settled);
         self.is_queue_settled = false;
         self.serve_queue(only, now);

@@ -10,11 +10,11 @@ use super::identities::UnitsByIdentity;
 use crate::domain::queue::{Entries, Progress, Stage};
 use crate::domain::rules::RequestKind;
 use crate::domain::{
-    Event, Identity, ItemId, Refusal, Request, ReservationId, Rules, Seq, Shortage, Terms, Text, UnitsByItem,
+    Event, Identity, ItemId, Payment, Phase, Refusal, Request, RequestedLine, ReservationId, Rules, Seq, Shortage,
+    State, Terms, Text, Time, Units, UnitsByItem,
 };
-use crate::domain::{Payment, Phase, RequestedLine, State, Time, Units};
 
-/// An event that cannot follow the ones before it: a bug if it is new, damage if it is stored.
+/// An event that cannot follow the ones before it. A new one is a bug, and a stored one is corruption.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct InvalidEvent(pub String);
@@ -83,7 +83,7 @@ impl PublicStatus {
         self.counts.iter().map(|counts| counts.held).sum()
     }
 
-    /// Closed, with nothing left that could end by itself.
+    /// Whether the activity is closed and has no holds left to expire.
     pub fn is_over(&self, now: Time) -> bool {
         self.rules.state(now) == State::Closed && self.held() == 0
     }
@@ -222,7 +222,7 @@ impl From<&PublicStatus> for HighWaterMark {
     }
 }
 
-/// All that the sequencer knows.
+/// The sequencer's whole state, as the events have built it.
 #[derive(Debug)]
 pub struct Activity {
     state: SaleState,
@@ -233,16 +233,15 @@ pub struct Activity {
     pub change_keys: ChangeKeys,
     pub entries: Entries,
     pub open_holds: u64,
-    has_sold: bool,
+    /// Whether there has ever been a reservation.
+    pub(in crate::domain) has_sold: bool,
 }
 
 impl Activity {
     pub fn created(event: &Event) -> Result<Self, InvalidEvent> {
+        let status = Arc::new(PublicStatus::created(event)?);
         Ok(Self {
-            state: SaleState {
-                status: Arc::new(PublicStatus::created(event)?),
-                by_identity: UnitsByIdentity::default(),
-            },
+            state: SaleState { status, by_identity: UnitsByIdentity::default() },
             identities: HashMap::new(),
             payment_refs: HashSet::new(),
             change_keys: ChangeKeys::default(),
@@ -254,11 +253,6 @@ impl Activity {
 
     pub fn state(&self) -> &SaleState {
         &self.state
-    }
-
-    /// Whether there has ever been a reservation.
-    pub fn has_sold(&self) -> bool {
-        self.has_sold
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), InvalidEvent> {
@@ -290,9 +284,8 @@ impl Activity {
         };
         let PublicStatus { rules, queue, .. } = Arc::make_mut(&mut self.state.status);
         queue.waiting_for.resize(rules.terms.items.len(), 0);
-        for item in
-            self.entries.wants_of(id).iter().filter_map(|requested| rules.terms.items.get_index_of(&requested.item))
-        {
+        let wants = self.entries.wants_of(id);
+        for item in wants.iter().filter_map(|requested| rules.terms.items.get_index_of(&requested.item)) {
             queue.waiting_for[item] = queue.waiting_for[item].saturating_add_signed(change);
         }
     }

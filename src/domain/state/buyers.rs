@@ -16,7 +16,7 @@ pub type ReservationIndex = u32;
 #[derive(Debug, Default)]
 pub struct Buyers {
     reservations: Vec<Reservation>,
-    /// Each buyer's first reservation. For most it is the only one, and says all there is to know of them.
+    /// Each buyer's first reservation. Most buyers have only one, and need no other record.
     firsts: HashTable<ReservationIndex>,
     /// Each buyer's later reservations, by the index of their first.
     regulars: HashMap<ReservationIndex, Regular>,
@@ -26,7 +26,7 @@ pub struct Buyers {
     /// The nonces of the challenges that have bought something.
     spent: HashSet<[u8; 16]>,
     hasher: DefaultHashBuilder,
-    /// A hold that ends early, or is extended, stays here until its time, and is then passed over.
+    /// The deadline of a hold that ends early or is extended stays here until it is due, and is then ignored.
     deadlines: BinaryHeap<Reverse<(Time, ReservationIndex)>>,
 }
 

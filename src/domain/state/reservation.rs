@@ -33,7 +33,7 @@ pub struct Reservation {
     pub key: Option<Text>,
     pub status: Status,
     pub created_at: Time,
-    /// As the buyer sees it.
+    /// The expiry that the buyer sees, without the grace period.
     pub expires_at: Time,
     grace_seconds: u32,
     extensions: u8,
@@ -85,7 +85,7 @@ impl Reservation {
         self.payments.as_ref()?.accepted.as_ref()
     }
 
-    /// Those of a live hold, or those that helped to confirm it.
+    /// The part payments of an open hold, or those that helped to confirm it.
     pub fn part_payments(&self) -> &[Payment] {
         self.payments.as_ref().map_or(&[], |payments| &payments.parts)
     }

@@ -43,13 +43,13 @@ pub fn toggle_waiting_list(_: &Crowd, turn: &mut Turn) -> Option<Input> {
     Some(Input::change(scenario::amend(turn.terms, turn.dice, |terms, _| terms.waiting_list ^= true)))
 }
 
-/// Only where there is a queue, whose entries may have been made without a proof.
+/// This move needs a queue, whose entries may have been made without a proof.
 pub fn toggle_challenge(_: &Crowd, turn: &mut Turn) -> Option<Input> {
     let edit = scenario::amend(turn.terms, turn.dice, |terms, _| terms.challenge ^= true);
     turn.terms.takes_entries().then(|| Input::change(edit))
 }
 
-/// Only ahead of the opening, so that it races the opening and the first entry.
+/// This move is made only before the opening, so that it races the opening and the first entry.
 pub fn change_admission(_: &Crowd, turn: &mut Turn) -> Option<Input> {
     let edit = scenario::amend(turn.terms, turn.dice, |terms, dice| {
         terms.draw = dice.one_in(2).then(|| scenario::draw(dice));
@@ -57,14 +57,14 @@ pub fn change_admission(_: &Crowd, turn: &mut Turn) -> Option<Input> {
     (turn.now < turn.terms.opens_at).then(|| Input::change(edit))
 }
 
-/// Seldom where the activity names no source.
+/// This move is rare if the activity names no source of randomness.
 pub fn supply(_: &Crowd, turn: &mut Turn) -> Option<Input> {
     let has_source = turn.terms.draw.as_ref().is_some_and(|draw| draw.source.is_some());
     let supply = QueueCommand::Supply { randomness: turn.dice.name("value", 3), by: unsigned().by };
     (has_source || turn.dice.one_in(20)).then_some(Input::Queue(supply))
 }
 
-/// Mostly a resume, since little happens in a sale that is paused or closed.
+/// Mostly picks a resume, since little happens in a sale that is paused or closed.
 pub fn switch(_: &Crowd, turn: &mut Turn) -> Option<Input> {
     let phase = turn.dice.weighted(&[(14, Phase::Running), (5, Phase::Paused), (1, Phase::Closed)])?;
     Some(Input::change(Change::Switch(phase)))

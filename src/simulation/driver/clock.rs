@@ -1,5 +1,5 @@
-//! The node's clock, which may jump either way. It keeps every reading, since a decision may rest on any that was
-//! shown while its call was open.
+//! The node's clock, which may jump either way. It keeps every reading, since a decision may depend on any reading that
+//! was shown while its call was open.
 
 use super::dice::Dice;
 use crate::domain::Time;

@@ -20,7 +20,7 @@ pub struct Node {
     pub unstored: Option<Batch<CallId>>,
     /// The clock's readings at the sequencer's steps for that commit. It was cut at the last.
     pub decided_within: Vec<Time>,
-    /// The same for the next commit, so far.
+    /// The clock's readings so far at the sequencer's steps for the next commit.
     gathering: Vec<Time>,
     /// The commit in flight, once the log has it and until the node hears so.
     pub unacknowledged: Option<Batch<CallId>>,

@@ -35,7 +35,7 @@ pub fn edit(from: &Arc<Terms>, dice: &mut Dice, now: Time) -> Option<Change> {
     Some(Change::Edit { from: from.clone(), stock: stock(&to, dice), to: Arc::new(to), draw_secret: Some(DRAW_SECRET) })
 }
 
-/// An edit of one setting, for those that a line must meet more often than [`edit`] brings them up.
+/// Edits one of the settings that a queue must meet more often than [`edit`] changes them.
 pub fn amend(from: &Arc<Terms>, dice: &mut Dice, amend: impl FnOnce(&mut Terms, &mut Dice)) -> Change {
     let mut to = Terms::clone(from);
     amend(&mut to, dice);
@@ -46,7 +46,8 @@ pub fn draw(dice: &mut Dice) -> Draw {
     Draw { commitment: hash(&[&DRAW_SECRET]), source: dice.one_in(2).then(|| dice.name("beacon", 2)) }
 }
 
-/// Mostly enough to be dealt, yet little enough to run out. A line is more often short, so that people wait.
+/// Draws a stock that is mostly large enough to be allocated, yet small enough to run out. An activity with a queue
+/// more often gets little stock, so that buyers wait.
 fn stock(terms: &Terms, dice: &mut Dice) -> Vec<Units> {
     let times = if terms.takes_entries() { 2 } else { 4 };
     let units = |_| dice.maybe(times, 0..=8).unwrap_or_else(|| dice.roll(16..=70));
@@ -94,7 +95,7 @@ fn standing(terms: &mut Terms, dice: &mut Dice, _: Time) {
     terms.challenge = dice.one_in(5);
 }
 
-/// Rare, since an activity with such a limit is never dealt.
+/// Identity limits are rare, since an activity with one never allocates stock to its segments.
 fn identity_limits(terms: &mut Terms, dice: &mut Dice, _: Time) {
     let limit = |kind: &&str| Some((Text::stored(kind), dice.maybe(8, 2..=15)?));
     terms.limit_per_identity = IDENTITY_KINDS.iter().filter_map(limit).collect();

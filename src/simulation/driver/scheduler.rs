@@ -25,12 +25,12 @@ const STEPS_TO_SETTLE: usize = 100_000;
 
 #[derive(Clone, Copy)]
 enum Step {
-    // From outside.
+    // These steps come from outside the node.
     Send,
     Tick,
     Jump(i64),
     Crash,
-    // The node's own.
+    // These steps are the node's own.
     Segment(usize),
     /// The sequencer takes a message from this sender.
     Sequencer(usize),
@@ -65,7 +65,7 @@ impl<'a> World<'a> {
         Self { dice, clock, log, node, pace, crowd, calls, last_call_id: 0, history, tally, trace }
     }
 
-    /// A rush, and then a calm in which nothing may turn out lost or stranded. Returns the log.
+    /// Runs a rush, and then a quiet period in which no unit may turn out to be lost or stranded. Returns the log.
     pub fn run(mut self) -> Vec<Event> {
         self.say(format_args!("{:?}", self.log[0]));
         for _ in 0..STEPS {

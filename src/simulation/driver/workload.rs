@@ -20,7 +20,7 @@ use crate::domain::{
 /// `None` if the move can't be made yet.
 type Move = fn(&Crowd, &mut Turn) -> Option<Input>;
 
-/// Each with its usual weight.
+/// The moves, each with its usual weight.
 const MOVES: &[(u64, Move)] = &[
     (60, Crowd::buy),
     (20, Crowd::retry),
@@ -52,7 +52,7 @@ const MOVES: &[(u64, Move)] = &[
 /// What a move is made from.
 pub struct Turn<'a> {
     pub dice: &'a mut Dice,
-    /// As the view has them, so they may be out of date when the call arrives.
+    /// The terms as the view has them, so they may be out of date when the call arrives.
     pub terms: &'a Arc<Terms>,
     pub now: Time,
 }
@@ -118,7 +118,7 @@ impl Crowd {
         BuyerId::stored(&turn.dice.name("buyer", self.buyers))
     }
 
-    /// Mostly in the way that the terms call for.
+    /// Mostly asks in the way that the terms call for: by a reservation or by an entry.
     fn buy(&self, turn: &mut Turn) -> Option<Input> {
         let request = self.request(turn);
         let enters = match turn.terms.takes_entries() {
@@ -260,7 +260,7 @@ impl Crowd {
         })
     }
 
-    /// Now and then one that does not exist, or is another buyer's.
+    /// Picks a reservation. Now and then it is one that does not exist, or is another buyer's.
     fn target(&self, turn: &mut Turn) -> Option<(Target, &Hold)> {
         let hold = turn.lately(&self.holds)?;
         let target = match turn.dice.roll(1..=30) {
@@ -325,14 +325,14 @@ impl Turn<'_> {
         ReservationId::new(self.now, buyer.shard(), self.dice.bits())
     }
 
-    /// Mostly one of the last few, since races are between calls that are close in time.
+    /// Mostly picks one of the last few, since races are between calls that are close in time.
     fn lately<'a, T>(&mut self, all: &'a [T]) -> Option<&'a T> {
         let from = if self.dice.one_in(3) { 0 } else { all.len().saturating_sub(8) };
         self.dice.pick(&all[from..])
     }
 }
 
-/// Mostly one of a few that are the hold's own, and else one that any hold may be paid with.
+/// Mostly picks one of a few refs that are the hold's own, and otherwise one that any hold may use.
 fn payment_ref(hold: &Hold, dice: &mut Dice) -> Text {
     if dice.one_in(5) { dice.name("payment", 3) } else { dice.name(&hold.id.to_string(), 3) }
 }

@@ -1,7 +1,8 @@
-//! Holds the engine to the manual: each call must seem to have had the sale to itself, at one moment while it was open.
-//! For a call that logs events, that is where the log has them. For any other, some seq and some reading of the clock
-//! must bear the answer out, which for a shortage is P2. No answer may rest on more than is stored (P3).
-//! What the queue does unasked must be due where the log has it, and it may leave nothing that is due undone.
+//! Checks the engine against the manual: each call must seem to have had the sale to itself, at one moment while it was
+//! open. For a call that logs events, that moment is where the log has them. For any other call, some seq and some
+//! reading of the clock must justify the answer (P2, for a shortage). No answer may depend on an event that is not
+//! stored (P3). What the queue does by itself must be due where the log has it, and the queue may leave nothing undone
+//! that is due.
 
 use std::collections::BTreeMap;
 

@@ -1,6 +1,5 @@
 //! What the stored log says of the queue. Ranks are worked out here, from `docs/reference/api.md`, and never read from
-//! an
-//! event. It refuses an event that passes the queue, or ends an entry twice, whoever asked for it.
+//! an event. The model refuses an event that jumps the queue or ends an entry twice, whoever asked for it.
 
 use std::rc::Rc;
 

@@ -1,6 +1,6 @@
-//! The manual's page on the queue, `docs/reference/api.md`: what a call about an entry does, and what the queue does
-//! unasked.
-//! It looks at every entry each time, and shares no rules with the engine. The sales are too small for `line_full`.
+//! The queue's rules as `docs/reference/api.md` states them: what a call about an entry does, and what the queue does
+//! by itself. This module looks at every entry each time, and shares no rules with the engine. The simulated sales are
+//! too small to reach `line_full`.
 
 use super::model::Sale;
 use super::queue_model::{self, Entrant};

@@ -1,6 +1,5 @@
-//! What the manual says a call does, if it has the whole sale to itself at one moment: no segments, allocations or
-//! commits.
-//! It shares types with the engine, and no rules.
+//! What the manual says a call does if it has the whole sale to itself at one moment, with no segments, allocations or
+//! commits. This module shares types with the engine, but no rules.
 
 use std::collections::BTreeSet;
 
