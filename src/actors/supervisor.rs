@@ -256,7 +256,8 @@ impl Supervisor {
     }
 
     fn publish(&self, handle: Arc<ActivityHandle>) {
-        tracing::info!(activity = %self.stream.activity, epoch = handle.taken.epoch, seq = handle.latest().seq, "loaded");
+        let seq = handle.latest().seq;
+        tracing::info!(activity = %self.stream.activity, epoch = handle.taken.epoch, seq, "loaded");
         for segment in 0..handle.segments.len() {
             tokio::spawn(keep_sweeping(handle.clone(), segment));
         }

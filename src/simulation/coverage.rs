@@ -19,8 +19,8 @@ const DROPS: [&str; 5] = ["blocked", "not_eligible", "challenge_required", "pric
 const EXPECTED: &[(&str, &[&str])] = &[
     ("fault", &["commit fails", "commit succeeds unheard", "crash between commits"]),
     ("fault", &["clock jumps forwards", "clock jumps backwards"]),
-    ("path", &["deal", "sale from a slice", "grant from the pool", "refusal from the pool", "refusal from the view"]),
-    ("path", &["recall", "units recalled for an ask", "units recalled for a change", "ask for a late payment"]),
+    ("path", &["allocation", "segment sale", "grant from the pool", "refusal from the pool", "refusal from the view"]),
+    ("path", &["recall", "units recalled for a request", "units recalled for a change", "late payment request"]),
     ("path", &["retry finds a hold whose answer was lost", "sale of every unit left"]),
     ("log", &["instant checkout", "proof spent", "expired", "reinstated", "paid in grace", "paid after the close"]),
     ("log", &["paid after expiry", "paid after release", "paid twice", "item added", "stock added", "stock withdrawn"]),
@@ -36,18 +36,18 @@ const EXPECTED: &[(&str, &[&str])] = &[
     ("list entries", &["idle"]),
     ("read record", &["idle"]),
     ("supply", &["done", "idle", "invalid", "not_open"]),
-    ("line", &["sealed", "drawn", "drawn with a public source", "entry between seal and draw", "served at once"]),
-    ("line", &["turn from a draw", "turn after a draw", "turn from a list", "turn from a list that is off"]),
-    ("line", &["turn passes a bigger entry", "instant turn", "held back by max_open_holds", "entry lost"]),
-    ("line", &["list turned on", "list turned off", "admission edited", "late payment yields to the line"]),
-    ("line", &["load before a draw", "load between seal and draw", "load after a draw", "load with a waiting list"]),
+    ("queue", &["sealed", "drawn", "drawn with a public source", "entry between seal and draw", "served at once"]),
+    ("queue", &["turn from a draw", "turn after a draw", "turn from a list", "turn from a list that is off"]),
+    ("queue", &["turn passes a bigger entry", "instant turn", "held back by max_open_holds", "entry lost"]),
+    ("queue", &["list turned on", "list turned off", "admission edited", "late payment yields to the queue"]),
+    ("queue", &["load before a draw", "load between seal and draw", "load after a draw", "load with a waiting list"]),
     ("drop", &DROPS),
     ("confirm", &["done", "idle", "refund_required", "refund_required again", "not_found"]),
     ("confirm", &["underpaid", "underpaid again", "payment_reused", "invalid"]),
     ("money", &["parts confirm", "parts owed back", "discount", "share", "wrong currency", "reinstated after a cut"]),
     ("money", &["part given back"]),
     ("refund", &["no such payment", "more than is left"]),
-    ("line", &["served after a cut", "buyer waits for two items", "racer passes another item's queue"]),
+    ("queue", &["served after a cut", "buyer waits for two items", "racer passes another item's queue"]),
     ("path", &["release waits for a payment"]),
     ("log", &["key of a change that changed nothing"]),
     ("begin release", &["done", "idle", "invalid"]),
@@ -88,7 +88,7 @@ impl Tally {
 
     pub fn message(&mut self, message: &Message<CallId>) {
         let what = match message {
-            Message::Allocate { allocation, .. } if allocation.iter().any(|&units| units > 0) => "deal",
+            Message::Allocate { allocation, .. } if allocation.iter().any(|&units| units > 0) => "allocation",
             Message::Recall { .. } => "recall",
             Message::StockDecision { events: Ok(_), .. } => "grant from the pool",
             Message::StockDecision { events: Err(_), .. } => "refusal from the pool",
@@ -100,10 +100,10 @@ impl Tally {
     pub fn sequencer_message(&mut self, message: &SequencerMessage<CallId>) {
         let what = match message {
             SequencerMessage::Decided { events, outcome: Ok(Answer::Made(_)), .. } if !events.is_empty() => {
-                "sale from a slice"
+                "segment sale"
             }
-            SequencerMessage::StockRequest(pending) if pending.late.is_some() => "ask for a late payment",
-            SequencerMessage::Returned { units: 1.., .. } => "units recalled for an ask",
+            SequencerMessage::StockRequest(pending) if pending.late.is_some() => "late payment request",
+            SequencerMessage::Returned { units: 1.., .. } => "units recalled for a request",
             SequencerMessage::ReturnedAll { allocation } if allocation.iter().any(|&units| units > 0) => {
                 "units recalled for a change"
             }
@@ -120,7 +120,7 @@ impl Tally {
             Stage::Sealed => "load between seal and draw",
             Stage::Drawn => "load after a draw",
         };
-        self.count("line", what);
+        self.count("queue", what);
     }
 
     fn queue_decision(&mut self, events: &[Event], before: &Sale) {
@@ -131,7 +131,7 @@ impl Tally {
         let what = match &events[0] {
             Event::Reserved { turn: Some(turn), .. } => {
                 if queue.waiting().any(|entrant| entrant.rank < Some(turn.rank)) {
-                    self.count("line", "turn passes a bigger entry");
+                    self.count("queue", "turn passes a bigger entry");
                 }
                 let is_cut = |requested: &RequestedLine| requested.price > Some(terms.items[&requested.item].price);
                 match queue.find(turn.entry, &None) {
@@ -161,11 +161,11 @@ impl Tally {
             Event::PaymentRejected { hold, cause: Rejection::Expired, .. }
                 if queue.waits_for(hold.lines.iter().map(|line| &line.item)) && hold.lines.iter().all(is_there) =>
             {
-                "late payment yields to the line"
+                "late payment yields to the queue"
             }
             _ => return,
         };
-        self.count("line", what);
+        self.count("queue", what);
     }
 
     fn money_decision(&mut self, events: &[Event], before: &Sale) {
@@ -224,8 +224,8 @@ impl Tally {
 
     pub fn answer(&mut self, call: &Call, outcome: &Outcome) {
         match outcome {
-            Ok(Answer::Entered(entry)) if entry.status == EntryStatus::Served => self.count("line", "served at once"),
-            Ok(Answer::Entry(entry)) if entry.status == EntryStatus::Lost => self.count("line", "entry lost"),
+            Ok(Answer::Entered(entry)) if entry.status == EntryStatus::Served => self.count("queue", "served at once"),
+            Ok(Answer::Entry(entry)) if entry.status == EntryStatus::Lost => self.count("queue", "entry lost"),
             _ => {}
         }
         let what = match (outcome, call.effects.is_empty()) {

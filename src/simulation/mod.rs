@@ -1,9 +1,10 @@
 //! Runs the real segment and sequencer steps in a seeded random order, with faults, and holds the log and every answer
 //! to a model. A seed decides everything.
 //!
-//! In `driver`, `scenario` draws the terms, and `workload` and `admin` make up the calls. `node` has the production steps
-//! and their mailboxes, and `scheduler` picks who moves next and what fails. In `oracle`, `model` folds the log, `rules`
-//! says what a lone call would do, and `check` compares. `queue_model` and `queue_rules` do the same for the queue.
+//! In `driver`, `scenario` draws the terms, and `workload` and `admin` make up the calls. `node` has the production
+//! steps and their mailboxes, and `scheduler` picks who moves next and what fails. In `oracle`, `model` folds the log,
+//! `rules` says what a lone call would do, and `check` compares. `queue_model` and `queue_rules` do the same for the
+//! queue.
 //!
 //! `SIM_SEEDS=20000 SIM_FIRST_SEED=40000` runs a range of seeds. `SIM_SEED=7` replays one and prints its steps.
 //!

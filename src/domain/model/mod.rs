@@ -1,4 +1,4 @@
-//! The sale's vocabulary: ids, terms, commands, events and refusals. These are plain values with no behaviour but checks.
+//! The sale's vocabulary: ids, terms, commands, events and refusals. They are plain values that check themselves.
 
 pub mod command;
 pub mod event;

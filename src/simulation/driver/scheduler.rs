@@ -202,7 +202,7 @@ impl<'a> World<'a> {
         let checked = self.history.agrees_with(&batch.state).and_then(|()| self.history.owes_no_turn(cut_at));
         checked.unwrap_or_else(|fault| panic!("after a commit: {fault}"));
         if queue_rules::first_that_fits(self.history.latest(), cut_at).is_some() {
-            self.tally.count("line", "held back by max_open_holds");
+            self.tally.count("queue", "held back by max_open_holds");
         }
         self.node.unacknowledged = Some(batch);
     }

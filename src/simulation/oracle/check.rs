@@ -80,7 +80,7 @@ impl History {
         let Some(call_id) = call::cause(signed) else {
             let is_due = within.iter().any(|&now| queue_rules::is_due(before, events, now));
             let next_up = || Vec::from_iter(within.last().and_then(|&now| queue_rules::next_up(before, now)));
-            ensure!(is_due, "nobody asked for it, and the line does not owe it; next up is {:?}", next_up());
+            ensure!(is_due, "nobody asked for it, and the queue does not owe it; next up is {:?}", next_up());
             return Ok(());
         };
         let call = calls.get_mut(&call_id).context("P3: no open call asked for it")?;

@@ -104,7 +104,7 @@ impl Queue {
         let mut told = told.clone();
         told.waiting_for.resize(terms.items.len(), 0);
         told.reached.resize(terms.items.len(), 0);
-        ensure!(told == due, "the engine has the line at {told:?}, the log at {due:?}");
+        ensure!(told == due, "the engine has the queue at {told:?}, the log at {due:?}");
         Ok(())
     }
 
@@ -122,7 +122,7 @@ impl Queue {
             }
             Event::Reserved { .. } if terms.draw.is_some() => bail!("a racer passes the draw"),
             Event::Reserved { hold, .. } | Event::Reinstated { hold, .. } => {
-                ensure!(!queue.waits_for(hold.lines.iter().map(|line| &line.item)), "a buyer passes the line");
+                ensure!(!queue.waits_for(hold.lines.iter().map(|line| &line.item)), "a buyer jumps the queue");
             }
             Event::Sealed { .. } => {
                 let queue = Rc::make_mut(queue);
