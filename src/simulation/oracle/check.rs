@@ -1,7 +1,8 @@
-//! Holds the engine to the manual: each call must seem to have had the sale to itself, at one moment while it was open.
-//! For a call that logs events, that is where the log has them. For any other, some seq and some reading of the clock
-//! must bear the answer out, which for a shortage is P2. No answer may rest on more than is stored (P3).
-//! What the queue does unasked must be due where the log has it, and it may leave nothing that is due undone.
+//! Checks the engine against the manual: each call must seem to have had the sale to itself, at one moment while it was
+//! open. For a call that logs events, that moment is where the log has them. For any other call, some seq and some
+//! reading of the clock must justify the answer (P2, for a shortage). No answer may depend on an event that is not
+//! stored (P3). What the queue does by itself must be due where the log has it, and the queue may leave nothing undone
+//! that is due.
 
 use std::collections::BTreeMap;
 
@@ -79,7 +80,7 @@ impl History {
         let Some(call_id) = call::cause(signed) else {
             let is_due = within.iter().any(|&now| queue_rules::is_due(before, events, now));
             let next_up = || Vec::from_iter(within.last().and_then(|&now| queue_rules::next_up(before, now)));
-            ensure!(is_due, "nobody asked for it, and the line does not owe it; next up is {:?}", next_up());
+            ensure!(is_due, "nobody asked for it, and the queue does not owe it; next up is {:?}", next_up());
             return Ok(());
         };
         let call = calls.get_mut(&call_id).context("P3: no open call asked for it")?;
