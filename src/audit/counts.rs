@@ -28,11 +28,8 @@ impl Audit {
         for name in found.keys().chain(log.keys()).collect::<BTreeSet<_>>() {
             if found.get(name) != log.get(name) {
                 let [found, expected] = [found, log].map(|fields| fields.get(name).map_or("absent", String::as_str));
-                self.findings.add(
-                    place,
-                    self.chain.seq,
-                    format_args!("{name} is {found}, and the log says {expected}"),
-                );
+                let difference = format_args!("{name} is {found}, and the log says {expected}");
+                self.findings.add(place, self.chain.seq, difference);
             }
         }
     }

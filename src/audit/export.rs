@@ -39,7 +39,7 @@ struct Line {
     payload: String,
 }
 
-/// Blank lines are passed over.
+/// Audits the export in `file`, skipping blank lines.
 pub fn check_export(mut file: impl BufRead, noted: Noted) -> io::Result<Verdict> {
     let mut check = Check { audit: None, noted };
     let mut text = Vec::new();
@@ -59,7 +59,7 @@ pub fn check_export(mut file: impl BufRead, noted: Noted) -> io::Result<Verdict>
 }
 
 struct Check {
-    /// With the activity that the first line names.
+    /// The activity that the first line names, and its audit. `None` before that line.
     audit: Option<(ActivityId, Audit)>,
     noted: Noted,
 }
@@ -111,7 +111,7 @@ impl Check {
     }
 }
 
-/// Where and how what a line shows first differs from its payload.
+/// Describes the first difference between a line's `data` and its decoded payload.
 fn difference(shown: &Value, decoded: &Value) -> Option<String> {
     match (shown, decoded) {
         (Value::Object(left), Value::Object(right)) if left.keys().all(|key| right.contains_key(key)) => right

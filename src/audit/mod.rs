@@ -1,5 +1,5 @@
-//! An independent check of a stream. It shares the codec and the chain's formula with the engine, and none of its
-//! rules, so a fault in those cannot vouch for itself.
+//! An independent check of a stream. It shares the codec and the hash formula with the engine but none of its rules, so
+//! a bug in the engine's rules cannot hide itself.
 
 mod counts;
 mod export;
@@ -29,7 +29,7 @@ const MOST_FINDINGS: usize = 100;
 pub enum Source {
     /// The numbering, the hashes or an event's bytes. Nothing after such a finding is checked.
     Chain,
-    /// An event that is intact, and should not have happened.
+    /// An event that is stored intact but breaks the rules of the sale.
     Rules,
     Actors,
     Mirror,
@@ -62,7 +62,7 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
 }
 
-/// An audit under way.
+/// The state of an audit in progress.
 struct Audit {
     chain: Chain,
     ledger: Ledger,
@@ -84,8 +84,7 @@ impl Findings {
 impl Audit {
     fn new(activity: ActivityId) -> Self {
         let chain = Chain::start(activity);
-        let ledger = Ledger::default();
-        Self { chain, ledger, compared: BTreeMap::new(), findings: Findings::default() }
+        Self { chain, ledger: Ledger::default(), compared: BTreeMap::new(), findings: Findings::default() }
     }
 
     fn follow(&mut self, record: &Record) -> Result<(), Corruption> {

@@ -8,7 +8,7 @@ use super::{Audit, ReportedCounts, Source, Verdict};
 use crate::domain::Seq;
 use crate::events::{Corruption, Head, Log, LogError, Stream};
 
-/// Statistics know nothing of a stream that has only just grown, and would have Postgres sort it on disk.
+/// Sorting is disabled because Postgres has no statistics for a stream that has just grown, and would sort it on disk.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_sort = off";
 
 /// The `reported` counts must have been read before this is called, so that none can be ahead of a sound log.
@@ -18,7 +18,7 @@ pub async fn check_stream(log: &Log, stream: &Stream, reported: &[ReportedCounts
     let mut audit = Audit::new(stream.activity.clone());
     let verdict = match audit.run(&mut transaction, stream, reported).await {
         Ok(()) => audit.conclude(None),
-        // The connection is in mid-reply, and is not worth draining.
+        // The connection still has unread rows, so it is discarded rather than drained.
         Err(LogError::Damaged(damage)) => return Ok(audit.conclude(Some(damage))),
         Err(error) => return Err(error),
     };
@@ -68,9 +68,8 @@ impl Audit {
         let mut records = Log::scan_on(db, &head.stream, first, last);
         while let Some(record) = records.try_next().await? {
             if self.chain.seq == head.seq {
-                return Err(
-                    Corruption::at(record.seq, format!("it is past the stream's head, seq {}", head.seq)).into()
-                );
+                let cause = format!("it is past the stream's head, seq {}", head.seq);
+                return Err(Corruption::at(record.seq, cause).into());
             }
             self.follow(&record)?;
             reported.iter().filter(|counts| counts.seq == record.seq).for_each(|counts| self.check_reported(counts));

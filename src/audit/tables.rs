@@ -16,7 +16,7 @@ use crate::domain::{Seq, Time};
 use crate::events::Stream;
 use crate::events::schema::stored::Uuid;
 
-/// The two small tables, as named fields.
+/// Reads the `stock`, `draws` and `activities` rows as pairs of field name and value.
 const FIELDS: &str = "
     SELECT 'item:' || item || ':' || key, value
     FROM doorbuster.stock, jsonb_each_text(to_jsonb(stock.*) - '{stream,item}'::text[]) WHERE stream = $1
@@ -106,12 +106,12 @@ impl Audit {
     }
 
     async fn compare_entries(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
-        let Self { ledger: Ledger { line, .. }, findings, chain, .. } = self;
+        let Self { ledger: Ledger { queue, .. }, findings, chain, .. } = self;
         let mut rows = sqlx::query(ENTRIES).bind(stream.id).fetch(db);
         let mut known = 0;
         while let Some(row) = rows.try_next().await? {
             let id = Uuid(row.try_get::<uuid::Uuid, _>(0)?.into_bytes());
-            let Some(entry) = line.entries.get(&id) else {
+            let Some(entry) = queue.entries.get(&id) else {
                 findings.add(Source::Projections, chain.seq, format_args!("entry {id} is not in the log"));
                 continue;
             };
@@ -124,13 +124,10 @@ impl Audit {
             compared.field("status", row.try_get(5)?, entry.status);
             compared.field("buyer", row.try_get(6)?, entry.buyer.as_str());
             compared.field("reason", row.try_get(8)?, entry.reason.as_deref());
-            compared.field(
-                "lines",
-                row.try_get(7)?,
-                line.baskets.get_index(entry.basket).map(|(json, _)| json.as_str()),
-            );
+            let lines = queue.baskets.get_index(entry.basket).map(|(json, _)| json.as_str());
+            compared.field("lines", row.try_get(7)?, lines);
         }
-        Compared { findings, seq: chain.seq, name: &"entries" }.field("the count", known, line.entries.len());
+        Compared { findings, seq: chain.seq, name: &"entries" }.field("the count", known, queue.entries.len());
         Ok(())
     }
 
@@ -147,14 +144,11 @@ impl Audit {
                 findings.add(Source::Projections, chain.seq, format_args!("order {id} is not in the log"));
                 continue;
             };
-            (seen[index], next) = (true, index + 1);
+            seen[index] = true;
+            next = index + 1;
             let order = &ledger.orders[index];
-            compare_order(
-                Compared { findings, seq: order.seq, name: &format_args!("order {id}") },
-                &row,
-                order,
-                ledger,
-            )?;
+            let name = format_args!("order {id}");
+            compare_order(Compared { findings, seq: order.seq, name: &name }, &row, order, ledger)?;
         }
         for ((id, order), _) in ledger.orders.iter().zip(seen).filter(|(_, seen)| !seen) {
             findings.add(Source::Projections, order.seq, format_args!("order {id} has no row"));
@@ -238,8 +232,8 @@ fn fields_of(ledger: &Ledger) -> BTreeMap<String, String> {
         set("opens_at".into(), &terms.opens_at);
         terms.closes_at.map(|closes_at| set("closes_at".into(), &closes_at));
     }
-    if let Some((seq, ..)) = &ledger.line.sealed {
-        let seed = ledger.line.seed.map(|seed| format!(" {}", hex::encode(seed.0)));
+    if let Some((seq, ..)) = &ledger.queue.sealed {
+        let seed = ledger.queue.seed.map(|seed| format!(" {}", hex::encode(seed.0)));
         set("draw".into(), &format_args!("{seq}{}", seed.unwrap_or_default()));
     }
     for ((id, item), position) in ledger.items.iter().zip(1..) {

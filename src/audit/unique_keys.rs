@@ -1,4 +1,4 @@
-//! JSON in which no object has a key twice. A parser keeps the last of two, and a person reads the first.
+//! Checks that no JSON object has a key twice. A parser would keep the last value while a person reads the first.
 
 use std::collections::HashSet;
 use std::fmt;

@@ -23,7 +23,8 @@ const PARAMETERS: [&str; 12] = [
     "application_name",
     "options",
 ];
-/// sqlx takes these too, and `options[NAME]`. Any other it would ignore, and log with its value.
+/// sqlx also accepts these and `options[NAME]`. It would ignore any other parameter and log its value, so those are
+/// refused.
 const SQLX_PARAMETERS: [&str; 6] =
     ["ssl-mode", "ssl-root-cert", "ssl-ca", "ssl-cert", "ssl-key", "statement-cache-capacity"];
 
@@ -58,7 +59,7 @@ fn is_local(host: &str) -> bool {
     host.starts_with('/') || host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|it| it.is_loopback())
 }
 
-/// Adds the remedies to a failure of TLS.
+/// Adds context to a connection error. For a TLS failure, the context says how to fix it.
 pub(super) fn explain(error: sqlx::Error) -> anyhow::Error {
     // rustls reports a bad certificate as invalid data.
     let is_tls = match &error {

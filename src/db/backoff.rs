@@ -18,7 +18,7 @@ impl Backoff {
     }
 }
 
-/// Between half of `wait` and all of it.
+/// Returns a random duration between half of `wait` and all of it.
 pub(super) fn jitter(wait: Duration) -> Duration {
     wait.mul_f64(rand::random_range(0.5..=1.0))
 }

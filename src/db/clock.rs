@@ -12,12 +12,13 @@ use crate::domain::Time;
 use crate::metrics::METRICS;
 use crate::timing::{LEASE, LEASE_CLOCK_TOLERANCE};
 
-/// In microseconds, like every number here. A smaller difference is drift, and is made up for a little at a time.
+/// The smallest difference that counts as a jump. A smaller one is drift, which is corrected in small steps. All
+/// numbers in this module are microseconds.
 const JUMP: i64 = 1_000_000;
 const SLEW_PER_READING: i64 = 5_000;
 const BELIEVED_AFTER: i64 = 60_000_000;
-/// A node that started during a jump adopts it together with the others. By this time, those that still go by the
-/// database's clock have adopted the jump, and have not merely missed it.
+/// How long a jump must last if another node already uses the database's new time. This lets a node that started during
+/// a jump adopt it with the others. The delay shows that they have adopted the jump, and have not just missed it.
 const FOLLOWED_AFTER: i64 = 10_000_000;
 
 static CLOCK: LazyLock<Clock> = LazyLock::new(|| {
@@ -28,7 +29,7 @@ static CLOCK: LazyLock<Clock> = LazyLock::new(|| {
 
 struct Clock {
     started: Instant,
-    /// A copy of the filter's `believed`, which needs no lock.
+    /// A copy of the filter's `believed` offset, so that [`now`] needs no lock.
     offset: AtomicI64,
     filter: Mutex<Filter>,
 }
@@ -56,7 +57,8 @@ impl Reading {
     }
 }
 
-/// Takes the time from the database, less the `lead` by which running nodes say that its clock has jumped.
+/// Sets the node's clock at startup to the database's time, minus `lead`: the jump that running nodes have not adopted
+/// yet.
 pub(super) fn set(reading: &Reading, lead: i64) {
     let (least, most) = reading.offsets();
     let observed = least.midpoint(most);
@@ -68,7 +70,8 @@ pub(super) fn set(reading: &Reading, lead: i64) {
     CLOCK.offset.store(filter.believed, Ordering::Relaxed);
 }
 
-/// `is_adopted` says that a running node goes by the database's clock as it is.
+/// Corrects the node's clock from a new reading. `is_adopted` means that some running node uses the database's current
+/// time.
 pub(super) fn adjust(reading: &Reading, is_adopted: bool) {
     let mut filter = CLOCK.filter.lock();
     let before = filter.believed;
@@ -112,11 +115,11 @@ pub fn is_steady_at(time: Time) -> bool {
         .is_some_and(|expected| expected.since(time).max(time.since(expected)) < LEASE_CLOCK_TOLERANCE)
 }
 
-/// Offsets from the monotonic clock.
+/// Separates drift from jumps. Its times are offsets from the monotonic clock.
 struct Filter {
-    /// Of the database's clock as it is now.
+    /// The offset of the database's clock at the last reading.
     observed: i64,
-    /// Of the node's time.
+    /// The offset that [`now`] uses.
     believed: i64,
     jumped_at: Option<i64>,
 }
@@ -130,7 +133,8 @@ impl Filter {
         self.observed - self.believed
     }
 
-    /// Returns whether the database's clock has jumped. A slow answer gives wide bounds, and so says nothing new.
+    /// Returns whether the database's clock has jumped. A slow reply gives wide bounds, which usually contain the
+    /// previous offset and so change nothing.
     fn observe(&mut self, (least, most): (i64, i64), at: i64, is_adopted: bool) -> bool {
         let observed = self.observed.clamp(least, most);
         let has_jumped = (observed - self.observed).abs() > JUMP;

@@ -28,7 +28,8 @@ const SESSION_SETTINGS: &str = "
         THEN set_config('synchronous_commit', 'on', false) END
     FROM pg_stat_get_activity(pg_backend_pid())";
 
-/// A server process. Its start tells it from a later one with the same pid, or from one on another server.
+/// A Postgres server process. Its start time distinguishes it from a later process with the same pid, and from one on
+/// another server.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Backend {
     pub pid: i32,
@@ -45,7 +46,7 @@ pub(super) struct Link {
 pub(super) struct ConnectError(Arc<sqlx::Error>);
 
 impl ConnectError {
-    pub fn is_for_lack_of_slots(&self) -> bool {
+    pub fn is_too_many_connections(&self) -> bool {
         self.0.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == TOO_MANY_CONNECTIONS)
     }
 }
@@ -87,7 +88,7 @@ impl Connector {
         self.connect_now().await
     }
 
-    /// For a caller with a back-off of its own.
+    /// Connects even during the back-off after a failure. It is for a caller that has its own back-off.
     pub async fn connect_now(&self) -> Result<Link, ConnectError> {
         let opened = tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await;
         let opened = opened.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(|error| ConnectError(error.into()));

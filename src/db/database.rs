@@ -1,4 +1,4 @@
-//! Connections to Postgres. Commits have a pool of their own, so that no reader can hold up a sale.
+//! The handle through which all statements run. Commits have their own connection pool, so no reader can delay a sale.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use super::pool::{Pool, Session};
 use super::reaper::Reaper;
 use super::{DbError, address, startup, warnings};
 
-/// With the read connections and the one that inspects the others, a node has 20 connections.
+/// Together with the read pool and the one connection that inspects the others, a node uses 20 connections.
 const COMMIT_CONNECTIONS: usize = 7;
 const READ_CONNECTIONS: usize = 12;
 pub(super) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -44,7 +44,7 @@ impl Database {
         let connector = Arc::new(Connector::new(options));
         let inspector = connector.connect_now().await.map_err(sqlx::Error::from)?;
         let reaper = Arc::new(Reaper::default());
-        let health = Arc::new(Health::new());
+        let health = Arc::new(Health::default());
         let writes = Pool::new(COMMIT_CONNECTIONS, connector.clone(), reaper.clone());
         let reads = Pool::new(READ_CONNECTIONS, connector.clone(), reaper.clone());
         let watching = tokio::spawn({

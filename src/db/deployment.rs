@@ -12,7 +12,7 @@ use super::clock::{self, Reading};
 use super::secrets::Secret;
 use super::{Database, DbError};
 
-/// It only reads, and works on a standby too, so the clock is kept while nothing can be committed.
+/// This query only reads and also works on a standby, so the node's clock stays in step while nothing can be committed.
 const OBSERVE: &str = "
     SELECT clock_timestamp() AS time, doorbuster.lineage() AS lineage, timeline,
         (SELECT is_synchronous FROM doorbuster.timelines WHERE timeline = this.timeline)
@@ -34,7 +34,7 @@ pub struct Origin {
     pub timeline: i64,
 }
 
-/// As `doorbuster.origin()` spells it.
+/// The same text as the SQL function `doorbuster.origin()` returns.
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}@{}", self.lineage, self.timeline)
@@ -55,14 +55,14 @@ struct Observed {
 pub struct Deployment {
     database: Database,
     secret: Secret,
-    /// Of the last primary that this node has reached. The timeline is 0 until there is one.
+    /// The origin of the last primary that this node reached. The timeline is 0 until it has reached one.
     origin: RwLock<Origin>,
-    /// When this node started.
+    /// The timeline when this node started, or `None` if it started against a standby.
     first_timeline: Option<i64>,
 }
 
 impl Deployment {
-    /// Also sets the node's clock.
+    /// Reads the database's identity, and sets the node's clock from the database's.
     pub async fn read(database: &Database) -> Result<Self, DbError> {
         let secret = database.secret("deployment").await?;
         let (observed, reading) = observe(database).await?;
@@ -71,7 +71,7 @@ impl Deployment {
         Ok(Self { database: database.clone(), secret, origin, first_timeline: observed.timeline })
     }
 
-    /// Looks at the database again. `None` if it is a standby.
+    /// Reads the origin again and corrects the node's clock. Returns `None` if the database is a standby.
     pub async fn refresh(&self) -> Result<Option<Origin>, DbError> {
         let (Observed { lineage, timeline, has_news_of_standbys, is_clock_adopted, .. }, reading) =
             observe(&self.database).await?;
@@ -88,12 +88,13 @@ impl Deployment {
         Ok(Some(origin))
     }
 
-    /// Whether this node ran on another primary before, so that `origin` is no copy that was made for a drill.
+    /// Whether this node started on another timeline than `origin`'s. If so, `origin` comes from a real failover, and
+    /// is not a copy made for a recovery drill.
     pub fn has_failed_over_to(&self, origin: &Origin) -> bool {
         self.first_timeline.is_some_and(|first| first != origin.timeline)
     }
 
-    /// A short name that is no secret, for keys in Redis.
+    /// A short name for this database and timeline, used in Redis keys. It is not secret.
     pub fn name(&self) -> String {
         self.name_in(&self.origin.read())
     }
@@ -102,7 +103,7 @@ impl Deployment {
         self.hash(&origin.to_string())
     }
 
-    /// A name that outlasts a failover.
+    /// Like [`Deployment::name`], but a failover does not change it.
     pub fn lineage_name(&self) -> String {
         self.hash(&self.origin.read().lineage)
     }
@@ -113,7 +114,8 @@ impl Deployment {
 }
 
 impl Database {
-    /// Lets the webhooks go on after a failover. Those of a restored database stay suspended.
+    /// Keeps enabled webhooks enabled after a failover. After a restore, which changes the lineage, they stay
+    /// suspended.
     pub async fn carry_webhooks(&self, from: &Origin, to: &Origin) -> Result<(), DbError> {
         if from.lineage == to.lineage {
             let query = sqlx::query("UPDATE doorbuster.webhooks SET enabled_in = $2 WHERE enabled_in = $1");

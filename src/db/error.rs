@@ -1,5 +1,5 @@
-//! Why Postgres failed, in its own words, for replies and for the node's log. Thousands of activities and requests can
-//! meet the same failure, so each cause is logged at most twice a minute.
+//! Database errors, which keep Postgres's own message for replies and for the node's log. Thousands of activities and
+//! requests can hit the same failure, so each cause is logged at most twice a minute.
 
 use std::fmt::Display;
 use std::sync::LazyLock;

@@ -25,7 +25,7 @@ const PROBE: &str = "
     INSERT INTO doorbuster.probes VALUES (pg_backend_pid() % 64, now())
     ON CONFLICT (slot) DO UPDATE SET at = excluded.at";
 
-/// The classes of SQLSTATE for lack of resources, failures of the system and internal errors, and a missing right.
+/// The SQLSTATE prefixes for insufficient resources, system errors, internal errors and insufficient privilege.
 const CANNOT_APPEND: [&str; 4] = ["53", "58", "XX", "42501"];
 
 const INSPECT: &str = "
@@ -35,6 +35,7 @@ const INSPECT: &str = "
             AND query_start < clock_timestamp() - interval '2 seconds'
     )";
 
+#[derive(Default)]
 pub(super) struct Health {
     /// Why nothing can be committed.
     failure: watch::Sender<Option<Arc<DbError>>>,
@@ -44,13 +45,9 @@ pub(super) struct Health {
 }
 
 impl Health {
-    pub fn new() -> Self {
-        Self { failure: watch::Sender::new(None), probe_now: Notify::new(), trial_write: Mutex::default() }
-    }
-
     fn fail(&self, error: DbError) {
         self.failure.send_if_modified(|failure| {
-            // A timeout says less than whatever is known already.
+            // A timeout is less informative than the failure that is already recorded, so it does not replace it.
             let is_vague = matches!(error, DbError::Timeout | DbError::Unreachable(sqlx::Error::PoolTimedOut));
             if failure.as_ref().is_some_and(|known| is_vague || known.to_string() == error.to_string()) {
                 return false;
@@ -119,7 +116,8 @@ impl Health {
         }
     }
 
-    /// Returns how soon to look again, or `None` on a standby: the URL may lead to the primary by now.
+    /// Returns how soon to inspect again. On a standby it returns `None`, so that the caller reconnects: the URL may
+    /// lead to the primary by now.
     async fn inspect(&self, connection: &mut PgConnection, reaper: &Reaper) -> sqlx::Result<Option<Duration>> {
         let (is_standby, lacks_standby): (bool, bool) = sqlx::query_as(INSPECT).fetch_one(&mut *connection).await?;
         if lacks_standby {
@@ -140,7 +138,8 @@ impl Database {
         self.health.failure.borrow().is_some()
     }
 
-    /// Waits before work that has failed is tried again: until the probe has news, and then a little more.
+    /// Waits before a retry. During an outage it first waits until the probe's result changes. It always adds a short
+    /// random delay.
     pub async fn back_off(&self) {
         let mut failure = self.health.failure.subscribe();
         if failure.borrow_and_update().is_some() {
@@ -160,8 +159,8 @@ impl Database {
         self.health.probe_now.notify_one();
     }
 
-    /// Makes sure that all that has been committed or read so far is on disk, and on the synchronous standby. The
-    /// write-ahead log is in order, so one durable commit vouches for all before it.
+    /// Makes sure that everything committed or read so far is on disk and on the synchronous standby. The write-ahead
+    /// log is flushed in order, so one durable commit makes all earlier ones durable.
     pub async fn confirm_durable(&self) -> Result<(), DbError> {
         self.execute(sqlx::query(PROBE)).await.map(drop)
     }

@@ -23,7 +23,7 @@ const HEARTBEAT: &str = "
     SELECT node, url, is_willing FROM doorbuster.nodes
     WHERE alive_until BETWEEN clock_timestamp() AND clock_timestamp() + 2 * $3::interval AND node <> $1 AND url <> $2";
 
-/// One run of one node.
+/// A running node. Its id changes each time that the node starts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     pub id: Uuid,
@@ -38,8 +38,8 @@ impl Member {
 }
 
 impl Database {
-    /// Records that `member` is alive, and whether it accepts activities. Returns the other live nodes, each with
-    /// whether it does.
+    /// Records that `member` is alive, and whether it accepts activities. Returns the other running nodes, each with
+    /// whether it accepts activities.
     pub async fn heartbeat(&self, member: &Member, is_willing: bool) -> Result<Vec<(Member, bool)>, DbError> {
         let query = sqlx::query_as(HEARTBEAT).bind(member.id).bind(&*member.url).bind(ALIVE_FOR).bind(is_willing);
         let query = query.bind(super::clock::lead());

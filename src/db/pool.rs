@@ -16,14 +16,17 @@ use super::DbError;
 use super::connector::{ConnectError, Connector, Link};
 use super::reaper::Reaper;
 
-/// A ping would double a commit's round trips. Only a connection that has sat idle for this long is worth one.
+/// A connection is pinged only if it has been idle for this long. Pinging every time would double a commit's round
+/// trips.
 const PING_AFTER: Duration = Duration::from_millis(500);
 const PING_TIMEOUT: Duration = Duration::from_millis(500);
-/// While Postgres has no slot for a new connection, a caller looks this often for one that has come back.
+/// While Postgres refuses new connections as too many, a caller checks this often for one that was returned to the
+/// pool.
 const POLL: Duration = Duration::from_millis(10);
 
 pub(super) struct Pool {
-    /// An idle connection holds no slot. A new one is opened only when none is idle, which keeps the sum in bounds.
+    /// One permit for each connection in use. Idle connections hold none, but a new connection is opened only when none
+    /// is idle, so the total stays within the pool's size.
     slots: Arc<Semaphore>,
     idle: Mutex<Vec<(Link, Instant)>>,
     connector: Arc<Connector>,
@@ -53,7 +56,8 @@ impl Pool {
         Ok(session)
     }
 
-    /// Pings and connects in tasks of their own, so that a caller who stops waiting leaves the result for the next.
+    /// Finds an idle connection or opens one. Pinging and connecting run in their own tasks, so if the caller times
+    /// out, the connection still goes to the pool.
     async fn find(self: &Arc<Self>) -> Result<Session, ConnectError> {
         loop {
             let slot = self.slots.clone().acquire_owned().await.expect("slots are never closed");
@@ -63,7 +67,7 @@ impl Pool {
                 Some((link, _)) => tokio::spawn(self.session(link, slot).checked()).await.ok().flatten(),
                 None => match tokio::spawn(self.clone().connect(slot)).await {
                     Ok(Ok(session)) => Some(session),
-                    Ok(Err(error)) if !error.is_for_lack_of_slots() => return Err(error),
+                    Ok(Err(error)) if !error.is_too_many_connections() => return Err(error),
                     _ => {
                         sleep(POLL).await;
                         None
@@ -104,7 +108,7 @@ pub struct Session {
 impl Session {
     pub fn done<T>(mut self, result: T) -> T {
         if self.should_flush() {
-            // A dropped transaction has only queued its rollback.
+            // A dropped transaction has only queued its rollback. The ping sends it before the connection is reused.
             tokio::spawn(self.checked());
         } else {
             self.is_reusable = true;

@@ -15,7 +15,8 @@ const TERMINATE: &str = "
 
 struct Abandoned {
     backend: Backend,
-    /// Kept open, or a pooler would give the backend to another client before it is ended.
+    /// The socket stays open, because otherwise a pooler would give the backend to another client before it is
+    /// terminated.
     connection: Option<PgConnection>,
     _slot: Option<OwnedSemaphorePermit>,
 }
@@ -32,7 +33,7 @@ impl Reaper {
         self.has_work.notify_one();
     }
 
-    /// Returns whether any backend has yet to be seen gone.
+    /// Terminates the abandoned backends, and frees the slots of those that have ended. Returns whether any remain.
     pub async fn reap(&self, connection: &mut PgConnection) -> sqlx::Result<bool> {
         let backends: Vec<Backend> = self.abandoned.lock().iter().map(|abandoned| abandoned.backend).collect();
         if backends.is_empty() {
@@ -45,7 +46,8 @@ impl Reaper {
         Ok(!abandoned.is_empty())
     }
 
-    /// For when there is no connection to reap on. Idle backends then end by themselves, which makes room for one.
+    /// Closes the abandoned sockets when there is no connection to reap with. Idle backends then end by themselves,
+    /// which lets Postgres accept a new connection.
     pub fn close_sockets(&self) {
         self.abandoned.lock().iter_mut().for_each(|abandoned| abandoned.connection = None);
     }

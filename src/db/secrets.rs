@@ -1,4 +1,4 @@
-//! The keys that all nodes share, in the one table that the log cannot rebuild.
+//! The secrets that all nodes share. Their table cannot be rebuilt from the log.
 
 use super::{Database, DbError};
 use crate::domain::ActivityId;

@@ -10,7 +10,8 @@ use super::address;
 
 const OLDEST_POSTGRES: u32 = 14;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// One round finds a quiet pooler. The others are for one whose other clients happen to hide it.
+/// How often to check for shared sessions. One round detects an idle pooler, but on a busy one other clients can hide
+/// the sharing by chance.
 const POOLER_ROUNDS: usize = 5;
 
 pub(super) async fn prepare(options: &PgConnectOptions) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-//! The hash chain. Each hash covers its event and the hash before it, so the last one vouches for the whole stream.
+//! The hash chain. Each hash covers its event and the previous hash, so the last hash verifies the whole stream.
 
 use sha2::{Digest, Sha256};
 
@@ -25,7 +25,8 @@ impl Chain {
 
     /// Adds a link, and returns its hash.
     pub fn extend(&mut self, at: Time, kind: &str, version: i16, payload: &[u8]) -> Hash {
-        (self.seq, self.at) = (self.seq + 1, at);
+        self.seq += 1;
+        self.at = at;
         let mut digest = Sha256::new();
         sized(&mut digest, TAG.as_bytes());
         digest.update(self.hash);
@@ -51,7 +52,8 @@ impl Chain {
         Ok(())
     }
 
-    /// Checks that the chain, followed as far as `head`, ends as that says.
+    /// Checks that the chain ends with the hash that is stored in `head`. Call it after following the chain to
+    /// `head.seq`.
     pub fn expect_head(&self, head: &Head) -> Result<(), Corruption> {
         match self.hash == head.hash {
             true => Ok(()),

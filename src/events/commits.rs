@@ -13,9 +13,9 @@ use super::{Hash, Log, LogError};
 use crate::db::DbError;
 use crate::timing::LEASE;
 
-/// Statements in flight at once. With more of them, each would carry fewer commits.
+/// The most commit statements in flight at once. With more, each would carry fewer commits.
 const STATEMENTS: usize = 2;
-/// A statement that takes longer than this no longer holds the others up.
+/// A statement that takes longer than this releases its permit, so that it does not delay other commits.
 const SLOW: Duration = Duration::from_millis(100);
 /// A statement takes no further commit once it has this many events.
 const FULL: usize = 5_000;
@@ -35,8 +35,8 @@ const ALONE: &str = "
     )
     SELECT stream FROM head";
 
-/// The same for several. A head that someone has locked, to take or purge its stream, counts as a lost fence, so
-/// that no stream waits for another's.
+/// Like [`ALONE`], for the commits of several streams. A head that is locked, because its stream is being taken or
+/// purged, counts as a lost fence, so that no stream waits for another.
 const TOGETHER: &str = "
     WITH fenced AS (
         SELECT commit.* FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[],

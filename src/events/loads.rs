@@ -1,5 +1,5 @@
-//! Where and by whom each stream was last loaded, and the halts that it has had. A load compares that with where it
-//! finds itself, to learn whether the log may have gone back in time.
+//! Records on which node and database origin each stream was last loaded, and reads its halts. A load compares that
+//! origin with the current one to learn whether a restore or failover may have lost events.
 
 use uuid::Uuid;
 
@@ -7,7 +7,7 @@ use super::{Hash, Head, Log, LogError, Record, Stream};
 use crate::db::{Member, Origin};
 use crate::domain::{Event, Seq};
 
-/// A stream with no row was put here by hand, and so counts as restored.
+/// A stream with no row in `loads` was copied in by hand, so it counts as restored.
 const LAST_LOAD: &str = "
     SELECT this.lineage, this.timeline, l.loaded_by, l.is_over IS TRUE AS is_over,
         coalesce(l.lineage, '') AS last_lineage, coalesce(l.timeline, 0) AS last_timeline,
@@ -28,10 +28,10 @@ const RECORD_LOAD: &str = "
     INSERT INTO doorbuster.loads (stream, lineage, timeline, loaded_by) SELECT stream, $4, $5, $6 FROM head
     ON CONFLICT (stream) DO UPDATE SET (lineage, timeline, loaded_by, is_restored) = ($4, $5, $6, false)";
 
-/// A stream's last load, as seen from the present one.
+/// A stream's previous load, compared with the database as it is now.
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct LastLoad {
-    /// Of the database as it is now.
+    /// The database's current origin.
     #[sqlx(flatten)]
     pub origin: Origin,
     last_lineage: String,
@@ -42,7 +42,8 @@ pub struct LastLoad {
     pub was_synchronous: bool,
     pub is_over: bool,
     loaded_by: Option<Uuid>,
-    /// The live nodes. After a failover no node seems alive, so this also has those that were alive most recently.
+    /// The running nodes. After a failover no node seems alive, so this then also has those that were alive most
+    /// recently.
     nodes: Vec<(Uuid, String)>,
 }
 
@@ -60,7 +61,7 @@ impl LastLoad {
     }
 }
 
-/// A `halted` event, for a reader who must find out whether what they have read is still the log.
+/// A `halted` event. Readers use it to find out whether the events that they have read are still in the log.
 pub struct HaltPoint {
     pub hash: Hash,
     /// The last seq that is the same before and after it.
@@ -83,7 +84,8 @@ impl Log {
         self.database.run(async |db| Ok(sqlx::query_as(LAST_LOAD).bind(stream.id).fetch_one(db).await?)).await
     }
 
-    /// Records that the stream, as it was `taken`, has been found sound or has been halted.
+    /// Records a load, once the stream has been found intact or has been halted. Fails if the epoch is no longer that
+    /// of `taken`.
     pub async fn note_load(&self, taken: &Head, era: u32, origin: &Origin, node: &Member) -> Result<(), LogError> {
         let query = sqlx::query(RECORD_LOAD).bind(taken.stream.id).bind(taken.epoch).bind(i64::from(era));
         match self.database.execute(query.bind(&origin.lineage).bind(origin.timeline).bind(node.id)).await? {
@@ -97,7 +99,7 @@ impl Log {
         Ok(self.database.execute(query.bind(stream.id)).await.map(drop)?)
     }
 
-    /// Oldest first.
+    /// Returns the stream's halts, oldest first.
     pub async fn halts(&self, stream: &Stream) -> Result<Vec<HaltPoint>, LogError> {
         let query = sqlx::query_as(
             "SELECT seq, at, type, version, payload, hash FROM doorbuster.events

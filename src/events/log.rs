@@ -15,12 +15,13 @@ use super::{Chain, Corruption, Hash, LogError, Record};
 use crate::db::{Database, DbError, Member, clock, draw_secret_name};
 use crate::domain::{ActivityId, Event, Seq, Time};
 
-/// Events read in one statement.
+/// The most events that one statement reads.
 const PAGE: u64 = 10_000;
 /// A page ends with the event that brings its payloads to this many bytes.
 pub(super) const PAGE_BYTES: usize = 2 << 20;
 const ANY_BYTES: usize = isize::MAX as usize;
-/// Loads that take a lease at once. The other commit connections stay free for the activities that are selling.
+/// The most loads that may take a lease at once. The other commit connections stay free for activities that are
+/// selling.
 const LOADS: usize = 4;
 
 /// Selects what a [`Head`] is read from. A lease that ends too far ahead is from before the clock went back.
@@ -53,7 +54,7 @@ pub struct Head {
     pub hash: Hash,
     /// The node that had the lease, if it had not run out.
     pub owner: Option<Member>,
-    /// Its events are gone, and only this is kept.
+    /// Whether the stream's events have been deleted, leaving only this head.
     pub purged: bool,
 }
 
@@ -120,13 +121,13 @@ impl Log {
         self.heads(sqlx::query_as(heads_where!("activity = ANY($1)")).bind(activities)).await
     }
 
-    /// In the order of their ids.
+    /// Returns the heads of the unpurged streams after `activity`, in the order of their activity ids.
     pub async fn heads_after(&self, activity: &str, limit: u32) -> Result<Vec<Head>, LogError> {
         let query = sqlx::query_as(heads_where!("activity > $1 AND purged_at IS NULL ORDER BY activity LIMIT $2"));
         self.heads(query.bind(activity).bind(i64::from(limit))).await
     }
 
-    /// The streams that need an owner: all but those closed with nothing left to do.
+    /// Returns the heads of the streams that need an owner, which are all that are not dormant.
     pub async fn awake(&self) -> Result<Vec<Head>, LogError> {
         self.heads(sqlx::query_as(heads_where!("NOT resting"))).await
     }
@@ -148,8 +149,8 @@ impl Log {
         self.database.run(async |db| Ok(query.fetch_all(db).await?)).await
     }
 
-    /// Exactly the events after `after`, up to and with `last`, which must have been committed.
-    /// It has no bound in bytes, so it is for a few events.
+    /// Reads exactly the events after `after`, up to and including `last`, which must have been committed. It has no
+    /// limit in bytes, so use it only for a few events.
     pub async fn read(&self, stream: &Stream, after: Seq, last: Seq) -> Result<Vec<Record>, LogError> {
         self.read_page(stream, after, last, ANY_BYTES).await
     }
@@ -164,7 +165,8 @@ impl Log {
         Self::read_up_to(connection, stream, after, last, ANY_BYTES).await
     }
 
-    /// The first of those events, as many as make a page. There is at least one, unless `after` is `last`.
+    /// Like [`Log::read_on`], but stops after one page of bytes. It returns at least one event, unless `after` is
+    /// `last`.
     pub async fn read_page_on(
         connection: &mut PgConnection,
         stream: &Stream,
@@ -174,7 +176,7 @@ impl Log {
         Self::read_up_to(connection, stream, after, last, PAGE_BYTES).await
     }
 
-    /// [`Log::read_page_on`], for a page of `bytes`.
+    /// Like [`Log::read_page_on`], on a pooled connection and with a page size of `bytes`.
     pub(super) async fn read_page(
         &self,
         stream: &Stream,
@@ -223,7 +225,7 @@ impl Log {
         query.bind(stream.id).bind(first).bind(last).fetch(connection)
     }
 
-    /// Looks for a row that lies outside the stream, where no reader would meet it.
+    /// Fails if the stream has a row before seq 1 or after its head, which a reader would never see.
     pub(super) async fn check_bounds(&self, stream: &Stream) -> Result<(), LogError> {
         let query = sqlx::query_as(
             "SELECT (SELECT min(seq) FROM doorbuster.events WHERE stream = $1),
@@ -270,7 +272,8 @@ impl Reader {
         let records = page.await.map_err(|_| DbError::Timeout)??;
         let reached = self.chain.seq + records.len() as Seq;
         self.ahead = (reached < self.head.seq).then(|| self.fetch_after(reached));
-        // A task that was just spawned waits for this thread, and no other may take it, until this one yields.
+        // Yield so that the prefetch starts now. Tokio keeps a newly spawned task on this thread, and other threads
+        // cannot steal it.
         tokio::task::yield_now().await;
         records.iter().try_for_each(|record| self.chain.follow(record))?;
         Ok(Some(records))

@@ -77,7 +77,7 @@ impl FromRow<'_, PgRow> for Record {
             kind: row.try_get::<&str, _>(2)?.into(),
             version: row.try_get(3)?,
             payload: row.try_get(4)?,
-            // A hash of another length is as wrong as zeros, and the chain then names the seq.
+            // A hash of the wrong length becomes zeros, so that the chain check fails and names the seq.
             hash: row.try_get::<&[u8], _>(5)?.try_into().unwrap_or_default(),
         })
     }

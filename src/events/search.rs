@@ -1,17 +1,18 @@
-//! Finds a stream's events by type, buyer or reservation, with no index: Postgres sifts a bounded range of seq by
-//! the payload's bytes, and the decoded event decides. A gap in what was searched is an error, as for any reader.
+//! Finds a stream's events by type, buyer or reservation without an index. Postgres scans a bounded range of seqs for
+//! payloads that contain the id, and each candidate is then decoded and checked. A gap in the searched range is an
+//! error.
 
 use super::log::{PAGE_BYTES, payload_bytes};
 use super::{Corruption, Head, Log, LogError, Record, Stream};
 use crate::domain::{BuyerId, Event, ReservationId, Seq};
 
-/// Events sifted in one statement.
+/// The most events that one statement scans.
 const RANGE: Seq = 10_000;
-/// Events sifted in one search, however few of them match.
-const REACH: Seq = 200_000;
+/// The most events that one search scans, however few of them match.
+const MOST_SCANNED: Seq = 200_000;
 /// A short buyer id occurs in many payloads by chance, so even a small page asks for this many candidates at a time.
 const FEWEST_CANDIDATES: usize = 500;
-/// A live stream keeps its batch in memory for as long as its reader takes, so a batch is smaller than a page.
+/// An event feed keeps its batch in memory until its client has read it, so a batch is smaller than a page.
 const BATCH_BYTES: usize = 256 << 10;
 
 /// An event must meet every condition that is given.
@@ -29,7 +30,8 @@ pub struct Found {
 }
 
 impl Event {
-    /// A type that names buyers must store their ids as plain text, or the sifting in Postgres would pass it over.
+    /// Whether the event concerns `buyer`. An event type that names buyers must store their ids as plain text, or the
+    /// scan in Postgres would miss it.
     pub fn is_about(&self, buyer: &BuyerId) -> bool {
         match self {
             Self::Blocked { buyers, .. } | Self::Unblocked { buyers, .. } => buyers.contains(buyer),
@@ -43,7 +45,7 @@ impl Filter {
         self.kind.is_none() && self.buyer.is_none() && self.reservation.is_none()
     }
 
-    /// For a candidate, whose type is already known to be right.
+    /// Whether a candidate really matches. Postgres has already checked its type.
     fn confirms(&self, candidate: &Record) -> Result<bool, Corruption> {
         let event = candidate.event()?;
         Ok(self.buyer.as_ref().is_none_or(|buyer| event.is_about(buyer))
@@ -51,7 +53,7 @@ impl Filter {
     }
 }
 
-/// How much is wanted. The event that reaches `bytes` of payloads is the last.
+/// The limits on a result. It ends with the event that brings its payloads to `bytes`.
 #[derive(Clone, Copy)]
 struct Bound {
     events: usize,
@@ -59,13 +61,13 @@ struct Bound {
 }
 
 impl Log {
-    /// The first `limit` matches after `after`, in a batch for a live stream. There may be fewer, or none, though the
-    /// head was not reached.
+    /// Returns up to `limit` matches after `after`, as a batch for an event feed. It may return fewer, or none, before
+    /// reaching the head.
     pub async fn search(&self, head: &Head, filter: &Filter, after: Seq, limit: usize) -> Result<Found, LogError> {
         self.search_within(head, filter, after, Bound { events: limit, bytes: BATCH_BYTES }).await
     }
 
-    /// [`Log::search`], for a page.
+    /// Like [`Log::search`], with the larger byte limit of a page.
     pub async fn search_page(&self, head: &Head, filter: &Filter, after: Seq, limit: usize) -> Result<Found, LogError> {
         self.search_within(head, filter, after, Bound { events: limit, bytes: PAGE_BYTES }).await
     }
@@ -77,13 +79,13 @@ impl Log {
             let records = self.read_page(&head.stream, after, last, bound.bytes).await?;
             return Ok(Found { reached: after + records.len() as Seq, records });
         }
-        let end = head.seq.min(after + REACH);
-        let sifted = Bound { events: bound.events.max(FEWEST_CANDIDATES), ..bound };
+        let end = head.seq.min(after + MOST_SCANNED);
+        let candidate_bound = Bound { events: bound.events.max(FEWEST_CANDIDATES), ..bound };
         let mut found = Found { records: Vec::new(), reached: after };
         let mut bytes = 0;
         while found.reached < end {
             let last = end.min(found.reached + RANGE);
-            let candidates = self.sift(&head.stream, filter, found.reached, last, sifted).await?;
+            let candidates = self.find_candidates(&head.stream, filter, found.reached, last, candidate_bound).await?;
             for record in candidates.records {
                 if filter.confirms(&record)? {
                     bytes += record.payload.len();
@@ -99,8 +101,8 @@ impl Log {
         Ok(found)
     }
 
-    /// The first events that may match.
-    async fn sift(
+    /// Returns the first events in the range whose type and payload bytes suggest a match.
+    async fn find_candidates(
         &self,
         stream: &Stream,
         filter: &Filter,

@@ -1,5 +1,5 @@
-//! The right to append to one stream: a lease that names the owner, and an epoch that fences every earlier writer.
-//! After any error the outcome of a commit is unknown, so the writer is spent, and the stream must be taken anew.
+//! Appends to one stream. A lease names the owner, and an epoch fences every earlier writer. After any error the
+//! outcome of a commit is unknown, so the writer is consumed and the stream must be taken again.
 
 use std::time::Instant;
 
@@ -21,8 +21,9 @@ const TAKE: &str = "
     ))
     RETURNING *, clock_timestamp() AS read_at, true AS is_leased";
 
-/// Raising the epoch fences this writer's own last commit, if that is still in flight. A writer that finds all it has
-/// acknowledged vouches for the timeline, which may have changed so lately that no load has noticed.
+/// Raising the epoch fences this writer's own last commit, if that is still in flight. If the head still has everything
+/// that the writer acknowledged, nothing was lost, so the current timeline is recorded as the stream's. It may have
+/// changed too recently for any load to notice.
 const RELEASE: &str = "
     WITH head AS (
         UPDATE doorbuster.streams
@@ -33,12 +34,12 @@ const RELEASE: &str = "
     UPDATE doorbuster.loads SET timeline = doorbuster.timeline() FROM head
     WHERE stream = $1 AND head.seq >= $7 AND timeline <> doorbuster.timeline()";
 
-/// What becomes of a stream that its owner lets go.
+/// What happens to a stream when its owner releases it.
 #[derive(Clone, Debug)]
 pub enum ReleaseMode {
     /// Any node may take it at once.
     Free,
-    /// If it still ends at this seq, no node loads it until it is asked for.
+    /// If the stream still ends at this seq, it becomes dormant: no node loads it until a request needs it.
     RestAt(Seq),
     /// The lease passes to the given node.
     HandTo(Member),
@@ -89,7 +90,7 @@ impl Writer {
         self.renewed.elapsed() > RENEW_AFTER
     }
 
-    /// Until when no other node can have taken the stream.
+    /// The instant before which no other node can have taken the stream.
     pub fn trusted_until(&self) -> Instant {
         self.renewed + LEASE - LEASE_MARGIN
     }
@@ -119,21 +120,18 @@ impl Writer {
         self.log.commit(commit).await.map(|()| self.renewed = sent)
     }
 
-    /// `acknowledged` is `None` for a stream that was handed to this node, and never loaded here.
+    /// Gives up the lease. `acknowledged` is `None` for a stream that was handed to this node but never loaded here.
     pub async fn release(
         log: &Log,
         taken: &Head,
         acknowledged: Option<Seq>,
         mode: &ReleaseMode,
     ) -> Result<(), LogError> {
-        let rest_at = if let ReleaseMode::RestAt(seq) = mode { Some(*seq) } else { None };
+        let dormant_at = if let ReleaseMode::RestAt(seq) = mode { Some(*seq as i64) } else { None };
         let successor = if let ReleaseMode::HandTo(successor) = mode { Some(successor) } else { None };
-        let query = sqlx::query(RELEASE).bind(taken.stream.id).bind(taken.epoch).bind(rest_at.map(|seq| seq as i64));
-        let query = query
-            .bind(successor.map(|successor| successor.id))
-            .bind(successor.map(|successor| &*successor.url))
-            .bind(LEASE);
-        let query = query.bind(acknowledged.map(|seq| seq as i64));
+        let query = sqlx::query(RELEASE).bind(taken.stream.id).bind(taken.epoch).bind(dormant_at);
+        let query = query.bind(successor.map(|node| node.id)).bind(successor.map(|node| &*node.url));
+        let query = query.bind(LEASE).bind(acknowledged.map(|seq| seq as i64));
         Ok(log.database.execute(query).await.map(drop)?)
     }
 }

@@ -1,4 +1,5 @@
-//! Makes a stream's rows anew from its log, in one transaction: readers see the old rows until the new ones are whole.
+//! Rebuilds a stream's rows from its log in one transaction, so readers see the old rows until the new ones are
+//! complete.
 
 use sqlx::{Connection, PgConnection};
 

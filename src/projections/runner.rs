@@ -17,16 +17,16 @@ use crate::domain::{ActivityId, PublicStatus, Seq};
 use crate::events::{Log, LogError, Stream};
 
 pub(super) const PAGE: Seq = 5_000;
-/// While there may be a rush: a full page would keep a core from buyers for long enough to show in their latency.
+/// The page size while there may be a rush. A full page would occupy a core for long enough to raise buyers' latency.
 const SHORT_PAGE: Seq = 200;
-/// Runners at work at once, over all activities, so that they leave connections for readers.
+/// The most runners that work at once across all activities, so that connections are left for readers.
 const RUNNERS: usize = 2;
-/// Events gather for this long between pages.
-const BREATH: Duration = Duration::from_millis(20);
-/// In a rush, a runner rests this many times as long as it worked.
-const RUSH_REST: u32 = 19;
+/// The pause between pages, which lets events accumulate.
+const PAGE_INTERVAL: Duration = Duration::from_millis(20);
+/// In a rush, a runner pauses for this many times as long as it worked.
+const RUSH_PAUSE_FACTOR: u32 = 19;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
-/// A rebuild may have cured it.
+/// How soon to retry after finding corruption, which a rebuild may have repaired by then.
 const RETRY_DAMAGED: Duration = Duration::from_secs(10);
 
 pub struct Projections {
@@ -39,7 +39,7 @@ impl Projections {
         Self { log, runners: Semaphore::new(RUNNERS) }
     }
 
-    /// Keeps a stream's rows up with `changes`, and tells `reached` of their seq.
+    /// Projects a stream's events as `changes` reports them, and passes each new cursor to `reached`.
     pub async fn follow(
         &self,
         stream: &Stream,
@@ -49,34 +49,35 @@ impl Projections {
         let mut page = SHORT_PAGE;
         let mut done = 0;
         loop {
-            let turn = self.runners.acquire().await;
-            let (latest, sample) = (changes.borrow_and_update().clone(), Sample::start());
+            let permit = self.runners.acquire().await;
+            let latest = changes.borrow_and_update().clone();
+            let sample = Sample::start();
             let head = latest.seq;
             let is_far_behind = page == PAGE && done + PAGE < head && latest.terms_seq <= done;
             let projected = match is_far_behind.then(|| self.runners.try_acquire()) {
-                Some(Ok(_second_turn)) => self.project_two_pages(stream, done, &latest).await,
+                Some(Ok(_second_permit)) => self.project_two_pages(stream, done, &latest).await,
                 _ => self.project_page(stream, head, page).await,
             };
             done = *projected.as_ref().unwrap_or(&0);
             if let Ok(cursor) = projected {
                 reached(cursor);
-                page = if give_way(sample).await || cursor >= head { SHORT_PAGE } else { PAGE };
+                page = if pause_for_rush(sample).await || cursor >= head { SHORT_PAGE } else { PAGE };
             }
-            drop(turn);
+            drop(permit);
             match projected {
                 Ok(cursor) if cursor >= head => {
-                    sleep(BREATH).await;
+                    sleep(PAGE_INTERVAL).await;
                     let _ = changes.wait_for(|snapshot| snapshot.seq > head).await;
                 }
-                Ok(0) => sleep(BREATH).await,
+                Ok(0) => sleep(PAGE_INTERVAL).await,
                 Ok(_) => {}
                 Err(LogError::Damaged(damage)) => {
-                    tracing::error!(activity = %stream.activity, "its projections are stuck: {damage}");
+                    tracing::error!(activity = %stream.activity, "the projections are stuck: {damage}");
                     sleep(RETRY_DAMAGED).await;
                 }
                 Err(error) => {
                     if error.is_news("projections") {
-                        tracing::warn!(activity = %stream.activity, "its projections will try again: {error}");
+                        tracing::warn!(activity = %stream.activity, "cannot update the projections, and will try again: {error}");
                     }
                     self.log.database.back_off().await;
                 }
@@ -101,9 +102,9 @@ impl Projections {
         timeout(PAGE_TIMEOUT, work).await.map_err(|_| DbError::Timeout)?
     }
 
-    /// While one connection writes the page after `done`, another inserts the orders of the next, which is most of
-    /// its work. The second commits only if the cursor then stands at its start. The terms must not have changed
-    /// since `done`.
+    /// Projects two pages in parallel. While one connection writes the page after `done`, another inserts the orders of
+    /// the next page, which is most of that page's work. The second commits only if the cursor has then reached its
+    /// page's start. The terms must not have changed since `done`.
     async fn project_two_pages(&self, stream: &Stream, done: Seq, latest: &PublicStatus) -> Result<Seq, LogError> {
         let middle = done + PAGE;
         let last = latest.seq.min(done + 2 * PAGE);
@@ -123,7 +124,8 @@ impl Projections {
             };
             let (cursor, ahead) = tokio::join!(self.project_page(stream, middle, PAGE), ahead);
             let cursor = cursor?;
-            // Whatever went wrong ahead is met again, and reported, when that page's own turn comes.
+            // An error in the second page is ignored here. It recurs, and is reported, when that page is projected
+            // normally.
             let Ok((records, orders)) = ahead else { return Ok(cursor) };
             if lock_cursor(&mut transaction, stream).await? != Some(middle) {
                 return Ok(cursor);
@@ -147,7 +149,7 @@ impl Projections {
             if Instant::now() >= deadline {
                 return Ok(false);
             }
-            sleep(BREATH).await;
+            sleep(PAGE_INTERVAL).await;
         }
         Ok(true)
     }
@@ -172,13 +174,13 @@ impl Projections {
     }
 }
 
-/// After work that began at `sample`, rests while a rush lasts, so that buyers get the machine first.
-/// Returns whether it still does.
-async fn give_way(mut sample: Sample) -> bool {
-    let until = Instant::now() + sample.started.elapsed() * RUSH_REST;
+/// Pauses after work that began at `sample`, for a bounded time and only while a rush lasts, to leave the machine to
+/// buyers. Returns whether the rush continues.
+async fn pause_for_rush(mut sample: Sample) -> bool {
+    let until = Instant::now() + sample.started.elapsed() * RUSH_PAUSE_FACTOR;
     while sample.has_been_a_rush() && Instant::now() < until {
         sample = Sample::start();
-        sleep(BREATH * 3).await;
+        sleep(PAGE_INTERVAL * 3).await;
     }
     sample.has_been_a_rush()
 }

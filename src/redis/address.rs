@@ -10,9 +10,11 @@ use redis::sentinel::{SentinelClient, SentinelClientBuilder, SentinelServerType}
 use redis::{Client, ClientTlsConfig, ConnectionInfo, IntoConnectionInfo, TlsCertificates, TlsMode};
 
 const SENTINEL_PORT: u16 = 26_379;
-/// Enough to follow a slot that has moved. The crate's own pauses begin at over a second.
+/// Enough retries to follow a hash slot that has moved. The waits are set too, because the crate's defaults start at
+/// over a second.
 const CLUSTER_RETRIES: u32 = 4;
-const CLUSTER_PAUSE_MILLIS: [u64; 2] = [10, 100];
+const CLUSTER_MIN_WAIT_MILLIS: u64 = 10;
+const CLUSTER_MAX_WAIT_MILLIS: u64 = 100;
 
 pub(super) enum Address {
     Server(Client),
@@ -20,7 +22,7 @@ pub(super) enum Address {
     Cluster(ClusterClient),
 }
 
-/// The query. Each is removed as it is used, so those that are left are mistakes.
+/// The URL's query parameters. Each is removed when it is used, so any that remain are unknown.
 type Options = HashMap<String, String>;
 
 impl Address {
@@ -78,7 +80,8 @@ fn no_delay() -> TcpSettings {
     TcpSettings::default().set_nodelay(true)
 }
 
-/// The options have the names that they have in a Postgres URL. With no root, the system's are trusted.
+/// Reads the TLS files. The options are named as in a Postgres URL. Without `sslrootcert`, the system's roots are
+/// trusted.
 fn certificates(options: &mut Options) -> Result<TlsCertificates> {
     let mut read = |name: &str| {
         let Some(path) = options.remove(name) else { return Ok(None) };
@@ -94,7 +97,7 @@ fn certificates(options: &mut Options) -> Result<TlsCertificates> {
     Ok(TlsCertificates { client_tls, root_cert: read("sslrootcert")? })
 }
 
-/// The login and database in `hosts` are the master's.
+/// Builds the Sentinel client. The login and database number in `hosts` apply to the master, not to the Sentinels.
 fn sentinels(
     hosts: &[ConnectionInfo],
     service: &str,
@@ -128,12 +131,11 @@ fn sentinels(
 }
 
 fn cluster(seeds: Vec<ConnectionInfo>, tls: Option<TlsCertificates>) -> Result<ClusterClient> {
-    let [shortest, longest] = CLUSTER_PAUSE_MILLIS;
     let mut builder = ClusterClient::builder(seeds)
         .tcp_settings(no_delay())
         .retries(CLUSTER_RETRIES)
-        .min_retry_wait(shortest)
-        .max_retry_wait(longest);
+        .min_retry_wait(CLUSTER_MIN_WAIT_MILLIS)
+        .max_retry_wait(CLUSTER_MAX_WAIT_MILLIS);
     if let Some(certificates) = tls {
         builder = builder.certs(certificates);
     }

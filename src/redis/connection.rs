@@ -18,10 +18,11 @@ use super::address::Address;
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
 /// Long enough to get past a Sentinel or a cluster's node that is silent.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const CONNECT_GAP: Duration = Duration::from_millis(250);
-const CHECK_GAP: Duration = Duration::from_secs(2);
-/// A cluster that lacks one master fails some calls and answers others, and that is still one outage.
-const CALM: Duration = Duration::from_secs(2);
+const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
+const PING_INTERVAL: Duration = Duration::from_secs(2);
+/// An outage counts as over after this long without a failure. A cluster that lacks one master fails some calls and
+/// answers others, and that should be logged as one outage.
+const RECOVERED_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Redis {
     /// `None` while a connection is being made, unless the last try failed.
@@ -47,7 +48,7 @@ impl Redis {
         Ok(Self { link, last_failure: Mutex::new(None), _keeper: keeper })
     }
 
-    /// `None` if Redis failed.
+    /// Runs `call` with a timeout. If it fails, this returns `None` and the connection is replaced.
     pub(super) async fn run<T, F>(&self, call: impl FnOnce(Connection) -> F) -> Option<T>
     where
         F: Future<Output = RedisResult<T>>,
@@ -73,7 +74,9 @@ impl Redis {
             Some(error) if last_failure.replace(Instant::now()).is_none() => {
                 tracing::warn!("Redis failed, and the sale goes on without it: {error}");
             }
-            None if last_failure.take_if(|at| at.elapsed() > CALM).is_some() => tracing::info!("Redis is back"),
+            None if last_failure.take_if(|at| at.elapsed() > RECOVERED_AFTER).is_some() => {
+                tracing::info!("Redis is back")
+            }
             _ => {}
         }
     }
@@ -85,7 +88,7 @@ async fn within<T>(time_limit: Duration, work: impl Future<Output = Result<T, St
 
 async fn keep_connected(mut address: Address, links: watch::Sender<Option<Result<Link, String>>>) {
     loop {
-        let next_try = Instant::now() + CONNECT_GAP;
+        let next_try = Instant::now() + RECONNECT_INTERVAL;
         let link = within(CONNECT_TIMEOUT, connect_if_supported(&mut address)).await;
         links.send_replace(Some(link.clone()));
         if let Ok(link) = link {
@@ -98,7 +101,8 @@ async fn keep_connected(mut address: Address, links: watch::Sender<Option<Result
 
 async fn connect_if_supported(address: &mut Address) -> Result<Link, String> {
     let mut link = connect(address).await.map_err(|error| error.to_string())?;
-    // A cluster's silent node must not keep the others out of use.
+    // The version check passes if it times out, so that one unresponsive cluster node does not block the use of the
+    // others.
     timeout(CALL_TIMEOUT, super::version::check(&mut link.connection)).await.unwrap_or(Ok(()))?;
     Ok(link)
 }
@@ -117,14 +121,14 @@ async fn connect(address: &mut Address) -> RedisResult<Link> {
     Ok(Link { connection, server, failed: CancellationToken::new() })
 }
 
-/// Finds a dead connection before a caller does.
+/// Returns when the connection stops answering pings, or when the Sentinels name another master.
 async fn until_outdated(address: &mut Address, mut link: Link) {
     loop {
-        sleep(CHECK_GAP).await;
+        sleep(PING_INTERVAL).await;
         if !matches!(timeout(CALL_TIMEOUT, redis::cmd("PING").exec_async(&mut link.connection)).await, Ok(Ok(()))) {
             return;
         }
-        // A replaced master takes writes until a Sentinel reaches it, so no error would tell.
+        // A replaced master accepts writes until a Sentinel reaches it, so no error would reveal the change.
         if let Address::Sentinels(sentinels) = address
             && let Ok(Ok(master)) = timeout(CONNECT_TIMEOUT, sentinels.async_get_client()).await
             && let master = master.get_connection_info().addr()

@@ -1,5 +1,5 @@
-//! How far each log has been known to get, so that a node can tell when Postgres comes back with less.
-//! A mark that is lost or old only misses such a loss; it never reports one that did not happen.
+//! Stores each log's high-water mark, the furthest position that it is known to have reached, so that a node can tell
+//! when Postgres has lost events. A missing or stale mark can only miss such a loss. It never causes a false alarm.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -15,17 +15,18 @@ static RAISE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../.
 const LONGEST_GAP: Duration = Duration::from_secs(5);
 const LIFETIME_SECONDS: u64 = 30 * 24 * 60 * 60;
 
-/// One activity's mark.
+/// One activity's high-water mark in Redis.
 pub struct SharedMark {
     redis: Arc<Redis>,
     key: String,
 }
 
-/// Redis failed, so there may be a mark or not.
+/// Redis did not answer, so it is unknown whether there is a mark.
 pub struct NoAnswer;
 
 impl SharedMark {
-    /// `deployment` names the database, so that another one's activity of the same id is not taken for this one's past.
+    /// `deployment` identifies the database, so that an activity with the same id in another database has a separate
+    /// mark.
     pub fn new(redis: Arc<Redis>, deployment: &str, activity: &ActivityId) -> Self {
         Self { redis, key: format!("doorbuster:{{{activity}}}:mark:{deployment}") }
     }
@@ -46,7 +47,7 @@ impl SharedMark {
     }
 
     pub async fn read(&self) -> Result<Option<HighWaterMark>, NoAnswer> {
-        // MGET gives nothing for a key of another type, where GET would fail for good.
+        // MGET returns nil for a key of another type, whereas GET would fail every time.
         let read =
             self.redis.run(|mut redis| async move { redis::cmd("MGET").arg(&self.key).query_async(&mut redis).await });
         let (text,): (Option<String>,) = read.await.ok_or(NoAnswer)?;

@@ -5,16 +5,16 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Between two writes of one activity.
+/// The shortest time between two writes for one activity.
 const SHORTEST_GAP: Duration = Duration::from_millis(50);
-/// Between two writes of the node.
+/// The time between any two writes by this node.
 const SPACING: Duration = Duration::from_millis(1);
-/// However many activities there are, a mirror is renewed before it expires.
+/// Caps the wait, so that a mirror is renewed before it expires however many activities there are.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 static LAST_TURN: Mutex<Option<Instant>> = Mutex::new(None);
 
-/// Waits from one write until the next may follow.
+/// Waits, after a write, until the activity may write again.
 pub(super) async fn next_turn() {
     tokio::time::sleep(SHORTEST_GAP).await;
     let now = Instant::now();

@@ -16,18 +16,18 @@ static SPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../.
 pub struct Spending {
     /// The bucket's key in Redis.
     pub bucket: String,
-    /// How long the bucket takes to gain them back.
+    /// How long the bucket takes to refill those tokens.
     pub cost: Duration,
-    /// The bucket was at least this far from full before them.
+    /// The least refill time that the bucket needed before those tokens were spent.
     pub shortfall: Duration,
-    /// It is never taken to be further from full than this.
+    /// The upper limit on the bucket's refill time.
     pub deepest: Duration,
 }
 
 impl Redis {
-    /// How long each bucket now needs to fill. `None` if Redis failed.
+    /// Charges the buckets, and returns how long each now needs to refill. Returns `None` if Redis failed.
     pub async fn spend(&self, spendings: impl IntoIterator<Item = &Spending>) -> Option<Vec<Duration>> {
-        // A cluster takes a pipeline only if its keys are in one slot, as those alike up to a hash tag's end are.
+        // A cluster accepts a pipeline only if all its keys are in one slot, so the keys are grouped by hash tag.
         let mut by_tag: HashMap<&str, (Vec<usize>, Pipeline)> = HashMap::new();
         let mut levels = Vec::new();
         for Spending { bucket, cost, shortfall, deepest } in spendings {

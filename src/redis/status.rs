@@ -1,5 +1,5 @@
-//! Writes an activity's mirror after each change and every second besides, so it heals when Redis loses it.
-//! A mirror that nobody renews expires.
+//! The mirror: a copy of an activity's counts and state in Redis. It is written after each change and at least once a
+//! second, so it comes back if Redis loses it. A mirror that is not renewed expires.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -38,27 +38,27 @@ pub struct Mirror {
     activity: ActivityId,
 }
 
-/// What Redis has.
+/// The contents of a mirror, as read from Redis.
 pub struct Copy {
     pub epoch: i64,
     pub seq: Seq,
     /// The phase's name, the seq of the terms in force, and the queue's progress.
     pub rules: Option<(String, Seq, Progress)>,
     pub halt: Option<Seq>,
-    /// Those of [`fields`].
+    /// The item counts, named as by [`fields`].
     pub fields: BTreeMap<String, String>,
 }
 
 /// The counts, under their names in the mirror.
-pub fn fields(snapshot: &PublicStatus) -> impl Iterator<Item = (String, Units)> {
-    snapshot.rules.terms.items.keys().zip(&snapshot.counts).flat_map(|(item, counts)| {
+pub fn fields(status: &PublicStatus) -> impl Iterator<Item = (String, Units)> {
+    status.rules.terms.items.keys().zip(&status.counts).flat_map(|(item, counts)| {
         [("stock", counts.stock), ("available", counts.available()), ("held", counts.held), ("sold", counts.sold)]
             .map(|(name, units)| (format!("item:{item}:{name}"), units))
     })
 }
 
 impl Mirror {
-    /// It is made for each call, since a restore renames the deployment under a running node.
+    /// The key is computed for each call, because a restore changes the deployment's name while the node runs.
     fn key(&self) -> String {
         // The braces are a hash tag: in a cluster, an activity's keys stay together.
         format!("doorbuster:{{{}}}:status:{}", self.activity, self.deployment.name())
@@ -66,32 +66,33 @@ impl Mirror {
 
     pub async fn follow(&self, epoch: i64, mut changes: watch::Receiver<Arc<PublicStatus>>, reached: impl Fn(Seq)) {
         loop {
-            let snapshot = changes.borrow_and_update().clone();
-            self.write(epoch, &snapshot).await.inspect(|(_, seq)| reached(*seq));
+            let status = changes.borrow_and_update().clone();
+            self.write(epoch, &status).await.inspect(|(_, seq)| reached(*seq));
             super::pace::next_turn().await;
             let _ = tokio::time::timeout(LONGEST_GAP, changes.changed()).await;
         }
     }
 
     /// Returns the epoch and seq that the mirror has now.
-    pub async fn write(&self, epoch: i64, snapshot: &PublicStatus) -> Option<(i64, Seq)> {
+    pub async fn write(&self, epoch: i64, status: &PublicStatus) -> Option<(i64, Seq)> {
         let mut call = WRITE.key(self.key());
-        call.arg((epoch, snapshot.seq, LIFETIME_MILLIS, snapshot.rules.state(now()).name()));
-        call.arg((("phase", snapshot.rules.phase.name()), ("terms_seq", snapshot.terms_seq)));
-        call.arg(("halt", snapshot.rules.halt.map(|seq| seq.to_string()).unwrap_or_default()));
-        call.arg(("line", serde_json::json!(snapshot.queue).to_string()));
-        call.arg(fields(snapshot).collect::<Vec<_>>());
+        call.arg((epoch, status.seq, LIFETIME_MILLIS, status.rules.state(now()).name()));
+        call.arg((("phase", status.rules.phase.name()), ("terms_seq", status.terms_seq)));
+        call.arg(("halt", status.rules.halt.map(|seq| seq.to_string()).unwrap_or_default()));
+        call.arg(("line", serde_json::json!(status.queue).to_string()));
+        call.arg(fields(status).collect::<Vec<_>>());
         self.redis.run(|mut redis| async move { call.invoke_async(&mut redis).await }).await
     }
 
-    /// `None` if there is no mirror, or Redis is away.
+    /// Returns `None` if there is no mirror or Redis is unreachable.
     pub async fn read(&self) -> Option<Copy> {
         let read = self.redis.run(|mut redis| async move { redis.hgetall(self.key()).await });
         let mut fields: BTreeMap<String, String> = read.await?;
-        let (epoch, seq) = (fields.get("epoch")?.parse().ok()?, fields.get("seq")?.parse().ok()?);
+        let epoch = fields.get("epoch")?.parse().ok()?;
+        let seq = fields.get("seq")?.parse().ok()?;
         let rules = |fields: &BTreeMap<String, String>| {
-            let line = serde_json::from_str(fields.get("line")?).ok()?;
-            Some((fields.get("phase")?.clone(), fields.get("terms_seq")?.parse().ok()?, line))
+            let queue = serde_json::from_str(fields.get("line")?).ok()?;
+            Some((fields.get("phase")?.clone(), fields.get("terms_seq")?.parse().ok()?, queue))
         };
         let rules = rules(&fields);
         let halt = fields.get("halt").and_then(|seq| seq.parse().ok());

@@ -1,4 +1,4 @@
-//! Keeps a node off a Redis that is too old for its scripts.
+//! Refuses a Redis server that is too old for the node's scripts.
 
 use redis::cluster_routing::{RoutingInfo, SingleNodeRoutingInfo};
 use redis::{InfoDict, RedisResult};
@@ -25,7 +25,7 @@ async fn server_info(connection: &mut Connection) -> RedisResult<InfoDict> {
     info.arg("server");
     match connection {
         Connection::Single(server) => info.query_async(server).await,
-        // Asking all of a cluster's nodes would wait for any that is away.
+        // Ask only one node, because asking all of them would wait for any that is unreachable.
         Connection::Cluster(cluster) => {
             let reply = cluster.route_command(info, RoutingInfo::SingleNode(SingleNodeRoutingInfo::Random)).await?;
             Ok(redis::from_redis_value(reply)?)

@@ -1,5 +1,5 @@
-//! Keeps webhooks off private networks, and plain HTTP off public ones. It judges the addresses that a connection is
-//! made to, each time one is made, so a name that changes its answer gains nothing.
+//! Refuses webhook deliveries to private networks, and plain HTTP to public ones. The addresses are checked each time
+//! that a connection is made, so changing a name's DNS answer cannot get around the check.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::LazyLock;
@@ -58,7 +58,7 @@ fn is_public(address: IpAddr) -> bool {
     !NOT_PUBLIC.iter().any(|range| range.contains(&address))
 }
 
-/// Judges the addresses of one URL.
+/// Checks the addresses of one URL.
 #[derive(Clone, Copy)]
 pub struct Guard {
     allow_private: bool,
@@ -82,8 +82,8 @@ impl Guard {
         }
     }
 
-    /// The client connects to an address in a URL without asking its resolver. Parsing the URL has already turned
-    /// spellings such as `0x7f.1` into the usual one.
+    /// Checks a URL whose host is an IP address, since the HTTP client connects to that without calling its resolver.
+    /// Parsing the URL has already normalized spellings such as `0x7f.1`.
     pub fn check_literal(self, url: &Url) -> Result<(), Unusable> {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         host.parse().map_or(Ok(()), |address| self.check(address))

@@ -1,4 +1,5 @@
-//! What an admin can do to webhooks. Each change is one transaction, and with a key it acts at most once.
+//! An admin's changes to webhooks. Each change is one transaction, and with an idempotency key it takes effect at most
+//! once.
 
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
@@ -6,7 +7,7 @@ use sqlx::{Connection, PgConnection};
 use uuid::Uuid;
 
 use super::endpoints::{self, Endpoint, Secret};
-use super::failures::{self, Selection};
+use super::failures::{self, DISCARD, REDELIVER, Selection};
 use super::{Key, Webhooks};
 use crate::db::with_timeout;
 use crate::events::LogError;
@@ -19,7 +20,8 @@ pub enum Change {
     Discard(Selection),
 }
 
-/// It is stored with its key as JSON, so a release must be able to read what the one before it wrote.
+/// The result of a change. It is stored as JSON with the idempotency key, so a release must be able to read what the
+/// previous release wrote.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
@@ -33,7 +35,7 @@ pub enum Answer {
     Count(u64),
 }
 
-/// A refusal changes nothing, and does not use up its key.
+/// Why a change was refused. A refusal changes nothing, and does not use up the idempotency key.
 pub enum Refusal {
     NoSuchWebhook,
     TooManyWebhooks,
@@ -43,7 +45,7 @@ pub enum Refusal {
 pub type Outcome = Result<Answer, Refusal>;
 
 impl Webhooks {
-    /// `by` is the admin's name.
+    /// Applies a change and makes it durable. `by` is the admin's name.
     pub async fn apply(&self, change: &Change, key: Option<&Key>, by: &str) -> Result<Outcome, LogError> {
         let work = self.log.database.run_untimed::<_, LogError>(async |db| Ok(change.make_once(db, key, by).await?));
         let outcome = match change {
@@ -96,8 +98,8 @@ impl Change {
                 let removed = endpoints::remove(transaction, *webhook).await?;
                 removed.map(|endpoint| Answer::Endpoint { endpoint: endpoint.into(), secret: None })
             }
-            Self::Redeliver(selection) => failures::redeliver(transaction, selection).await?.map(Answer::Count),
-            Self::Discard(selection) => failures::discard(transaction, selection).await?.map(Answer::Count),
+            Self::Redeliver(selection) => failures::change(transaction, REDELIVER, selection).await?.map(Answer::Count),
+            Self::Discard(selection) => failures::change(transaction, DISCARD, selection).await?.map(Answer::Count),
         };
         Ok(answer.ok_or(Refusal::NoSuchWebhook))
     }

@@ -1,5 +1,5 @@
-//! Adds, changes, lists and removes endpoints. One snapshot gives a new endpoint its cursors, so each event is either before
-//! it or owed to it, whichever node commits the event.
+//! Adds, changes, lists and removes endpoints. A new endpoint's cursors are taken from one database snapshot, so every
+//! event committed after that snapshot is delivered to it, whichever node commits the event.
 
 use std::fmt;
 use std::time::Duration;
@@ -49,7 +49,7 @@ const ADD: &str = as_endpoints!(
     )"
 );
 
-/// The end of a suspension forgets the failures before it, so that the time between is not taken for an outage.
+/// Enabling a suspended endpoint clears its earlier failures, so that the suspension does not count as an outage.
 const AMEND: &str = as_endpoints!(
     "WITH found AS (
         UPDATE doorbuster.webhooks SET url = coalesce($2, url), secret = coalesce($3, secret),
@@ -134,7 +134,7 @@ impl Webhooks {
         Ok(url)
     }
 
-    /// Oldest first.
+    /// Returns all endpoints, oldest first.
     pub async fn endpoints(&self) -> Result<Vec<Endpoint>, LogError> {
         let query = sqlx::query_as(LIST);
         self.log.database.run(async |db| Ok(query.fetch_all(db).await?)).await
@@ -142,11 +142,11 @@ impl Webhooks {
 
     pub(super) async fn is_enabled(&self, webhook: Uuid) -> Result<bool, LogError> {
         let query = sqlx::query_scalar("SELECT doorbuster.webhook_is_enabled($1)").bind(webhook);
-        self.in_turn(async |connection| query.fetch_one(connection).await).await
+        self.run_limited(async |connection| query.fetch_one(connection).await).await
     }
 
     pub(super) async fn forget_old_secrets(&self) -> Result<(), LogError> {
-        self.in_turn(async |connection| sqlx::query(FORGET_OLD_SECRETS).execute(connection).await.map(drop)).await
+        self.run_limited(async |connection| sqlx::query(FORGET_OLD_SECRETS).execute(connection).await.map(drop)).await
     }
 }
 
@@ -176,7 +176,7 @@ pub(super) async fn amend(
     amend.bind(OLD_SECRET_LIFETIME).fetch_optional(connection).await
 }
 
-/// Forgets an endpoint and all that it is owed. Returns it as it was, if there was one.
+/// Deletes an endpoint and its pending deliveries. Returns the deleted endpoint, if it existed.
 pub(super) async fn remove(connection: &mut PgConnection, webhook: Uuid) -> sqlx::Result<Option<Endpoint>> {
     sqlx::query_as(REMOVE).bind(webhook).fetch_optional(connection).await
 }

@@ -24,12 +24,14 @@ const LIST: &str = concat!(
     ORDER BY page.stream, page.seq"
 );
 
-const REDELIVER: &str = "
+/// Makes failed deliveries due now, dead letters included, and restarts their schedule of retries.
+pub(super) const REDELIVER: &str = "
     UPDATE doorbuster.deliveries SET due_at = now(), owed_since = now(), step = 0
     WHERE webhook = $1 AND last_error IS NOT NULL
         AND ($2::bigint IS NULL OR stream = $2) AND ($3::bigint IS NULL OR seq = $3)";
 
-const DISCARD: &str = "
+/// Deletes dead letters.
+pub(super) const DISCARD: &str = "
     DELETE FROM doorbuster.deliveries
     WHERE webhook = $1 AND due_at IS NULL
         AND ($2::bigint IS NULL OR stream = $2) AND ($3::bigint IS NULL OR seq = $3)";
@@ -53,7 +55,7 @@ impl FailedDelivery {
     }
 }
 
-/// All of an endpoint's failures, those of one stream, or one of those.
+/// Selects all of an endpoint's failed deliveries, those of one stream, or a single one.
 pub struct Selection {
     pub webhook: Uuid,
     pub stream: Option<i64>,
@@ -61,7 +63,7 @@ pub struct Selection {
 }
 
 impl Webhooks {
-    /// In the order of stream and seq, from after the given ones.
+    /// Lists an endpoint's failed deliveries after the given stream and seq, in that order.
     pub async fn failures(
         &self,
         webhook: Uuid,
@@ -74,18 +76,8 @@ impl Webhooks {
     }
 }
 
-/// Makes failures due now, dead or not, each with a whole schedule of retries.
-pub(super) async fn redeliver(connection: &mut PgConnection, selection: &Selection) -> sqlx::Result<Option<u64>> {
-    change(connection, REDELIVER, selection).await
-}
-
-/// Forgets dead letters.
-pub(super) async fn discard(connection: &mut PgConnection, selection: &Selection) -> sqlx::Result<Option<u64>> {
-    change(connection, DISCARD, selection).await
-}
-
-/// Returns how many failures it changed, or `None` if there is no such endpoint.
-async fn change(
+/// Runs [`REDELIVER`] or [`DISCARD`]. Returns how many failures it changed, or `None` if there is no such endpoint.
+pub(super) async fn change(
     connection: &mut PgConnection,
     statement: &'static str,
     selection: &Selection,

@@ -46,7 +46,7 @@ impl Key {
         lock.bind(&*self.text).execute(transaction).await.map(drop)
     }
 
-    /// `None` if no change has had this key.
+    /// Returns the stored outcome for this idempotency key, or `None` if no change has used it.
     pub(super) async fn earlier_outcome(&self, connection: &mut PgConnection) -> sqlx::Result<Option<Outcome>> {
         let stored: Option<Stored> = sqlx::query_as(FIND).bind(&*self.text).fetch_optional(connection).await?;
         Ok(stored.map(|Stored { request, answer: Json(answer), secret }| match answer {
@@ -85,6 +85,6 @@ impl Webhooks {
 
     pub(super) async fn forget_old_keys(&self) -> Result<(), LogError> {
         let query = sqlx::query("DELETE FROM doorbuster.webhook_keys WHERE created_at < now() - $1").bind(KEY_LIFETIME);
-        self.in_turn(async |connection| query.execute(connection).await.map(drop)).await
+        self.run_limited(async |connection| query.execute(connection).await.map(drop)).await
     }
 }

@@ -1,5 +1,6 @@
-//! Tells the shop of every event, at least once. A stream's owner moves each endpoint's cursor and queues what it
-//! passes, in one transaction; any node may claim what is queued. A row goes only once its event has been accepted.
+//! Delivers every event to the shop's endpoints at least once. A stream's owner advances each endpoint's cursor and
+//! queues the events that it passes, in one transaction. Any node may claim a queued delivery, and its row stays until
+//! the endpoint accepts the event or an admin discards it.
 
 mod address;
 mod changes;
@@ -30,15 +31,15 @@ use crate::domain::{PublicStatus, Seq};
 use crate::events::{Log, LogError, Stream};
 use crate::metrics::METRICS;
 
-/// How soon a node sees what another has done, and tries Postgres again.
+/// How often a node polls for other nodes' changes, and retries after a database error.
 const POLL: Duration = Duration::from_secs(1);
-/// Background statements at once, so that they leave connections for readers.
+/// The most background statements that run at once, so that connections are left for readers.
 const STATEMENTS: usize = 2;
 
 pub struct Webhooks {
     log: Log,
     allow_private: bool,
-    turns: Semaphore,
+    permits: Semaphore,
     /// The endpoints as they were last read.
     known: watch::Sender<Vec<Uuid>>,
     /// These three signals only spare a wait for the next poll, so a missed one loses nothing.
@@ -52,7 +53,7 @@ impl Webhooks {
         Arc::new(Self {
             log,
             allow_private,
-            turns: Semaphore::new(STATEMENTS),
+            permits: Semaphore::new(STATEMENTS),
             known: Default::default(),
             endpoints_changed: Default::default(),
             queue_grew: Default::default(),
@@ -98,7 +99,8 @@ impl Webhooks {
         let _ = self.known.subscribe().wait_for(|known| !known.is_empty()).await;
     }
 
-    /// Keeps a stream's cursors up with `changes`, and tells `reached` of the lowest. Ends with the last endpoint.
+    /// Queues a stream's events as `changes` reports them, and passes the lowest cursor to `reached`. Returns when no
+    /// endpoint is left.
     pub async fn follow(
         &self,
         stream: &Stream,
@@ -114,7 +116,7 @@ impl Webhooks {
                 Ok(page) => page,
                 Err(error) => {
                     if error.is_news("webhooks") {
-                        tracing::warn!(activity = %stream.activity, "its webhooks will try again: {error}");
+                        tracing::warn!(activity = %stream.activity, "cannot queue webhook deliveries, and will try again: {error}");
                     }
                     self.log.database.back_off().await;
                     continue;
@@ -125,7 +127,7 @@ impl Webhooks {
                 self.queue_grew.send_replace(());
             }
             if pace::is_rush().await {
-                sleep(self.rest_in_a_rush()).await;
+                sleep(self.pause_in_a_rush()).await;
             }
             if !page.more {
                 let is_full = (page.lowest as Seq) < head;
@@ -139,13 +141,16 @@ impl Webhooks {
     }
 
     /// In a rush, the pause grows with the number of endpoints, so that together they take a fixed share of the time.
-    fn rest_in_a_rush(&self) -> Duration {
-        pace::REST * self.known.borrow().len() as u32
+    fn pause_in_a_rush(&self) -> Duration {
+        pace::SLOW_PAUSE * self.known.borrow().len() as u32
     }
 
     /// Runs background work, a few statements at a time, so that it leaves connections for readers.
-    async fn in_turn<T>(&self, work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>) -> Result<T, LogError> {
-        let _turn = self.turns.acquire().await;
+    async fn run_limited<T>(
+        &self,
+        work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
+    ) -> Result<T, LogError> {
+        let _permit = self.permits.acquire().await;
         self.log.database.run(async |db| Ok(work(db).await?)).await
     }
 }

@@ -1,28 +1,28 @@
-//! When to send. An event that fails backs off by itself, so it holds up no other; an endpoint that fails
-//! everything is only probed, so it costs next to nothing; and in a rush buyers get the machine first.
+//! Decides when to send. A failed event backs off on its own, so it delays no other. An endpoint that fails every event
+//! gets only occasional probes. In a rush, deliveries slow down to leave the machine to buyers.
 
 use std::time::{Duration, Instant};
 
 use super::sender::Failed;
 pub use crate::admission::load::is_rush;
 
-/// Requests at once to one endpoint, from one node.
+/// The most requests in flight from one node to one endpoint.
 pub const IN_FLIGHT: usize = 16;
-/// Between the batches of an endpoint that is slowed down.
-pub const REST: Duration = Duration::from_millis(200);
+/// The pause between batches for an endpoint that is slowed down.
+pub const SLOW_PAUSE: Duration = Duration::from_millis(200);
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(12 * 3600);
-/// As many as span three days.
+/// This many retries span three days.
 const RETRIES: u32 = 14;
 const JITTER: f64 = 0.2;
 
-/// Failures in a row that speak of the endpoint. One event alone cannot fail this often.
+/// After this many failures in a row, the endpoint counts as failing. One event alone cannot fail this often.
 const STREAK: u32 = RETRIES + 2;
 const FIRST_PROBE: Duration = Duration::from_secs(1);
 const LONGEST_PROBE: Duration = Duration::from_secs(10);
 
-/// How long an event waits after failing at this step of its schedule. `None`: it is a dead letter.
+/// How long an event waits after failing at this step of its schedule. `None` means that it becomes a dead letter.
 pub fn retry_in(step: u32, retry_after: Duration) -> Option<Duration> {
     let wait = || (FIRST_RETRY * 3_u32.pow(step)).max(retry_after).min(LONGEST_RETRY);
     (step < RETRIES).then(|| wait().mul_f64(1.0 + JITTER * rand::random::<f64>()))
@@ -50,7 +50,8 @@ impl Health {
             Ok(()) => *self = Self::default(),
             Err(failed) => {
                 self.streak = self.streak.saturating_add(1);
-                (self.is_outage, self.last_failure) = (failed.is_outage, Some(now));
+                self.is_outage = failed.is_outage;
+                self.last_failure = Some(now);
             }
         }
     }
@@ -59,7 +60,8 @@ impl Health {
         self.streak >= STREAK
     }
 
-    /// An endpoint that answers may be refusing only a long run of events. Just trying them finds the end of it.
+    /// A failing endpoint that still answers may be refusing only a long run of events. Outside a rush it is slowed
+    /// down rather than probed, since only sending them finds the end of that run.
     pub fn pace(&self, is_rush: bool) -> Pace {
         match self.is_failing() {
             true if self.is_outage || is_rush => Pace::Probing,

@@ -1,6 +1,6 @@
-//! The deliveries that wait in Postgres. A claim only makes a row due later, so one that a dead node held comes
-//! back by itself, and two nodes at worst send an event twice. A suspended endpoint's rows are left as they are: in a
-//! restored database, the seq that a node has claimed may belong to another event.
+//! The queue of deliveries in Postgres. A claim only postpones a row's due time, so a row claimed by a dead node
+//! becomes due again, and at worst two nodes send an event twice. A suspended endpoint's rows are never changed,
+//! because in a restored database a claimed seq may belong to another event.
 
 use std::time::Duration;
 
@@ -16,8 +16,8 @@ use crate::events::{LogError, Record, Stream, all_events};
 
 const CLAIM: Duration = Duration::from_secs(8);
 
-/// Fresh rows come first, so that no heap of retries delays a new event. A large payload is left out, so that a
-/// batch is small whatever its events are.
+/// Claims due rows. New rows come first, so that a backlog of retries does not delay a new event. Large payloads are
+/// left out, so that a batch is always small.
 const TAKE: &str = concat!(
     "
     WITH fresh AS (
@@ -95,7 +95,7 @@ pub struct Page {
     pub more: bool,
 }
 
-/// A row as it was claimed. Once another node has recorded an attempt, this matches it no longer.
+/// Identifies a row as it was claimed. It no longer matches the row once another node has recorded an attempt.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Claim {
     stream: i64,
@@ -132,18 +132,18 @@ fn columns<'a>(claims: impl Iterator<Item = &'a Claim>) -> (Vec<i64>, Vec<i64>, 
 impl Webhooks {
     pub(super) async fn queue_page(&self, stream: &Stream, head: Seq) -> Result<Page, LogError> {
         let query = sqlx::query_as("SELECT * FROM doorbuster.queue_deliveries($1, $2)");
-        self.in_turn(async |connection| query.bind(stream.id).bind(head as i64).fetch_one(connection).await).await
+        self.run_limited(async |connection| query.bind(stream.id).bind(head as i64).fetch_one(connection).await).await
     }
 
     pub(super) async fn claim(&self, webhook: Uuid, most: usize) -> Result<Vec<Delivery>, LogError> {
         let query = sqlx::query_as(TAKE).bind(webhook).bind(most as i64).bind(CLAIM);
-        self.in_turn(async |connection| query.fetch_all(connection).await).await
+        self.run_limited(async |connection| query.fetch_all(connection).await).await
     }
 
     pub(super) async fn renew(&self, webhook: Uuid, claims: &[Claim]) -> Result<(), LogError> {
         let (streams, seqs, attempts) = columns(claims.iter());
         let query = sqlx::query(RENEW).bind(webhook).bind(streams).bind(seqs).bind(attempts).bind(CLAIM);
-        self.in_turn(async |connection| query.execute(connection).await.map(drop)).await
+        self.run_limited(async |connection| query.execute(connection).await.map(drop)).await
     }
 
     /// Records attempts, and returns how many of them made dead letters.
@@ -161,7 +161,7 @@ impl Webhooks {
         let settle = sqlx::query_scalar(SETTLE).bind(webhook).bind(streams).bind(seqs).bind(attempts);
         // Two transactions, since deleting an endpoint locks its row and then those of its deliveries.
         let dead: i64 = self
-            .in_turn(async |connection| {
+            .run_limited(async |connection| {
                 health.execute(&mut *connection).await?;
                 settle.bind(errors).bind(waits).fetch_one(connection).await
             })
@@ -169,15 +169,16 @@ impl Webhooks {
         Ok(dead as u64)
     }
 
-    /// Makes dead letters of what has been owed for three days, if the endpoint has accepted nothing in that time.
+    /// Turns deliveries that have been pending for three days into dead letters, if the endpoint has accepted nothing
+    /// in that time.
     pub(super) async fn give_up(&self, webhook: Uuid) -> Result<u64, LogError> {
         let query = sqlx::query(GIVE_UP).bind(webhook);
-        self.in_turn(async |connection| Ok(query.execute(connection).await?.rows_affected())).await
+        self.run_limited(async |connection| Ok(query.execute(connection).await?.rows_affected())).await
     }
 
-    /// The endpoints that are owed events of a stream, each with whether its cursor is behind the head.
+    /// The endpoints with undelivered events of a stream, each with whether its cursor is behind the head.
     pub async fn owed(&self, stream: &Stream) -> Result<Vec<(Uuid, bool)>, LogError> {
         let query = sqlx::query_as("SELECT * FROM doorbuster.webhooks_owed($1)").bind(stream.id);
-        self.in_turn(async |connection| query.fetch_all(connection).await).await
+        self.run_limited(async |connection| query.fetch_all(connection).await).await
     }
 }

@@ -1,5 +1,5 @@
-//! One attempt at one event, signed to the Standard Webhooks specification. It goes to the endpoint's own address,
-//! by no proxy and no redirect, and is bounded in time and in the bytes that it reads.
+//! Sends one event once, signed as the Standard Webhooks specification says. The request uses no proxy and follows no
+//! redirect, and both its duration and the bytes that it reads are limited.
 
 use std::error::Error;
 use std::time::Duration;
@@ -33,7 +33,7 @@ impl Failed {
         Self { error: error.to_string(), is_outage: false, retry_after: Duration::ZERO }
     }
 
-    /// Names only the first cause: the errors around it quote the URL, which may hold a secret.
+    /// Keeps only the root cause, because the errors that wrap it quote the URL, which may contain a secret.
     fn outage(error: &(dyn Error + 'static)) -> Self {
         let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string();
         let error = cause.chars().filter(|c| !c.is_control()).take(MOST_ERROR_CHARS).collect();
@@ -57,8 +57,8 @@ impl Failed {
     }
 }
 
-/// The same for every attempt. The hash covers the whole log up to the event, so an event that takes the seq of a lost
-/// one has another id, and no receiver drops it as a repeat.
+/// The `webhook-id` of an event, which is the same for every attempt. The hash covers the whole log up to the event, so
+/// an event that reuses the seq of a lost one has another id, and no receiver drops it as a duplicate.
 pub fn message_id(hash: &Hash) -> String {
     format!("msg_{}", hex::encode(&hash[..16]))
 }
@@ -83,7 +83,7 @@ impl Sender {
             .pool_max_idle_per_host(IN_FLIGHT)
             .user_agent(concat!("doorbuster/", env!("CARGO_PKG_VERSION")));
         if url.scheme() == "http" {
-            // The machine need not have any.
+            // Plain HTTP needs no root certificates, and the machine may have none.
             client = client.tls_certs_only([]);
         }
         let signers = secrets.iter().cloned().map(Webhook::from_bytes);

@@ -10,7 +10,7 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::{sleep, timeout_at};
 use uuid::Uuid;
 
-use super::pace::{Health, IN_FLIGHT, Pace, REST, is_rush};
+use super::pace::{Health, IN_FLIGHT, Pace, SLOW_PAUSE, is_rush};
 use super::queue::{Claim, Delivery, Outcome};
 use super::sender::{Failed, Sender};
 use super::{Endpoint, POLL, Webhooks};
@@ -20,8 +20,8 @@ use crate::metrics::METRICS;
 const BATCH: usize = 256;
 const SLOW_BATCH: usize = 64;
 /// The longest that sending goes on before its outcomes are recorded.
-const STINT: Duration = Duration::from_secs(1);
-/// How often claims are renewed. Even after a stint and the longest rest, a claim has not yet run out.
+const RECORD_EVERY: Duration = Duration::from_secs(1);
+/// How often claims are renewed. A claim outlasts this plus [`RECORD_EVERY`] and the longest pause.
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const GIVE_UP_EVERY: Duration = Duration::from_secs(5);
 
@@ -35,8 +35,8 @@ pub struct DeliveryWorker {
     /// The claims of the deliveries that are waiting or in flight.
     held: HashSet<Claim>,
     waiting: VecDeque<Delivery>,
-    flying: JoinSet<Outcome>,
-    landed: Vec<Outcome>,
+    in_flight: JoinSet<Outcome>,
+    finished: Vec<Outcome>,
     renewed: Instant,
     gave_up: Instant,
 }
@@ -50,8 +50,8 @@ impl DeliveryWorker {
             queue_grew: webhooks.queue_grew.subscribe(),
             held: HashSet::new(),
             waiting: VecDeque::new(),
-            flying: JoinSet::new(),
-            landed: Vec::new(),
+            in_flight: JoinSet::new(),
+            finished: Vec::new(),
             renewed: Instant::now(),
             gave_up: Instant::now(),
             webhooks,
@@ -62,7 +62,7 @@ impl DeliveryWorker {
         loop {
             if let Err(error) = self.round().await {
                 if error.is_news("deliveries") {
-                    tracing::warn!(webhook = %self.id, "its deliveries will try again: {error}");
+                    tracing::warn!(webhook = %self.id, "cannot deliver webhooks, and will try again: {error}");
                 }
                 sleep(POLL).await;
             }
@@ -71,20 +71,20 @@ impl DeliveryWorker {
 
     async fn round(&mut self) -> Result<(), LogError> {
         let is_rush = is_rush().await;
-        self.land_finished();
+        self.collect_finished();
         self.record().await?;
 
         let pace = self.health.pace(is_rush);
         let is_drained = self.claim(pace).await?;
         self.send(is_rush).await?;
         match pace {
-            Pace::Slow if is_rush => sleep(self.webhooks.rest_in_a_rush()).await,
-            Pace::Slow => sleep(REST).await,
+            Pace::Slow if is_rush => sleep(self.webhooks.pause_in_a_rush()).await,
+            Pace::Slow => sleep(SLOW_PAUSE).await,
             Pace::Full | Pace::Probing => {}
         }
-        if is_drained && self.waiting.is_empty() && self.landed.is_empty() {
+        if is_drained && self.waiting.is_empty() && self.finished.is_empty() {
             tokio::select! {
-                Some(flight) = self.flying.join_next() => self.land(flight),
+                Some(joined) = self.in_flight.join_next() => self.finish(joined),
                 _ = self.queue_grew.changed(), if pace != Pace::Probing => {}
                 () = sleep(POLL) => {}
             }
@@ -100,7 +100,7 @@ impl DeliveryWorker {
             Pace::Slow => SLOW_BATCH,
             Pace::Probing => {
                 self.abandon_waiting();
-                if !self.flying.is_empty() || !self.health.is_probe_due(Instant::now()) {
+                if !self.in_flight.is_empty() || !self.health.is_probe_due(Instant::now()) {
                     return Ok(true);
                 }
                 self.health.note_probe();
@@ -117,72 +117,73 @@ impl DeliveryWorker {
 
     /// Starts waiting deliveries as others finish. It does not wait for the last answers, which may be slow.
     async fn send(&mut self, is_rush: bool) -> Result<(), LogError> {
-        let deadline = tokio::time::Instant::now() + STINT;
+        let deadline = tokio::time::Instant::now() + RECORD_EVERY;
         loop {
             self.start_waiting().await?;
             if self.waiting.is_empty() {
                 return Ok(());
             }
-            let Ok(Some(flight)) = timeout_at(deadline, self.flying.join_next()).await else { return Ok(()) };
-            self.land(flight);
-            self.land_finished();
+            let Ok(Some(joined)) = timeout_at(deadline, self.in_flight.join_next()).await else { return Ok(()) };
+            self.finish(joined);
+            self.collect_finished();
             if self.health.pace(is_rush) == Pace::Probing || tokio::time::Instant::now() >= deadline {
                 return Ok(());
             }
         }
     }
 
-    /// Asks Postgres first, since the endpoint may have been suspended after these were claimed.
+    /// Starts as many waiting deliveries as may be in flight. It asks Postgres first, since the endpoint may have been
+    /// suspended after they were claimed.
     async fn start_waiting(&mut self) -> Result<(), LogError> {
-        if self.waiting.is_empty() || self.flying.len() >= IN_FLIGHT {
+        if self.waiting.is_empty() || self.in_flight.len() >= IN_FLIGHT {
             return Ok(());
         }
         if !self.webhooks.is_enabled(self.id).await? {
             self.abandon_waiting();
         }
-        while self.flying.len() < IN_FLIGHT
+        while self.in_flight.len() < IN_FLIGHT
             && let Some(delivery) = self.waiting.pop_front()
         {
             let webhooks = self.webhooks.clone();
             let sender = self.sender.clone();
-            self.flying.spawn(async move { (delivery.claim, attempt(&webhooks, sender, delivery).await) });
+            self.in_flight.spawn(async move { (delivery.claim, attempt(&webhooks, sender, delivery).await) });
         }
         Ok(())
     }
 
-    /// The claims of the dropped deliveries run out, so they are sent later.
+    /// Drops the deliveries that have not started. Their claims expire, so they are sent later.
     fn abandon_waiting(&mut self) {
         for delivery in self.waiting.drain(..) {
             self.held.remove(&delivery.claim);
         }
     }
 
-    fn land_finished(&mut self) {
-        while let Some(flight) = self.flying.try_join_next() {
-            self.land(flight);
+    fn collect_finished(&mut self) {
+        while let Some(joined) = self.in_flight.try_join_next() {
+            self.finish(joined);
         }
     }
 
-    fn land(&mut self, flight: Result<Outcome, JoinError>) {
-        let (claim, outcome) = flight.expect("an attempt does not panic");
+    fn finish(&mut self, joined: Result<Outcome, JoinError>) {
+        let (claim, outcome) = joined.expect("an attempt does not panic");
         let was_failing = self.health.is_failing();
         self.health.note(&outcome, Instant::now());
         match &outcome {
-            Ok(()) if was_failing => tracing::info!(webhook = %self.id, "it accepts events again"),
+            Ok(()) if was_failing => tracing::info!(webhook = %self.id, "the webhook endpoint accepts events again"),
             Err(failed) if !was_failing && self.health.is_failing() => {
-                tracing::warn!(webhook = %self.id, "it fails every event: {}", failed.error);
+                tracing::warn!(webhook = %self.id, "the webhook endpoint fails every event: {}", failed.error);
             }
             _ => {}
         }
         if outcome.is_ok() { &METRICS.webhook_deliveries } else { &METRICS.webhook_failures }.inc();
         self.held.remove(&claim);
-        self.landed.push((claim, outcome));
+        self.finished.push((claim, outcome));
     }
 
     async fn record(&mut self) -> Result<(), LogError> {
-        if !self.landed.is_empty() {
-            self.count_dead(self.webhooks.settle(self.id, &self.landed).await?);
-            self.landed.clear();
+        if !self.finished.is_empty() {
+            self.count_dead(self.webhooks.settle(self.id, &self.finished).await?);
+            self.finished.clear();
             self.webhooks.queue_shrank.send_replace(());
         }
         if self.held.is_empty() {
@@ -210,7 +211,7 @@ async fn attempt(webhooks: &Webhooks, sender: Result<Arc<Sender>, Failed>, deliv
     let sender = sender?;
     let Delivery { stream, mut record, is_large, .. } = delivery;
     if is_large {
-        let _turn = webhooks.turns.acquire().await;
+        let _permit = webhooks.permits.acquire().await;
         record = webhooks.log.read(&stream, record.seq - 1, record.seq).await.map_err(Failed::of_event)?.remove(0);
     }
     sender.send(&stream.activity, &record).await

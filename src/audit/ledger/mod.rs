@@ -21,10 +21,10 @@ pub struct Ledger {
     pub phase: &'static str,
     /// The seq of the halt in force, and whether it keeps holds from expiring, which one of format 1 did not.
     pub halt: Option<(Seq, bool)>,
-    /// When the last halt ended, and how long the holds of that time then last.
+    /// The time at which the last halt ended, and the time to which that extended the open holds.
     renewal: (i64, i64),
     pub items: Ordered<Name, Item>,
-    /// Oldest first.
+    /// The reservations, oldest first.
     pub orders: Ordered<Uuid, Order>,
     /// The buyers, with the units that each has taken, by item.
     pub buyers: Ordered<Name, SmallVec<[(u32, u64); 1]>>,
@@ -43,7 +43,7 @@ pub struct Ledger {
     unconfirmed: Option<Uuid>,
     /// The idempotency keys of admins' changes.
     change_keys: HashSet<Name>,
-    pub line: queue::Line,
+    pub queue: queue::Queue,
     open_holds: i128,
     blocked: HashSet<Name>,
     /// The identities of the orders that have any, and the units taken under each.
@@ -106,6 +106,7 @@ pub struct Line {
     pub price: u64,
 }
 
+#[derive(Default)]
 pub struct Payment {
     pub seq: Seq,
     pub at: i64,
@@ -160,7 +161,7 @@ impl Ledger {
         std::mem::take(&mut self.faults)
     }
 
-    /// An error is a fault that keeps the event out of the ledger.
+    /// Enters one event. An error is a fault so serious that the event cannot be entered.
     fn enter(&mut self, seq: Seq, at: i64, data: &Data) -> Result<(), String> {
         if let Some(id) = self.unconfirmed.take() {
             let follows = matches!(data, Data::Confirmed(next) if next.confirmed.hold.reservation == id);
@@ -170,7 +171,8 @@ impl Ledger {
         match data {
             Data::Created(_) if self.terms.is_some() => return Err("the activity is created twice".into()),
             Data::Created(CreatedV2 { created, settings }) => {
-                (self.created_at, self.phase) = (at, "running");
+                self.created_at = at;
+                self.phase = "running";
                 self.set_terms(seq, &created.terms, settings);
             }
             _ if self.terms.is_none() => return Err("the activity has not been created".into()),
@@ -207,7 +209,7 @@ impl Ledger {
             Data::Extended(extended) => self.extend(seq, extended)?,
             Data::Reinstated(reinstated) => self.reinstate(seq, reinstated)?,
             Data::PaymentRejected(rejected) => self.reject(seq, at, rejected)?,
-            Data::Entered(entered) => self.enter_line(seq, entered)?,
+            Data::Entered(entered) => self.enter_queue(seq, entered)?,
             Data::Withdrawn(withdrawn) => self.withdraw(seq, withdrawn)?,
             Data::Sealed(sealed) => self.seal(seq, at, sealed)?,
             Data::Drawn(drawn) => self.draw(drawn)?,
@@ -222,14 +224,15 @@ impl Ledger {
         for given in &terms.items {
             let fresh = || Item { stock: given.stock.into(), ..Item::default() };
             let item = self.items.entry(given.id.into()).or_insert_with(fresh);
-            (item.title, item.price) = (self.titles.len() as u32, given.price);
+            item.title = self.titles.len() as u32;
+            item.price = given.price;
             item.limit_per_buyer = given.limit_per_buyer;
             require!(self, item.stock == given.stock.into(), "an edit gives {} another stock", given.id);
             self.titles.push(given.title.into());
         }
         require!(self, self.items.len() == terms.items.len(), "the terms leave an item out, or name one twice");
         let draw = terms.draw.as_ref().map(|draw| (draw.commitment, draw.randomness_source.is_some()));
-        let is_kept = self.line.entries.is_empty() || self.settings().draw == draw;
+        let is_kept = self.queue.entries.is_empty() || self.settings().draw == draw;
         require!(self, is_kept, "the draw's terms change after it has entries");
         let hashes_alike =
             self.terms.as_ref().is_none_or(|old| old.normalize_identities == optional.normalize_identities);

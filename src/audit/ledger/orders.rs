@@ -10,10 +10,9 @@ const DAY_SECONDS: u32 = 86_400;
 
 impl Ledger {
     pub(super) fn reserve(&mut self, seq: Seq, at: i64, reserved: &ReservedV1) -> Result<(), String> {
-        let ReservedV1 { hold, decided_at: Micros(created_at), expires_at: Micros(expires_at), key, .. } = reserved;
+        let ReservedV1 { ref hold, decided_at: Micros(created_at), expires_at: Micros(expires_at), key, .. } =
+            *reserved;
         self.check_turn(seq, reserved)?;
-        let created_at = *created_at;
-        let expires_at = *expires_at;
         let lines = hold.lines.iter().map(|&LineV1 { item, quantity, price }| {
             let (index, _, known) = self.items.get_full(item).ok_or_else(|| format!("there is no item {item}"))?;
             Ok(Line { item: index as u32, title: known.title, quantity, price })
@@ -24,11 +23,10 @@ impl Ledger {
         };
         let order = place.index();
         let buyer = self.buyers.entry(hold.buyer.into());
-        let status = "held";
         place.insert(Order {
             buyer: buyer.index() as u32,
             lines,
-            status,
+            status: "held",
             created_seq: seq,
             seq,
             created_at,
@@ -99,7 +97,8 @@ impl Ledger {
         if self.orders[order].status != "expired" {
             return Err(format!("a reservation that is {} is reinstated", self.orders[order].status));
         }
-        (self.orders[order].status, self.unconfirmed) = ("held", Some(hold.reservation));
+        self.orders[order].status = "held";
+        self.unconfirmed = Some(hold.reservation);
         self.shift(order, [0, 1, 0]);
         self.check_sale(order, decided_at.0, true);
         self.check_nobody_waits(hold);

@@ -12,7 +12,7 @@ pub struct Money {
     refs: HashSet<Name>,
     /// By order: what it has received, less what has been refunded.
     balances: HashMap<usize, i128>,
-    /// By order: the part payments of its live hold, as positions among the ledger's payments.
+    /// By order: the part payments of its open hold, as positions among the ledger's payments.
     parts: HashMap<usize, Vec<usize>>,
     /// The part payments of a hold that has just ended, last first. The next events must reject them.
     to_reject: Vec<usize>,
@@ -80,7 +80,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// For a hold that has ended unpaid.
+    /// Notes that a hold has ended unpaid, so the next events must reject its part payments.
     pub(super) fn owe_parts_back(&mut self, order: usize) {
         self.money.to_reject = self.money.parts.remove(&order).unwrap_or_default();
         self.money.to_reject.reverse();
@@ -89,7 +89,7 @@ impl Ledger {
     /// Checks that `next` rejects the part payment whose turn it is, if there is one.
     pub(super) fn check_parts_follow(&mut self, next: &Data) {
         let Some(&position) = self.money.to_reject.last() else { return };
-        let ((id, payment_ref), _) = self.payments.get_index(position).expect("a part payment is in the books");
+        let ((id, payment_ref), _) = self.payments.get_index(position).expect("a part payment is in the ledger");
         let follows = matches!(next, Data::PaymentRejected(PaymentRejectedV2 { rejected, .. })
             if rejected.hold.reservation == *id && rejected.payment.payment_ref == payment_ref);
         if !follows {
@@ -136,16 +136,6 @@ impl Ledger {
 
 impl Payment {
     fn new(seq: Seq, at: i64, amount: Option<u64>, discount: Option<u64>) -> Self {
-        Self {
-            seq,
-            at,
-            amount,
-            received: 0,
-            discount,
-            is_part: false,
-            currency: None,
-            rejection: None,
-            is_repaid: false,
-        }
+        Self { seq, at, amount, discount, ..Self::default() }
     }
 }

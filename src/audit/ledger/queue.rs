@@ -11,7 +11,7 @@ use crate::domain::{Seq, Time};
 use crate::events::schema::stored::*;
 
 #[derive(Default)]
-pub struct Line {
+pub struct Queue {
     pub entries: Ordered<Uuid, Entry>,
     /// The distinct baskets, as JSON, each with its items' positions and quantities.
     pub baskets: Ordered<String, Vec<(usize, u64)>>,
@@ -22,11 +22,12 @@ pub struct Line {
     /// How many entries wait for each item.
     waiting_for: HashMap<usize, u32>,
     last_rank: u32,
-    /// With the digest, and the positions of the entries.
+    /// The seq of the `sealed` event, its digest, and the positions of the sealed entries.
     pub sealed: Option<(Seq, Hex32, Vec<usize>)>,
     pub seed: Option<Hex32>,
 }
 
+#[derive(Default)]
 pub struct Entry {
     pub buyer: Name,
     pub basket: usize,
@@ -40,22 +41,22 @@ pub struct Entry {
 }
 
 impl Ledger {
-    pub(super) fn enter_line(&mut self, seq: Seq, entered: &EnteredV1) -> Result<(), String> {
+    pub(super) fn enter_queue(&mut self, seq: Seq, entered: &EnteredV1) -> Result<(), String> {
         let EnteredV1 { entry: id, buyer, rank, decided_at: Micros(created_at), .. } = *entered;
         let want = |want: &WantV1| Some((self.items.get_index_of(want.item)?, want.quantity));
         let wants = entered.lines.iter().map(want).collect::<Option<_>>().ok_or("an entry is for no known item")?;
-        if self.line.entries.contains_key(&id) {
+        if self.queue.entries.contains_key(&id) {
             return Err(format!("entry {id} is made twice"));
         }
         let json = serde_json::to_string(&entered.lines).expect("stored types are plain data");
-        let (basket, _) = self.line.baskets.insert_full(json, wants);
+        let (basket, _) = self.queue.baskets.insert_full(json, wants);
 
         let terms = self.terms.as_ref().expect("only `created` is entered without terms");
-        let is_before_draw = terms.draw.is_some() && self.line.sealed.is_none();
+        let is_before_draw = terms.draw.is_some() && self.queue.sealed.is_none();
         let has_opened = if terms.draw.is_some() {
             !is_before_draw || created_at < terms.opens_at
         } else {
-            (terms.waiting_list || !self.line.waiting.is_empty()) && created_at >= terms.opens_at
+            (terms.waiting_list || !self.queue.waiting.is_empty()) && created_at >= terms.opens_at
         };
         let is_open = has_opened
             && self.phase == "running"
@@ -64,90 +65,82 @@ impl Ledger {
         require!(self, is_open, "an entry is taken at {}, when the line was not open", Time(created_at));
         require!(self, !self.blocked.contains(buyer), "{buyer:?} is blocked");
         for claim in self.claims(basket) {
-            require!(self, self.line.waiting.insert((buyer.into(), claim)), "{buyer:?} has two entries waiting");
+            require!(self, self.queue.waiting.insert((buyer.into(), claim)), "{buyer:?} has two entries waiting");
         }
-        for (item, _) in &self.line.baskets[basket] {
-            *self.line.waiting_for.entry(*item).or_default() += 1;
+        for (item, _) in &self.queue.baskets[basket] {
+            *self.queue.waiting_for.entry(*item).or_default() += 1;
         }
         require!(self, entered.proof.is_none_or(|proof| self.proofs.insert(proof)), "a proof of work is used twice");
-        let due = (!is_before_draw).then(|| self.line.last_rank.saturating_add(1));
+        let due = (!is_before_draw).then(|| self.queue.last_rank.saturating_add(1));
         require!(self, rank == due, "the entry's rank should be {due:?}");
 
         if let Some(rank) = due {
-            self.line.last_rank = rank;
-            self.line.queues.entry(basket).or_default().insert(rank);
+            self.queue.last_rank = rank;
+            self.queue.queues.entry(basket).or_default().insert(rank);
         }
         let buyer = buyer.into();
         let status = "waiting";
-        let entry = Entry {
-            buyer,
-            basket,
-            status,
-            reason: None,
-            seq,
-            created_at,
-            logged_rank: rank,
-            rank: due,
-            reservation: None,
-        };
-        self.line.entries.insert(id, entry);
+        let entry = Entry { buyer, basket, status, seq, created_at, logged_rank: rank, rank: due, ..Entry::default() };
+        self.queue.entries.insert(id, entry);
         Ok(())
     }
 
-    /// What a buyer may have only one waiting entry for.
+    /// The items for which a buyer with this basket may have no other waiting entry. In a draw, `None` stands for all
+    /// items.
     fn claims(&self, basket: usize) -> Vec<Option<usize>> {
         match self.settings().draw {
             Some(_) => vec![None],
-            None => self.line.baskets[basket].iter().map(|&(item, _)| Some(item)).collect(),
+            None => self.queue.baskets[basket].iter().map(|&(item, _)| Some(item)).collect(),
         }
     }
 
     pub(super) fn withdraw(&mut self, seq: Seq, withdrawn: &WithdrawnV1) -> Result<(), String> {
         let index = self.end_entry(seq, withdrawn.entry, withdrawn.buyer, "withdrawn")?;
-        self.line.entries[index].reason = withdrawn.why.reason.map(Name::from);
+        self.queue.entries[index].reason = withdrawn.why.reason.map(Name::from);
         Ok(())
     }
 
     fn end_entry(&mut self, seq: Seq, id: Uuid, buyer: &str, status: &'static str) -> Result<usize, String> {
-        let entry = self.line.entries.get_full_mut(&id).filter(|(.., it)| it.status == "waiting" && it.buyer == buyer);
+        let entry = self.queue.entries.get_full_mut(&id).filter(|(.., it)| it.status == "waiting" && it.buyer == buyer);
         let (index, _, entry) = entry.ok_or_else(|| format!("{buyer:?} has no entry {id} waiting"))?;
-        (entry.status, entry.seq) = (status, seq);
+        entry.status = status;
+        entry.seq = seq;
         let Entry { basket, rank, .. } = *entry;
         for claim in self.claims(basket) {
-            self.line.waiting.remove(&(buyer.into(), claim));
+            self.queue.waiting.remove(&(buyer.into(), claim));
         }
-        for (item, _) in &self.line.baskets[basket] {
-            *self.line.waiting_for.entry(*item).or_default() -= 1;
+        for (item, _) in &self.queue.baskets[basket] {
+            *self.queue.waiting_for.entry(*item).or_default() -= 1;
         }
-        if let Some((queue, rank)) = self.line.queues.get_mut(&basket).zip(rank) {
+        if let Some((queue, rank)) = self.queue.queues.get_mut(&basket).zip(rank) {
             queue.remove(&rank);
             if queue.is_empty() {
-                self.line.queues.remove(&basket);
+                self.queue.queues.remove(&basket);
             }
         }
         Ok(index)
     }
 
     pub(super) fn seal(&mut self, seq: Seq, at: i64, sealed: &SealedV1) -> Result<(), String> {
-        if self.settings().draw.is_none() || self.line.sealed.is_some() {
+        if self.settings().draw.is_none() || self.queue.sealed.is_some() {
             return Err("entries are sealed twice, or for no draw".into());
         }
         require!(self, at >= self.settings().opens_at, "the entries are sealed before the opening");
-        let waiting = || self.line.entries.iter().enumerate().filter(|(_, (_, entry))| entry.status == "waiting");
+        let waiting = || self.queue.entries.iter().enumerate().filter(|(_, (_, entry))| entry.status == "waiting");
         let digest =
             Hex(waiting().fold(Sha256::new(), |so_far, (_, (id, _))| so_far.chain_update(id.0)).finalize().into());
         let positions: Vec<usize> = waiting().map(|(index, _)| index).collect();
-        self.line.last_rank = positions.len() as u32;
-        let is_true = (sealed.entries, sealed.digest) == (self.line.last_rank, digest);
+        self.queue.last_rank = positions.len() as u32;
+        let is_true = (sealed.entries, sealed.digest) == (self.queue.last_rank, digest);
         require!(self, is_true, "the digest is not that of the {} entries that were waiting", positions.len());
-        self.line.sealed = Some((seq, digest, positions));
+        self.queue.sealed = Some((seq, digest, positions));
         Ok(())
     }
 
     pub(super) fn draw(&mut self, drawn: &DrawnV1) -> Result<(), String> {
         let promised = self.settings().draw;
         let (Some((commitment, has_source)), Some((_, digest, positions)), None) =
-            (promised, &self.line.sealed, self.line.seed)
+            (promised, &self.queue.sealed, self.queue.seed)
         else {
             return Err("the draw is made twice, or before its entries are sealed".into());
         };
@@ -168,23 +161,23 @@ impl Ledger {
 
         let mut order = positions.clone();
         order.sort_by_cached_key(|&index| {
-            let (id, _) = self.line.entries.get_index(index).expect("a sealed entry is in the books");
+            let (id, _) = self.queue.entries.get_index(index).expect("a sealed entry is in the ledger");
             <[u8; 32]>::from(Sha256::new_with_prefix(seed.0).chain_update(id.0).finalize())
         });
         for (rank, index) in (1..).zip(order) {
-            let entry = &mut self.line.entries[index];
+            let entry = &mut self.queue.entries[index];
             entry.rank = Some(rank);
             if entry.status == "waiting" {
-                self.line.queues.entry(entry.basket).or_default().insert(rank);
+                self.queue.queues.entry(entry.basket).or_default().insert(rank);
             }
         }
-        self.line.seed = Some(drawn.seed);
+        self.queue.seed = Some(drawn.seed);
         Ok(())
     }
 
     pub(super) fn check_nobody_waits(&mut self, hold: &HoldV1) {
         for LineV1 { item, .. } in &hold.lines {
-            let waiting = self.items.get_index_of(*item).and_then(|item| self.line.waiting_for.get(&item));
+            let waiting = self.items.get_index_of(*item).and_then(|item| self.queue.waiting_for.get(&item));
             let waiting = waiting.copied().unwrap_or(0);
             require!(self, waiting == 0, "units go past {waiting} who wait in line for {item}");
         }
@@ -199,10 +192,10 @@ impl Ledger {
             self.check_nobody_waits(&reserved.hold);
             return Ok(());
         };
-        require!(self, !is_draw || self.line.seed.is_some(), "an entry is served before the draw");
+        require!(self, !is_draw || self.queue.seed.is_some(), "an entry is served before the draw");
         require!(self, most_holds.is_none_or(|most| self.open_holds < most.into()), "max_open_holds is passed");
         let index = self.end_entry(seq, id, reserved.hold.buyer, "served")?;
-        let entry = &mut self.line.entries[index];
+        let entry = &mut self.queue.entries[index];
         entry.reservation = Some(reserved.hold.reservation);
         require!(
             self,
@@ -211,14 +204,14 @@ impl Ledger {
             entry.rank
         );
         let given = reserved.hold.lines.iter().map(|line| (self.items.get_index_of(line.item), line.quantity));
-        let is_as_asked = given.eq(self.line.baskets[entry.basket].iter().map(|&(item, units)| (Some(item), units)));
+        let is_as_asked = given.eq(self.queue.baskets[entry.basket].iter().map(|&(item, units)| (Some(item), units)));
         require!(self, is_as_asked, "entry {id} is served with other lines than it asked for");
 
         let fits = |basket: usize| {
-            self.line.baskets[basket].iter().all(|&(item, units)| self.items[item].available() >= units.into())
+            self.queue.baskets[basket].iter().all(|&(item, units)| self.items[item].available() >= units.into())
         };
         let ahead =
-            self.line.queues.iter().filter(|(basket, _)| fits(**basket)).filter_map(|(_, ranks)| ranks.first()).min();
+            self.queue.queues.iter().filter(|(basket, _)| fits(**basket)).filter_map(|(_, ranks)| ranks.first()).min();
         require!(
             self,
             ahead.is_none_or(|&ahead| ahead > rank),

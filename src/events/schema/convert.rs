@@ -1,5 +1,5 @@
-//! Between the domain's events and their stored forms, so that the two can change apart.
-//! The newest version of a type is written; every version is read.
+//! Converts between the domain's events and their stored forms, so that each can change without the other. Only the
+//! newest version of a type is written, and every version can be read.
 
 use super::stored::*;
 use crate::domain::queue::Turn;

@@ -1,4 +1,4 @@
-//! Between an entry in the line and its stored form.
+//! Converts between a queue entry and its stored form.
 
 use super::stored::*;
 use crate::domain::queue::Entered;

@@ -1,4 +1,4 @@
-//! Between an activity's terms and their stored form.
+//! Converts between an activity's terms and their stored form.
 
 use std::sync::Arc;
 

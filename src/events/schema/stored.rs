@@ -367,7 +367,7 @@ impl Serialize for Micros {
     }
 }
 
-/// So many bytes; hex in JSON.
+/// A fixed number of bytes, written as hex in JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, BorrowDecode)]
 pub struct Hex<const N: usize>(pub [u8; N]);
 
@@ -380,7 +380,7 @@ impl<const N: usize> Serialize for Hex<N> {
     }
 }
 
-/// Sixteen bytes; hyphenated in JSON.
+/// A UUID, stored as sixteen bytes and written with hyphens in JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, BorrowDecode)]
 pub struct Uuid(pub [u8; 16]);
 

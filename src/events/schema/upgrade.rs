@@ -1,4 +1,5 @@
-//! Says what an event of an older version means in the newest one. Nothing but this and the audit knows old versions.
+//! Converts an event of an older version to the newest one. Only this module and the audit know the rules of old
+//! versions.
 
 use super::stored::*;
 
@@ -21,9 +22,10 @@ impl Data<'_> {
         )
     }
 
-    /// A `halted` of version 1 stays, since no later one spares a closed activity as it did.
+    /// Returns the event in its newest version. A `halted` of version 1 is left as it is: it had no effect on a closed
+    /// activity, and no later version can express that.
     pub fn upgraded(self) -> Self {
-        // Any pause, resume or close ended a halt, and gave holds no more time.
+        // In version 1, any pause, resume or close ended a halt without extending the holds.
         let ends_halt = Some(RenewalV2 { decided_at: Micros(0), holds_until: Micros(0) });
         let settings = OptionalSettings::default();
         match self {
@@ -35,7 +37,7 @@ impl Data<'_> {
             Self::BlockedV1(blocks) => Self::Blocked(BlocksV2 { blocks, idempotency: None }),
             Self::UnblockedV1(blocks) => Self::Unblocked(BlocksV2 { blocks, idempotency: None }),
             Self::ConfirmedV1(confirmed) => {
-                // Any one payment confirmed a hold, and one with no amount was of the total.
+                // In version 1, any single payment confirmed a hold, and a payment with no amount paid the total.
                 let values = confirmed.hold.lines.iter().map(|line| line.quantity.saturating_mul(line.price));
                 let total = values.fold(0, u64::saturating_add);
                 let received = confirmed.payment_ref.map_or(0, |_| confirmed.amount.unwrap_or(total));

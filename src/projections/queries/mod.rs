@@ -1,4 +1,4 @@
-//! What analysts and admins ask about a sale.
+//! The read-only queries that analysts and admins run on a sale.
 
 pub mod orders;
 pub mod report;

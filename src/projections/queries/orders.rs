@@ -16,7 +16,7 @@ use crate::projections::Projections;
 /// The titles of an order's lines can take 13 kB, so this many stay under 4 MiB.
 const FETCH: &str = "FETCH 200 FROM all_orders";
 
-/// Of the orders in `detailed`, those up to the one that brings their lists to 4 MiB.
+/// Cuts the page after the order that brings the total size of the JSON lists to 4 MiB.
 const WITHIN_BYTES: &str = "
     SELECT * FROM (
         SELECT *, lead(true, 1, false) OVER in_order AS has_next,
@@ -61,7 +61,7 @@ const NOT_REPAID: &str = "
 
 #[derive(Clone, Default)]
 pub struct OrderFilter {
-    /// `None`: every activity that is no rehearsal.
+    /// `None` selects every activity except rehearsals.
     pub stream: Option<Stream>,
     pub buyer: Option<BuyerId>,
     pub reservation: Option<Uuid>,
@@ -97,7 +97,7 @@ pub struct Order {
     pub rejected_payments: Json<Box<RawValue>>,
     pub refunds: Json<Box<RawValue>>,
     pub seq: i64,
-    /// In a page: whether another order matched within the limit, even if there was no room for it.
+    /// Whether another order matched within the page's limit, even if the byte limit left it out.
     #[sqlx(default)]
     pub has_next: bool,
 }

@@ -1,4 +1,5 @@
-//! A sale in figures. They are folded from the verified log and read no table, so all are true at one seq.
+//! Computes a sale's report. Its figures are folded from the verified log and not read from the tables, so all of them
+//! are true at the same seq.
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -27,37 +28,40 @@ pub struct Report {
     stock: Stock,
     entries: EntryTally,
     items: Vec<ItemReport>,
-    /// Only the seconds in which something was counted, and 5,000 at most.
+    /// The figures for each second in which something was counted, up to 5,000 seconds.
     per_second: Vec<Second>,
     /// The first second that was left out.
     #[serde(skip)]
     pub next_second: Option<Time>,
 }
 
-/// What happened to reservations: to all, to those with one item, or within one second.
+/// Counts of what happened to reservations: for the whole activity, for one item, or within one second.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
 struct Tally {
     holds: u64,
     paid: u64,
     expired: u64,
     released: u64,
-    /// Expired holds that a late payment bought after all. They count as `expired` and as `paid` too.
+    /// Expired holds that a late payment reinstated. They also count as `expired` and as `paid`.
     reinstated: u64,
     rejected_payments: u64,
-    /// Rejected payments that have gone back.
+    /// Rejected payments that have been returned to the buyer.
     repaid_payments: u64,
     units_paid: u64,
-    /// The list value of what was paid for, in the currency's minor unit. The limits allow more than 64 bits.
+    /// The list value of the paid units, in the currency's minor unit. It can exceed 64 bits.
     revenue: u128,
-    /// The money that came for it. An item has a share of each order's, in proportion to its list value.
+    /// The money received for the paid units. An item gets a share of each order's money in proportion to its list
+    /// value.
     received: u128,
     refunds: u64,
     units_refunded: u64,
-    /// What went back on paid orders; for an item, the value of its refunded units. `revenue` is before this.
+    /// The amount refunded on paid orders. For an item, it is the value of its refunded units. It is not deducted from
+    /// `revenue`.
     refunded: u128,
 }
 
-/// What became of the entries in the line. The rest are waiting, or were at the close.
+/// Counts of queue entries. Those neither served nor withdrawn are still waiting, or were waiting when the activity
+/// closed.
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
 struct EntryTally {
     made: u64,
@@ -81,7 +85,7 @@ struct Stock {
 struct Moment {
     seq: u64,
     at: Time,
-    /// Since the activity opened, or was created if that was later.
+    /// The seconds since the activity opened, or since it was created if that was later.
     after_seconds: f64,
 }
 
@@ -142,7 +146,7 @@ impl Stock {
     fn observe(&mut self, counts: Counts, now: Moment) {
         let Counts { stock, held, sold } = counts;
         let available = counts.available();
-        // What never had any stock has not sold out.
+        // An item that never had any stock does not count as sold out.
         let gone = stock > 0 && available == 0;
         let all_taken = self.all_taken.or(gone.then_some(now));
         let sold_out = self.sold_out.or((gone && held == 0).then_some(now));
@@ -164,28 +168,35 @@ fn shares(mut amount: u64, hold: &Hold) -> impl Iterator<Item = u64> {
 }
 
 struct Fold {
-    snapshot: PublicStatus,
+    status: PublicStatus,
     created_at: Time,
     whole: (Tally, Stock),
     entries: EntryTally,
     /// In the order of the terms' items.
     items: Vec<(Tally, Stock)>,
-    /// Those from `first_second` on, up to one more than a report has.
+    /// The seconds from `first_second` on. One more than a report holds is kept, to find where the next page starts.
     seconds: Vec<Second>,
     first_second: Time,
 }
 
 impl Fold {
     fn start(created_at: Time, event: &Event, first_second: Time) -> Result<Self, InvalidEvent> {
-        let snapshot = PublicStatus::created(event)?;
-        let (whole, entries, items, seconds) = Default::default();
-        let mut fold = Self { snapshot, created_at, whole, entries, items, seconds, first_second };
+        let status = PublicStatus::created(event)?;
+        let mut fold = Self {
+            status,
+            created_at,
+            first_second,
+            whole: Default::default(),
+            entries: EntryTally::default(),
+            items: Vec::new(),
+            seconds: Vec::new(),
+        };
         fold.observe_all(created_at);
         Ok(fold)
     }
 
     fn apply(&mut self, at: Time, event: &Event) -> Result<(), InvalidEvent> {
-        self.snapshot.apply(event)?;
+        self.status.apply(event)?;
         self.entries.made += u64::from(matches!(event, Event::Entered(_)));
         self.entries.served += u64::from(matches!(event, Event::Reserved { turn: Some(_), .. }));
         self.entries.withdrawn += u64::from(matches!(event, Event::Withdrawn { .. }));
@@ -205,10 +216,10 @@ impl Fold {
         let mut whole = self.whole.1.counts();
         let received = if let Event::Confirmed { received, .. } = event { *received } else { 0 };
         for (line, share) in hold.lines.iter().zip(shares(received, hold)) {
-            let index = self.snapshot.rules.terms.items.get_index_of(&line.item);
+            let index = self.status.rules.terms.items.get_index_of(&line.item);
             let index = index.ok_or_else(|| InvalidEvent(format!("there is no item {}", line.item)))?;
             let (tally, item) = &mut self.items[index];
-            let counts = self.snapshot.counts[index];
+            let counts = self.status.counts[index];
             whole.stock = whole.stock + counts.stock - item.stock;
             whole.held = whole.held + counts.held - item.held;
             whole.sold = whole.sold + counts.sold - item.sold;
@@ -230,10 +241,10 @@ impl Fold {
         Ok(())
     }
 
-    /// After an event that may have added items, or changed the stock of any.
+    /// Refreshes every item's counts, after an event that may have added items or changed stock.
     fn observe_all(&mut self, at: Time) {
         let now = self.moment(at);
-        let counts = &self.snapshot.counts;
+        let counts = &self.status.counts;
         self.items.resize_with(counts.len(), Default::default);
         self.items.iter_mut().zip(counts).for_each(|((_, item), &counts)| item.observe(counts, now));
         let sum = |count: fn(&Counts) -> u64| counts.iter().map(count).sum();
@@ -242,14 +253,14 @@ impl Fold {
     }
 
     fn moment(&self, at: Time) -> Moment {
-        let start = self.snapshot.rules.terms.opens_at.max(self.created_at);
-        Moment { seq: self.snapshot.seq, at, after_seconds: at.since(start).as_secs_f64() }
+        let start = self.status.rules.terms.opens_at.max(self.created_at);
+        Moment { seq: self.status.seq, at, after_seconds: at.since(start).as_secs_f64() }
     }
 
     fn finish(mut self, activity: ActivityId) -> Report {
         let next_second = self.seconds.get(MOST_SECONDS).map(|second| second.at);
         self.seconds.truncate(MOST_SECONDS);
-        let terms = &self.snapshot.rules.terms;
+        let terms = &self.status.rules.terms;
         let (totals, stock) = self.whole;
         let items = terms.items.iter().zip(self.items).map(|((id, item), (totals, stock))| ItemReport {
             id: id.clone(),
@@ -260,7 +271,7 @@ impl Fold {
         });
         Report {
             activity,
-            seq: self.snapshot.seq,
+            seq: self.status.seq,
             currency: terms.currency.clone(),
             opens_at: terms.opens_at,
             conversion: totals.conversion(),

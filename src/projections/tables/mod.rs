@@ -16,7 +16,7 @@ use self::stock::Stock;
 use crate::domain::Seq;
 use crate::events::{LogError, Record, Stream};
 
-/// `None` while a rebuild or another runner has the stream's rows.
+/// Locks the stream's rows and returns their cursor, or `None` if a rebuild or another runner has the lock.
 pub async fn lock_cursor(connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<Option<Seq>> {
     let lock = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock(doorbuster.rows_lock($1))");
     match lock.bind(stream.id).fetch_one(&mut *connection).await? {
@@ -31,7 +31,8 @@ pub async fn read_cursor(connection: &mut PgConnection, stream: &Stream) -> sqlx
     Ok(seq.unwrap_or(0) as Seq)
 }
 
-/// Applies the events that come next after the cursor, and moves it. `folded` is their orders, if those are made already.
+/// Applies the events that follow the cursor, and advances it. `folded` has their orders, if the caller has already
+/// computed those.
 pub async fn project(
     connection: &mut PgConnection,
     stream: &Stream,

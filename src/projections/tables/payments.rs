@@ -12,14 +12,15 @@ const INSERT: &str = "
     SELECT $1, * FROM unnest(
         $2::uuid[], $3::bigint[], $4::timestamptz[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[], $9::boolean[])";
 
-/// A part payment has its row already, and keeps its time.
+/// Records rejected payments. A part payment already has a row, which is updated and keeps its time.
 const REJECT: &str = "
     INSERT INTO doorbuster.payments (stream, reservation, seq, at, amount, payment_ref, discount, rejection, currency)
     SELECT $1, * FROM unnest(
         $2::uuid[], $3::bigint[], $4::timestamptz[], $5::bigint[], $6::text[], $7::bigint[], $8::text[], $9::text[])
     ON CONFLICT (stream, reservation, payment_ref) DO UPDATE SET rejection = excluded.rejection, received = 0";
 
-/// A payment with no amount was inserted with all that its order received, of which the part payments brought some.
+/// A payment with no amount is inserted with everything that its order received. This subtracts what the order's part
+/// payments brought.
 const DEDUCT_PARTS: &str = "
     UPDATE doorbuster.payments SET received = received - (
         SELECT coalesce(sum(part.received), 0) FROM doorbuster.payments part

@@ -1,5 +1,5 @@
-//! The `activities` and `stock` tables: an activity's snapshot at the cursor, kept as rows.
-//! Who is blocked is not kept.
+//! The `activities` and `stock` tables, which hold an activity's public status as of the cursor. Blocked buyers are not
+//! stored.
 
 use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
@@ -31,11 +31,11 @@ const WRITE_STOCK: &str = "
         = (excluded.title, excluded.price, excluded.stock, excluded.available, excluded.held, excluded.sold)
     WHERE kept IS DISTINCT FROM excluded";
 
-/// `None` before the first event.
+/// An activity's status as of the cursor, or `None` before its first event.
 pub struct Stock(Option<Row>);
 
 struct Row {
-    snapshot: PublicStatus,
+    status: PublicStatus,
     created_at: Time,
 }
 
@@ -60,39 +60,34 @@ impl Stock {
         let counts = counts.ok_or_else(|| Corruption::at(seq, "the stock projection does not add up; rebuild it"))?;
         let phase = Phase::named(&phase);
         let phase = phase.ok_or_else(|| Corruption::at(seq, "the projections have an unknown phase; rebuild them"))?;
-        let snapshot = PublicStatus::new(
-            seq,
-            terms_seq,
-            Rules { phase, halt: halt.map(|seq| seq as Seq), ..Rules::new(terms) },
-            counts,
-        );
-        Ok(Self(Some(Row { snapshot, created_at: created_at.into() })))
+        let rules = Rules { phase, halt: halt.map(|seq| seq as Seq), ..Rules::new(terms) };
+        let status = PublicStatus::new(seq, terms_seq, rules, counts);
+        Ok(Self(Some(Row { status, created_at: created_at.into() })))
     }
 
     pub fn into_status(self) -> Option<PublicStatus> {
-        self.0.map(|row| row.snapshot)
+        self.0.map(|row| row.status)
     }
 
     pub fn apply(&mut self, record: &Record, event: &Event) -> Result<&PublicStatus, Corruption> {
         let damage = |broken| Corruption::at(record.seq, broken);
         let row = match self.0.take() {
-            Some(mut row) => row.snapshot.apply(event).map(|()| row).map_err(damage)?,
-            None => Row { snapshot: PublicStatus::created(event).map_err(damage)?, created_at: record.at },
+            Some(mut row) => row.status.apply(event).map(|()| row).map_err(damage)?,
+            None => Row { status: PublicStatus::created(event).map_err(damage)?, created_at: record.at },
         };
-        Ok(&self.0.insert(row).snapshot)
+        Ok(&self.0.insert(row).status)
     }
 
     pub async fn write(self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
-        let Some(Row { snapshot, created_at }) = self.0 else { return Ok(()) };
-        let terms = &snapshot.rules.terms;
+        let Some(Row { status, created_at }) = self.0 else { return Ok(()) };
+        let terms = &status.rules.terms;
         let activity = sqlx::query(WRITE_ACTIVITY).bind(stream.id).bind(&*terms.title).bind(&*terms.currency);
         let activity = activity.bind(created_at.utc()).bind(terms.opens_at.utc()).bind(terms.closes_at.map(Time::utc));
-        let activity = activity.bind(snapshot.terms_seq as i64).bind(terms.listed).bind(snapshot.rules.phase.name());
+        let activity = activity.bind(status.terms_seq as i64).bind(terms.listed).bind(status.rules.phase.name());
         let activity = activity.bind(terms.currency_decimals.map(i16::from));
-        activity.bind(snapshot.rules.halt.map(|seq| seq as i64)).execute(&mut *connection).await?;
+        activity.bind(status.rules.halt.map(|seq| seq as i64)).execute(&mut *connection).await?;
 
-        let column =
-            |of: fn(&Counts) -> u64| snapshot.counts.iter().map(|counts| of(counts) as i64).collect::<Vec<_>>();
+        let column = |of: fn(&Counts) -> u64| status.counts.iter().map(|counts| of(counts) as i64).collect::<Vec<_>>();
         sqlx::query(WRITE_STOCK)
             .bind(stream.id)
             .bind(terms.items.keys().map(|id| &**id).collect::<Vec<_>>())
