@@ -235,7 +235,7 @@ impl Log {
         let bounds: (Option<i64>, Option<i64>, i64) =
             self.database.run::<_, DbError>(async |db| Ok(query.bind(stream.id).fetch_one(db).await?)).await?;
         match bounds {
-            (Some(..1), ..) => Err(Corruption::at(1, "a row stands before it").into()),
+            (Some(..1), ..) => Err(Corruption::at(1, "the stream has a stray row before it").into()),
             (_, Some(last), head) if last > head => {
                 Err(Corruption::at(last as Seq, "it is past the stream's head").into())
             }

@@ -63,7 +63,7 @@ impl Record {
     pub(super) fn expect_seq(&self, seq: Seq) -> Result<(), Corruption> {
         match self.seq == seq {
             true => Ok(()),
-            false => Err(Corruption::at(seq, format!("it is missing, and seq {} stands in its place", self.seq))),
+            false => Err(Corruption::at(seq, format!("it is missing, and seq {} was found instead", self.seq))),
         }
     }
 }

@@ -70,7 +70,7 @@ impl Ledger {
         }
         let is_foreign = event.currency.is_some_and(|currency| currency != self.settings().currency);
         require!(self, is_foreign == (cause == "wrong_currency"), "the cause {cause} does not fit the currency");
-        require!(self, is_foreign || self.orders[order].status != "held", "a payment for a live hold was rejected");
+        require!(self, is_foreign || self.orders[order].status != "held", "a payment for an open hold was rejected");
         let entry = Payment {
             currency: event.currency.map(Name::from),
             rejection: Some(cause.into()),

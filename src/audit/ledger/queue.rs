@@ -62,7 +62,7 @@ impl Ledger {
             && self.phase == "running"
             && self.halt.is_none()
             && terms.closes_at.is_none_or(|end| created_at < end);
-        require!(self, is_open, "an entry is taken at {}, when the line was not open", Time(created_at));
+        require!(self, is_open, "an entry is taken at {}, when the queue was not open", Time(created_at));
         require!(self, !self.blocked.contains(buyer), "{buyer:?} is blocked");
         for claim in self.claims(basket) {
             require!(self, self.queue.waiting.insert((buyer.into(), claim)), "{buyer:?} has two entries waiting");
@@ -179,7 +179,7 @@ impl Ledger {
         for LineV1 { item, .. } in &hold.lines {
             let waiting = self.items.get_index_of(*item).and_then(|item| self.queue.waiting_for.get(&item));
             let waiting = waiting.copied().unwrap_or(0);
-            require!(self, waiting == 0, "units go past {waiting} who wait in line for {item}");
+            require!(self, waiting == 0, "units go past {waiting} who wait in the queue for {item}");
         }
     }
 

@@ -141,26 +141,16 @@ impl TryFrom<Data<'_>> for Event {
             Data::Unblocked(BlocksV2 { blocks, idempotency }) => {
                 Self::Unblocked { buyers: blocks.buyers(), why: blocks.why.into(), keyed: idempotency.map(Into::into) }
             }
-            Data::Reserved(ReservedV1 {
-                hold,
-                decided_at,
-                expires_at,
-                grace_seconds,
-                key,
-                by,
-                identities,
-                proof,
-                entry,
-            }) => Self::Reserved {
-                hold: hold.into(),
-                key: key.map(Text::stored),
-                decided_at: Time(decided_at.0),
-                expires_at: Time(expires_at.0),
-                grace_seconds,
-                by: Text::stored(by),
-                identities: identities.into_iter().map(Into::into).collect(),
-                proof: proof.map(|nonce| nonce.0),
-                turn: entry.map(|TurnV1 { id, rank }| Turn { entry: id.into(), rank }),
+            Data::Reserved(reserved) => Self::Reserved {
+                hold: reserved.hold.into(),
+                key: reserved.key.map(Text::stored),
+                decided_at: Time(reserved.decided_at.0),
+                expires_at: Time(reserved.expires_at.0),
+                grace_seconds: reserved.grace_seconds,
+                by: Text::stored(reserved.by),
+                identities: reserved.identities.into_iter().map(Into::into).collect(),
+                proof: reserved.proof.map(|nonce| nonce.0),
+                turn: reserved.entry.map(|TurnV1 { id, rank }| Turn { entry: id.into(), rank }),
             },
             Data::PartPaid(PartPaidV2 { hold, payment, discount, shared, paid, due }) => {
                 Self::PartPaid { hold: hold.into(), payment: Payment { discount, shared, ..payment.into() }, paid, due }

@@ -72,7 +72,11 @@ impl<'a> TermsV1<'a> {
             currency_decimals: settings.currency_decimals,
             items: self.items.iter().map(item).collect(),
             limit_per_buyer: self.limit_per_buyer,
-            instant: is_second(self.checkout, ["hold", "instant"])?,
+            instant: match self.checkout {
+                "hold" => false,
+                "instant" => true,
+                word => return Err(format!("this release does not know the setting {word:?}")),
+            },
             hold_seconds: self.hold_seconds,
             grace_seconds: self.grace_seconds,
             max_hold_seconds: self.max_hold_seconds,
@@ -95,9 +99,4 @@ impl<'a> TermsV1<'a> {
         }
         Ok((Arc::new(terms), self.items.iter().map(|item| item.stock).collect()))
     }
-}
-
-fn is_second(word: &str, choices: [&str; 2]) -> Result<bool, String> {
-    let position = choices.iter().position(|&choice| choice == word);
-    position.map(|position| position == 1).ok_or_else(|| format!("this release does not know the setting {word:?}"))
 }
