@@ -63,7 +63,7 @@ impl Record {
     pub(super) fn expect_seq(&self, seq: Seq) -> Result<(), Corruption> {
         match self.seq == seq {
             true => Ok(()),
-            false => Err(Corruption::at(seq, format!("it is missing, and seq {} stands in its place", self.seq))),
+            false => Err(Corruption::at(seq, format!("it is missing, and seq {} was found instead", self.seq))),
         }
     }
 }
@@ -77,7 +77,7 @@ impl FromRow<'_, PgRow> for Record {
             kind: row.try_get::<&str, _>(2)?.into(),
             version: row.try_get(3)?,
             payload: row.try_get(4)?,
-            // A hash of another length is as wrong as zeros, and the chain then names the seq.
+            // A hash of the wrong length becomes zeros, so that the chain check fails and names the seq.
             hash: row.try_get::<&[u8], _>(5)?.try_into().unwrap_or_default(),
         })
     }
