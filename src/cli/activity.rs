@@ -1,8 +1,7 @@
-//! `doorbuster activity`: manages activities through a node's HTTP interface.
-//! The node alone judges an activity, and `--json` passes on its answer with every field.
+//! `doorbuster activity`: manages activities through a node's HTTP interface. Only the node validates an activity, and
+//! `--json` prints the node's answer with every field.
 
 use std::collections::BTreeMap;
-use std::iter::once;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -14,9 +13,10 @@ use serde_json::{Map, Value, json};
 use super::change::{self, Change};
 use super::target::Target;
 use crate::api::activities::{Readiness, Status};
-use crate::api::{Client, Page, Raw, Refused};
-use crate::tools::activity_file;
-use crate::tools::output::{Output, or_dash, table};
+use crate::api::{Client, Raw};
+use crate::tools::activity_file::{self, without_position};
+use crate::tools::output::{Output, columns, or_dash, table};
+use crate::tools::paging::all_pages;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +29,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Create an activity; doing so again with the same file changes nothing
+    /// Create an activity from a file; repeating this with the same file changes nothing
     Create {
         /// A JSON or TOML file, or `-` for standard input
         file: PathBuf,
@@ -44,7 +44,7 @@ enum Action {
     },
     #[command(flatten)]
     Change(Change),
-    /// Delete a closed activity's events and orders for good, keeping only its id and last hash
+    /// Permanently delete a closed activity's events and orders, keeping only its id and last hash
     Purge {
         /// The activity's id
         #[arg(value_parser = NonEmptyStringValueParser::new())]
@@ -69,20 +69,12 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 
 async fn create(client: &Client, file: &Path, output: Output) -> Result<()> {
     let request = client.request(Method::POST, &["v1", "activities"]).header(CONTENT_TYPE, "application/json");
-    let response = client.send(request.body(activity_file::read_as_json(file)?)).await.map_err(without_position)?;
+    let sent = client.send(request.body(activity_file::read_as_json(file)?)).await;
+    // A TOML file is sent as one line of JSON, so a position in line 1 would not match the user's file.
+    let response = sent.map_err(|error| without_position(error, " at line 1 column "))?;
     let outcome = if response.status() == StatusCode::CREATED { "created" } else { "already there:" };
     let activity: Raw<Status> = response.json().await.context("cannot read the node's answer")?;
     output.print(&activity, format_args!("{outcome} {}", activity.value.id))
-}
-
-/// A TOML file is sent as one line of JSON, so a position in that line would point to nothing. The field is still named.
-fn without_position(mut error: anyhow::Error) -> anyhow::Error {
-    if let Some(Refused(message)) = error.downcast_mut()
-        && let Some((cause, rest)) = message.rsplit_once(" at line 1 column ")
-    {
-        *message = format!("{cause}{}", rest.trim_start_matches(|c: char| c.is_ascii_digit()));
-    }
-    error
 }
 
 async fn show(client: &Client, activity: &str, output: Output) -> Result<()> {
@@ -101,17 +93,9 @@ async fn show(client: &Client, activity: &str, output: Output) -> Result<()> {
 }
 
 async fn list(client: &Client, output: Output) -> Result<()> {
-    let mut activities = Vec::new();
-    let mut cursor = None;
-    loop {
-        let request = client.request(Method::GET, &["v1", "activities"]).query(&[("cursor", &cursor)]);
-        let page: Page<Raw<Status>> = client.json(request).await?;
-        activities.extend(page.elements);
-        cursor = page.next_cursor;
-        if cursor.is_none() {
-            break;
-        }
-    }
+    let request = || client.request(Method::GET, &["v1", "activities"]);
+    let activities: Vec<Raw<Status>> =
+        all_pages(async |cursor| client.json(request().query(&[("cursor", cursor)])).await).await?;
     let rows = activities.iter().map(|Raw { value: it, .. }| {
         [it.id.clone(), it.state.clone(), it.opens_at.to_string(), or_dash(it.closes_at), it.title.clone()]
     });
@@ -138,9 +122,4 @@ pub fn describe(status: &Status) -> String {
         [item.id.clone(), item.price.to_string(), stock, available, held, sold, item.title.clone()]
     });
     format!("{terms}\n\n{}", columns(["ID", "PRICE", "STOCK", "AVAILABLE", "HELD", "SOLD", "TITLE"], items))
-}
-
-/// A table with a header. Titles belong last, where wide characters can't push other columns about.
-pub fn columns<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    table(once(header.map(str::to_owned)).chain(rows))
 }

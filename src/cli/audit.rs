@@ -1,8 +1,8 @@
-//! `doorbuster audit` and `rebuild`. An export is audited here, with no node; an activity, by its node.
+//! `doorbuster audit` and `doorbuster rebuild`. An export is audited locally and needs no node. An activity is audited
+//! by its node. Either way, a fault makes the command fail.
 
 use std::fmt::Write;
-use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +14,7 @@ use super::target::Target;
 use crate::api::{Refused, printable};
 use crate::audit::{Finding, Noted, Verdict, check_export};
 use crate::events::Hash;
+use crate::tools::input;
 use crate::tools::output::Output;
 
 #[derive(clap::Args)]
@@ -31,7 +32,7 @@ pub struct Args {
     #[arg(long, value_name = "HASH", value_parser = hash)]
     head: Option<Hash>,
 
-    /// A hash noted in mid-sale, which the export must pass through
+    /// A hash that you noted during the sale, which the export's hash chain must include
     #[arg(long, value_name = "HASH", value_parser = hash)]
     passes: Option<Hash>,
 
@@ -58,7 +59,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
             client.json(client.activity(Method::GET, activity.as_deref().unwrap_or_default(), "audit")).await?
         }
     };
-    // The exit status must tell of a fault even if nobody reads the findings.
+    // The exit status must report a fault even if standard output was closed.
     let printed = output.print(&verdict, describe(&verdict));
     ensure!(verdict.ok, Refused("the audit found a fault".into()));
     printed
@@ -69,9 +70,8 @@ pub async fn rebuild(args: RebuildArgs, output: Output) -> Result<()> {
     output.print(&rebuilt, format_args!("rebuilt up to seq {}", rebuilt.value.seq))
 }
 
-fn check_file(path: &Path, noted: Noted) -> io::Result<Verdict> {
-    let bytes: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    check_export(BufReader::new(DecodeReaderBytesBuilder::new().build(bytes)), noted)
+fn check_file(path: &Path, noted: Noted) -> Result<Verdict> {
+    Ok(check_export(BufReader::new(DecodeReaderBytesBuilder::new().build(input::open(path)?)), noted)?)
 }
 
 fn hash(text: &str) -> Result<Hash> {

@@ -1,5 +1,5 @@
-//! `doorbuster backup` and `restore`: save and replace the private stack's database. With no node running they start
-//! its Postgres themselves, and stop it again however they end.
+//! `doorbuster backup` and `doorbuster restore`: save and replace the private stack's database. If no node is running,
+//! they start the private Postgres themselves, and always stop it again.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ use crate::tools::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The backup
+    /// The backup file
     file: PathBuf,
 
     #[command(flatten)]
@@ -26,7 +26,8 @@ pub struct Args {
     #[arg(long, env = "DOORBUSTER_POSTGRES_BIN", value_name = "DIR")]
     postgres_bin: Option<PathBuf>,
 
-    /// Read only to refuse: whoever has set it must not take the private database for that one.
+    /// Read only so that the command can refuse. A user who has set another database's URL would otherwise think that
+    /// the command had acted on that database.
     #[arg(long, env = "DOORBUSTER_DATABASE_URL", hide = true)]
     database_url: Option<String>,
 }
@@ -34,10 +35,10 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct RestoreArgs {
     #[command(flatten)]
-    place: Args,
+    args: Args,
 
-    /// Replace the activities that the data folder has
-    // No variable: one left set in a shell would approve every later restore.
+    /// Replace the data folder's database even if it already has activities
+    // This flag has no environment variable, because one left set in a shell would approve every later restore.
     #[arg(long)]
     force: bool,
 }
@@ -58,26 +59,26 @@ pub async fn backup(args: Args, output: Output) -> Result<()> {
     output.print(&json!({"file": file, "bytes": bytes}), format_args!("saved {file} ({bytes} bytes)"))
 }
 
-pub async fn restore(RestoreArgs { place, force }: RestoreArgs, output: Output) -> Result<()> {
-    let folder = place.folder()?;
-    let file = place.file.display().to_string();
+pub async fn restore(RestoreArgs { args, force }: RestoreArgs, output: Output) -> Result<()> {
+    let folder = args.folder()?;
+    let file = args.file.display().to_string();
     let shown = folder.path().display();
     if folder.running_node()?.is_some() {
         bail!(Refused(format!("a node is running in {shown}: stop it first, or restore into another --data-dir")));
     }
-    let archive = File::open(&place.file).with_context(|| format!("cannot read {file}"))?;
+    let archive = File::open(&args.file).with_context(|| format!("cannot read {file}"))?;
     let replace = async |archiver: Archiver| {
         if !force && let Some(count @ 1..) = archiver.activities().await? {
             bail!(Refused(format!(
                 "{shown} already has activities ({count}): give --force to replace them, or choose another --data-dir"
             )));
         }
-        // Opening brings an older backup's schema up to date, and fails on one that a node could not start on.
-        let vet = async |url: &str| Database::open(url).await.map(drop).context("this release cannot use it");
+        // Opening the database migrates an older backup's schema, and fails if a node could not start on it.
+        let validate = async |url: &str| Database::open(url).await.map(drop).context("this release cannot use it");
         let interrupted = on_signal().context("cannot handle signals")?;
-        archiver.restore(archive, vet, interrupted).await.with_context(|| format!("cannot restore {file}"))
+        archiver.restore(archive, validate, interrupted).await.with_context(|| format!("cannot restore {file}"))
     };
-    let activities = place.with_postgres(&folder, replace).await?;
+    let activities = args.with_postgres(&folder, replace).await?;
     let text = format_args!(
         "restored {file} into {shown} (activities: {activities})\n\
          Unfinished activities will be halted, and webhooks suspended, until an admin has checked for lost sales."
@@ -97,11 +98,11 @@ impl Args {
         Ok(folder)
     }
 
-    /// Keeps every node out of the folder, and runs its Postgres for as long as `work` takes.
+    /// Locks the data folder so that no node can start in it, and runs its Postgres until `work` ends.
     async fn with_postgres<T>(&self, folder: &Folder, work: impl AsyncFnOnce(Archiver) -> Result<T>) -> Result<T> {
-        let tenancy = folder.occupy()?;
-        let archiver = Archiver::find(tenancy.folder(), self.postgres_bin.as_deref())?;
-        let mut stack = Stack::find(&tenancy, self.postgres_bin.as_deref(), false)?;
+        let folder_lock = folder.occupy()?;
+        let archiver = Archiver::find(folder_lock.folder(), self.postgres_bin.as_deref())?;
+        let mut stack = Stack::find(&folder_lock, self.postgres_bin.as_deref(), false)?;
         let outcome = async {
             unless_interrupted(stack.start()).await?;
             work(archiver).await
@@ -112,7 +113,7 @@ impl Args {
     }
 }
 
-/// Drops `work` on SIGINT or SIGTERM, which removes a backup's draft.
+/// Drops `work` on SIGINT or SIGTERM, which removes a backup's temporary file.
 async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     on_signal().context("cannot handle signals")?.run_until_cancelled(work).await.context("interrupted")?
 }

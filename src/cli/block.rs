@@ -1,4 +1,5 @@
-//! `doorbuster block` and `unblock`: a spreadsheet's list of buyers. Nothing is sent until the whole file is sound.
+//! `doorbuster block` and `doorbuster unblock`: send a spreadsheet's list of buyers to a node. Nothing is sent until
+//! the whole file has been read and found valid.
 
 use std::path::PathBuf;
 
@@ -15,7 +16,7 @@ use crate::tools::output::Output;
 use crate::tools::sheet::cell::{Cell, mangled};
 use crate::tools::sheet::{Record, Sheet};
 
-/// An id takes at most 513 bytes in a JSON list, so this many stay under the 4 MiB that a node accepts.
+/// An id takes at most 513 bytes in a JSON list, so this many ids stay under the 4 MiB that a node accepts.
 const BUYERS_PER_CALL: usize = 8_000;
 
 #[derive(clap::Args)]
@@ -36,7 +37,7 @@ pub struct List {
     /// A CSV or .xlsx file with a column of buyer ids, or `-` for standard input
     file: PathBuf,
 
-    /// The header of that column [default: `buyer` or `buyer id`]
+    /// The header of the column of buyer ids [default: `buyer` or `buyer id`]
     #[arg(long, env = "DOORBUSTER_COLUMN", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     column: Option<String>,
 
@@ -45,11 +46,11 @@ pub struct List {
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     no_header: bool,
 
-    /// Why, for the log
+    /// The reason for the change, which is recorded in the activity's log
     #[arg(long, env = "DOORBUSTER_REASON", value_name = "TEXT")]
     reason: Option<Text>,
 
-    /// Running the command again with this key changes nothing [default: a new one]
+    /// A key that makes the command safe to repeat: the change is made only once [default: a new key]
     #[arg(long, env = "DOORBUSTER_IDEMPOTENCY_KEY", value_name = "KEY")]
     idempotency_key: Option<Text>,
 
@@ -64,7 +65,7 @@ struct Row {
 
 #[derive(Default, Serialize)]
 struct Tally {
-    /// Distinct buyers in the file.
+    /// The number of distinct buyers in the file.
     listed: usize,
     changed: usize,
     released: u64,
@@ -112,7 +113,7 @@ impl List {
             return Err(sheet.fault(last.number, "it looks like a total; delete it, or write ' before a real id"));
         }
 
-        // One long id may end in a zero by chance. When all do, a spreadsheet has rounded them.
+        // One long id may end in a zero by chance. If all of them do, a spreadsheet has rounded them.
         let long = Vec::from_iter(rows.iter().filter_map(|row| Some((row, row.cell.digits_at_risk()?))));
         let digits = String::from_iter(long.iter().map(|(_, digits)| *digits));
         if digits.len() >= 3 && digits.bytes().all(|digit| digit == b'0') {
@@ -128,7 +129,7 @@ impl List {
 
     fn rows(&self, sheet: &Sheet) -> Result<Vec<Row>> {
         let names = self.column.as_deref().map_or(vec!["buyer", "buyer id"], |name| vec![name]);
-        let is_header = |record: &Record| record.places(&names).next().is_some();
+        let is_header = |record: &Record| record.indexes(&names).next().is_some();
         let table = match sheet.table(is_header)? {
             Some(_) if self.no_header => bail!("{} has a header; leave out --no-header", sheet.name),
             Some(table) => table,
@@ -140,7 +141,7 @@ impl List {
                 names[0]
             ),
         };
-        let place = table.place(&names)?.unwrap_or(0);
+        let index = table.index(&names)?.unwrap_or(0);
         // A header of one word may be a title, with the real header further down.
         let could_be_title = table.header.filled().count() == 1;
         let rows = table.rows().map(|record| {
@@ -148,7 +149,7 @@ impl List {
             if could_be_title && is_header(&record) {
                 return Err(table.second_header(&record));
             }
-            Ok(Row { number: record.number, cell: table.cell(&record, place) })
+            Ok(Row { number: record.number, cell: table.cell(&record, index) })
         });
         rows.collect()
     }

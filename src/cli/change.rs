@@ -1,4 +1,5 @@
-//! The `doorbuster activity` commands that change a running sale. Each call has a key, so sending it again is safe.
+//! The `doorbuster activity` commands that change a running sale. Each request has an idempotency key, so it is safe to
+//! send again.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -19,29 +20,29 @@ use crate::domain::{ActivityId, ItemId, Text};
 use crate::tools::activity_file;
 use crate::tools::output::Output;
 
-/// Together they outlast the reload of an activity after a failed commit.
+/// The pauses between attempts. Their sum is longer than an activity takes to reload after a failed commit.
 const RETRY_PAUSES_MILLIS: [u64; 5] = [100, 400, 1000, 1500, 2000];
 
 #[derive(clap::Subcommand)]
 pub enum Change {
-    /// Change an activity's settings; those that the file leaves out stay
+    /// Change an activity's settings; settings that the file leaves out keep their values
     Edit {
         #[command(flatten)]
         subject: Subject,
         /// A JSON or TOML file of the settings to change, or `-` for standard input
         file: PathBuf,
     },
-    /// Stop making holds; those that exist can still be paid for, and still expire
+    /// Stop new reservations; existing holds can still be paid for, and still expire
     Pause(Subject),
-    /// Carry on after a pause or a halt
+    /// Resume selling after a pause or a halt
     Resume {
         #[command(flatten)]
         subject: Subject,
-        /// End the halt with this seq, which `activity show` gives, once the lost sales are made up for
+        /// End the halt with this seq, which `activity show` prints; first account for the sales that were lost
         #[arg(long, value_name = "SEQ")]
         halt: Option<u64>,
     },
-    /// End the sale for good; holds can still be paid for
+    /// End the sale permanently; existing holds can still be paid for
     Close(Subject),
     /// Add units to an item's stock, or withdraw available ones
     Adjust {
@@ -68,11 +69,11 @@ pub struct Subject {
     /// The activity's id
     activity: ActivityId,
 
-    /// Why, for the log
+    /// The reason for the change, which is recorded in the activity's log
     #[arg(long, env = "DOORBUSTER_REASON", value_name = "TEXT")]
     reason: Option<Text>,
 
-    /// Running the command again with this key changes nothing [default: a new one]
+    /// A key that makes the command safe to repeat: the change is made only once [default: a new key]
     #[arg(long, env = "DOORBUSTER_IDEMPOTENCY_KEY", value_name = "KEY")]
     idempotency_key: Option<Text>,
 }
@@ -114,7 +115,7 @@ impl Subject {
         send_part_once(client, &announce_key(self.idempotency_key.as_ref()), 0, request).await
     }
 
-    /// The flag outranks a `reason` in the file.
+    /// Adds `--reason` to the patch, replacing any `reason` from the file.
     fn with_reason(&self, patch: String) -> Result<String> {
         let Some(reason) = &self.reason else { return Ok(patch) };
         let mut fields: Map<String, Value> = serde_json::from_str(&patch).context("the file is not a JSON object")?;
@@ -124,7 +125,7 @@ impl Subject {
     }
 }
 
-/// The given key or a new one.
+/// Logs and returns the idempotency key: the one that the user gave, or else a random one.
 pub fn announce_key(key: Option<&Text>) -> String {
     let key = key.map_or_else(|| hex::encode(rand::random::<[u8; 16]>()), |key| key.to_string());
     // The key is logged before anything is sent, so that an interrupted command can be repeated safely.
@@ -132,14 +133,15 @@ pub fn announce_key(key: Option<&Text>) -> String {
     key
 }
 
-/// Sends one of the calls that make up a change. Each after the first has a key that is derived from the change's.
+/// Sends one of the requests that make up a change. The first uses `key` as its idempotency key, and each later one
+/// uses a key derived from it.
 pub async fn send_part_once<T: DeserializeOwned>(
     client: &Client,
     key: &str,
     part: usize,
     request: impl Fn() -> RequestBuilder,
 ) -> Result<T> {
-    // The hash keeps a key of the greatest length within the limit.
+    // Hashing keeps the derived key within the length limit even if the user's key is already at that limit.
     let part_key = if part == 0 { key.to_owned() } else { format!("{}/{part}", hex::encode(Sha256::digest(key))) };
     retried(client, || request().header("idempotency-key", part_key.as_bytes())).await.map_err(|error| {
         if error.is::<Refused>() {
@@ -149,7 +151,7 @@ pub async fn send_part_once<T: DeserializeOwned>(
     })
 }
 
-/// Sends a request until the node has said yes or no, or the tries run out.
+/// Sends a request until the node accepts or refuses it, or the attempts run out.
 async fn retried<T: DeserializeOwned>(client: &Client, request: impl Fn() -> RequestBuilder) -> Result<T> {
     for pause in RETRY_PAUSES_MILLIS {
         match client.json(request()).await {

@@ -1,4 +1,5 @@
-//! `doorbuster completions`: a script that completes commands and flags in a shell.
+//! `doorbuster completions`: prints a shell script that completes commands and flags. The script is generated from the
+//! argument parser, so the two always agree.
 
 use anyhow::Result;
 use clap::CommandFactory;
@@ -10,12 +11,12 @@ use crate::tools::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The shell to complete in
+    /// The shell to print the script for
     shell: Shell,
 }
 
 pub fn run(args: &Args, output: Output) -> Result<()> {
-    // The generator panics if its output is closed.
+    // The script is buffered first, because the generator panics if its output is closed.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "doorbuster", &mut script);
     let script = String::from_utf8(script)?;

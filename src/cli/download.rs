@@ -1,4 +1,5 @@
-//! Saves a streamed answer. A file gets its name only once it is whole and on disk, so a failure leaves what was there.
+//! Saves a streamed response. A file gets its final name only once it is complete and on disk, so a failure leaves any
+//! existing file as it was.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use crate::tools::output::ReaderLeft;
 
 #[derive(clap::Args)]
 pub struct Destination {
-    /// Write to this file, which appears only when it is whole [default: standard output]
+    /// Write to this file, which appears only when it is complete [default: standard output]
     #[arg(long, short, env = "DOORBUSTER_OUTPUT", value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -33,7 +34,7 @@ impl Destination {
 }
 
 async fn replace(path: &Path, response: Response) -> Result<()> {
-    // A rename would put a file in the place of a device or a pipe.
+    // The final rename would replace a device or a pipe with a regular file.
     ensure!(!path.exists() || path.is_file(), "it is not a regular file");
     let path = std::path::absolute(path)?;
     let mut file = tempfile::NamedTempFile::with_prefix_in(".partial-", path.parent().unwrap_or(&path))?;

@@ -1,5 +1,5 @@
-//! `doorbuster events`: prints an activity's log, one event on each line. When following, it asks again from the last
-//! event that it printed, so that a lost connection leaves no gap and no repeat.
+//! `doorbuster events`: prints an activity's log, one event on each line. With `--follow`, it reconnects from the last
+//! event that it printed, so a lost connection causes no gap and no repeat.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -69,9 +69,9 @@ pub async fn run(Args { activity, selection, follow, target }: Args, output: Out
 struct Printer {
     client: Client,
     activity: String,
-    /// Its `after` moves on as events are printed.
+    /// The filters. Their `after` advances as events are printed.
     selection: Selection,
-    /// The id of the last message of a live stream.
+    /// The id of the last server-sent event, which is sent back on reconnecting.
     last_id: Option<String>,
     output: Output,
 }
@@ -93,7 +93,8 @@ impl Printer {
         }
     }
 
-    /// Only the first connection must succeed: its failure is more likely a wrong address than a restart.
+    /// Reconnects whenever the stream ends. A failure of the first connection is an error, because it more likely means
+    /// a wrong address than a restart.
     async fn follow(&mut self) -> Result<()> {
         let mut response = self.connect().await?;
         loop {
@@ -116,11 +117,11 @@ impl Printer {
             self.client.send(request.header("last-event-id", self.last_id.as_deref().unwrap_or_default())).await?;
         match response.headers().get(CONTENT_TYPE) {
             Some(kind) if kind.as_bytes().starts_with(EVENT_STREAM.as_bytes()) => Ok(response),
-            _ => bail!("{} did not answer with a live stream", response.url()),
+            _ => bail!("{} did not answer with an event stream", response.url()),
         }
     }
 
-    /// Returns when the connection ends, in whatever way.
+    /// Prints events until the connection ends, whether cleanly or not.
     async fn print_stream(&mut self, response: Response) -> Result<()> {
         let mut messages = pin!(SseByteStream::new(response.bytes_stream()));
         while let Some(Ok(message)) = messages.next().await {
@@ -150,7 +151,7 @@ fn line(event: &Event) -> String {
     printable(&format!("{:>6}  {:27}  {:16}  {}", event.seq, event.at.to_string(), event.kind, particulars(event)))
 }
 
-/// An event's data as `name=value`, whatever its type. A value that is not one plain word stays JSON.
+/// Formats the data of any event as `name=value` pairs. A value that is not one plain word is printed as JSON.
 pub fn particulars(event: &Event) -> String {
     let is_word = |text: &str| !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || "\"=".contains(c));
     let fields = event.data.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());

@@ -1,4 +1,4 @@
-//! `doorbuster export`: an activity's log as JSON Lines. It succeeds only if every line arrived.
+//! `doorbuster export`: writes an activity's log as JSON Lines. It succeeds only if every line arrived.
 
 use anyhow::Result;
 use reqwest::Method;
@@ -24,8 +24,8 @@ pub async fn run(Args { activity, destination, target }: Args) -> Result<()> {
     let client = target.client()?;
     let get = |route| client.send(client.activity(Method::GET, &activity, route));
     let Err(error) = async { destination.save(get("export").await?).await }.await else { return Ok(()) };
-    // An aborted body cannot say why, and may take its headers with it. The report reads the log in the same way
-    // before it answers, so it names any damage.
+    // An aborted response carries no cause, and even its headers may be lost. The report route reads the same log
+    // before it answers, so asking for the report reveals any corruption.
     if !error.is::<Refused>()
         && !error.is::<ReaderLeft>()
         && !error.is::<std::io::Error>()

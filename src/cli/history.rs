@@ -1,18 +1,19 @@
-//! `doorbuster replay` and `doorbuster timeline`: an activity as it was, and as one buyer met it.
+//! `doorbuster replay` shows an activity at a past moment, and `doorbuster timeline` shows what happened to one buyer.
+//! Both only read.
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use reqwest::Method;
 use serde_json::json;
 
-use super::activity::{columns, describe};
+use super::activity::describe;
 use super::events::particulars;
 use super::target::Target;
 use crate::api::activities::Status;
 use crate::api::log::{PastStatus, Timeline};
 use crate::api::{Raw, printable};
 use crate::domain::{Seq, Time};
-use crate::tools::output::{Output, or_dash};
+use crate::tools::output::{Output, columns, or_dash};
 
 #[derive(clap::Args)]
 pub struct ReplayArgs {
@@ -20,11 +21,11 @@ pub struct ReplayArgs {
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     activity: String,
 
-    /// As of this time, such as 2027-01-15T10:00:05+08:00 [default: now]
+    /// Show the state at this time, such as 2027-01-15T10:00:05+08:00 [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Time>,
 
-    /// Just after the event with this seq
+    /// Show the state just after the event with this seq
     #[arg(long, value_name = "SEQ", conflicts_with = "at")]
     at_seq: Option<Seq>,
 
@@ -41,7 +42,7 @@ pub struct TimelineArgs {
     /// The buyer's id
     buyer: String,
 
-    /// When the buyer tried, such as 2027-01-15T10:00:05+08:00 [default: now]
+    /// When the buyer tried to reserve, such as 2027-01-15T10:00:05+08:00 [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Time>,
 
@@ -70,7 +71,7 @@ fn as_of(at: Time, status: &Status) -> String {
     format!("as of {at}, after seq {}\n\n{}", or_dash(status.seq), describe(status))
 }
 
-/// The buyer's events, the changes and the time asked about, in one table in the order of time.
+/// Formats the buyer's events, the changes of state and the time asked about as one table, sorted by time.
 fn story(timeline: &Timeline) -> String {
     let events = timeline.events.iter().map(|it| (it.at, Some(it.seq), format!("{} {}", it.kind, particulars(it))));
     let changes = timeline.changes.iter().map(|change| {
@@ -78,7 +79,7 @@ fn story(timeline: &Timeline) -> String {
         (change.at, change.seq, format!("{subject} became {}", change.became))
     });
     let mut rows: Vec<_> = events.chain(changes).collect();
-    // An opening or closing on time has no seq, and comes before the events of the same instant.
+    // A scheduled opening or closing has no seq, and sorts before the events of the same instant.
     rows.sort_by_key(|&(at, seq, _)| (at, seq));
     let asked = rows.partition_point(|&(at, ..)| at <= timeline.at);
     rows.insert(asked, (timeline.at, None, "<- the time asked about".to_owned()));

@@ -1,4 +1,5 @@
-//! The log on standard error, as text or as one JSON object a line. A line written for a request has its id.
+//! Writes the process's log to standard error, as text or as one JSON object on each line. A line that is written
+//! during a request includes the request's id.
 
 use std::fmt;
 use std::io::{self, IsTerminal};
@@ -22,7 +23,7 @@ pub fn start(filter: Targets, format: LogFormat) {
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
-        // It would report a closed standard error on standard error, and panic.
+        // Otherwise the layer would report a closed standard error on standard error, and panic.
         .log_internal_errors(false)
         .event_format(format);
     tracing_subscriber::registry().with(lines).with(filter).init();

@@ -1,5 +1,6 @@
-//! The command line: its grammar, and what all commands share. Results go to standard output and all else to
-//! standard error. The exit status is 0 for success, 1 for a refusal or a fault found, 2 for "could not run".
+//! The command line: its arguments, and what all commands share. Results go to standard output, and everything else
+//! goes to standard error. The exit status is 0 for success, 1 for a refusal or a fault found, and 2 if the command
+//! could not run.
 
 mod activity;
 mod audit;
@@ -72,11 +73,11 @@ enum Command {
     Backup(backup::Args),
     /// Replace the private stack's database with a backup
     Restore(backup::RestoreArgs),
-    /// Sign a buyer's token, for trying things
+    /// Sign a buyer's token, for testing
     Token(token::Args),
     /// Create, inspect and change activities
     Activity(activity::Args),
-    /// Keep the buyers in a CSV file from reserving
+    /// Stop the buyers in a CSV file from reserving
     Block(block::Args),
     /// Let the buyers in a CSV file reserve again
     Unblock(block::List),
@@ -88,7 +89,7 @@ enum Command {
     Timeline(history::TimelineArgs),
     /// Check an activity's log, actors, mirror and projections against each other, or check an export
     Audit(audit::Args),
-    /// Make an activity's projections and mirror anew from its log
+    /// Rebuild an activity's projections and mirror from its log
     Rebuild(audit::RebuildArgs),
     /// Write an activity's whole log as JSON Lines
     Export(export::Args),
@@ -146,7 +147,8 @@ fn execute(command: Command, output: Output) -> Result<()> {
     }
 }
 
-/// A bare word that is no level would be taken for a module's name, and so silence the whole log.
+/// Parses `--log`. A bare word must be a level: otherwise it would be taken for a module's name, and would silence the
+/// whole log.
 fn log_filter(text: &str) -> Result<Targets> {
     for word in text.split(',').filter(|directive| !directive.contains('=')) {
         word.parse::<tracing::level_filters::LevelFilter>()?;

@@ -1,4 +1,5 @@
-//! `doorbuster orders`: an activity's orders as CSV. They include every event logged before the command began.
+//! `doorbuster orders`: writes an activity's orders as CSV. They reflect every event that was logged before the command
+//! began.
 
 use anyhow::Result;
 use reqwest::Method;

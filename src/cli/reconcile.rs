@@ -1,4 +1,5 @@
-//! `doorbuster reconcile`: checks a payment provider's file, prints the findings, and suggests a flag that may explain them.
+//! `doorbuster reconcile`: checks a payment provider's file, prints the findings, and suggests a flag that may explain
+//! them. It changes nothing on the node.
 
 use std::path::PathBuf;
 
@@ -12,7 +13,7 @@ use crate::tools::output::Output;
 use crate::tools::reconcile::amount::Unit;
 use crate::tools::reconcile::columns::{self, ColumnFlags};
 use crate::tools::reconcile::compare::{Finding, Kind, compare};
-use crate::tools::reconcile::records::{self, Books, Expect};
+use crate::tools::reconcile::records::{self, Expect, Ledger};
 use crate::tools::reconcile::statement::{self, Options, Statement};
 use crate::tools::reconcile::verdict::Verdict;
 use crate::tools::sheet::Sheet;
@@ -33,7 +34,7 @@ pub struct Args {
     #[arg(long, env = "DOORBUSTER_AMOUNTS", value_name = "UNIT", default_value = "major")]
     amounts: Unit,
 
-    /// What stands before the decimals, `.` or `,` [default: what the file's amounts show]
+    /// The decimal mark, `.` or `,` [default: inferred from the file's amounts]
     #[arg(long, env = "DOORBUSTER_DECIMAL_MARK", value_name = "MARK", value_parser = decimal_mark)]
     decimal_mark: Option<char>,
 
@@ -66,10 +67,10 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         activities.push(records::fetch(&client, id, args.decimals).await?);
     }
 
-    let books = Books::new(&activities, args.expect)?;
+    let ledger = Ledger::new(&activities, args.expect)?;
     let options = Options { unit: args.amounts, decimal_mark: args.decimal_mark, has_other_sales: args.other_sales };
-    let statement = statement::read(&columns, statuses, &books, options)?;
-    let comparison = compare(&books, &statement);
+    let statement = statement::read(&columns, statuses, &ledger, options)?;
+    let comparison = compare(&ledger, &statement);
     let verdict = Verdict::new(&activities, &columns, &statement, &comparison);
     output.print(&verdict, verdict.text())?;
     let findings = &comparison.findings;
@@ -80,7 +81,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     Err(Refused(format!("the payments and the orders disagree; findings: {}{hint}", findings.len())).into())
 }
 
-/// The flag that would explain some findings.
+/// Suggests a flag that would explain some of the findings, or returns an empty string.
 fn hint(findings: &[Finding], statement: &Statement, unit: Unit) -> &'static str {
     // A file in the other unit makes every amount differ by the same factor.
     let mut differing = findings.iter().filter(|it| it.kind == Kind::AmountDiffers && it.paid != it.expected);

@@ -1,4 +1,5 @@
-//! `doorbuster report`: a sale in figures. The text is a summary; `--json` gives the node's pages as one.
+//! `doorbuster report`: shows a sale in figures. The text is a summary, and `--json` joins all pages of the node's
+//! report into one object.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +7,10 @@ use anyhow::{Context, Result};
 use reqwest::Method;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::activity::columns;
 use super::target::Target;
 use crate::api::report::{Figures, Item, Moment, Report};
 use crate::api::{Client, Page};
-use crate::tools::output::{Output, or_dash, table};
+use crate::tools::output::{Output, columns, or_dash, table};
 
 const ITEM_COLUMNS: [&str; 11] =
     ["ID", "STOCK", "AVAILABLE", "HELD", "SOLD", "REVENUE", "RECEIVED", "CONVERSION", "ALL TAKEN", "SOLD OUT", "TITLE"];
@@ -53,7 +53,7 @@ pub async fn run(Args { activity, target }: Args, output: Output) -> Result<()> 
     output.print(&raw, format_args!("{summary}\n\n{}", columns(ITEM_COLUMNS, rows)))
 }
 
-/// The report with all of its seconds. Figures stay as they were written, since some need more than 64 bits.
+/// Fetches the report with every page of `per_second`. Numbers stay raw JSON, since some need more than 64 bits.
 async fn fetch(client: &Client, activity: &str) -> Result<Box<RawValue>> {
     let request = || client.activity(Method::GET, activity, "report");
     let first: Box<RawValue> = client.json(request()).await?;
@@ -72,7 +72,7 @@ async fn fetch(client: &Client, activity: &str) -> Result<Box<RawValue>> {
     Ok(to_raw_value(&fields)?)
 }
 
-/// The conversion, the time until all was taken, and the time until all was sold.
+/// Formats the conversion rate, the time until every unit was taken, and the time until every unit was sold.
 fn outcome(figures: &Figures) -> [String; 3] {
     let after = |moment: Option<Moment>| moment.map(|moment| format!("after {:.3} s", moment.after_seconds));
     let conversion = figures.conversion.map(|share| format!("{:.1}%", share * 100.0));

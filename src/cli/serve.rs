@@ -1,6 +1,6 @@
-//! `doorbuster serve`: runs a node until SIGINT or SIGTERM, on the user's Postgres or on a private stack.
-//! What can fail quickly is tried first, and things stop from the outside in: door, node, then servers.
-//! Before that, the node hands its activities to any others.
+//! `doorbuster serve`: runs a node until SIGINT or SIGTERM, on the user's Postgres or on a private stack. Steps that
+//! can fail quickly come first. On shutdown the node hands its activities to other nodes, and then the HTTP server, the
+//! node and the private stack stop, in that order.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -41,7 +41,7 @@ pub struct Args {
 pub async fn run(args: Args, output: Output) -> Result<()> {
     let shutdown = on_signal().context("cannot handle signals")?;
     raise_open_files_limit();
-    // A shell that has evaluated `doorbuster env` names the private stack's URLs, and still means the private stack.
+    // A shell that has evaluated `doorbuster env` passes the private stack's own URL, which still selects that stack.
     match (&args.node.database_url, args.data_dir.folder()) {
         (None, folder) => serve_private(args, &folder?, shutdown, output).await,
         (Some(url), Ok(folder)) if *url == folder.database_url() => {
@@ -52,22 +52,22 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 }
 
 async fn serve_private(mut args: Args, folder: &Folder, shutdown: CancellationToken, output: Output) -> Result<()> {
-    let mut tenancy = folder.occupy()?;
-    let folder = tenancy.folder().clone();
-    let keys = settle_keys(&mut args.http, Keys::read_or_make(&tenancy)?);
-    let front = BoundServer::prepare(&args)?;
+    let mut folder_lock = folder.occupy()?;
+    let folder = folder_lock.folder().clone();
+    let keys = fill_in_keys(&mut args.http, Keys::read_or_make(&folder_lock)?);
+    let server = BoundServer::prepare(&args)?;
     let other_redis = args.node.redis_url.take().filter(|url| *url != folder.redis_url());
-    let mut stack = Stack::find(&tenancy, args.postgres_bin.as_deref(), other_redis.is_none())?;
+    let mut stack = Stack::find(&folder_lock, args.postgres_bin.as_deref(), other_redis.is_none())?;
 
     let outcome = async {
         let Some(started) = shutdown.run_until_cancelled(stack.start()).await else { return Ok(()) };
         started?;
         args.node.database_url = Some(folder.database_url());
         args.node.redis_url = other_redis.or_else(|| stack.has_redis().then(|| folder.redis_url()));
-        let address = front.address;
-        let announce = || tenancy.announce(address, args.node.redis_url.clone(), keys);
+        let address = server.address;
+        let announce = || folder_lock.announce(address, args.node.redis_url.clone(), keys);
         tokio::select! {
-            served = front.serve(&args.node, shutdown, output, announce) => served,
+            served = server.serve(&args.node, shutdown, output, announce) => served,
             never = stack.keep_running() => match never {},
         }
     }
@@ -76,23 +76,23 @@ async fn serve_private(mut args: Args, folder: &Folder, shutdown: CancellationTo
     outcome
 }
 
-/// Gives each kind of key that no flag has set the folder's, and returns those now in force.
-fn settle_keys(settings: &mut http::Settings, stored: Keys) -> Keys {
-    let settle = |setting: &mut Vec<String>, stored| {
+/// Uses the data folder's keys for each kind of key that no flag has set, and returns the keys now in force.
+fn fill_in_keys(settings: &mut http::Settings, stored: Keys) -> Keys {
+    let fill_in = |setting: &mut Vec<String>, stored| {
         if setting.is_empty() {
             *setting = stored;
         }
         setting.clone()
     };
     Keys {
-        admin_key: settle(&mut settings.admin_key, stored.admin_key),
-        shop_key: settle(&mut settings.shop_key, stored.shop_key),
-        auditor_key: settle(&mut settings.auditor_key, stored.auditor_key),
-        buyer_secret: settle(&mut settings.buyer_secret, stored.buyer_secret),
+        admin_key: fill_in(&mut settings.admin_key, stored.admin_key),
+        shop_key: fill_in(&mut settings.shop_key, stored.shop_key),
+        auditor_key: fill_in(&mut settings.auditor_key, stored.auditor_key),
+        buyer_secret: fill_in(&mut settings.buyer_secret, stored.buyer_secret),
     }
 }
 
-/// A door whose keys are sound and whose port is taken, with no node behind it yet.
+/// An HTTP server whose keys are validated and whose port is bound, before its node has started.
 struct BoundServer {
     server: HttpServer,
     listener: TcpListener,
@@ -122,7 +122,7 @@ impl BoundServer {
         };
         let announced = announce();
         if announced.is_ok() {
-            // That nobody reads this line is no reason to stop selling.
+            // A closed standard output is no reason to stop selling.
             let _ = output.print(&json!({"url": url}), format_args!("listening on {url}"));
             let left = CancellationToken::new();
             let leave = async {
@@ -150,9 +150,9 @@ pub(super) fn on_signal() -> std::io::Result<CancellationToken> {
     Ok(shutdown)
 }
 
-/// Each connection is an open file, and the usual soft limit of 1,024 is less than a crowd.
+/// Each connection is an open file, and a rush needs more than the usual soft limit of 1,024.
 fn raise_open_files_limit() {
-    // macOS calls its hard limit infinite, yet may refuse more than this.
+    // macOS reports an infinite hard limit, yet may refuse a soft limit above this.
     const OPEN_MAX: u64 = 10_240;
     let raised = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(soft, hard)| {
         let raise_to = |limit| setrlimit(Resource::RLIMIT_NOFILE, limit, hard);

@@ -1,4 +1,5 @@
-//! Chooses the node that a command calls. The key found in the data folder goes only to the node that is running there.
+//! Chooses the node that a command calls. The admin key from the data folder is sent only to the node that is running
+//! in that folder.
 
 use std::time::Duration;
 
@@ -10,14 +11,14 @@ use crate::api::{Client, READ_TIMEOUT, http_url};
 
 const LONG_READ_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// The flags that say which node to call, and as whom.
+/// The flags that say which node to call, and with which key.
 #[derive(clap::Args)]
 pub struct Target {
     /// The node to call [default: the one running in the data folder]
     #[arg(long, env = "DOORBUSTER_URL", global = true, value_parser = http_url)]
     url: Option<Url>,
 
-    /// The key to call it with [default: for the data folder's node, its admin key]
+    /// The API key to send [default: for the data folder's node, its admin key]
     #[arg(long, env = "DOORBUSTER_KEY", global = true, hide_env_values = true)]
     key: Option<String>,
 
@@ -30,7 +31,7 @@ impl Target {
         self.client_with_timeout(READ_TIMEOUT)
     }
 
-    /// For a call whose answer begins only when a whole log has been read.
+    /// Returns a client for requests that the node answers only after it has read a whole log.
     pub fn long_timeout_client(self) -> Result<Client> {
         self.client_with_timeout(LONG_READ_TIMEOUT)
     }

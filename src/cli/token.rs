@@ -16,11 +16,11 @@ pub struct Args {
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     buyer: String,
 
-    /// How long the token lasts
+    /// How long the token is valid
     #[arg(long, env = "DOORBUSTER_TOKEN_SECONDS", value_name = "SECONDS", default_value_t = 3600)]
     token_seconds: u32,
 
-    /// The secret to sign with; of a list, the first [default: the data folder's]
+    /// The secret to sign with; given a list, the first is used [default: the data folder's]
     #[arg(long, env = "DOORBUSTER_BUYER_SECRET", value_name = "SECRET", hide_env_values = true, value_delimiter = ',')]
     buyer_secret: Vec<String>,
 

@@ -1,5 +1,5 @@
-//! The data folder: what lies where, who may use it, and how other commands find its node.
-//! Whether something is running is always judged by a file lock, which the kernel drops when its holder dies.
+//! The data folder: its files, its lock, and how other commands find its node. Whether a process is running is always
+//! decided by a file lock, which the kernel releases when the holder dies.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, BufReader, ErrorKind};
@@ -19,7 +19,7 @@ use super::Keys;
 const LOCK: &str = "node.lock";
 const NODE: &str = "node.json";
 
-/// A socket's path has at most 103 bytes on macOS and 107 on Linux, and ours need 23 after the folder's.
+/// A socket's path has at most 103 bytes on macOS and 107 on Linux, and our sockets add 23 to the folder's path.
 const MAX_SOCKET_FOLDER_BYTES: usize = 80;
 
 #[derive(Clone)]
@@ -32,7 +32,7 @@ pub struct Folder {
 pub struct RunningNode {
     pub url: String,
     pub redis_url: Option<String>,
-    /// The keys in force, which flags may have put in place of the folder's.
+    /// The keys that the node accepts. Flags may have overridden those in the folder.
     pub keys: Keys,
 }
 
@@ -47,8 +47,8 @@ impl Folder {
         &self.path
     }
 
-    /// Makes the folder if need be, and takes it for this process alone.
-    pub fn occupy(&self) -> Result<Tenancy> {
+    /// Creates the folder if it is missing, and locks it for this process.
+    pub fn occupy(&self) -> Result<FolderLock> {
         let shown = self.path.display();
         let unusable = || format!("cannot use {shown} as the data folder (choose another with --data-dir)");
         DirBuilder::new().recursive(true).mode(0o700).create(&self.path).with_context(unusable)?;
@@ -63,13 +63,13 @@ impl Folder {
                  stop that one, or choose another with --data-dir"
             );
         }
-        let tenancy = Tenancy { folder: Self::at(&self.path)?, announcement: None, _lock: lock };
-        tenancy.folder.make_link()?;
-        Ok(tenancy)
+        let folder_lock = FolderLock { folder: Self::at(&self.path)?, announcement: None, _lock: lock };
+        folder_lock.folder.make_link()?;
+        Ok(folder_lock)
     }
 
-    /// The node that is serving from this folder now. What a killed one left behind doesn't count:
-    /// its port may be another program's by now, which must not be sent the key.
+    /// Returns the node that is serving from this folder now. A file left by a killed node is ignored, because another
+    /// program may have its port by now and must not be sent the admin key.
     pub fn running_node(&self) -> Result<Option<RunningNode>> {
         let path = self.path.join(NODE);
         let unreadable = || format!("cannot read {}", path.display());
@@ -81,8 +81,9 @@ impl Folder {
         }
     }
 
-    /// A name for this folder that fits a socket's address and needs no quoting in a URL or a server's settings:
-    /// its own path if that will do, or else a link. It depends on the path alone, so URLs outlast a restart.
+    /// Returns a path to this folder that fits a socket's address and needs no quoting in a URL or a server's settings.
+    /// That is the folder's own path if possible, and otherwise a symbolic link. It depends only on the folder's path,
+    /// so URLs stay valid across a restart.
     pub(super) fn short_path(&self) -> PathBuf {
         self.link().unwrap_or_else(|| self.path.clone())
     }
@@ -96,7 +97,7 @@ impl Folder {
 
     fn make_link(&self) -> Result<()> {
         let Some(link) = self.link() else { return Ok(()) };
-        // A link that exists may be a killed node's. Another user's won't do, as they could point it elsewhere later.
+        // A killed node may have left the link. Another user's link is not reused, since they could redirect it later.
         let ours = link.symlink_metadata().is_ok_and(|link| link.uid() == geteuid().as_raw())
             && link.read_link().is_ok_and(|target| target == self.path);
         if ours {
@@ -105,7 +106,7 @@ impl Folder {
         symlink(&self.path, &link).with_context(|| format!("cannot link {} to the data folder", link.display()))
     }
 
-    /// Writes a file for the user's eyes only, to be given its name once it is whole.
+    /// Writes a temporary file that only the user can read. The caller renames it into place.
     pub(super) fn draft(&self, content: &impl Serialize) -> Result<NamedTempFile> {
         let mut draft = NamedTempFile::new_in(&self.path)?;
         serde_json::to_writer_pretty(&mut draft, content)?;
@@ -113,20 +114,20 @@ impl Folder {
         Ok(draft)
     }
 
-    /// Makes new names in the folder survive a power cut.
+    /// Syncs the folder, so that files created or renamed in it survive a power cut.
     pub(super) fn sync(&self) -> io::Result<()> {
         File::open(&self.path)?.sync_all()
     }
 }
 
-/// The sole right to run servers in a folder, until dropped.
-pub struct Tenancy {
+/// The exclusive right to run servers in a data folder. Dropping it releases the lock.
+pub struct FolderLock {
     folder: Folder,
     announcement: Option<File>,
     _lock: File,
 }
 
-impl Tenancy {
+impl FolderLock {
     pub fn folder(&self) -> &Folder {
         &self.folder
     }
@@ -143,15 +144,15 @@ impl Tenancy {
     }
 }
 
-impl Drop for Tenancy {
+impl Drop for FolderLock {
     fn drop(&mut self) {
-        // Only tidiness: the next node copes with either being left.
+        // Errors are ignored, because the next node works even if the file or the link is left behind.
         let _ = fs::remove_file(self.folder.path.join(NODE));
         let _ = self.folder.link().map(fs::remove_file);
     }
 }
 
-/// Opens a file that only the user can read, keeping what it holds.
+/// Opens or creates a file that only the user can read, without truncating it.
 pub(super) fn open_private(path: &Path) -> io::Result<File> {
     File::options().read(true).append(true).create(true).mode(0o600).open(path)
 }

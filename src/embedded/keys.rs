@@ -1,15 +1,16 @@
-//! The keys of a private stack. They are random, made on first use, and never replaced behind the user's back.
+//! The API keys and buyer secret of a private stack. They are generated at random on first use, and are never replaced
+//! automatically.
 
 use std::fs;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::folder::{Folder, Tenancy, if_found};
+use super::folder::{Folder, FolderLock, if_found};
 
 const FILE: &str = "keys.json";
 
-/// Each is a list, like the setting of the same name. There is no `Debug`, which keeps them out of logs.
+/// Each field is a list, like the setting of the same name. The type has no `Debug`, which keeps keys out of logs.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Keys {
@@ -30,8 +31,8 @@ impl Keys {
         })
     }
 
-    pub fn read_or_make(tenancy: &Tenancy) -> Result<Self> {
-        let folder = tenancy.folder();
+    pub fn read_or_make(folder_lock: &FolderLock) -> Result<Self> {
+        let folder = folder_lock.folder();
         if let Some(keys) = Self::read(folder)? {
             return Ok(keys);
         }
@@ -51,11 +52,11 @@ impl Keys {
         serde_json::from_slice(&json).map(Some).map_err(|error| {
             let path = path.display();
             let line = error.line();
-            anyhow::anyhow!("{path} is damaged at line {line}: mend it, or delete it to get new keys")
+            anyhow::anyhow!("{path} is damaged at line {line}: repair it, or delete it to get new keys")
         })
     }
 
-    /// What a client sends to act as the admin: the first admin key, less any `name:` before it.
+    /// Returns what a client sends to act as the admin: the first admin key, without any `name:` prefix.
     pub fn admin_credential(&self) -> Option<&str> {
         self.admin_key.first().map(|entry| entry.split_once(':').map_or(entry.as_str(), |(_name, key)| key))
     }

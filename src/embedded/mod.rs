@@ -16,12 +16,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use self::archive::Archiver;
-pub use self::folder::{Folder, RunningNode, Tenancy};
+pub use self::folder::{Folder, FolderLock, RunningNode};
 pub use self::keys::Keys;
 use self::postgres::Postgres;
 use self::redis::Redis;
 
-/// Keeps a server that dies at every start from filling its log.
+/// The pause before a restart, so that a server that dies at every start does not fill its log.
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Stack {
@@ -31,9 +31,9 @@ pub struct Stack {
 
 impl Stack {
     /// Finds the programs and starts nothing, so that a missing Postgres is reported at once.
-    pub fn find(tenancy: &Tenancy, postgres_bin: Option<&Path>, with_redis: bool) -> Result<Self> {
-        let postgres = Postgres::find(tenancy.folder(), postgres_bin)?;
-        let redis = with_redis.then(|| Redis::find(tenancy.folder()).inspect_err(without_mirror).ok()).flatten();
+    pub fn find(folder_lock: &FolderLock, postgres_bin: Option<&Path>, with_redis: bool) -> Result<Self> {
+        let postgres = Postgres::find(folder_lock.folder(), postgres_bin)?;
+        let redis = with_redis.then(|| Redis::find(folder_lock.folder()).inspect_err(without_mirror).ok()).flatten();
         Ok(Self { postgres, redis })
     }
 
@@ -53,7 +53,7 @@ impl Stack {
         self.redis.is_some()
     }
 
-    /// Starts a server again whenever it dies, as nobody else can.
+    /// Restarts Postgres or Redis whenever it dies, since no service manager watches them.
     pub async fn keep_running(&mut self) -> Infallible {
         let postgres = async {
             loop {

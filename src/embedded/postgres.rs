@@ -1,5 +1,5 @@
-//! The private Postgres. Its cluster exists whole or not at all, and it commits as durably as any other.
-//! It asks for no password because its only socket lies inside the cluster's folder, which has mode 0700.
+//! The private Postgres. Its cluster is created atomically, and it commits as durably as any other Postgres. It needs
+//! no password, because its only socket is inside the cluster's folder, which has mode 0700.
 
 use std::fs::{self, DirBuilder, File};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -24,7 +24,7 @@ const SOCKET: &str = ".s.PGSQL.5432";
 /// The SQLSTATE of a server that is still starting up.
 const CANNOT_CONNECT_NOW: &str = "57P03";
 
-/// Given on the command line, where they outrank anything in the cluster's own files.
+/// These settings are passed on the command line, so they override the cluster's configuration files.
 const SETTINGS: &[&str] = &[
     "listen_addresses=",
     "port=5432",
@@ -32,7 +32,7 @@ const SETTINGS: &[&str] = &[
     "synchronous_commit=on",
     "full_page_writes=on",
     "max_connections=200",
-    // A rush is a burst of inserts: give it room, so that no checkpoint is forced in the middle of one.
+    // A rush is a burst of inserts. Large buffers and a large WAL keep it from forcing a checkpoint.
     "shared_buffers=256MB",
     "wal_buffers=16MB",
     "max_wal_size=2GB",
@@ -52,7 +52,7 @@ impl Folder {
         format!("postgres:///{database}?host={}&port=5432&user=doorbuster&sslmode=disable", host.display())
     }
 
-    /// Where the programs are that suit this folder's cluster.
+    /// Returns the folder of the Postgres programs whose version matches this folder's cluster.
     pub(super) fn postgres_bin(&self, chosen: Option<&Path>) -> Result<PathBuf> {
         let version = fs::read_to_string(self.path().join(CLUSTER).join("PG_VERSION"));
         programs::postgres(chosen, version.ok().and_then(|text| text.trim().parse().ok()))
@@ -63,12 +63,12 @@ pub struct Postgres {
     pub server: Server,
     folder: Folder,
     bin: PathBuf,
-    /// Who runs the server in place of root, whom Postgres refuses.
-    stand_in: Option<User>,
+    /// The user that runs the server when the node runs as root, because Postgres refuses to run as root.
+    non_root_user: Option<User>,
 }
 
-/// The path by which Postgres is to open a cluster, and the descriptor that it may rest on.
-struct Entrance {
+/// The path through which Postgres opens a cluster, and the open descriptor that the path may refer to.
+struct ClusterPath {
     path: PathBuf,
     _inherited: Option<OwnedFd>,
 }
@@ -81,7 +81,7 @@ impl Postgres {
             server: Server::new("postgres", folder, cluster.join(SOCKET), Signal::SIGINT),
             folder: folder.clone(),
             bin: folder.postgres_bin(bin)?,
-            stand_in: geteuid().is_root().then(stand_in).transpose()?,
+            non_root_user: geteuid().is_root().then(non_root_user).transpose()?,
         })
     }
 
@@ -90,15 +90,15 @@ impl Postgres {
         if !cluster.try_exists()? {
             self.create_cluster(&cluster).await?;
         }
-        let vacancy = self.server.vacate().await?;
-        forget_dead_server(&cluster, &vacancy.last_pid)?;
+        let server_lock = self.server.acquire_lock().await?;
+        forget_dead_server(&cluster, &server_lock.last_pid)?;
 
-        let entrance = self.entrance(&cluster)?;
+        let cluster_path = self.cluster_path(&cluster)?;
         let mut command = self.command("postgres");
-        command.arg("-D").arg(&entrance.path).arg("-k").arg(&entrance.path);
+        command.arg("-D").arg(&cluster_path.path).arg("-k").arg(&cluster_path.path);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
-        self.server.spawn(command, vacancy)?;
-        drop(entrance);
+        self.server.spawn(command, server_lock)?;
+        drop(cluster_path);
 
         let connection = self.first_connection().await?;
         create_database(connection).await.context("cannot create the database in the private Postgres")
@@ -107,20 +107,20 @@ impl Postgres {
     /// Builds the cluster under another name, so that an interrupted attempt is never taken for the real one.
     async fn create_cluster(&mut self, cluster: &Path) -> Result<()> {
         tracing::info!("creating a database in {}", self.folder.path().display());
-        let vacancy = self.server.vacate().await?;
+        let server_lock = self.server.acquire_lock().await?;
         let draft = cluster.with_extension("new");
         if_found(fs::remove_dir_all(&draft)).with_context(|| format!("cannot remove {}", draft.display()))?;
         DirBuilder::new().mode(0o700).create(&draft)?;
-        if let Some(user) = &self.stand_in {
+        if let Some(user) = &self.non_root_user {
             chown(&draft, Some(user.uid.as_raw()), Some(user.gid.as_raw()))
                 .with_context(|| format!("cannot give {} to the user {}", draft.display(), user.name))?;
         }
 
-        let entrance = self.entrance(&draft)?;
+        let cluster_path = self.cluster_path(&draft)?;
         let mut command = self.command("initdb");
         command.args(["--username=doorbuster", "--encoding=UTF8", "--locale=C"]);
-        command.args(["--auth-local=trust", "--auth-host=reject", "-D"]).arg(&entrance.path);
-        self.server.spawn(command, vacancy)?;
+        command.args(["--auth-local=trust", "--auth-host=reject", "-D"]).arg(&cluster_path.path);
+        self.server.spawn(command, server_lock)?;
         if !self.server.exited().await.is_some_and(|status| status.success()) {
             return Err(self.server.failure("could not be set up"));
         }
@@ -130,21 +130,22 @@ impl Postgres {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.bin.join(program));
-        if let Some(user) = &self.stand_in {
+        if let Some(user) = &self.non_root_user {
             command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
         }
         command
     }
 
-    /// Root's stand-in may not pass through the folders above the cluster, such as `/root`. Rather than open those
-    /// up, hand it the cluster's folder already open: Linux lets a path start from an inherited descriptor.
-    fn entrance(&self, cluster: &Path) -> Result<Entrance> {
-        if self.stand_in.is_none() {
-            return Ok(Entrance { path: cluster.to_owned(), _inherited: None });
+    /// The non-root user may have no access to the folders above the cluster, such as `/root`. Instead of loosening
+    /// their permissions, this passes the cluster's folder already open: on Linux, a path can start from an inherited
+    /// descriptor.
+    fn cluster_path(&self, cluster: &Path) -> Result<ClusterPath> {
+        if self.non_root_user.is_none() {
+            return Ok(ClusterPath { path: cluster.to_owned(), _inherited: None });
         }
         // Unlike the original, a duplicate stays open across `exec`.
         let inherited = dup(File::open(cluster)?)?;
-        Ok(Entrance { path: format!("/proc/self/fd/{}", inherited.as_raw_fd()).into(), _inherited: Some(inherited) })
+        Ok(ClusterPath { path: format!("/proc/self/fd/{}", inherited.as_raw_fd()).into(), _inherited: Some(inherited) })
     }
 
     async fn first_connection(&mut self) -> Result<PgConnection> {
@@ -162,15 +163,15 @@ impl Postgres {
     }
 }
 
-fn stand_in() -> Result<User> {
+fn non_root_user() -> Result<User> {
     ensure!(Path::new("/proc/self/fd").is_dir(), "Postgres can't be started by root here: run as an ordinary user");
     ["postgres", "nobody"].into_iter().find_map(|name| User::from_name(name).ok().flatten()).context(
         "Postgres refuses root, and there is no user `postgres` or `nobody` to run it: run as an ordinary user",
     )
 }
 
-/// Postgres won't start while the pid in its lock files exists, though it be a zombie or, after a reboot, a stranger.
-/// Files that name any process but our own dead one are left for Postgres to judge.
+/// Removes the lock files of our own dead server. Postgres will not start while the pid in them exists, even if it is a
+/// zombie or, after a reboot, an unrelated process. Files that name any other pid are left for Postgres to check.
 fn forget_dead_server(cluster: &Path, dead_pid: &str) -> Result<()> {
     for file in [cluster.join("postmaster.pid"), cluster.join(format!("{SOCKET}.lock"))] {
         if fs::read_to_string(&file).is_ok_and(|text| text.lines().next() == Some(dead_pid)) {

@@ -12,7 +12,7 @@ const HOMEBREW: [&str; 3] = ["/opt/homebrew", "/usr/local", "/home/linuxbrew/.li
 const GET_POSTGRES: &str = "install it with `sudo apt-get install postgresql` or `brew install postgresql@17`, \
                             or give --database-url";
 
-/// The folder that holds `initdb` and `postgres`. A cluster can be opened only by the `major` version that made it.
+/// Finds the folder that holds `initdb` and `postgres`. Only the `major` version that made a cluster can open it.
 pub fn postgres(chosen: Option<&Path>, major: Option<u32>) -> Result<PathBuf> {
     let installed: Vec<(PathBuf, u32)> = match chosen {
         Some(folder) => with_versions([std::path::absolute(folder)?]),

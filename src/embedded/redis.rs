@@ -29,17 +29,17 @@ pub struct Redis {
 
 impl Redis {
     pub fn find(folder: &Folder) -> Result<Self> {
-        // With nothing to save it may as well be killed, which works even in the middle of a script.
+        // Redis has nothing to save, so it is stopped with SIGKILL, which works even in the middle of a script.
         let server = Server::new("redis", folder, folder.redis_socket(), Signal::SIGKILL);
         Ok(Self { server, program: programs::redis()?, folder: folder.clone() })
     }
 
     pub async fn start(&mut self) -> Result<()> {
-        let vacancy = self.server.vacate().await?;
+        let server_lock = self.server.acquire_lock().await?;
         let mut command = Command::new(&self.program);
         command.args(["--port", "0", "--save", "", "--appendonly", "no", "--unixsocketperm", "600"]);
         command.arg("--unixsocket").arg(self.folder.redis_socket()).arg("--dir").arg(self.folder.short_path());
-        self.server.spawn(command, vacancy)?;
+        self.server.spawn(command, server_lock)?;
 
         let since = Instant::now();
         while self.server.listener().await.is_none() {

@@ -1,5 +1,5 @@
-//! Runs one server as a child process. It is out of reach of the terminal's Ctrl-C, so that the node can finish
-//! its work first, and it stops when the node is gone, however that came about. No stored pid is ever signalled.
+//! Runs one server as a child process. The terminal's Ctrl-C does not reach it, so the node can finish its work first.
+//! It stops whenever the node exits, even if the node is killed. A pid read from a file is never signalled.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -32,15 +32,15 @@ pub struct Server {
 
 struct Running {
     process: Child,
-    /// Signals the process once its own standard input closes: when this is dropped, or the node dies.
+    /// A shell that signals the server when its standard input closes, which happens on drop or if the node dies.
     watchdog: Child,
 }
 
-/// Proof that no process of an earlier run is left. The next child takes the lock as its standard input,
-/// and so holds it until the last of its own children has exited.
-pub struct Vacancy {
+/// A lock which proves that no process of an earlier run is left. The next server gets the lock file as its standard
+/// input, and so holds the lock until the last of its own children has exited.
+pub struct ServerLock {
     lock: File,
-    /// The process that held the lock last, now dead.
+    /// The pid of the last process that held the lock, which is now dead.
     pub last_pid: String,
 }
 
@@ -50,8 +50,8 @@ impl Server {
         Self { name, socket, lock: file("lock"), log: file("log"), stop_signal, running: None }
     }
 
-    /// Waits for whatever an earlier run left to exit, and tells it to in case its watchdog was killed too.
-    pub async fn vacate(&mut self) -> Result<Vacancy> {
+    /// Waits for the processes of an earlier run to exit. It also signals them, in case their watchdog was killed.
+    pub async fn acquire_lock(&mut self) -> Result<ServerLock> {
         self.stop().await;
         let lock = open_private(&self.lock).with_context(|| format!("cannot open {}", self.lock.display()))?;
         let deadline = Instant::now() + STOP_TIMEOUT;
@@ -64,26 +64,26 @@ impl Server {
             }
             sleep(POLL).await;
         }
-        Ok(Vacancy { last_pid: std::io::read_to_string(&lock)?, lock })
+        Ok(ServerLock { last_pid: std::io::read_to_string(&lock)?, lock })
     }
 
-    /// The process that is listening on the server's socket, by the kernel's word.
+    /// Asks the kernel which process is listening on the server's socket.
     pub async fn listener(&self) -> Option<Pid> {
         let pid = UnixStream::connect(&self.socket).await.ok()?.peer_cred().ok()?.pid()?;
         // A process in another pid namespace is reported as 0, which `kill` would take for our own group.
         (pid > 0).then(|| Pid::from_raw(pid))
     }
 
-    pub fn spawn(&mut self, mut command: Command, Vacancy { mut lock, .. }: Vacancy) -> Result<()> {
+    pub fn spawn(&mut self, mut command: Command, ServerLock { mut lock, .. }: ServerLock) -> Result<()> {
         let log = open_private(&self.log).with_context(|| format!("cannot open {}", self.log.display()))?;
-        withhold_settings(&mut command);
+        remove_node_variables(&mut command);
         command.env("LC_ALL", "C").current_dir("/").process_group(0);
         command.stdin(lock.try_clone()?).stdout(log.try_clone()?).stderr(log);
         let process =
             command.spawn().with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;
         let pid = pid_of(&process).context("a new process has no id")?;
 
-        // The watchdog joins the server's process group and signals its own group, so it can't hit a stranger.
+        // The watchdog joins the server's process group and signals only that, so it cannot hit another process.
         let watchdog = Command::new("/bin/sh")
             .args(["-c", &format!("read -r _; kill -{} 0", self.stop_signal as i32)])
             .env_clear()
@@ -118,7 +118,7 @@ impl Server {
 
     pub async fn exited(&mut self) -> Option<ExitStatus> {
         let status = self.running.as_mut()?.process.wait().await.ok();
-        // Waiting closes its standard input first, so it also ends any process that lingers in the group.
+        // Waiting closes the watchdog's standard input, so it signals any process that is left in the group.
         let _ = self.running.as_mut()?.watchdog.wait().await;
         self.running = None;
         status
@@ -131,7 +131,7 @@ impl Server {
     }
 
     pub async fn stop(&mut self) {
-        // A child's id stays its own until it has been waited for, after which there is none here.
+        // A child's pid cannot be reused until the child has been waited for, and then `pid_of` returns `None`.
         let Some(pid) = self.running.as_ref().and_then(|running| pid_of(&running.process)) else { return };
         for signal in [self.stop_signal, Signal::SIGKILL] {
             let _ = killpg(pid, signal);
@@ -143,8 +143,9 @@ impl Server {
     }
 }
 
-/// The node's secrets are not a child's business, and `PGDATA` or `PGPORT` are meant for another server.
-pub fn withhold_settings(command: &mut Command) {
+/// Removes the node's variables from a child's environment. `DOORBUSTER_*` may hold secrets, and variables such as
+/// `PGDATA` or `PGPORT` are meant for another server.
+pub fn remove_node_variables(command: &mut Command) {
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("DOORBUSTER_") || name.starts_with("PG")) {
             command.env_remove(name);

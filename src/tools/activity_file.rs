@@ -1,25 +1,22 @@
 //! Reads an activity's file, JSON or TOML, into the JSON that a node takes.
 //! Only the syntax is checked here, where an error can name its line; no value changes on the way.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
 use serde_json::{Number, Value};
 
-/// As much as a node accepts.
+use super::input;
+use crate::api::Refused;
+
+/// The size of the largest body that a node accepts.
 const MAX_MIB: u64 = 4;
 
-/// The path `-` is standard input.
+/// Reads the file at `path`, or standard input if the path is `-`.
 pub fn read_as_json(path: &Path) -> Result<String> {
-    let (name, text) = if path == "-" {
-        ("standard input".to_owned(), read_text(io::stdin()))
-    } else {
-        (path.display().to_string(), File::open(path).map_err(Into::into).and_then(read_text))
-    };
-    let text = text.with_context(|| format!("cannot read {name}"))?;
+    let (name, text) = input::read(path, read_text)?;
     ensure!(!text.trim().is_empty(), "{name} is empty");
 
     // No TOML document starts with a brace.
@@ -29,6 +26,18 @@ pub fn read_as_json(path: &Path) -> Result<String> {
     }
     let table: toml::Table = text.parse().with_context(|| format!("{name} is not valid TOML"))?;
     Ok(to_json(table.into()).context(name)?.to_string())
+}
+
+/// Removes the JSON position that starts with `prefix` from a node's refusal. The position refers to the body that
+/// was sent, and would mislead if that differs from the user's file. The refusal still names the field.
+pub fn without_position(mut error: anyhow::Error, prefix: &str) -> anyhow::Error {
+    if let Some(Refused(message)) = error.downcast_mut()
+        && let Some((cause, rest)) = message.rsplit_once(prefix)
+    {
+        let rest = rest.split_once(" column ").map_or(rest, |(_line, rest)| rest);
+        *message = format!("{cause}{}", rest.trim_start_matches(|c: char| c.is_ascii_digit()));
+    }
+    error
 }
 
 fn read_text(source: impl Read) -> Result<String> {

@@ -3,7 +3,9 @@
 
 pub mod activity_file;
 pub mod demo;
+pub mod input;
 pub mod output;
+pub mod paging;
 pub mod reconcile;
 pub mod rehearse;
 pub mod sheet;

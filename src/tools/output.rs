@@ -1,5 +1,5 @@
-//! Writes a command's result to standard output, as text or JSON. A reader that leaves early, as `head` does,
-//! ends the command quietly.
+//! Writes a command's result to standard output, as text or JSON. If the reader closes the pipe early, as `head` does,
+//! the command ends quietly.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
@@ -41,7 +41,12 @@ pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUM
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// A table's cell for a value that may be absent.
+/// Formats a table with a header. Put titles in the last column, where wide characters cannot shift other columns.
+pub fn columns<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    table(std::iter::once(header.map(str::to_owned)).chain(rows))
+}
+
+/// Formats an optional value for a table, with a dash if it is absent.
 pub fn or_dash(value: Option<impl Display>) -> String {
     value.map_or("-".into(), |value| value.to_string())
 }

@@ -11,8 +11,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::embedded::{Folder, RunningNode};
 
-/// Runs a program, and sends SIGTERM to the process group made for it once its standard input closes.
-/// So the node stops even if this process is killed.
+/// A shell script that runs a program, and sends SIGTERM to its process group once standard input closes. This stops
+/// the node even if the current process is killed.
 const UNTIL_INPUT_CLOSES: &str = r#"exec 3<&0; { read -r _ <&3; kill -TERM 0; } >/dev/null 2>&1 & exec "$@""#;
 
 pub struct TempNode {
@@ -42,7 +42,7 @@ impl TempNode {
         Ok(Self { node, folder })
     }
 
-    /// Waits until the node listens, and gives its URL and keys. If it fails, it says why on standard error.
+    /// Waits until the node listens, and returns its URL and keys. A node that fails says why on standard error.
     pub async fn ready(&mut self) -> Result<RunningNode> {
         let mut lines = BufReader::new(self.node.stdout.as_mut().context("the node has no output")?).lines();
         while !lines.next_line().await?.context("the node did not start")?.starts_with("listening on") {}
@@ -50,14 +50,15 @@ impl TempNode {
     }
 
     /// Returns once the node, its servers and their data are gone.
-    pub async fn clear(mut self) -> Result<()> {
+    pub async fn remove(mut self) -> Result<()> {
         drop(self.node.stdin.take());
         self.node.wait().await?;
         self.folder.close().context("cannot remove the throwaway node's data")
     }
 }
 
-/// The signals that ask a command to stop. From the first call they no longer end the process, so it can clear up.
+/// Catches the signals that ask a command to stop. After [`Stop::listen`] they no longer end the process, so the
+/// command can clean up.
 pub struct Stop([Signal; 3]);
 
 impl Stop {
@@ -65,7 +66,7 @@ impl Stop {
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
     }
 
-    /// Waits for the next one, and names it.
+    /// Waits for the next signal, and returns an error that names it.
     pub async fn asked(&mut self) -> anyhow::Error {
         let Self([interrupt, terminate, hangup]) = self;
         tokio::select! {

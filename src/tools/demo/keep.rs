@@ -21,25 +21,25 @@ pub struct Shop {
 }
 
 impl Shop {
-    /// Takes a port before the node starts, because the node must know the page's origin.
+    /// Binds the storefront's port before the node starts, because the node must know the page's origin.
     pub fn prepare() -> Result<Self> {
         let listener = http::listen(([127, 0, 0, 1], 0).into())?;
         Ok(Self { origin: format!("http://{}", listener.local_addr()?), listener })
     }
 
-    /// The challenge is light enough for a page to solve without a worker.
+    /// Returns the node's extra flags. The challenge is easy enough for a page to solve without a web worker.
     pub fn node_flags(&self) -> [&str; 4] {
         ["--cors-origins", &self.origin, "--challenge-difficulty", "5000"]
     }
 
-    /// Says where everything is, and serves until it is dropped.
+    /// Creates the two sales, prints the URLs and keys, and serves the storefront until the future is dropped.
     pub async fn open(self, node: &RunningNode, output: Output) -> Result<()> {
         let admin_key = node.keys.admin_credential().context("no admin key")?;
         let admin = Client::new(node.url.parse()?, Some(admin_key))?;
         for sale in sales() {
             admin.send(admin.request(Method::POST, &["v1", "activities"]).json(&sale)).await?;
         }
-        let first = |keys: &[String]| keys.first().cloned().context("the node lacks a key");
+        let first = |keys: &[String]| keys.first().cloned().context("the throwaway node is missing one of its keys");
         let storefront = Storefront {
             http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?,
             node: node.url.clone(),

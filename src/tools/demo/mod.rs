@@ -1,5 +1,5 @@
-//! `doorbuster demo`: a whole sale on a throwaway node, from the rush to the audit. This file is the sale's script.
-//! However the sale ends, nothing of it is left running or on disk.
+//! `doorbuster demo`: runs a whole sale on a throwaway node, from the rush to the audit. However the sale ends, nothing
+//! of it is left running or on disk.
 
 mod keep;
 
@@ -11,14 +11,7 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use self::keep::Shop;
-use super::rehearse::checks::Check;
-use super::rehearse::crowd::{Crowd, SHOP_CALLS, at_once};
-use super::rehearse::nodes::Nodes;
-use super::rehearse::population::{Buyer, Intent};
-use super::rehearse::progress::Progress;
-use super::rehearse::report::Report;
-use super::rehearse::sale::Sale;
-use super::rehearse::tally::Status;
+use super::rehearse::{Buyer, Check, Crowd, Intent, Nodes, Progress, Report, SHOP_CALLS, Sale, Status, at_once};
 use super::temp_node::{Stop, TempNode};
 use crate::api::Refused;
 use crate::embedded::RunningNode;
@@ -27,7 +20,7 @@ use crate::tools::output::Output;
 const ACTIVITY: &str = "sneaker-drop";
 const STOCK: usize = 100;
 const BUYERS: u32 = 20_000;
-/// So many of the buyers come after the unpaid holds have lapsed.
+/// This many of the buyers arrive after the unpaid holds have expired.
 const LATECOMERS: usize = 4_000;
 const HOLD_SECONDS: u32 = 3;
 const SECOND_CHANCES: usize = 5;
@@ -46,13 +39,13 @@ fn intent(_: &Buyer, nth_winner: usize) -> Intent {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Then stay up until Ctrl-C, with the console and a storefront to buy in
+    /// After the sale, keep running until Ctrl-C, with the console and a storefront to buy in
     #[arg(long, env = "DOORBUSTER_KEEP", value_parser = clap::builder::BoolishValueParser::new())]
     keep: bool,
 }
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
-    // Listening starts before there is anything to clear away.
+    // Signals are caught before the node starts, so that an interrupt cannot skip the cleanup.
     let mut stop = Stop::listen()?;
     let shop = args.keep.then(Shop::prepare).transpose()?;
     let mut temp_node = TempNode::start(&Vec::from_iter(shop.iter().flat_map(Shop::node_flags)))?;
@@ -68,7 +61,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         }
     }
     .await;
-    played.and(temp_node.clear().await)
+    played.and(temp_node.remove().await)
 }
 
 async fn sell(temp_node: &mut TempNode) -> Result<(RunningNode, Report)> {
@@ -85,14 +78,14 @@ async fn sell(temp_node: &mut TempNode) -> Result<(RunningNode, Report)> {
     });
     sale.create(&activity).await?;
     let crowd = Crowd::new(sale.clone(), sale.settings().await?, SHOP_CALLS, intent);
-    let cast = Vec::from_iter((0..BUYERS).map(Buyer::ordinary));
-    let (early, latecomers) = cast.split_at(cast.len() - LATECOMERS);
-    // Unlike a rehearsal's, these buyers come as fast as they are answered, so the demo suits any machine.
+    let population = Vec::from_iter((0..BUYERS).map(Buyer::ordinary));
+    let (early, latecomers) = population.split_at(population.len() - LATECOMERS);
+    // Unlike in a rehearsal, buyers arrive as fast as the node answers, so the demo suits any machine.
     let visit = async |buyer| crowd.visit(buyer, Instant::now()).await.map(|()| progress.bar.inc(1));
 
-    progress.announce("the doors are open");
+    progress.announce("the sale is open");
     at_once(early.iter().map(&visit)).await?;
-    progress.announce("unpaid holds lapse");
+    progress.announce("unpaid holds expire");
     crowd.settle().await?;
     progress.announce("latecomers find the returned units");
     at_once(latecomers.iter().map(&visit)).await?;
@@ -109,5 +102,5 @@ async fn sell(temp_node: &mut TempNode) -> Result<(RunningNode, Report)> {
     progress.announce("replaying the log");
     let mut audit = crowd.audit().await?;
     audit.checks.push(Check { claim: "every unit is sold", ok: audit.units["log"].sold == STOCK as i64 });
-    Ok((node, Report::new(&crowd, &cast, audit, None)))
+    Ok((node, Report::new(&crowd, &population, audit, None)))
 }

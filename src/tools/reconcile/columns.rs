@@ -13,7 +13,7 @@ use super::meaning::{COMMON, Explanation, Meaning, Vocabulary, WENT_WRONG, folde
 use crate::tools::sheet::cell::Cell;
 use crate::tools::sheet::{Record, Sheet, Table};
 
-/// Each column that looks like a status is read on every row, so their number needs a bound.
+/// Every column that looks like a status is read on every row, so the number of columns needs a limit.
 const MAX_COLUMNS: usize = 1_000;
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct ColumnFlags {
     #[arg(long, env = "DOORBUSTER_AMOUNT_COLUMN", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     amount_column: Option<String>,
 
-    /// The header of a column of amounts that went back
+    /// The header of a column of refunded amounts
     #[arg(long, env = "DOORBUSTER_REFUND_COLUMN", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     refund_column: Option<String>,
 
@@ -34,7 +34,7 @@ pub struct ColumnFlags {
     #[arg(long, env = "DOORBUSTER_MEANING", value_name = "COLUMN:VALUE=MEANING", value_parser = Explanation::parse)]
     meaning: Vec<Explanation>,
 
-    /// A column that does not change what a row means, whatever it looks like; may be repeated
+    /// A column to ignore even if it looks like a status, a refund or a currency; may be repeated
     #[arg(long, env = "DOORBUSTER_IGNORE_COLUMN", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     ignore_column: Vec<String>,
 }
@@ -54,17 +54,17 @@ impl ColumnFlags {
 
 /// A column that says whether a row moved money, and which way.
 pub struct StatusColumn {
-    pub place: usize,
-    /// A column that says more, so that this one is read only on rows where that one is empty.
+    pub index: usize,
+    /// A more specific status column. This one is read only on rows where that one is empty.
     pub outranked_by: Option<usize>,
     vocabulary: Vocabulary,
-    /// By folded value: what the flags say, and then whatever has been looked up.
+    /// The meaning of each folded value: first those from `--meaning`, then a cache of vocabulary lookups.
     meanings: HashMap<String, Option<Meaning>>,
 }
 
 impl StatusColumn {
-    fn new(place: usize, vocabulary: Vocabulary) -> Self {
-        Self { place, outranked_by: None, vocabulary, meanings: HashMap::new() }
+    fn new(index: usize, vocabulary: Vocabulary) -> Self {
+        Self { index, outranked_by: None, vocabulary, meanings: HashMap::new() }
     }
 
     pub fn can_say_failed(&self) -> bool {
@@ -76,7 +76,7 @@ impl StatusColumn {
     }
 }
 
-/// The places of a table's columns, by role. [`Layout`] says what each role is.
+/// The indexes of a table's columns, by role. [`Layout`] says what each role is.
 pub struct Columns<'a> {
     pub table: Table<'a>,
     pub layout: &'static Layout,
@@ -106,42 +106,42 @@ pub fn find<'a>(sheet: &'a Sheet, flags: &ColumnFlags) -> Result<(Columns<'a>, V
     ensure!(width <= MAX_COLUMNS, "{} has {width} columns, and the limit is {MAX_COLUMNS}; delete some", sheet.name);
     let mut columns = Columns::named(table, flags)?;
 
-    let place_of = |name| anyhow::Ok(columns.table.place(&[name])?.filter(|place| !columns.ignored.contains(place)));
+    let index_of = |name| anyhow::Ok(columns.table.index(&[name])?.filter(|index| !columns.ignored.contains(index)));
     let mut statuses = Vec::new();
     for &(name, vocabulary) in columns.layout.statuses {
-        statuses.extend(place_of(name)?.map(|place| StatusColumn::new(place, vocabulary)));
+        statuses.extend(index_of(name)?.map(|index| StatusColumn::new(index, vocabulary)));
     }
     for &(name, status) in columns.layout.details {
-        let outranked_by = place_of(status)?;
+        let outranked_by = index_of(status)?;
         statuses
-            .extend(place_of(name)?.map(|place| StatusColumn { outranked_by, ..StatusColumn::new(place, WENT_WRONG) }));
+            .extend(index_of(name)?.map(|index| StatusColumn { outranked_by, ..StatusColumn::new(index, WENT_WRONG) }));
     }
     columns.guess_the_rest(&mut statuses)?;
     for Explanation { column: name, value, meaning } in &flags.meaning {
-        let place = required(&columns.table, name, "--meaning")?;
-        let index = statuses.iter().position(|status| status.place == place).unwrap_or_else(|| {
-            statuses.push(StatusColumn::new(place, COMMON));
+        let index = required(&columns.table, name, "--meaning")?;
+        let found = statuses.iter().position(|status| status.index == index).unwrap_or_else(|| {
+            statuses.push(StatusColumn::new(index, COMMON));
             statuses.len() - 1
         });
-        statuses[index].meanings.insert(value.clone(), Some(*meaning));
-        columns.unread.retain(|unread| *unread != place);
+        statuses[found].meanings.insert(value.clone(), Some(*meaning));
+        columns.unread.retain(|unread| *unread != index);
     }
     Ok((columns, statuses))
 }
 
 fn required(table: &Table, name: &str, flag: &str) -> Result<usize> {
-    table.place(&[name])?.with_context(|| format!("{} has no column {name:?}, which {flag} names", table.sheet.name))
+    table.index(&[name])?.with_context(|| format!("{} has no column {name:?}, which {flag} names", table.sheet.name))
 }
 
 impl<'a> Columns<'a> {
-    /// The columns that the layout and the flags name.
+    /// Finds the columns that the layout and the flags name.
     fn named(table: Table<'a>, flags: &ColumnFlags) -> Result<Self> {
         let layout = flags.layout_of(&table.header).expect("the header was found by its layout");
         let ignored = flags.ignore_column.iter().map(|name| required(&table, name, "--ignore-column"));
         let ignored = ignored.collect::<Result<Vec<_>>>()?;
         let present = |names: &[&str]| -> Result<Vec<usize>> {
-            let places = names.iter().filter_map(|name| table.place(&[name]).transpose());
-            places.filter(|place| !matches!(place, Ok(place) if ignored.contains(place))).collect()
+            let indexes = names.iter().filter_map(|name| table.index(&[name]).transpose());
+            indexes.filter(|index| !matches!(index, Ok(index) if ignored.contains(index))).collect()
         };
         let chosen = |name: &Option<String>, flag, names| match name {
             Some(name) => Ok(vec![required(&table, name, flag)?]),
@@ -150,12 +150,12 @@ impl<'a> Columns<'a> {
         let refs = chosen(&flags.ref_column, "--ref-column", layout.refs)?;
         let amounts = chosen(&flags.amount_column, "--amount-column", layout.amounts)?;
         let mut debits = chosen(&flags.refund_column, "--refund-column", layout.debits)?;
-        debits.retain(|place| !amounts.contains(place));
-        for (places, names, flag) in
+        debits.retain(|index| !amounts.contains(index));
+        for (indexes, names, flag) in
             [(&refs, layout.refs, "--ref-column"), (&amounts, layout.amounts, "--amount-column")]
         {
             ensure!(
-                !places.is_empty(),
+                !indexes.is_empty(),
                 "{} looks like {}, but has none of the columns {names:?}; download it with one, or give {flag}",
                 table.sheet.name,
                 layout.name
@@ -181,23 +181,23 @@ impl<'a> Columns<'a> {
         let layout = self.layout;
         let roles = [&self.refs, &self.amounts, &self.debits, &self.currencies, &self.ignored];
         let mut taken = HashSet::<usize>::from_iter(roles.into_iter().flatten().copied());
-        taken.extend(statuses.iter().map(|status| status.place));
-        taken.extend(self.table.header.places(layout.unrelated));
+        taken.extend(statuses.iter().map(|status| status.index));
+        taken.extend(self.table.header.indexes(layout.unrelated));
 
         let mut other_currencies = Vec::new();
         let samples = self.samples()?;
-        for (place, sample) in samples.iter().enumerate().filter(|(place, it)| it.filled > 0 && !taken.contains(place))
+        for (index, sample) in samples.iter().enumerate().filter(|(index, it)| it.filled > 0 && !taken.contains(index))
         {
             let guess =
-                guess::by_header(self.table.column_name(place), self.table.column_name(self.amounts[0]), sample);
+                guess::by_header(self.table.column_name(index), self.table.column_name(self.amounts[0]), sample);
             // A provider's other columns are known to be free text, where a buyer may write "refund".
             let is_plain = !layout.is_a_providers();
             match if is_plain { guess::by_values(guess, sample) } else { guess } {
-                Guess::Currency => self.more_currencies.push(place),
-                Guess::OtherCurrency => other_currencies.push(place),
-                Guess::Status(vocabulary) => statuses.push(StatusColumn::new(place, vocabulary)),
+                Guess::Currency => self.more_currencies.push(index),
+                Guess::OtherCurrency => other_currencies.push(index),
+                Guess::Status(vocabulary) => statuses.push(StatusColumn::new(index, vocabulary)),
                 Guess::Unknown | Guess::Unrelated | Guess::RefundDetail => {
-                    self.unread.extend(is_plain.then_some(place))
+                    self.unread.extend(is_plain.then_some(index))
                 }
             }
         }
@@ -214,24 +214,24 @@ impl<'a> Columns<'a> {
             if self.is_comment(&record) {
                 continue;
             }
-            for (place, sample) in samples.iter_mut().enumerate().take(record.fields.len()) {
-                sample.add(&self.cell(&record, place).text);
+            for (index, sample) in samples.iter_mut().enumerate().take(record.fields.len()) {
+                sample.add(&self.cell(&record, index).text);
             }
         }
         Ok(samples)
     }
 
-    pub fn cell(&self, record: &Record, place: usize) -> Cell {
-        let field = record.fields.get(place).unwrap_or_default().trim_start();
+    pub fn cell(&self, record: &Record, index: usize) -> Cell {
+        let field = record.fields.get(index).unwrap_or_default().trim_start();
         match self.layout.text_mark.and_then(|mark| field.strip_prefix(mark)) {
             Some(text) => Cell::read(&format!("'{}", text.trim()), true),
-            None => self.table.cell(record, place),
+            None => self.table.cell(record, index),
         }
     }
 
-    /// The text of the first of these columns that has any.
-    pub fn first(&self, record: &Record, places: &[usize]) -> String {
-        let mut texts = places.iter().map(|&place| self.cell(record, place).text.trim().to_owned());
+    /// Returns the text of the first of these columns that is not empty.
+    pub fn first(&self, record: &Record, indexes: &[usize]) -> String {
+        let mut texts = indexes.iter().map(|&index| self.cell(record, index).text.trim().to_owned());
         texts.find(|text| !text.is_empty()).unwrap_or_default()
     }
 
@@ -241,24 +241,24 @@ impl<'a> Columns<'a> {
         self.layout.comment_mark.is_some_and(starts) && record.filled().count() < self.layout.known_by.len()
     }
 
-    /// Each way in which a row names its currency, with the column that does.
+    /// Lists every currency name that applies to a row, each with the header of the column that it came from.
     pub fn currencies_of(&self, record: &Record) -> Vec<(String, &str)> {
-        let named = |&place: &usize| {
-            let text = self.first(record, &[place]);
-            (!text.is_empty()).then(|| (text, self.table.column_name(place)))
+        let named = |&index: &usize| {
+            let text = self.first(record, &[index]);
+            (!text.is_empty()).then(|| (text, self.table.column_name(index)))
         };
         let fixed = || Some((self.layout.currency?.to_owned(), self.table.column_name(self.amounts[0])));
         let mut names = Vec::from_iter(self.currencies.iter().find_map(named).or_else(fixed));
         names.extend(self.more_currencies.iter().filter_map(named));
-        // A header such as `Amount (USD)` speaks for all of its rows.
+        // A header such as `Amount (USD)` gives the currency of every row.
         let header = self.table.column_name(self.amounts[0]);
         let code = header.split(|c: char| !c.is_alphabetic()).find(|word| Currency::from_code(word).is_some());
         names.extend(code.map(|code| (code.to_owned(), header)));
         names
     }
 
-    pub fn not_understood<T>(&self, place: usize, value: &str) -> Result<T> {
-        let name = self.table.column_name(place);
+    pub fn not_understood<T>(&self, index: usize, value: &str) -> Result<T> {
+        let name = self.table.column_name(index);
         let is_amount = value.contains(|c: char| c.is_ascii_digit());
         let refunds = if is_amount { format!("--refund-column {name:?} if it has refunds, ") } else { String::new() };
         bail!(

@@ -1,31 +1,24 @@
-//! Sets a file's rows against the orders' claims, one payment at a time. A payment has at most one finding.
+//! Compares a file's rows with what the orders claim, one payment at a time. A payment has at most one finding.
 
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::amount::{Amount, Money};
 use super::layouts::Lists;
-use super::records::{Books, Claim, Payment};
+use super::records::{Claim, Ledger, Payment};
 use super::statement::{Paid, Statement};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
+    #[strum(to_string = "paid with no order")]
     PaidWithNoOrder,
+    #[strum(to_string = "order with no payment")]
     OrderWithNoPayment,
+    #[strum(to_string = "paid twice")]
     PaidTwice,
+    #[strum(to_string = "amount differs")]
     AmountDiffers,
-}
-
-impl Kind {
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::PaidWithNoOrder => "paid with no order",
-            Self::OrderWithNoPayment => "order with no payment",
-            Self::PaidTwice => "paid twice",
-            Self::AmountDiffers => "amount differs",
-        }
-    }
 }
 
 #[derive(Serialize)]
@@ -45,19 +38,19 @@ pub struct Finding<'a> {
 #[derive(Default)]
 pub struct Comparison<'a> {
     pub findings: Vec<Finding<'a>>,
-    /// Payments that the file does not have, and that the orders say went back whole.
+    /// The number of payments that are missing from the file and, according to the orders, were fully refunded.
     pub unseen: usize,
 }
 
-pub fn compare<'a>(books: &'a Books, statement: &'a Statement) -> Comparison<'a> {
+pub fn compare<'a>(ledger: &'a Ledger, statement: &'a Statement) -> Comparison<'a> {
     let no_rows = Paid::default();
     let no_claims = Payment::default();
-    let unknown = statement.payments.keys().filter(|key| !books.payments.contains_key(*key));
-    let payments = unknown.map(|key| (key, None)).chain(books.payments.iter().map(|(key, it)| (key, Some(it))));
+    let unknown = statement.payments.keys().filter(|key| !ledger.payments.contains_key(*key));
+    let payments = unknown.map(|key| (key, None)).chain(ledger.payments.iter().map(|(key, it)| (key, Some(it))));
     let payments = payments.map(|(key, payment)| {
         (Some(key.reference.as_str()), key.currency.as_str(), payment, statement.payments.get(key))
     });
-    let unpaid = books.without_payment.iter().map(|(currency, payment)| (None, *currency, Some(payment), None));
+    let unpaid = ledger.without_payment.iter().map(|(currency, payment)| (None, *currency, Some(payment), None));
 
     let mut comparison = Comparison::default();
     for (payment_ref, currency, payment, paid) in payments.chain(unpaid) {
@@ -83,22 +76,22 @@ pub fn compare<'a>(books: &'a Books, statement: &'a Statement) -> Comparison<'a>
     comparison
 }
 
-/// Both sides of one payment.
+/// One payment, as the orders and as the file record it.
 struct Case<'a> {
     payment: &'a Payment<'a>,
     paid: &'a Paid,
     money: &'a Money,
     lists: Lists,
-    /// What the orders say came in.
+    /// The amount that the orders say was paid.
     charge: Amount,
-    /// What the orders say went back, or must.
+    /// The amount that the orders say was refunded, or must be.
     refunded: Amount,
 }
 
 impl<'a> Case<'a> {
     fn new(payment: &'a Payment, paid: &'a Paid, money: &'a Money, lists: Lists) -> Self {
         let (charge, refunded) = match payment.claims[..] {
-            // Nobody said what the rejected payment was, and all of it goes back.
+            // The shop did not report the rejected payment's amount, so the file's amount is due to be refunded.
             [Claim { rejected: Some(_), reported: None, .. }] if paid.charges == 1 => (paid.charged, paid.charged),
             _ => (payment.claims.iter().map(|claim| claim.charge).sum(), payment.refunded),
         };
@@ -146,7 +139,7 @@ impl<'a> Case<'a> {
         let reported: Option<Amount> = claims.iter().map(|claim| claim.reported).sum();
         let misreported = reported.filter(|&reported| reported != charge && !paid.rows.is_empty());
         let agrees = match self.lists {
-            // Some files list a payment as what is left of it.
+            // Some files list a payment net of its refunds.
             Lists::Payments => paid.charged == charge || net == kept,
             // Money that went out and came back, such as a refund that failed, is on both sides of the file.
             _ => paid.charged >= charge && net == kept,
@@ -157,7 +150,7 @@ impl<'a> Case<'a> {
         let told = misreported.map(|reported| format!(", and the shop reported {}", show(reported)));
         let refunds = if refunded == 0 { String::new() } else { format!(" and {} refunded", show(refunded)) };
         let detail = format!("{in_file}; the orders have {}{refunds}{}", show(charge), told.unwrap_or_default());
-        // A refund that failed and came back is also a second row of money in, but it leaves no more than the charge.
+        // A failed refund also adds a row of incoming money, but then the net amount does not exceed the charge.
         if paid.charges > claims.len() && net > charge {
             return Some((Kind::PaidTwice, format!("{} payments: {detail}", paid.charges)));
         }

@@ -1,4 +1,5 @@
-//! The lines of a provider's file that are no rows. Where they count the rows, they show whether any are missing.
+//! Recognizes the comments and the footer of a provider's file. If the footer counts more rows than the file has, the
+//! file is incomplete and is refused.
 
 use anyhow::{Result, ensure};
 
@@ -8,25 +9,25 @@ use crate::tools::sheet::Record;
 #[derive(Default)]
 pub struct Footer {
     counted: usize,
-    /// The column of the label on the line before, whose count is on the next line.
-    label_place: Option<usize>,
+    /// The column in which the previous line had a label. The current line has that label's count.
+    label_index: Option<usize>,
     rows: usize,
 }
 
 impl Footer {
-    /// Whether the record is a comment or a part of the footer. Any other is counted as a row.
+    /// Returns whether the record is a comment or a part of the footer. Any other record is counted as a row.
     pub fn takes(&mut self, columns: &Columns, record: &Record) -> bool {
         let labels = columns.layout.row_counts;
-        if let Some(place) = self.label_place.take() {
-            self.count(&columns.cell(record, place).text);
+        if let Some(index) = self.label_index.take() {
+            self.count(&columns.cell(record, index).text);
         } else if columns.is_comment(record) {
             let first = record.filled().next().unwrap_or_default();
             self.count(labels.iter().find_map(|label| first.strip_prefix(label)).unwrap_or_default());
         } else {
-            // A buyer's text that happens to be a label has the provider's mark before it.
-            self.label_place = record.fields.iter().position(|field| labels.contains(&field.trim()));
-            self.rows += usize::from(self.label_place.is_none());
-            return self.label_place.is_some();
+            // A buyer's text cannot be mistaken for a label, because the provider puts its text mark before it.
+            self.label_index = record.fields.iter().position(|field| labels.contains(&field.trim()));
+            self.rows += usize::from(self.label_index.is_none());
+            return self.label_index.is_some();
         }
         true
     }

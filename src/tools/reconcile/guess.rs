@@ -1,4 +1,5 @@
-//! What a column that no layout names is taken for. Either its header or its values may show that it matters.
+//! Guesses the role of a column that no layout names. Either its header or its values may show that it affects the
+//! money, and a column in doubt stops the command instead of being skipped.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -26,14 +27,15 @@ const TYPE_WORDS: &str = "type kind typ tipo direction sign vorzeichen dc drcr c
 const WENT_WELL_WORDS: &str = "captured paid success successful settled";
 const WENT_WRONG_WORDS: &str = "refund refunds refunded returned debit chargeback dispute disputed failed failure \
                                 error bounced declined canceled cancelled voided reversed 退款 支出";
-/// These make a header be about something else than whether the money moved, even if it says `status`.
+/// A header with one of these words is not about whether money moved, even if it also says `status`.
 const OTHER_SUBJECT_WORDS: &str =
     "reason fee address province shipping delivery fulfillment cvc cvv avs metadata size note notes memo comment 原因";
-/// These do so unless it says `status`: `Card Type` is about the card, but `Card Status` may be about the payment.
+/// A header with one of these words is unrelated unless it also says `status`: `Card Type` is about the card, but `Card
+/// Status` may be about the payment.
 const DETAIL_WORDS: &str = "id ref reference date time at on by to card buyer customer method source 号 时间 日期";
-/// These make a header be about the provider's own sums, and not about what the buyer paid.
+/// A header with one of these words is about the provider's own sums, and not about what the buyer paid.
 const OTHER_AMOUNT_WORDS: &str = "net converted settlement payout balance fee fees";
-/// Signs of trouble that do not say what became of the money. Their column is read, and stops the command at them.
+/// Values that suggest a problem but do not say what became of the money. A row with one stops the command.
 const TROUBLE_WORDS: [&str; 8] = ["error", "failure", "fail", "bounced", "returned", "void", "disputed", "storno"];
 
 static COMMON_WORDS: LazyLock<HashMap<String, Meaning>> = LazyLock::new(|| by_word(COMMON));
@@ -49,10 +51,10 @@ pub enum Guess {
     /// The currency of another amount than the one that is read.
     OtherCurrency,
     Status(Vocabulary),
-    /// Such as the date or the id of a refund.
+    /// A detail of a refund, such as its date or its id.
     RefundDetail,
     Unrelated,
-    /// Only its values can tell.
+    /// The header says nothing, so only the values can show the column's role.
     Unknown,
 }
 
@@ -88,13 +90,13 @@ pub fn by_header(header: &str, amount_header: &str, sample: &Sample) -> Guess {
     }
 }
 
-/// Settles what the header left open. Where the values are suspect but their meaning is not sure, the column gets a
-/// vocabulary that stops the command.
+/// Refines a guess from the header by looking at the values. If they look relevant but their meaning is unclear, the
+/// column gets a vocabulary that stops the command at them.
 pub fn by_values(guess: Guess, sample: &Sample) -> Guess {
     // One letter or dash among other text tells nothing, but a column that is mostly these does.
     let has_debits = sample.outgoing > 0 && (sample.incoming + sample.outgoing) * 2 >= sample.filled;
     let has_both_directions = has_debits && sample.incoming > 0;
-    // `Bob` is a name before it is Bolivia's currency.
+    // `Bob` is more likely a name than Bolivia's currency, so a code must be in capitals or fill the column.
     let has_currencies = sample.has_capital_code || (sample.currencies > 0 && sample.currencies == sample.words);
     match guess {
         Guess::RefundDetail => Guess::Status(REFUND_DETAIL),
@@ -111,7 +113,7 @@ pub fn by_values(guess: Guess, sample: &Sample) -> Guess {
 #[derive(Clone, Default)]
 pub struct Sample {
     pub filled: usize,
-    /// Those that are no stand-in for an empty cell, as `-` and `n/a` are.
+    /// The number of values that are words, not counting placeholders such as `-` and `n/a`.
     words: usize,
     currencies: usize,
     dates: usize,

@@ -1,4 +1,5 @@
-//! The payment files that are known by their headers. Each is one row of data, and no code names a provider.
+//! The layouts of payment files that are recognized by their headers. Each layout is only data, and no other code names
+//! a provider.
 
 use super::meaning::Meaning::{
     Ignored, Paid, PartlyRefundedLater, Refund, Refunded, RefundedLater, Reversed, Sale, Transfer,
@@ -9,11 +10,11 @@ type Names = &'static [&'static str];
 
 pub struct Layout {
     pub name: &'static str,
-    /// A header that has all of these columns is this layout's.
+    /// A file has this layout if its header has all of these columns.
     pub known_by: Names,
     /// The columns that may hold the ref that the shop gave to `confirm`, the provider's own id first.
     pub refs: Names,
-    /// The columns that name the payment which a refund with an id of its own belongs to.
+    /// The columns that name the original payment of a refund that has an id of its own.
     pub parent_refs: Names,
     /// The signed amount before fees, in the buyer's currency. Here and in the next two lists, a row's first column
     /// that is not empty counts.
@@ -31,9 +32,9 @@ pub struct Layout {
     /// Columns that look like a status, a refund or a currency, and do not change what a row means.
     pub unrelated: Names,
     pub lists: Lists,
-    /// What the provider puts before each value so that spreadsheets keep it as text.
+    /// The character that the provider puts before each value so that spreadsheets keep it as text.
     pub text_mark: Option<char>,
-    /// What starts a line that is no row.
+    /// The character that starts a comment line.
     pub comment_mark: Option<char>,
     /// The footer counts the rows after these labels, on the same line or under them.
     pub row_counts: Names,
@@ -73,7 +74,7 @@ pub const PLAIN: Layout = Layout {
 
 const PROVIDER: Layout = Layout { debits: &[], lists: Lists::Everything, ..PLAIN };
 
-/// The first that fits a header is taken.
+/// The first layout that matches a header is used.
 pub const PROVIDERS: &[Layout] = &[
     Layout {
         name: "Stripe's payments export",
@@ -221,7 +222,7 @@ const PAYPAL_TYPES: Vocabulary = &[
     (Sale, &["*Payment"]),
 ];
 
-/// A payment that went back says so. The refund has a row of its own, unless it came after the file's last day.
+/// The status of a refunded payment says so. The refund has its own row, unless it came after the file's last day.
 const PAYPAL_STATUSES: Vocabulary = &[
     (Paid, &["Completed", "Cleared"]),
     (RefundedLater, &["Refunded", "Reversed"]),

@@ -1,4 +1,5 @@
-//! What a value in a status or direction column says about its row.
+//! Says what a value in a status or direction column means for its row. An unknown value has no meaning, and is never
+//! assumed to be a payment.
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -7,13 +8,13 @@ use self::Meaning::{Ignored, Paid, Refund, Refunded, Transfer};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Meaning {
-    /// The money moved, the way that its sign says.
+    /// The money moved in the direction that the amount's sign gives.
     Paid,
     /// The money went out, with or without a minus sign.
     Refund,
-    /// The money came, and all of it went back.
+    /// The payment was made, and all of it was refunded.
     Reversed,
-    /// The row is no payment and no refund: it failed, or it is a fee.
+    /// The row is neither a payment nor a refund: it failed, or it is a fee.
     Ignored,
     /// Like `Paid`, but money that went out under a ref that no order has is the shop's own purchase.
     #[value(skip)]
@@ -21,10 +22,10 @@ pub enum Meaning {
     /// The row is a refund or a refunded payment, so it is understood only if it shows how much went out.
     #[value(skip)]
     Refunded,
-    /// The money came and all of it went back, whether or not the file has the refund's own row.
+    /// The payment was made and fully refunded, whether or not the file has a row for the refund.
     #[value(skip)]
     RefundedLater,
-    /// The money came, and another row must show how much of it went back.
+    /// The payment was made, and another row must show how much of it was refunded.
     #[value(skip)]
     PartlyRefundedLater,
     /// A payout, a reserve or a correction. Under an order's ref it moves that order's money by its sign, and under
@@ -33,7 +34,7 @@ pub enum Meaning {
     Transfer,
 }
 
-/// The first match counts. A `*` at either end of a value stands for any text.
+/// Maps values to meanings. The first match counts, and a `*` at either end of a value matches any text.
 pub type Vocabulary = &'static [(Meaning, &'static [&'static str])];
 
 pub fn look_up(vocabulary: Vocabulary, value: &str) -> Option<Meaning> {
@@ -50,17 +51,17 @@ pub fn look_up(vocabulary: Vocabulary, value: &str) -> Option<Meaning> {
     vocabulary.iter().find(|(_, patterns)| patterns.iter().any(matches)).map(|(meaning, _)| *meaning)
 }
 
-/// `Partially Refunded` and `partially_refunded` are one value, and so are `0` and `0.00`.
+/// Normalizes a value, so that `Partially Refunded` equals `partially_refunded`, and `0` equals `0.00`.
 pub fn folded(value: &str) -> String {
     let is_zero = value.starts_with('0') && value.chars().all(|c| "0.,".contains(c));
     if is_zero { "0".to_owned() } else { value.to_lowercase().replace(|c: char| c.is_whitespace() || c == '_', "") }
 }
 
-/// One `--meaning`.
+/// The parsed value of one `--meaning` flag.
 #[derive(Clone)]
 pub struct Explanation {
     pub column: String,
-    /// Folded.
+    /// The cell's value, normalized by [`folded`].
     pub value: String,
     pub meaning: Meaning,
 }
@@ -109,7 +110,7 @@ pub const COMMON: Vocabulary = &[
 pub const DIRECTION: Vocabulary = &[(Paid, INCOMING), (Paid, &["h"]), (Refund, OUTGOING), (Refund, &["s"])];
 /// For a column such as `Captured`.
 pub const WENT_WELL: Vocabulary = &[(Paid, &["true", "yes", "1"]), (Ignored, &["false", "no", "0"])];
-/// For a column such as `Refunded` or `Failed`, which is understood only while it has nothing to tell.
+/// For a column such as `Refunded` or `Failed`. Only an empty or negative value is understood.
 pub const WENT_WRONG: Vocabulary = &[(Paid, &["", "0", "false", "no"])];
 /// For a column such as `Refund Date`, which may be filled only on a row that shows how much went out.
 pub const REFUND_DETAIL: Vocabulary = &[(Paid, &["", "0"]), (Refunded, &["*"])];

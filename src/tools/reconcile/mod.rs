@@ -1,5 +1,5 @@
-//! Compares a payment provider's file with the orders of some activities. It only reads, and it judges nothing until
-//! it has understood the whole file.
+//! Compares a payment provider's file with the orders of some activities. It only reads, and it reports no findings
+//! until it has understood the whole file.
 
 pub mod amount;
 pub mod columns;

@@ -1,4 +1,5 @@
-//! What the activities' orders say was paid and given back, by payment ref and currency.
+//! Collects what the activities' orders say was paid and refunded, by payment ref and currency. Amounts in different
+//! currencies are never added together.
 
 use std::collections::HashMap;
 
@@ -10,6 +11,7 @@ use uuid::Uuid;
 
 use super::amount::{Amount, Money};
 use crate::api::{Client, Page};
+use crate::tools::paging::all_pages;
 
 const PAGE_SIZE: &str = "10000";
 
@@ -47,7 +49,7 @@ struct Part {
 pub struct Rejected {
     payment_ref: String,
     amount: Option<u64>,
-    /// Only where it is not the activity's.
+    /// Present only if it differs from the activity's currency.
     currency: Option<String>,
     pub cause: String,
     pub repaid: bool,
@@ -74,12 +76,12 @@ impl Order {
 #[derive(Serialize)]
 pub struct Activity {
     pub activity: String,
-    /// The orders include at least this much of the log.
+    /// The orders reflect the log at least up to this seq.
     pub seq: u64,
     pub currency: String,
     #[serde(skip)]
     money: Money,
-    /// Only those that involve money.
+    /// The orders that involve money. The others are dropped as they are read.
     #[serde(skip)]
     pub orders: Vec<Order>,
 }
@@ -88,28 +90,25 @@ pub async fn fetch(client: &Client, activity: &str, decimals: Option<u8>) -> Res
     let status = client.status(activity).await?.value;
     let money = Money::new(status.currency.clone(), decimals.or(status.currency_decimals))?;
     let seq = client.wait_for_orders(activity).await?;
-    let mut orders = Vec::new();
-    let mut cursor = None::<String>;
-    loop {
+    let money_orders = async |cursor: Option<String>| {
         let query = [("activity", Some(activity)), ("limit", Some(PAGE_SIZE)), ("cursor", cursor.as_deref())];
         let request = client.request(Method::GET, &["v1", "orders"]).query(&query).query(&[("min_seq", seq)]);
-        let page: Page<Order> = client.json(request).await?;
-        orders.extend(page.elements.into_iter().filter(Order::involves_money));
-        cursor = page.next_cursor;
-        if cursor.is_none() {
-            return Ok(Activity { activity: activity.to_owned(), seq, currency: status.currency, money, orders });
-        }
-    }
+        let mut page: Page<Order> = client.json(request).await?;
+        page.elements.retain(Order::involves_money);
+        Ok(page)
+    };
+    let orders = all_pages(money_orders).await?;
+    Ok(Activity { activity: activity.to_owned(), seq, currency: status.currency, money, orders })
 }
 
-/// Names a payment. The same ref in another currency is other money, so amounts in two currencies are never added.
+/// Identifies a payment. The same ref in another currency is a different payment.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct PaymentKey {
     pub reference: String,
     pub currency: String,
 }
 
-/// One order's word on one payment.
+/// What one order says about one payment.
 pub struct Claim<'a> {
     pub order: &'a Order,
     /// What should have been paid.
@@ -123,7 +122,7 @@ pub struct Claim<'a> {
 pub struct Payment<'a> {
     /// There are several if the payment was reported for several reservations.
     pub claims: Vec<Claim<'a>>,
-    /// What went back from its orders, and the whole of each share that was rejected.
+    /// The refunds of its orders, plus the whole amount of each claim that was rejected.
     pub refunded: Amount,
     /// Set for the payments of a refunded order that was paid in parts. The order does not say which of them the
     /// money went back through, so their refunds are all counted under the payment with this index.
@@ -131,11 +130,11 @@ pub struct Payment<'a> {
 }
 
 #[derive(Default)]
-pub struct Books<'a> {
+pub struct Ledger<'a> {
     pub payments: IndexMap<PaymentKey, Payment<'a>>,
     /// Orders that were confirmed with no payment, by an instant checkout, each with its currency.
     pub without_payment: Vec<(&'a str, Payment<'a>)>,
-    /// By code, the activities' first.
+    /// The currencies by code, with the activities' own currencies first.
     pub currencies: IndexMap<String, Money>,
     /// The index of a payment with each ref.
     payment_refs: HashMap<&'a str, usize>,
@@ -143,11 +142,11 @@ pub struct Books<'a> {
     refund_refs: HashMap<&'a str, Option<usize>>,
 }
 
-impl<'a> Books<'a> {
+impl<'a> Ledger<'a> {
     pub fn new(activities: &'a [Activity], expect: Expect) -> Result<Self> {
-        let mut books = Self::default();
+        let mut ledger = Self::default();
         for Activity { currency, money, .. } in activities {
-            let known = books.currencies.entry(currency.clone()).or_insert_with(|| money.clone());
+            let known = ledger.currencies.entry(currency.clone()).or_insert_with(|| money.clone());
             ensure!(
                 known.scale() == money.scale(),
                 "the activities give {currency} different decimals; check each alone"
@@ -155,18 +154,18 @@ impl<'a> Books<'a> {
         }
         for activity in activities {
             for order in &activity.orders {
-                books.add(activity, order, expect);
+                ledger.add(activity, order, expect);
             }
         }
-        for index in 0..books.payments.len() {
-            if books.payments[index].pool.is_some() {
-                let head = books.pool_head(index);
-                books.payments[index].pool = Some(head);
-                let refunded = std::mem::take(&mut books.payments[index].refunded);
-                books.payments[head].refunded += refunded;
+        for index in 0..ledger.payments.len() {
+            if ledger.payments[index].pool.is_some() {
+                let head = ledger.pool_head(index);
+                ledger.payments[index].pool = Some(head);
+                let refunded = std::mem::take(&mut ledger.payments[index].refunded);
+                ledger.payments[head].refunded += refunded;
             }
         }
-        Ok(books)
+        Ok(ledger)
     }
 
     fn add(&mut self, activity: &'a Activity, order: &'a Order, expect: Expect) {
@@ -242,7 +241,7 @@ impl<'a> Books<'a> {
         index
     }
 
-    /// The find of a union-find, with path halving. A payment that is in no pool starts one.
+    /// Finds the head of a payment's pool (union-find with path halving). A payment in no pool starts its own.
     fn pool_head(&mut self, mut index: usize) -> usize {
         loop {
             let parent = *self.payments[index].pool.get_or_insert(index);

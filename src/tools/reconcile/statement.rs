@@ -1,5 +1,5 @@
-//! A payment file's rows, added up by payment. A row is left out only if one of its values says that it is no payment
-//! and no refund, or if it is a total and the rows above add up to it.
+//! Adds up a payment file's rows by payment. A row is left out only for a reason that is reported, or if it is a total
+//! and the rows above add up to it.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,7 @@ use super::columns::{Columns, StatusColumn};
 use super::footer::Footer;
 use super::layouts::Lists;
 use super::meaning::Meaning;
-use super::records::{Books, PaymentKey};
+use super::records::{Ledger, PaymentKey};
 use super::totals::Totals;
 use crate::domain::Text;
 use crate::tools::sheet::Record;
@@ -24,18 +24,18 @@ pub struct Paid {
     pub charges: usize,
     pub charged: Amount,
     pub returned: Amount,
-    /// The sum of the payments whose status says that they went back whole.
+    /// The sum of the payments whose status says that they were fully refunded.
     pub marked_returned: Amount,
-    /// Whether a payment's status says that some of it went back.
+    /// Whether a payment's status says that it was partly refunded.
     pub is_marked_partly_returned: bool,
 }
 
 pub struct Statement {
     pub payments: IndexMap<PaymentKey, Paid>,
-    /// By code: those of the books, and any other that a row is in.
+    /// The currencies by code: those of the orders, and any other that a row uses.
     pub currencies: IndexMap<String, Money>,
     pub lists: Lists,
-    /// The rows that were compared.
+    /// The number of rows that were compared.
     pub rows: usize,
     pub rows_without_currency: usize,
     pub has_statuses: bool,
@@ -50,23 +50,28 @@ pub struct Options {
     pub has_other_sales: bool,
 }
 
-pub fn read(columns: &Columns, statuses: Vec<StatusColumn>, books: &Books, mut options: Options) -> Result<Statement> {
+pub fn read(
+    columns: &Columns,
+    statuses: Vec<StatusColumn>,
+    ledger: &Ledger,
+    mut options: Options,
+) -> Result<Statement> {
     let records = columns.table.rows().map_while(Result::ok).filter(|record| !columns.is_comment(record));
     let amounts = records.flat_map(|record| [&columns.amounts, &columns.debits].map(|it| columns.first(&record, it)));
-    let notation = Notation { money: &books.currencies[0], unit: options.unit, decimal_mark: options.decimal_mark };
+    let notation = Notation { money: &ledger.currencies[0], unit: options.unit, decimal_mark: options.decimal_mark };
     options.decimal_mark = notation.learn(amounts).decimal_mark;
 
     let statement = Statement {
         payments: IndexMap::new(),
-        currencies: books.currencies.clone(),
+        currencies: ledger.currencies.clone(),
         lists: columns.layout.lists,
         rows: 0,
         rows_without_currency: 0,
         has_statuses: columns.layout.is_a_providers() || statuses.iter().any(StatusColumn::can_say_failed),
         left_out: IndexMap::new(),
     };
-    let mangled_refs = books.references().filter_map(as_number).collect();
-    let mut reader = Reader { columns, statuses, books, options, mangled_refs, totals: Totals::default(), statement };
+    let mangled_refs = ledger.references().filter_map(as_number).collect();
+    let mut reader = Reader { columns, statuses, ledger, options, mangled_refs, totals: Totals::default(), statement };
     let mut footer = Footer::default();
     let sheet = columns.table.sheet;
     for record in columns.table.rows() {
@@ -81,7 +86,7 @@ pub fn read(columns: &Columns, statuses: Vec<StatusColumn>, books: &Books, mut o
     for paid in statement.payments.values_mut() {
         paid.returned = paid.returned.max(paid.marked_returned);
     }
-    // A file that has a place for refunds, or has any, is taken to have them all.
+    // A file that has a refund column, or any refund, is assumed to list all refunds.
     let has_refunds = !columns.debits.is_empty() || statement.payments.values().any(|paid| paid.returned > 0);
     if has_refunds && statement.lists == Lists::Payments {
         statement.lists = Lists::Everything;
@@ -92,7 +97,7 @@ pub fn read(columns: &Columns, statuses: Vec<StatusColumn>, books: &Books, mut o
 struct Reader<'a> {
     columns: &'a Columns<'a>,
     statuses: Vec<StatusColumn>,
-    books: &'a Books<'a>,
+    ledger: &'a Ledger<'a>,
     options: Options,
     /// What a spreadsheet would make of the refs that the orders have.
     mangled_refs: HashSet<String>,
@@ -102,7 +107,7 @@ struct Reader<'a> {
 
 /// One row's value in a status column.
 struct Status {
-    place: usize,
+    index: usize,
     value: String,
     meaning: Option<Meaning>,
 }
@@ -114,20 +119,20 @@ fn saying(statuses: &[Status], meaning: Option<Meaning>) -> Option<&Status> {
 impl Reader<'_> {
     fn read(&mut self, record: &Record) -> Result<()> {
         let columns = self.columns;
-        let books = self.books;
+        let ledger = self.ledger;
         let is_read = |column: &&mut StatusColumn| columns.first(record, column.outranked_by.as_slice()).is_empty();
         let statuses = Vec::from_iter(self.statuses.iter_mut().filter(is_read).map(|column| {
-            let value = columns.first(record, &[column.place]);
-            Status { place: column.place, meaning: column.meaning(&value), value }
+            let value = columns.first(record, &[column.index]);
+            Status { index: column.index, meaning: column.meaning(&value), value }
         }));
         let says = |meaning| saying(&statuses, Some(meaning));
-        let refs = columns.refs.iter().map(|&place| columns.cell(record, place));
+        let refs = columns.refs.iter().map(|&index| columns.cell(record, index));
         let refs = Vec::from_iter(refs.filter(|cell| !cell.text.is_empty()));
-        let is_known = refs.iter().any(|cell| books.knows(&cell.text));
+        let is_known = refs.iter().any(|cell| ledger.knows(&cell.text));
 
         let transfer = says(Meaning::Transfer);
-        if let Some(Status { place, value, .. }) = says(Meaning::Ignored).or(transfer.filter(|_| !is_known)) {
-            self.leave_out(record, format!("with {value:?} in {:?}", columns.table.column_name(*place)));
+        if let Some(Status { index, value, .. }) = says(Meaning::Ignored).or(transfer.filter(|_| !is_known)) {
+            self.leave_out(record, format!("with {value:?} in {:?}", columns.table.column_name(*index)));
             return Ok(());
         }
         if !is_known && refs.first().is_none_or(Cell::says_total) {
@@ -140,12 +145,12 @@ impl Reader<'_> {
             self.leave_out(record, "under refs that no order has (--other-sales)".to_owned());
             return Ok(());
         }
-        if let Some(Status { place, value, .. }) = saying(&statuses, None) {
-            return columns.not_understood(*place, value);
+        if let Some(Status { index, value, .. }) = saying(&statuses, None) {
+            return columns.not_understood(*index, value);
         }
 
-        let payment = refs.iter().find_map(|cell| books.payment_named(&cell.text));
-        let payment = payment.or_else(|| refs.iter().find_map(|cell| books.payment_refunded_by(&cell.text)));
+        let payment = refs.iter().find_map(|cell| ledger.payment_named(&cell.text));
+        let payment = payment.or_else(|| refs.iter().find_map(|cell| ledger.payment_refunded_by(&cell.text)));
         let money = self.currency(record, payment)?;
         let (amount, debit) = self.amounts(record, &money)?;
         if !is_known && (amount < 0 || debit > 0) && says(Meaning::Sale).is_some() {
@@ -159,7 +164,7 @@ impl Reader<'_> {
         self.statement.rows += 1;
         self.totals.add(amount, true);
         let key = PaymentKey { reference, currency: money.code };
-        let refunds_key = books.pool_of(&key).unwrap_or(&key).clone();
+        let refunds_key = ledger.pool_of(&key).unwrap_or(&key).clone();
         let paid = self.paid(key, record);
         // A transfer changes what the shop is left with, but is no proof that the buyer paid.
         let is_charge = charged > 0 && transfer.is_none();
@@ -185,8 +190,8 @@ impl Reader<'_> {
 
     fn leave_out(&mut self, record: &Record, reason: String) {
         *self.statement.left_out.entry(reason).or_default() += 1;
-        // Its amount matters only to a total, which then fails to add up if this one cannot be read.
-        let amount = self.amounts(record, &self.books.currencies[0]).map_or(0, |(amount, _)| amount);
+        // The row's amount matters only to a total. If it cannot be read, that total will fail to add up.
+        let amount = self.amounts(record, &self.ledger.currencies[0]).map_or(0, |(amount, _)| amount);
         self.totals.add(amount, false);
     }
 
@@ -208,8 +213,9 @@ impl Reader<'_> {
             return Ok(expected);
         };
         let known = currencies.get(&name.to_uppercase());
-        let known = known.or_else(|| std::iter::once(&expected).chain(currencies.values()).find(|it| it.goes_by(name)));
-        // A provider's file has the whole account, so another currency is a finding there, and not a wrong file.
+        let known =
+            known.or_else(|| std::iter::once(&expected).chain(currencies.values()).find(|it| it.is_named_by(name)));
+        // A provider's file covers the whole account, so another currency in it is a finding and not an error.
         let is_providers = self.columns.layout.is_a_providers();
         let money = known.cloned().or_else(|| Money::new(name.to_uppercase(), None).ok().filter(|_| is_providers));
         let doubt = |code: &str, name: &str, column: &str| {
@@ -219,13 +225,13 @@ impl Reader<'_> {
             )
         };
         let money = money.with_context(|| format!("the sale is in {}", doubt(&expected.code, name, column)))?;
-        if let Some((name, column)) = names.iter().find(|(name, _)| !money.goes_by(name)) {
+        if let Some((name, column)) = names.iter().find(|(name, _)| !money.is_named_by(name)) {
             bail!("the row is in {}", doubt(&money.code, name, column));
         }
         Ok(currencies.entry(money.code.clone()).or_insert(money).clone())
     }
 
-    /// The signed amount, and the size of the debit.
+    /// Returns the row's signed amount, and the absolute value of its debit.
     fn amounts(&self, record: &Record, money: &Money) -> Result<(Amount, Amount)> {
         let notation = Notation { money, unit: self.options.unit, decimal_mark: self.options.decimal_mark };
         let amount = self.columns.first(record, &self.columns.amounts);
@@ -234,7 +240,7 @@ impl Reader<'_> {
         Ok((if amount.is_empty() && debit > 0 { 0 } else { notation.read(&amount)? }, debit))
     }
 
-    /// What came in, and what went out.
+    /// Returns how much money came in and how much went out.
     fn movement(&self, amount: Amount, debit: Amount, statuses: &[Status]) -> Result<(Amount, Amount)> {
         // A refund may be shown both as a negative amount and as a debit.
         ensure!(amount >= 0 || debit == 0 || debit == -amount, "it has two different amounts that went out");
@@ -248,7 +254,7 @@ impl Reader<'_> {
             return Ok((0, amount.abs()));
         }
         match says(Meaning::Refund).or(says(Meaning::Refunded)) {
-            Some(status) if out == 0 => self.columns.not_understood(status.place, &status.value),
+            Some(status) if out == 0 => self.columns.not_understood(status.index, &status.value),
             // The amount beside a refund's debit is that of its payment, which has a row of its own.
             Some(status) if status.meaning == Some(Meaning::Refund) => Ok((0, out)),
             _ => Ok((amount.max(0), out)),
@@ -257,13 +263,13 @@ impl Reader<'_> {
 
     fn check_total(&mut self, record: &Record, is_labelled: bool) -> Result<()> {
         let columns = self.columns;
-        if [&columns.amounts, &columns.debits].iter().all(|places| columns.first(record, places).is_empty()) {
+        if [&columns.amounts, &columns.debits].iter().all(|indexes| columns.first(record, indexes).is_empty()) {
             return Ok(());
         }
-        let money = &self.books.currencies[0];
+        let money = &self.ledger.currencies[0];
         let (amount, debit) = self.amounts(record, money)?;
         let sum = self.totals.so_far();
-        // In a sale of one price, the sum of a single row is also what a payment that lost its ref looks like.
+        // An unlabelled total must cover two rows, or a payment that lost its ref could pass for the total of one.
         if self.totals.close(amount, if is_labelled { 0 } else { 2 }) && (is_labelled || amount != 0 || debit == 0) {
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! The sums that a row with a total or a subtotal is checked against.
+//! Keeps the running sums that a total or subtotal row must match.
 
 use super::amount::Amount;
 
@@ -8,7 +8,8 @@ struct Sum {
     amount: Amount,
 }
 
-/// What a total may be the sum of. Each pair is from the top, and since the last total.
+/// The sums that a total may match. Each pair holds the sum from the top of the file, then the sum since the last
+/// total.
 #[derive(Default)]
 pub struct Totals {
     all: [Sum; 2],

@@ -1,6 +1,4 @@
-//! What `reconcile` prints: the findings, what was checked, and what was not.
-
-use std::iter::once;
+//! The result that `reconcile` prints. Beside the findings, it always says what was checked and what was not.
 
 use serde::Serialize;
 
@@ -10,7 +8,7 @@ use super::layouts::Lists;
 use super::records::Activity;
 use super::statement::Statement;
 use crate::api::printable;
-use crate::tools::output::table;
+use crate::tools::output;
 
 #[derive(Serialize)]
 pub struct Verdict<'a> {
@@ -20,7 +18,7 @@ pub struct Verdict<'a> {
     first: &'a Activity,
     activities: &'a [Activity],
     layout: &'static str,
-    /// Payments and refunds in the file.
+    /// The number of payments and refunds in the file.
     rows: usize,
     /// Orders that were confirmed, paid in part, or had a payment rejected.
     orders: usize,
@@ -51,10 +49,10 @@ impl<'a> Verdict<'a> {
         );
         note("statuses", statement.has_statuses, "the file has none, so every row counts as money that moved");
 
-        let columns_ignored = columns.ignored.iter().map(|&place| columns.table.column_name(place));
+        let columns_ignored = columns.ignored.iter().map(|&index| columns.table.column_name(index));
         not_checked.extend(columns_ignored.map(|name| format!("column {name:?} (--ignore-column)")));
         if !columns.unread.is_empty() {
-            let names = Vec::from_iter(columns.unread.iter().map(|&place| columns.table.column_name(place)));
+            let names = Vec::from_iter(columns.unread.iter().map(|&index| columns.table.column_name(index)));
             not_checked.push(format!("columns that look like no status, direction or currency: {names:?}"));
         }
         not_checked.extend(statement.left_out.iter().map(|(reason, rows)| format!("{} {reason}", count(*rows, "row"))));
@@ -89,13 +87,13 @@ impl<'a> Verdict<'a> {
         if self.ok {
             return format!("the {} and the orders agree\n{scope}", self.checked[0]);
         }
-        let header = ["FINDING", "PAYMENT", "ROWS", "ORDERS", "DETAIL"].map(str::to_owned);
+        let header = ["FINDING", "PAYMENT", "ROWS", "ORDERS", "DETAIL"];
         let rows = self.findings.iter().map(|finding| {
-            let kind = finding.kind.words().into();
+            let kind = finding.kind.to_string();
             let payment_ref = finding.payment_ref.unwrap_or("-").into();
             [kind, payment_ref, listed(&finding.rows), listed(&finding.orders), finding.detail.clone()]
         });
-        format!("{}\n\n{scope}", table(once(header).chain(rows)))
+        format!("{}\n\n{scope}", output::columns(header, rows))
     }
 }
 
@@ -103,7 +101,7 @@ fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// One long cell would widen every row of the table. The JSON form has the whole list.
+/// Shortens a list, because one long cell would widen every row of the table. The JSON has the whole list.
 fn listed(values: &[impl ToString]) -> String {
     match values {
         [] => "-".into(),

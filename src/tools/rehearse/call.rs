@@ -1,5 +1,5 @@
-//! One call for a unit or a place in line. It is timed from when it was due, so that a slow node or a slow generator
-//! shows in the latency, and is never hidden by calling less.
+//! Makes one call to reserve a unit or to join the queue. The call is timed from when it was due, so a slow node or a
+//! slow load generator shows up in the latency instead of being hidden by fewer calls.
 
 use std::time::Duration;
 
@@ -11,15 +11,16 @@ use tokio::time::{Instant, timeout_at};
 
 use super::crowd::Crowd;
 use super::population::Buyer;
+use super::sale::WithId;
 use super::tally::{Reservation, Status};
 
-/// For a connection, from when a call was due; then afresh for its answer, or a backlog here would leave a sound node
-/// no time to give one.
+/// The timeout for getting a connection, counted from when the call was due. It starts again for the answer, or a
+/// backlog in the generator would leave a healthy node no time to reply.
 const TIMEOUT: Duration = Duration::from_secs(30);
-const WHEN_NOT_TOLD: Duration = Duration::from_secs(1);
+const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// Whether stock and settings explain this outcome. Any other says nothing of how the settings held.
-pub fn is_the_sales_answer(code: &str) -> bool {
+/// Returns whether the sale's stock and settings explain this outcome, as opposed to overload or an error.
+pub fn is_sale_outcome(code: &str) -> bool {
     let is_yes = matches!(code, "held" | "confirmed" | "entered");
     is_yes
         || matches!(code, "all_held" | "sold_out" | "limit_reached" | "entry_required" | "line_full" | "rate_limited")
@@ -36,21 +37,21 @@ pub struct Refusal {
     pub code: String,
     /// The rate limit that refused.
     pub limit: Option<serde_json::Value>,
-    /// `None`: asking again is of no use to an honest buyer.
+    /// How long to wait before retrying. `None` means that a retry would not help an honest buyer.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
-    /// The call may have had its effect all the same.
+    /// Whether the call may have taken effect despite the refusal.
     #[serde(skip)]
     pub is_unsure: bool,
-    /// That limit's burst, which only the reply knows for the service's.
+    /// The burst of the rate limit that refused. For a limit set on the node, only the reply gives it.
     #[serde(skip)]
     pub burst: Option<u32>,
 }
 
 impl Refusal {
-    /// For a call that got no problem document.
-    fn silence(code: &str, is_unsure: bool) -> Self {
-        Self { code: code.into(), retry_after: Some(WHEN_NOT_TOLD), is_unsure, ..Self::default() }
+    /// Builds the refusal for a call that got no problem document.
+    fn unanswered(code: &str, is_unsure: bool) -> Self {
+        Self { code: code.into(), retry_after: Some(DEFAULT_RETRY_AFTER), is_unsure, ..Self::default() }
     }
 
     pub fn rate_limit(&self) -> Option<&str> {
@@ -70,19 +71,20 @@ impl Answer {
 }
 
 impl Crowd {
-    /// `nth` says which of the buyer's units this is: asking for the same one again is safe.
-    pub(super) async fn knock(&self, buyer: &Buyer, enters: bool, nth: u32, due: Instant) -> Answer {
+    /// Reserves a unit, or joins the queue if `enters` is set. `nth` numbers the buyer's units and is the idempotency
+    /// key, so asking for the same unit again is safe.
+    pub(super) async fn call(&self, buyer: &Buyer, enters: bool, nth: u32, due: Instant) -> Answer {
         let connection = timeout_at(due + TIMEOUT, self.connections.acquire()).await;
         let lag = due.elapsed();
         let answer = match connection {
             // A busy generator may get here long after the timeout, and find a connection free.
             Ok(_connection) if lag < TIMEOUT => {
                 let request = self.request(buyer, enters).header("Idempotency-Key", nth).timeout(TIMEOUT);
-                // Boxed, so that those who wait for a connection do not carry its state.
+                // The future is boxed, so that buyers who are still waiting for a connection use less memory.
                 let answered = Box::pin(answer(request, enters)).await;
-                answered.unwrap_or_else(|_| Answer::Refused(Refusal::silence("no_answer", true)))
+                answered.unwrap_or_else(|_| Answer::Refused(Refusal::unanswered("no_answer", true)))
             }
-            _ => Answer::Refused(Refusal::silence("not_sent", false)),
+            _ => Answer::Refused(Refusal::unanswered("not_sent", false)),
         };
         self.tally.lock().time(answer.code(), due - self.began, lag, due.elapsed());
         answer
@@ -105,14 +107,10 @@ impl Crowd {
 }
 
 async fn answer(request: RequestBuilder, enters: bool) -> reqwest::Result<Answer> {
-    #[derive(Deserialize)]
-    struct Entry {
-        id: String,
-    }
     let reply = request.send().await?;
     let status = reply.status();
     if status.is_success() && enters {
-        return reply.json().await.map(|Entry { id }| Answer::Entered { id });
+        return reply.json().await.map(|WithId { id }| Answer::Entered { id });
     }
     if status.is_success() {
         return reply.json().await.map(Answer::Granted);
@@ -121,11 +119,12 @@ async fn answer(request: RequestBuilder, enters: bool) -> reqwest::Result<Answer
     let told = header(RETRY_AFTER.as_str()).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
     let burst =
         header("ratelimit-policy").and_then(|it| it.split(';').find_map(|it| it.strip_prefix("q=")?.parse().ok()));
-    // A proxy in between has errors of its own.
-    let refusal = reply.json().await.unwrap_or_else(|_| Refusal::silence(&format!("http_{}", status.as_u16()), true));
+    // A proxy in between may answer with an error that is not a problem document.
+    let refusal =
+        reply.json().await.unwrap_or_else(|_| Refusal::unanswered(&format!("http_{}", status.as_u16()), true));
     let is_later = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
     Ok(Answer::Refused(Refusal {
-        retry_after: is_later.then(|| told.unwrap_or(WHEN_NOT_TOLD)),
+        retry_after: is_later.then(|| told.unwrap_or(DEFAULT_RETRY_AFTER)),
         is_unsure: status.is_server_error() && refusal.code != "overloaded",
         burst,
         ..refusal

@@ -1,5 +1,5 @@
-//! Replays a sale's log, and compares it with what the buyers saw, the public status and the orders.
-//! It uses none of the engine's rules, so a fault in them cannot vouch for itself. Every reservation is of one unit.
+//! Replays a sale's log, and compares it with what the buyers saw, the public status and the orders. It shares no rules
+//! with the engine, so a bug in those rules cannot hide itself. Every reservation is of one unit.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -21,13 +21,13 @@ pub struct Event {
     pub data: Subject,
 }
 
-/// All are empty in an event about the whole activity.
+/// What an event is about. Every field is empty in an event about the whole activity.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Subject {
     pub reservation: String,
     pub buyer: String,
-    /// The id in `entered`; in `reserved`, the turn that it came from, if any.
+    /// The queue entry's id in `entered`. In `reserved`, it is the entry that was served, if any.
     pub entry: Value,
 }
 
@@ -38,8 +38,8 @@ pub struct Units {
     pub sold: i64,
 }
 
-/// The four accounts of one sale of `stock` units.
-struct Books {
+/// Four views of one sale that must agree: the log, what buyers saw, the public status and the orders.
+struct Views {
     stock: i64,
     limit_per_buyer: Option<u64>,
     log: Vec<Event>,
@@ -59,15 +59,15 @@ pub struct Check {
 #[derive(Serialize)]
 pub struct Audit {
     pub events: u64,
-    /// Where the units are according to each account.
+    /// Where the units are according to each view.
     pub units: BTreeMap<&'static str, Units>,
     pub checks: Vec<Check>,
-    /// Those of the node's own audit.
+    /// The findings of the node's own audit.
     pub findings: Vec<String>,
 }
 
 impl Crowd {
-    /// For a sale in which nothing is held any more.
+    /// Audits the sale. Call this only when no unit is held any more.
     pub async fn audit(&self) -> Result<Audit> {
         let mut log = Vec::new();
         let mut after = Some(0);
@@ -76,7 +76,7 @@ impl Crowd {
             log.extend(page.events);
             after = page.next_after;
         }
-        let status = self.sale.standing().await?.units();
+        let status = self.sale.status().await?.units();
         let orders = self.sale.orders(json!({})).await?;
         let Verdict { findings, .. } = self.sale.get(&["audit"], json!({})).await?;
         let tally = self.tally.lock();
@@ -84,7 +84,7 @@ impl Crowd {
         let entries = tally.entries.clone();
         let stock = self.settings.stock() as i64;
         let limit_per_buyer = self.settings.limit_per_buyer;
-        Ok(Books { stock, limit_per_buyer, log, seen, entries, status, orders, findings }.audit())
+        Ok(Views { stock, limit_per_buyer, log, seen, entries, status, orders, findings }.audit())
     }
 }
 
@@ -115,14 +115,14 @@ fn replay(log: &[Event]) -> Replay {
     replay
 }
 
-impl Books {
+impl Views {
     fn audit(&self) -> Audit {
         let replay = replay(&self.log);
         let logged: Vec<Reservation> = replay.reservations.values().cloned().collect();
         let units = self.units(&logged);
-        let same_as_log = |account: &[Reservation]| {
-            let by_id: HashMap<_, _> = account.iter().map(|each| (each.id.clone(), each.clone())).collect();
-            account.len() == logged.len() && by_id == replay.reservations
+        let same_as_log = |view: &[Reservation]| {
+            let by_id: HashMap<_, _> = view.iter().map(|each| (each.id.clone(), each.clone())).collect();
+            view.len() == logged.len() && by_id == replay.reservations
         };
         let mut bought = HashMap::<&str, u64>::new();
         let limit = self.limit_per_buyer.unwrap_or(u64::MAX);
@@ -159,9 +159,10 @@ impl Books {
         }
     }
 
-    fn units(&self, account: &[Reservation]) -> Units {
-        let count = |status| account.iter().filter(|each| each.status == status).count() as i64;
-        let (held, sold) = (count(Status::Held), count(Status::Confirmed));
+    fn units(&self, view: &[Reservation]) -> Units {
+        let count = |status| view.iter().filter(|each| each.status == status).count() as i64;
+        let held = count(Status::Held);
+        let sold = count(Status::Confirmed);
         Units { available: self.stock - held - sold, held, sold }
     }
 }
@@ -171,8 +172,8 @@ mod tests {
     use super::*;
     use crate::audit::Source;
 
-    /// A sale of one unit with this log. The other accounts say that Ann's hold lapsed and Bob bought.
-    fn books(log: &[(&str, &str)]) -> Books {
+    /// A sale of one unit with this log. The other views say that Ann's hold lapsed and Bob bought.
+    fn views(log: &[(&str, &str)]) -> Views {
         let event = |(&(kind, buyer), seq): (&(&str, &str), u64)| Event {
             seq,
             kind: kind.into(),
@@ -184,57 +185,57 @@ mod tests {
         let status = Units { available: 0, held: 0, sold: 1 };
         let log = log.iter().zip(1..).map(event).collect();
         let orders = seen.clone();
-        Books { stock: 1, limit_per_buyer: Some(1), log, seen, entries: vec![], status, orders, findings: vec![] }
+        Views { stock: 1, limit_per_buyer: Some(1), log, seen, entries: vec![], status, orders, findings: vec![] }
     }
 
-    fn faults(books: &Books) -> Vec<&'static str> {
-        books.audit().checks.iter().filter(|check| !check.ok).map(|check| check.claim).collect()
+    fn faults(views: &Views) -> Vec<&'static str> {
+        views.audit().checks.iter().filter(|check| !check.ok).map(|check| check.claim).collect()
     }
 
-    fn faults_after(spoil: fn(&mut Books)) -> Vec<&'static str> {
-        let mut books = books(&[("reserved", "ann"), ("expired", "ann"), ("reserved", "bob"), ("confirmed", "bob")]);
-        spoil(&mut books);
-        faults(&books)
+    fn faults_after(spoil: fn(&mut Views)) -> Vec<&'static str> {
+        let mut views = views(&[("reserved", "ann"), ("expired", "ann"), ("reserved", "bob"), ("confirmed", "bob")]);
+        spoil(&mut views);
+        faults(&views)
     }
 
     #[test]
-    fn the_one_account_that_differs_is_named() {
+    fn the_one_view_that_differs_is_named() {
         assert!(faults_after(|_| ()).is_empty());
-        assert_eq!(faults_after(|books| books.log[3].seq = 5), ["the log has no gap"]);
-        assert_eq!(faults_after(|books| books.status.held = 1), ["the public status has the log's counts"]);
+        assert_eq!(faults_after(|views| views.log[3].seq = 5), ["the log has no gap"]);
+        assert_eq!(faults_after(|views| views.status.held = 1), ["the public status has the log's counts"]);
         assert_eq!(
-            faults_after(|books| books.seen[0].buyer = "eve".into()),
+            faults_after(|views| views.seen[0].buyer = "eve".into()),
             ["the buyers saw the log's reservations, one by one"]
         );
         assert_eq!(
-            faults_after(|books| books.orders.truncate(1)),
+            faults_after(|views| views.orders.truncate(1)),
             ["the orders are the log's reservations, one by one"]
         );
     }
 
     #[test]
     fn a_broken_limit_a_lost_entry_and_the_nodes_own_findings_are_faults() {
-        assert_eq!(faults_after(|books| books.limit_per_buyer = Some(0)), ["nobody bought more than the limit"]);
+        assert_eq!(faults_after(|views| views.limit_per_buyer = Some(0)), ["nobody bought more than the limit"]);
         assert_eq!(
-            faults_after(|books| books.entries.push("lost".into())),
+            faults_after(|views| views.entries.push("lost".into())),
             ["every entry that a buyer was given is in the log"]
         );
         assert_eq!(
-            faults_after(|books| books.findings.push(Finding { place: Source::Mirror, seq: 1, difference: "".into() })),
+            faults_after(|views| views.findings.push(Finding { place: Source::Mirror, seq: 1, difference: "".into() })),
             ["the node's own audit finds no fault"]
         );
     }
 
     #[test]
     fn a_passing_oversell_is_found_though_the_totals_agree() {
-        let books = books(&[("reserved", "ann"), ("reserved", "bob"), ("expired", "ann"), ("confirmed", "bob")]);
-        assert_eq!(faults(&books), ["at no event were more units taken than exist"]);
+        let views = views(&[("reserved", "ann"), ("reserved", "bob"), ("expired", "ann"), ("confirmed", "bob")]);
+        assert_eq!(faults(&views), ["at no event were more units taken than exist"]);
     }
 
     #[test]
     fn a_hold_that_ends_twice_is_found() {
         let log =
             [("reserved", "ann"), ("released", "ann"), ("expired", "ann"), ("reserved", "bob"), ("confirmed", "bob")];
-        assert_eq!(faults(&books(&log)), ["every hold ended exactly once"]);
+        assert_eq!(faults(&views(&log)), ["every hold ended exactly once"]);
     }
 }

@@ -1,5 +1,5 @@
-//! The throwaway copy of an activity: made from its file, opened, drawn and removed.
-//! It is created with the file's own holds, so that the node judges them, and shortened afterwards.
+//! Creates, opens, draws and removes the throwaway copy of an activity. The copy is created with the file's own hold
+//! times, so that the node validates them, and they are shortened afterwards.
 
 use std::path::Path;
 
@@ -13,19 +13,20 @@ use serde_json::{Value, json};
 
 use super::fields::Fields;
 use super::nodes::PAUSE;
-use super::sale::{Sale, Settings};
+use super::sale::{Sale, Settings, WithId};
 use crate::api::activities::Clock;
 use crate::api::{Refused, printable};
 use crate::db::now;
 use crate::domain::{ActivityId, Time};
 use crate::tools::activity_file;
 
-/// What fits between the prefix and the random end of an id.
+/// How much of the original id fits between the copy's prefix and its random suffix.
 const ID_LENGTH: usize = 45;
-/// How often to ask for what should soon be so.
+/// How many times to poll for the draw before giving up.
 const ATTEMPTS: usize = 120;
 
-/// The fields that the copy replaces, and those that bear on them. No node will see them, so they are checked here.
+/// The fields that the copy replaces, and those that they depend on. No node sees the originals, so they are validated
+/// here.
 #[derive(Deserialize)]
 struct Replaced {
     id: ActivityId,
@@ -69,7 +70,7 @@ impl Draft {
         let replaced = [
             ("id", json!(copy)),
             ("rehearsal", json!(true)),
-            // Until `open` moves it.
+            // The copy stays closed until `open` moves this time.
             ("opens_at", json!(Utc::now() + TimeDelta::days(2))),
             ("closes_at", Value::Null),
             ("listed", json!(false)),
@@ -87,7 +88,7 @@ impl Draft {
 }
 
 impl Sale {
-    /// Makes holds last at most `seconds`, with no grace. Says so if that changes anything.
+    /// Makes holds last at most `seconds`, with no grace period. Returns a note for the report if that is a change.
     pub async fn shorten_holds(&self, settings: &Settings, seconds: u32) -> Result<Option<String>> {
         let Settings { hold_seconds, grace_seconds, .. } = *settings;
         if settings.checkout == "instant" || hold_seconds + grace_seconds <= seconds {
@@ -99,9 +100,9 @@ impl Sale {
         Ok(Some(format!("Unpaid units came back after {played} s, not {real} s (--hold-seconds).")))
     }
 
-    /// By the node's clock, which need not be this machine's.
+    /// Opens the sale now. It uses the node's clock, which may differ from this machine's.
     pub async fn open(&self) -> Result<()> {
-        let Clock { now } = self.nodes.insist(Method::GET, &["v1", "time"], |call| call).await?;
+        let Clock { now } = self.nodes.retry(Method::GET, &["v1", "time"], |call| call).await?;
         self.change(Method::PATCH, &[], json!({"opens_at": now})).await
     }
 
@@ -109,7 +110,7 @@ impl Sale {
     pub async fn draw(&self, settings: &Settings) -> Result<()> {
         self.open().await?;
         for _ in 0..ATTEMPTS {
-            if self.standing().await?.line.is_some_and(|line| line.drawn == Some(true)) {
+            if self.status().await?.queue.is_some_and(|queue| queue.drawn == Some(true)) {
                 return Ok(());
             }
             tokio::time::sleep(PAUSE).await;
@@ -119,31 +120,27 @@ impl Sale {
                 self.change(Method::POST, &["draw"], json!({"randomness": "a rehearsal's pretend value"})).await?;
             }
         }
-        bail!("the draw was not made")
+        bail!("timed out waiting for the node to make the draw")
     }
 
     pub async fn remove(&self) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Order {
-            id: String,
-        }
         self.close().await?;
         // Payments that were on their way when the crowd stopped may still land, so a refusal gets another round.
         let mut rounds = 0;
         loop {
             self.change(Method::POST, &["release-holds"], json!({})).await?;
-            for Order { id } in self.orders(json!({"refund_due": true})).await? {
+            for WithId { id } in self.orders(json!({"refund_due": true})).await? {
                 self.repay(&id).await?;
             }
             rounds += 1;
-            match self.nodes.insist(Method::DELETE, &self.path(&[]), |call| call).await {
+            match self.nodes.retry(Method::DELETE, &self.path(&[]), |call| call).await {
                 Err(error) if error.is::<Refused>() && rounds < 5 => tokio::time::sleep(PAUSE).await,
                 purged => return purged.map(|IgnoredAny| ()),
             }
         }
     }
 
-    /// Two services behind one list of URLs would each refuse half of the crowd.
+    /// Checks that all URLs belong to one cluster. A node of another cluster would refuse its share of the crowd.
     pub async fn check_every_node_has_it(&self) -> Result<()> {
         for node in &self.nodes.all {
             let asked = node.send(node.request(Method::GET, &self.path(&[]))).await;

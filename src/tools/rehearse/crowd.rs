@@ -1,5 +1,5 @@
-//! How buyers and bots behave: they ask, come back or give up, and then pay, cancel or walk away.
-//! The crowd knows only what it was told in replies, which is what makes it a witness against the log.
+//! Simulates buyers and bots: they reserve, retry or give up, and then pay, cancel or walk away. The crowd knows only
+//! what the replies told it, so it is an independent record to check the log against.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,9 +22,9 @@ use super::sale::{Sale, Settings};
 use super::tally::{Reservation, Status, Tally, Visit};
 use crate::api::{Page, Refused};
 
-/// Payments and reads at once. They have connections of their own, so they never queue behind the crowd.
+/// How many payments and reads run at once. They have their own connections, so they never wait behind the crowd.
 pub const SHOP_CALLS: usize = 64;
-/// Nobody waits out a longer `Retry-After`.
+/// An honest buyer gives up if `Retry-After` is longer than this.
 const TIMEOUT: Duration = Duration::from_secs(10);
 const BOT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -41,15 +41,17 @@ pub struct Crowd {
 }
 
 impl Crowd {
-    /// Arrivals count from now.
+    /// Creates the crowd. Buyers' arrival times are counted from this call.
     pub fn new(sale: Arc<Sale>, settings: Settings, connections: usize, intent: fn(&Buyer, usize) -> Intent) -> Self {
         let connections = Semaphore::new(connections);
         let shop = Semaphore::new(SHOP_CALLS);
-        let (tally, holds_won) = Default::default();
+        let tally = Mutex::default();
+        let holds_won = AtomicUsize::new(0);
         Self { sale, settings, tally, began: Instant::now(), connections, shop, intent, holds_won }
     }
 
-    /// Open loop: each buyer sets out at their time, whatever has become of the others. `arrivals` are in that order.
+    /// Starts each buyer's visit at their arrival time, without waiting for earlier buyers (an open loop). `arrivals`
+    /// must be sorted by that time.
     pub async fn arrive(self: &Arc<Self>, arrivals: &[Buyer], progress: &ProgressBar) -> Result<()> {
         let mut visits = JoinSet::new();
         for &buyer in arrivals {
@@ -68,20 +70,20 @@ impl Crowd {
         Ok(())
     }
 
-    /// For a buyer whose time has come. An honest one wants one unit.
-    /// A bot wants all it may have, and ignores `Retry-After`.
+    /// Plays one buyer's visit. An honest buyer wants one unit. A bot wants as many as it can get, and ignores
+    /// `Retry-After`.
     pub async fn visit(&self, buyer: &Buyer, mut due: Instant) -> Result<()> {
         let mut visit = Visit::default();
         let mut enters = self.settings.is_draw();
         let mut units = 0;
         let mut calls_left = buyer.most_calls;
         loop {
-            let answer = self.knock(buyer, enters, units, due).await;
-            visit.hear(&answer);
+            let answer = self.call(buyer, enters, units, due).await;
+            visit.record(&answer);
             let pause = match answer {
                 Answer::Granted(hold) => {
                     units += 1;
-                    // Boxed, so that the many who lose do not carry its state.
+                    // The future is boxed, so that the many buyers who get no unit use less memory.
                     Box::pin(self.follow_intent(buyer, hold)).await?;
                     buyer.is_bot.then_some(BOT_PAUSE)
                 }
@@ -92,7 +94,8 @@ impl Crowd {
                 Answer::Refused(Refusal { code, .. })
                     if !enters && self.settings.waiting_list && matches!(&*code, "all_held" | "entry_required") =>
                 {
-                    (enters, due) = (true, Instant::now());
+                    enters = true;
+                    due = Instant::now();
                     continue;
                 }
                 Answer::Refused(Refusal { code, retry_after, .. }) if buyer.is_bot => {
@@ -119,9 +122,9 @@ impl Crowd {
         if let Some((action, body)) = step {
             let _connection = self.shop.acquire().await;
             let path = self.sale.path(&["reservations", &hold.id, action]);
-            match self.sale.nodes.insist(Method::POST, &path, |call| call.json(&body)).await {
+            match self.sale.nodes.retry(Method::POST, &path, |call| call.json(&body)).await {
                 Ok(now) => hold = now,
-                // The payment came after a short hold's end. The refund is refused if it was anything else.
+                // The payment arrived after the hold had expired. If the cause was another, the refund fails.
                 Err(error) if error.is::<Refused>() && action == "confirm" => {
                     self.sale.repay(&hold.id).await.map_err(|_| error).context("a buyer could not pay")?;
                     self.tally.lock().late_payments += 1;
@@ -133,7 +136,7 @@ impl Crowd {
         Ok(())
     }
 
-    /// Buyers who never learnt what became of a call look it up, and all watch their holds until these have ended.
+    /// Looks up the reservations of buyers whose calls had an unknown result, then waits until every hold has ended.
     pub async fn settle(&self) -> Result<()> {
         let look_up = async |buyer: String| {
             let mut query = json!({"buyer": buyer});
@@ -165,7 +168,7 @@ impl Crowd {
     }
 }
 
-/// Runs [`SHOP_CALLS`] at a time, and stops at the first error.
+/// Runs [`SHOP_CALLS`] futures at a time, and stops at the first error.
 pub async fn at_once(work: impl Iterator<Item = impl Future<Output = Result<()>>>) -> Result<()> {
     stream::iter(work).buffer_unordered(SHOP_CALLS).try_collect().await
 }

@@ -1,5 +1,5 @@
-//! An activity's fields as its file spells them. A `Value` would keep only the last of a field that is given twice,
-//! and so let a file pass its rehearsal that a node refuses on the day.
+//! An activity's fields exactly as its file spells them. A duplicate field is an error: a `Value` would keep only the
+//! last one, and a file that the real sale refuses would pass its rehearsal.
 
 use std::collections::BTreeMap;
 use std::fmt;

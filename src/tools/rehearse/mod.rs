@@ -1,18 +1,18 @@
-//! `doorbuster rehearse`: plays a crowd against a throwaway copy of an activity. This file is the script.
-//! Only the flag `--url` reaches real nodes, and however the rehearsal ends, the copy is removed from them.
+//! `doorbuster rehearse`: plays a crowd against a throwaway copy of an activity. Real nodes are used only if `--url` is
+//! given, and however the rehearsal ends, the copy is removed from them.
 
 mod call;
-pub mod checks;
+mod checks;
 mod copy;
-pub(super) mod crowd;
+mod crowd;
 mod fields;
-pub(super) mod nodes;
+mod nodes;
 mod page;
-pub mod population;
-pub(super) mod progress;
-pub(super) mod report;
-pub(super) mod sale;
-pub(super) mod tally;
+mod population;
+mod progress;
+mod report;
+mod sale;
+mod tally;
 mod text;
 mod timeline;
 mod turns;
@@ -28,14 +28,16 @@ use reqwest::{Method, Url};
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use self::checks::Check;
+pub(super) use self::checks::Check;
 use self::copy::Draft;
-use self::crowd::{Crowd, SHOP_CALLS};
-use self::nodes::Nodes;
-use self::population::Shape;
-use self::progress::Progress;
-use self::report::{Rehearsal, Report};
-use self::sale::{Sale, Settings};
+pub(super) use self::crowd::{Crowd, SHOP_CALLS, at_once};
+pub(super) use self::nodes::Nodes;
+pub(super) use self::population::{Buyer, Intent, Shape};
+pub(super) use self::progress::Progress;
+pub(super) use self::report::{Rehearsal, Report};
+pub(super) use self::sale::{Sale, Settings};
+pub(super) use self::tally::Status;
+use super::activity_file::without_position;
 use super::temp_node::{Stop, TempNode};
 use crate::api::{Client, Refused, http_url};
 use crate::tools::output::{Output, ReaderLeft};
@@ -49,7 +51,7 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', value_parser = http_url, requires = "key")]
     url: Vec<Url>,
 
-    /// With --url: an admin key
+    /// An admin key for the nodes in --url
     #[arg(long, env = "DOORBUSTER_KEY", hide_env_values = true)]
     key: Option<String>,
 
@@ -62,7 +64,7 @@ pub struct Args {
     #[arg(value_parser = value_parser!(u32).range(1..=86_400))]
     hold_seconds: u32,
 
-    /// How long a line may go on after the last arrival (1 to 86400)
+    /// How long a queue may keep moving after the last buyer arrives (1 to 86400)
     #[arg(long, env = "DOORBUSTER_LINE_SECONDS", value_name = "SECONDS", default_value_t = 30)]
     #[arg(value_parser = value_parser!(u64).range(1..=86_400))]
     line_seconds: u64,
@@ -79,7 +81,7 @@ pub struct Args {
 pub async fn run(args: Args, output: Output) -> Result<()> {
     let draft = Draft::read(&args.file)?;
     args.html.iter().try_for_each(|path| page::check_writable(path, &args.file))?;
-    make_room_for_connections(&args)?;
+    raise_open_files_limit(&args)?;
     let mut stop = Stop::listen()?;
     if args.url.is_empty() {
         on_a_private_stack(&args, &draft, &mut stop, output).await
@@ -88,8 +90,8 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     }
 }
 
-/// Running out of files would look like nodes that do not answer.
-fn make_room_for_connections(args: &Args) -> Result<()> {
+/// Raises the limit on open files, because running out of them would look like nodes that do not answer.
+fn raise_open_files_limit(args: &Args) -> Result<()> {
     let files = ((usize::from(args.connections) + 3 * SHOP_CALLS) * args.url.len().max(1)) as u64;
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, soft.max(files), hard)
@@ -106,7 +108,7 @@ async fn on_a_private_stack(args: &Args, draft: &Draft, stop: &mut Stop, output:
         play(sale, args, draft, progress).await
     });
     let published = played.await.and_then(|report| publish(&report, args, output));
-    published.and(temp_node.clear().await)
+    published.and(temp_node.remove().await)
 }
 
 async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Output) -> Result<()> {
@@ -145,12 +147,8 @@ async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Outp
 }
 
 async fn create(sale: &Sale, args: &Args, draft: &Draft) -> Result<()> {
-    // The node counts lines and columns in the copy's settings, where they would mislead a reader of the file.
-    let without_position = |error: anyhow::Error| match error.downcast_ref() {
-        Some(Refused(why)) => Refused(why.rsplit_once(" at line ").map_or(&**why, |it| it.0).into()).into(),
-        None => error,
-    };
-    let created = sale.create(&draft.settings).await.map_err(without_position);
+    // The node reports positions in the copy's JSON, which do not match the user's file.
+    let created = sale.create(&draft.settings).await.map_err(|error| without_position(error, " at line "));
     created.with_context(|| format!("cannot make a copy of {}", args.file.display()))
 }
 
@@ -159,9 +157,9 @@ async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -
     let settings = sale.settings().await?;
     let mut differences = draft.changes.clone();
     differences.extend(sale.shorten_holds(&settings, args.hold_seconds).await?);
-    differences.extend(pretences(&settings));
-    let cast = args.crowd.cast(&settings.items)?;
-    let mut arrivals = cast.clone();
+    differences.extend(untested(&settings));
+    let population = args.crowd.population(&settings.items)?;
+    let mut arrivals = population.clone();
     arrivals.sort_by_key(|buyer| buyer.arrives);
 
     if !settings.is_draw() {
@@ -177,13 +175,13 @@ async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -
             progress.announce("the draw is made");
             crowd.sale.draw(settings).await?;
         }
-        progress.announce("unpaid holds lapse");
+        progress.announce("unpaid holds expire");
         Ok(deadline.set(Instant::now() + Duration::from_secs(args.line_seconds))?)
     };
     if settings.is_draw() || settings.waiting_list {
-        let ((), has_ended) = tokio::try_join!(rush, crowd.serve_the_queue(&cast, &deadline))?;
+        let ((), has_ended) = tokio::try_join!(rush, crowd.serve_the_queue(&population, &deadline))?;
         let cut_short =
-            format!("The line was closed after {} s, while it still moved (--line-seconds).", args.line_seconds);
+            format!("The queue was closed after {} s, while still moving (--line-seconds).", args.line_seconds);
         differences.extend((!has_ended).then_some(cut_short));
     } else {
         rush.await?;
@@ -201,26 +199,26 @@ async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -
     let mut audit = crowd.audit().await?;
     // The other checks would also pass if no call had reached the sale.
     audit.checks.push(Check { claim: "the crowd reached the sale", ok: crowd.tally.lock().has_reached_the_sale() });
-    Ok(Report::new(&crowd, &cast, audit, Some(rehearsal)))
+    Ok(Report::new(&crowd, &population, audit, Some(rehearsal)))
 }
 
-/// The settings that a simulated crowd cannot put to the test.
-fn pretences(settings: &Settings) -> impl Iterator<Item = String> {
+/// Describes the settings that a simulated crowd cannot test.
+fn untested(settings: &Settings) -> impl Iterator<Item = String> {
     let tier = settings.tiers.iter().flatten().next();
-    let pretences = [
+    let untested = [
         settings
             .challenge
             .then(|| "Nobody solved the challenge, bots included: a call with a key needs no proof.".into()),
         tier.map(|tier| format!("Every account had the tier {tier}, bots included.")),
         settings.randomness_source.as_ref().map(|source| format!("The draw used a pretend value for {source}.")),
     ];
-    pretences.into_iter().flatten()
+    untested.into_iter().flatten()
 }
 
 fn publish(report: &Report, args: &Args, output: Output) -> Result<()> {
     let printed = output.print(report, report);
     args.html.iter().try_for_each(|path| page::write(path, report))?;
-    // The exit status must tell of a fault even if nobody reads the report.
+    // The exit status must report a fault even if standard output was closed.
     ensure!(report.ok, Refused("the audit found a fault".into()));
     printed
 }

@@ -1,4 +1,4 @@
-//! The nodes that a crowd calls, in turn, as behind a load balancer.
+//! The nodes that a crowd calls. They are used in rotation, as if they were behind a load balancer.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::api::{Client, Refused};
 use crate::embedded::RunningNode;
 
 const ATTEMPTS: usize = 20;
-/// A frozen node takes a minute to fail each attempt. This leaves time for a second one, at the next node.
+/// The timeout for all attempts. A frozen node takes a minute to fail one, which leaves time to try the next node.
 const TIMEOUT: Duration = Duration::from_secs(90);
 pub const PAUSE: Duration = Duration::from_millis(250);
 
@@ -35,8 +35,8 @@ impl Nodes {
         &self.all[self.turn.fetch_add(1, Ordering::Relaxed) % self.all.len()]
     }
 
-    /// Calls until a node answers yes or no. The call must be safe to repeat.
-    pub async fn insist<T: DeserializeOwned>(
+    /// Repeats a call until a node accepts or refuses it, or the attempts run out. The call must be idempotent.
+    pub async fn retry<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &[&str],

@@ -1,4 +1,4 @@
-//! A report as one HTML file, which loads nothing and runs nothing. The template escapes all text.
+//! Renders a report as one HTML file, which loads nothing and runs no script. The template escapes all text.
 
 use std::borrow::Borrow;
 use std::fs::{self, OpenOptions};
@@ -47,7 +47,7 @@ struct Tick {
     label: String,
 }
 
-/// Leaves whatever is at `path` as it is.
+/// Checks that the page can be written to `path`, without changing what is there.
 pub fn check_writable(path: &Path, activity_file: &Path) -> Result<()> {
     let is_input = path.canonicalize().is_ok_and(|path| activity_file.canonicalize().is_ok_and(|file| file == path));
     ensure!(!is_input, "--html would overwrite the activity's file, {}", path.display());
@@ -100,7 +100,7 @@ fn colour(code: &str) -> &'static str {
     }
 }
 
-/// Stacked bars.
+/// Plots the calls in each step as bars, stacked by outcome.
 fn outcomes(report: &Report) -> Plot {
     let steps = &report.timeline.steps;
     let seconds = report.timeline.step_seconds;
@@ -121,7 +121,7 @@ fn outcomes(report: &Report) -> Plot {
     Plot { title: "Calls a second", series: codes.into_iter().map(series).collect(), x_ticks: x_axis(report), y_ticks }
 }
 
-/// A line for each percentile, broken where no call was due.
+/// Plots a line for each latency percentile, with a gap where no call was due.
 fn latency(report: &Report) -> Plot {
     let steps = Vec::from_iter(report.timeline.steps.iter().map(|step| step.latency_ms));
     let (top, y_ticks) = y_axis(steps.iter().flatten().map(|latency| latency.p99).fold(0.0, f64::max));
@@ -143,7 +143,7 @@ fn x_axis(report: &Report) -> Vec<Tick> {
     ticks(round_up(end / 5.0), end, |seconds| format!("{} s", (seconds * 1000.0).round() / 1000.0))
 }
 
-/// The axis's end, which is at or above `most`, and its ticks.
+/// Returns the top of the axis, which is at or above `most`, and its ticks.
 fn y_axis(most: f64) -> (f64, Vec<Tick>) {
     let gap = round_up((most / 5.0).max(1.0));
     let top = (most / gap).ceil().max(1.0) * gap;

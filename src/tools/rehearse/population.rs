@@ -1,5 +1,5 @@
-//! Who is in the crowd: the flags that describe it, and the buyers that they make.
-//! The same flags and seed give the same buyers, and every arrival is fixed before the first call.
+//! Generates the crowd's buyers from the flags that describe it. The same flags and seed give the same buyers, and
+//! every arrival time is fixed before the first call.
 
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
@@ -27,7 +27,7 @@ pub struct Shape {
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub buyers: u32,
 
-    /// Over how long they arrive (0 to 3600)
+    /// The time over which the buyers arrive (0 to 3600)
     #[arg(long, env = "DOORBUSTER_ARRIVAL_SECONDS", value_name = "SECONDS", default_value_t = 10.0)]
     #[arg(value_parser = number(0.0..=3600.0))]
     arrival_seconds: f64,
@@ -37,17 +37,17 @@ pub struct Shape {
     #[arg(value_parser = number(0.0..=50.0))]
     sharpness: f64,
 
-    /// Honest winners who pay; of the others, half cancel and half walk away (0 to 100)
+    /// The share of honest winners who pay; of the others, half cancel and half walk away (0 to 100)
     #[arg(long, env = "DOORBUSTER_PAY_PERCENT", value_name = "PERCENT", default_value_t = 80.0)]
     #[arg(value_parser = number(0.0..=100.0))]
     pay_percent: f64,
 
-    /// Honest buyers who come back after a 429 or 503, when Retry-After says (0 to 100)
+    /// The share of honest buyers who retry after a 429 or 503, as Retry-After says (0 to 100)
     #[arg(long, env = "DOORBUSTER_RETRY_PERCENT", value_name = "PERCENT", default_value_t = 50.0)]
     #[arg(value_parser = number(0.0..=100.0))]
     retry_percent: f64,
 
-    /// Accounts that are bots' (0 to 100)
+    /// The share of accounts that bots run (0 to 100)
     #[arg(long, env = "DOORBUSTER_BOT_PERCENT", value_name = "PERCENT", default_value_t = 2.0)]
     #[arg(value_parser = number(0.0..=100.0))]
     bot_percent: f64,
@@ -67,7 +67,7 @@ pub struct Shape {
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
     buyers_per_address: u32,
 
-    /// The same seed gives the same crowd
+    /// The random seed; the same seed gives the same crowd
     #[arg(long, env = "DOORBUSTER_SEED", value_name = "N", default_value_t = 1)]
     seed: u64,
 }
@@ -90,15 +90,15 @@ pub enum Intent {
 /// One account, which asks for one unit at a time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Buyer {
-    /// Its place in the cast.
+    /// The account's index in the population.
     pub number: u32,
     pub is_bot: bool,
     /// Accounts with the same owner have the same device and identities.
     pub owner: u32,
     pub address: Ipv4Addr,
-    /// From the opening.
+    /// When the buyer arrives, counted from the opening.
     pub arrives: Duration,
-    /// A position among the activity's items.
+    /// The index of the item that the buyer wants.
     pub item: usize,
     pub most_calls: u32,
     pub intent: Intent,
@@ -116,38 +116,38 @@ impl Buyer {
         format!("{}-{}", if self.is_bot { "bot" } else { "buyer" }, self.number)
     }
 
-    pub fn named<'a>(name: &str, cast: &'a [Self]) -> Option<&'a Self> {
-        cast.get(name.split_once('-')?.1.parse::<usize>().ok()?)
+    pub fn named<'a>(name: &str, population: &'a [Self]) -> Option<&'a Self> {
+        population.get(name.split_once('-')?.1.parse::<usize>().ok()?)
     }
 }
 
-/// Only ever a value in a call's body.
+/// Makes up a client address. It is only sent in a call's body, and nothing connects to it.
 fn address(number: u32) -> Ipv4Addr {
     Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 0).to_bits() + number)
 }
 
 impl Shape {
-    /// Bots come first in the cast. Items are wanted in proportion to their stock.
-    pub fn cast(&self, items: &[Item]) -> Result<Vec<Buyer>> {
-        let mut dice = StdRng::seed_from_u64(self.seed);
+    /// Generates the buyers, with the bots first. Items are wanted in proportion to their stock.
+    pub fn population(&self, items: &[Item]) -> Result<Vec<Buyer>> {
+        let mut rng = StdRng::seed_from_u64(self.seed);
         let wanted = WeightedIndex::new(items.iter().map(|item| item.stock.max(1)))?;
         let bots = (f64::from(self.buyers) * self.bot_percent / 100.0).round() as u32;
         let reaction = REACTION_SECONDS.min(self.arrival_seconds / 10.0);
         let buyer = |number| {
-            let ordinary = Buyer { item: dice.sample(&wanted), ..Buyer::ordinary(number) };
+            let ordinary = Buyer { item: rng.sample(&wanted), ..Buyer::ordinary(number) };
             if number < bots {
                 let owner = number / self.accounts_per_bot;
-                let arrives = Duration::from_secs_f64(reaction * dice.random::<f64>());
+                let arrives = Duration::from_secs_f64(reaction * rng.random::<f64>());
                 let address = address(owner);
                 let most_calls = self.bot_calls;
                 return Buyer { is_bot: true, owner, address, arrives, most_calls, ..ordinary };
             }
-            let seconds = reaction + (self.arrival_seconds - reaction) * self.time_of(dice.random());
+            let seconds = reaction + (self.arrival_seconds - reaction) * self.time_of(rng.random());
             Buyer {
                 address: address(bots + (number - bots) / self.buyers_per_address),
                 arrives: Duration::from_secs_f64(seconds.max(0.0)),
-                most_calls: if dice.random_bool(self.retry_percent / 100.0) { TRIES } else { 1 },
-                intent: match (dice.random_bool(self.pay_percent / 100.0), dice.random()) {
+                most_calls: if rng.random_bool(self.retry_percent / 100.0) { TRIES } else { 1 },
+                intent: match (rng.random_bool(self.pay_percent / 100.0), rng.random()) {
                     (true, _) => Intent::Pay,
                     (false, true) => Intent::Cancel,
                     (false, false) => Intent::WalkAway,
@@ -158,7 +158,7 @@ impl Shape {
         Ok((0..self.buyers).map(buyer).collect())
     }
 
-    /// The part of the time by which this part of the honest buyers has come.
+    /// Returns the fraction of the arrival time by which the fraction `part` of the honest buyers has arrived.
     fn time_of(&self, part: f64) -> f64 {
         let fall = 1.0 - (-self.sharpness).exp2();
         if fall < 1e-6 { part } else { -(1.0 - part * fall).log2() / self.sharpness }
@@ -173,43 +173,44 @@ mod tests {
 
     use super::*;
 
-    fn cast(flags: &str) -> Vec<Buyer> {
+    fn population(flags: &str) -> Vec<Buyer> {
         let given = Shape::augment_args(Command::new("").no_binary_name(true)).get_matches_from(flags.split(' '));
         let items = [300, 100].map(|stock| Item { id: stock.to_string(), stock });
-        Shape::from_arg_matches(&given).unwrap().cast(&items).unwrap()
+        Shape::from_arg_matches(&given).unwrap().population(&items).unwrap()
     }
 
-    fn percent(cast: &[Buyer], is: impl Fn(&Buyer) -> bool) -> usize {
-        (cast.iter().filter(|buyer| is(buyer)).count() * 100 + cast.len() / 2) / cast.len()
+    fn percent(population: &[Buyer], is: impl Fn(&Buyer) -> bool) -> usize {
+        (population.iter().filter(|buyer| is(buyer)).count() * 100 + population.len() / 2) / population.len()
     }
 
     #[test]
     fn a_seed_fixes_the_crowd() {
-        assert_eq!(cast("--seed 7"), cast("--seed 7"));
-        assert_ne!(cast("--seed 7"), cast("--seed 8"));
+        assert_eq!(population("--seed 7"), population("--seed 7"));
+        assert_ne!(population("--seed 7"), population("--seed 8"));
     }
 
     #[test]
     fn the_crowd_has_the_shape_that_was_asked_for() {
         let is_early = |buyer: &Buyer| buyer.arrives.as_secs_f64() < 100.0;
-        let sharp = cast("--buyers 100000 --bot-percent 0 --arrival-seconds 1000 --sharpness 10 --retry-percent 30");
+        let sharp =
+            population("--buyers 100000 --bot-percent 0 --arrival-seconds 1000 --sharpness 10 --retry-percent 30");
         assert_eq!(percent(&sharp, is_early), 50);
         assert_eq!(percent(&sharp, |buyer| buyer.arrives.as_secs_f64() <= 1000.0), 100);
         assert_eq!(percent(&sharp, |buyer| buyer.most_calls > 1), 30);
         assert_eq!(percent(&sharp, |buyer| buyer.intent == Intent::Pay), 80);
         assert_eq!(percent(&sharp, |buyer| buyer.item == 0), 75);
         assert_eq!(
-            percent(&cast("--buyers 100000 --bot-percent 0 --arrival-seconds 1000 --sharpness 0"), is_early),
+            percent(&population("--buyers 100000 --bot-percent 0 --arrival-seconds 1000 --sharpness 0"), is_early),
             10
         );
     }
 
     #[test]
     fn bots_come_first_from_few_addresses_of_their_own() {
-        let cast = cast("--buyers 1000 --bot-percent 10 --accounts-per-bot 25 --buyers-per-address 9");
-        let (bots, honest) = cast.split_at(100);
+        let population = population("--buyers 1000 --bot-percent 10 --accounts-per-bot 25 --buyers-per-address 9");
+        let (bots, honest) = population.split_at(100);
         let addresses = |buyers: &[Buyer]| buyers.iter().map(|buyer| buyer.address).collect::<HashSet<_>>().len();
-        assert_eq!([bots, honest, &cast].map(addresses), [4, 100, 104]);
+        assert_eq!([bots, honest, &population].map(addresses), [4, 100, 104]);
         assert!(bots.iter().all(|bot| bot.is_bot && honest.iter().all(|buyer| bot.arrives < buyer.arrives)));
     }
 }

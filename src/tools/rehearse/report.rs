@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::call::is_the_sales_answer;
+use super::call::is_sale_outcome;
 use super::checks::Audit;
 use super::crowd::Crowd;
 use super::population::{Buyer, Shape};
@@ -22,12 +22,12 @@ pub struct Report {
     pub buyers: u64,
     /// `None` for the demo.
     pub rehearsal: Option<Rehearsal>,
-    /// Calls for a unit or a place in line, by their answer.
+    /// The number of calls for a unit or a queue entry, by outcome.
     pub outcomes: BTreeMap<String, u64>,
     pub holds: Holds,
     pub latency_ms: Latency,
     pub honest: Honest,
-    /// Those that refused anybody.
+    /// The rate limits that refused at least one call.
     pub limits: Vec<LimitReport>,
     pub bots: Bots,
     pub generator: Generator,
@@ -59,7 +59,7 @@ pub struct Holds {
 pub struct Honest {
     pub buyers: u64,
     pub units: u64,
-    /// Their last call met overload, an error or silence.
+    /// Buyers whose last call ended in overload, an error or no reply.
     pub unanswered: u64,
     #[serde(flatten)]
     pub hindered: Hindered,
@@ -68,11 +68,11 @@ pub struct Honest {
 #[derive(Serialize)]
 pub struct LimitReport {
     pub limit: String,
-    /// Where it is set, and to what.
+    /// Where the limit is set, and its value.
     pub setting: String,
     #[serde(flatten)]
     pub honest: Hindered,
-    /// Bots' accounts that it refused at least once.
+    /// The number of bot accounts that the limit refused at least once.
     pub bots_refused: u64,
 }
 
@@ -93,12 +93,12 @@ pub struct Generator {
 }
 
 impl Report {
-    pub fn new(crowd: &Crowd, cast: &[Buyer], audit: Audit, rehearsal: Option<Rehearsal>) -> Self {
+    pub fn new(crowd: &Crowd, population: &[Buyer], audit: Audit, rehearsal: Option<Rehearsal>) -> Self {
         let tally = crowd.tally.lock();
         let count = |status| tally.with_status(status).count() as u64;
-        let bots: HashSet<String> = cast.iter().filter(|buyer| buyer.is_bot).map(Buyer::name).collect();
+        let bots: HashSet<String> = population.iter().filter(|buyer| buyer.is_bot).map(Buyer::name).collect();
         let bot_units = tally.with_status(Status::Confirmed).filter(|it| bots.contains(&it.buyer)).count() as u64;
-        let buyers = cast.len() as u64;
+        let buyers = population.len() as u64;
         let accounts = bots.len() as u64;
         let sold = count(Status::Confirmed);
         let percent = |part: u64, whole: u64| (1000.0 * part as f64 / whole.max(1) as f64).round() / 10.0;
@@ -148,7 +148,7 @@ impl Report {
         }
     }
 
-    /// What makes the figures less trustworthy.
+    /// Lists the reasons, if any, to distrust the figures.
     pub fn warnings(&self) -> Vec<String> {
         let Generator { kept_up, late_calls, worst_lag_ms } = &self.generator;
         let too_late = self.holds.paid_too_late;
@@ -161,7 +161,7 @@ impl Report {
             LATE.as_millis()
         );
         let refunded = format!("{too_late_count} payments missed their hold and were refunded. Raise --hold-seconds.");
-        let failures = self.outcomes.iter().filter(|(code, _)| !is_the_sales_answer(code));
+        let failures = self.outcomes.iter().filter(|(code, _)| !is_sale_outcome(code));
         let failures = Vec::from_iter(failures.map(|(code, &calls)| format!("{} {code}", HumanCount(calls))));
         let failed = format!(
             "Not every call got the sale's answer ({}), and {} honest buyers left without one.",

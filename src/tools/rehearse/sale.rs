@@ -1,19 +1,19 @@
-//! The one activity that a crowd plays against. Every call that a rehearsal makes to change anything is made under
-//! this id, so no other activity can be touched.
+//! The calls to the one activity that a crowd plays against. Every change that a rehearsal makes goes through this
+//! activity's id, so it cannot touch another activity.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::checks::Units;
 use super::nodes::Nodes;
-use crate::api::Page;
+use crate::tools::paging::all_pages;
 
-/// The most that a page holds.
+/// The largest page size that a node allows.
 pub const PAGE: u64 = 10_000;
 
 pub struct Sale {
@@ -21,7 +21,7 @@ pub struct Sale {
     pub id: String,
 }
 
-/// What a crowd needs of the settings, as the node has them: with every default filled in.
+/// The settings that a crowd needs, as the node returns them with every default filled in.
 #[derive(Deserialize)]
 pub struct Settings {
     pub title: String,
@@ -51,6 +51,12 @@ pub struct Rate {
     pub burst: u32,
 }
 
+/// An entry or an order of which only the id is needed.
+#[derive(Deserialize)]
+pub struct WithId {
+    pub id: String,
+}
+
 impl Settings {
     pub fn is_draw(&self) -> bool {
         self.admission == "draw"
@@ -62,19 +68,20 @@ impl Settings {
 }
 
 #[derive(Deserialize)]
-pub struct Standing {
+pub struct SaleStatus {
     pub seq: u64,
-    pub line: Option<Line>,
+    #[serde(rename = "line")]
+    pub queue: Option<Queue>,
     items: Vec<Units>,
 }
 
 #[derive(Deserialize)]
-pub struct Line {
+pub struct Queue {
     pub drawn: Option<bool>,
 }
 
-impl Standing {
-    /// Over all items.
+impl SaleStatus {
+    /// Sums the units of all items.
     pub fn units(&self) -> Units {
         let sum = |count: fn(&Units) -> i64| self.items.iter().map(count).sum();
         Units { available: sum(|it| it.available), held: sum(|it| it.held), sold: sum(|it| it.sold) }
@@ -87,44 +94,41 @@ impl Sale {
     }
 
     pub async fn create(&self, settings: &(impl Serialize + Sync)) -> Result<()> {
-        let created = self.nodes.insist(Method::POST, &["v1", "activities"], |call| call.json(settings));
+        let created = self.nodes.retry(Method::POST, &["v1", "activities"], |call| call.json(settings));
         created.await.map(|IgnoredAny| ())
     }
 
     pub async fn get<T: DeserializeOwned>(&self, rest: &[&str], query: Value) -> Result<T> {
-        self.nodes.insist(Method::GET, &self.path(rest), |call| call.query(&query)).await
+        self.nodes.retry(Method::GET, &self.path(rest), |call| call.query(&query)).await
     }
 
     pub async fn change(&self, method: Method, rest: &[&str], body: Value) -> Result<()> {
-        self.nodes.insist(method, &self.path(rest), |call| call.json(&body)).await.map(|IgnoredAny| ())
+        self.nodes.retry(method, &self.path(rest), |call| call.json(&body)).await.map(|IgnoredAny| ())
     }
 
     pub async fn settings(&self) -> Result<Settings> {
         self.get(&["settings"], json!({})).await
     }
 
-    pub async fn standing(&self) -> Result<Standing> {
+    pub async fn status(&self) -> Result<SaleStatus> {
         self.get(&[], json!({})).await
     }
 
-    /// Every order that matches `filter`, once the orders have reached the present.
+    /// Returns every order that matches `filter`, after the orders have caught up with the log.
     pub async fn orders<T: DeserializeOwned>(&self, filter: Value) -> Result<Vec<T>> {
-        let mut query = json!({"activity": self.id, "min_seq": self.standing().await?.seq, "limit": PAGE});
-        let mut all = Vec::new();
-        loop {
-            let page: Page<T> =
-                self.nodes.insist(Method::GET, &["v1", "orders"], |call| call.query(&query).query(&filter)).await?;
-            all.extend(page.elements);
-            let Some(cursor) = page.next_cursor else { return Ok(all) };
-            query["cursor"] = cursor.into();
-        }
+        let query = json!({"activity": self.id, "min_seq": self.status().await?.seq, "limit": PAGE});
+        let page = async |cursor: Option<String>| {
+            let finish = |call: RequestBuilder| call.query(&query).query(&filter).query(&[("cursor", &cursor)]);
+            self.nodes.retry(Method::GET, &["v1", "orders"], finish).await
+        };
+        all_pages(page).await
     }
 
     pub async fn close(&self) -> Result<()> {
         self.change(Method::POST, &["close"], json!({"reason": "the rehearsal is over"})).await
     }
 
-    /// Each reservation is paid for at most once, with its own id as the ref.
+    /// Refunds a reservation's payment. Each reservation is paid for at most once, with its own id as the ref.
     pub async fn repay(&self, reservation: &str) -> Result<()> {
         let refund = json!({"refund_ref": reservation, "payment_ref": reservation});
         self.change(Method::POST, &["reservations", reservation, "refund"], refund).await

@@ -1,4 +1,5 @@
-//! All that the buyers were told. It grows with the calls and the winners, and keeps nothing else of a loser.
+//! Records what the buyers were told. To bound memory, it keeps one small record for each call and each reservation,
+//! and only counts for buyers who got nothing.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -6,10 +7,10 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::call::{Answer, is_the_sales_answer};
+use super::call::{Answer, is_sale_outcome};
 use super::population::Buyer;
 
-/// A call that leaves later than this is no longer the crowd that was asked for.
+/// A call that is sent later than this after it was due counts as late.
 pub const LATE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -29,7 +30,7 @@ pub struct Reservation {
 }
 
 pub struct Call {
-    /// From the opening.
+    /// When the call was due, counted from the opening.
     pub due_millis: u32,
     pub latency_micros: u32,
     /// A position in [`Tally::outcomes`].
@@ -39,9 +40,9 @@ pub struct Call {
 /// What rate limits did to honest buyers.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Hindered {
-    /// Refused at first, and later given another of the sale's answers.
+    /// Buyers who were rate limited at first, and later got an answer from the sale.
     pub slowed: u64,
-    /// Their last answer was a 429.
+    /// Buyers whose last answer was a 429.
     pub turned_away: u64,
 }
 
@@ -52,23 +53,23 @@ pub struct Limit {
     pub burst: Option<u32>,
 }
 
-/// What one buyer has heard so far.
+/// The answers that one buyer has had so far.
 #[derive(Default)]
 pub struct Visit {
     /// The rate limits that have refused them, each with its burst.
     limits: BTreeMap<String, Option<u32>>,
     stopped_by: Option<String>,
     is_unsure: bool,
-    /// The last answer was not the sale's.
+    /// Whether the last answer was overload or an error, and not an outcome of the sale.
     is_unanswered: bool,
-    /// Nor was it one that passes, as overload does.
+    /// Whether that failure was also permanent, so that a retry would not help.
     is_shut_out: bool,
 }
 
 impl Visit {
-    pub fn hear(&mut self, answer: &Answer) {
+    pub fn record(&mut self, answer: &Answer) {
         self.stopped_by = None;
-        self.is_unanswered = !is_the_sales_answer(answer.code());
+        self.is_unanswered = !is_sale_outcome(answer.code());
         if let Answer::Refused(refusal) = answer {
             self.is_unsure |= refusal.is_unsure;
             self.is_shut_out = self.is_unanswered && refusal.retry_after.is_none();
@@ -134,7 +135,7 @@ impl Tally {
     }
 
     pub fn has_reached_the_sale(&self) -> bool {
-        !self.is_anybody_shut_out && self.outcomes.keys().any(|code| is_the_sales_answer(code))
+        !self.is_anybody_shut_out && self.outcomes.keys().any(|code| is_sale_outcome(code))
     }
 
     pub fn with_status(&self, status: Status) -> impl Iterator<Item = &Reservation> {

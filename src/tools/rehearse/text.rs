@@ -1,4 +1,4 @@
-//! A report for the terminal.
+//! Formats a report for the terminal. Text that came from a node or a file has its control characters replaced.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -1,4 +1,4 @@
-//! Sums calls up: as a whole, and in equal steps of time by when they were due.
+//! Summarizes the calls, both as a whole and in equal steps of time. A call belongs to the step in which it was due.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use super::tally::{Call, Tally};
 
 const MOST_STEPS: u32 = 60;
 
-/// In milliseconds.
+/// Latency percentiles, in milliseconds.
 #[derive(Clone, Copy, Serialize)]
 pub struct Latency {
     pub p50: f64,
@@ -62,7 +62,7 @@ impl Timeline {
     }
 }
 
-/// To 1, 2 or 5 times a power of ten.
+/// Rounds up to 1, 2 or 5 times a power of ten.
 pub fn round_up(number: f64) -> f64 {
     let power = 10_f64.powf(number.log10().floor());
     [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power).find(|&round| round >= number).unwrap_or(10.0 * power)

@@ -18,15 +18,15 @@ const POLL: Duration = Duration::from_millis(100);
 
 impl Crowd {
     /// Returns whether the queue had stopped moving by `deadline`, which is set once everybody has come.
-    pub async fn serve_the_queue(&self, cast: &[Buyer], deadline: &SetOnce<Instant>) -> Result<bool> {
+    pub async fn serve_the_queue(&self, population: &[Buyer], deadline: &SetOnce<Instant>) -> Result<bool> {
         let mut cursor = 0;
         let has_ended = loop {
             let deadline = deadline.get().copied();
-            self.tell_of_turns(cast, &mut cursor).await?;
+            self.notify_turns(population, &mut cursor).await?;
             sleep(POLL).await;
             let Some(deadline) = deadline else { continue };
-            let standing = self.sale.standing().await?;
-            if standing.seq == cursor && standing.units().held == 0 {
+            let status = self.sale.status().await?;
+            if status.seq == cursor && status.units().held == 0 {
                 break true;
             }
             if Instant::now() >= deadline {
@@ -34,14 +34,15 @@ impl Crowd {
             }
         };
         self.sale.close().await?;
-        self.tell_of_turns(cast, &mut cursor).await?;
+        self.notify_turns(population, &mut cursor).await?;
         Ok(has_ended)
     }
 
-    /// Moves `cursor` to the head of the log.
-    async fn tell_of_turns(&self, cast: &[Buyer], cursor: &mut u64) -> Result<()> {
+    /// Lets each buyer who was served after `cursor` act on their hold, and moves `cursor` to the head of the log.
+    async fn notify_turns(&self, population: &[Buyer], cursor: &mut u64) -> Result<()> {
         let take_turn = async |Event { data, .. }: &Event| {
-            let buyer = Buyer::named(&data.buyer, cast).context("the line served somebody who is not of the crowd")?;
+            let buyer =
+                Buyer::named(&data.buyer, population).context("the queue served a buyer who is not in the crowd")?;
             self.follow_intent(buyer, self.read(&data.reservation).await?).await
         };
         loop {

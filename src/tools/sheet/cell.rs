@@ -1,4 +1,5 @@
-//! One cell of a spreadsheet: its text without the marks that keep it text, and whether it is still the id that it was.
+//! Reads one cell of a spreadsheet. It strips the marks that force a value to be text, and refuses an id that a
+//! spreadsheet has altered by treating it as a number.
 
 use anyhow::{Result, ensure};
 
@@ -10,7 +11,7 @@ const TOTALS: [&str; 10] =
 
 pub struct Cell {
     pub text: String,
-    /// A spreadsheet leaves marked text alone.
+    /// Whether the value was marked as text, in which case a spreadsheet has not altered it.
     marked: bool,
 }
 
@@ -29,7 +30,7 @@ impl Cell {
         Self { text: parts.collect(), marked: field.starts_with('\t') || text.starts_with('\'') }
     }
 
-    /// The text, unless it is what a spreadsheet makes of an id that it takes for a number.
+    /// Returns the text as an id. Fails if it looks like an id that a spreadsheet has reformatted as a number.
     pub fn id(&self) -> Result<&str> {
         let text = self.text.as_str();
         let is_error = ERRORS.contains(&text) || (text.len() > 2 && text.bytes().all(|byte| byte == b'#'));
@@ -65,7 +66,7 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// `1.38E+10`, `1,38E10` or `1E+10`, but not `138e10`, which may be hexadecimal.
+/// Matches `1.38E+10`, `1,38E10` or `1E+10`, but not `138e10`, which may be hexadecimal.
 fn has_exponent(text: &str) -> bool {
     let Some((mantissa, exponent)) = text.split_once(['E', 'e']) else { return false };
     let unsigned = exponent.strip_prefix('+');
@@ -76,7 +77,7 @@ fn has_exponent(text: &str) -> bool {
         }
 }
 
-/// `1001.0` or `13,800,000,000`.
+/// Matches a formatted number such as `1001.0` or `13,800,000,000`.
 fn is_formatted(text: &str) -> bool {
     let is_grouped = |number: &str| {
         let mut groups = number.split([',', '.', ' ', '\'', '’', '\u{a0}', '\u{202f}']);

@@ -4,34 +4,34 @@
 pub mod cell;
 mod pages;
 
-use std::fs::File;
-use std::io;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use self::cell::Cell;
 use self::pages::Page;
+use super::input;
 
-/// How far down a header is looked for.
+/// How many rows are searched for a header.
 const TOP_ROWS: usize = 100;
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// Stands for the separator in a file of one column, whose rows are read whole.
 const NO_SEPARATOR: u8 = 0x1f;
-/// The csv crate lets a quote that is never closed swallow the rest of a file, and with it this last row.
+/// A sentinel row that is added to each page. The csv crate lets an unclosed quote swallow the rest of a file, which is
+/// detected because it swallows this row too.
 const END: &str = "\u{1e}";
 /// How a file from `doorbuster orders` starts.
 const OWN_HEADER: &str = "id,activity,buyer,status,";
 
 pub struct Sheet {
     pub name: String,
-    /// None is empty, and there is at least one.
+    /// There is at least one page, and no page is empty.
     pages: Vec<Page>,
 }
 
 /// A row that is not empty.
 pub struct Record {
-    /// As a spreadsheet shows it.
+    /// The row's number as a spreadsheet shows it.
     pub number: usize,
     starts_quoted: bool,
     pub fields: csv::StringRecord,
@@ -44,30 +44,25 @@ impl Record {
     }
 
     /// The columns that have one of these names, if this row is the header.
-    pub fn places<'a>(&'a self, names: &'a [&str]) -> impl Iterator<Item = usize> + 'a {
+    pub fn indexes<'a>(&'a self, names: &'a [&str]) -> impl Iterator<Item = usize> + 'a {
         let is_named = |field: &str| names.iter().any(|name| folded(name).eq(folded(field)));
-        self.fields.iter().enumerate().filter(move |(_, field)| is_named(field)).map(|(place, _)| place)
+        self.fields.iter().enumerate().filter(move |(_, field)| is_named(field)).map(|(index, _)| index)
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.places(&[name]).next().is_some()
+        self.indexes(&[name]).next().is_some()
     }
 }
 
-/// `Buyer ID` and `buyer_id` are one name, and so are `金额（元）` and `金额(元)`.
+/// Normalizes a column's name, so that `Buyer ID` equals `buyer_id`, and `金额（元）` equals `金额(元)`.
 fn folded(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| !c.is_whitespace() && !"_-\"`()（）".contains(*c)).flat_map(char::to_lowercase)
 }
 
 impl Sheet {
-    /// The path `-` is standard input.
+    /// Reads the file at `path`, or standard input if the path is `-`.
     pub fn open(path: &Path) -> Result<Self> {
-        let (name, pages) = if path == "-" {
-            ("standard input".to_owned(), pages::read(io::stdin()))
-        } else {
-            (path.display().to_string(), File::open(path).map_err(Into::into).and_then(pages::read))
-        };
-        let mut pages = pages.with_context(|| format!("cannot read {name}"))?;
+        let (name, mut pages) = input::read(path, pages::read)?;
         pages.retain(|page| !page.text.trim().is_empty());
         ensure!(!pages.is_empty(), "{name} is empty");
         for page in &mut pages {
@@ -94,7 +89,7 @@ impl Sheet {
         Ok(table)
     }
 
-    /// A file that has one column and no header, as a table.
+    /// Reads a file that has one column and no header as a table.
     pub fn list(&self) -> Result<Table<'_>> {
         let [page] = &self.pages[..] else { bail!("{} has several sheets; save one as a file of its own", self.name) };
         let header = Record { number: 0, starts_quoted: false, fields: [END].into_iter().collect() };
@@ -139,19 +134,19 @@ pub struct Table<'a> {
 }
 
 impl Table<'_> {
-    /// The one column that has any of these names.
-    pub fn place(&self, names: &[&str]) -> Result<Option<usize>> {
-        let mut places = self.header.places(names);
-        let place = places.next();
-        if places.next().is_some() {
+    /// Returns the index of the column that has any of these names. Several such columns are an error.
+    pub fn index(&self, names: &[&str]) -> Result<Option<usize>> {
+        let mut indexes = self.header.indexes(names);
+        let index = indexes.next();
+        if indexes.next().is_some() {
             let cause = format!("the header has several columns for {:?}", names[0]);
             return Err(self.sheet.fault(self.header.number, cause));
         }
-        Ok(place)
+        Ok(index)
     }
 
-    pub fn column_name(&self, place: usize) -> &str {
-        self.header.fields[place].trim().trim_matches(['"', '`'])
+    pub fn column_name(&self, index: usize) -> &str {
+        self.header.fields[index].trim().trim_matches(['"', '`'])
     }
 
     /// The rows under the header.
@@ -173,16 +168,16 @@ impl Table<'_> {
         self.sheet.fault(record.number, cause)
     }
 
-    pub fn cell(&self, record: &Record, place: usize) -> Cell {
-        // Spaces around a value are a typist's, except in our own file, where they are part of it.
-        Cell::read(record.fields.get(place).unwrap_or_default(), !self.page.text.starts_with(OWN_HEADER))
+    pub fn cell(&self, record: &Record, index: usize) -> Cell {
+        // Spaces around a value are trimmed, except in a file from `doorbuster orders`, where they are part of it.
+        Cell::read(record.fields.get(index).unwrap_or_default(), !self.page.text.starts_with(OWN_HEADER))
     }
 
     fn check_width(&self, record: &Record) -> Result<()> {
         let width = self.header.fields.len();
         let mut too_wide = record.fields.iter().skip(width).any(|field| !field.trim().is_empty());
         if width == 1 && !record.starts_quoted && record.fields[0].trim().contains([',', ';', '\t']) {
-            // The comma of `1,38E+10` is no separator, and the message about it is the one that helps.
+            // The comma in `1,38E+10` is not a separator, so the error about an altered id is the more helpful one.
             self.cell(record, 0).id()?;
             too_wide = true;
         }

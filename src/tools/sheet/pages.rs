@@ -72,7 +72,7 @@ fn csv_files(mut archive: ZipArchive<Cursor<&[u8]>>) -> Result<Vec<Page>> {
     for index in 0..archive.len() {
         let file = archive.by_index(index)?;
         let name = file.name()?.to_lowercase();
-        // macOS adds a binary twin of each file to the archives that it makes.
+        // macOS adds a binary metadata file for each file in the archives that it makes.
         if name.ends_with(".csv") && !name.starts_with("__macosx/") {
             let bytes = bounded(file)?;
             size += bytes.len();
@@ -125,7 +125,7 @@ fn cell_text(value: &DataRef) -> Option<String> {
 }
 
 fn number_text(number: f64) -> String {
-    // So long a number has lost digits. With an exponent it is refused, as it is in a CSV file.
+    // A number this long has lost digits. Writing it with an exponent gets it refused, as in a CSV file.
     if number.abs() >= 10_f64.powi(SHOWN_DIGITS as i32) {
         return format!("{number:E}").replace('E', "E+");
     }

@@ -1,5 +1,5 @@
-//! Amounts of money as spreadsheets write them, read exactly into minor units. Nothing is rounded, and what could
-//! be two different numbers is an error.
+//! Parses amounts of money, as spreadsheets write them, into exact minor units. Nothing is rounded, and text that could
+//! mean two different numbers is an error.
 
 use anyhow::{Context, Result, bail, ensure};
 use iso_currency::Currency;
@@ -7,10 +7,10 @@ use iso_currency::Currency;
 /// A count of minor units, wide enough that no file's sum overflows.
 pub type Amount = i128;
 
-/// More than an order can cost.
+/// An amount with more digits is more than any order can cost.
 const MAX_DIGITS: usize = 18;
 const MARKS: [char; 2] = ['.', ','];
-/// These only ever separate thousands.
+/// These characters only ever separate thousands.
 const GAPS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 const MINUS_SIGNS: [char; 3] = ['-', '−', '–'];
 /// Signs in common use, beside the one for each currency that `iso_currency` knows.
@@ -48,19 +48,20 @@ impl Money {
         Ok(Self { decimals, symbol: currency.map(|currency| currency.symbol().symbol).unwrap_or_default(), code })
     }
 
-    /// A currency with these decimals, and another code.
+    /// Returns a currency with the same decimals and another code.
     pub fn renamed(&self, code: &str) -> Self {
         Self { code: code.to_owned(), decimals: self.decimals, symbol: String::new() }
     }
 
-    /// Minor units in a major one.
+    /// Returns the number of minor units in one major unit.
     pub fn scale(&self) -> Amount {
         Amount::pow(10, self.decimals as u32)
     }
 
     pub fn show(&self, amount: Amount) -> String {
-        let (sign, whole, part) =
-            (if amount < 0 { "-" } else { "" }, amount.abs() / self.scale(), amount.abs() % self.scale());
+        let sign = if amount < 0 { "-" } else { "" };
+        let whole = amount.abs() / self.scale();
+        let part = amount.abs() % self.scale();
         match self.decimals {
             0 => format!("{sign}{whole} {}", self.code),
             decimals => format!("{sign}{whole}.{part:0decimals$} {}", self.code),
@@ -68,7 +69,7 @@ impl Money {
     }
 
     /// Whether `text` is empty, or can stand for this currency: `USD`, `$`, `US$`, but not `HK$`.
-    pub fn goes_by(&self, text: &str) -> bool {
+    pub fn is_named_by(&self, text: &str) -> bool {
         let sign = self.symbol.trim_start_matches(|c: char| c.is_ascii_alphabetic());
         let others = OTHER_SIGNS.iter().filter(|(code, _)| *code == self.code).flat_map(|(_, signs)| signs.iter());
         let is_text = |name: &&str| name.trim_end_matches('.').eq_ignore_ascii_case(text.trim_end_matches('.'));
@@ -141,12 +142,12 @@ impl Notation<'_> {
         Ok(if negative { -amount } else { amount })
     }
 
-    /// Reads what stands around the number: a currency, and a minus sign or an accountant's brackets.
+    /// Checks the text around the number, which may be a currency sign, a minus sign or an accountant's brackets.
     fn is_negative(self, before: &str, after: &str) -> Result<bool> {
         let is_sign = |c: char| MINUS_SIGNS.contains(&c) || "+()".contains(c);
         for word in [before, after].iter().flat_map(|side| side.split(|c: char| is_sign(c) || c.is_whitespace())) {
             ensure!(
-                self.money.goes_by(word),
+                self.money.is_named_by(word),
                 "the sale is in {}, and {word:?} is not a sign for that",
                 self.money.code
             );
@@ -160,7 +161,8 @@ impl Notation<'_> {
     }
 }
 
-/// `5.000E+01` in minor units, if it shows every digit down to the minor unit. `5.00E+01` could have been 50.04.
+/// Converts a number such as `5.000E+01` to minor units, but only if it shows every digit down to the minor unit.
+/// `5.00E+01` is refused, because it could have been 50.04.
 fn scientific(number: &str, decimals: usize) -> Option<Amount> {
     let (mantissa, exponent) = number.split_once(['E', 'e'])?;
     let (whole, fraction) = mantissa.split_once(MARKS).filter(|(whole, _)| whole.len() == 1)?;
@@ -170,10 +172,11 @@ fn scientific(number: &str, decimals: usize) -> Option<Amount> {
     (digits % spare == 0).then_some(digits / spare).filter(|amount| *amount < Amount::pow(10, MAX_DIGITS as u32))
 }
 
-/// The text before a number, the number, and the text after it.
+/// Splits `text` into what comes before the number, the number, and what comes after it.
 fn number_in(text: &str) -> Option<(&str, &str, &str)> {
-    let (mut start, end) = (text.find(|c: char| c.is_ascii_digit())?, text.rfind(|c: char| c.is_ascii_digit())? + 1);
-    // The point of `.50` is the number's, and that of `Rs.50` is not.
+    let mut start = text.find(|c: char| c.is_ascii_digit())?;
+    let end = text.rfind(|c: char| c.is_ascii_digit())? + 1;
+    // The point in `.50` belongs to the number, but the point in `Rs.50` does not.
     if text[..start].strip_suffix(MARKS).is_some_and(|before| !before.ends_with(char::is_alphabetic)) {
         start -= 1;
     }
