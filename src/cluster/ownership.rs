@@ -69,11 +69,11 @@ impl Ownership {
 
     /// Like [`Self::activity`], but for an anonymous caller, whose lookup is batched with others.
     pub async fn activity_for_crowd(&self, activity: &ActivityId) -> Result<Arc<ActivityHandle>, Failure> {
-        here(self.place(activity).await?)
+        here(self.owner(activity).await?)
     }
 
     /// Finds the activity's owner for an anonymous caller.
-    pub async fn place(&self, activity: &ActivityId) -> Result<Owner, Failure> {
+    pub async fn owner(&self, activity: &ActivityId) -> Result<Owner, Failure> {
         match self.known_owner(activity) {
             Some(owner) => owner,
             // Boxed, so that the rare path does not make every request's future larger.

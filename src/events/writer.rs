@@ -40,7 +40,7 @@ pub enum ReleaseMode {
     /// Any node may take it at once.
     Free,
     /// If the stream still ends at this seq, it becomes dormant: no node loads it until a request needs it.
-    RestAt(Seq),
+    DormantAt(Seq),
     /// The lease passes to the given node.
     HandTo(Member),
 }
@@ -127,7 +127,7 @@ impl Writer {
         acknowledged: Option<Seq>,
         mode: &ReleaseMode,
     ) -> Result<(), LogError> {
-        let dormant_at = if let ReleaseMode::RestAt(seq) = mode { Some(*seq as i64) } else { None };
+        let dormant_at = if let ReleaseMode::DormantAt(seq) = mode { Some(*seq as i64) } else { None };
         let successor = if let ReleaseMode::HandTo(successor) = mode { Some(successor) } else { None };
         let query = sqlx::query(RELEASE).bind(taken.stream.id).bind(taken.epoch).bind(dormant_at);
         let query = query.bind(successor.map(|node| node.id)).bind(successor.map(|node| &*node.url));

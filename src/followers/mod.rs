@@ -108,7 +108,7 @@ impl Followers {
                 && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq)
                 && self.webhooks.owed(stream).await.is_ok_and(|owed| owed.iter().all(|&(_, is_behind)| !is_behind))
             {
-                self.registry.unload(&stream.activity, ReleaseMode::RestAt(snapshot.seq));
+                self.registry.unload(&stream.activity, ReleaseMode::DormantAt(snapshot.seq));
                 self.high_water_marks.forget(&stream.activity);
             }
         }

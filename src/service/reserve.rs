@@ -77,7 +77,7 @@ impl Sales<'_> {
         let goal = purchase.goal;
         let forward =
             |rate_limits_applied| Ok(Outcome::Forward(Forward { activity: activity.clone(), rate_limits_applied }));
-        let owner = match self.ownership.place(activity).await {
+        let owner = match self.ownership.owner(activity).await {
             Err(Failure::Elsewhere(_)) => return forward(purchase.rate_limits_applied),
             owner => owner.map_err(Denial::Failed)?,
         };

@@ -41,7 +41,7 @@ struct TrafficSecond {
 pub async fn get_traffic(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::KEYS)?;
     let _permit = app.server.permits.take(Lane::Admin)?;
-    app.node.ownership.place(ids.activity()?).await?;
+    app.node.ownership.owner(ids.activity()?).await?;
     let now = now();
     let (seconds, silent_nodes) = app.node.traffic.of_all_nodes(ids.activity()?).await;
     let seconds = seconds.into_iter().filter_map(|(at, second)| {

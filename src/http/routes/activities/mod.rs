@@ -201,7 +201,7 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
 )]
 pub async fn get_status(app: State, caller: Result<Caller, Problem>, ids: Ids, headers: HeaderMap) -> Handled {
     let has_key = has_key(&headers, caller)?;
-    let snapshot = match app.node.ownership.place(ids.activity()?).await? {
+    let snapshot = match app.node.ownership.owner(ids.activity()?).await? {
         Owner::Here(handle) => Some(handle.snapshot().await?),
         Owner::There(_) if has_key => None,
         Owner::There(remote) => remote.copy().await,
