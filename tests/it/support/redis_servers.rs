@@ -99,8 +99,9 @@ impl RedisServer {
         self.ask::<()>(command).await.unwrap();
     }
 
+    /// False also if the connection is closed, as Sentinel does to every client of a replica that it promotes.
     pub async fn says(&self, command: &str, text: &str) -> bool {
-        self.ask::<String>(command).await.unwrap().contains(text)
+        self.ask::<String>(command).await.is_ok_and(|answer| answer.contains(text))
     }
 
     pub fn signal(&self, signal: Signal) {
