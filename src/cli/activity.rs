@@ -70,8 +70,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 async fn create(client: &Client, file: &Path, output: Output) -> Result<()> {
     let request = client.request(Method::POST, &["v1", "activities"]).header(CONTENT_TYPE, "application/json");
     let sent = client.send(request.body(activity_file::read_as_json(file)?)).await;
-    // A TOML file is sent as one line of JSON, so a position in line 1 would not match the user's file.
-    let response = sent.map_err(|error| without_position(error, " at line 1 column "))?;
+    let response = sent.map_err(without_position)?;
     let outcome = if response.status() == StatusCode::CREATED { "created" } else { "already there:" };
     let activity: Raw<Status> = response.json().await.context("cannot read the node's answer")?;
     output.print(&activity, format_args!("{outcome} {}", activity.value.id))

@@ -28,13 +28,12 @@ pub fn read_as_json(path: &Path) -> Result<String> {
     Ok(to_json(table.into()).context(name)?.to_string())
 }
 
-/// Removes the JSON position that starts with `prefix` from a node's refusal. The position refers to the body that
-/// was sent, and would mislead if that differs from the user's file. The refusal still names the field.
-pub fn without_position(mut error: anyhow::Error, prefix: &str) -> anyhow::Error {
+/// Removes a position in line 1 from a node's refusal. A TOML file is sent as one line of JSON, so that position would
+/// not match the user's file. The refusal still names the field.
+pub fn without_position(mut error: anyhow::Error) -> anyhow::Error {
     if let Some(Refused(message)) = error.downcast_mut()
-        && let Some((cause, rest)) = message.rsplit_once(prefix)
+        && let Some((cause, rest)) = message.rsplit_once(" at line 1 column ")
     {
-        let rest = rest.split_once(" column ").map_or(rest, |(_line, rest)| rest);
         *message = format!("{cause}{}", rest.trim_start_matches(|c: char| c.is_ascii_digit()));
     }
     error

@@ -37,7 +37,6 @@ pub(super) use self::progress::Progress;
 pub(super) use self::report::{Rehearsal, Report};
 pub(super) use self::sale::{Sale, Settings};
 pub(super) use self::tally::Status;
-use super::activity_file::without_position;
 use super::temp_node::{Stop, TempNode};
 use crate::api::{Client, Refused, http_url};
 use crate::tools::output::{Output, ReaderLeft};
@@ -148,7 +147,11 @@ async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Outp
 
 async fn create(sale: &Sale, args: &Args, draft: &Draft) -> Result<()> {
     // The node reports positions in the copy's JSON, which do not match the user's file.
-    let created = sale.create(&draft.settings).await.map_err(|error| without_position(error, " at line "));
+    let without_position = |error: anyhow::Error| match error.downcast_ref() {
+        Some(Refused(message)) => Refused(message.rsplit_once(" at line ").map_or(&**message, |it| it.0).into()).into(),
+        None => error,
+    };
+    let created = sale.create(&draft.settings).await.map_err(without_position);
     created.with_context(|| format!("cannot make a copy of {}", args.file.display()))
 }
 
