@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Checks what `doorbuster export` wrote: the chain, each line's readable data, and the stock.
 
-It follows docs/reference/log-format.md, and shares no code with Doorbuster. Exit status: 0 fine, 1 a fault, 2 could not run.
+It follows docs/reference/log-format.md, and shares no code with Doorbuster.
+Exit status: 0 fine, 1 a fault, 2 could not run.
 """
 
 from __future__ import annotations
