@@ -96,7 +96,7 @@ pub struct Page {
 }
 
 /// Identifies a row as it was claimed. It no longer matches the row once another node has recorded an attempt.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, FromRow)]
 pub struct Claim {
     stream: i64,
     seq: i64,
@@ -116,11 +116,8 @@ pub type Outcome = (Claim, Result<(), Failed>);
 
 impl FromRow<'_, PgRow> for Delivery {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
-        let stream = Stream { id: row.try_get("stream")?, activity: ActivityId::stored(row.try_get("activity")?) };
-        let seq = row.try_get("seq")?;
-        let attempts = row.try_get("attempts")?;
-        let step = row.try_get("step")?;
-        let claim = Claim { stream: stream.id, seq, attempts, step };
+        let claim = Claim::from_row(row)?;
+        let stream = Stream { id: claim.stream, activity: ActivityId::stored(row.try_get("activity")?) };
         Ok(Self { claim, stream, record: Record::from_row(row)?, is_large: row.try_get("is_large")? })
     }
 }

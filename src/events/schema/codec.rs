@@ -25,6 +25,14 @@ macro_rules! event_types {
         impl<'a> Data<'a> {
             pub const TYPES: &'static [&'static str] = &[$($kind),*];
 
+            /// Whether it is of a version that is no longer written, because its type has a later one.
+            pub fn is_superseded(&self) -> bool {
+                const VERSIONS: &[(&str, i16)] = &[$($(($kind, $version),)+)*];
+                match self {
+                    $($(Self::$variant(_) => VERSIONS.iter().any(|&(kind, other)| other > $version && kind == $kind),)+)*
+                }
+            }
+
             /// The type, the version and the payload.
             pub fn encode(&self) -> (&'static str, i16, Vec<u8>) {
                 match self {

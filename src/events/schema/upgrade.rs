@@ -4,24 +4,6 @@
 use super::stored::*;
 
 impl Data<'_> {
-    /// Whether it is of a version that is no longer written.
-    pub fn is_superseded(&self) -> bool {
-        matches!(
-            self,
-            Self::CreatedV1(_)
-                | Self::EditedV1(_)
-                | Self::PausedV1(_)
-                | Self::ResumedV1(_)
-                | Self::ClosedV1(_)
-                | Self::HaltedV1(_)
-                | Self::BlockedV1(_)
-                | Self::UnblockedV1(_)
-                | Self::ConfirmedV1(_)
-                | Self::PaymentRejectedV1(_)
-                | Self::RefundedV1(_)
-        )
-    }
-
     /// Returns the event in its newest version. A `halted` of version 1 is left as it is: it had no effect on a closed
     /// activity, and no later version can express that.
     pub fn upgraded(self) -> Self {
