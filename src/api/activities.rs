@@ -1,36 +1,196 @@
 //! An activity's status and readiness, and the clock by which it opens.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::iter::repeat;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::{Seq, Time};
+use crate::domain::queue::Stage;
+use crate::domain::{PublicStatus, Shortage, State, Terms, Time};
 
-#[derive(Deserialize)]
-pub struct Status {
-    pub id: String,
-    pub title: String,
-    pub state: String,
+pub const HALTED: &str = "the database may have lost events that were acknowledged; an admin must resume with `halt`, the `halt.seq` of the status";
+
+/// A status that owns its text, as a client reads it. The server borrows the text from its state.
+pub type Status = ActivityStatus<'static>;
+
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct ActivityStatus<'a> {
+    pub id: Cow<'a, str>,
+    pub title: Cow<'a, str>,
+    /// `scheduled`, `open`, `paused`, `halted` or `closed`.
+    pub state: Cow<'a, str>,
+    /// Why the activity is `halted`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Cow<'a, str>>,
+    /// Present only while the activity is `halted`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<HaltStatus>,
     pub opens_at: Time,
     pub closes_at: Option<Time>,
-    pub currency: String,
+    pub currency: Cow<'a, str>,
+    /// The currency's decimal places. Left out if the activity uses those of ISO 4217.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub currency_decimals: Option<u8>,
     pub limit_per_buyer: Option<u64>,
+    pub checkout: Checkout,
     pub hold_seconds: u32,
-    pub seq: Option<Seq>,
-    pub items: Vec<Item>,
+    pub max_hold_seconds: u32,
+    pub challenge: bool,
+    pub admission: Admission,
+    pub waiting_list: bool,
+    /// True for a rehearsal's copy of an activity, and otherwise left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearsal: Option<bool>,
+    /// The queue of a draw or a waiting list. Left out if the activity has none, and in lists of activities.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<LineStatus<'a>>,
+    /// The seq of the last event in this status. Like the counts, it is left out if `show_stock` hides it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+    pub items: Vec<ItemStatus<'a>>,
 }
 
-/// The counts are absent where `show_stock` hides them.
-#[derive(Deserialize)]
-pub struct Item {
-    pub id: String,
-    pub title: String,
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct LineStatus<'a> {
+    /// For each item, the highest rank that has been served with it.
+    pub reached: BTreeMap<Cow<'a, str>, u32>,
+    /// How many entries are waiting. Left out if `show_stock` hides it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<u64>,
+    /// The items that somebody is waiting for, which cannot be reserved directly. Left out of a replay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued: Option<Vec<Cow<'a, str>>>,
+    /// For a draw: the hash of its secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commitment: Option<String>,
+    /// For a draw: whether it has been made, so that entries have their ranks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drawn: Option<bool>,
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct ItemStatus<'a> {
+    pub id: Cow<'a, str>,
+    pub title: Cow<'a, str>,
     pub price: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit_per_buyer: Option<u64>,
+    /// `available`, `all_held` or `sold_out`.
+    pub availability: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub stock: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub available: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub sold: Option<u64>,
+}
+
+impl<'a> ActivityStatus<'a> {
+    pub fn new(id: &'a str, snapshot: &'a PublicStatus, at: Time) -> Self {
+        Self::for_caller(id, snapshot, at, true)
+    }
+
+    /// A caller with no key sees counts only if `show_stock` allows it.
+    pub fn for_caller(id: &'a str, snapshot: &'a PublicStatus, at: Time, has_key: bool) -> Self {
+        let terms = &snapshot.rules.terms;
+        let state = snapshot.rules.state(at);
+        let shown = |number: u64| (has_key || terms.show_stock).then_some(number);
+        let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemStatus {
+            id: Cow::Borrowed(id),
+            title: Cow::Borrowed(&item.title),
+            price: item.price,
+            limit_per_buyer: item.limit_per_buyer,
+            availability: availability(counts.shortage(1)).into(),
+            stock: shown(counts.stock),
+            available: shown(counts.available()),
+            held: shown(counts.held),
+            sold: shown(counts.sold),
+        });
+        let ranks_reached = snapshot.queue.reached.iter().copied().chain(repeat(0));
+        Self {
+            id: id.into(),
+            title: Cow::Borrowed(&terms.title),
+            state: state.name().into(),
+            detail: (state == State::Halted).then_some(HALTED.into()),
+            halt: snapshot.rules.halt.map(|seq| HaltStatus { seq }),
+            opens_at: terms.opens_at,
+            closes_at: terms.closes_at,
+            currency: Cow::Borrowed(&terms.currency),
+            currency_decimals: terms.currency_decimals,
+            limit_per_buyer: terms.limit_per_buyer,
+            checkout: Checkout::from(&**terms),
+            hold_seconds: terms.hold_seconds,
+            max_hold_seconds: terms.longest_hold_seconds(),
+            challenge: terms.challenge,
+            admission: Admission::from(&**terms),
+            waiting_list: terms.waiting_list,
+            rehearsal: is_rehearsal(id).then_some(true),
+            line: snapshot.has_queue().then(|| LineStatus {
+                reached: terms.items.keys().map(|id| Cow::from(&**id)).zip(ranks_reached).collect(),
+                waiting: shown(if snapshot.rules.is_closed(at) { 0 } else { snapshot.queue.waiting.into() }),
+                queued: queued_items(snapshot, at),
+                commitment: terms.draw.as_ref().map(|draw| hex::encode(draw.commitment)),
+                drawn: terms.draw.as_ref().map(|_| snapshot.queue.stage == Stage::Drawn),
+            }),
+            seq: shown(snapshot.seq),
+            items: items.collect(),
+        }
+    }
+}
+
+/// The name for what a buyer of one unit of an item would find.
+pub fn availability(shortage: Option<Shortage>) -> &'static str {
+    match shortage {
+        None => "available",
+        Some(Shortage::SoldOut) => "sold_out",
+        Some(_) => "all_held",
+    }
+}
+
+/// Lists the items that entries are waiting for. Returns `None` if the snapshot does not record them.
+fn queued_items(snapshot: &PublicStatus, at: Time) -> Option<Vec<Cow<'_, str>>> {
+    let queue = &snapshot.queue;
+    if queue.waiting == 0 || snapshot.rules.is_closed(at) {
+        return Some(Vec::new());
+    }
+    let queued = snapshot.rules.terms.items.keys().zip(&queue.waiting_for).filter(|(_, entries)| **entries > 0);
+    (!queue.waiting_for.is_empty()).then(|| queued.map(|(item, _)| Cow::from(&**item)).collect())
+}
+
+/// The `streams` table has the same rule.
+pub fn is_rehearsal(id: &str) -> bool {
+    id.starts_with("rehearsal.")
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Checkout {
+    Hold,
+    /// A reservation is confirmed at once, with no payment.
+    Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Admission {
+    Race,
+    Draw,
+}
+
+impl From<&Terms> for Admission {
+    fn from(terms: &Terms) -> Self {
+        if terms.draw.is_some() { Self::Draw } else { Self::Race }
+    }
+}
+
+impl From<&Terms> for Checkout {
+    fn from(terms: &Terms) -> Self {
+        if terms.instant { Self::Instant } else { Self::Hold }
+    }
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]

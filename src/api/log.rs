@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::activities::Status;
+use super::activities::ActivityStatus;
 use crate::domain::{Seq, Time};
 
 #[derive(Deserialize)]
@@ -24,31 +24,44 @@ pub struct Notice {
     pub detail: String,
 }
 
-#[derive(Deserialize)]
-pub struct PastStatus {
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct PastStatus<'a> {
+    /// The time at which `state` is evaluated. With `at_seq`, it is the time of that event.
     pub at: Time,
     #[serde(flatten)]
-    pub status: Status,
+    pub status: ActivityStatus<'a>,
 }
 
-#[derive(Deserialize)]
-pub struct Timeline {
+/// A timeline as a client reads it. The server writes the events straight from the log's records.
+pub type Timeline = BuyerTimeline<'static>;
+
+#[derive(Deserialize, Serialize, ToSchema)]
+#[schema(bound = "")]
+pub struct BuyerTimeline<'a, E = Event> {
     pub buyer: String,
     pub at: Time,
-    pub status: Status,
-    pub events: Vec<Event>,
-    pub next_after: Option<Seq>,
+    /// The activity's status at `at`.
+    pub status: ActivityStatus<'a>,
+    /// The buyer's first 1,000 events, or fewer if they are large, from before and after `at`.
+    #[schema(value_type = Vec<Object>)]
+    pub events: Vec<E>,
+    /// If the buyer has more events, pass this as `after` to the events route to read them.
+    pub next_after: Option<u64>,
+    /// Changes of state and availability, in order: the last 20 up to `at`, and the first 20 after it.
     pub changes: Vec<TimelineChange>,
     pub more_changes_before: bool,
     pub more_changes_after: bool,
     pub note: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize, ToSchema)]
 pub struct TimelineChange {
     pub at: Time,
-    pub seq: Option<Seq>,
+    /// The event that made the change. Null for a scheduled opening or closing, which has no event.
+    pub seq: Option<u64>,
+    /// The item that changed. Null if the activity's state changed.
     pub item: Option<String>,
+    /// The activity's new `state`, or the item's new `availability`.
     pub became: String,
 }
 

@@ -96,7 +96,7 @@ async fn list(client: &Client, output: Output) -> Result<()> {
     let activities: Vec<Raw<Status>> =
         all_pages(async |cursor| client.json(request().query(&[("cursor", cursor)])).await).await?;
     let rows = activities.iter().map(|Raw { value: it, .. }| {
-        [it.id.clone(), it.state.clone(), it.opens_at.to_string(), or_dash(it.closes_at), it.title.clone()]
+        [it.id.to_string(), it.state.to_string(), it.opens_at.to_string(), or_dash(it.closes_at), it.title.to_string()]
     });
     let text = columns(["ID", "STATE", "OPENS_AT", "CLOSES_AT", "TITLE"], rows);
     output.print(&BTreeMap::from([("activities", activities)]), text)
@@ -104,12 +104,12 @@ async fn list(client: &Client, output: Output) -> Result<()> {
 
 pub fn describe(status: &Status) -> String {
     let terms = [
-        ("id", status.id.clone()),
-        ("title", status.title.clone()),
-        ("state", status.state.clone()),
+        ("id", status.id.to_string()),
+        ("title", status.title.to_string()),
+        ("state", status.state.to_string()),
         ("opens_at", status.opens_at.to_string()),
         ("closes_at", or_dash(status.closes_at)),
-        ("currency", status.currency.clone()),
+        ("currency", status.currency.to_string()),
         ("limit_per_buyer", or_dash(status.limit_per_buyer)),
         ("hold_seconds", status.hold_seconds.to_string()),
     ];
@@ -118,7 +118,7 @@ pub fn describe(status: &Status) -> String {
     let terms = table(terms.into_iter().chain(halt).map(|(name, value)| [name.to_owned(), value]));
     let items = status.items.iter().map(|item| {
         let [stock, available, held, sold] = [item.stock, item.available, item.held, item.sold].map(or_dash);
-        [item.id.clone(), item.price.to_string(), stock, available, held, sold, item.title.clone()]
+        [item.id.to_string(), item.price.to_string(), stock, available, held, sold, item.title.to_string()]
     });
     format!("{terms}\n\n{}", columns(["ID", "PRICE", "STOCK", "AVAILABLE", "HELD", "SOLD", "TITLE"], items))
 }

@@ -18,6 +18,7 @@ use utoipa::ToSchema;
 use super::reply::{to_json, typed};
 use crate::actors::{Unanswered, Unavailable};
 use crate::admission::{Rejection, refill_time};
+use crate::api::activities::HALTED;
 use crate::cluster::peers::BadSignature;
 use crate::domain::{Invalid, QueueLimit, Refusal, Scope, Shortage};
 use crate::events::LogError;
@@ -92,8 +93,6 @@ codes! {
 /// A counter for each code, in their order, so that counting a refusal is one atomic add.
 pub static REFUSALS: LazyLock<Vec<Counter>> =
     LazyLock::new(|| Code::VARIANTS.iter().map(|&code| METRICS.outcome(code.into())).collect());
-
-pub const HALTED: &str = "the database may have lost events that were acknowledged; an admin must resume with `halt`, the `halt.seq` of the status";
 
 /// A provider's notice of a refund may arrive before its notice of the payment.
 const OVERTAKEN_NOTICE_WAIT: Duration = Duration::from_secs(5);

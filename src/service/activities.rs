@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::actors::Registry;
+use crate::api::activities::Readiness;
 use crate::cluster::Ownership;
 use crate::db::now;
 use crate::domain::queue::draw;
@@ -15,37 +16,15 @@ use crate::redis::Mirrors;
 
 const READY_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub struct Readiness {
-    pub actors: bool,
-    pub mirror: Option<bool>,
-    pub projections: bool,
-}
-
 pub struct Activities {
-    log: Log,
-    registry: Arc<Registry>,
-    ownership: Arc<Ownership>,
-    projections: Arc<Projections>,
-    mirrors: Mirrors,
+    pub log: Log,
+    pub registry: Arc<Registry>,
+    pub ownership: Arc<Ownership>,
+    pub projections: Arc<Projections>,
+    pub mirrors: Mirrors,
 }
 
 impl Activities {
-    pub fn new(
-        log: &Log,
-        registry: &Arc<Registry>,
-        ownership: &Arc<Ownership>,
-        projections: &Arc<Projections>,
-        mirrors: &Mirrors,
-    ) -> Self {
-        Self {
-            log: log.clone(),
-            registry: registry.clone(),
-            ownership: ownership.clone(),
-            projections: projections.clone(),
-            mirrors: mirrors.clone(),
-        }
-    }
-
     /// Whether the parts that a sale needs are ready for it. The mirror is `None` on a node with no Redis.
     pub async fn readiness(&self, activity: &ActivityId) -> Result<Readiness, Failure> {
         let head = self.ownership.head(activity).await?;

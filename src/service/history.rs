@@ -1,7 +1,6 @@
 //! Replays an activity's past by folding its log from the first event, and verifies the hash chain as it reads. No
 //! actor is involved, so any node can answer for any activity.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use crate::cluster::Ownership;
@@ -68,26 +67,20 @@ impl History {
         mut visit: impl FnMut(&Record, &Event, &PublicStatus),
     ) -> Result<Moment, LogError> {
         let mut folded: Option<Moment> = None;
-        let mut step = |record: &Record| -> Result<ControlFlow<()>, Corruption> {
-            if folded.is_some() && is_later(record) {
-                return Ok(ControlFlow::Break(()));
-            }
-            let event = record.event()?;
-            let snapshot = match folded.take() {
-                None => PublicStatus::created(&event),
-                Some(Moment { mut snapshot, .. }) => snapshot.apply(&event).map(|()| snapshot),
-            };
-            let snapshot = snapshot.map_err(|broken| Corruption::at(record.seq, broken))?;
-            visit(record, &event, &snapshot);
-            folded = Some(Moment { at: record.at, snapshot });
-            Ok(ControlFlow::Continue(()))
-        };
         let mut reader = self.log.reader(head);
         'pages: while let Some(page) = reader.next_page().await? {
             for record in &page {
-                if step(record)?.is_break() {
+                if folded.is_some() && is_later(record) {
                     break 'pages;
                 }
+                let event = record.event()?;
+                let snapshot = match folded {
+                    None => PublicStatus::created(&event),
+                    Some(Moment { mut snapshot, .. }) => snapshot.apply(&event).map(|()| snapshot),
+                };
+                let snapshot = snapshot.map_err(|broken| Corruption::at(record.seq, broken))?;
+                visit(record, &event, &snapshot);
+                folded = Some(Moment { at: record.at, snapshot });
             }
         }
         Ok(folded.ok_or_else(|| Corruption::at(1, "it is missing"))?)

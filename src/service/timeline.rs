@@ -4,8 +4,10 @@
 use std::collections::VecDeque;
 
 use super::history::{History, Moment};
+use crate::api::activities::availability;
+use crate::api::log::TimelineChange;
 use crate::db::now;
-use crate::domain::{ActivityId, BuyerId, Event, ItemId, PublicStatus, Seq, Shortage, State, Time};
+use crate::domain::{ActivityId, BuyerId, Event, PublicStatus, Seq, State, Time};
 use crate::events::Record;
 use crate::failure::Failure;
 
@@ -23,32 +25,19 @@ pub struct Timeline {
     pub changes: Changes,
 }
 
-pub struct Change {
-    pub at: Time,
-    /// `None` for a scheduled opening or closing, which has no event.
-    pub seq: Option<Seq>,
-    pub became: Became,
-}
-
-pub enum Became {
-    State(State),
-    /// An item's availability for a buyer of one unit.
-    Item(ItemId, Option<Shortage>),
-}
-
 /// The changes nearest to a time.
 #[derive(Default)]
 pub struct Changes {
     around: Time,
     /// The changes before the time, or exactly at it.
-    pub before: VecDeque<Change>,
-    pub after: Vec<Change>,
+    pub before: VecDeque<TimelineChange>,
+    pub after: Vec<TimelineChange>,
     pub more_before: bool,
     pub more_after: bool,
 }
 
 impl Changes {
-    fn note(&mut self, change: Change) {
+    fn note(&mut self, change: TimelineChange) {
         if change.at <= self.around {
             self.before.push_back(change);
             if self.before.len() > MOST_CHANGES {
@@ -83,7 +72,8 @@ impl Watch {
         for (index, (item, counts)) in items.enumerate() {
             let shortage = counts.shortage(1);
             if last.snapshot.counts.get(index).is_none_or(|before| before.shortage(1) != shortage) {
-                self.changes.note(Change { at, seq, became: Became::Item(item.clone(), shortage) });
+                let became = availability(shortage).into();
+                self.changes.note(TimelineChange { at, seq, item: Some(item.to_string()), became });
             }
         }
         if at > self.changes.around {
@@ -104,7 +94,7 @@ impl Watch {
 
     fn enter(&mut self, state: State, at: Time, seq: Option<Seq>) {
         if self.state.replace(state) != Some(state) {
-            self.changes.note(Change { at, seq, became: Became::State(state) });
+            self.changes.note(TimelineChange { at, seq, item: None, became: state.name().into() });
         }
     }
 }

@@ -28,29 +28,23 @@ struct KeyHeader {
     key: Option<Text>,
 }
 
-impl KeyHeader {
-    fn read(headers: &HeaderMap) -> Result<Self, Invalid> {
-        Ok(Self { key: idempotency_key(headers)? })
+/// Makes the change, or repeats the earlier reply if the idempotency key has been used. `request` identifies the route
+/// and the body. `change` is not awaited on a retry, because its checks may now refuse what they first allowed.
+async fn apply(
+    app: &App,
+    caller: &Caller,
+    headers: &HeaderMap,
+    request: Value,
+    change: impl Future<Output = Result<Change, Problem>>,
+) -> Result<Reply, Problem> {
+    let header = KeyHeader { key: idempotency_key(headers)? };
+    let key = header.key.map(|text| Key::new(text, &request.to_string()));
+    if let Some(key) = &key
+        && let Some(earlier) = app.node.webhooks.recall(key).await?
+    {
+        return Ok(earlier?.into());
     }
-
-    /// Makes the change, or repeats the earlier reply if the idempotency key has been used. `request` identifies the
-    /// route and the body. `change` is not awaited on a retry, because its checks may now refuse what they first
-    /// allowed.
-    async fn apply(
-        self,
-        app: &App,
-        caller: &Caller,
-        request: Value,
-        change: impl Future<Output = Result<Change, Problem>>,
-    ) -> Result<Reply, Problem> {
-        let key = self.key.map(|text| Key::new(text, &request.to_string()));
-        if let Some(key) = &key
-            && let Some(earlier) = app.node.webhooks.recall(key).await?
-        {
-            return Ok(earlier?.into());
-        }
-        Ok(app.node.webhooks.apply(&change.await?, key.as_ref(), &caller.name).await??.into())
-    }
+    Ok(app.node.webhooks.apply(&change.await?, key.as_ref(), &caller.name).await??.into())
 }
 
 #[derive(Serialize)]
@@ -138,7 +132,7 @@ pub async fn create_webhook(app: State, caller: Caller, headers: HeaderMap, body
     let _permit = app.server.permits.take(Lane::Changing)?;
     let request = json!(["create", url, types]);
     let change = async { Ok(Change::Add { url: app.node.webhooks.check_url(&url).await?, types }) };
-    Ok(json(StatusCode::CREATED, &KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?))
+    Ok(json(StatusCode::CREATED, &apply(&app, &caller, &headers, request, change).await?))
 }
 
 fn known_types(given: &[String]) -> Result<Vec<&'static str>, Invalid> {
@@ -208,7 +202,7 @@ pub async fn change_webhook(app: State, caller: Caller, id: Id, headers: HeaderM
         };
         Ok(Change::Amend { webhook, url, renews_secret, enabled })
     };
-    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
+    ok(&apply(&app, &caller, &headers, request, change).await?)
 }
 
 /// Deletes a webhook, and drops its undelivered events. For an admin.
@@ -221,13 +215,7 @@ pub async fn delete_webhook(app: State, caller: Caller, id: Id, headers: HeaderM
     let webhook = webhook_in(id)?;
     let _permit = app.server.permits.take(Lane::Chore)?;
     let change = async { Ok(Change::Remove(webhook)) };
-    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, json!(["delete", webhook]), change).await?)
-}
-
-async fn find(app: &App, id: Id) -> Result<Endpoint, Problem> {
-    let id = webhook_in(id)?;
-    let found = app.node.webhooks.endpoints().await?.into_iter().find(|endpoint| endpoint.id == id);
-    Ok(found.ok_or(Refusal::NoSuchWebhook)?)
+    ok(&apply(&app, &caller, &headers, json!(["delete", webhook]), change).await?)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -290,7 +278,11 @@ pub async fn list_failures(app: State, caller: Caller, id: Id, query: Query) -> 
     let after = cursor.as_deref().map(super::orders::parse_cursor).transpose()?.unwrap_or_default();
     let _permit = app.server.permits.take(Lane::Admin)?;
 
-    let failures = app.node.webhooks.failures(find(&app, id).await?.id, dead, after, limit + 1).await?;
+    let webhook = webhook_in(id)?;
+    if !app.node.webhooks.endpoints().await?.iter().any(|endpoint| endpoint.id == webhook) {
+        return Err(Refusal::NoSuchWebhook.into());
+    }
+    let failures = app.node.webhooks.failures(webhook, dead, after, limit + 1).await?;
     let (page, more) = failures.split_at(failures.len().min(limit as usize));
     let next_cursor = page.last().filter(|_| !more.is_empty()).map(|last| format!("{}-{}", last.stream, last.seq));
     ok(&WebhookFailurePage { failures: page.iter().map(WebhookFailure::from).collect(), next_cursor })
@@ -333,7 +325,7 @@ pub async fn redeliver_failures(app: State, caller: Caller, id: Id, headers: Hea
     let _permit = app.server.permits.take(Lane::Chore)?;
     let request = json!(["redeliver", webhook, which.activity, which.seq]);
     let change = async { which.select(&app, webhook).await.map(Change::Redeliver) };
-    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
+    ok(&apply(&app, &caller, &headers, request, change).await?)
 }
 
 /// Discards dead letters. For an admin.
@@ -348,5 +340,5 @@ pub async fn discard_dead_letters(app: State, caller: Caller, id: Id, headers: H
     let _permit = app.server.permits.take(Lane::Chore)?;
     let request = json!(["discard", webhook, which.activity, which.seq]);
     let change = async { which.select(&app, webhook).await.map(Change::Discard) };
-    ok(&KeyHeader::read(&headers)?.apply(&app, &caller, request, change).await?)
+    ok(&apply(&app, &caller, &headers, request, change).await?)
 }

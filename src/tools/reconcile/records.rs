@@ -88,7 +88,7 @@ pub struct Activity {
 
 pub async fn fetch(client: &Client, activity: &str, decimals: Option<u8>) -> Result<Activity> {
     let status = client.status(activity).await?.value;
-    let money = Money::new(status.currency.clone(), decimals.or(status.currency_decimals))?;
+    let money = Money::new(status.currency.to_string(), decimals.or(status.currency_decimals))?;
     let seq = client.wait_for_orders(activity).await?;
     let money_orders = async |cursor: Option<String>| {
         let query = [("activity", Some(activity)), ("limit", Some(PAGE_SIZE)), ("cursor", cursor.as_deref())];
@@ -98,7 +98,7 @@ pub async fn fetch(client: &Client, activity: &str, decimals: Option<u8>) -> Res
         Ok(page)
     };
     let orders = all_pages(money_orders).await?;
-    Ok(Activity { activity: activity.to_owned(), seq, currency: status.currency, money, orders })
+    Ok(Activity { activity: activity.to_owned(), seq, currency: status.currency.into(), money, orders })
 }
 
 /// Identifies a payment. The same ref in another currency is a different payment.

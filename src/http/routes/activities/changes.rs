@@ -9,9 +9,9 @@ use tokio::sync::OwnedSemaphorePermit;
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::{IntoParams, PartialSchema};
 
-use super::ActivityStatus;
 use super::settings::ActivitySettings;
 use crate::admission::permits::Lane;
+use crate::api::activities::ActivityStatus;
 use crate::api::changes::{Adjustment, Blocks, BlocksChanged, HoldsReleased, Reason, ReleaseHolds, Resumption};
 use crate::db::now;
 use crate::domain::{ActivityId, Attribution, Change, ChangeKey, ChangeRequest, Holds, Invalid, Phase, Refusal, Text};

@@ -1,172 +1,23 @@
-//! The routes that create, read and list activities. A caller with no key sees counts only if `show_stock` allows it.
+//! The routes that create, read and list activities.
 
 pub mod changes;
 pub mod settings;
-
-use std::collections::BTreeMap;
-use std::iter::repeat;
 
 use axum::http::{HeaderMap, StatusCode, header};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use self::settings::{ActivitySettings, Admission, Checkout, is_rehearsal};
+use self::settings::ActivitySettings;
 use crate::admission::permits::Lane;
-use crate::api::activities::{HaltStatus, Readiness};
+use crate::api::activities::{ActivityStatus, Readiness};
 use crate::cluster::Owner;
 use crate::db::now;
-use crate::domain::{self, ActivityId, PublicStatus, Shortage, Time};
+use crate::domain::{self, ActivityId};
 use crate::failure::Failure;
 use crate::http::extract::one_of;
 use crate::http::paging::fit;
-use crate::http::problem::HALTED;
 use crate::http::reply::public;
 use crate::http::{Body, Caller, Handled, Ids, Problem, Query, Role, State, json, ok, page_size};
-
-#[derive(Serialize, ToSchema)]
-pub struct ActivityStatus<'a> {
-    id: &'a str,
-    title: &'a str,
-    /// `scheduled`, `open`, `paused`, `halted` or `closed`.
-    state: &'static str,
-    /// Why the activity is `halted`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    detail: Option<&'static str>,
-    /// Present only while the activity is `halted`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    halt: Option<HaltStatus>,
-    opens_at: Time,
-    closes_at: Option<Time>,
-    currency: &'a str,
-    /// The currency's decimal places. Left out if the activity uses those of ISO 4217.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    currency_decimals: Option<u8>,
-    limit_per_buyer: Option<u64>,
-    checkout: Checkout,
-    hold_seconds: u32,
-    max_hold_seconds: u32,
-    challenge: bool,
-    admission: Admission,
-    waiting_list: bool,
-    /// True for a rehearsal's copy of an activity, and otherwise left out.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    rehearsal: Option<bool>,
-    /// The queue of a draw or a waiting list. Left out if the activity has none, and in lists of activities.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    line: Option<LineStatus<'a>>,
-    /// The seq of the last event in this status. Like the counts, it is left out if `show_stock` hides it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    seq: Option<u64>,
-    items: Vec<ItemStatus<'a>>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct LineStatus<'a> {
-    /// For each item, the highest rank that has been served with it.
-    reached: BTreeMap<&'a str, u32>,
-    /// How many entries are waiting. Left out if `show_stock` hides it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    waiting: Option<u64>,
-    /// The items that somebody is waiting for, which cannot be reserved directly. Left out of a replay.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    queued: Option<Vec<&'a str>>,
-    /// For a draw: the hash of its secret.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    commitment: Option<String>,
-    /// For a draw: whether it has been made, so that entries have their ranks.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    drawn: Option<bool>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct ItemStatus<'a> {
-    id: &'a str,
-    title: &'a str,
-    price: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    limit_per_buyer: Option<u64>,
-    /// `available`, `all_held` or `sold_out`.
-    availability: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stock: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    available: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    held: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sold: Option<u64>,
-}
-
-impl<'a> ActivityStatus<'a> {
-    pub fn new(id: &'a str, snapshot: &'a PublicStatus, at: Time) -> Self {
-        Self::for_caller(id, snapshot, at, true)
-    }
-
-    fn for_caller(id: &'a str, snapshot: &'a PublicStatus, at: Time, has_key: bool) -> Self {
-        let terms = &snapshot.rules.terms;
-        let state = snapshot.rules.state(at);
-        let shown = |number: u64| (has_key || terms.show_stock).then_some(number);
-        let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemStatus {
-            id,
-            title: &item.title,
-            price: item.price,
-            limit_per_buyer: item.limit_per_buyer,
-            availability: availability(counts.shortage(1)),
-            stock: shown(counts.stock),
-            available: shown(counts.available()),
-            held: shown(counts.held),
-            sold: shown(counts.sold),
-        });
-        let ranks_reached = snapshot.queue.reached.iter().copied().chain(repeat(0));
-        Self {
-            id,
-            title: &terms.title,
-            state: state.name(),
-            detail: (state == domain::State::Halted).then_some(HALTED),
-            halt: snapshot.rules.halt.map(|seq| HaltStatus { seq }),
-            opens_at: terms.opens_at,
-            closes_at: terms.closes_at,
-            currency: &terms.currency,
-            currency_decimals: terms.currency_decimals,
-            limit_per_buyer: terms.limit_per_buyer,
-            checkout: Checkout::from(&**terms),
-            hold_seconds: terms.hold_seconds,
-            max_hold_seconds: terms.longest_hold_seconds(),
-            challenge: terms.challenge,
-            admission: Admission::from(&**terms),
-            waiting_list: terms.waiting_list,
-            rehearsal: is_rehearsal(id).then_some(true),
-            line: snapshot.has_queue().then(|| LineStatus {
-                reached: terms.items.keys().map(|id| &**id).zip(ranks_reached).collect(),
-                waiting: shown(if snapshot.rules.is_closed(at) { 0 } else { snapshot.queue.waiting.into() }),
-                queued: queued_items(snapshot, at),
-                commitment: terms.draw.as_ref().map(|draw| hex::encode(draw.commitment)),
-                drawn: terms.draw.as_ref().map(|_| snapshot.queue.stage == domain::queue::Stage::Drawn),
-            }),
-            seq: shown(snapshot.seq),
-            items: items.collect(),
-        }
-    }
-}
-
-/// The name for what a buyer of one unit of an item would find.
-pub fn availability(shortage: Option<Shortage>) -> &'static str {
-    match shortage {
-        None => "available",
-        Some(Shortage::SoldOut) => "sold_out",
-        Some(_) => "all_held",
-    }
-}
-
-/// Lists the items that entries are waiting for. Returns `None` if the snapshot does not record them.
-fn queued_items(snapshot: &PublicStatus, at: Time) -> Option<Vec<&str>> {
-    let queue = &snapshot.queue;
-    if queue.waiting == 0 || snapshot.rules.is_closed(at) {
-        return Some(Vec::new());
-    }
-    let queued = snapshot.rules.terms.items.keys().zip(&queue.waiting_for).filter(|(_, entries)| **entries > 0);
-    (!queue.waiting_for.is_empty()).then(|| queued.map(|(item, _)| &**item).collect())
-}
 
 /// Creates an activity. For an admin.
 #[utoipa::path(
@@ -223,8 +74,7 @@ fn has_key(headers: &HeaderMap, caller: Result<Caller, Problem>) -> Result<bool,
 pub async fn get_readiness(app: State, caller: Caller, ids: Ids) -> Handled {
     caller.require(Role::KEYS)?;
     let _permit = app.server.permits.take(Lane::Admin)?;
-    let ready = app.node.activities.readiness(ids.activity()?).await?;
-    ok(&Readiness { actors: ready.actors, mirror: ready.mirror, projections: ready.projections })
+    ok(&app.node.activities.readiness(ids.activity()?).await?)
 }
 
 /// The activity's current settings. For any key.

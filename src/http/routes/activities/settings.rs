@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use crate::api::activities::{Admission, Checkout, is_rehearsal};
 use crate::domain::queue::draw::Draw;
 use crate::domain::{ActivityId, Invalid, Item, ItemId, PublicStatus, Rate, RateLimits, Terms, Text, Time, Units};
 use crate::http::extract::{from_value, nullable};
@@ -68,33 +69,6 @@ pub struct ActivitySettings {
     /// True exactly when the id begins with `rehearsal.`: a copy that webhooks, reports and lists leave out.
     #[serde(skip_serializing_if = "Option::is_none")]
     rehearsal: Option<bool>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Checkout {
-    Hold,
-    /// A reservation is confirmed at once, with no payment.
-    Instant,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Admission {
-    Race,
-    Draw,
-}
-
-impl From<&Terms> for Admission {
-    fn from(terms: &Terms) -> Self {
-        if terms.draw.is_some() { Self::Draw } else { Self::Race }
-    }
-}
-
-impl From<&Terms> for Checkout {
-    fn from(terms: &Terms) -> Self {
-        if terms.instant { Self::Instant } else { Self::Hold }
-    }
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]
@@ -284,11 +258,6 @@ impl ActivitySettings {
 
 fn given_twice(index: usize, item: &ItemId) -> Invalid {
     Invalid::new(format_args!("items[{index}].id"), format_args!("{item} is given twice"))
-}
-
-/// The `streams` table has the same rule.
-pub fn is_rehearsal(id: &str) -> bool {
-    id.starts_with("rehearsal.")
 }
 
 fn overlay(kept: &mut Value, given: &Value) {

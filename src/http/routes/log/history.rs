@@ -1,18 +1,18 @@
 //! The routes that read the past: an activity's status at any point, and one buyer's timeline.
 
-use serde::{Deserialize, Deserializer, Serialize, de};
-use utoipa::{IntoParams, ToSchema};
+use serde::{Deserialize, Deserializer, de};
+use utoipa::IntoParams;
 
 use super::events::as_json;
 use crate::admission::permits::Lane;
+use crate::api::activities::ActivityStatus;
+use crate::api::log::{BuyerTimeline, PastStatus};
 use crate::domain::{BuyerId, Invalid, Time};
-use crate::events::RecordJson;
 use crate::http::paging::fit_beside;
-use crate::http::routes::activities::{ActivityStatus, availability};
 use crate::http::{Caller, Handled, Ids, Query, Role, State, ok};
 use crate::offload;
 use crate::service::history::{Moment, Point};
-use crate::service::timeline::{Became, Change, Timeline};
+use crate::service::timeline::Timeline;
 
 const NOTE: &str = "Refusals are not stored. An attempt that was turned down left no event: \
                     compare its time with the state and the availability.";
@@ -36,14 +36,6 @@ struct ReplayQuery {
     at: Option<Time>,
     /// Instead of `at`: the status just after the event with this seq.
     at_seq: Option<u64>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct PastStatus<'a> {
-    /// The time at which `state` is evaluated. With `at_seq`, it is the time of that event.
-    at: Time,
-    #[serde(flatten)]
-    status: ActivityStatus<'a>,
 }
 
 /// An activity's status at a past time, replayed from its log. For any key.
@@ -75,45 +67,6 @@ struct TimelineQuery {
     at: Option<Time>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct BuyerTimeline<'a> {
-    buyer: &'a str,
-    at: Time,
-    /// The activity's status at `at`.
-    status: ActivityStatus<'a>,
-    /// The buyer's first 1,000 events, or fewer if they are large, from before and after `at`.
-    #[schema(value_type = Vec<Object>)]
-    events: Vec<RecordJson<'a>>,
-    /// If the buyer has more events, pass this as `after` to the events route to read them.
-    next_after: Option<u64>,
-    /// Changes of state and availability, in order: the last 20 up to `at`, and the first 20 after it.
-    changes: Vec<TimelineChange<'a>>,
-    more_changes_before: bool,
-    more_changes_after: bool,
-    note: &'static str,
-}
-
-#[derive(Serialize, ToSchema)]
-struct TimelineChange<'a> {
-    at: Time,
-    /// The event that made the change. Null for a scheduled opening or closing, which has no event.
-    seq: Option<u64>,
-    /// The item that changed. Null if the activity's state changed.
-    item: Option<&'a str>,
-    /// The activity's new `state`, or the item's new `availability`.
-    became: &'static str,
-}
-
-impl<'a> From<&'a Change> for TimelineChange<'a> {
-    fn from(Change { at, seq, became }: &'a Change) -> Self {
-        let (item, became) = match became {
-            Became::State(state) => (None, state.name()),
-            Became::Item(item, shortage) => (Some(&**item), availability(*shortage)),
-        };
-        Self { at: *at, seq: *seq, item, became }
-    }
-}
-
 /// A buyer's events, and the state and stock around a time. For any key.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/timeline", tag = "reading", security(("bearer" = [])), params(TimelineQuery),
@@ -132,11 +85,11 @@ pub async fn get_timeline(app: State, caller: Caller, ids: Ids, query: Query) ->
     };
     let Timeline { moment, records, more_records, changes } = offload::run(reading).await?;
     let status = ActivityStatus::new(activity, &moment.snapshot, moment.at);
-    let shown: Vec<TimelineChange> = changes.before.iter().chain(&changes.after).map(Into::into).collect();
+    let shown: Vec<_> = changes.before.into_iter().chain(changes.after).collect();
     let events = fit_beside(&(&status, &shown), as_json(&records, activity)?);
     let has_more = more_records || events.len() < records.len();
     ok(&BuyerTimeline {
-        buyer: &buyer,
+        buyer: buyer.to_string(),
         at: moment.at,
         status,
         next_after: records[..events.len()].last().filter(|_| has_more).map(|record| record.seq),
@@ -144,6 +97,6 @@ pub async fn get_timeline(app: State, caller: Caller, ids: Ids, query: Query) ->
         changes: shown,
         more_changes_before: changes.more_before,
         more_changes_after: changes.more_after,
-        note: NOTE,
+        note: NOTE.into(),
     })
 }
