@@ -9,16 +9,10 @@ use serde_json::json;
 use super::Cli;
 use crate::tools::output::Output;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The shell to print the script for
-    shell: Shell,
-}
-
-pub fn run(args: &Args, output: Output) -> Result<()> {
+pub fn run(shell: Shell, output: Output) -> Result<()> {
     // The script is buffered first, because the generator panics if its output is closed.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "doorbuster", &mut script);
+    clap_complete::generate(shell, &mut Cli::command(), "doorbuster", &mut script);
     let script = String::from_utf8(script)?;
     output.print(&json!({"script": script}), script.trim_end())
 }

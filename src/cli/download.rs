@@ -16,11 +16,6 @@ pub struct Destination {
     output: Option<PathBuf>,
 }
 
-/// The node or the network failed before the end of the body.
-#[derive(Debug, thiserror::Error)]
-#[error("the transfer was cut off, so the result is incomplete")]
-struct CutOff(#[source] reqwest::Error);
-
 impl Destination {
     pub async fn save(&self, response: Response) -> Result<()> {
         match &self.output {
@@ -45,7 +40,7 @@ async fn replace(path: &Path, response: Response) -> Result<()> {
 }
 
 async fn copy(mut response: Response, to: &mut impl Write) -> Result<()> {
-    while let Some(chunk) = response.chunk().await.map_err(CutOff)? {
+    while let Some(chunk) = response.chunk().await.context("the transfer was cut off, so the result is incomplete")? {
         to.write_all(&chunk)?;
     }
     Ok(to.flush()?)

@@ -8,14 +8,8 @@ use super::data_dir::DataDir;
 use crate::embedded::Keys;
 use crate::tools::output::Output;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    data_dir: DataDir,
-}
-
-pub fn run(args: &Args, output: Output) -> Result<()> {
-    let folder = args.data_dir.folder()?;
+pub fn run(data_dir: &DataDir, output: Output) -> Result<()> {
+    let folder = data_dir.folder()?;
     let path = folder.path().to_str().context("the data folder's path is not UTF-8")?;
     let (url, redis_url, keys) = match folder.running_node()? {
         Some(node) => (Some(node.url), node.redis_url, node.keys),

@@ -68,7 +68,7 @@ enum Command {
     /// Play a simulated crowd against a throwaway copy of an activity, and report how its settings hold
     Rehearse(rehearse::Args),
     /// Print the private stack's URLs and keys, for `eval "$(doorbuster env)"`
-    Env(env::Args),
+    Env(data_dir::DataDir),
     /// Save the private stack's database to a file, whether or not its node is running
     Backup(backup::Args),
     /// Replace the private stack's database with a backup
@@ -100,7 +100,10 @@ enum Command {
     /// Check a payment provider's file against the orders of some activities
     Reconcile(reconcile::Args),
     /// Print a script that completes commands and flags in a shell
-    Completions(completions::Args),
+    Completions {
+        /// The shell to print the script for
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status.
@@ -127,10 +130,10 @@ fn execute(command: Command, output: Output) -> Result<()> {
         Command::Serve(args) => runtime.block_on(serve::run(*args, output)),
         Command::Demo(args) => runtime.block_on(demo::run(args, output)),
         Command::Rehearse(args) => runtime.block_on(rehearse::run(args, output)),
-        Command::Completions(args) => completions::run(&args, output),
+        Command::Completions { shell } => completions::run(shell, output),
         Command::Audit(args) => runtime.block_on(audit::run(args, output)),
         Command::Rebuild(args) => runtime.block_on(audit::rebuild(args, output)),
-        Command::Env(args) => env::run(&args, output),
+        Command::Env(data_dir) => env::run(&data_dir, output),
         Command::Backup(args) => runtime.block_on(backup::backup(args, output)),
         Command::Restore(args) => runtime.block_on(backup::restore(args, output)),
         Command::Token(args) => token::run(args, output),

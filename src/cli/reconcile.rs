@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indexmap::IndexSet;
 
 use super::target::Target;
@@ -13,7 +13,7 @@ use crate::tools::output::Output;
 use crate::tools::reconcile::amount::Unit;
 use crate::tools::reconcile::columns::{self, ColumnFlags};
 use crate::tools::reconcile::compare::{Finding, Kind, compare};
-use crate::tools::reconcile::records::{self, Expect, Ledger};
+use crate::tools::reconcile::records::{self, Ledger};
 use crate::tools::reconcile::statement::{self, Options, Statement};
 use crate::tools::reconcile::verdict::Verdict;
 use crate::tools::sheet::Sheet;
@@ -30,32 +30,11 @@ pub struct Args {
     #[command(flatten)]
     columns: ColumnFlags,
 
-    /// The unit of the file's amounts
-    #[arg(long, env = "DOORBUSTER_AMOUNTS", value_name = "UNIT", default_value = "major")]
-    amounts: Unit,
-
-    /// The decimal mark, `.` or `,` [default: inferred from the file's amounts]
-    #[arg(long, env = "DOORBUSTER_DECIMAL_MARK", value_name = "MARK", value_parser = decimal_mark)]
-    decimal_mark: Option<char>,
-
-    /// How many decimals the currency has [default: as the activity says, or as in ISO 4217]
-    #[arg(long, env = "DOORBUSTER_DECIMALS", value_name = "N", value_parser = clap::value_parser!(u8).range(0..=8))]
-    decimals: Option<u8>,
-
-    /// What an order's payment should amount to
-    #[arg(long, env = "DOORBUSTER_EXPECT", value_name = "FIELD", default_value = "received")]
-    expect: Expect,
-
-    /// The file also has sales that these activities did not make: leave out the rows that no order has
-    #[arg(long, env = "DOORBUSTER_OTHER_SALES", value_parser = clap::builder::BoolishValueParser::new())]
-    other_sales: bool,
+    #[command(flatten)]
+    options: Options,
 
     #[command(flatten)]
     target: Target,
-}
-
-fn decimal_mark(text: &str) -> Result<char> {
-    text.parse().ok().filter(|mark| matches!(mark, '.' | ',')).context("expected . or ,")
 }
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
@@ -64,12 +43,11 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     let client = args.target.client()?;
     let mut activities = Vec::new();
     for id in IndexSet::<&ActivityId>::from_iter(&args.activities) {
-        activities.push(records::fetch(&client, id, args.decimals).await?);
+        activities.push(records::fetch(&client, id, args.options.decimals).await?);
     }
 
-    let ledger = Ledger::new(&activities, args.expect)?;
-    let options = Options { unit: args.amounts, decimal_mark: args.decimal_mark, has_other_sales: args.other_sales };
-    let statement = statement::read(&columns, statuses, &ledger, options)?;
+    let ledger = Ledger::new(&activities, args.options.expect)?;
+    let statement = statement::read(&columns, statuses, &ledger, args.options)?;
     let comparison = compare(&ledger, &statement);
     let verdict = Verdict::new(&activities, &columns, &statement, &comparison);
     output.print(&verdict, verdict.text())?;
@@ -77,7 +55,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     if findings.is_empty() {
         return Ok(());
     }
-    let hint = hint(findings, &statement, args.amounts);
+    let hint = hint(findings, &statement, args.options.amounts);
     Err(Refused(format!("the payments and the orders disagree; findings: {}{hint}", findings.len())).into())
 }
 

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use self::keep::Shop;
-use super::rehearse::{Buyer, Check, Crowd, Intent, Nodes, Progress, Report, SHOP_CALLS, Sale, Status, at_once};
+use super::rehearse::{Buyer, Check, Crowd, Intent, Progress, Report, SHOP_CALLS, Sale, Status, at_once};
 use super::temp_node::{Stop, TempNode};
 use crate::api::Refused;
 use crate::embedded::RunningNode;
@@ -68,7 +68,7 @@ async fn sell(temp_node: &mut TempNode) -> Result<(RunningNode, Report)> {
     let progress = Progress::new(BUYERS)?;
     progress.announce("starting a private Postgres and Redis");
     let node = temp_node.ready().await?;
-    let sale = Arc::new(Sale { nodes: Nodes::private(&node)?, id: ACTIVITY.into() });
+    let sale = Arc::new(Sale::on_private_node(ACTIVITY, &node)?);
     let activity = json!({
         "id": ACTIVITY,
         "currency": "USD",

@@ -10,14 +10,11 @@ use super::statement::{Paid, Statement};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Kind {
-    #[strum(to_string = "paid with no order")]
     PaidWithNoOrder,
-    #[strum(to_string = "order with no payment")]
     OrderWithNoPayment,
-    #[strum(to_string = "paid twice")]
     PaidTwice,
-    #[strum(to_string = "amount differs")]
     AmountDiffers,
 }
 

@@ -11,7 +11,7 @@ use super::columns::{Columns, StatusColumn};
 use super::footer::Footer;
 use super::layouts::Lists;
 use super::meaning::Meaning;
-use super::records::{Ledger, PaymentKey};
+use super::records::{Expect, Ledger, PaymentKey};
 use super::totals::Totals;
 use crate::domain::Text;
 use crate::tools::sheet::Record;
@@ -43,11 +43,31 @@ pub struct Statement {
     pub left_out: IndexMap<String, usize>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, clap::Args)]
 pub struct Options {
-    pub unit: Unit,
-    pub decimal_mark: Option<char>,
-    pub has_other_sales: bool,
+    /// The unit of the file's amounts
+    #[arg(long, env = "DOORBUSTER_AMOUNTS", value_name = "UNIT", default_value = "major")]
+    pub amounts: Unit,
+
+    /// The decimal mark, `.` or `,` [default: inferred from the file's amounts]
+    #[arg(long, env = "DOORBUSTER_DECIMAL_MARK", value_name = "MARK", value_parser = decimal_mark)]
+    decimal_mark: Option<char>,
+
+    /// How many decimals the currency has [default: as the activity says, or as in ISO 4217]
+    #[arg(long, env = "DOORBUSTER_DECIMALS", value_name = "N", value_parser = clap::value_parser!(u8).range(0..=8))]
+    pub decimals: Option<u8>,
+
+    /// What an order's payment should amount to
+    #[arg(long, env = "DOORBUSTER_EXPECT", value_name = "FIELD", default_value = "received")]
+    pub expect: Expect,
+
+    /// The file also has sales that these activities did not make: leave out the rows that no order has
+    #[arg(long, env = "DOORBUSTER_OTHER_SALES", value_parser = clap::builder::BoolishValueParser::new())]
+    other_sales: bool,
+}
+
+fn decimal_mark(text: &str) -> Result<char> {
+    text.parse().ok().filter(|mark| matches!(mark, '.' | ',')).context("expected . or ,")
 }
 
 pub fn read(
@@ -58,7 +78,7 @@ pub fn read(
 ) -> Result<Statement> {
     let records = columns.table.rows().map_while(Result::ok).filter(|record| !columns.is_comment(record));
     let amounts = records.flat_map(|record| [&columns.amounts, &columns.debits].map(|it| columns.first(&record, it)));
-    let notation = Notation { money: &ledger.currencies[0], unit: options.unit, decimal_mark: options.decimal_mark };
+    let notation = Notation { money: &ledger.currencies[0], unit: options.amounts, decimal_mark: options.decimal_mark };
     options.decimal_mark = notation.learn(amounts).decimal_mark;
 
     let statement = Statement {
@@ -141,7 +161,7 @@ impl Reader<'_> {
         if !is_known {
             self.check_unknown_ref(&refs[0])?;
         }
-        if !is_known && self.options.has_other_sales {
+        if !is_known && self.options.other_sales {
             self.leave_out(record, "under refs that no order has (--other-sales)".to_owned());
             return Ok(());
         }
@@ -233,7 +253,7 @@ impl Reader<'_> {
 
     /// Returns the row's signed amount, and the absolute value of its debit.
     fn amounts(&self, record: &Record, money: &Money) -> Result<(Amount, Amount)> {
-        let notation = Notation { money, unit: self.options.unit, decimal_mark: self.options.decimal_mark };
+        let notation = Notation { money, unit: self.options.amounts, decimal_mark: self.options.decimal_mark };
         let amount = self.columns.first(record, &self.columns.amounts);
         let debit = self.columns.first(record, &self.columns.debits);
         let debit = if debit.is_empty() { 0 } else { notation.read(&debit)?.abs() };

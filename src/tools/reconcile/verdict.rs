@@ -89,7 +89,7 @@ impl<'a> Verdict<'a> {
         }
         let header = ["FINDING", "PAYMENT", "ROWS", "ORDERS", "DETAIL"];
         let rows = self.findings.iter().map(|finding| {
-            let kind = finding.kind.to_string();
+            let kind = finding.kind.to_string().replace('_', " ");
             let payment_ref = finding.payment_ref.unwrap_or("-").into();
             [kind, payment_ref, listed(&finding.rows), listed(&finding.orders), finding.detail.clone()]
         });

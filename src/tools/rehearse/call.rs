@@ -91,7 +91,7 @@ impl Crowd {
     }
 
     fn request(&self, buyer: &Buyer, enters: bool) -> RequestBuilder {
-        let node = self.sale.nodes.next();
+        let node = self.sale.next_node();
         let owner = format!("owner-{}", buyer.owner);
         let identities = self.settings.limit_per_identity.keys().map(|kind| (kind.clone(), json!(owner)));
         let body = json!({

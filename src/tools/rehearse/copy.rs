@@ -12,8 +12,7 @@ use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
 use super::fields::Fields;
-use super::nodes::PAUSE;
-use super::sale::{Sale, Settings, WithId};
+use super::sale::{PAUSE, Sale, Settings, WithId};
 use crate::api::activities::Clock;
 use crate::api::{Refused, printable};
 use crate::db::now;
@@ -102,7 +101,7 @@ impl Sale {
 
     /// Opens the sale now. It uses the node's clock, which may differ from this machine's.
     pub async fn open(&self) -> Result<()> {
-        let Clock { now } = self.nodes.retry(Method::GET, &["v1", "time"], |call| call).await?;
+        let Clock { now } = self.retry(Method::GET, &["v1", "time"], |call| call).await?;
         self.change(Method::PATCH, &[], json!({"opens_at": now})).await
     }
 
@@ -133,7 +132,7 @@ impl Sale {
                 self.repay(&id).await?;
             }
             rounds += 1;
-            match self.nodes.retry(Method::DELETE, &self.path(&[]), |call| call).await {
+            match self.retry(Method::DELETE, &self.path(&[]), |call| call).await {
                 Err(error) if error.is::<Refused>() && rounds < 5 => tokio::time::sleep(PAUSE).await,
                 purged => return purged.map(|IgnoredAny| ()),
             }
@@ -142,7 +141,7 @@ impl Sale {
 
     /// Checks that all URLs belong to one cluster. A node of another cluster would refuse its share of the crowd.
     pub async fn check_every_node_has_it(&self) -> Result<()> {
-        for node in &self.nodes.all {
+        for node in &self.nodes {
             let asked = node.send(node.request(Method::GET, &self.path(&[]))).await;
             ensure!(
                 !asked.is_err_and(|error| error.is::<Refused>()),

@@ -16,11 +16,11 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::call::{Answer, Refusal};
-use super::nodes::PAUSE;
 use super::population::{Buyer, Intent};
-use super::sale::{Sale, Settings};
+use super::sale::{PAUSE, Sale, Settings};
 use super::tally::{Reservation, Status, Tally, Visit};
-use crate::api::{Page, Refused};
+use crate::api::Refused;
+use crate::tools::paging::all_pages;
 
 /// How many payments and reads run at once. They have their own connections, so they never wait behind the crowd.
 pub const SHOP_CALLS: usize = 64;
@@ -122,7 +122,7 @@ impl Crowd {
         if let Some((action, body)) = step {
             let _connection = self.shop.acquire().await;
             let path = self.sale.path(&["reservations", &hold.id, action]);
-            match self.sale.nodes.retry(Method::POST, &path, |call| call.json(&body)).await {
+            match self.sale.retry(Method::POST, &path, |call| call.json(&body)).await {
                 Ok(now) => hold = now,
                 // The payment arrived after the hold had expired. If the cause was another, the refund fails.
                 Err(error) if error.is::<Refused>() && action == "confirm" => {
@@ -139,13 +139,11 @@ impl Crowd {
     /// Looks up the reservations of buyers whose calls had an unknown result, then waits until every hold has ended.
     pub async fn settle(&self) -> Result<()> {
         let look_up = async |buyer: String| {
-            let mut query = json!({"buyer": buyer});
-            loop {
-                let Page { elements, next_cursor } = self.sale.get(&["reservations"], query.clone()).await?;
-                elements.into_iter().for_each(|reservation| self.tally.lock().see(reservation));
-                let Some(cursor) = next_cursor else { return anyhow::Ok(()) };
-                query["cursor"] = cursor.into();
-            }
+            let page = async |cursor: Option<String>| {
+                self.sale.get(&["reservations"], [("buyer", Some(&buyer)), ("cursor", cursor.as_ref())]).await
+            };
+            all_pages(page).await?.into_iter().for_each(|reservation| self.tally.lock().see(reservation));
+            anyhow::Ok(())
         };
         let unsure = std::mem::take(&mut self.tally.lock().unsure);
         at_once(unsure.into_iter().map(look_up)).await?;

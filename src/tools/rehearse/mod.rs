@@ -6,7 +6,6 @@ mod checks;
 mod copy;
 mod crowd;
 mod fields;
-mod nodes;
 mod page;
 mod population;
 mod progress;
@@ -31,7 +30,6 @@ use tokio::time::Instant;
 pub(super) use self::checks::Check;
 use self::copy::Draft;
 pub(super) use self::crowd::{Crowd, SHOP_CALLS, at_once};
-pub(super) use self::nodes::Nodes;
 pub(super) use self::population::{Buyer, Intent, Shape};
 pub(super) use self::progress::Progress;
 pub(super) use self::report::{Rehearsal, Report};
@@ -102,7 +100,7 @@ async fn on_a_private_stack(args: &Args, draft: &Draft, stop: &mut Stop, output:
     let played = stop.unless_asked(async {
         let progress = Progress::new(args.crowd.buyers)?;
         progress.announce("starting a private Postgres and Redis");
-        let sale = Arc::new(Sale { nodes: Nodes::private(&temp_node.ready().await?)?, id: draft.id.clone() });
+        let sale = Arc::new(Sale::on_private_node(&draft.id, &temp_node.ready().await?)?);
         create(&sale, args, draft).await?;
         play(sale, args, draft, progress).await
     });
@@ -112,8 +110,8 @@ async fn on_a_private_stack(args: &Args, draft: &Draft, stop: &mut Stop, output:
 
 async fn on_real_nodes(args: &Args, draft: &Draft, stop: &mut Stop, output: Output) -> Result<()> {
     let clients = args.url.iter().map(|url| Client::new(url.clone(), args.key.as_deref()));
-    let sale = Arc::new(Sale { nodes: Nodes::new(clients.collect::<Result<_>>()?), id: draft.id.clone() });
-    for node in &sale.nodes.all {
+    let sale = Arc::new(Sale::new(&draft.id, clients.collect::<Result<_>>()?));
+    for node in &sale.nodes {
         stop.unless_asked(node.send(node.request(Method::GET, &["v1", "activities"]).query(&[("limit", 1)]))).await?;
     }
     tracing::info!("the copy is {}", sale.id);

@@ -2,23 +2,32 @@
 //! activity's id, so it cannot touch another activity.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use reqwest::{Method, RequestBuilder};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::checks::Units;
-use super::nodes::Nodes;
+use crate::api::{Client, Refused};
+use crate::embedded::RunningNode;
 use crate::tools::paging::all_pages;
 
 /// The largest page size that a node allows.
 pub const PAGE: u64 = 10_000;
+const ATTEMPTS: usize = 20;
+/// The timeout for all attempts. A frozen node takes a minute to fail one, which leaves time to try the next node.
+const TIMEOUT: Duration = Duration::from_secs(90);
+pub const PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Sale {
-    pub nodes: Nodes,
     pub id: String,
+    /// The nodes are called in rotation, as if they were behind a load balancer.
+    pub nodes: Vec<Client>,
+    turn: AtomicUsize,
 }
 
 /// The settings that a crowd needs, as the node returns them with every default filled in.
@@ -89,21 +98,55 @@ impl SaleStatus {
 }
 
 impl Sale {
+    pub fn new(id: &str, nodes: Vec<Client>) -> Self {
+        Self { id: id.to_owned(), nodes, turn: 0.into() }
+    }
+
+    pub fn on_private_node(id: &str, node: &RunningNode) -> Result<Self> {
+        let key = node.keys.admin_credential().context("the node has no admin key")?;
+        Ok(Self::new(id, vec![Client::new(node.url.parse()?, Some(key))?]))
+    }
+
+    pub fn next_node(&self) -> &Client {
+        &self.nodes[self.turn.fetch_add(1, Ordering::Relaxed) % self.nodes.len()]
+    }
+
+    /// Repeats a call until a node accepts or refuses it, or the attempts run out. The call must be idempotent.
+    pub async fn retry<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[&str],
+        finish: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<T> {
+        let mut attempts = 0;
+        let began = Instant::now();
+        loop {
+            let node = self.next_node();
+            attempts += 1;
+            match node.json(finish(node.request(method.clone(), path))).await {
+                Err(error) if !error.is::<Refused>() && attempts < ATTEMPTS && began.elapsed() < TIMEOUT => {
+                    tokio::time::sleep(PAUSE).await
+                }
+                answer => return answer,
+            }
+        }
+    }
+
     pub fn path<'a>(&'a self, rest: &[&'a str]) -> Vec<&'a str> {
         [&["v1", "activities", &self.id], rest].concat()
     }
 
     pub async fn create(&self, settings: &(impl Serialize + Sync)) -> Result<()> {
-        let created = self.nodes.retry(Method::POST, &["v1", "activities"], |call| call.json(settings));
+        let created = self.retry(Method::POST, &["v1", "activities"], |call| call.json(settings));
         created.await.map(|IgnoredAny| ())
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, rest: &[&str], query: Value) -> Result<T> {
-        self.nodes.retry(Method::GET, &self.path(rest), |call| call.query(&query)).await
+    pub async fn get<T: DeserializeOwned>(&self, rest: &[&str], query: impl Serialize) -> Result<T> {
+        self.retry(Method::GET, &self.path(rest), |call| call.query(&query)).await
     }
 
     pub async fn change(&self, method: Method, rest: &[&str], body: Value) -> Result<()> {
-        self.nodes.retry(method, &self.path(rest), |call| call.json(&body)).await.map(|IgnoredAny| ())
+        self.retry(method, &self.path(rest), |call| call.json(&body)).await.map(|IgnoredAny| ())
     }
 
     pub async fn settings(&self) -> Result<Settings> {
@@ -119,7 +162,7 @@ impl Sale {
         let query = json!({"activity": self.id, "min_seq": self.status().await?.seq, "limit": PAGE});
         let page = async |cursor: Option<String>| {
             let finish = |call: RequestBuilder| call.query(&query).query(&filter).query(&[("cursor", &cursor)]);
-            self.nodes.retry(Method::GET, &["v1", "orders"], finish).await
+            self.retry(Method::GET, &["v1", "orders"], finish).await
         };
         all_pages(page).await
     }
