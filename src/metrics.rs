@@ -6,82 +6,60 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::{Metric, Registry};
+use prometheus_client::registry::Registry;
 
-type Labelled<M> = Family<[(&'static str, &'static str); 1], M>;
+type Labelled<M, Value = &'static str> = Family<[(&'static str, Value); 1], M>;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
-pub struct Metrics {
-    registry: Registry,
-    pub events: Counter,
-    pub audits: Counter,
-    pub audit_findings: Labelled<Counter>,
-    outcomes: Family<[(&'static str, String); 1], Counter>,
-    pub reservation_seconds: Histogram,
-    pub commit_seconds: Histogram,
-    pub commit_batch_events: Histogram,
-    pub commit_failures: Counter,
-    pub reloads: Counter,
-    pub halted_activities: Gauge,
-    pub clock_jumps: Counter,
-    pub clock_skew_seconds: Gauge,
-    pub task_panics: Counter,
-    pub audit_age_seconds: Gauge,
-    pub in_flight: Labelled<Gauge>,
-    pub in_flight_limit: Labelled<Gauge>,
-    pub connections: Labelled<Gauge>,
-    pub connections_limit: Labelled<Gauge>,
-    pub projection_lag_events: Gauge,
-    pub mirror_lag_events: Gauge,
-    pub webhook_lag_events: Gauge,
-    pub webhook_deliveries: Counter,
-    pub webhook_failures: Counter,
-    pub webhook_dead_letters: Counter,
-    pub suspended_webhooks: Gauge,
+/// Declares each metric once, as a field of `Metrics` that is registered under the field's name.
+macro_rules! metrics {
+    ($($name:ident: $type:ty = $metric:expr, $help:literal;)*) => {
+        pub struct Metrics {
+            registry: Registry,
+            $(pub $name: $type,)*
+        }
+
+        impl Metrics {
+            fn new() -> Self {
+                let mut registry = Registry::with_prefix("doorbuster");
+                $(let $name: $type = $metric;)*
+                $(registry.register(stringify!($name), $help, $name.clone());)*
+                Self { registry, $($name,)* }
+            }
+        }
+    };
+}
+
+metrics! {
+    events: Counter = Counter::default(), "Events committed";
+    audits: Counter = Counter::default(), "Audits that ran to their end";
+    audit_findings: Labelled<Counter> = Family::default(), "Differences that audits found, by place";
+    outcomes: Labelled<Counter, String> = Family::default(), "Replies, by problem code, or else reserved or ok";
+    reservation_seconds: Histogram = seconds(), "From handing a reservation to its segment until its reply";
+    commit_seconds: Histogram = seconds(), "Time to commit a batch of events";
+    commit_batch_events: Histogram = Histogram::new(exponential_buckets(1.0, 2.0, 14)), "Events in a commit";
+    commit_failures: Counter = Counter::default(), "Commits and renewals of a lease that failed";
+    reloads: Counter = Counter::default(), "Loads of an activity after its commit or one of its actors failed";
+    halted_activities: Gauge = Gauge::default(), "Activities on this node that are halted";
+    clock_jumps: Counter = Counter::default(), "Jumps of the database's clock";
+    clock_skew_seconds: Gauge = Gauge::default(), "How far the database's clock has jumped ahead of the node's time";
+    task_panics: Counter = Counter::default(), "Panics of background tasks, each of which was started again";
+    audit_age_seconds: Gauge = Gauge::default(), "The longest that a loaded activity has gone without an audit";
+    in_flight: Labelled<Gauge> = Family::default(), "Permits in use, by lane";
+    in_flight_limit: Labelled<Gauge> = Family::default(), "Permits, by lane";
+    connections: Labelled<Gauge> = Family::default(), "Open connections, by pool";
+    connections_limit: Labelled<Gauge> = Family::default(), "Connections that may be open, by pool";
+    projection_lag_events: Gauge = Gauge::default(), "Events not yet projected, over all loaded activities";
+    mirror_lag_events: Gauge = Gauge::default(), "Events not yet in the mirror, over all loaded activities";
+    webhook_lag_events: Gauge = Gauge::default(), "Events not yet queued for a webhook, over all loaded activities";
+    webhook_deliveries: Counter = Counter::default(), "Attempts that a webhook accepted";
+    webhook_failures: Counter = Counter::default(), "Attempts that a webhook failed";
+    webhook_dead_letters: Counter = Counter::default(), "Deliveries that were given up";
+    suspended_webhooks: Gauge = Gauge::default(), "Webhooks that are sent nothing until an admin enables them";
 }
 
 impl Metrics {
-    fn new() -> Self {
-        let mut registry = Registry::with_prefix("doorbuster");
-        macro_rules! metrics {
-            ($($name:ident: $help:literal = $metric:expr,)*) => {
-                Self {
-                    $($name: registered(&mut registry, stringify!($name), $help, $metric),)*
-                    registry,
-                }
-            };
-        }
-        let seconds = || Histogram::new(exponential_buckets(0.000_25, 2.0, 16));
-        metrics! {
-            events: "Events committed" = Counter::default(),
-            audits: "Audits that ran to their end" = Counter::default(),
-            audit_findings: "Differences that audits found, by place" = Family::default(),
-            outcomes: "Replies, by problem code, or else reserved or ok" = Family::default(),
-            reservation_seconds: "From handing a reservation to its segment until its reply" = seconds(),
-            commit_seconds: "Time to commit a batch of events" = seconds(),
-            commit_batch_events: "Events in a commit" = Histogram::new(exponential_buckets(1.0, 2.0, 14)),
-            commit_failures: "Commits and renewals of a lease that failed" = Counter::default(),
-            reloads: "Loads of an activity after its commit or one of its actors failed" = Counter::default(),
-            halted_activities: "Activities on this node that are halted" = Gauge::default(),
-            clock_jumps: "Jumps of the database's clock" = Counter::default(),
-            clock_skew_seconds: "How far the database's clock has jumped ahead of the node's time" = Gauge::default(),
-            task_panics: "Panics of background tasks, each of which was started again" = Counter::default(),
-            audit_age_seconds: "The longest that a loaded activity has gone without an audit" = Gauge::default(),
-            in_flight: "Permits in use, by lane" = Family::default(),
-            in_flight_limit: "Permits, by lane" = Family::default(),
-            connections: "Open connections, by pool" = Family::default(),
-            connections_limit: "Connections that may be open, by pool" = Family::default(),
-            projection_lag_events: "Events not yet projected, over all loaded activities" = Gauge::default(),
-            mirror_lag_events: "Events not yet in the mirror, over all loaded activities" = Gauge::default(),
-            webhook_lag_events: "Events not yet queued for a webhook, over all loaded activities" = Gauge::default(),
-            webhook_deliveries: "Attempts that a webhook accepted" = Counter::default(),
-            webhook_failures: "Attempts that a webhook failed" = Counter::default(),
-            webhook_dead_letters: "Deliveries that were given up" = Counter::default(),
-            suspended_webhooks: "Webhooks that are sent nothing until an admin enables them" = Gauge::default(),
-        }
-    }
-
     /// Returns the counter for a reply code. This takes a lock, so callers keep the counter.
     pub fn outcome(&self, code: &str) -> Counter {
         self.outcomes.get_or_create_owned(&[("code", code.to_owned())])
@@ -95,7 +73,6 @@ impl Metrics {
     }
 }
 
-fn registered<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-    registry.register(name, help, metric.clone());
-    metric
+fn seconds() -> Histogram {
+    Histogram::new(exponential_buckets(0.000_25, 2.0, 16))
 }

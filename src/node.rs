@@ -108,7 +108,7 @@ impl Node {
         });
         let node = Arc::new(Self {
             secrets: Secrets::read(&log.database).await?,
-            rebalancer: Rebalancer::new(&log, &registry, &membership),
+            rebalancer: Rebalancer { log: log.clone(), registry: registry.clone(), membership: membership.clone() },
             traffic: Traffic::new(&membership, &peers),
             activities: Activities::new(&log, &registry, &ownership, &projections, &mirrors),
             catalogue: Catalogue::new(&log, &registry, &projections),

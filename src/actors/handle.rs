@@ -18,7 +18,7 @@ use crate::domain::segment::Message;
 use crate::domain::sequencer::SequencerMessage;
 use crate::domain::{
     ActivityId, Answer, Applied, Attribution, BuyerId, BuyerShard, ChangeRequest, Command, HighWaterMark, Holds,
-    Identity, PublicStatus, Refusal, Request, Reservation, Seq, Time,
+    PublicStatus, Refusal, Reservation, Seq, Time,
 };
 use crate::events::Head;
 
@@ -84,8 +84,8 @@ pub struct ActivityHandle {
     pub predecessor: Option<Origin>,
     /// Cancelled when this load is over.
     pub ended: CancellationToken,
+    pub view: Arc<View>,
     pub(super) supervisor: ActorRef<Order>,
-    pub(super) view: Arc<View>,
     pub(super) segments: Vec<ActorRef<Message<Responder>>>,
     pub(super) sequencer: ActorRef<Envelope>,
     /// A bit for each [`Watcher`].
@@ -121,21 +121,6 @@ impl ActivityHandle {
 
     pub fn changes(&self) -> watch::Receiver<Arc<PublicStatus>> {
         self.view.changes()
-    }
-
-    /// Refuses a request from the view, if its segment would be sure to refuse it.
-    pub fn precheck(&self, request: &Request, now: Time) -> Result<(), Refusal> {
-        self.view.precheck(request, now)
-    }
-
-    /// Answers another node's precheck with the current status, and the positions of the buyers whom it must forward.
-    /// `None` if the view can refuse nobody just now.
-    pub fn screen_many(
-        &self,
-        buyers: &[(BuyerId, Vec<Identity>)],
-        now: Time,
-    ) -> Option<(Arc<PublicStatus>, Vec<usize>)> {
-        self.view.screen_many(buyers, now)
     }
 
     pub async fn call(&self, shard: BuyerShard, command: Command, permit: Permit) -> Result<Reply, Unanswered> {

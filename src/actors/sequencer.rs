@@ -1,9 +1,11 @@
 //! The actor around the sequencer's step. One commit is in flight at a time, and the next takes all that gathered
 //! meanwhile. The view is updated after the commit, and replies leave after that.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
 use super::handle::Responder;
@@ -21,12 +23,11 @@ pub enum Envelope {
     Committed(Box<(Result<Writer, LogError>, Batch<Responder>)>),
 }
 
-pub struct SequencerActor {
-    pub view: Arc<View>,
-}
+pub struct SequencerActor;
 
 pub struct SequencerState {
     pub sequencer: Sequencer<Responder>,
+    pub view: Arc<View>,
     /// `None` while a commit is in flight, because the commit's task has it.
     pub writer: Option<Writer>,
     pub segments: Vec<ActorRef<Message<Responder>>>,
@@ -52,10 +53,10 @@ impl Actor for SequencerActor {
             Envelope::Message(message) => state.sequencer.step(message, now()),
             Envelope::Committed(result) => {
                 let (writer, batch) = *result;
-                self.publish(batch, state.writer.insert(writer?));
+                publish(&state.view, batch, state.writer.insert(writer?));
             }
         }
-        self.commit_next(&myself, state)
+        state.commit_next(&myself)
     }
 }
 
@@ -66,45 +67,36 @@ impl SequencerState {
         }
         Ok(())
     }
-}
 
-impl SequencerActor {
-    fn commit_next(&self, myself: &ActorRef<Envelope>, state: &mut SequencerState) -> Result<(), ActorProcessingErr> {
-        while state.writer.is_some()
-            && let Some(batch) = state.sequencer.next_batch(now())
+    fn commit_next(&mut self, myself: &ActorRef<Envelope>) -> Result<(), ActorProcessingErr> {
+        while self.writer.is_some()
+            && let Some(batch) = self.sequencer.next_batch(now())
         {
-            state.deliver()?;
-            match state.writer.take_if(|writer| !batch.events.is_empty() || writer.needs_renewal()) {
+            self.deliver()?;
+            match self.writer.take_if(|writer| !batch.events.is_empty() || writer.needs_renewal()) {
                 Some(writer) => drop(tokio::spawn(commit(myself.clone(), writer, batch))),
-                None => self.publish(batch, state.writer.as_ref().expect("it was not taken")),
+                None => publish(&self.view, batch, self.writer.as_ref().expect("it was not taken")),
             }
         }
-        state.deliver()
+        self.deliver()
     }
+}
 
-    fn publish(&self, batch: Batch<Responder>, writer: &Writer) {
-        METRICS.events.inc_by(batch.events.len() as u64);
-        crate::admission::load::LOAD.count_events(batch.events.len());
-        self.view.advance(&batch.events, batch.state, writer.trusted_until());
-        for (responder, outcome, seq) in batch.replies {
-            responder.answer((outcome, seq));
-        }
+fn publish(view: &View, batch: Batch<Responder>, writer: &Writer) {
+    METRICS.events.inc_by(batch.events.len() as u64);
+    crate::admission::load::LOAD.count_events(batch.events.len());
+    view.advance(&batch.events, batch.state, writer.trusted_until());
+    for (responder, outcome, seq) in batch.replies {
+        responder.answer((outcome, seq));
     }
 }
 
 /// Runs in a task of its own, which no request can cancel.
 async fn commit(sequencer: ActorRef<Envelope>, writer: Writer, batch: Batch<Responder>) {
-    // If this task panicked without the guard, the sequencer would wait for its writer forever.
-    struct StopUnlessDone(Option<ActorRef<Envelope>>);
-    impl Drop for StopUnlessDone {
-        fn drop(&mut self) {
-            self.0.take().inspect(|sequencer| sequencer.stop(Some("a commit panicked".into())));
-        }
-    }
-
-    let mut guard = StopUnlessDone(Some(sequencer));
     let started = Instant::now();
-    let writer = writer.commit(&batch.events, batch.at.max(now())).await;
+    let committing = AssertUnwindSafe(writer.commit(&batch.events, batch.at.max(now())));
+    // After a panic that was not caught, the sequencer would wait for its writer forever.
+    let Ok(writer) = committing.catch_unwind().await else { return sequencer.stop(Some("a commit panicked".into())) };
     if writer.is_err() {
         METRICS.commit_failures.inc();
     } else if !batch.events.is_empty() {
@@ -112,7 +104,5 @@ async fn commit(sequencer: ActorRef<Envelope>, writer: Writer, batch: Batch<Resp
         METRICS.commit_batch_events.observe(batch.events.len() as f64);
     }
     // A sequencer that has stopped drops the batch, and with it the responders.
-    if let Some(sequencer) = guard.0.take() {
-        let _ = sequencer.cast(Envelope::Committed(Box::new((writer, batch))));
-    }
+    let _ = sequencer.cast(Envelope::Committed(Box::new((writer, batch))));
 }

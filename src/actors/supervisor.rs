@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{mpsc, watch};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use super::halting::{self, GatherEvidence};
@@ -77,13 +77,7 @@ struct Replayed {
 }
 
 /// The current load, which ends when this is dropped.
-pub struct Loaded(Arc<ActivityHandle>);
-
-impl Drop for Loaded {
-    fn drop(&mut self) {
-        self.0.ended.cancel();
-    }
-}
+type Loaded = (Arc<ActivityHandle>, DropGuard);
 
 impl Actor for Supervisor {
     type Msg = Order;
@@ -131,7 +125,7 @@ impl Actor for Supervisor {
             }
             Order::Publish(_) | Order::Reload(_) => {}
             Order::Unload(mode) => {
-                if let Some(Loaded(handle)) = loaded {
+                if let Some((handle, _)) = loaded {
                     self.presence.send_replace(Presence::Loading);
                     handle.calls.close();
                     let _ = tokio::time::timeout(DRAIN_TIMEOUT, handle.calls.wait()).await;
@@ -223,8 +217,8 @@ impl Supervisor {
         let view = Arc::new(View::new(&replay));
         let taken = writer.head().clone();
         let sequencer = Sequencer::new(replay.activity, replay.buyers.len(), draw_secret);
-        let state = SequencerState { sequencer, writer: Some(writer), segments: Vec::new() };
-        let (sequencer, _) = myself.spawn_linked(None, SequencerActor { view: view.clone() }, state).await?;
+        let state = SequencerState { sequencer, view: view.clone(), writer: Some(writer), segments: Vec::new() };
+        let (sequencer, _) = myself.spawn_linked(None, SequencerActor, state).await?;
         let mut segments = Vec::new();
         for (number, buyers) in replay.buyers.into_iter().enumerate() {
             let actor = SegmentActor { sequencer: sequencer.clone() };
@@ -252,7 +246,7 @@ impl Supervisor {
                 let _ = supervisor.cast(Order::Publish(starting));
             }
         });
-        Ok(Loaded(handle))
+        Ok((handle.clone(), handle.ended.clone().drop_guard()))
     }
 
     fn publish(&self, handle: Arc<ActivityHandle>) {
@@ -268,7 +262,8 @@ impl Supervisor {
 
 /// Ends the load, and its actors with their mailboxes.
 fn discard(myself: &ActorRef<Order>, loaded: &mut Option<Loaded>) -> Option<Arc<ActivityHandle>> {
-    let handle = loaded.take()?.0.clone();
+    let (handle, ends_load) = loaded.take()?;
+    drop(ends_load);
     for child in myself.get_children() {
         // Unlinked first, so that a discarded child's end is not taken for a failure of the next load.
         child.unlink(myself.get_cell());

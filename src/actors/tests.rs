@@ -19,7 +19,7 @@ async fn open(log: &Log, registry: &Registry, id: &str) -> Arc<ActivityHandle> {
     registry.load(&log.head(&id).await.unwrap().unwrap().stream).await.unwrap().unwrap()
 }
 
-async fn reserve(handle: &ActivityHandle) -> Option<Outcome> {
+async fn reserve(handle: &ActivityHandle) -> Option<CommandResult> {
     let request = Request::example(now());
     let permit = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
     Some(handle.call(request.id.shard(), Command::Reserve(request), permit).await.ok()?.0)

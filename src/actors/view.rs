@@ -34,7 +34,7 @@ impl Committed {
 
 impl View {
     /// The new view refuses no request until its first [`View::advance`].
-    pub fn new(replay: &Replay) -> Self {
+    pub(super) fn new(replay: &Replay) -> Self {
         let state = replay.activity.state().clone();
         let hasher = DefaultHashBuilder::default();
         let changes = watch::Sender::new(Arc::clone(&state));
@@ -45,7 +45,7 @@ impl View {
         Self { committed: RwLock::new(committed), hasher, changes }
     }
 
-    pub fn advance(&self, events: &[Event], state: SaleState, trusted_until: Instant) {
+    pub(super) fn advance(&self, events: &[Event], state: SaleState, trusted_until: Instant) {
         let mut committed = self.committed.write();
         committed.trusted_until = trusted_until;
         if events.is_empty() {
@@ -78,6 +78,7 @@ impl View {
         self.changes.subscribe()
     }
 
+    /// Refuses a request, if its segment would be sure to refuse it.
     pub fn precheck(&self, request: &Request, now: Time) -> Result<(), Refusal> {
         let committed = self.committed.read();
         // Once the lease may have run out, the buyer could have a reservation that another node made.
@@ -85,6 +86,8 @@ impl View {
         precheck::on_owner(&committed.state, request, now, is_new_buyer)
     }
 
+    /// Answers another node's precheck with the current status, and the positions of the buyers whom it must forward.
+    /// `None` if the view can refuse nobody just now.
     pub fn screen_many(
         &self,
         buyers: &[(BuyerId, Vec<Identity>)],

@@ -5,13 +5,15 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use strum::VariantArray;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Rejection;
 use crate::domain::ActivityId;
 use crate::metrics::METRICS;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Lane {
     Reserving,
     /// Reads of reservations and entries.
@@ -45,7 +47,7 @@ const EXPORTS_OF_AN_ACTIVITY: usize = 6;
 const CSVS_OF_AN_ACTIVITY: usize = 3;
 
 /// One pool for each lane, in the order of [`Lane`].
-pub struct Permits([Pool; 14]);
+pub struct Permits(Vec<Pool>);
 
 /// A permit of a lane, which also counts against one activity's share of that lane.
 pub struct SharePermit {
@@ -63,28 +65,23 @@ struct Pool {
 
 impl Permits {
     pub fn new(reserving: u32) -> Self {
-        let sizes = [
-            ("reserving", reserving as usize),
-            ("reading", 2_048),
-            ("releasing", 2_048),
-            ("paying", 8_192),
-            ("admin", 256),
-            ("changing", 64),
-            ("following", 128),
-            ("chore", 32),
-            ("transfer", 6),
-            ("forwarding", reserving.div_ceil(2) as usize),
-            ("forwarding_first", 2_048),
-            ("draw_record", 16),
-            ("export", 24),
-            ("csv", 6),
-        ];
-        Self(sizes.map(|(name, size)| Pool {
-            name,
-            size,
-            free: Arc::new(Semaphore::new(size)),
-            shares: Mutex::default(),
-        }))
+        let pool = |&lane: &Lane| {
+            let size = match lane {
+                Lane::Reserving => reserving as usize,
+                Lane::Forwarding => reserving.div_ceil(2) as usize,
+                Lane::Paying => 8_192,
+                Lane::Reading | Lane::Releasing | Lane::ForwardingFirst => 2_048,
+                Lane::Admin => 256,
+                Lane::Following => 128,
+                Lane::Changing => 64,
+                Lane::Chore => 32,
+                Lane::Export => 24,
+                Lane::DrawRecord => 16,
+                Lane::Transfer | Lane::Csv => 6,
+            };
+            Pool { name: lane.into(), size, free: Arc::new(Semaphore::new(size)), shares: Mutex::default() }
+        };
+        Self(Lane::VARIANTS.iter().map(pool).collect())
     }
 
     /// Sets the gauges. This runs on each scrape, so that taking a permit does not have to update a metric.

@@ -251,11 +251,8 @@ impl HighWaterMarks {
                 if heard.is_some() {
                     sleep(ASK_AGAIN_AFTER).await;
                 }
-                let request = self.peers.request(reqwest::Method::GET, &node, &path).timeout(left);
-                match async { request.send().await?.error_for_status()?.json().await }.await {
-                    Ok(peer_marks) => heard = Some(peer_marks),
-                    Err(_) => break,
-                }
+                let Ok(peer_marks) = self.peers.get(&node, &path, left).await else { break };
+                heard = Some(peer_marks);
             }
             heard.map(|peer_marks| (last.was_by(&node), peer_marks))
         };

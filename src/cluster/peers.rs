@@ -8,6 +8,7 @@ use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Url};
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::high_water_marks::MARKS_PATH;
@@ -127,9 +128,10 @@ impl Peers {
         headers.contains_key(SIGNATURE)
     }
 
-    /// A signed request with no body.
-    pub fn request(&self, method: Method, to: &Member, path: &str) -> RequestBuilder {
-        self.request_with(method, to, path, HeaderMap::new(), Bytes::new())
+    /// Sends a signed `GET`, and reads the JSON of a successful answer.
+    pub async fn get<T: DeserializeOwned>(&self, from: &Member, path: &str, limit: Duration) -> reqwest::Result<T> {
+        let request = self.request_with(Method::GET, from, path, HeaderMap::new(), Bytes::new());
+        request.timeout(limit).send().await?.error_for_status()?.json().await
     }
 
     pub fn request_with(

@@ -24,16 +24,12 @@ const OPENING_SOON: Duration = Duration::from_secs(60);
 const MOVES_PER_ROUND: usize = 20;
 
 pub struct Rebalancer {
-    log: Log,
-    registry: Arc<Registry>,
-    membership: Arc<Membership>,
+    pub log: Log,
+    pub registry: Arc<Registry>,
+    pub membership: Arc<Membership>,
 }
 
 impl Rebalancer {
-    pub fn new(log: &Log, registry: &Arc<Registry>, membership: &Arc<Membership>) -> Self {
-        Self { log: log.clone(), registry: registry.clone(), membership: membership.clone() }
-    }
-
     /// When each loaded activity last had a caller, or an opening ahead.
     pub(super) fn last_uses(&self, before: &HashMap<i64, Instant>) -> HashMap<i64, Instant> {
         let last_use = |handle: Arc<ActivityHandle>| {

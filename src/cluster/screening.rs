@@ -15,7 +15,7 @@ use super::remote::Remote;
 use crate::db::now;
 use crate::domain::queue::Progress;
 use crate::domain::{
-    ActivityId, BuyerId, Counts, Identity, Phase, PublicStatus, Refusal, Request, Rules, Seq, Terms, Time, precheck,
+    ActivityId, BuyerId, Counts, Identity, PublicStatus, Refusal, Request, Rules, Seq, Terms, Time, precheck,
 };
 use crate::failure::Failure;
 
@@ -60,7 +60,7 @@ impl Outline {
     pub fn fill(&self, terms: Arc<Terms>) -> Option<PublicStatus> {
         let counts = self.counts.iter().map(|&[stock, held, sold]| Counts::checked(stock, held, sold));
         let counts = counts.collect::<Option<Vec<_>>>().filter(|counts| counts.len() == terms.items.len())?;
-        let rules = Rules { phase: Phase::named(&self.phase)?, halt: self.halt, ..Rules::new(terms) };
+        let rules = Rules { phase: self.phase.parse().ok()?, halt: self.halt, ..Rules::new(terms) };
         let mut snapshot = PublicStatus::new(self.seq, self.terms_seq, rules, counts);
         snapshot.queue = self.line.clone();
         Some(snapshot)
@@ -81,7 +81,7 @@ impl Ownership {
         handle.snapshot().await?;
         let now = now();
         let (snapshot, passed) =
-            handle.screen_many(&batch.buyers, now).ok_or_else(|| Failure::postgres_is_away(&self.log.database))?;
+            handle.view.screen_many(&batch.buyers, now).ok_or_else(|| Failure::postgres_is_away(&self.log.database))?;
         let counts = snapshot.counts.iter().map(|counts| [counts.stock, counts.held, counts.sold]).collect();
         let PublicStatus { seq, terms_seq, ref rules, ref queue, .. } = *snapshot;
         let phase = rules.phase.name().into();

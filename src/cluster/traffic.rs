@@ -151,10 +151,7 @@ impl Traffic {
     pub async fn of_all_nodes(self: &Arc<Self>, activity: &ActivityId) -> (Seconds, usize) {
         let others = self.membership.others();
         let path = format!("{TRAFFIC_PATH}{activity}");
-        let asked = others.iter().map(|other| async {
-            let request = self.peers.request(reqwest::Method::GET, other, &path).timeout(PEER_TIMEOUT);
-            request.send().await?.error_for_status()?.json::<Seconds>().await
-        });
+        let asked = others.iter().map(|other| self.peers.get::<Seconds>(other, &path, PEER_TIMEOUT));
         let mut all = self.look(activity);
         let answers = join_all(asked).await;
         let silent = answers.iter().filter(|answer| answer.is_err()).count();

@@ -13,6 +13,7 @@ use super::{
 };
 
 #[derive(Clone, Debug)]
+#[cfg_attr(test, derive(strum::IntoStaticStr), strum(serialize_all = "snake_case"))]
 pub enum Change {
     /// Replaces the terms, if they are still `from`. `stock` lists every item, but only the values of new items are
     /// used.

@@ -15,13 +15,13 @@ pub mod state;
 
 pub use change::{Applied, Attribution, Change, ChangeRequest};
 pub use halt::{Deadlines, Halt, Renewal};
-pub use model::command::{Answer, Command, Holds, Outcome, Proof, Request, RequestedLine, Target};
+pub use model::command::{Answer, Command, CommandResult, Holds, Proof, Request, RequestedLine, Target};
 pub use model::event::{Event, Hold, OrderLine};
 pub use model::ids::{ActivityId, BuyerId, BuyerShard, EntryId, ItemId, ReservationId, Text};
 pub use model::refusal::{Invalid, QueueLimit, Refusal, Scope, Shortage};
 pub use model::terms::{Item, MAX_HOLD_SECONDS, MAX_IDENTITIES, MAX_SEGMENTS, Rate, RateLimits, Terms};
 pub use model::time::Time;
-pub use payment::{Payment, Rejection};
+pub use payment::{Payment, RejectionCause};
 pub use refund::{Refund, RefundRequest};
 pub use rules::{Phase, Rules, State};
 pub use state::activity::{Activity, Counts, HighWaterMark, InvalidEvent, PublicStatus, SaleState};

@@ -28,7 +28,7 @@ pub struct Payment {
 /// Why a payment bought nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
-pub enum Rejection {
+pub enum RejectionCause {
     Expired,
     Released,
     AlreadyPaid,
@@ -37,7 +37,7 @@ pub enum Rejection {
     Refunded,
 }
 
-impl Rejection {
+impl RejectionCause {
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -119,7 +119,7 @@ impl Reservation {
             return Err(Invalid::new("payment_ref", problem).into());
         }
         if payment.currency.is_some() {
-            return Ok(self.reject(payment, Rejection::WrongCurrency));
+            return Ok(self.reject(payment, RejectionCause::WrongCurrency));
         }
         let total = self.hold.total();
         within("discount", payment.discount.unwrap_or(0), 0..=total)?;
@@ -128,9 +128,9 @@ impl Reservation {
         Ok(match self.status {
             Status::Held => Settlement::New(Box::new(self.pay(payment, due)?)),
             Status::Expired if payment.amount_for(total) >= due => Settlement::Late(payment),
-            Status::Expired => self.reject(payment, Rejection::Expired),
-            Status::Released => self.reject(payment, Rejection::Released),
-            Status::Confirmed | Status::Refunded => self.reject(payment, Rejection::AlreadyPaid),
+            Status::Expired => self.reject(payment, RejectionCause::Expired),
+            Status::Released => self.reject(payment, RejectionCause::Released),
+            Status::Confirmed | Status::Refunded => self.reject(payment, RejectionCause::AlreadyPaid),
         })
     }
 
@@ -150,12 +150,12 @@ impl Reservation {
         Ok(Event::PartPaid { hold, payment, paid, due })
     }
 
-    fn reject(&self, payment: Payment, cause: Rejection) -> Settlement {
+    fn reject(&self, payment: Payment, cause: RejectionCause) -> Settlement {
         Settlement::New(Box::new(Event::PaymentRejected { hold: self.hold.clone(), payment, cause }))
     }
 
     /// The event that ends the hold unpaid, and then one for each part payment, which is now owed back.
-    pub(super) fn end_unpaid(&self, ending: Event, cause: Rejection) -> Vec<Event> {
+    pub(super) fn end_unpaid(&self, ending: Event, cause: RejectionCause) -> Vec<Event> {
         let reject = |part: &Payment| Event::PaymentRejected { hold: self.hold.clone(), payment: part.clone(), cause };
         std::iter::once(ending).chain(self.part_payments().iter().map(reject)).collect()
     }

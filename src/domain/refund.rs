@@ -5,8 +5,8 @@ use super::model::command::MAX_AMOUNT;
 use super::model::event::OrderLines;
 use super::model::refusal::within;
 use super::{
-    Attribution, Event, Hold, Invalid, Money, OrderLine, Refusal, Rejection, RequestedLine, Reservation, Status, Text,
-    Units,
+    Attribution, Event, Hold, Invalid, Money, OrderLine, Refusal, RejectionCause, RequestedLine, Reservation, Status,
+    Text, Units,
 };
 
 /// Refunds are capped because every answer about a reservation lists them all.
@@ -63,8 +63,11 @@ impl Reservation {
         let ends_order = !lines.is_empty() && lines == self.left_after(refunds);
         // A part payment that goes back no longer counts towards its hold.
         let part = self.part_payments().iter().find(|part| refund.repays.as_ref() == Some(&part.payment_ref)).cloned();
-        let rejected =
-            part.map(|payment| Event::PaymentRejected { hold: self.hold.clone(), payment, cause: Rejection::Refunded });
+        let rejected = part.map(|payment| Event::PaymentRejected {
+            hold: self.hold.clone(),
+            payment,
+            cause: RejectionCause::Refunded,
+        });
         let hold = Hold { lines, ..self.hold.clone() };
         let refunded = Event::Refunded { hold, refund, ends_order, why: request.why.clone() };
         Ok(rejected.into_iter().chain([refunded]).collect())

@@ -43,10 +43,6 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub fn named(name: &str) -> Option<Self> {
-        name.parse().ok()
-    }
-
     pub fn name(self) -> &'static str {
         self.into()
     }

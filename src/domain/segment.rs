@@ -13,8 +13,8 @@ use super::rules::RequestKind;
 use super::sequencer::{PaymentRequest, SequencerMessage, StockRequest};
 use super::state::buyers::ReservationIndex;
 use super::{
-    Answer, Attribution, BuyerId, Buyers, Command, Deadlines, Event, Hold, Holds, Outcome, Payment, Proof, Refusal,
-    Renewal, Request, Reservation, ReservationId, Rules, Status, Target, Time, Units,
+    Answer, Attribution, BuyerId, Buyers, Command, CommandResult, Deadlines, Event, Hold, Holds, Payment, Proof,
+    Refusal, Renewal, Request, Reservation, ReservationId, Rules, Status, Target, Time, Units,
 };
 
 /// The most holds that one sweep or release looks at, so that a mass of them takes turns with buyers.
@@ -342,7 +342,7 @@ impl<T> Segment<T> {
         now: Time,
         events: &mut Vec<Event>,
         decide: impl FnOnce(&Reservation) -> Result<E, Refusal>,
-    ) -> Outcome {
+    ) -> CommandResult {
         let position = self.open(target, now, events)?;
         self.record(events, decide(self.buyers.at(position))?);
         Ok(Answer::Reservation(self.copy(position)))
@@ -379,7 +379,7 @@ impl<T> Segment<T> {
         self.answer(responder, Vec::new(), Err(refusal), now);
     }
 
-    fn answer(&mut self, responder: T, events: Vec<Event>, outcome: Outcome, at: Time) {
+    fn answer(&mut self, responder: T, events: Vec<Event>, outcome: CommandResult, at: Time) {
         self.outbox.push(SequencerMessage::Decided { events, at, responder, outcome });
     }
 }

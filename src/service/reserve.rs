@@ -151,7 +151,7 @@ async fn decide(
     match (goal, owner) {
         (Goal::Entry, Owner::Here(_)) if state.never_had_queue() => Err(Refusal::NoQueue),
         (Goal::Entry, _) => Ok(()),
-        (Goal::Hold, Owner::Here(handle)) => handle.precheck(request, now),
+        (Goal::Hold, Owner::Here(handle)) => handle.view.precheck(request, now),
         (Goal::Hold, Owner::There(remote)) => Box::pin(remote.precheck(state, request, now)).await,
     }
 }

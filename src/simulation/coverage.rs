@@ -5,12 +5,12 @@ use std::fmt;
 
 use super::driver::call::{self, Call, CallId, Input};
 use super::oracle::model::Sale;
-use crate::domain::RequestedLine;
 use crate::domain::queue::{EntryStatus, QueueCommand, Stage};
 use crate::domain::segment::Message;
 use crate::domain::sequencer::SequencerMessage;
 use crate::domain::{
-    Answer, Change, Command, Event, OrderLine, Outcome, Phase, Refusal, Rejection, Scope, Shortage, Time,
+    Answer, Change, CommandResult, Event, OrderLine, Phase, Refusal, RejectionCause, RequestedLine, Scope, Shortage,
+    Time,
 };
 
 const DROPS: [&str; 5] = ["blocked", "not_eligible", "challenge_required", "price_changed", "limit_reached"];
@@ -25,16 +25,16 @@ const EXPECTED: &[(&str, &[&str])] = &[
     ("log", &["instant checkout", "proof spent", "expired", "reinstated", "paid in grace", "paid after the close"]),
     ("log", &["paid after expiry", "paid after release", "paid twice", "item added", "stock added", "stock withdrawn"]),
     ("log", &["last units refunded", "some units refunded", "units written off", "money refunded", "payment repaid"]),
-    ("reserve", &["done", "idle", "invalid", "key_reused", "not_open", "paused", "closed", "blocked", "wrong tier"]),
-    ("reserve", &["no identity", "challenge_required", "price_changed", "buyer limit", "item limit", "identity limit"]),
+    ("reserve", &["done", "idle", "invalid", "key_reused", "not_open", "paused", "closed", "blocked", "wrong_tier"]),
+    ("reserve", &["no_identity", "challenge_required", "price_changed", "buyer limit", "item limit", "identity limit"]),
     ("reserve", &["not_enough_stock", "all_held", "sold_out", "entry_required"]),
-    ("enter", &["done", "idle", "invalid", "key_reused", "already_entered", "no_line", "not_open", "paused", "closed"]),
-    ("enter", &["blocked", "wrong tier", "no identity", "challenge_required", "price_changed"]),
+    ("enter", &["done", "idle", "invalid", "key_reused", "already_entered", "no_queue", "not_open", "paused"]),
+    ("enter", &["closed", "blocked", "wrong_tier", "no_identity", "challenge_required", "price_changed"]),
     ("enter", &["buyer limit", "item limit", "identity limit"]),
-    ("withdraw", &["done", "idle", "already_served", "not_found"]),
-    ("read entry", &["idle", "not_found"]),
+    ("withdraw", &["done", "idle", "already_served", "no_such_entry"]),
+    ("read entry", &["idle", "no_such_entry"]),
     ("list entries", &["idle"]),
-    ("read record", &["idle"]),
+    ("record", &["idle"]),
     ("supply", &["done", "idle", "invalid", "not_open"]),
     ("queue", &["sealed", "drawn", "drawn with a public source", "entry between seal and draw", "served at once"]),
     ("queue", &["turn from a draw", "turn after a draw", "turn from a list", "turn from a list that is off"]),
@@ -42,28 +42,28 @@ const EXPECTED: &[(&str, &[&str])] = &[
     ("queue", &["list turned on", "list turned off", "admission edited", "late payment yields to the queue"]),
     ("queue", &["load before a draw", "load between seal and draw", "load after a draw", "load with a waiting list"]),
     ("drop", &DROPS),
-    ("confirm", &["done", "idle", "refund_required", "refund_required again", "not_found"]),
+    ("confirm", &["done", "idle", "refund_required", "refund_required again", "no_such_reservation"]),
     ("confirm", &["underpaid", "underpaid again", "payment_reused", "invalid"]),
     ("money", &["parts confirm", "parts owed back", "discount", "share", "wrong currency", "reinstated after a cut"]),
     ("money", &["part given back"]),
-    ("refund", &["no such payment", "more than is left"]),
+    ("refund", &["no_such_payment", "over_refund"]),
     ("queue", &["served after a cut", "buyer waits for two items", "racer passes another item's queue"]),
     ("path", &["release waits for a payment"]),
     ("log", &["key of a change that changed nothing"]),
-    ("begin release", &["done", "idle", "invalid"]),
-    ("end release", &["done", "idle"]),
+    ("begin_release", &["done", "idle", "invalid"]),
+    ("end_release", &["done", "idle"]),
     ("resume", &["key_reused", "halted"]),
-    ("end halt", &["done", "idle", "halted"]),
+    ("end_halt", &["done", "idle", "halted"]),
     ("fault", &["halt"]),
     ("log", &["hold renewed after a halt", "paid past its time in a halt"]),
     ("release", &["done", "idle", "already_confirmed"]),
     ("extend", &["done", "idle", "hold_limit", "hold_ended"]),
     ("refund", &["done", "idle", "invalid", "key_reused", "not_confirmed"]),
-    ("read", &["idle", "not_found"]),
+    ("read", &["idle", "no_such_reservation"]),
     ("list", &["idle"]),
     ("sweep", &["idle"]),
-    ("release many", &["done", "idle"]),
-    ("edit", &["done", "idle", "invalid", "closed", "edited meanwhile"]),
+    ("release_many", &["done", "idle"]),
+    ("edit", &["done", "idle", "invalid", "closed", "edited_meanwhile"]),
     ("pause", &["done", "idle"]),
     ("resume", &["done", "idle", "closed"]),
     ("close", &["done"]),
@@ -158,7 +158,7 @@ impl Tally {
             Event::Edited { terms: to, .. } if to.draw != terms.draw => "admission edited",
             Event::Edited { terms: to, .. } if to.waiting_list && !terms.waiting_list => "list turned on",
             Event::Edited { terms: to, .. } if !to.waiting_list && terms.waiting_list => "list turned off",
-            Event::PaymentRejected { hold, cause: Rejection::Expired, .. }
+            Event::PaymentRejected { hold, cause: RejectionCause::Expired, .. }
                 if queue.waits_for(hold.lines.iter().map(|line| &line.item)) && hold.lines.iter().all(is_there) =>
             {
                 "late payment yields to the queue"
@@ -180,8 +180,8 @@ impl Tally {
             {
                 "share"
             }
-            Event::PaymentRejected { cause: Rejection::WrongCurrency, .. } => "wrong currency",
-            Event::PaymentRejected { cause: Rejection::Refunded, .. } => "part given back",
+            Event::PaymentRejected { cause: RejectionCause::WrongCurrency, .. } => "wrong currency",
+            Event::PaymentRejected { cause: RejectionCause::Refunded, .. } => "part given back",
             Event::Reinstated { hold, .. } if hold.lines.iter().any(is_cut) => "reinstated after a cut",
             _ => return,
         };
@@ -205,9 +205,9 @@ impl Tally {
             Event::Reinstated { .. } => "reinstated",
             Event::Confirmed { hold, .. } if is_in_grace(hold.id) => "paid in grace",
             Event::Confirmed { .. } if before.is_closed(now) => "paid after the close",
-            Event::PaymentRejected { cause: Rejection::Expired, .. } => "paid after expiry",
-            Event::PaymentRejected { cause: Rejection::Released, .. } => "paid after release",
-            Event::PaymentRejected { cause: Rejection::AlreadyPaid, .. } => "paid twice",
+            Event::PaymentRejected { cause: RejectionCause::Expired, .. } => "paid after expiry",
+            Event::PaymentRejected { cause: RejectionCause::Released, .. } => "paid after release",
+            Event::PaymentRejected { cause: RejectionCause::AlreadyPaid, .. } => "paid twice",
             Event::Refunded { refund, .. } if refund.repays.is_some() => "payment repaid",
             Event::Refunded { hold, .. } if hold.lines.is_empty() => "money refunded",
             Event::Refunded { refund, .. } if !refund.restock => "units written off",
@@ -222,7 +222,7 @@ impl Tally {
         self.count("log", what);
     }
 
-    pub fn answer(&mut self, call: &Call, outcome: &Outcome) {
+    pub fn answer(&mut self, call: &Call, outcome: &CommandResult) {
         match outcome {
             Ok(Answer::Entered(entry)) if entry.status == EntryStatus::Served => self.count("queue", "served at once"),
             Ok(Answer::Entry(entry)) if entry.status == EntryStatus::Lost => self.count("queue", "entry lost"),
@@ -247,70 +247,32 @@ impl fmt::Display for Tally {
     }
 }
 
+/// The variant's name, unless that would not tell two calls apart.
 fn input_name(input: &Input) -> &'static str {
     match input {
-        Input::Command(Command::Reserve(_)) => "reserve",
-        Input::Command(Command::Enter(..)) | Input::Queue(QueueCommand::Enter { .. }) => "enter",
-        Input::Queue(QueueCommand::Withdraw { .. }) => "withdraw",
+        Input::Command(command) => command.into(),
         Input::Queue(QueueCommand::Read { .. }) => "read entry",
         Input::Queue(QueueCommand::List { .. }) => "list entries",
-        Input::Queue(QueueCommand::Record { .. }) => "read record",
-        Input::Queue(QueueCommand::Supply { .. }) => "supply",
-        Input::Command(Command::Confirm { .. }) => "confirm",
-        Input::Command(Command::Release { .. }) => "release",
-        Input::Command(Command::Extend { .. }) => "extend",
-        Input::Command(Command::Refund { .. }) => "refund",
-        Input::Command(Command::Read { .. }) => "read",
-        Input::Command(Command::List { .. }) => "list",
-        Input::Command(Command::Sweep) => "sweep",
-        Input::Command(Command::ReleaseMany { .. }) => "release many",
-        Input::Change(request) => match request.change {
-            Change::Edit { .. } | Change::InvalidEdit(_) => "edit",
+        Input::Queue(command) => command.into(),
+        Input::Change(request) => match &request.change {
+            Change::InvalidEdit(_) => "edit",
             Change::Switch(Phase::Paused) => "pause",
             Change::Switch(Phase::Running) => "resume",
-            Change::EndHalt(_) => "end halt",
             Change::Switch(Phase::Closed) => "close",
-            Change::Adjust { .. } => "adjust",
-            Change::Block(_) => "block",
-            Change::Unblock(_) => "unblock",
-            Change::BeginRelease => "begin release",
-            Change::EndRelease(_) => "end release",
+            change => change.into(),
         },
     }
 }
 
+/// The variant's name, unless its kinds must each be seen.
 fn refusal_name(refusal: &Refusal) -> &'static str {
     match refusal {
-        Refusal::Invalid(_) => "invalid",
-        Refusal::NoSuchReservation | Refusal::NoSuchEntry => "not_found",
-        Refusal::KeyReused => "key_reused",
-        Refusal::NotOpen { .. } => "not_open",
-        Refusal::Paused => "paused",
-        Refusal::Halted => "halted",
-        Refusal::Closed => "closed",
-        Refusal::Blocked => "blocked",
-        Refusal::WrongTier => "wrong tier",
-        Refusal::NoIdentity(_) => "no identity",
-        Refusal::ChallengeRequired => "challenge_required",
-        Refusal::PriceChanged { .. } => "price_changed",
         Refusal::LimitReached { scope: Scope::Buyer, .. } => "buyer limit",
         Refusal::LimitReached { scope: Scope::Item(_), .. } => "item limit",
         Refusal::LimitReached { scope: Scope::Identity(_), .. } => "identity limit",
         Refusal::Short { shortage: Shortage::NotEnough, .. } => "not_enough_stock",
         Refusal::Short { shortage: Shortage::AllHeld, .. } => "all_held",
         Refusal::Short { shortage: Shortage::SoldOut, .. } => "sold_out",
-        Refusal::EntryRequired => "entry_required",
-        Refusal::NoQueue => "no_line",
-        Refusal::QueueFull(_) => "line_full",
-        Refusal::AlreadyEntered => "already_entered",
-        Refusal::AlreadyServed => "already_served",
-        Refusal::AlreadyConfirmed => "already_confirmed",
-        Refusal::NotConfirmed { .. } => "not_confirmed",
-        Refusal::PaymentReused => "payment_reused",
-        Refusal::NoSuchPayment => "no such payment",
-        Refusal::OverRefund { .. } => "more than is left",
-        Refusal::HoldEnded => "hold_ended",
-        Refusal::HoldLimit { .. } => "hold_limit",
-        Refusal::EditedMeanwhile => "edited meanwhile",
+        other => other.into(),
     }
 }

@@ -19,6 +19,7 @@ const MAX_QUANTITY: Units = 10_000;
 pub const MAX_AMOUNT: Money = MAX_LINES as Money * MAX_QUANTITY * MAX_PRICE;
 
 #[derive(Clone, Debug)]
+#[cfg_attr(test, derive(strum::IntoStaticStr), strum(serialize_all = "snake_case"))]
 pub enum Command {
     Reserve(Request),
     Enter(EntryId, Request),
@@ -144,7 +145,7 @@ pub struct Target {
     pub buyer: Option<BuyerId>,
 }
 
-pub type Outcome = Result<Answer, Refusal>;
+pub type CommandResult = Result<Answer, Refusal>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {

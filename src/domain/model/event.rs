@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use crate::domain::queue::{Entered, Turn, draw};
 use crate::domain::{
-    Attribution, BuyerId, EntryId, Halt, Identity, ItemId, Keyed, Money, Payment, Phase, Refund, Rejection, Renewal,
-    ReservationId, Terms, Text, Time, Units,
+    Attribution, BuyerId, EntryId, Halt, Identity, ItemId, Keyed, Money, Payment, Phase, Refund, RejectionCause,
+    Renewal, ReservationId, Terms, Text, Time, Units,
 };
 
 /// `by` is who caused the event, as in [`Attribution`].
@@ -107,7 +107,7 @@ pub enum Event {
     PaymentRejected {
         hold: Hold,
         payment: Payment,
-        cause: Rejection,
+        cause: RejectionCause,
     },
     /// The hold has only the lines that are refunded. With `ends_order`, they are the last.
     Refunded {

@@ -7,6 +7,7 @@ use crate::domain::{ItemId, Money, Reservation, Text, Time, Units};
 
 /// If several refusals apply to a reservation, the one that is listed first here is given.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(test, derive(strum::IntoStaticStr), strum(serialize_all = "snake_case"))]
 pub enum Refusal {
     Invalid(Invalid),
     NoSuchReservation,

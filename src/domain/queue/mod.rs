@@ -147,6 +147,7 @@ impl Progress {
 
 /// With `buyer` set, another buyer's entry is not found.
 #[derive(Clone, Debug)]
+#[cfg_attr(test, derive(strum::IntoStaticStr), strum(serialize_all = "snake_case"))]
 pub enum QueueCommand {
     /// A new entry comes through the buyer's segment, which knows the units that they have `taken`.
     Enter {

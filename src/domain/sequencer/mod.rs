@@ -10,8 +10,8 @@ use super::queue::{QueueCommand, draw};
 use super::rules::RequestKind;
 use super::segment::Message;
 use super::{
-    Activity, Answer, Change, ChangeRequest, Event, Hold, Outcome, Payment, Refusal, Rejection, Request, SaleState,
-    Seq, Time, Units, UnitsByItem,
+    Activity, Answer, Change, ChangeRequest, CommandResult, Event, Hold, Payment, Refusal, RejectionCause, Request,
+    SaleState, Seq, Time, Units, UnitsByItem,
 };
 
 /// An item with fewer units than this for each segment stays in the pool: allocating it would only force a recall.
@@ -27,7 +27,7 @@ pub enum SequencerMessage<T> {
         events: Vec<Event>,
         at: Time,
         responder: T,
-        outcome: Outcome,
+        outcome: CommandResult,
     },
     /// An expiry or a renewal that the segment's next message, a stock or payment request, depends on.
     Expired {
@@ -78,7 +78,7 @@ pub struct Batch<T> {
     /// The activity after the last of the events.
     pub state: SaleState,
     /// Each reply has a seq at which the reservations in its outcome are as it shows them.
-    pub replies: Vec<(T, Outcome, Seq)>,
+    pub replies: Vec<(T, CommandResult, Seq)>,
 }
 
 /// One item's units outside the pool.
@@ -104,7 +104,7 @@ pub struct Sequencer<T> {
     /// Whether it is known that no entry can be served.
     is_queue_settled: bool,
     events: Vec<Event>,
-    replies: Vec<(T, Outcome, Seq)>,
+    replies: Vec<(T, CommandResult, Seq)>,
     latest: Time,
     full: VecDeque<Batch<T>>,
     messages: Vec<(usize, Message<T>)>,
@@ -282,7 +282,7 @@ impl<T> Sequencer<T> {
             // A late payment is not rejected during a halt. Its retry is decided once an admin has ended the halt.
             (Err(Refusal::Halted), _) => Err(Refusal::Halted),
             (Err(_), Some((hold, payment))) => {
-                Ok(vec![Event::PaymentRejected { hold, payment, cause: Rejection::Expired }])
+                Ok(vec![Event::PaymentRejected { hold, payment, cause: RejectionCause::Expired }])
             }
         };
         self.conclude(segment, Message::StockDecision { responder, buyer, id, events }, now);

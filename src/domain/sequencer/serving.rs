@@ -7,13 +7,13 @@ use std::collections::BinaryHeap;
 use super::Sequencer;
 use crate::domain::queue::{Admission, Basket, EntryStatus, QueueCommand};
 use crate::domain::segment::Message;
-use crate::domain::{Answer, EntryId, Event, Outcome, Refusal, Request, State, Time, UnitsByItem};
+use crate::domain::{Answer, CommandResult, EntryId, Event, Refusal, Request, State, Time, UnitsByItem};
 
 /// The most entries that are served at once, so that a long queue does not hold up other calls.
 const BATCH_SIZE: usize = 1_000;
 
 impl<T> Sequencer<T> {
-    pub(super) fn queue_command(&mut self, command: QueueCommand, now: Time) -> Outcome {
+    pub(super) fn queue_command(&mut self, command: QueueCommand, now: Time) -> CommandResult {
         let id = match command {
             QueueCommand::Enter { id, request, taken } => return self.enter(id, request, taken, now),
             QueueCommand::List { buyer, skip, limit } => {
@@ -40,7 +40,7 @@ impl<T> Sequencer<T> {
         Ok(Answer::Entry(self.activity.entry(id, None, now)?.into()))
     }
 
-    fn enter(&mut self, id: EntryId, mut request: Request, mut taken: UnitsByItem, now: Time) -> Outcome {
+    fn enter(&mut self, id: EntryId, mut request: Request, mut taken: UnitsByItem, now: Time) -> CommandResult {
         self.activity.update(&mut request, &mut taken);
         let buyer = request.buyer.clone();
         let spends_a_proof = request.proof.nonce().is_some();

@@ -2,7 +2,7 @@
 
 use crate::domain::model::event::OrderLines;
 use crate::domain::{
-    Attribution, Event, Hold, InvalidEvent, Money, Payment, Refund, Refusal, Rejection, RequestedLine, Text, Time,
+    Attribution, Event, Hold, InvalidEvent, Money, Payment, Refund, Refusal, RejectionCause, RequestedLine, Text, Time,
 };
 
 /// Extensions are capped because each is an event, and no rate limit covers them.
@@ -46,7 +46,7 @@ struct Payments {
     parts: Vec<Payment>,
     accepted: Option<Payment>,
     received: Money,
-    rejected: Vec<(Payment, Rejection)>,
+    rejected: Vec<(Payment, RejectionCause)>,
     refunds: Vec<(Refund, OrderLines)>,
 }
 
@@ -95,7 +95,7 @@ impl Reservation {
         self.payments.as_ref().map_or(0, |payments| payments.received)
     }
 
-    pub fn rejected_payments(&self) -> &[(Payment, Rejection)] {
+    pub fn rejected_payments(&self) -> &[(Payment, RejectionCause)] {
         self.payments.as_ref().map_or(&[], |payments| &payments.rejected)
     }
 
@@ -162,7 +162,7 @@ impl Reservation {
         if self.status != Status::Held || now < self.due_at() {
             return Vec::new();
         }
-        self.end_unpaid(Event::Expired { hold: self.hold.clone() }, Rejection::Expired)
+        self.end_unpaid(Event::Expired { hold: self.hold.clone() }, RejectionCause::Expired)
     }
 
     pub fn extend(&self, until: Time, longest_seconds: u32, by: Text) -> Result<Option<Event>, Refusal> {
@@ -178,7 +178,9 @@ impl Reservation {
 
     pub fn release(&self, why: Attribution) -> Result<Vec<Event>, Refusal> {
         match self.status {
-            Status::Held => Ok(self.end_unpaid(Event::Released { hold: self.hold.clone(), why }, Rejection::Released)),
+            Status::Held => {
+                Ok(self.end_unpaid(Event::Released { hold: self.hold.clone(), why }, RejectionCause::Released))
+            }
             Status::Released | Status::Expired => Ok(Vec::new()),
             Status::Confirmed | Status::Refunded => Err(Refusal::AlreadyConfirmed),
         }

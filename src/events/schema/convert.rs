@@ -4,7 +4,7 @@
 use super::stored::*;
 use crate::domain::queue::Turn;
 use crate::domain::{Attribution, ChangeKey, Halt, Identity, Keyed, Phase, Refund, Renewal, Seq, Text, Time};
-use crate::domain::{BuyerId, Event, Hold, ItemId, OrderLine, Payment, Rejection, ReservationId};
+use crate::domain::{BuyerId, Event, Hold, ItemId, OrderLine, Payment, RejectionCause, ReservationId};
 
 impl<'a> From<&'a Event> for Data<'a> {
     fn from(event: &'a Event) -> Self {
@@ -189,7 +189,7 @@ impl TryFrom<Data<'_>> for Event {
             Data::PaymentRejected(PaymentRejectedV2 { rejected, discount, shared, currency }) => {
                 let PaymentRejectedV1 { hold, payment, cause } = rejected;
                 let payment = Payment { discount, shared, currency: currency.map(Text::stored), ..payment.into() };
-                let known = cause.parse::<Rejection>().ok();
+                let known = cause.parse::<RejectionCause>().ok();
                 let cause = known.ok_or_else(|| format!("this release does not know the cause {cause:?}"))?;
                 Self::PaymentRejected { hold: hold.into(), payment, cause }
             }

@@ -115,7 +115,7 @@ fn samples() -> Vec<Event> {
         Event::Released { hold: hold(), why: why("buyer", "wrong size") },
         Event::Extended { hold: hold(), expires_at, by: text("shop") },
         Event::Reinstated { hold: hold(), decided_at: AT, by: text("shop") },
-        Event::PaymentRejected { hold: hold(), payment: foreign, cause: Rejection::WrongCurrency },
+        Event::PaymentRejected { hold: hold(), payment: foreign, cause: RejectionCause::WrongCurrency },
         Event::Refunded { hold: hold(), refund, ends_order: true, why: why("shop", "returned") },
         Event::Entered(entered),
         Event::Withdrawn { id: entry, buyer: hold().buyer, why: why("line", "blocked") },

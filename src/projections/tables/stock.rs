@@ -58,7 +58,7 @@ impl Stock {
         let counts = counts.into_iter().map(count).collect::<Option<Vec<_>>>();
         let counts = counts.filter(|counts| counts.len() == terms.items.len());
         let counts = counts.ok_or_else(|| Corruption::at(seq, "the stock projection does not add up; rebuild it"))?;
-        let phase = Phase::named(&phase);
+        let phase = phase.parse::<Phase>().ok();
         let phase = phase.ok_or_else(|| Corruption::at(seq, "the projections have an unknown phase; rebuild them"))?;
         let rules = Rules { phase, halt: halt.map(|seq| seq as Seq), ..Rules::new(terms) };
         let status = PublicStatus::new(seq, terms_seq, rules, counts);

@@ -13,7 +13,7 @@ use super::scenario;
 use super::workload::{Crowd, Turn};
 use crate::domain::queue::{QueueCommand, Stage};
 use crate::domain::{
-    Answer, Change, Command, Event, Halt, Outcome, Phase, RequestedLine, Seq, Terms, Text, Time, Units,
+    Answer, Change, Command, CommandResult, Event, Halt, Phase, RequestedLine, Seq, Terms, Text, Time, Units,
 };
 use crate::simulation::coverage::Tally;
 use crate::simulation::oracle::check::{self, History};
@@ -165,7 +165,7 @@ impl<'a> World<'a> {
         }
     }
 
-    fn answer(&mut self, call_id: CallId, outcome: &Outcome, seq: Seq) {
+    fn answer(&mut self, call_id: CallId, outcome: &CommandResult, seq: Seq) {
         self.say(format_args!("call {call_id} is told {outcome:?} at seq {seq}"));
         let call = self.calls.remove(&call_id).expect("a call is answered only once");
         if let Err(fault) = self.history.bears_out(&call, outcome, seq, &self.clock) {

@@ -10,11 +10,8 @@ use super::dice::Dice;
 use super::scenario::IDENTITY_KINDS;
 use crate::domain::queue::QueueCommand;
 use crate::domain::{
-    Answer, BuyerId, Command, EntryId, Event, Hold, Identity, ItemId, MAX_HOLD_SECONDS, OrderLine, Outcome,
-};
-use crate::domain::{
-    ChangeRequest, Payment, Proof, RefundRequest, Request, RequestedLine, ReservationId, Target, Terms, Text, Time,
-    Units,
+    Answer, BuyerId, ChangeRequest, Command, CommandResult, EntryId, Event, Hold, Identity, ItemId, MAX_HOLD_SECONDS,
+    OrderLine, Payment, Proof, RefundRequest, Request, RequestedLine, ReservationId, Target, Terms, Text, Time, Units,
 };
 
 /// `None` if the move can't be made yet.
@@ -90,7 +87,7 @@ impl Crowd {
         Some(input)
     }
 
-    pub fn hear(&mut self, outcome: &Outcome) {
+    pub fn hear(&mut self, outcome: &CommandResult) {
         if let Ok(Answer::Made(reservation) | Answer::Reservation(reservation)) = outcome
             && !self.knows(reservation.hold.id)
         {

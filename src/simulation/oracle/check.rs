@@ -13,8 +13,10 @@ use super::queue_model::Entrant;
 use super::queue_rules;
 use super::rules::{self, Ruling};
 use crate::domain::queue::{Entry, QueueCommand};
-use crate::domain::{Answer, Command, Event, Holds, Outcome, PublicStatus, Refusal, Reservation, Seq, Status, Time};
-use crate::domain::{ChangeRequest, Payment, Rejection};
+use crate::domain::{
+    Answer, ChangeRequest, Command, CommandResult, Event, Holds, Payment, PublicStatus, Refusal, RejectionCause,
+    Reservation, Seq, Status, Time,
+};
 use crate::simulation::driver::call::{self, Call, CallId, Input};
 use crate::simulation::driver::clock::Clock;
 
@@ -129,7 +131,7 @@ impl History {
     }
 
     /// `seq` is the one that came with the answer.
-    pub fn bears_out(&self, call: &Call, outcome: &Outcome, seq: Seq, clock: &Clock) -> Result<()> {
+    pub fn bears_out(&self, call: &Call, outcome: &CommandResult, seq: Seq, clock: &Clock) -> Result<()> {
         ensure!(seq <= self.seq(), "P3: the answer rests on events that are not stored");
         ensure!(seq >= call.sent_seq, "the answer is older than the request");
         let sale = self.at(seq);
@@ -216,7 +218,7 @@ impl History {
 pub fn next_decision<'a>(events: &mut &'a [Event], before: &Sale) -> Option<&'a [Event]> {
     let length = match *events {
         [Event::Reinstated { .. }, ..] | [_, Event::Confirmed { payment: None, .. }, ..] => 2,
-        [Event::PaymentRejected { cause: Rejection::Refunded, .. }, ..] => 2,
+        [Event::PaymentRejected { cause: RejectionCause::Refunded, .. }, ..] => 2,
         [Event::Expired { hold } | Event::Released { hold, .. }, ..] => {
             1 + before.order(hold.id).map_or(0, |order| order.parts.len())
         }

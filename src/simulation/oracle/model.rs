@@ -10,9 +10,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::queue_model::{Entrant, Queue};
 use crate::domain::model::event::OrderLines;
 use crate::domain::queue::{Entry, Stage};
-use crate::domain::{Applied, Money, Renewal, Seq};
-use crate::domain::{BuyerId, Event, Identity, ItemId, OrderLine, Payment, Phase, Refund, Rejection, ReservationId};
-use crate::domain::{Hold, RequestedLine, Status, Terms, Text, Time, Units};
+use crate::domain::{
+    Applied, BuyerId, Event, Hold, Identity, ItemId, Money, OrderLine, Payment, Phase, Refund, RejectionCause, Renewal,
+    RequestedLine, ReservationId, Seq, Status, Terms, Text, Time, Units,
+};
 
 /// Where one item's units are. Signed, so that a fault shows as a count below zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -40,7 +41,7 @@ pub struct Order {
     pub kept: OrderLines,
     pub parts: Vec<Payment>,
     pub payment: Option<Payment>,
-    pub rejected: Vec<(Payment, Rejection)>,
+    pub rejected: Vec<(Payment, RejectionCause)>,
     pub refunds: Vec<(Refund, OrderLines)>,
     /// The order as each refund ref first found it.
     pub before_refund: BTreeMap<Text, Rc<Order>>,

@@ -8,11 +8,11 @@ use super::queue_rules;
 use crate::domain::Status::{Confirmed, Expired, Held, Refunded, Released};
 use crate::domain::model::event::OrderLines;
 use crate::domain::queue::{Stage, Turn};
-use crate::domain::{Attribution, ChangeRequest, Keyed, Money, Renewal, RequestedLine};
 use crate::domain::{
-    BuyerId, Change, Command, Event, Hold, Identity, Invalid, ItemId, OrderLine, Payment, Phase, Proof,
+    Attribution, BuyerId, Change, ChangeRequest, Command, Event, Hold, Identity, Invalid, ItemId, Keyed, Money,
+    OrderLine, Payment, Phase, Proof, Refund, RefundRequest, Refusal, RejectionCause, Renewal, Request, RequestedLine,
+    Scope, Shortage, Terms, Text, Time, Units,
 };
-use crate::domain::{Refund, RefundRequest, Refusal, Rejection, Request, Scope, Shortage, Terms, Text, Time, Units};
 use crate::simulation::driver::call::Input;
 
 /// The events to log, of which a repeat or a read has none; or else the refusals, any one of which may be given.
@@ -67,7 +67,7 @@ pub fn rule(sale: &Sale, input: &Input, now: Time) -> Ruling {
 
 /// The end of a hold, and the rejection of each of its part payments.
 pub fn end_unpaid(order: &Order, ending: Event) -> Vec<Event> {
-    let cause = if let Event::Expired { .. } = ending { Rejection::Expired } else { Rejection::Released };
+    let cause = if let Event::Expired { .. } = ending { RejectionCause::Expired } else { RejectionCause::Released };
     let reject = |payment| Event::PaymentRejected { hold: order.hold.clone(), payment, cause };
     [ending].into_iter().chain(order.parts.iter().cloned().map(reject)).collect()
 }
@@ -237,7 +237,11 @@ fn confirm(sale: &Sale, order: &Order, mut payment: Payment, now: Time) -> Rulin
     refuse_if(!is_foreign && payment.discount > Some(order.total()), invalid())?;
     refuse_if(sale.is_reused(&payment), Refusal::PaymentReused)?;
     if is_foreign {
-        return Ok(vec![Event::PaymentRejected { hold: order.hold.clone(), payment, cause: Rejection::WrongCurrency }]);
+        return Ok(vec![Event::PaymentRejected {
+            hold: order.hold.clone(),
+            payment,
+            cause: RejectionCause::WrongCurrency,
+        }]);
     }
     payment.discount = payment.discount.or(order.discount());
     let due = order.total() - payment.discount.unwrap_or(0);
@@ -258,9 +262,9 @@ fn confirm(sale: &Sale, order: &Order, mut payment: Payment, now: Time) -> Rulin
             let reinstated = Event::Reinstated { hold: hold.clone(), decided_at: now, by: payment.by.clone() };
             return Ok(vec![reinstated, Event::Confirmed { hold, payment: Some(payment), received: paid }]);
         }
-        Expired => Rejection::Expired,
-        Released => Rejection::Released,
-        Confirmed | Refunded => Rejection::AlreadyPaid,
+        Expired => RejectionCause::Expired,
+        Released => RejectionCause::Released,
+        Confirmed | Refunded => RejectionCause::AlreadyPaid,
     };
     Ok(vec![Event::PaymentRejected { hold, payment, cause }])
 }
@@ -282,7 +286,8 @@ fn refund(order: &Order, request: &RefundRequest) -> Ruling {
     let ends_order = order.status == Confirmed && lines == order.kept;
     let hold = Hold { lines, ..order.hold.clone() };
     let parts = order.parts.iter().filter(|part| refund.repays.as_ref() == Some(&part.payment_ref)).cloned();
-    let reject = |payment| Event::PaymentRejected { hold: order.hold.clone(), payment, cause: Rejection::Refunded };
+    let reject =
+        |payment| Event::PaymentRejected { hold: order.hold.clone(), payment, cause: RejectionCause::Refunded };
     let mut events = Vec::from_iter(parts.map(reject));
     events.push(Event::Refunded { hold, refund, ends_order, why: request.why.clone() });
     Ok(events)
