@@ -17,6 +17,8 @@ pub const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 pub const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 /// How long a request waits for an owner that accepts it.
 pub const OWNER_TIMEOUT: Duration = Duration::from_secs(6);
+/// How long a forwarded request waits for the owner's answer.
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a starting node waits for its activities before it reports that it is ready.
 pub const START_TIMEOUT: Duration = Duration::from_secs(8);
 

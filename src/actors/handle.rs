@@ -9,6 +9,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use super::call::{Call, Replies, Reply, Responder};
+use super::inbox::Inboxes;
 use super::sequencer::Envelope;
 use super::supervisor::Order;
 use super::view::View;
@@ -18,12 +20,9 @@ use crate::domain::segment::Message;
 use crate::domain::sequencer::SequencerMessage;
 use crate::domain::{
     ActivityId, Answer, Applied, Attribution, BuyerId, BuyerShard, ChangeRequest, Command, HighWaterMark, Holds,
-    PublicStatus, Refusal, Reservation, Seq, Time,
+    PublicStatus, Reservation, Time,
 };
 use crate::events::Head;
-
-/// An outcome, and a seq at which that outcome is true.
-pub type Reply<T = Answer> = (Result<T, Refusal>, Seq);
 
 /// Some reservations, and whether more follow them.
 pub type ReservationPage = (Vec<Reservation>, bool);
@@ -52,18 +51,10 @@ pub enum Unanswered {
     Failed(Unavailable),
 }
 
-/// Travels with a command. Dropping it tells the caller that the outcome is unknown.
-pub struct Responder {
-    reply: oneshot::Sender<Reply>,
-    /// The permit is freed when the work ends, not when the client leaves, because permits bound the mailboxes.
-    _permit: Option<Permit>,
-    _in_flight: TaskTrackerToken,
-}
-
-impl Responder {
-    pub fn answer(self, reply: Reply) {
-        // The caller may have left.
-        let _ = self.reply.send(reply);
+impl Unavailable {
+    /// The load ended before the command was answered.
+    pub fn reloading() -> Self {
+        Self("the activity is reloading after a failure".into())
     }
 }
 
@@ -86,11 +77,10 @@ pub struct ActivityHandle {
     pub ended: CancellationToken,
     pub view: Arc<View>,
     pub(super) supervisor: ActorRef<Order>,
-    pub(super) segments: Vec<ActorRef<Message<Responder>>>,
-    pub(super) sequencer: ActorRef<Envelope>,
+    pub(super) inboxes: Arc<Inboxes>,
     /// A bit for each [`Watcher`].
     pub(super) used: AtomicU8,
-    /// Counts the responders of calls in flight. Once it is closed, no more are made.
+    /// Counts the calls in flight. Once it is closed, no more are made.
     pub(super) calls: TaskTracker,
 }
 
@@ -124,14 +114,29 @@ impl ActivityHandle {
     }
 
     pub async fn call(&self, shard: BuyerShard, command: Command, permit: Permit) -> Result<Reply, Unanswered> {
-        self.call_segment(shard.segment(self.segments.len()), command, Some(permit)).await
+        self.call_segment(shard.segment(self.segment_count()), command, Some(permit)).await
+    }
+
+    /// Sends each command to its buyer's segment at once, and returns the wait for all of their replies. The commands
+    /// of one buyer keep their order.
+    pub fn call_all(
+        &self,
+        commands: Vec<(BuyerShard, Command)>,
+        permit: Permit,
+    ) -> Result<impl Future<Output = Replies> + use<>, Unanswered> {
+        let (call, replies) = Call::new(commands.len(), Some(permit), self.enter()?);
+        for (number, (shard, command)) in commands.into_iter().enumerate() {
+            let inbox = &self.inboxes.segments[shard.segment(self.segment_count())];
+            inbox.send([Message::Command(call.responder(number), command)]);
+        }
+        Ok(async { replies.await.expect("a call answers when it is dropped") })
     }
 
     pub async fn change(&self, request: ChangeRequest) -> Result<Reply<Applied>, Unanswered> {
         let (responder, answer) = self.responder(None)?;
         let change = Box::new((responder, request));
-        let _ = self.sequencer.cast(Envelope::Message(SequencerMessage::Change(change)));
-        Ok(narrow!(self.wait(answer).await?, Answer::Applied(applied) => applied))
+        self.inboxes.sequencer.send([Envelope::Message(SequencerMessage::Change(change))]);
+        Ok(narrow!(only(answer).await?, Answer::Applied(applied) => applied))
     }
 
     /// Returns a page of a buyer's reservations, and whether there are more.
@@ -186,12 +191,12 @@ impl ActivityHandle {
 
     pub async fn call_queue(&self, command: QueueCommand, permit: Permit) -> Result<Reply, Unanswered> {
         let (responder, answer) = self.responder(Some(permit))?;
-        let _ = self.sequencer.cast(Envelope::Message(SequencerMessage::Queue(Box::new((responder, command)))));
-        self.wait(answer).await
+        self.inboxes.sequencer.send([Envelope::Message(SequencerMessage::Queue(Box::new((responder, command))))]);
+        only(answer).await
     }
 
     pub fn segment_count(&self) -> usize {
-        self.segments.len()
+        self.inboxes.segments.len()
     }
 
     pub(super) async fn call_segment(
@@ -201,29 +206,23 @@ impl ActivityHandle {
         permit: Option<Permit>,
     ) -> Result<Reply, Unanswered> {
         let (responder, answer) = self.responder(permit)?;
-        // A segment that has stopped drops the responder.
-        let _ = self.segments[segment].cast(Message::Command(responder, command));
-        self.wait(answer).await
+        self.inboxes.segments[segment].send([Message::Command(responder, command)]);
+        only(answer).await
     }
 
-    fn responder(&self, permit: Option<Permit>) -> Result<(Responder, oneshot::Receiver<Reply>), Unanswered> {
+    /// Begins a call of one command.
+    fn responder(&self, permit: Option<Permit>) -> Result<(Responder, oneshot::Receiver<Replies>), Unanswered> {
+        let (call, replies) = Call::new(1, permit, self.enter()?);
+        Ok((call.responder(0), replies))
+    }
+
+    fn enter(&self) -> Result<TaskTrackerToken, Unanswered> {
         // The call is counted before the check, so that a handover either waits for it or turns it back.
         let in_flight = self.calls.token();
-        let (reply, answer) = oneshot::channel();
-        match self.calls.is_closed() {
-            true => Err(Unanswered::Leaving(self.taken.stream.activity.clone())),
-            false => Ok((Responder { reply, _permit: permit, _in_flight: in_flight }, answer)),
+        if self.calls.is_closed() {
+            return Err(Unanswered::Leaving(self.taken.stream.activity.clone()));
         }
-    }
-
-    async fn wait(&self, answer: oneshot::Receiver<Reply>) -> Result<Reply, Unanswered> {
-        // An actor that stops in mid-send may leave the responder in a mailbox that nobody reads.
-        let reply = tokio::select! {
-            biased;
-            reply = answer => reply.ok(),
-            () = self.ended.cancelled() => None,
-        };
-        reply.ok_or_else(|| Unanswered::Failed(Unavailable("the activity is reloading after a failure".into())))
+        Ok(in_flight)
     }
 
     pub(super) fn mark_used(&self) {
@@ -237,4 +236,10 @@ impl ActivityHandle {
     pub fn was_used(&self, watcher: Watcher) -> bool {
         self.used.fetch_and(!(watcher as u8), Ordering::Relaxed) & watcher as u8 != 0
     }
+}
+
+/// Waits for the reply to a call of one command.
+async fn only(replies: oneshot::Receiver<Replies>) -> Result<Reply, Unanswered> {
+    let reply = replies.await.ok().and_then(|mut replies| replies.pop()?);
+    reply.ok_or_else(|| Unanswered::Failed(Unavailable::reloading()))
 }

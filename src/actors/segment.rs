@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use super::handle::{ActivityHandle, Responder, Unanswered};
+use super::call::Responder;
+use super::handle::{ActivityHandle, Unanswered};
+use super::inbox::{Inboxes, Wake};
 use super::sequencer::Envelope;
 use crate::db::now;
 use crate::domain::segment::{Message, Segment};
@@ -13,27 +15,36 @@ use crate::domain::{Answer, Command, Time};
 use crate::timing::LONGEST_SLEEP;
 
 pub struct SegmentActor {
-    pub sequencer: ActorRef<Envelope>,
+    pub number: usize,
+    pub inboxes: Arc<Inboxes>,
+}
+
+pub struct SegmentState {
+    segment: Segment<Responder>,
+    /// These two are empty between batches, and are kept for their capacity.
+    received: Vec<Message<Responder>>,
+    decided: Vec<Envelope>,
 }
 
 impl Actor for SegmentActor {
-    type Msg = Message<Responder>;
-    type State = Segment<Responder>;
+    type Msg = Wake;
+    type State = SegmentState;
     type Arguments = Segment<Responder>;
 
-    async fn pre_start(&self, _: ActorRef<Self::Msg>, segment: Self::State) -> Result<Self::State, ActorProcessingErr> {
-        Ok(segment)
+    async fn pre_start(&self, _: ActorRef<Wake>, segment: Self::Arguments) -> Result<Self::State, ActorProcessingErr> {
+        Ok(SegmentState { segment, received: Vec::new(), decided: Vec::new() })
     }
 
-    async fn handle(
-        &self,
-        _: ActorRef<Self::Msg>,
-        message: Self::Msg,
-        segment: &mut Self::State,
-    ) -> Result<(), ActorProcessingErr> {
-        for message in segment.step(message, now()) {
-            self.sequencer.cast(Envelope::Message(message)).map_err(|_| "the sequencer has stopped")?;
+    async fn handle(&self, _: ActorRef<Wake>, _: Wake, state: &mut SegmentState) -> Result<(), ActorProcessingErr> {
+        // Tokio runs a woken task next. Yielding lets the connections that are ready add their commands first.
+        tokio::task::yield_now().await;
+        self.inboxes.segments[self.number].take(&mut state.received);
+        let now = now();
+        for message in state.received.drain(..) {
+            state.decided.extend(state.segment.step(message, now).map(Envelope::Message));
         }
+        self.inboxes.sequencer.send(state.decided.drain(..));
+        state.decided.shrink_to(state.received.capacity());
         Ok(())
     }
 }

@@ -8,17 +8,15 @@ use std::time::Instant;
 use futures_util::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use super::handle::Responder;
+use super::call::Responder;
+use super::inbox::{Inboxes, Wake};
 use super::view::View;
 use crate::db::now;
-use crate::domain::segment::Message;
 use crate::domain::sequencer::{Batch, Sequencer, SequencerMessage};
 use crate::events::{LogError, Writer};
 use crate::metrics::METRICS;
 
 pub enum Envelope {
-    /// Segments and sequencer need each other's addresses, so the sequencer learns them in its first message.
-    Start(Vec<ActorRef<Message<Responder>>>),
     Message(SequencerMessage<Responder>),
     Committed(Box<(Result<Writer, LogError>, Batch<Responder>)>),
 }
@@ -30,55 +28,55 @@ pub struct SequencerState {
     pub view: Arc<View>,
     /// `None` while a commit is in flight, because the commit's task has it.
     pub writer: Option<Writer>,
-    pub segments: Vec<ActorRef<Message<Responder>>>,
+    pub inboxes: Arc<Inboxes>,
+    /// It is empty between batches, and is kept for its capacity.
+    pub received: Vec<Envelope>,
 }
 
 impl Actor for SequencerActor {
-    type Msg = Envelope;
+    type Msg = Wake;
     type State = SequencerState;
     type Arguments = SequencerState;
 
-    async fn pre_start(&self, _: ActorRef<Self::Msg>, state: Self::State) -> Result<Self::State, ActorProcessingErr> {
+    async fn pre_start(&self, _: ActorRef<Wake>, state: Self::State) -> Result<Self::State, ActorProcessingErr> {
         Ok(state)
     }
 
-    async fn handle(
-        &self,
-        myself: ActorRef<Self::Msg>,
-        message: Envelope,
-        state: &mut SequencerState,
-    ) -> Result<(), ActorProcessingErr> {
-        match message {
-            Envelope::Start(segments) => state.segments = segments,
-            Envelope::Message(message) => state.sequencer.step(message, now()),
-            Envelope::Committed(result) => {
-                let (writer, batch) = *result;
-                publish(&state.view, batch, state.writer.insert(writer?));
+    async fn handle(&self, myself: ActorRef<Wake>, _: Wake, state: &mut Self::State) -> Result<(), ActorProcessingErr> {
+        state.inboxes.sequencer.take(&mut state.received);
+        let now = now();
+        for envelope in state.received.drain(..) {
+            match envelope {
+                Envelope::Message(message) => state.sequencer.step(message, now),
+                Envelope::Committed(result) => {
+                    let (writer, batch) = *result;
+                    publish(&state.view, batch, state.writer.insert(writer?));
+                }
             }
         }
-        state.commit_next(&myself)
+        state.commit_next(&myself);
+        Ok(())
     }
 }
 
 impl SequencerState {
-    fn deliver(&mut self) -> Result<(), ActorProcessingErr> {
+    fn deliver(&mut self) {
         for (segment, message) in self.sequencer.messages() {
-            self.segments[segment].cast(message).map_err(|_| "a segment has stopped")?;
+            self.inboxes.segments[segment].send([message]);
         }
-        Ok(())
     }
 
-    fn commit_next(&mut self, myself: &ActorRef<Envelope>) -> Result<(), ActorProcessingErr> {
+    fn commit_next(&mut self, myself: &ActorRef<Wake>) {
         while self.writer.is_some()
             && let Some(batch) = self.sequencer.next_batch(now())
         {
-            self.deliver()?;
+            self.deliver();
             match self.writer.take_if(|writer| !batch.events.is_empty() || writer.needs_renewal()) {
-                Some(writer) => drop(tokio::spawn(commit(myself.clone(), writer, batch))),
+                Some(writer) => drop(tokio::spawn(commit(myself.clone(), self.inboxes.clone(), writer, batch))),
                 None => publish(&self.view, batch, self.writer.as_ref().expect("it was not taken")),
             }
         }
-        self.deliver()
+        self.deliver();
     }
 }
 
@@ -92,7 +90,7 @@ fn publish(view: &View, batch: Batch<Responder>, writer: &Writer) {
 }
 
 /// Runs in a task of its own, which no request can cancel.
-async fn commit(sequencer: ActorRef<Envelope>, writer: Writer, batch: Batch<Responder>) {
+async fn commit(sequencer: ActorRef<Wake>, inboxes: Arc<Inboxes>, writer: Writer, batch: Batch<Responder>) {
     let started = Instant::now();
     let committing = AssertUnwindSafe(writer.commit(&batch.events, batch.at.max(now())));
     // After a panic that was not caught, the sequencer would wait for its writer forever.
@@ -103,6 +101,5 @@ async fn commit(sequencer: ActorRef<Envelope>, writer: Writer, batch: Batch<Resp
         METRICS.commit_seconds.observe(started.elapsed().as_secs_f64());
         METRICS.commit_batch_events.observe(batch.events.len() as f64);
     }
-    // A sequencer that has stopped drops the batch, and with it the responders.
-    let _ = sequencer.cast(Envelope::Committed(Box::new((writer, batch))));
+    inboxes.sequencer.send([Envelope::Committed(Box::new((writer, batch)))]);
 }

@@ -9,13 +9,14 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{mpsc, watch};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::halting::{self, GatherEvidence};
 use super::handle::{ActivityHandle, Unavailable};
+use super::inbox::Inboxes;
 use super::segment::{SegmentActor, keep_sweeping, sweep};
-use super::sequencer::{Envelope, SequencerActor, SequencerState};
+use super::sequencer::{SequencerActor, SequencerState};
 use super::view::View;
 use crate::db::{Member, Origin, now};
 use crate::domain::queue::{Stage, draw};
@@ -77,7 +78,14 @@ struct Replayed {
 }
 
 /// The current load, which ends when this is dropped.
-type Loaded = (Arc<ActivityHandle>, DropGuard);
+pub struct Loaded(Arc<ActivityHandle>);
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        self.0.ended.cancel();
+        self.0.inboxes.close();
+    }
+}
 
 impl Actor for Supervisor {
     type Msg = Order;
@@ -125,7 +133,7 @@ impl Actor for Supervisor {
             }
             Order::Publish(_) | Order::Reload(_) => {}
             Order::Unload(mode) => {
-                if let Some((handle, _)) = loaded {
+                if let Some(Loaded(handle)) = loaded {
                     self.presence.send_replace(Presence::Loading);
                     handle.calls.close();
                     let _ = tokio::time::timeout(DRAIN_TIMEOUT, handle.calls.wait()).await;
@@ -154,8 +162,7 @@ impl Actor for Supervisor {
             _ => return Ok(()),
         };
         if loaded.is_some() {
-            self.presence
-                .send_replace(Presence::Failed(Unavailable("the activity is reloading after a failure".into())));
+            self.presence.send_replace(Presence::Failed(Unavailable::reloading()));
             discard(&myself, loaded);
             METRICS.reloads.inc();
             if cause.downcast_ref::<LogError>().is_none_or(|error| error.is_news("reload")) {
@@ -217,14 +224,16 @@ impl Supervisor {
         let view = Arc::new(View::new(&replay));
         let taken = writer.head().clone();
         let sequencer = Sequencer::new(replay.activity, replay.buyers.len(), draw_secret);
-        let state = SequencerState { sequencer, view: view.clone(), writer: Some(writer), segments: Vec::new() };
-        let (sequencer, _) = myself.spawn_linked(None, SequencerActor, state).await?;
-        let mut segments = Vec::new();
+        let inboxes = Arc::new(Inboxes::new(replay.buyers.len()));
         for (number, buyers) in replay.buyers.into_iter().enumerate() {
-            let actor = SegmentActor { sequencer: sequencer.clone() };
-            segments.push(myself.spawn_linked(None, actor, Segment::new(number, buyers, deadlines)).await?.0);
+            let actor = SegmentActor { number, inboxes: inboxes.clone() };
+            let (segment, _) = myself.spawn_linked(None, actor, Segment::new(number, buyers, deadlines)).await?;
+            inboxes.segments[number].attach(segment);
         }
-        sequencer.cast(Envelope::Start(segments.clone())).map_err(|_| "the sequencer has stopped")?;
+        let writer = Some(writer);
+        let state =
+            SequencerState { sequencer, view: view.clone(), writer, inboxes: inboxes.clone(), received: Vec::new() };
+        inboxes.sequencer.attach(myself.spawn_linked(None, SequencerActor, state).await?.0);
 
         let handle = Arc::new(ActivityHandle {
             taken,
@@ -234,25 +243,24 @@ impl Supervisor {
             supervisor: myself.clone(),
             ended: CancellationToken::new(),
             view,
-            segments,
-            sequencer,
+            inboxes,
             used: AtomicU8::new(u8::MAX),
             calls: TaskTracker::new(),
         });
         let supervisor = myself.clone();
         let starting = handle.clone();
         tokio::spawn(async move {
-            if try_join_all((0..starting.segments.len()).map(|segment| sweep(&starting, segment))).await.is_ok() {
+            if try_join_all((0..starting.segment_count()).map(|segment| sweep(&starting, segment))).await.is_ok() {
                 let _ = supervisor.cast(Order::Publish(starting));
             }
         });
-        Ok((handle.clone(), handle.ended.clone().drop_guard()))
+        Ok(Loaded(handle))
     }
 
     fn publish(&self, handle: Arc<ActivityHandle>) {
         let seq = handle.latest().seq;
         tracing::info!(activity = %self.stream.activity, epoch = handle.taken.epoch, seq, "loaded");
-        for segment in 0..handle.segments.len() {
+        for segment in 0..handle.segment_count() {
             tokio::spawn(keep_sweeping(handle.clone(), segment));
         }
         self.presence.send_replace(Presence::Ready(handle.clone()));
@@ -262,8 +270,7 @@ impl Supervisor {
 
 /// Ends the load, and its actors with their mailboxes.
 fn discard(myself: &ActorRef<Order>, loaded: &mut Option<Loaded>) -> Option<Arc<ActivityHandle>> {
-    let (handle, ends_load) = loaded.take()?;
-    drop(ends_load);
+    let handle = loaded.take()?.0.clone();
     for child in myself.get_children() {
         // Unlinked first, so that a discarded child's end is not taken for a failure of the next load.
         child.unlink(myself.get_cell());

@@ -39,7 +39,7 @@ async fn a_panic_reloads_that_activity_alone_and_loses_nothing() {
     let other = open(&log, &registry, "other").await;
     let Some(Ok(Answer::Made(hold))) = reserve(&failing).await else { panic!("no hold") };
 
-    assert!(failing.segments[0].cast(Message::Recall { item: usize::MAX }).is_ok());
+    failing.inboxes.segments[0].send([Message::Recall { item: usize::MAX }]);
     let reloaded = loop {
         let handle = tokio::time::timeout(Duration::from_secs(60), loads.recv()).await.unwrap().unwrap();
         if handle.taken.stream == failing.taken.stream && handle.taken.epoch > failing.taken.epoch {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
 use crate::domain::{BuyerId, Event, Identity, PublicStatus, Refusal, Replay, Request, SaleState, Time, precheck};
@@ -78,12 +78,9 @@ impl View {
         self.changes.subscribe()
     }
 
-    /// Refuses a request, if its segment would be sure to refuse it.
-    pub fn precheck(&self, request: &Request, now: Time) -> Result<(), Refusal> {
-        let committed = self.committed.read();
-        // Once the lease may have run out, the buyer could have a reservation that another node made.
-        let is_new_buyer = || self.is_new_buyer(&committed, &request.buyer) && Instant::now() < committed.trusted_until;
-        precheck::on_owner(&committed.state, request, now, is_new_buyer)
+    /// Commits cannot be published while the reading lasts, so keep it for one request at most.
+    pub fn read(&self) -> Reading<'_> {
+        Reading { view: self, committed: self.committed.read() }
     }
 
     /// Answers another node's precheck with the current status, and the positions of the buyers whom it must forward.
@@ -100,5 +97,25 @@ impl View {
         };
         let passed = (0..buyers.len()).filter(needs_owner).collect();
         (Instant::now() < committed.trusted_until).then(|| (Arc::clone(&committed.state), passed))
+    }
+}
+
+/// The view at one seq.
+pub struct Reading<'a> {
+    view: &'a View,
+    committed: RwLockReadGuard<'a, Committed>,
+}
+
+impl Reading<'_> {
+    pub fn status(&self) -> &PublicStatus {
+        &self.committed.state
+    }
+
+    /// Refuses a request, if its segment would be sure to refuse it. `instant` must be after the request arrived.
+    pub fn precheck(&self, request: &Request, now: Time, instant: Instant) -> Result<(), Refusal> {
+        let Self { view, committed } = self;
+        // Once the lease may have run out, the buyer could have a reservation that another node made.
+        let is_new_buyer = || view.is_new_buyer(committed, &request.buyer) && instant < committed.trusted_until;
+        precheck::on_owner(&committed.state, request, now, is_new_buyer)
     }
 }

@@ -42,6 +42,7 @@ pub struct Attempt<'a> {
     pub buyer: &'a BuyerId,
     pub device: Option<&'a Text>,
     pub ip: Option<IpAddr>,
+    pub at: Instant,
 }
 
 /// The owner of a bucket. The variant's name is the name of the limit, on the wire and in Redis keys.
@@ -72,12 +73,12 @@ impl Limits {
 
     /// Charges the limits of the buyer, the device and the address, on this node only.
     pub fn charge_narrow(&self, attempt: &Attempt) -> Result<(), Rejection> {
-        attempt.narrow().try_for_each(|(holder, rate)| self.take(holder, rate, Duration::ZERO).map(drop))
+        attempt.narrow().try_for_each(|(holder, rate)| self.take(holder, rate, Duration::ZERO, attempt.at).map(drop))
     }
 
     /// Charges a request for a challenge, which costs the node one try of the proof of work.
     pub fn charge_challenge(&self, buyer: &BuyerId) -> Result<(), Rejection> {
-        self.take(Holder::Challenge(buyer), CHALLENGES, Duration::ZERO).map(drop)
+        self.take(Holder::Challenge(buyer), CHALLENGES, Duration::ZERO, Instant::now()).map(drop)
     }
 
     /// Charges a buyer's read of reservations or entries. Only the owner answers those, so the bucket is not shared.
@@ -107,7 +108,7 @@ impl Limits {
         for (holder, rate) in attempt.narrow().filter(|_| redis.is_some()) {
             let key = self.buckets.local.key(holder, rate);
             let allowance = Rate { per_second: rate.per_second / 10.0, burst: rate.burst.div_ceil(2) };
-            if self.allowances.take(key, allowance, Instant::now()).is_err() {
+            if self.allowances.take(key, allowance, attempt.at).is_err() {
                 share(holder, rate, key, Width::Narrow, Duration::ZERO);
             }
         }
@@ -121,15 +122,14 @@ impl Limits {
         let activity = activity.map(|rate| (Holder::Activity(attempt.activity), rate, shortfall(rate)));
         let service = self.service.map(|rate| (Holder::Service, rate, Duration::ZERO));
         for (holder, rate, shortfall) in activity.into_iter().chain(service) {
-            share(holder, rate, self.take(holder, rate, shortfall)?, Width::Wide, shortfall);
+            share(holder, rate, self.take(holder, rate, shortfall, attempt.at)?, Width::Wide, shortfall);
         }
         Ok(())
     }
 
     /// Takes a token from a bucket that is at least `shortfall` from full.
-    fn take(&self, holder: Holder, rate: Rate, shortfall: Duration) -> Result<Key, Rejection> {
+    fn take(&self, holder: Holder, rate: Rate, shortfall: Duration, now: Instant) -> Result<Key, Rejection> {
         let local = &self.buckets.local;
-        let now = Instant::now();
         let key = local.key(holder, rate);
         if !shortfall.is_zero() {
             local.lower(key, shortfall, now);

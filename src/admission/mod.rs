@@ -1,5 +1,5 @@
 //! Decides whether the node takes on a request: rate limits, and permits for the work in flight. Every decision is
-//! made from memory, at once, and a rejected request has changed nothing.
+//! made from memory, and a rejected request has changed nothing.
 
 mod buckets;
 pub mod limits;
@@ -13,7 +13,7 @@ pub use self::buckets::refill_time;
 use crate::domain::Rate;
 
 /// Why a request was not admitted.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Rejection {
     /// The limit called `limit` has no token left, and gains one after `wait`.
     RateLimited { limit: &'static str, rate: Rate, wait: Duration },

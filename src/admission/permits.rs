@@ -1,8 +1,10 @@
-//! Bounds the work in flight, since actors' mailboxes are unbounded. Each kind of request has a lane with its own
+//! Bounds the work in flight, since actors' inboxes are unbounded. Each kind of request has a lane with its own
 //! permits, so that a crowd of buyers can never keep a payment out.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use strum::VariantArray;
@@ -46,6 +48,12 @@ pub enum Lane {
 const EXPORTS_OF_AN_ACTIVITY: usize = 6;
 const CSVS_OF_AN_ACTIVITY: usize = 3;
 
+/// How long purchases wait for permits before they are refused.
+const LONGEST_WAIT: Duration = Duration::from_millis(100);
+/// How many purchases may wait for each permit of their lane. A short queue keeps the permits busy between arrivals,
+/// and a longer one would only add delay.
+const WAITING_PER_PERMIT: usize = 2;
+
 /// One pool for each lane, in the order of [`Lane`].
 pub struct Permits(Vec<Pool>);
 
@@ -59,6 +67,8 @@ struct Pool {
     name: &'static str,
     size: usize,
     free: Arc<Semaphore>,
+    /// How many permits are being waited for.
+    awaited: AtomicUsize,
     /// Each activity's share of the lane. An entry exists only while one of its permits is held.
     shares: Mutex<HashMap<Option<ActivityId>, Weak<Semaphore>>>,
 }
@@ -79,7 +89,8 @@ impl Permits {
                 Lane::DrawRecord => 16,
                 Lane::Transfer | Lane::Csv => 6,
             };
-            Pool { name: lane.into(), size, free: Arc::new(Semaphore::new(size)), shares: Mutex::default() }
+            let free = Arc::new(Semaphore::new(size));
+            Pool { name: lane.into(), size, free, awaited: AtomicUsize::new(0), shares: Mutex::default() }
         };
         Self(Lane::VARIANTS.iter().map(pool).collect())
     }
@@ -94,6 +105,25 @@ impl Permits {
 
     pub fn take(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Rejection> {
         self.0[lane as usize].free.clone().try_acquire_owned().map_err(|_| Rejection::LaneFull)
+    }
+
+    /// Takes a permit for each of `purchases`, or all of the lane's if it has fewer. They may wait a little, in order
+    /// of arrival.
+    pub async fn take_for_purchases(&self, lane: Lane, purchases: usize) -> Result<OwnedSemaphorePermit, Rejection> {
+        let pool = &self.0[lane as usize];
+        let wanted = purchases.min(pool.size);
+        match pool.free.clone().try_acquire_many_owned(wanted as u32) {
+            Ok(permit) => Ok(permit),
+            Err(_) if self.is_backlogged(lane) => Err(Rejection::LaneFull),
+            // Boxed, so that waiting does not enlarge every request's future.
+            Err(_) => Box::pin(pool.wait_for(wanted)).await,
+        }
+    }
+
+    /// Whether a purchase would be refused without waiting.
+    pub fn is_backlogged(&self, lane: Lane) -> bool {
+        let pool = &self.0[lane as usize];
+        pool.awaited.load(Ordering::Relaxed) >= pool.size * WAITING_PER_PERMIT
     }
 
     pub fn take_for_export(&self, activity: &ActivityId) -> Result<SharePermit, Rejection> {
@@ -113,5 +143,26 @@ impl Permits {
         *known = Arc::downgrade(&share);
         let share = share.try_acquire_owned().map_err(|_| Rejection::ShareFull)?;
         Ok(SharePermit { _lane: self.take(lane)?, _share: share })
+    }
+}
+
+impl Pool {
+    async fn wait_for(&self, permits: usize) -> Result<OwnedSemaphorePermit, Rejection> {
+        self.awaited.fetch_add(permits, Ordering::Relaxed);
+        let _waiting = Waiting { pool: self, permits };
+        let granted = tokio::time::timeout(LONGEST_WAIT, self.free.clone().acquire_many_owned(permits as u32)).await;
+        granted.ok().and_then(Result::ok).ok_or(Rejection::LaneFull)
+    }
+}
+
+/// Ends a wait, also if its client has left.
+struct Waiting<'a> {
+    pool: &'a Pool,
+    permits: usize,
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.pool.awaited.fetch_sub(self.permits, Ordering::Relaxed);
     }
 }

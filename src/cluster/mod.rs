@@ -1,6 +1,7 @@
 //! How nodes work together: which are alive, which owns each activity, and what they ask of each other.
 //! What is known here only routes requests. The lease and the fenced commit decide who may write.
 
+pub mod forwarding;
 mod high_water_marks;
 mod lookups;
 mod membership;

@@ -81,7 +81,8 @@ impl Ownership {
         }
     }
 
-    fn known_owner(&self, activity: &ActivityId) -> Option<Result<Owner, Failure>> {
+    /// The owner, if that is known without asking Postgres.
+    pub fn known_owner(&self, activity: &ActivityId) -> Option<Result<Owner, Failure>> {
         match self.registry.get(activity) {
             Some(handle) => Some(handle.map(Owner::Here).map_err(Failure::from)),
             None => self.remote(activity).map(|remote| Ok(Owner::There(remote))),

@@ -122,7 +122,7 @@ impl Peers {
         if path.starts_with(MARKS_PATH) { self.deployment.lineage_name() } else { self.deployment.name() }
     }
 
-    /// Whether a node has sent the request, having verified its caller and charged its rate limits. The header is
+    /// Whether a node has sent the request, having verified its caller. The header is
     /// proof of that because the server refuses a request with a bad one before anything else looks at it.
     pub fn is_from_a_node(&self, headers: &HeaderMap) -> bool {
         headers.contains_key(SIGNATURE)

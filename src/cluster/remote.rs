@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::forwarding::Outbox;
 use super::peers::Peers;
 use super::screening::{Outline, Waiting};
 use crate::db::Member;
@@ -33,6 +34,7 @@ pub struct Remote {
     pub(super) stream: Stream,
     pub(super) peers: Peers,
     pub(super) waiting: Waiting,
+    pub(super) outbox: Outbox,
     epoch: i64,
     log: Log,
     mirror: Option<Mirror>,
@@ -50,6 +52,7 @@ impl Remote {
             stream: head.stream.clone(),
             peers,
             waiting: Waiting::default(),
+            outbox: Outbox::default(),
             epoch: head.epoch,
             log,
             mirror: mirrors.of(&head.stream.activity),

@@ -77,7 +77,7 @@ impl Second {
 pub struct Stopwatch(Arc<Watch>, Instant);
 
 impl Stopwatch {
-    pub fn count(self, outcome: &str) {
+    pub fn count(&self, outcome: &str) {
         self.0.count(outcome, self.1.elapsed());
     }
 }

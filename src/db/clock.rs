@@ -36,7 +36,12 @@ struct Clock {
 
 /// The node's time. The domain reads no clock, so its callers pass this in.
 pub fn now() -> Time {
-    Time(CLOCK.offset.load(Ordering::Relaxed) + monotonic(Instant::now()))
+    time_at(Instant::now())
+}
+
+/// The node's time at an instant that has just passed, for a caller who needs both and reads the clock once.
+pub fn time_at(instant: Instant) -> Time {
+    Time(CLOCK.offset.load(Ordering::Relaxed) + monotonic(instant))
 }
 
 fn monotonic(instant: Instant) -> i64 {

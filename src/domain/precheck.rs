@@ -4,11 +4,39 @@
 
 use std::time::Duration;
 
+use hashbrown::HashSet;
+
 use super::rules::RequestKind;
 use super::state::identities::UnitsByIdentity;
 use super::{BuyerId, Identity, PublicStatus, Refusal, Request, SaleState, Time, Units, UnitsByItem};
 
 const LONGEST_COMMIT: Duration = Duration::from_secs(10);
+
+/// Keeps a buyer's requests in order within a batch. Once one of them has passed, the committed state no longer tells
+/// what the next would be answered, so that one passes too, and follows the first to their segment.
+pub struct InOrder<'a> {
+    passed: HashSet<&'a BuyerId>,
+    left: usize,
+}
+
+impl<'a> InOrder<'a> {
+    pub fn new(requests: usize) -> Self {
+        Self { passed: HashSet::with_capacity(requests.saturating_sub(1)), left: requests }
+    }
+
+    /// Takes the result of the next request's own precheck, and returns the one that stands.
+    pub fn check(&mut self, buyer: &'a BuyerId, alone: Result<(), Refusal>) -> Result<(), Refusal> {
+        self.left -= 1;
+        if alone.is_err() && !self.passed.contains(buyer) {
+            return alone;
+        }
+        // Nothing follows the last request, so a batch of one needs no set.
+        if self.left > 0 {
+            self.passed.insert(buyer);
+        }
+        Ok(())
+    }
+}
 
 /// The check on the node that owns the activity.
 ///

@@ -30,6 +30,11 @@ pub enum Message<T> {
         rules: Arc<Rules>,
         allocation: Vec<Units>,
     },
+    /// Adds units of one item to the allocation.
+    TopUp {
+        item: usize,
+        units: Units,
+    },
     /// Give back what is left of this item.
     Recall {
         item: usize,
@@ -90,6 +95,7 @@ impl<T> Segment<T> {
         match message {
             Message::Command(responder, command) => self.command(responder, command, now),
             Message::Allocate { rules, allocation } => (self.rules, self.allocation) = (Some(rules), allocation),
+            Message::TopUp { item, units } => self.allocation[item] += units,
             Message::Recall { item } => {
                 let units = std::mem::take(&mut self.allocation[item]);
                 self.outbox.push(SequencerMessage::Returned { item, units });

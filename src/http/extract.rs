@@ -1,13 +1,13 @@
 //! Reads paths, queries, headers and bodies. Whatever is wrong with them becomes a problem that names the field.
 
-use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use axum::body::HttpBody;
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
-use axum::http::HeaderMap;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName};
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
@@ -19,6 +19,8 @@ use crate::failure::Failure;
 
 pub const BUYER_BODY: usize = 16 << 10;
 pub const ADMIN_BODY: usize = 4 << 20;
+/// A forwarded batch may be larger than the body that it came from, since it names the caller in each purchase.
+pub const PEER_BODY: usize = 4 * ADMIN_BODY;
 const LARGEST_PAGE: u32 = 10_000;
 const USUAL_PAGE: u32 = 100;
 
@@ -40,6 +42,10 @@ impl FromRequestParts<Arc<App>> for Ids {
 }
 
 impl Ids {
+    pub fn new(activity: ActivityId, inner: uuid::Uuid) -> Self {
+        Self { activity: Some(activity), inner: Some(inner) }
+    }
+
     pub fn activity(&self) -> Result<&ActivityId, Problem> {
         self.activity.as_ref().ok_or_else(|| Failure::NoSuchActivity.into())
     }
@@ -57,9 +63,9 @@ impl Ids {
 pub type BodyCopy = OnceLock<Bytes>;
 
 /// A body that is still to be read, so that a handler can check the caller first.
-pub struct Body<C = Arc<BodyCopy>> {
+pub struct Body {
     pub stream: axum::body::Body,
-    pub copy: C,
+    pub copy: Arc<BodyCopy>,
 }
 
 impl FromRequest<Arc<App>> for Body {
@@ -106,7 +112,7 @@ pub fn one_of<T: Copy>(field: &str, given: &str, choices: &[T], name: fn(T) -> &
 }
 
 pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<Text>, Invalid> {
-    let Some(header) = headers.get("idempotency-key") else { return Ok(None) };
+    let Some(header) = headers.get(const { HeaderName::from_static("idempotency-key") }) else { return Ok(None) };
     let key = str::from_utf8(header.as_bytes()).map_err(|_| "must be UTF-8").and_then(str::parse);
     key.map(Some).map_err(|problem| Invalid::new("Idempotency-Key", problem))
 }
@@ -120,11 +126,7 @@ pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 
 impl HttpServer {
     /// Reads a JSON object of at most `limit` bytes. An empty body is an empty object.
-    pub(super) async fn json<T: DeserializeOwned>(
-        &self,
-        body: Body<impl Deref<Target = BodyCopy>>,
-        limit: usize,
-    ) -> Result<T, Problem> {
+    pub(super) async fn json<T: DeserializeOwned>(&self, body: Body, limit: usize) -> Result<T, Problem> {
         let bytes = self.bytes(body.stream, limit).await?;
         parse(body.copy.get_or_init(|| bytes))
     }
@@ -137,21 +139,49 @@ impl HttpServer {
         parse(bytes).map(|UniqueKeys| value)
     }
 
-    pub(super) async fn bytes(&self, body: axum::body::Body, limit: usize) -> Result<Bytes, Problem> {
-        let too_large = || Problem::new(Code::TooLarge, format!("the body must be at most {limit} bytes"));
+    pub(super) async fn bytes(&self, mut body: impl RequestBody, limit: usize) -> Result<Bytes, Problem> {
         if body.size_hint().lower() > limit as u64 {
-            return Err(too_large());
+            return Err(too_large(limit));
         }
-        match tokio::time::timeout(self.client_timeout(), Limited::new(body, limit).collect()).await {
-            Ok(Ok(collected)) => Ok(collected.to_bytes()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-            Ok(Err(error)) => Err(Problem::new(Code::Malformed, format!("the body could not be read: {error}"))),
+        // A small body arrives with its head, and then needs no timer and no buffer.
+        let first = match body.frame().now_or_never() {
+            Some(Some(frame)) => frame.map_err(unreadable)?.into_data().unwrap_or_default(),
+            Some(None) => return Ok(Bytes::new()),
+            None => Bytes::new(),
+        };
+        match limit.checked_sub(first.len()) {
+            None => Err(too_large(limit)),
+            Some(_) if body.is_end_stream() => Ok(first),
+            Some(_) => Box::pin(self.read_on(first, body, limit)).await,
+        }
+    }
+
+    async fn read_on(&self, first: Bytes, rest: impl RequestBody, limit: usize) -> Result<Bytes, Problem> {
+        match tokio::time::timeout(self.client_timeout(), Limited::new(rest, limit - first.len()).collect()).await {
+            Ok(Ok(rest)) => Ok([first, rest.to_bytes()].concat().into()),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(limit)),
+            Ok(Err(error)) => Err(unreadable(error)),
             Err(_) => Err(Problem::new(Code::TooSlow, "the body did not arrive in time")),
         }
     }
 }
 
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+/// hyper's body, or the router's box around it.
+pub trait RequestBody: HttpBody<Data = Bytes, Error: std::error::Error + Send + Sync + 'static> + Unpin {}
+
+impl RequestBody for hyper::body::Incoming {}
+impl RequestBody for axum::body::Body {}
+
+pub fn too_large(limit: usize) -> Problem {
+    Problem::new(Code::TooLarge, format!("the body must be at most {limit} bytes"))
+}
+
+fn unreadable(error: impl std::fmt::Display) -> Problem {
+    Problem::new(Code::Malformed, format!("the body could not be read: {error}"))
+}
+
+/// Parses a JSON object. No bytes are an empty object.
+pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Problem> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
     let json = if bytes.is_empty() { b"{}" } else { bytes };
     // Tracking the path costs time, so only a body that has failed is parsed again for it.

@@ -1,9 +1,8 @@
 //! Forwards a request to the node that owns its activity. Only the node that the client called forwards, so a request
-//! never goes round in a loop.
+//! never goes round in a loop. Purchases do not come this way, since they are forwarded in batches.
 
 use std::time::{Duration, Instant};
 
-use axum::Extension;
 use axum::body::Body;
 use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, IF_NONE_MATCH, TRANSFER_ENCODING};
 use axum::http::request::Parts;
@@ -11,22 +10,26 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
-use super::extract::ADMIN_BODY;
+use super::extract::PEER_BODY;
 use super::server::trace::{REQUEST_ID, request_id};
 use super::{App, Caller, Code, Handled, Problem, Role};
 use crate::admission::permits::Lane;
 use crate::cluster::Remote;
 use crate::cluster::peers::{RequestHead, SIGNATURE, SIGNED_HEADERS};
 use crate::db::now;
-use crate::service::{Forward, Outcome};
-use crate::timing::OWNER_TIMEOUT;
+use crate::domain::ActivityId;
+use crate::timing::{ANSWER_TIMEOUT, OWNER_TIMEOUT};
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// These headers are forwarded without being signed. They do not affect what a request does, and a proxy between nodes
 /// may drop them.
 const UNSIGNED_HEADERS: [HeaderName; 2] = [CONTENT_TYPE, IF_NONE_MATCH];
+
+/// Another node owns this activity, or is about to, and this node has changed nothing. The router can only return a
+/// response, so this crosses it as an extension of an empty one.
+#[derive(Clone, Debug)]
+pub struct Forward(pub ActivityId);
 
 /// The result of giving a request to this node's own handler.
 pub enum Local {
@@ -35,14 +38,31 @@ pub enum Local {
     Forward(Forward, Bytes),
 }
 
-/// The router can only return a response, so a `Forward` crosses it as an extension of an empty one.
-impl IntoResponse for Outcome<Response> {
-    fn into_response(self) -> Response {
-        match self {
-            Self::Handled(response) => response,
-            Self::Forward(forward) => Extension(forward).into_response(),
-        }
+/// The pauses between attempts to find an owner, which end when a request has waited long enough.
+pub struct Retries {
+    started: Instant,
+    pause: Duration,
+}
+
+impl Retries {
+    pub fn start() -> Self {
+        Self { started: Instant::now(), pause: FIRST_PAUSE }
     }
+
+    pub async fn pause(&mut self) -> Result<(), Problem> {
+        if self.started.elapsed() >= OWNER_TIMEOUT {
+            let detail = "the node that owns the activity cannot be reached; nothing was done";
+            return Err(Problem::new(Code::Unavailable, detail));
+        }
+        tokio::time::sleep(self.pause).await;
+        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        Ok(())
+    }
+}
+
+/// The owner may have carried the request out.
+pub fn owner_did_not_answer() -> Problem {
+    Problem::new(Code::Unavailable, "the node that owns the activity did not answer")
 }
 
 impl App {
@@ -52,43 +72,35 @@ impl App {
         &self,
         mut head: Parts,
         body: Bytes,
-        mut forward: Forward,
-        is_purchase: bool,
+        Forward(activity): Forward,
         try_here: impl Fn(Parts, Bytes) -> F,
     ) -> Handled {
         if self.node.peers.is_from_a_node(&head.headers) {
             // The sender may know of a handover that this node has not heard of yet.
-            self.node.ownership.remote(&forward.activity).inspect(|remote| remote.doubt());
+            self.node.ownership.remote(&activity).inspect(|remote| remote.doubt());
             return Ok(match try_here(head, body).await {
                 Local::Answered(response) => response,
-                Local::Forward(..) => Problem::misdirected().render(),
+                Local::Forward(..) => Problem::misdirected().render().into_response(),
             });
         }
         let caller = self.server.credentials.identify(&head.headers, now()).await.ok();
         let has_key = caller.as_ref().is_some_and(|caller| caller.role != Role::Buyer);
-        let lane = if has_key && !is_purchase { Lane::ForwardingFirst } else { Lane::Forwarding };
+        let lane = if has_key { Lane::ForwardingFirst } else { Lane::Forwarding };
         let _permit = self.server.permits.take(lane)?;
-        let started = Instant::now();
-        let mut pause = FIRST_PAUSE;
-        while started.elapsed() < OWNER_TIMEOUT {
-            if forward.rate_limits_applied {
-                vouch_for(&mut head.headers, caller.as_ref());
-            }
-            if let Some(remote) = self.node.ownership.remote(&forward.activity).filter(|_| forward.rate_limits_applied)
-            {
+        vouch_for(&mut head.headers, caller.as_ref());
+        let mut retries = Retries::start();
+        loop {
+            if let Some(remote) = self.node.ownership.remote(&activity) {
                 match self.send_to_owner(&remote, &head, body.clone()).await? {
                     Some(response) => return Ok(response),
                     None => remote.doubt(),
                 }
             }
-            tokio::time::sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
-            match try_here(head.clone(), body.clone()).await {
-                Local::Forward(again, _) => forward = again,
-                Local::Answered(response) => return Ok(response),
+            retries.pause().await?;
+            if let Local::Answered(response) = try_here(head.clone(), body.clone()).await {
+                return Ok(response);
             }
         }
-        Err(Problem::new(Code::Unavailable, "the node that owns the activity cannot be reached; nothing was done"))
     }
 
     /// Checks a request that claims to come from a node, and returns it only if its signature covers its head and body.
@@ -97,7 +109,7 @@ impl App {
         let Parts { method, uri, headers, .. } = &head;
         let signed_body =
             self.node.peers.verify(RequestHead { method, path: uri.path(), query: uri.query(), headers })?;
-        let body = self.server.bytes(body, ADMIN_BODY).await?;
+        let body = self.server.bytes(body, PEER_BODY).await?;
         signed_body.check(&body)?;
         Ok(Request::from_parts(head, body.into()))
     }
@@ -114,12 +126,11 @@ impl App {
             let headers = std::mem::take(answer.headers_mut());
             reqwest::Result::Ok((answer.status(), headers, answer.bytes().await?))
         };
-        let unknown = || Problem::new(Code::Unavailable, "the node that owns the activity did not answer");
-        match remote.replaced.run_until_cancelled(exchange).await.ok_or_else(unknown)? {
+        match remote.replaced.run_until_cancelled(exchange).await.ok_or_else(owner_did_not_answer)? {
             Ok((StatusCode::MISDIRECTED_REQUEST, ..)) => Ok(None),
             Ok((status, headers, body)) => Ok(Some(passed_on(status, headers, body))),
             Err(error) if error.is_connect() => Ok(None),
-            Err(_) => Err(unknown()),
+            Err(_) => Err(owner_did_not_answer()),
         }
     }
 }

@@ -8,6 +8,7 @@ mod forward;
 mod openapi;
 mod paging;
 mod problem;
+mod purchases;
 mod reply;
 mod routes;
 mod server;

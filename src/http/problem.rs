@@ -15,7 +15,8 @@ use serde_json::Value;
 use strum::{IntoStaticStr, VariantArray};
 use utoipa::ToSchema;
 
-use super::reply::{to_json, typed};
+use super::forward::Forward;
+use super::reply::Rendered;
 use crate::actors::{Unanswered, Unavailable};
 use crate::admission::{Rejection, refill_time};
 use crate::api::activities::HALTED;
@@ -24,7 +25,6 @@ use crate::domain::{Invalid, QueueLimit, Refusal, Scope, Shortage};
 use crate::events::LogError;
 use crate::failure::Failure;
 use crate::metrics::METRICS;
-use crate::service::Forward;
 
 macro_rules! codes {
     ($($code:ident $status:literal,)*) => {
@@ -94,10 +94,13 @@ codes! {
 pub static REFUSALS: LazyLock<Vec<Counter>> =
     LazyLock::new(|| Code::VARIANTS.iter().map(|&code| METRICS.outcome(code.into())).collect());
 
+/// Counts the replies that are neither a problem nor a new reservation.
+pub static OK: LazyLock<Counter> = LazyLock::new(|| METRICS.outcome("ok"));
+
 /// A provider's notice of a refund may arrive before its notice of the payment.
 const OVERTAKEN_NOTICE_WAIT: Duration = Duration::from_secs(5);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Problem {
     code: Code,
     detail: Cow<'static, str>,
@@ -139,9 +142,8 @@ impl Problem {
         Self::new(Code::Misdirected, "another node owns the activity; nothing was done")
     }
 
-    /// Returns the code as it is spelled on the wire.
-    pub fn outcome(&self) -> &'static str {
-        self.code.into()
+    pub fn code(&self) -> Code {
+        self.code
     }
 
     pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
@@ -158,8 +160,8 @@ impl Problem {
         self.header(RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).into())
     }
 
-    /// Builds the response without counting it in the metrics.
-    pub fn render(self) -> Response {
+    /// Builds the reply without counting it in the metrics.
+    pub fn render(self) -> Rendered {
         let status = self.code.status();
         let title = status.canonical_reason().unwrap_or_default();
         let body = ProblemBody {
@@ -169,9 +171,7 @@ impl Problem {
             detail: &self.detail,
             members: &self.members,
         };
-        let mut response = typed(status, "application/problem+json", to_json(&body));
-        response.headers_mut().extend(self.headers);
-        response
+        Rendered { headers: self.headers, ..Rendered::new(status, &body) }
     }
 }
 
@@ -182,7 +182,7 @@ impl IntoResponse for Problem {
             return Extension(*forward).into_response();
         }
         REFUSALS[self.code as usize].inc();
-        self.render()
+        self.render().into_response()
     }
 }
 
@@ -319,9 +319,7 @@ impl From<Failure> for Problem {
             Failure::Overloaded => {
                 Self::new(Code::Overloaded, "too many activities are being looked up; nothing was done")
             }
-            Failure::Elsewhere(activity) => {
-                Self { forward: Some(Box::new(Forward { activity, rate_limits_applied: true })), ..Self::misdirected() }
-            }
+            Failure::Elsewhere(activity) => Self { forward: Some(Box::new(Forward(activity))), ..Self::misdirected() },
             Failure::Purged => Self::new(Code::NotFound, "the activity has been purged"),
             Failure::RefundsDue => Self::new(Code::RefundsDue, "a rejected payment has not been marked repaid"),
             Failure::NotClosed => Self::new(Code::NotClosed, "only a closed activity with no holds can be purged"),

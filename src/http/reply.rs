@@ -2,14 +2,54 @@
 
 use axum::body::Body;
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
-use axum::response::Response;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::problem::Problem;
 
 pub type Handled = Result<Response, Problem>;
+
+/// A JSON reply that can become a response, or one result of a batch. An error status makes it a problem.
+#[derive(Clone)]
+pub struct Rendered {
+    pub status: StatusCode,
+    /// Those beyond the ones that every JSON reply has.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub body: Bytes,
+}
+
+impl Rendered {
+    pub fn new(status: StatusCode, body: &impl Serialize) -> Self {
+        Self { status, headers: Vec::new(), body: to_json(body).into() }
+    }
+
+    /// Builds the response in the memory of its request's headers, which spares it two allocations.
+    pub fn into_response_reusing(self, mut headers: HeaderMap) -> Response {
+        headers.clear();
+        let content_type = match self.status.is_success() {
+            true => const { HeaderValue::from_static("application/json") },
+            false => const { HeaderValue::from_static("application/problem+json") },
+        };
+        headers.insert(CONTENT_TYPE, content_type);
+        headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
+        for (name, value) in self.headers {
+            headers.insert(name, value);
+        }
+        let mut response = Response::new(self.body.into());
+        *response.status_mut() = self.status;
+        *response.headers_mut() = headers;
+        response
+    }
+}
+
+impl IntoResponse for Rendered {
+    fn into_response(self) -> Response {
+        self.into_response_reusing(HeaderMap::new())
+    }
+}
 
 pub fn ok(body: &impl Serialize) -> Handled {
     Ok(json(StatusCode::OK, body))

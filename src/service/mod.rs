@@ -17,18 +17,3 @@ pub use self::catalogue::Catalogue;
 pub use self::changes::Changes;
 pub use self::maintenance::Maintenance;
 pub use self::secrets::Secrets;
-use crate::domain::ActivityId;
-
-/// Whether this node handled a request, or must forward it.
-pub enum Outcome<T> {
-    Handled(T),
-    Forward(Forward),
-}
-
-/// Another node owns the activity, or is about to. This node has changed nothing.
-#[derive(Clone, Debug)]
-pub struct Forward {
-    pub activity: ActivityId,
-    /// Whether the request has been charged to its rate limits, if it has any. It must not be sent on before that.
-    pub rate_limits_applied: bool,
-}

@@ -13,12 +13,12 @@ const LONGEST_PROOF: usize = 2048;
 
 /// Treats a wrong proof as a missing one. The domain's rules refuse it later, so that other refusals take precedence
 /// and a retry of a successful purchase still succeeds.
-pub fn judge(secrets: &Secrets, attempt: &Attempt, is_buyer: bool, proof: Option<String>) -> Proof {
+pub fn judge(secrets: &Secrets, attempt: &Attempt, is_buyer: bool, proof: Option<&str>) -> Proof {
     match proof {
         _ if !is_buyer => Proof::Waived,
         Some(proof) if proof.len() <= LONGEST_PROOF && attempt.terms.challenge => {
             let keys = secrets.challenge_keys(attempt.activity, attempt.buyer);
-            solved_nonce(&proof, keys).map_or(Proof::Missing, Proof::Solved)
+            solved_nonce(proof, keys).map_or(Proof::Missing, Proof::Solved)
         }
         _ => Proof::Missing,
     }

@@ -1,59 +1,82 @@
-//! Reserves stock, or enters a buyer in the queue, in three steps: decide, admit and dispatch. Only the last reaches an
-//! actor, and most buyers in a rush are refused by the first, from memory. Rate limits are charged once, by the node
-//! that the client called, even if another node owns the activity.
+//! Reserves stock, or enters buyers in the queue, for a batch of purchases. A single call is a batch of one. Each
+//! purchase is charged to its rate limits and prechecked, and most buyers in a rush are refused by that, from memory.
+//! The rest go to the actors together. Rate limits are charged once, by the node that the client called, even if
+//! another node owns the activity.
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::attributes::BuyerAttributes;
-use super::{Forward, Outcome, Secrets, proof};
-use crate::actors::{ActivityHandle, Reply};
+use super::{Secrets, proof};
+use crate::actors::{ActivityHandle, Reply, Unavailable};
 use crate::admission::Rejection;
 use crate::admission::limits::{Attempt, Limits};
 use crate::admission::permits::{Lane, Permits};
-use crate::cluster::{Owner, Ownership};
+use crate::cluster::{Owner, Ownership, Remote};
+use crate::db::clock::time_at;
 use crate::db::{Deployment, now};
+use crate::domain::precheck::InOrder;
 use crate::domain::{
-    ActivityId, BuyerId, Command, EntryId, PublicStatus, Refusal, Request, RequestedLine, ReservationId, Text, Time,
+    ActivityId, BuyerId, BuyerShard, Command, EntryId, Refusal, Request, RequestedLine, ReservationId, State, Terms,
+    Text,
 };
 use crate::failure::Failure;
+use crate::metrics::METRICS;
 use crate::redis::Redis;
 
 /// What a purchase asks for.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Goal {
     Hold,
     Entry,
 }
 
-/// One buyer's request, from a caller who may make it.
+/// One buyer's request, from a caller who may make it. It is also what one node sends to another.
+#[derive(Serialize, Deserialize)]
 pub struct Purchase {
     pub goal: Goal,
     pub buyer: BuyerId,
     pub lines: SmallVec<[RequestedLine; 1]>,
     pub idempotency_key: Option<Text>,
-    pub attributes: BuyerAttributes,
+    /// `None` if nothing but their id is known of the buyer, as is usual.
+    pub attributes: Option<Box<BuyerAttributes>>,
     pub proof: Option<String>,
     /// The caller's name, for the log.
     pub by: Text,
     /// The caller's address, if the caller is the buyer. A shop's address says nothing about its buyer.
     pub own_ip: Option<IpAddr>,
-    /// True if a node has already charged the request, and forwarded it.
-    pub rate_limits_applied: bool,
+}
+
+/// Whether some node has already charged a batch to its rate limits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RateLimits {
+    Due,
+    Charged,
 }
 
 /// Why a purchase got no reply from an actor.
 pub enum Denial {
     Refused(Refusal),
     Rejected(Rejection),
-    Failed(Failure),
+    /// Only this one leaves the outcome unknown.
+    Failed(Unavailable),
 }
 
-/// An actor's reply, and the activity that it came from.
-pub type Purchased = Outcome<(Arc<ActivityHandle>, Reply)>;
+/// Whether a purchase has got past the checks so far.
+pub type Verdict = Result<(), Denial>;
+
+/// What became of a batch, with a result for each purchase, in order.
+pub enum Outcome {
+    Handled(Arc<ActivityHandle>, Vec<Result<Reply, Denial>>),
+    /// Another node owns the activity, or is about to, and must decide the purchases that were not denied. They must
+    /// not be sent on while their rate limits are due.
+    Forward(Vec<Verdict>, RateLimits),
+}
 
 /// The parts that a purchase uses.
 pub struct Sales<'a> {
@@ -66,108 +89,171 @@ pub struct Sales<'a> {
 }
 
 impl Sales<'_> {
-    /// Takes one purchase through all three steps. `on_admitted` is called just before it is sent to its segment.
     pub async fn reserve(
         &self,
         activity: &ActivityId,
-        purchase: Purchase,
-        on_admitted: fn(),
-    ) -> Result<Purchased, Denial> {
-        let now = now();
-        let goal = purchase.goal;
-        let forward =
-            |rate_limits_applied| Ok(Outcome::Forward(Forward { activity: activity.clone(), rate_limits_applied }));
-        let owner = match self.ownership.owner(activity).await {
-            Err(Failure::Elsewhere(_)) => return forward(purchase.rate_limits_applied),
-            owner => owner.map_err(Denial::Failed)?,
-        };
-        let state = match &owner {
-            Owner::Here(handle) => {
-                let state = handle.latest();
-                state.rules.check_items(&purchase.lines).map_err(|invalid| Denial::Refused(invalid.into()))?;
-                Some(state)
+        purchases: &[Purchase],
+        limits: RateLimits,
+    ) -> Result<Outcome, Failure> {
+        let handle = match self.ownership.owner(activity).await {
+            Ok(Owner::Here(handle)) => handle,
+            Ok(Owner::There(remote)) if limits == RateLimits::Due => {
+                // Boxed, so that this path does not enlarge the future of every request to an owner.
+                return Ok(Box::pin(self.screen_for_owner(activity, &remote, purchases)).await);
             }
-            Owner::There(_) if purchase.rate_limits_applied => None,
-            Owner::There(remote) => Box::pin(remote.copy()).await,
+            Ok(Owner::There(_)) | Err(Failure::Elsewhere(_)) => return Ok(forward_all(purchases, limits)),
+            Err(failure) => return Err(failure),
         };
-        let Some(state) = state else { return forward(purchase.rate_limits_applied) };
-
-        let buyer = &purchase.buyer;
-        let attributes = &purchase.attributes;
-        let terms = &state.rules.terms;
-        let ip = purchase.own_ip.or(attributes.client_ip);
-        let attempt = Attempt { activity, terms, buyer, device: attributes.device.as_ref(), ip };
-        let uncharged = (!purchase.rate_limits_applied).then_some(&attempt);
-        // A buyer's own limits come before the decision, so that refused requests count against them too.
-        if let Some(attempt) = uncharged {
-            self.limits.charge_narrow(attempt).map_err(Denial::Rejected)?;
+        let started = Instant::now();
+        let (mut verdicts, mut commands) = self.screen(&handle, purchases, limits, started);
+        let mut replies = Vec::new();
+        if !commands.is_empty() {
+            let permit = self.permits.take_for_purchases(Lane::Reserving, commands.len()).await;
+            commands.truncate(permit.as_ref().map_or(0, |permit| permit.num_permits()));
+            deny_beyond(commands.len(), &mut verdicts);
+            if let Ok(permit) = permit {
+                let Ok(waiting) = handle.call_all(commands, permit) else {
+                    return Ok(Outcome::Forward(verdicts, RateLimits::Charged));
+                };
+                replies = waiting.await;
+                let seconds = started.elapsed().as_secs_f64();
+                replies.iter().for_each(|_| METRICS.reservation_seconds.observe(seconds));
+            }
         }
-        let request = Request {
-            id: ReservationId::new(now, buyer.shard(), rand::random()),
-            buyer: buyer.clone(),
-            wants: purchase.lines,
-            key: purchase.idempotency_key,
-            by: purchase.by,
-            tier: attributes.tier.clone(),
-            identities: attributes.hashed_identities(activity, terms, self.secrets),
-            proof: proof::judge(self.secrets, &attempt, purchase.own_ip.is_some(), purchase.proof),
-        };
-
-        decide(&owner, &state, goal, &request, now).await.map_err(Denial::Refused)?;
-        let Some((handle, permit)) = self.admit(owner, uncharged, now).map_err(Denial::Rejected)? else {
-            return forward(true);
-        };
-        on_admitted();
-        match dispatch(&handle, goal, request, permit, now).await {
-            Err(Failure::Elsewhere(_)) => forward(true),
-            reply => Ok(Outcome::Handled((handle, reply.map_err(Denial::Failed)?))),
-        }
+        let mut replies = replies.into_iter();
+        let mut next_reply = || replies.next().flatten().ok_or_else(|| Denial::Failed(Unavailable::reloading()));
+        Ok(Outcome::Handled(handle, verdicts.into_iter().map(|verdict| verdict.and_then(|()| next_reply())).collect()))
     }
 
-    /// Charges the limits that all buyers share, and takes a permit. `None` if another node must take the permit.
-    fn admit(
+    /// Whether a purchase may be refused as overloaded before anything is spent on it. That is not so for an activity
+    /// that has nothing to sell, whose buyers can be told the real reason without a permit.
+    pub fn is_shedding(&self, activity: &ActivityId) -> bool {
+        if !self.permits.is_backlogged(Lane::Reserving) {
+            return false;
+        }
+        let Some(Ok(Owner::Here(handle))) = self.ownership.known_owner(activity) else { return false };
+        let status = handle.latest();
+        status.rules.state(now()) == State::Open && status.counts.iter().all(|counts| counts.available() > 0)
+    }
+
+    /// Charges and prechecks each purchase on the owner. Also returns the commands of those that have passed.
+    fn screen(
         &self,
-        owner: Owner,
-        uncharged: Option<&Attempt>,
-        now: Time,
-    ) -> Result<Option<(Arc<ActivityHandle>, OwnedSemaphorePermit)>, Rejection> {
-        if let Some(attempt) = uncharged {
-            self.limits.charge_wide(attempt, now, self.redis, self.deployment)?;
+        handle: &ActivityHandle,
+        purchases: &[Purchase],
+        limits: RateLimits,
+        at: Instant,
+    ) -> (Vec<Verdict>, Vec<(BuyerShard, Command)>) {
+        let now = time_at(at);
+        let mut in_order = InOrder::new(purchases.len());
+        let mut commands = Vec::new();
+        let mut verdicts = Vec::with_capacity(purchases.len());
+        for purchase in purchases {
+            let view = handle.view.read();
+            let status = view.status();
+            let attempt = purchase.attempt(&handle.taken.stream.activity, &status.rules.terms, at);
+            let mut screen = || {
+                status.rules.check_items(&purchase.lines).map_err(|invalid| Denial::Refused(invalid.into()))?;
+                self.charge_narrow(&attempt, limits)?;
+                let request = self.request(purchase, &attempt);
+                let alone = match purchase.goal {
+                    Goal::Hold => view.precheck(&request, now, at),
+                    Goal::Entry if status.never_had_queue() => Err(Refusal::NoQueue),
+                    // Only the sequencer knows who has entered.
+                    Goal::Entry => Ok(()),
+                };
+                in_order.check(&purchase.buyer, alone).map_err(Denial::Refused)?;
+                self.charge_wide(&attempt, limits)?;
+                commands.reserve_exact(purchases.len() - verdicts.len());
+                commands.push(match purchase.goal {
+                    Goal::Hold => (request.id.shard(), Command::Reserve(request)),
+                    Goal::Entry => (request.id.shard(), Command::Enter(EntryId::new(now, rand::random()), request)),
+                });
+                Ok(())
+            };
+            let verdict = screen();
+            verdicts.push(verdict);
         }
-        let Owner::Here(handle) = owner else { return Ok(None) };
-        Ok(Some((handle, self.permits.take(Lane::Reserving)?)))
+        (verdicts, commands)
+    }
+
+    /// Charges and prechecks each purchase on a node that is not the owner.
+    async fn screen_for_owner(&self, activity: &ActivityId, remote: &Arc<Remote>, purchases: &[Purchase]) -> Outcome {
+        let Some(status) = remote.copy().await else { return forward_all(purchases, RateLimits::Due) };
+        let at = Instant::now();
+        let terms = &status.rules.terms;
+        let prechecks = purchases.iter().map(|purchase| {
+            let attempt = purchase.attempt(activity, terms, at);
+            let charged = self.charge_narrow(&attempt, RateLimits::Due);
+            let status = &status;
+            async move {
+                charged?;
+                Ok(match purchase.goal {
+                    Goal::Hold => remote.precheck(status, &self.request(purchase, &attempt), time_at(at)).await,
+                    Goal::Entry => Ok(()),
+                })
+            }
+        });
+        let prechecks: Vec<Result<_, Denial>> = join_all(prechecks).await;
+        let mut in_order = InOrder::new(purchases.len());
+        let at = Instant::now();
+        let verdicts = purchases.iter().zip(prechecks).map(|(purchase, alone)| {
+            in_order.check(&purchase.buyer, alone?).map_err(Denial::Refused)?;
+            self.charge_wide(&purchase.attempt(activity, terms, at), RateLimits::Due)
+        });
+        Outcome::Forward(verdicts.collect(), RateLimits::Charged)
+    }
+
+    /// A buyer's own limits come before the precheck, so that refused requests count against them too.
+    fn charge_narrow(&self, attempt: &Attempt, limits: RateLimits) -> Verdict {
+        match limits {
+            RateLimits::Due => self.limits.charge_narrow(attempt).map_err(Denial::Rejected),
+            RateLimits::Charged => Ok(()),
+        }
+    }
+
+    fn charge_wide(&self, attempt: &Attempt, limits: RateLimits) -> Verdict {
+        let now = time_at(attempt.at);
+        match limits {
+            RateLimits::Due => {
+                self.limits.charge_wide(attempt, now, self.redis, self.deployment).map_err(Denial::Rejected)
+            }
+            RateLimits::Charged => Ok(()),
+        }
+    }
+
+    fn request(&self, purchase: &Purchase, attempt: &Attempt) -> Request {
+        let attributes = purchase.attributes.as_deref();
+        let hashed = |given: &BuyerAttributes| given.hashed_identities(attempt.activity, attempt.terms, self.secrets);
+        Request {
+            id: ReservationId::new(time_at(attempt.at), purchase.buyer.shard(), rand::random()),
+            buyer: purchase.buyer.clone(),
+            wants: purchase.lines.clone(),
+            key: purchase.idempotency_key.clone(),
+            by: purchase.by.clone(),
+            tier: attributes.and_then(|attributes| attributes.tier.clone()),
+            identities: attributes.map(hashed).unwrap_or_default(),
+            proof: proof::judge(self.secrets, attempt, purchase.own_ip.is_some(), purchase.proof.as_deref()),
+        }
     }
 }
 
-/// Refuses a request that its segment would certainly refuse. Entries are not prechecked, since only the sequencer
-/// knows who has entered.
-async fn decide(
-    owner: &Owner,
-    state: &Arc<PublicStatus>,
-    goal: Goal,
-    request: &Request,
-    now: Time,
-) -> Result<(), Refusal> {
-    match (goal, owner) {
-        (Goal::Entry, Owner::Here(_)) if state.never_had_queue() => Err(Refusal::NoQueue),
-        (Goal::Entry, _) => Ok(()),
-        (Goal::Hold, Owner::Here(handle)) => handle.view.precheck(request, now),
-        (Goal::Hold, Owner::There(remote)) => Box::pin(remote.precheck(state, request, now)).await,
+impl Purchase {
+    fn attempt<'a>(&'a self, activity: &'a ActivityId, terms: &'a Terms, at: Instant) -> Attempt<'a> {
+        let attributes = self.attributes.as_deref();
+        let device = attributes.and_then(|attributes| attributes.device.as_ref());
+        let ip = self.own_ip.or_else(|| attributes?.client_ip);
+        Attempt { activity, terms, buyer: &self.buyer, device, ip, at }
     }
 }
 
-/// Sends the request to its buyer's segment, and waits for the committed reply.
-async fn dispatch(
-    handle: &ActivityHandle,
-    goal: Goal,
-    request: Request,
-    permit: OwnedSemaphorePermit,
-    now: Time,
-) -> Result<Reply, Failure> {
-    let shard = request.id.shard();
-    let command = match goal {
-        Goal::Hold => Command::Reserve(request),
-        Goal::Entry => Command::Enter(EntryId::new(now, rand::random()), request),
-    };
-    Ok(handle.call(shard, command, permit).await?)
+fn forward_all(purchases: &[Purchase], limits: RateLimits) -> Outcome {
+    Outcome::Forward(purchases.iter().map(|_| Ok(())).collect(), limits)
+}
+
+/// Of the purchases that have passed so far, denies all but the first `permits`.
+fn deny_beyond(permits: usize, verdicts: &mut [Verdict]) {
+    for verdict in verdicts.iter_mut().filter(|verdict| verdict.is_ok()).skip(permits) {
+        *verdict = Err(Denial::Rejected(Rejection::LaneFull));
+    }
 }

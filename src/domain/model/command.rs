@@ -130,7 +130,7 @@ impl Request {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct RequestedLine {
     pub item: ItemId,
     pub quantity: Units,

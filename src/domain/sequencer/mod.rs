@@ -2,10 +2,12 @@
 //! The pool is the stock that no segment has been allocated. A request is refused for lack of stock only when no unit
 //! of that item is allocated, so the count is exact.
 
+mod allocation;
 mod serving;
 
 use std::collections::VecDeque;
 
+use self::allocation::Allocations;
 use super::queue::{QueueCommand, draw};
 use super::rules::RequestKind;
 use super::segment::Message;
@@ -14,8 +16,6 @@ use super::{
     SaleState, Seq, Time, Units, UnitsByItem,
 };
 
-/// An item with fewer units than this for each segment stays in the pool: allocating it would only force a recall.
-const SMALLEST_ALLOCATION: Units = 8;
 /// A commit takes no further decision once it has this many events.
 const FULL_BATCH: usize = 5_000;
 
@@ -81,19 +81,11 @@ pub struct Batch<T> {
     pub replies: Vec<(T, CommandResult, Seq)>,
 }
 
-/// One item's units outside the pool.
-#[derive(Clone, Copy, Debug, Default)]
-struct Allocated {
-    /// Units that segments still have, or have sold in a message that has not arrived yet.
-    units: Units,
-    recalled: bool,
-}
-
 #[derive(Debug)]
 pub struct Sequencer<T> {
     activity: Activity,
     segments: usize,
-    allocated: Vec<Allocated>,
+    allocations: Allocations,
     /// Stock requests that wait for a recall.
     waiting: Vec<StockRequest<T>>,
     /// Changes that wait for every allocation to come back. `unreturned` counts the segments that have yet to answer.
@@ -116,7 +108,7 @@ impl<T> Sequencer<T> {
         let mut sequencer = Self {
             activity,
             segments,
-            allocated: Vec::new(),
+            allocations: Allocations::default(),
             waiting: Vec::new(),
             changes: Vec::new(),
             unreturned: 0,
@@ -149,11 +141,11 @@ impl<T> Sequencer<T> {
             SequencerMessage::StockRequest(pending) => self.decide(*pending, now),
             SequencerMessage::Payment(pending) => self.decide_payment(*pending, now),
             SequencerMessage::Returned { item, units } => {
-                self.allocated[item].units -= units;
+                self.allocations.take_back(item, units);
                 self.decide_waiting(now);
             }
             SequencerMessage::ReturnedAll { allocation } => {
-                self.allocated.iter_mut().zip(allocation).for_each(|(allocated, units)| allocated.units -= units);
+                (0..).zip(allocation).for_each(|(item, units)| self.allocations.take_back(item, units));
                 self.unreturned -= 1;
                 self.decide_waiting(now);
                 if self.unreturned == 0 {
@@ -180,33 +172,15 @@ impl<T> Sequencer<T> {
     }
 
     /// What has gathered since the last batch. Batches must be committed in order, one at a time.
-    /// The queue gets what has come back meanwhile, which may add to [`Self::messages`].
+    /// The queue or the segments get what has come back meanwhile, which may add to [`Self::messages`].
     pub fn next_batch(&mut self, now: Time) -> Option<Batch<T>> {
         self.serve_queue(None, now);
+        self.top_up();
         self.full.pop_front().or_else(|| (!self.events.is_empty() || !self.replies.is_empty()).then(|| self.cut()))
     }
 
     fn state(&self) -> &SaleState {
         self.activity.state()
-    }
-
-    fn allocate(&mut self) {
-        if self.state().has_queue() {
-            // The segments get neither stock nor rules, so they pass every request to the sequencer.
-            self.allocated = vec![Allocated::default(); self.state().counts.len()];
-            return;
-        }
-        let segments = self.segments as Units;
-        // A limit for each identity spans buyers, so only the sequencer can apply it.
-        let can_allocate = self.state().rules.terms.limit_per_identity.is_empty();
-        let share = |units: Units| {
-            Some(units / segments).filter(|&share| can_allocate && share >= SMALLEST_ALLOCATION).unwrap_or(0)
-        };
-        let allocation: Vec<Units> = self.state().counts.iter().map(|counts| share(counts.available())).collect();
-        self.allocated =
-            allocation.iter().map(|share| Allocated { units: share * segments, recalled: false }).collect();
-        let rules = self.state().rules.clone();
-        self.tell_all(|| Message::Allocate { rules: rules.clone(), allocation: allocation.clone() });
     }
 
     /// Decides the waiting changes. No segment has rules now, and all sales under the old rules have been recorded.
@@ -231,17 +205,6 @@ impl<T> Sequencer<T> {
 
     fn decide_waiting(&mut self, now: Time) {
         std::mem::take(&mut self.waiting).into_iter().for_each(|pending| self.decide(pending, now));
-    }
-
-    fn count_allocation_sale(&mut self, event: &Event) {
-        let Event::Reserved { hold, .. } = event else { return };
-        for line in &hold.lines {
-            let item =
-                self.state().rules.terms.items.get_index_of(&line.item).expect("an allocation is of a known item");
-            let allocated = &mut self.allocated[item];
-            allocated.units =
-                allocated.units.checked_sub(line.quantity).expect("a segment sells only what it was allocated");
-        }
     }
 
     fn decide_payment(&mut self, PaymentRequest { segment, responder, event }: PaymentRequest<T>, now: Time) {
@@ -273,7 +236,10 @@ impl<T> Sequencer<T> {
         let buyer = request.buyer.clone();
         let id = request.id;
         let events = match (judged.and_then(|()| self.state().check_stock(&request.wants)), late) {
-            (judged, None) => judged.map(|()| self.state().rules.grant(request, None, now)),
+            (judged, None) => judged.map(|()| {
+                self.note_sale_from_pool(&request);
+                self.state().rules.grant(request, None, now)
+            }),
             (_, Some((_, payment))) if let Err(reused) = self.activity.check_payment_ref(&payment) => Err(reused),
             (Ok(()), Some((hold, payment))) => Ok(vec![
                 Event::Reinstated { hold: hold.clone(), decided_at: now, by: request.by },
@@ -286,24 +252,6 @@ impl<T> Sequencer<T> {
             }
         };
         self.conclude(segment, Message::StockDecision { responder, buyer, id, events }, now);
-    }
-
-    /// Recalls each item that the pool lacks while allocations of it are out. Returns whether there is one to wait for.
-    fn recall_for(&mut self, request: &Request) -> bool {
-        let mut must_wait = false;
-        for requested in &request.wants {
-            let item = self.state().rules.index(requested);
-            let Allocated { units, recalled } = self.allocated[item];
-            let pool = self.state().counts[item].available() - units;
-            if pool < requested.quantity && units > 0 {
-                must_wait = true;
-                if !recalled {
-                    self.allocated[item].recalled = true;
-                    self.tell_all(|| Message::Recall { item });
-                }
-            }
-        }
-        must_wait
     }
 
     fn tell_all(&mut self, message: impl Fn() -> Message<T>) {

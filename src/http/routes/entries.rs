@@ -5,18 +5,20 @@ use std::net::IpAddr;
 
 use axum::Extension;
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::reservations::body::refuse_stranger;
-use super::reservations::reserve::{NewReservation, Routed, reserve};
+use super::reservations::reserve::{NewReservation, reserve_routed};
 use super::reservations::{BuyerPage, BuyerQuery, activity_to_read};
 use crate::actors::{ActivityHandle, Reply};
 use crate::admission::permits::Lane;
 use crate::domain::queue::{DropReason, Entry, QueueCommand};
 use crate::domain::{Answer, Attribution, Seq};
 use crate::http::paging::{encode_cursor, fit};
-use crate::http::{Body, Caller, Handled, Ids, Query, Role, State, json, ok};
+use crate::http::reply::Rendered;
+use crate::http::{Body, Caller, Handled, Ids, Problem, Query, Role, State, ok};
 use crate::service::reserve::Goal;
 
 #[derive(Serialize, ToSchema)]
@@ -74,10 +76,14 @@ impl<'a> EntryBody<'a> {
     }
 }
 
-pub fn respond(handle: &ActivityHandle, (outcome, seq): Reply) -> Handled {
+fn respond(handle: &ActivityHandle, reply: Reply) -> Handled {
+    render(handle, reply).map(Rendered::into_response)
+}
+
+pub fn render(handle: &ActivityHandle, (outcome, seq): Reply) -> Result<Rendered, Problem> {
     match outcome.map_err(refuse_stranger)? {
-        Answer::Entered(entry) => Ok(json(StatusCode::CREATED, &EntryBody::new(handle, &entry, seq))),
-        Answer::Entry(entry) => ok(&EntryBody::new(handle, &entry, seq)),
+        Answer::Entered(entry) => Ok(Rendered::new(StatusCode::CREATED, &EntryBody::new(handle, &entry, seq))),
+        Answer::Entry(entry) => Ok(Rendered::new(StatusCode::OK, &EntryBody::new(handle, &entry, seq))),
         other => unreachable!("a call about an entry was answered {other:?}"),
     }
 }
@@ -94,8 +100,8 @@ pub fn respond(handle: &ActivityHandle, (outcome, seq): Reply) -> Handled {
         (status = 200, description = "The entry that this key made, or that waits for these lines", body = EntryBody),
     ),
 )]
-pub async fn create_entry(app: State, ids: Ids, peer: Extension<IpAddr>, headers: HeaderMap, body: Body) -> Routed {
-    reserve(&app, ids.activity().ok(), *peer, &headers, body, Goal::Entry).await
+pub async fn create_entry(app: State, ids: Ids, peer: Extension<IpAddr>, headers: HeaderMap, body: Body) -> Response {
+    reserve_routed(&app, &ids, *peer, headers, body, Goal::Entry).await
 }
 
 /// A buyer's entries as they are now, oldest first.

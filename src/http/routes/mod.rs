@@ -25,9 +25,10 @@ use utoipa_axum::routes;
 
 use self::activities::changes;
 use self::log::{audits, events, export, history};
-use self::reservations::reserve;
+use self::reservations::{batch, reserve};
 use super::auth::challenges;
 use super::{App, Code, Problem, auth, openapi};
+use crate::cluster::forwarding::PURCHASES_PATH;
 use crate::cluster::traffic::TRAFFIC_PATH;
 
 /// The routes of the OpenAPI document, in its order. Handlers that share a line must share a path.
@@ -48,6 +49,7 @@ pub fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(audits::rebuild_activity))
         .routes(routes!(challenges::get_challenge))
         .routes(routes!(reservations::list_reservations, reserve::create_reservation))
+        .routes(routes!(batch::create_reservations))
         .routes(routes!(reservations::get_reservation))
         .routes(routes!(reservations::confirm_reservation))
         .routes(routes!(reservations::release_reservation))
@@ -79,6 +81,7 @@ pub fn documented() -> OpenApiRouter<Arc<App>> {
 pub fn router(app: Arc<App>) -> Router {
     Router::from(documented())
         .route(crate::cluster::screening::SCREENING_PATH, post(peers::screen_batch))
+        .route(&format!("{PURCHASES_PATH}{{activity}}"), post(peers::decide_purchases))
         .route(&format!("{TRAFFIC_PATH}{{activity}}"), get(peers::get_traffic))
         .route(&format!("{}{{activity}}", crate::cluster::MARKS_PATH), get(peers::get_marks))
         .route("/openapi.json", get(openapi::get_document))

@@ -1,9 +1,12 @@
 //! The routes that only other nodes may call. Each needs a node's signature, and none is in the OpenAPI document.
 
 use axum::http::HeaderMap;
+use axum::response::IntoResponse;
 
+use crate::cluster::forwarding::Batch;
 use crate::http::auth::unauthenticated;
-use crate::http::extract::ADMIN_BODY;
+use crate::http::extract::{ADMIN_BODY, PEER_BODY};
+use crate::http::purchases::results;
 use crate::http::{App, Body, Handled, Ids, Problem, State, ok};
 
 fn require_a_node(app: &App, headers: &HeaderMap) -> Result<(), Problem> {
@@ -14,6 +17,17 @@ fn require_a_node(app: &App, headers: &HeaderMap) -> Result<(), Problem> {
 pub async fn screen_batch(app: State, headers: HeaderMap, body: Body) -> Handled {
     require_a_node(&app, &headers)?;
     ok(&app.node.ownership.screen_batch(&app.server.json(body, ADMIN_BODY).await?).await?)
+}
+
+/// Decides purchases whose callers another node has verified and charged.
+pub async fn decide_purchases(app: State, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
+    require_a_node(&app, &headers)?;
+    let Batch { purchases } = app.server.json(body, PEER_BODY).await?;
+    Ok(match app.answer_forwarded(ids.activity()?, &purchases).await {
+        Some(replies) => results::for_node(&replies),
+        // This is no fault, so it is not counted as one.
+        None => Problem::misdirected().render().into_response(),
+    })
 }
 
 /// Reports the traffic that this node alone has counted for an activity.

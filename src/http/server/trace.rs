@@ -1,52 +1,36 @@
-//! Tracks the request that a task is answering: its id, and when it was handed to a segment. The trace is a task-local
-//! and not a span, so that a request which logs nothing spends no time on logging.
+//! Tracks the id of the request that a task is answering. It is a task-local and not a span, so that a request which
+//! logs nothing spends no time on logging.
 
-use std::cell::Cell;
-use std::pin::pin;
-use std::time::Instant;
+use std::pin::{Pin, pin};
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::Response;
 
-use crate::metrics::METRICS;
-
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const LONGEST_ID: usize = 128;
 
-tokio::task_local!(static TRACE: Trace);
+tokio::task_local!(static ID: HeaderValue);
 
-pub struct Trace {
-    id: HeaderValue,
-    reserving_since: Cell<Option<Instant>>,
+/// The request's own id if that is sane, and otherwise a new one.
+pub fn id_for(headers: &HeaderMap) -> HeaderValue {
+    headers.get(REQUEST_ID).filter(|id| is_sane(id.as_bytes())).cloned().unwrap_or_else(new_id)
 }
 
-impl Trace {
-    pub fn new(headers: &HeaderMap) -> Self {
-        let id = headers.get(REQUEST_ID).filter(|id| is_sane(id.as_bytes())).cloned().unwrap_or_else(new_id);
-        Self { id, reserving_since: Cell::new(None) }
-    }
-
-    /// Runs `answer` under this trace, and puts the id on its response.
-    pub async fn follow(self, answer: impl Future<Output = Response>) -> Response {
-        let mut scope = pin!(TRACE.scope(self, answer));
-        let mut response = scope.as_mut().await;
-        let trace = scope.take_value().expect("it is taken once");
-        if let Some(since) = trace.reserving_since.get() {
-            METRICS.reservation_seconds.observe(since.elapsed().as_secs_f64());
-        }
-        response.headers_mut().insert(REQUEST_ID, trace.id);
-        response
-    }
+/// Runs `answer` under this id, and gives the id back. The future is borrowed because moving it would copy it.
+pub async fn follow<F: Future>(id: HeaderValue, answer: Pin<&mut F>) -> (F::Output, HeaderValue) {
+    let mut scope = pin!(ID.scope(id, answer));
+    let output = scope.as_mut().await;
+    (output, scope.take_value().expect("it is taken once"))
 }
 
-/// Starts the clock on a reservation that is about to reach its segment.
-pub fn time_reservation() {
-    let _ = TRACE.try_with(|trace| trace.reserving_since.set(Some(Instant::now())));
+pub fn mark(mut response: Response, id: HeaderValue) -> Response {
+    response.headers_mut().insert(REQUEST_ID, id);
+    response
 }
 
 /// The id of the request that this task is answering. It needs no escaping, in a log line or in JSON.
 pub fn request_id() -> Option<String> {
-    TRACE.try_with(|trace| trace.id.to_str().ok().map(str::to_owned)).ok().flatten()
+    ID.try_with(|id| id.to_str().ok().map(str::to_owned)).ok().flatten()
 }
 
 fn is_sane(id: &[u8]) -> bool {

@@ -1,13 +1,15 @@
 //! A reservation's JSON, and the HTTP reply for each answer from a segment.
 
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::actors::{ActivityHandle, Reply, ReservationPage};
 use crate::domain::{Answer, OrderLine, Refusal, Reservation, Seq, Text, Time};
 use crate::http::paging::encode_cursor;
-use crate::http::{Code, Handled, Problem, json, ok};
+use crate::http::reply::Rendered;
+use crate::http::{Code, Handled, Problem, ok};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Reservation)]
@@ -113,7 +115,7 @@ impl<'a> ReservationBody<'a> {
             total: hold.total(),
             discount: reservation.discount().unwrap_or(0),
             received: reservation.received(),
-            currency: handle.latest().rules.terms.currency.clone(),
+            currency: handle.view.read().status().rules.terms.currency.clone(),
             created_at: reservation.created_at,
             expires_at: reservation.expires_at,
             payment_ref: reservation.payment().map(|payment| &*payment.payment_ref),
@@ -129,10 +131,16 @@ impl<'a> ReservationBody<'a> {
     }
 }
 
-pub fn respond(handle: &ActivityHandle, (outcome, seq): Reply) -> Handled {
+pub fn respond(handle: &ActivityHandle, reply: Reply) -> Handled {
+    render(handle, reply).map(Rendered::into_response)
+}
+
+pub fn render(handle: &ActivityHandle, (outcome, seq): Reply) -> Result<Rendered, Problem> {
     match outcome.map_err(|refusal| refuse(handle, refusal, seq))? {
-        Answer::Made(made) => Ok(json(StatusCode::CREATED, &ReservationBody::new(handle, &made, seq))),
-        Answer::Reservation(reservation) => ok(&ReservationBody::new(handle, &reservation, seq)),
+        Answer::Made(made) => Ok(Rendered::new(StatusCode::CREATED, &ReservationBody::new(handle, &made, seq))),
+        Answer::Reservation(reservation) => {
+            Ok(Rendered::new(StatusCode::OK, &ReservationBody::new(handle, &reservation, seq)))
+        }
         Answer::Underpaid(reservation) => {
             let paid = reservation.received();
             let due = reservation.due();

@@ -1,5 +1,6 @@
 //! The routes that read, extend and end a reservation. They ask its segment, so they are always current.
 
+pub mod batch;
 pub mod body;
 pub mod reserve;
 
@@ -128,13 +129,17 @@ struct Confirmation {
     responses((status = 200, description = "Paid for", body = ReservationBody)),
 )]
 pub async fn confirm_reservation(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
+    confirm(&app, caller, ids, body).await
+}
+
+pub async fn confirm(app: &App, caller: Caller, ids: Ids, body: Body) -> Handled {
     caller.require(Role::SELLERS)?;
     let Confirmation { payment_ref, amount, discount, currency, shared } = app.server.json(body, BUYER_BODY).await?;
     let currency = currency.map(|code| Text::stored(&code.to_ascii_uppercase()));
     let shared = shared.unwrap_or(false);
     let payment = Payment { payment_ref, amount, discount, currency, shared, by: caller.name.clone() };
     payment.check()?;
-    command(&app, caller, ids, Lane::Paying, |target, _, terms| pay::confirm(target, payment, terms)).await
+    command(app, caller, ids, Lane::Paying, |target, _, terms| pay::confirm(target, payment, terms)).await
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::ops::Deref;
 
 use axum::Extension;
 use axum::http::HeaderMap;
@@ -10,19 +9,19 @@ use axum::response::Response;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::body::{ReservationBody, refuse_stranger, respond};
+use super::body::ReservationBody;
+use crate::admission::Rejection;
 use crate::db::now;
-use crate::domain::{ActivityId, BuyerId, ItemId, RequestedLine, Text};
+use crate::domain::{ActivityId, BuyerId, Invalid, ItemId, RequestedLine, Text};
 use crate::failure::Failure;
 use crate::http::auth::choose_attributes;
-use crate::http::extract::{BodyCopy, idempotency_key};
-use crate::http::routes::entries;
+use crate::http::extract::{RequestBody, idempotency_key, parse};
+use crate::http::purchases::Tally;
+use crate::http::reply::Rendered;
 use crate::http::server::client_address::client_address;
-use crate::http::server::trace;
-use crate::http::{App, BUYER_BODY, Body, Ids, Problem, Role, State};
-use crate::service::Outcome;
+use crate::http::{App, BUYER_BODY, Body, Caller, Ids, Problem, Role, State};
 use crate::service::attributes::BuyerAttributes;
-use crate::service::reserve::{Denial, Goal, Purchase, Sales};
+use crate::service::reserve::{Goal, Purchase};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -41,6 +40,28 @@ pub struct NewReservation {
     identities: Option<BTreeMap<Text, Text>>,
     /// The ALTCHA widget's base64 payload. A buyer must send it if the activity has `challenge`.
     proof: Option<String>,
+    /// The same as the `Idempotency-Key` header, and the only way to give a key in a batch.
+    pub(super) idempotency_key: Option<Text>,
+}
+
+impl NewReservation {
+    /// `own_ip` is the caller's address, if the caller is a buyer.
+    pub(super) fn into_purchase(
+        self,
+        goal: Goal,
+        caller: &mut Caller,
+        own_ip: Option<IpAddr>,
+    ) -> Result<Purchase, Problem> {
+        let Self { lines, buyer, client_ip, device, tier, identities, proof, idempotency_key } = self;
+        let buyer = caller.subject(buyer)?;
+        let given = BuyerAttributes { client_ip, device, tier, identities: identities.unwrap_or_default() };
+        let attributes = choose_attributes(caller.claimed.take(), given)?;
+        let attributes = (attributes != BuyerAttributes::default()).then(|| Box::new(attributes));
+        let line = |NewLine { item, quantity, price }| RequestedLine { item, quantity: quantity.unwrap_or(1), price };
+        let lines: smallvec::SmallVec<_> = lines.into_iter().map(line).collect();
+        RequestedLine::check_all(&lines)?;
+        Ok(Purchase { goal, buyer, lines, idempotency_key, attributes, proof, by: caller.name.clone(), own_ip })
+    }
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -69,11 +90,21 @@ pub async fn create_reservation(
     peer: Extension<IpAddr>,
     headers: HeaderMap,
     body: Body,
-) -> Routed {
-    reserve(&app, ids.activity().ok(), *peer, &headers, body, Goal::Hold).await
+) -> Response {
+    reserve_routed(&app, &ids, *peer, headers, body, Goal::Hold).await
 }
 
-pub type Routed = Result<Outcome<Response>, Problem>;
+/// A purchase comes through the router only if its path is escaped or malformed.
+pub async fn reserve_routed(
+    app: &App,
+    ids: &Ids,
+    peer: IpAddr,
+    headers: HeaderMap,
+    body: Body,
+    goal: Goal,
+) -> Response {
+    reserve(app, ids.activity().ok(), peer, &headers, body.stream, goal).await.into_response_reusing(headers)
+}
 
 /// `activity` is `None` for a malformed id, which is reported only after the caller and the body are checked.
 pub async fn reserve(
@@ -81,44 +112,44 @@ pub async fn reserve(
     activity: Option<&ActivityId>,
     peer: IpAddr,
     headers: &HeaderMap,
-    body: Body<impl Deref<Target = BodyCopy>>,
+    body: impl RequestBody,
     goal: Goal,
-) -> Routed {
-    let App { server, node, .. } = app;
-    let caller = server.credentials.identify(headers, now()).await?;
-    caller.require(Role::SHOPPERS)?;
-    let NewReservation { lines, buyer, client_ip, device, tier, identities, proof } =
-        server.json(body, BUYER_BODY).await?;
-    let given = BuyerAttributes { client_ip, device, tier, identities: identities.unwrap_or_default() };
-    let line = |NewLine { item, quantity, price }| RequestedLine { item, quantity: quantity.unwrap_or(1), price };
-    let purchase = Purchase {
-        goal,
-        buyer: caller.subject(buyer)?,
-        attributes: choose_attributes(caller.claimed, given)?,
-        idempotency_key: idempotency_key(headers)?,
-        lines: lines.into_iter().map(line).collect(),
-        proof,
-        by: caller.name,
-        own_ip: (caller.role == Role::Buyer).then(|| client_address(&server.settings.trusted_proxies, peer, headers)),
-        rate_limits_applied: node.peers.is_from_a_node(headers),
+) -> Rendered {
+    let tally = Tally::start(app, activity);
+    let purchases = match read_purchase(app, activity, peer, headers, body, goal).await {
+        Ok(purchase) => vec![purchase],
+        Err(problem) => return tally.problem(problem),
     };
-    RequestedLine::check_all(&purchase.lines)?;
-    let activity = activity.ok_or(Failure::NoSuchActivity)?;
-
-    let sales = Sales {
-        ownership: &node.ownership,
-        secrets: &node.secrets,
-        redis: node.redis.as_ref(),
-        deployment: &node.deployment,
-        limits: &server.limits,
-        permits: &server.permits,
-    };
-    match sales.reserve(activity, purchase, trace::time_reservation).await {
-        Ok(Outcome::Handled((handle, reply))) if goal == Goal::Hold => respond(&handle, reply).map(Outcome::Handled),
-        Ok(Outcome::Handled((handle, reply))) => entries::respond(&handle, reply).map(Outcome::Handled),
-        Ok(Outcome::Forward(forward)) => Ok(Outcome::Forward(forward)),
-        Err(Denial::Refused(refusal)) => Err(refuse_stranger(refusal)),
-        Err(Denial::Rejected(rejection)) => Err(rejection.into()),
-        Err(Denial::Failed(failure)) => Err(failure.into()),
+    let Some(activity) = activity else { return tally.problem(Failure::NoSuchActivity.into()) };
+    match app.purchase(activity, purchases, &tally).await {
+        Ok(mut replies) => replies.pop().expect("each purchase has a reply"),
+        Err(problem) => tally.problem(problem),
     }
+}
+
+async fn read_purchase(
+    app: &App,
+    activity: Option<&ActivityId>,
+    peer: IpAddr,
+    headers: &HeaderMap,
+    body: impl RequestBody,
+    goal: Goal,
+) -> Result<Purchase, Problem> {
+    let server = &app.server;
+    if activity.is_some_and(|activity| app.sales().is_shedding(activity)) {
+        // The body is read even so, because the connection could not be kept otherwise.
+        Box::pin(server.bytes(body, BUYER_BODY)).await?;
+        return Err(Rejection::LaneFull.into());
+    }
+    let mut caller = server.credentials.identify(headers, now()).await?;
+    caller.require(Role::SHOPPERS)?;
+    let bytes = server.bytes(body, BUYER_BODY).await?;
+    let own_ip = (caller.role == Role::Buyer).then(|| client_address(&server.settings.trusted_proxies, peer, headers));
+    let mut purchase = parse::<NewReservation>(&bytes)?.into_purchase(goal, &mut caller, own_ip)?;
+    if let Some(key) = idempotency_key(headers)?
+        && *purchase.idempotency_key.get_or_insert_with(|| key.clone()) != key
+    {
+        return Err(Invalid::new("idempotency_key", "differs from the Idempotency-Key header").into());
+    }
+    Ok(purchase)
 }

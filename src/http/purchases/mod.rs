@@ -1,0 +1,95 @@
+//! Takes purchases from their parsed form to their rendered replies, for the single routes, the batch route and other
+//! nodes alike. Each reply is counted once, by the node that decides it.
+
+mod forward;
+pub mod results;
+mod tally;
+
+use std::cell::RefCell;
+
+pub use self::tally::Tally;
+use super::reply::Rendered;
+use super::routes::entries;
+use super::routes::reservations::body::{self, refuse_stranger};
+use super::{App, Code, Problem};
+use crate::actors::{ActivityHandle, Reply};
+use crate::domain::{ActivityId, Refusal};
+use crate::service::reserve::{Denial, Goal, Outcome, Purchase, RateLimits, Sales};
+
+/// Once the replies of a batch have this many bytes, a further `limit_reached` lists no reservations.
+const LONGEST_WITH_LISTS: usize = 8 << 20;
+
+thread_local! {
+    /// The last refusal for lack of stock that this thread rendered. In a rush, the next is nearly always the same.
+    static LAST_SHORTAGE: RefCell<Option<(Refusal, Code, Rendered)>> = const { RefCell::new(None) };
+}
+
+impl App {
+    pub(super) fn sales(&self) -> Sales<'_> {
+        let Self { server, node, .. } = self;
+        Sales {
+            ownership: &node.ownership,
+            secrets: &node.secrets,
+            redis: node.redis.as_ref(),
+            deployment: &node.deployment,
+            limits: &server.limits,
+            permits: &server.permits,
+        }
+    }
+
+    /// Answers a client's purchases, in order, whichever node owns the activity. After an error, nothing was done.
+    pub(super) async fn purchase(
+        &self,
+        activity: &ActivityId,
+        purchases: Vec<Purchase>,
+        tally: &Tally,
+    ) -> Result<Vec<Rendered>, Problem> {
+        let outcome = self.sales().reserve(activity, &purchases, RateLimits::Due).await?;
+        Ok(match outcome {
+            Outcome::Handled(handle, results) => render_all(&handle, &purchases, results, tally),
+            // Boxed, so that forwarding does not enlarge the future of every request to an owner.
+            outcome => Box::pin(self.forward_purchases(activity, purchases, outcome, tally)).await,
+        })
+    }
+}
+
+fn render_all(
+    handle: &ActivityHandle,
+    purchases: &[Purchase],
+    results: Vec<Result<Reply, Denial>>,
+    tally: &Tally,
+) -> Vec<Rendered> {
+    let mut bytes = 0;
+    let render = |(purchase, mut result): (&Purchase, Result<Reply, Denial>)| {
+        if bytes > LONGEST_WITH_LISTS
+            && let Ok((Err(Refusal::LimitReached { reservations, .. }), _)) = &mut result
+        {
+            reservations.clear();
+        }
+        let rendered = match (result, purchase.goal) {
+            (Ok(reply), Goal::Hold) => tally.reply(Goal::Hold, body::render(handle, reply)),
+            (Ok(reply), Goal::Entry) => tally.reply(Goal::Entry, entries::render(handle, reply)),
+            (Err(denial), _) => render_denial(denial, tally),
+        };
+        bytes += rendered.body.len();
+        rendered
+    };
+    purchases.iter().zip(results).map(render).collect()
+}
+
+fn render_denial(denial: Denial, tally: &Tally) -> Rendered {
+    match denial {
+        Denial::Refused(shortage @ Refusal::Short { .. }) => LAST_SHORTAGE.with_borrow_mut(|last| {
+            last.take_if(|(known, ..)| *known != shortage);
+            let (_, code, rendered) = last.get_or_insert_with(|| {
+                let problem = Problem::from(shortage.clone());
+                (shortage, problem.code(), problem.render())
+            });
+            tally.count_problem(*code);
+            rendered.clone()
+        }),
+        Denial::Refused(refusal) => tally.problem(refuse_stranger(refusal)),
+        Denial::Rejected(rejection) => tally.problem(rejection.into()),
+        Denial::Failed(cause) => tally.problem(cause.into()),
+    }
+}
