@@ -9,7 +9,7 @@ import json
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .load import prepared, wrk
@@ -46,10 +46,18 @@ class Tally:
 class Crowd:
     file: Path
     bytes_each: int
+    # For crowd.lua.
+    options: tuple[str, ...] = ()
 
-    def rush(self, url: str, lines: list[str], connections: int, count: int, seconds: float = MOST_SECONDS) -> Tally:
+    def paying(self, confirms: Crowd) -> Crowd:
+        return replace(self, options=(f"confirms={confirms.file}", f"confirm_bytes={confirms.bytes_each}"))
+
+    def rush(
+        self, url: str, lines: list[str], connections: int, count: int, seconds: float = MOST_SECONDS, pause: int = 0
+    ) -> Tally:
         """Each connection sends its next request on getting an answer, until `count` are sent or `seconds` are up."""
-        arguments = self.file, self.bytes_each, count, seconds, count // 10, *lines
+        arguments: tuple[object, ...] = self.file, self.bytes_each, count, seconds, count // 10, *lines, *self.options
+        arguments += (f"pause={pause}",) if pause else ()
         last_line = wrk(url, SCRIPT, min(MOST_SECONDS, int(seconds) + 60), connections, *arguments).splitlines()[-1]
         if not last_line.startswith("{"):
             raise BenchError(f"wrk ran out of time before {url} had answered every request")
@@ -89,7 +97,7 @@ class Crowd:
 
 
 @contextmanager
-def gathered(request: Callable[[], bytes], count: int) -> Iterator[Crowd]:
+def gathered(request: Callable[[], bytes], count: int, *options: str) -> Iterator[Crowd]:
     """`count` requests, which must all have first lines of one length."""
     with prepared((request().partition(b"\n")[2] for _ in range(count)), count) as file:
-        yield Crowd(file, file.stat().st_size // count)
+        yield Crowd(file, file.stat().st_size // count, options)

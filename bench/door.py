@@ -1,13 +1,8 @@
 """Measures the front door under a flood, under overload, and with Redis frozen.
 
 wrk is a closed loop: a connection sends nothing while it waits for an answer. For an overload it gets many connections
-that pause between requests, for as long as makes them ask for twice the peak. There are two overloads:
-
-- queueing: the node as shipped, short of CPU. It slows its clients down, so less is sent than they want to send.
-- shedding: a node with few permits, as with a slow database. It answers the excess 503, and all of it is sent.
-
-wrk shares the node's cores, and a 503 costs the two about half of what a hold does. So no node that is short of CPU
-could both answer twice its peak and keep its holds.
+that pause between requests, for as long as makes them ask for twice the peak. The node as shipped is short of CPU, and
+slows its clients down, so less is sent than they want to send. overload.py measures a node that sheds instead.
 """
 
 from __future__ import annotations
@@ -23,6 +18,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
+from typing import TypeVar
 
 from .load import Buyers, Load, prepared, send, signed
 from .report import Findings
@@ -37,7 +33,6 @@ FLOOD_SECONDS = 6
 FLOOD_LIMITS = {"buyer": {"per_second": 5, "burst": 10}, "activity": {"per_second": 500, "burst": 500}}
 GOOD_BUYERS_PER_SECOND = 200
 IN_FLIGHT = 256
-FEW_PERMITS = 8
 OVERLOAD_CONNECTIONS = 1_024
 # Answers take time too, so connections are paced for a little more than twice the peak.
 PACE = 2.3
@@ -46,8 +41,12 @@ FAR_LIMIT = {"activity": {"per_second": 1_000_000, "burst": 1_000_000}}
 # Time for the node to trust Redis again, so that a normal round is not a second frozen one.
 THAW_SECONDS = 3
 
+T = TypeVar("T")
 
-def meanwhile(run: Run, load: Callable[[], Load], count: int, call: Callable[[int], int]) -> tuple[Load, Counter[str]]:
+
+def meanwhile(
+    stack: Stack, path: str, seconds: float, load: Callable[[], T], count: int, call: Callable[[int], int]
+) -> tuple[T, Counter[str]]:
     """Makes `count` calls at even times during the load, whatever became of those before, and tallies the outcomes."""
 
     def attempt(number: int, due: float) -> str:
@@ -58,15 +57,15 @@ def meanwhile(run: Run, load: Callable[[], Load], count: int, call: Callable[[in
         return str(status) if time.monotonic() - due <= PATIENCE_SECONDS else "late"
 
     with ThreadPoolExecutor(128) as pool:
-        seq = run.stack.expect(200, run.path)["seq"]
+        seq = stack.expect(200, path)["seq"]
         loading = pool.submit(load)
-        while not loading.done() and run.stack.expect(200, run.path)["seq"] == seq:
+        while not loading.done() and stack.expect(200, path)["seq"] == seq:
             time.sleep(0.01)
         start = time.monotonic()
         calls: list[Future[str]] = []
         for number in range(count):
-            # The last half second is left free, so that every call is made under load.
-            due = start + number * (run.seconds - 0.5) / count
+            # The end is left free, so that every call is made under load.
+            due = start + number * max(seconds - 0.5, seconds / 2) / count
             time.sleep(max(0, due - time.monotonic()))
             calls.append(pool.submit(attempt, number, due))
         return loading.result(), Counter(each.result() for each in calls)
@@ -82,7 +81,9 @@ def flood(run: Run, findings: Findings) -> None:
     request = signed("POST", path, json.dumps(BASKET), run.buyers.token("flooder"))
     with prepared(iter([request]), 1) as file:
         load, outcomes = meanwhile(
-            run,
+            run.stack,
+            run.path,
+            run.seconds,
             lambda: send(run.stack.url, file, run.seconds, 201, refusal=429),
             count,
             lambda number: run.stack.call(path, BASKET, run.buyers.token(f"good-{number}"))[0],
@@ -112,27 +113,39 @@ def rush(run: Run, connections: int = IN_FLIGHT, frozen: bool = False, **setting
     return checked(run, load)
 
 
+def payers(stack: Stack, buyers: Buyers, activity_path: str, count: int) -> Callable[[int], int]:
+    """Makes `count` holds. The function that this gives confirms one by its number, and returns the status."""
+    path = f"{activity_path}/reservations"
+    holds = [stack.expect(201, path, BASKET, buyers.token(f"payer-{n}"))["id"] for n in range(count)]
+    return lambda n: stack.call(f"{path}/{holds[n]}/confirm", {"payment_ref": holds[n]}, stack.shop_key)[0]
+
+
+def pause_for(connections: int, peak: float) -> int:
+    """The milliseconds between a connection's requests that make an overload."""
+    return max(1, int(1000 * connections / (PACE * peak)))
+
+
 def overloaded(run: Run, peak: float) -> tuple[Load, Counter[str]]:
     run.open_sale(STOCK)
-    path = f"{run.path}/reservations"
-    holds = [run.stack.expect(201, path, BASKET, run.buyers.token(f"payer-{n}"))["id"] for n in range(CONFIRMS)]
-    pause = max(1, int(1000 * OVERLOAD_CONNECTIONS / (PACE * peak)))
+    confirm, pause = payers(run.stack, run.buyers, run.path, CONFIRMS), pause_for(OVERLOAD_CONNECTIONS, peak)
     with prepared(run.reservations(), run.supply) as file:
         load, outcomes = meanwhile(
-            run,
+            run.stack,
+            run.path,
+            run.seconds,
             lambda: send(run.stack.url, file, run.seconds, 201, OVERLOAD_CONNECTIONS, refusal=503, pause=pause),
             CONFIRMS,
-            lambda n: run.stack.call(f"{path}/{holds[n]}/confirm", {"payment_ref": holds[n]}, run.stack.shop_key)[0],
+            confirm,
         )
     run.expect_units("sold", outcomes["200"], CONFIRMS)
     return checked(run, load), outcomes
 
 
-def overload(name: str, run: Run, in_flight: int, rounds: int, findings: Findings) -> None:
+def queueing(run: Run, rounds: int, findings: Findings) -> None:
     """The peak is the better of two loads that fit in flight."""
     peaks, loads, confirms = [], [], Counter[str]()
     for number in range(1, rounds + 1):
-        fitting = [rush(replace(run, activity=f"peak{n}-{number}"), n) for n in (in_flight // 2, in_flight)]
+        fitting = [rush(replace(run, activity=f"peak{n}-{number}"), n) for n in (IN_FLIGHT // 2, IN_FLIGHT)]
         peaks.append(max(load.successes_per_second for load in fitting))
         load, outcomes = overloaded(replace(run, activity=f"overload-{number}"), peaks[-1])
         loads.append(load)
@@ -140,12 +153,9 @@ def overload(name: str, run: Run, in_flight: int, rounds: int, findings: Finding
     kept = median(load.successes_per_second / peak for load, peak in zip(loads, peaks))
     offered = median(load.per_second / peak for load, peak in zip(loads, peaks))
     shed = median(load.refused / load.answered for load in loads)
-    findings.figures[name] = {"peaks": peaks, "loads": loads, "offered": offered, "confirms": dict(confirms)}
-    findings.add_share(name, kept, 0.80, f"of the peak of {median(peaks):,.0f} holds a second")
-    if in_flight == FEW_PERMITS:
-        findings.add_share("offered", offered / 2, 1, f"of twice the peak was sent, and {shed:.0%} got 503")
-    else:
-        findings.note(f"{offered:.2f} times the peak was sent, and {shed:.0%} got 503")
+    findings.figures["queueing"] = {"peaks": peaks, "loads": loads, "offered": offered, "confirms": dict(confirms)}
+    findings.add_share("queueing", kept, 0.80, f"of the peak of {median(peaks):,.0f} holds a second")
+    findings.note(f"{offered:.2f} times the peak was sent, and {shed:.0%} got 503")
     count = rounds * CONFIRMS
     findings.add_share("confirms", confirms["200"] / count, 1, f"of {count} succeeded in time, at the first try")
 
@@ -181,7 +191,5 @@ def play(binary: Path, rounds: int) -> Findings:
         run = warmed_up(stack)
         flood(replace(run, activity="flood", seconds=FLOOD_SECONDS), findings)
         frozen_redis(run, rounds, findings)
-        overload("queueing", run, IN_FLIGHT, rounds, findings)
-    with running(binary, f"--max-in-flight={FEW_PERMITS}") as stack:
-        overload("shedding", warmed_up(stack), FEW_PERMITS, rounds, findings)
+        queueing(run, rounds, findings)
     return findings

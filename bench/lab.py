@@ -20,10 +20,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .crowd import Crowd, gathered
-from .load import Buyers
+from .load import Buyers, from_shop
 from .scenarios import BASKET
 from .stack import BenchError, Stack, joined, listening, processes, running
 
+BATCH = 100
 DELAY_MILLIS = 2
 START_SECONDS = 10
 NGINX = """
@@ -42,6 +43,8 @@ http {
 class Sizes:
     rounds: int
     seconds: float
+    # For turns that need no more than a steady rate.
+    short_seconds: float
     sweep_seconds: float
     connections: tuple[int, ...]
     # How many of a peer's pool sizes the sweep tries, or all.
@@ -52,10 +55,16 @@ class Sizes:
     activities: int
     holds: int
     bystanders_per_second: int
+    batches: int
+    batch_connections: tuple[int, ...]
+    # How many holds are confirmed during an overload.
+    confirms: int
 
 
-FULL = Sizes(5, 3, 1, (64, 256, 1_024), None, 2_000, 100_000, 1_000_000, 500, 1_000_000, 1_000)
-QUICK = Sizes(1, 0.2, 0.1, (16,), 1, 40, 400, 1_000, 10, 1_000, 50)
+FULL = Sizes(
+    5, 3, 2, 1, (64, 256, 1_024), None, 2_000, 100_000, 1_000_000, 500, 1_000_000, 1_000, 4_000, (4, 16, 64), 100
+)
+QUICK = Sizes(1, 0.2, 0.2, 0.1, (16,), 1, 40, 400, 1_000, 10, 1_000, 50, 4, (2,), 2)
 
 
 @dataclass(frozen=True)
@@ -100,6 +109,9 @@ class Lab:
     shoppers: Crowd
     # The same headers with no body, for a constant reply.
     pingers: Crowd
+    batchers: Crowd
+    # The shoppers, each of whose holds is then confirmed.
+    payers: Crowd
     numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def new_name(self) -> str:
@@ -133,13 +145,13 @@ class Lab:
         return f"postgres:///{database}?host={host}&port=5432&user=doorbuster&sslmode=disable"
 
     @contextmanager
-    def node_on(self, database: str, sockets: Path | None = None) -> Iterator[Server]:
-        with joined(self.host, self.url_of(database, sockets)) as node:
+    def node_on(self, database: str, *flags: str, sockets: Path | None = None) -> Iterator[Server]:
+        with joined(self.host, self.url_of(database, sockets), *flags) as node:
             yield Server(node, database, {"server": node.pid, "redis": self.host.redis_pid()})
 
     @contextmanager
-    def node(self) -> Iterator[Server]:
-        with self.database() as database, self.node_on(database) as server:
+    def node(self, *flags: str) -> Iterator[Server]:
+        with self.database() as database, self.node_on(database, *flags) as server:
             yield server
 
     @contextmanager
@@ -147,14 +159,15 @@ class Lab:
         with self.database() as database, self.folder() as folder:
             near, far = (each / ".s.PGSQL.5432" for each in (folder, self.host.data_dir / "postgres"))
             command = [str(self.peers), "delay", f"--listen={near}", f"--server={far}", f"--millis={DELAY_MILLIS}"]
-            with listening(command, {}) as (_, proxy), self.node_on(database, folder) as server:
+            with listening(command, {}) as (_, proxy), self.node_on(database, sockets=folder) as server:
                 yield replace(server, pids={**server.pids, "proxy": proxy})
 
     @contextmanager
     def peer(self, name: str, pool: int, *flags: str) -> Iterator[Server]:
         with self.database() as database:
             command = [str(self.peers), name, f"--database-url={self.url_of(database)}", f"--pool={pool}", *flags]
-            with listening(command, {"BUYER_SECRET": self.host.buyer_secret}) as (url, pid):
+            keys = {"BUYER_SECRET": self.host.buyer_secret, "SHOP_KEY": self.host.shop_key}
+            with listening(command, keys) as (url, pid):
                 yield Server(replace(self.host, url=url, pid=pid), database, {"server": pid}, is_peer=True)
 
     @contextmanager
@@ -194,4 +207,14 @@ def opened(binary: Path, peers: Path, sizes: Sizes, buyers_needed: int) -> Itera
         buyers, path, body = Buyers(host.buyer_secret), reservations_of("sale000000"), json.dumps(BASKET)
         shoppers = stack.enter_context(gathered(lambda: buyers.request("POST", path, body), buyers_needed))
         pingers = stack.enter_context(gathered(lambda: buyers.request("GET", "/healthz", ""), sizes.orders // 10))
-        yield Lab(host, peers, sizes, buyers, shoppers, pingers)
+        numbers = itertools.count()
+
+        def batch() -> bytes:
+            return from_shop({"reservations": [buyers.element(BASKET) for _ in range(BATCH)]}, host.shop_key)
+
+        def confirm() -> bytes:
+            return from_shop({"payment_ref": f"payment-{next(numbers):010}"}, host.shop_key)
+
+        batchers = stack.enter_context(gathered(batch, sizes.batches, "batches=yes"))
+        payers = shoppers.paying(stack.enter_context(gathered(confirm, sizes.orders)))
+        yield Lab(host, peers, sizes, buyers, shoppers, pingers, batchers, payers)

@@ -1,6 +1,6 @@
 """The load generator: builds requests ahead of time and has wrk send them.
 
-Every request has the same size, so wrk does the same work in every scenario.
+Every buyer's request has the same size, so wrk does the same work in every scenario.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import json
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,12 +70,27 @@ class Buyers:
         number = next(self._numbers)
         return signed(method, path, body, self.token(f"buyer-{number:010}"), f"Idempotency-Key: key-{number:010}\r\n")
 
+    def element(self, basket: Mapping[str, object]) -> dict[str, object]:
+        """The next buyer's part of a batch."""
+        number = next(self._numbers)
+        return {**basket, "buyer": f"buyer-{number:010}", "idempotency_key": f"key-{number:010}"}
 
-def signed(method: str, path: str, body: str, token: str, headers: str = "") -> bytes:
-    head = (
+
+def head_of(method: str, path: str, body: str, token: str, headers: str = "") -> str:
+    return (
         f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n{headers}"
         f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nUser-Agent: wrk"
     )
+
+
+def from_shop(body: object, shop_key: str) -> bytes:
+    """A request with no padding, whose first line a crowd replaces."""
+    text = json.dumps(body, separators=(",", ":"))
+    return f"{head_of('POST', '/', text, shop_key)}\r\n\r\n{text}".encode()
+
+
+def signed(method: str, path: str, body: str, token: str, headers: str = "") -> bytes:
+    head = head_of(method, path, body, token, headers)
     tail = f"\r\n\r\n{body}"
     request = (head.ljust(REQUEST_BYTES - len(tail), "-") + tail).encode()
     if len(request) != REQUEST_BYTES:

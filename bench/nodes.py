@@ -1,4 +1,4 @@
-"""Measures what a node that does not own an activity can do for it, and what that costs the owner.
+"""Measures how fast a node that does not own an activity refuses its buyers, and what that costs the owner.
 
 Two nodes share a Postgres and a Redis. Each owns one activity, so that neither has cause to hand one to the other.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from .door import STOCK, warmed_up
-from .load import Load, prepared, send
+from .load import prepared, send
 from .report import Findings, Result
 from .scenarios import Run
 from .stack import BenchError, Stack, joined, running
@@ -37,40 +37,25 @@ class Sale:
     run: Run
     other: Stack
 
-    def check_owner(self) -> None:
-        activity, owner = self.run.activity, self.run.stack
-        if owner.sql(f"SELECT owner_url FROM doorbuster.streams WHERE activity = '{activity}'") != owner.url:
-            raise BenchError(f"{activity} is not with the node that created it")
-
-    def load(self, node: Stack, requests: Path, status: int) -> tuple[Load, Turn]:
-        self.check_owner()
+    def load(self, node: Stack, requests: Path) -> Turn:
+        self.run.stack.expect_owner(self.run.activity)
         before = self.run.stack.cpu(), self.other.cpu()
-        load = send(node.url, requests, self.run.seconds, status)
+        load = send(node.url, requests, self.run.seconds, 409)
         owner, other = self.run.stack.cpu().since(before[0]), self.other.cpu().since(before[1])
-        self.check_owner()
+        self.run.stack.expect_owner(self.run.activity)
         if load.sent > self.run.supply:
             raise BenchError(f"{self.run.activity} used up its {self.run.supply} buyers, so some came twice")
         seconds = owner.server, other.server, owner.postgres + other.postgres
         cpu = (round(each * 1e6 / load.answered, 2) for each in seconds)
-        return load, Turn(round(load.per_second), load.p99_micros / 1000, *cpu)
+        return Turn(round(load.per_second), load.p99_micros / 1000, *cpu)
 
 
 def refuse(sale: Sale) -> dict[str, Turn]:
     """The same buyers come to both nodes, and are new to each: a refusal leaves nothing behind at the other."""
     with prepared(sale.run.reservations(), sale.run.supply) as file:
-        direct, elsewhere = (sale.load(node, file, 409)[1] for node in (sale.run.stack, sale.other))
+        direct, elsewhere = (sale.load(node, file) for node in (sale.run.stack, sale.other))
     replace(sale.run, stack=sale.other).expect_sold_out()
     return {"refused by the owner": direct, "refused elsewhere": elsewhere}
-
-
-def reserve(sale: Sale, node: Stack) -> Turn:
-    run = sale.run
-    held = run.stack.expect(200, run.path)["items"][0]["held"]
-    with prepared(run.reservations(), run.supply) as file:
-        load, turn = sale.load(node, file, 201)
-    run.stack.catch_up(run.activity)
-    run.expect_units("held", held + load.answered, held + load.sent)
-    return turn
 
 
 def conclude(rounds: list[dict[str, Turn]]) -> Findings:
@@ -99,13 +84,10 @@ def play(binary: Path, count: int, seconds: int) -> Findings:
         run = warmed_up(first)
         run = replace(run, seconds=seconds, supply=run.supply * seconds // run.seconds)
         gone = Sale(replace(run, activity="gone"), second)
-        plenty = Sale(replace(run, stack=second, activity="plenty"), first)
         gone.run.sell_out()
-        plenty.run.open_sale(STOCK, hold_seconds=86_400)
+        replace(run, stack=second, activity="idle").open_sale(STOCK)
         for number in range(1, count + 1):
             turns = refuse(gone)
-            turns["reserved at the owner"] = reserve(plenty, second)
-            turns["reserved elsewhere"] = reserve(plenty, first)
             rounds.append(turns)
             rates = ", ".join(f"{turn.per_second:,.0f} {name}" for name, turn in turns.items())
             print(f"round {number} of {count}, a second: {rates}", file=sys.stderr)

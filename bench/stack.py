@@ -47,18 +47,25 @@ class Process:
     reaped_seconds: float
 
 
+def process_of(pid: int) -> Process | None:
+    """From the fields that proc(5) gives for /proc/PID/stat, or none if the process has ended.
+
+    Times there are in ticks of 10 ms. So the process's own is read from its CPU clock, which has nanoseconds.
+    """
+    try:
+        head, _, rest = Path(f"/proc/{pid}/stat").read_text().rpartition(")")
+        # The id that clock_getcpuclockid(3) gives, which Python does not wrap.
+        own_seconds = time.clock_gettime(~pid << 3 | 2)
+    except OSError:
+        return None
+    fields = rest.split()
+    reaped_seconds = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+    return Process(head.partition("(")[2], int(fields[1]), own_seconds, reaped_seconds)
+
+
 def processes() -> dict[int, Process]:
-    """Every process by its id, from the fields that proc(5) gives for /proc/PID/stat."""
-    found = {}
-    tick = os.sysconf("SC_CLK_TCK")
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):  # It has ended since the listing.
-            head, _, rest = stat.read_text().rpartition(")")
-            fields = rest.split()
-            user, system, reaped_user, reaped_system = (int(field) / tick for field in fields[11:15])
-            process = Process(head.partition("(")[2], int(fields[1]), user + system, reaped_user + reaped_system)
-            found[int(stat.parent.name)] = process
-    return found
+    pids = (int(name) for name in os.listdir("/proc") if name.isdecimal())
+    return {pid: process for pid in pids if (process := process_of(pid))}
 
 
 def output_of(command: list[str]) -> str:
@@ -125,13 +132,21 @@ class Stack:
         return answer
 
     def cpu(self) -> Cpu:
-        table = processes()
-        family, postgres = [self.pid], 0.0
-        for pid in family:
-            family.extend(child for child, process in table.items() if process.parent == pid)
-            if table[pid].name == "postgres":
-                postgres += table[pid].own_seconds + table[pid].reaped_seconds
-        return Cpu(table[self.pid].own_seconds, postgres)
+        """A backend's time passes to the postmaster when it ends. If one ends during the reading, that is repeated."""
+        while True:
+            table, family = processes(), [self.pid]
+            for pid in family:
+                family.extend(child for child, process in table.items() if process.parent == pid)
+            postgres = {pid: table[pid] for pid in family if table[pid].name == "postgres"}
+            if all(
+                (now := process_of(pid)) and now.reaped_seconds == then.reaped_seconds for pid, then in postgres.items()
+            ):
+                seconds = sum(each.own_seconds + each.reaped_seconds for each in postgres.values())
+                return Cpu(table[self.pid].own_seconds, seconds)
+
+    def expect_owner(self, activity: str, database: str = "doorbuster") -> None:
+        if self.sql(f"SELECT owner_url FROM doorbuster.streams WHERE activity = '{activity}'", database) != self.url:
+            raise BenchError(f"{activity} is not with the node that created it")
 
     def redis_pid(self) -> int:
         for pid, process in processes().items():
@@ -210,12 +225,13 @@ def running(binary: Path, *flags: str) -> Iterator[Stack]:
 
 
 @contextmanager
-def joined(first: Stack, database_url: str | None = None) -> Iterator[Stack]:
+def joined(first: Stack, database_url: str | None = None, *flags: str) -> Iterator[Stack]:
     """Starts another node with the first one's keys and Redis, and by default its database."""
     shared = ("DATABASE_URL", "REDIS_URL", "ADMIN_KEY", "SHOP_KEY", "BUYER_SECRET")
     env = {f"DOORBUSTER_{name}": first.settings[f"DOORBUSTER_{name}"] for name in shared}
     if database_url:
         env["DOORBUSTER_DATABASE_URL"] = database_url
     unused = first.data_dir.with_name("unused")
-    with listening([str(first.binary), "serve", "--listen", "127.0.0.1:0", f"--data-dir={unused}"], env) as (url, pid):
+    command = [str(first.binary), "serve", "--listen", "127.0.0.1:0", f"--data-dir={unused}", *flags]
+    with listening(command, env) as (url, pid):
         yield replace(first, url=url, pid=pid)

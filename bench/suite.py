@@ -10,13 +10,15 @@ from functools import partial
 from pathlib import Path
 
 from . import targets
+from .contenders import CONTENDERS
 from .crowd import MOST_SECONDS, Figures
 from .holds import Holds
 from .lab import Lab, Sizes, opened
+from .overload import shed
 from .report import Findings
 from .stack import BenchError
 from .targets import Round
-from .turns import CONTENDERS, Tuning, sell_paced, stampede
+from .turns import Tuning, sell_paced, stampede
 
 # Turns that are compared stand side by side, so that a slow spell of the machine hits both.
 # Each is named with the contender whose server and tuning it uses.
@@ -25,11 +27,18 @@ TURNS = {
     "unit rows": "unit rows",
     "many activities": "many activities",
     "distant Postgres": "distant Postgres",
+    "forwarded": "forwarded",
     "Doorbuster": "Doorbuster",
     "Redis script": "Redis script",
     "durable Redis script": "durable Redis script",
     "paced Doorbuster": "Doorbuster",
     "paced durable Redis": "durable Redis script",
+    "batches": "batches",
+    "Redis batches": "Redis batches",
+    "paid": "paid",
+    "Redis paid": "Redis paid",
+    "few permits": "few permits",
+    "overload": "few permits",
     "nginx": "nginx",
     "refusals": "refusals",
     "constant": "constant",
@@ -37,8 +46,9 @@ TURNS = {
     "constant again": "constant",
     "fill": "Doorbuster",
 }
-# These two make the same number of orders, so that the times until all can be queried compare.
-TO_THE_COUNT = ("Doorbuster", "Redis script")
+# Each pair makes the same number of orders, so that the times until all can be queried compare.
+TO_THE_COUNT = ("Doorbuster", "Redis script", "batches", "Redis batches")
+SHORT = ("forwarded", "paid", "Redis paid", "few permits")
 # A long fill is slower than the sweep's short one, and a restart follows it.
 FIRST_ALLOWANCE = 1.8
 
@@ -55,8 +65,8 @@ def sweep(lab: Lab, name: str) -> dict[Tuning, float]:
         )
 
     first, *others = contender.pools[: lab.sizes.pools]
-    for connections in lab.sizes.connections:
-        attempt(Tuning(connections * contender.crowding, first))
+    for connections in contender.connections(lab.sizes):
+        attempt(Tuning(connections, first))
     for pool in others:
         attempt(replace(best(rates), pool=pool))
     return rates
@@ -71,9 +81,13 @@ def take_turn(lab: Lab, name: str, tuning: Tuning, so_far: Round) -> Round:
     if name.startswith("paced"):
         with contender.start(lab, tuning.pool) as server:
             return {name: sell_paced(lab, server, tuning, so_far["Redis script"]["per_second"] / 2)}
+    if name == "overload":
+        with contender.start(lab, tuning.pool) as server:
+            return {name: shed(lab, server, so_far["few permits"]["per_second"])}
     if name == "crowd":
         return {name: replace(contender, load=stampede).play(lab, tuning, MOST_SECONDS)}
-    return {name: contender.play(lab, tuning, MOST_SECONDS if name in TO_THE_COUNT else lab.sizes.seconds)}
+    seconds = lab.sizes.short_seconds if name in SHORT else lab.sizes.seconds
+    return {name: contender.play(lab, tuning, MOST_SECONDS if name in TO_THE_COUNT else seconds)}
 
 
 def play_round(label: str, turns: list[Callable[[Round], Round]]) -> Round:

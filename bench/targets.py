@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 
 from .crowd import Figures
-from .lab import DELAY_MILLIS, Sizes
+from .lab import BATCH, DELAY_MILLIS, Sizes
+from .overload import FEW_PERMITS
 from .report import Findings, Result
 from .turns import CROWD_UNITS
 
@@ -15,7 +16,12 @@ Round = dict[str, Figures]
 # The turns that each row needs.
 ROWS = {
     "hot": ("Doorbuster", "row lock", "unit rows", "Redis script", "durable Redis script"),
+    "cpu": ("Doorbuster", "Redis script"),
     "queryable": ("Doorbuster", "Redis script"),
+    "batch": ("batches", "Redis batches"),
+    "paid": ("paid", "Redis paid"),
+    "forwarded": ("Doorbuster", "forwarded"),
+    "overload": ("few permits", "overload"),
     "refusals": ("refusals", "constant", "nginx"),
     "crowd": ("constant", "crowd", "constant again"),
     "latency": ("Redis script", "paced Doorbuster", "paced durable Redis"),
@@ -68,15 +74,48 @@ class Judge:
         durable = self.middle("durable Redis script")
         self.findings.note(f"{ours / durable:6.2f} = the same over the durable Redis script's {durable:,.0f}")
 
+    def cpu(self) -> None:
+        ours, theirs = (self.middle(turn, "total_cpu_us") for turn in ROWS["cpu"])
+        work = f"{ours:.1f} µs of all servers' CPU time for an order, until it can be queried"
+        self.at_most("cpu", ours / theirs, 0.8, f"{work}, over the Redis script's {theirs:.1f} µs")
+
     def queryable(self) -> None:
         ours, theirs = (self.middle(turn, "queryable_seconds") for turn in ("Doorbuster", "Redis script"))
         span = f"from the first request until {self.sizes.orders:,} orders can be queried"
         self.at_most("queryable", ours / theirs, 1, f"{ours:.2f} s {span}, over the Redis script's {theirs:.2f} s")
 
+    def batch(self) -> None:
+        ours, theirs = (self.middle(turn) for turn in ROWS["batch"])
+        sentence = f"{ours:,.0f} reservations a second in batches of {BATCH}, over the Redis script's {theirs:,.0f}"
+        self.at_least("batch", ours / theirs, 3, sentence)
+        ours, theirs = (self.middle(turn, "queryable_seconds") for turn in ROWS["batch"])
+        span = f"until all {BATCH * self.sizes.batches:,} can be queried"
+        self.findings.note(f"{ours / theirs:6.2f} = {ours:.2f} s {span}, over the Redis script's {theirs:.2f} s")
+
+    def paid(self) -> None:
+        ours, theirs = (self.middle(turn) for turn in ROWS["paid"])
+        sentence = f"{ours:,.0f} orders reserved and confirmed a second, over the Redis script's {theirs:,.0f}"
+        self.at_least("paid", ours / theirs, 1.25, sentence)
+
+    def forwarded(self) -> None:
+        direct, forwarded = (self.middle(turn, "server_cpu_us") for turn in ROWS["forwarded"])
+        work = f"{forwarded:.1f} µs of the owner's CPU time for a forwarded reservation"
+        self.at_most("forwarded", forwarded / direct, 0.35, f"{work}, over {direct:.1f} µs for a direct one")
+
+    def overload(self) -> None:
+        peak, kept = (self.middle(turn) for turn in ROWS["overload"])
+        sentence = f"{kept:,.0f} holds a second while shedding, over the peak of {peak:,.0f} with {FEW_PERMITS} permits"
+        self.at_least("overload", kept / peak, 0.8, sentence)
+        offered, shed = (self.middle("overload", figure) for figure in ("offered_per_second", "shed"))
+        sentence = f"{offered:,.0f} requests a second, of which {shed:.0%} got 503, over that peak"
+        self.at_least("offered", offered / peak, 2, sentence)
+        confirmed, asked = sum(self.all("overload", "confirmed")), self.sizes.confirms * len(self.rounds)
+        self.at_least("confirms", confirmed / asked, 1, f"{confirmed:.0f} that succeeded in time meanwhile, of {asked}")
+
     def refusals(self) -> None:
         ours, constant, nginx = (self.middle(turn) for turn in ("refusals", "constant", "nginx"))
         sentence = f"{ours:,.0f} sold-out refusals a second over {constant:,.0f} constant replies"
-        self.at_least("refusals", ours / constant, 0.8, sentence)
+        self.at_least("refusals", ours / constant, 0.9, sentence)
         self.findings.note(f"{ours / nginx:6.2f} = the same over nginx's {nginx:,.0f}")
 
     def crowd(self) -> None:
@@ -134,8 +173,11 @@ class Judge:
                 format(self.middle(turn, name), to) if name in figures else "" for name, (_, to) in COLUMNS.items()
             )
             lines.append(f"{turn:22}{''.join(f'{cell:>13}' for cell in cells)}".rstrip())
-        legend = "µs: CPU time per request; deferred: of all servers, from the last answer until orders can be queried"
-        return [*lines, "", f"Medians of {len(self.rounds)} rounds. {legend}.", ""]
+        legend = [
+            f"Medians of {len(self.rounds)} rounds. µs: CPU time for a request, a batch's element or a paid order.",
+            "Proxy: or a forwarding node. Deferred: all servers, from the last answer until orders can be queried.",
+        ]
+        return [*lines, "", *legend, ""]
 
 
 def conclude(rounds: list[Round], sizes: Sizes, rows: list[str]) -> Findings:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .crowd import MOST_SECONDS, Figures, Tally
-from .lab import Lab, Server, reservations_of
+from .lab import BATCH, Lab, Server, reservations_of
 from .scenarios import BASKET
 from .stack import CATCH_UP_SECONDS, BenchError
 
@@ -53,6 +52,16 @@ class Sale:
         if (taken := self.taken()) != units:
             raise BenchError(f"{self.activity} has given out {taken} units, but its answers say {units}")
 
+    def expect_sold(self, least: int, most: int) -> None:
+        if self.server.is_peer:
+            self.await_orders()
+            query = f"SELECT count(payment_ref) FROM orders WHERE activity = '{self.activity}' AND status = 'confirmed'"
+            sold = int(self.lab.host.sql(query, self.server.database))
+        else:
+            sold = self.server.api.expect(200, self.path)["items"][0]["sold"]
+        if not least <= sold <= most:
+            raise BenchError(f"{self.activity} has sold {sold} units, but its answers allow {least} to {most}")
+
     def await_orders(self) -> None:
         """Returns as soon as every order can be queried. A peer's status waits for that by itself."""
         status, deadline = self.server.api.expect(200, self.path), time.monotonic() + CATCH_UP_SECONDS
@@ -63,7 +72,7 @@ class Sale:
                 raise BenchError(f"the projections of {self.activity} did not catch up in {CATCH_UP_SECONDS} s")
 
     def expect_orders(self, count: int) -> None:
-        table = "orders" if self.server.is_peer else "doorbuster.orders JOIN doorbuster.streams USING (stream)"
+        table = "orders" if self.server.is_peer else "reporting.orders"
         query = f"SELECT count(*), count(DISTINCT buyer) FROM {table} WHERE activity = '{self.activity}'"
         if (found := self.lab.host.sql(query, self.server.database)) != f"{count}|{count}":
             raise BenchError(f"{self.activity} should have {count} orders from as many buyers, but has {found}")
@@ -74,11 +83,29 @@ def per_request(lab: Lab, server: Server, before: dict[str, float], requests: fl
     return {f"{name}_cpu_us": seconds * 1e6 / requests for name, seconds in used.items()}
 
 
+def figures_of(lab: Lab, server: Server, before: dict[str, float], tally: Tally, count: int) -> Figures:
+    figures = {"requests": count, "seconds": tally.seconds, "per_second": count / tally.seconds}
+    return figures | per_request(lab, server, before, count, tally.cpu_seconds)
+
+
 def measured(lab: Lab, server: Server, load: Callable[[], Tally]) -> tuple[Tally, Figures]:
     before = lab.cpu(server)
     tally = load()
-    figures = {"requests": tally.answered, "seconds": tally.seconds, "per_second": tally.answered / tally.seconds}
-    return tally, figures | per_request(lab, server, before, tally.answered, tally.cpu_seconds)
+    return tally, figures_of(lab, server, before, tally, tally.answered)
+
+
+def settled(sale: Sale, before: dict[str, float], tally: Tally, to_the_end: bool) -> Figures:
+    """The figures for each order of a rush that has just ended, and if told to, until they can all be queried."""
+    lab, server, orders = sale.lab, sale.server, tally.statuses["201"]
+    figures = figures_of(lab, server, before, tally, orders)
+    if to_the_end:
+        sale.await_orders()
+        figures["queryable_seconds"] = time.monotonic() - tally.started
+        figures["total_cpu_us"] = sum(per_request(lab, server, before, orders, 0).values())
+        figures["deferred_cpu_us"] = figures["total_cpu_us"] - sum(figures[f"{name}_cpu_us"] for name in before)
+        sale.expect_orders(orders)
+    sale.expect_taken(orders)
+    return figures
 
 
 def trial(lab: Lab, server: Server, tuning: Tuning) -> None:
@@ -105,18 +132,88 @@ def sell(lab: Lab, server: Server, tuning: Tuning, seconds: float) -> Figures:
     trial(lab, server, tuning)
     count = lab.sizes.orders
     sale = Sale.opened(lab, server, count + count // 10)
-    tally, figures = measured(
-        lab, server, lambda: lab.shoppers.rush(server.api.url, [sale.line], tuning.connections, count, seconds)
-    )
+    before = lab.cpu(server)
+    tally = lab.shoppers.rush(server.api.url, [sale.line], tuning.connections, count, seconds)
     tally.expect({201: tally.answered})
-    if seconds == MOST_SECONDS or server.is_peer:
-        before = lab.cpu(server)
-        sale.await_orders()
-        figures["queryable_seconds"] = time.monotonic() - tally.started
-        figures["deferred_cpu_us"] = sum(per_request(lab, server, before, tally.answered, 0).values())
-        sale.expect_orders(tally.answered)
-    sale.expect_taken(tally.answered)
+    return settled(sale, before, tally, seconds == MOST_SECONDS)
+
+
+def batch_trial(lab: Lab, server: Server) -> None:
+    """Shows that a batch keeps the rules for each element, in order, both within a batch and across two."""
+    sale = Sale.opened(lab, server, 2)
+    path = f"{sale.path}/batch"
+
+    def send(*asks: tuple[str, str]) -> list[tuple[int, str]]:
+        elements = [{**BASKET, "buyer": buyer, "idempotency_key": key} for buyer, key in asks]
+        results = server.api.expect(200, path, {"reservations": elements}, server.api.shop_key)["results"]
+        return [(each["status"], each["body"].get("code") or each["body"]["id"]) for each in results]
+
+    server.api.expect(401, path, {"reservations": [{**BASKET, "buyer": "ann"}]}, "wrong")
+    seen = send(("ann", "1"), ("ann", "2"), ("ann", "1")) + send(("bob", "1"), ("ann", "1")) + send(("cy", "1"))
+    ann, bob = seen[0][1], seen[3][1]
+    # Doorbuster has a code of its own for stock that is all held, and not yet sold.
+    if seen[:5] != [(201, ann), (409, "limit_reached"), (200, ann), (201, bob), (200, ann)] or seen[5][0] != 409:
+        raise BenchError(f"batches with a second order, two retries and a buyer too many were answered {seen}")
+    sale.await_orders()
+    sale.expect_taken(2)
+    sale.expect_orders(2)
+
+
+def sell_batches(lab: Lab, server: Server, tuning: Tuning, seconds: float) -> Figures:
+    """As `sell`, from the shop's server. The figures are for each element."""
+    trial(lab, server, tuning)
+    batch_trial(lab, server)
+    count = lab.sizes.batches
+    sale = Sale.opened(lab, server, BATCH * count * 11 // 10)
+    before = lab.cpu(server)
+    tally = lab.batchers.rush(server.api.url, [f"POST {sale.path}/batch HTTP/1.1"], tuning.connections, count, seconds)
+    batches = tally.statuses.get("200", 1)
+    tally.expect({200: batches, 201: BATCH * batches})
+    return settled(sale, before, tally, seconds == MOST_SECONDS)
+
+
+def confirm_trial(lab: Lab, server: Server) -> None:
+    """Shows that only the shop can confirm, that a retry is harmless, and that an order already stored is updated."""
+    sale, api, payment = Sale.opened(lab, server, 1), server.api, {"payment_ref": "trial"}
+    path = reservations_of(sale.activity)
+    path += f"/{api.expect(201, path, BASKET, lab.buyers.token('ann'))['id']}/confirm"
+    sale.await_orders()
+    api.expect(401, path, payment, "wrong")
+    for _ in range(2):
+        api.expect(200, path, payment, api.shop_key)
+    sale.expect_sold(1, 1)
+
+
+def sell_paid(lab: Lab, server: Server, tuning: Tuning, seconds: float) -> Figures:
+    """The shop confirms each hold as soon as it is made. The figures are for each paid order."""
+    trial(lab, server, tuning)
+    confirm_trial(lab, server)
+    count = lab.sizes.orders
+    sale = Sale.opened(lab, server, count + count // 10)
+    before = lab.cpu(server)
+    tally = lab.payers.rush(server.api.url, [sale.line], tuning.connections, count, seconds)
+    paid = tally.statuses.get("200", 1)
+    tally.expect({201: paid, 200: paid})
+    figures = settled(sale, before, tally, False)
+    sale.expect_sold(paid, paid)
     return figures
+
+
+def sell_forwarded(lab: Lab, owner: Server, tuning: Tuning, seconds: float) -> Figures:
+    """As `sell`, through a second node. Each owns two activities, so neither has cause to hand one to the other."""
+    with lab.node_on(owner.database) as other:
+        for node in owner, other:
+            trial(lab, node, tuning)
+        both, count = replace(owner, pids={**owner.pids, "proxy": other.api.pid}), lab.sizes.orders
+        sale = Sale.opened(lab, both, count + count // 10)
+        Sale.opened(lab, other, 1)
+        owner.api.expect_owner(sale.activity, owner.database)
+        before = lab.cpu(both)
+        tally = lab.shoppers.rush(other.api.url, [sale.line], tuning.connections, count, seconds)
+        tally.expect({201: tally.answered})
+        figures = settled(sale, before, tally, False)
+        owner.api.expect_owner(sale.activity, owner.database)
+        return figures
 
 
 def sell_many(lab: Lab, server: Server, tuning: Tuning, seconds: float) -> Figures:
@@ -186,32 +283,3 @@ def stampede(lab: Lab, server: Server, tuning: Tuning, seconds: float) -> Figure
     sale.expect_taken(CROWD_UNITS)
     sale.expect_orders(CROWD_UNITS)
     return figures
-
-
-@dataclass(frozen=True)
-class Contender:
-    """A server under one kind of load, for which the sweep finds the best tuning."""
-
-    start: Callable[[Lab, int], AbstractContextManager[Server]]
-    load: Callable[[Lab, Server, Tuning, float], Figures]
-    pools: tuple[int, ...] = (0,)
-    # The sweep tries this many times the usual connections.
-    crowding: int = 1
-
-    def play(self, lab: Lab, tuning: Tuning, seconds: float) -> Figures:
-        with self.start(lab, tuning.pool) as server:
-            return self.load(lab, server, tuning, seconds)
-
-
-CONTENDERS = {
-    "row lock": Contender(lambda lab, pool: lab.peer("row-lock", pool), sell, (2, 1, 4, 16)),
-    "unit rows": Contender(lambda lab, pool: lab.peer("unit-rows", pool), sell, (8, 4, 16, 48)),
-    "Redis script": Contender(lambda lab, pool: lab.redis_script(pool, "everysec"), sell, (2, 1, 4)),
-    "durable Redis script": Contender(lambda lab, pool: lab.redis_script(pool, "always"), sell, (2, 1, 4)),
-    "Doorbuster": Contender(lambda lab, _: lab.node(), sell),
-    "many activities": Contender(lambda lab, _: lab.node(), sell_many, crowding=4),
-    "distant Postgres": Contender(lambda lab, _: lab.distant_node(), sell, crowding=4),
-    "refusals": Contender(lambda lab, _: lab.node(), refuse),
-    "constant": Contender(lambda lab, _: lab.node(), ping),
-    "nginx": Contender(lambda lab, _: lab.nginx(), ping),
-}

@@ -1,6 +1,8 @@
 //! The designs that Doorbuster is measured against, and the two instruments that wrk lacks. `scripts/bench` runs them.
 //! The peers share one HTTP front, so they differ only in how they take stock.
 
+mod back_office;
+mod consumer;
 mod delay;
 mod open_loop;
 mod orders;

@@ -18,6 +18,7 @@ pub const TABLE: &str = r#"
         buyer      text COLLATE "C" NOT NULL,
         item       text NOT NULL,
         key        text,
+        payment_ref text,
         status     text NOT NULL DEFAULT 'held',
         UNIQUE (buyer, activity)
     )"#;
@@ -33,6 +34,12 @@ pub struct Order {
     pub buyer: String,
     pub item: String,
     pub key: Option<String>,
+}
+
+#[derive(bincode::Encode, bincode::Decode)]
+pub struct Payment {
+    pub order: u128,
+    pub payment_ref: String,
 }
 
 pub fn time(micros: i64) -> DateTime<Utc> {

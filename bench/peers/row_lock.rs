@@ -1,6 +1,7 @@
 //! The row-lock peer: one statement inserts the order and takes its unit from the item's row.
 //! The insert comes first, so that the row is locked only for the update and the commit.
 
+use axum::Router;
 use sqlx::PgConnection;
 use tokio::sync::Mutex;
 
@@ -44,7 +45,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     for _ in 0..settings.pool {
         workers.tasks.spawn(sell(orders::connect(&settings.database_url).await?, workers.queue.clone()));
     }
-    shop::serve(&settings, RowLock(Mutex::new(connection)), workers).await
+    shop::serve(&settings, RowLock(Mutex::new(connection)), workers, Router::new()).await
 }
 
 async fn sell(mut connection: PgConnection, queue: Queue) -> anyhow::Result<()> {

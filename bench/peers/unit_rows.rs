@@ -1,6 +1,7 @@
 //! The unit-rows peer: one statement locks a unit that nobody else has locked, inserts the order and deletes the unit.
 //! No two buyers wait for each other, so Postgres can flush their commits together.
 
+use axum::Router;
 use sqlx::PgConnection;
 use tokio::sync::Mutex;
 
@@ -46,7 +47,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     for _ in 0..settings.pool {
         workers.tasks.spawn(sell(orders::connect(&settings.database_url).await?, workers.queue.clone()));
     }
-    shop::serve(&settings, UnitRows(Mutex::new(connection)), workers).await
+    shop::serve(&settings, UnitRows(Mutex::new(connection)), workers, Router::new()).await
 }
 
 async fn sell(mut connection: PgConnection, queue: Queue) -> anyhow::Result<()> {
