@@ -25,7 +25,7 @@ impl Projections {
             let records =
                 Log::read_page_on(&mut transaction, stream, chain.seq, head.seq.min(chain.seq + PAGE)).await?;
             records.iter().try_for_each(|record| chain.follow(record))?;
-            project(&mut transaction, stream, &records, None).await?;
+            project(&mut transaction, stream, &records).await?;
         }
         chain.expect_head(&head)?;
         transaction.commit().await?;

@@ -1,6 +1,7 @@
 //! Moves a stream's cursor, a page of events at a time. It keeps no state between pages: a lock in Postgres makes
 //! any number of runners safe, and one that is killed loses nothing.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,9 +9,8 @@ use sqlx::Connection;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use super::tables::orders::Orders;
 use super::tables::stock::Stock;
-use super::tables::{lock_cursor, project, read_cursor};
+use super::tables::{PageAhead, lock_cursor, project, read_cursor};
 use crate::admission::load::Sample;
 use crate::db::DbError;
 use crate::domain::{ActivityId, PublicStatus, Seq};
@@ -18,13 +18,17 @@ use crate::events::{Log, LogError, Stream};
 
 pub(super) const PAGE: Seq = 5_000;
 /// The page size while there may be a rush. A full page would occupy a core for long enough to raise buyers' latency.
-const SHORT_PAGE: Seq = 200;
+const SHORT_PAGE: Seq = 400;
 /// The most runners that work at once across all activities, so that connections are left for readers.
 const RUNNERS: usize = 2;
 /// The pause between pages, which lets events accumulate.
 const PAGE_INTERVAL: Duration = Duration::from_millis(20);
 /// In a rush, a runner pauses for this many times as long as it worked.
-const RUSH_PAUSE_FACTOR: u32 = 19;
+const RUSH_PAUSE_FACTOR: u32 = 39;
+/// How often a pausing runner looks at the load, and a waiting reader at the cursor.
+const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+/// A rush is over when it has been absent for this many looks. With fewer, one slow commit would pass for its end.
+const CALM_LOOKS: usize = 4;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How soon to retry after finding corruption, which a rebuild may have repaired by then.
 const RETRY_DAMAGED: Duration = Duration::from_secs(10);
@@ -94,7 +98,7 @@ impl Projections {
                 let last = head.clamp(after, after + page);
                 let records = Log::read_page_on(&mut transaction, stream, after, last).await?;
                 cursor = after + records.len() as Seq;
-                project(&mut transaction, stream, &records, None).await?;
+                project(&mut transaction, stream, &records).await?;
             }
             transaction.commit().await?;
             Ok(cursor)
@@ -102,9 +106,9 @@ impl Projections {
         timeout(PAGE_TIMEOUT, work).await.map_err(|_| DbError::Timeout)?
     }
 
-    /// Projects two pages in parallel. While one connection writes the page after `done`, another inserts the orders of
-    /// the next page, which is most of that page's work. The second commits only if the cursor has then reached its
-    /// page's start. The terms must not have changed since `done`.
+    /// Projects two pages in parallel. While one connection writes the page after `done`, another begins the next as a
+    /// [`PageAhead`]. The second commits only if the cursor has then reached its page's start. The terms must not have
+    /// changed since `done`.
     async fn project_two_pages(&self, stream: &Stream, done: Seq, latest: &PublicStatus) -> Result<Seq, LogError> {
         let middle = done + PAGE;
         let last = latest.seq.min(done + 2 * PAGE);
@@ -115,24 +119,19 @@ impl Projections {
                 // Two runners that are both ahead can wait for each other where Postgres sees no deadlock.
                 sqlx::query("SET LOCAL lock_timeout = '1s'").execute(&mut *transaction).await?;
                 let records = Log::read_page_on(&mut transaction, stream, middle, last).await?;
-                let mut orders = Orders::default();
-                for record in &records {
-                    orders.apply(record, &record.event()?, &latest.rules.terms);
-                }
-                orders.insert(&mut transaction, stream).await?;
-                Ok::<_, LogError>((records, orders))
+                PageAhead::begin(&mut transaction, stream, records, &latest.rules.terms).await
             };
             let (cursor, ahead) = tokio::join!(self.project_page(stream, middle, PAGE), ahead);
             let cursor = cursor?;
             // An error in the second page is ignored here. It recurs, and is reported, when that page is projected
             // normally.
-            let Ok((records, orders)) = ahead else { return Ok(cursor) };
+            let Ok(ahead) = ahead else { return Ok(cursor) };
             if lock_cursor(&mut transaction, stream).await? != Some(middle) {
                 return Ok(cursor);
             }
-            project(&mut transaction, stream, &records, Some(orders)).await?;
+            let count = ahead.finish(&mut transaction, stream).await?;
             transaction.commit().await?;
-            Ok(session.done(middle + records.len() as Seq))
+            Ok(session.done(middle + count))
         };
         timeout(PAGE_TIMEOUT, work).await.map_err(|_| DbError::Timeout)?
     }
@@ -149,7 +148,7 @@ impl Projections {
             if Instant::now() >= deadline {
                 return Ok(false);
             }
-            sleep(PAGE_INTERVAL).await;
+            sleep(LOOK_INTERVAL).await;
         }
         Ok(true)
     }
@@ -176,11 +175,20 @@ impl Projections {
 
 /// Pauses after work that began at `sample`, for a bounded time and only while a rush lasts, to leave the machine to
 /// buyers. Returns whether the rush continues.
-async fn pause_for_rush(mut sample: Sample) -> bool {
-    let until = Instant::now() + sample.started.elapsed() * RUSH_PAUSE_FACTOR;
-    while sample.has_been_a_rush() && Instant::now() < until {
-        sample = Sample::start();
-        sleep(PAGE_INTERVAL * 3).await;
+async fn pause_for_rush(sample: Sample) -> bool {
+    if !sample.has_been_a_rush() {
+        return false;
     }
-    sample.has_been_a_rush()
+    let until = Instant::now() + sample.started.elapsed() * RUSH_PAUSE_FACTOR;
+    let mut looks = VecDeque::with_capacity(CALM_LOOKS);
+    loop {
+        looks.push_back(Sample::start());
+        sleep(LOOK_INTERVAL).await;
+        if looks.len() == CALM_LOOKS {
+            let is_rush = looks.pop_front().is_some_and(|oldest| oldest.has_been_a_rush());
+            if !is_rush || Instant::now() >= until {
+                return is_rush;
+            }
+        }
+    }
 }

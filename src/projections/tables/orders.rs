@@ -1,22 +1,20 @@
-//! The `orders` table: one row for each reservation. A page of events becomes one INSERT and one UPDATE, and an order
+//! The `orders` table: one row for each reservation. A page of events becomes one COPY and one UPDATE, and an order
 //! that is made and ended within a page is written once.
 
-use chrono::{DateTime, Utc};
+use std::ops::Range;
+
 use hashbrown::HashMap;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use crate::domain::{Event, Hold, Money, Status, Terms, Time, Units};
+use super::copy::{Field, copy};
+use crate::domain::{BuyerId, Event, Hold, Money, Status, Terms, Time, Units};
 use crate::events::{Record, Stream};
 
-const INSERT: &str = "
-    INSERT INTO doorbuster.orders
-        (stream, id, created_seq, seq, total, created_at, expires_at, paid_at, status, buyer, lines)
-    SELECT $1, id, created_seq, seq, total, created_at, expires_at, paid_at, status, buyer, lines::json
-    FROM unnest($2::uuid[], $3::bigint[], $4::bigint[], $5::bigint[], $6::timestamptz[], $7::timestamptz[],
-        $8::timestamptz[], $9::text[], $10::text[], $11::text[])
-        AS fresh (id, created_seq, seq, total, created_at, expires_at, paid_at, status, buyer, lines)";
+const COPY: &str = "
+    COPY doorbuster.orders (stream, id, created_seq, seq, total, created_at, expires_at, paid_at, status, buyer, lines)
+    FROM STDIN (FORMAT binary)";
 
 /// The subquery forces one index lookup for each change. A plain join would be planned from statistics that say
 /// nothing of a stream which has only just grown, and could read all its orders for every page.
@@ -32,34 +30,34 @@ const UPDATE: &str = "
 
 #[derive(Default)]
 pub struct Orders {
-    made: Made,
-    /// Where each order of this page is in `made`.
+    made: Vec<Made>,
+    /// Where each order is in `made`. It is brought up to date only when an order changes.
     rows: HashMap<Uuid, usize>,
     /// Changes to orders that earlier pages made.
     changes: HashMap<Uuid, Change>,
+    /// The JSON of the new orders' lines, end to end.
+    json: Vec<u8>,
+    /// The hold whose lines were written last, and their place in `json`. In a rush, the next mostly has the same.
+    last_lines: Option<(Hold, Range<usize>)>,
 }
 
-/// Columns, ready to be bound as arrays.
-#[derive(Default)]
 struct Made {
-    id: Vec<Uuid>,
-    created_seq: Vec<i64>,
-    seq: Vec<i64>,
-    total: Vec<i64>,
-    created_at: Vec<DateTime<Utc>>,
-    expires_at: Vec<DateTime<Utc>>,
-    paid_at: Vec<Option<DateTime<Utc>>>,
-    status: Vec<&'static str>,
-    buyer: Vec<String>,
-    lines: Vec<String>,
+    id: Uuid,
+    created_seq: i64,
+    total: i64,
+    created_at: Time,
+    expires_at: Time,
+    buyer: BuyerId,
+    lines: Range<usize>,
+    since: Change,
 }
 
 #[derive(Default)]
 struct Change {
     seq: i64,
-    status: Option<&'static str>,
-    expires_at: Option<DateTime<Utc>>,
-    paid_at: Option<DateTime<Utc>>,
+    status: Option<Status>,
+    expires_at: Option<Time>,
+    paid_at: Option<Time>,
 }
 
 #[derive(Serialize)]
@@ -72,7 +70,11 @@ struct OrderLine<'a> {
 
 impl Orders {
     pub fn apply(&mut self, record: &Record, event: &Event, terms: &Terms) {
-        let Some(hold) = event.hold() else { return };
+        let Some(hold) = event.hold() else {
+            // It may be an edit, which can change the titles.
+            self.last_lines = None;
+            return;
+        };
         let seq = record.seq as i64;
         let status = match event {
             Event::Reserved { decided_at, expires_at, .. } => {
@@ -85,63 +87,85 @@ impl Orders {
             Event::Refunded { ends_order: true, .. } => Some(Status::Refunded),
             _ => None,
         };
-        let paid_at = (status == Some(Status::Confirmed)).then(|| record.at.utc());
-        let expires_at = if let Event::Extended { expires_at, .. } = event { Some(expires_at.utc()) } else { None };
-        let status = status.map(Status::name);
-        if let Some(&row) = self.rows.get(&hold.id.0) {
-            self.made.seq[row] = seq;
-            self.made.status[row] = status.unwrap_or(self.made.status[row]);
-            self.made.expires_at[row] = expires_at.unwrap_or(self.made.expires_at[row]);
-            self.made.paid_at[row] = paid_at.or(self.made.paid_at[row]);
-        } else {
-            let change = self.changes.entry(hold.id.0).or_default();
-            let expires_at = expires_at.or(change.expires_at);
-            let paid_at = paid_at.or(change.paid_at);
-            *change = Change { seq, status: status.or(change.status), expires_at, paid_at };
+        let change = self.change_of(hold.id.0);
+        change.seq = seq;
+        change.status = status.or(change.status);
+        match event {
+            Event::Confirmed { .. } => change.paid_at = Some(record.at),
+            Event::Extended { expires_at, .. } => change.expires_at = Some(*expires_at),
+            _ => {}
+        }
+    }
+
+    fn change_of(&mut self, id: Uuid) -> &mut Change {
+        let known = self.rows.len();
+        self.rows.extend(self.made[known..].iter().map(|order| order.id).zip(known..));
+        match self.rows.get(&id) {
+            Some(&row) => &mut self.made[row].since,
+            None => self.changes.entry(id).or_default(),
         }
     }
 
     fn make(&mut self, seq: i64, hold: &Hold, created_at: Time, expires_at: Time, terms: &Terms) {
-        let lines = hold.lines.iter().map(|line| OrderLine {
+        let lines = self.json_of(hold, terms);
+        self.made.push(Made {
+            id: hold.id.0,
+            created_seq: seq,
+            total: hold.total() as i64,
+            created_at,
+            expires_at,
+            buyer: hold.buyer.clone(),
+            lines,
+            since: Change { seq, ..Change::default() },
+        });
+    }
+
+    fn json_of(&mut self, hold: &Hold, terms: &Terms) -> Range<usize> {
+        if let Some((_, place)) = self.last_lines.as_ref().filter(|(last, _)| last.lines == hold.lines) {
+            return place.clone();
+        }
+        let titled = hold.lines.iter().map(|line| OrderLine {
             item: &line.item,
             // An unknown item is damage, which the stock's fold reports before anything is committed.
             title: terms.items.get(&line.item).map_or("", |item| &item.title),
             quantity: line.quantity,
             price: line.price,
         });
-        let made = &mut self.made;
-        self.rows.insert(hold.id.0, made.id.len());
-        made.id.push(hold.id.0);
-        made.created_seq.push(seq);
-        made.seq.push(seq);
-        made.total.push(hold.total() as i64);
-        made.created_at.push(created_at.utc());
-        made.expires_at.push(expires_at.utc());
-        made.paid_at.push(None);
-        made.status.push(Status::Held.name());
-        made.buyer.push(hold.buyer.to_string());
-        made.lines.push(serde_json::to_string(&lines.collect::<Vec<_>>()).expect("lines are plain data"));
+        let start = self.json.len();
+        serde_json::Serializer::new(&mut self.json).collect_seq(titled).expect("lines are plain data");
+        self.last_lines = Some((hold.clone(), start..self.json.len()));
+        start..self.json.len()
     }
 
-    /// Writes the new orders alone. They depend on no row, so the page before need not have been committed.
-    pub async fn insert(&mut self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
-        let made = std::mem::take(&mut self.made);
-        if !made.id.is_empty() {
-            let insert = sqlx::query(INSERT).bind(stream.id).bind(made.id).bind(made.created_seq).bind(made.seq);
-            let insert = insert.bind(made.total).bind(made.created_at).bind(made.expires_at).bind(made.paid_at);
-            insert.bind(made.status).bind(made.buyer).bind(made.lines).execute(connection).await?;
-        }
-        Ok(())
+    /// Writes the new orders. They depend on no row, so the page before need not have been committed.
+    pub async fn insert(&self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        let put_fields = |order: &Made, out: &mut Vec<u8>| {
+            stream.id.put(out);
+            order.id.put(out);
+            order.created_seq.put(out);
+            order.since.seq.put(out);
+            order.total.put(out);
+            order.created_at.put(out);
+            order.since.expires_at.unwrap_or(order.expires_at).put(out);
+            order.since.paid_at.put(out);
+            order.since.status.unwrap_or(Status::Held).name().put(out);
+            order.buyer.put(out);
+            self.json[order.lines.clone()].put(out);
+        };
+        copy(connection, COPY, 11, &self.made, put_fields).await
     }
 
-    pub async fn write(mut self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
-        self.insert(connection, stream).await?;
-        if !self.changes.is_empty() {
-            let (ids, seqs, statuses, expiries, payments): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-                self.changes.into_iter().map(|(id, it)| (id, it.seq, it.status, it.expires_at, it.paid_at)).collect();
-            let update = sqlx::query(UPDATE).bind(stream.id).bind(ids).bind(seqs).bind(statuses);
-            update.bind(expiries).bind(payments).execute(connection).await?;
+    /// Writes the changes to the orders of earlier pages.
+    pub async fn update(self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        if self.changes.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let fields = |(id, it): (Uuid, Change)| {
+            (id, it.seq, it.status.map(Status::name), it.expires_at.map(Time::utc), it.paid_at.map(Time::utc))
+        };
+        let (ids, seqs, statuses, expiries, payments): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+            self.changes.into_iter().map(fields).collect();
+        let update = sqlx::query(UPDATE).bind(stream.id).bind(ids).bind(seqs).bind(statuses);
+        update.bind(expiries).bind(payments).execute(connection).await.map(drop)
     }
 }

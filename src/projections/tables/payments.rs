@@ -1,16 +1,15 @@
 //! The `payments` table: one row for each payment that the shop reported, accepted or not.
 
-use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use crate::domain::Event;
+use super::copy::{Field, copy};
+use crate::domain::{Event, Text, Time};
 use crate::events::{Record, Stream};
 
-const INSERT: &str = "
-    INSERT INTO doorbuster.payments (stream, reservation, seq, at, amount, payment_ref, discount, received, is_part)
-    SELECT $1, * FROM unnest(
-        $2::uuid[], $3::bigint[], $4::timestamptz[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[], $9::boolean[])";
+const COPY: &str = "
+    COPY doorbuster.payments (stream, reservation, seq, at, amount, payment_ref, discount, received, is_part)
+    FROM STDIN (FORMAT binary)";
 
 /// Records rejected payments. A part payment already has a row, which is updated and keeps its time.
 const REJECT: &str = "
@@ -20,13 +19,16 @@ const REJECT: &str = "
     ON CONFLICT (stream, reservation, payment_ref) DO UPDATE SET rejection = excluded.rejection, received = 0";
 
 /// A payment with no amount is inserted with everything that its order received. This subtracts what the order's part
-/// payments brought.
+/// payments brought. Most activities have none, which the first condition finds out with one lookup.
 const DEDUCT_PARTS: &str = "
     UPDATE doorbuster.payments SET received = received - (
         SELECT coalesce(sum(part.received), 0) FROM doorbuster.payments part
         WHERE part.stream = $1 AND part.reservation = payments.reservation AND part.is_part
     )
-    WHERE ctid = ANY(ARRAY(
+    WHERE (
+        SELECT seq FROM doorbuster.payments WHERE stream = $1 AND is_part ORDER BY reservation, seq LIMIT 1
+    ) IS NOT NULL
+    AND ctid = ANY(ARRAY(
         SELECT (
             SELECT ctid FROM doorbuster.payments
             WHERE stream = $1 AND reservation = paid.id AND NOT is_part AND rejection IS NULL AND amount IS NULL
@@ -37,65 +39,90 @@ const DEDUCT_PARTS: &str = "
 
 #[derive(Default)]
 pub struct Payments {
-    counted: Columns,
-    received: Vec<i64>,
-    is_part: Vec<bool>,
-    /// The orders that a payment with no amount has confirmed.
-    paid_in_full: Vec<Uuid>,
-    rejected: Columns,
-    rejection: Vec<&'static str>,
-    currency: Vec<Option<String>>,
+    counted: Vec<Counted>,
+    rejected: Vec<Rejected>,
 }
 
-/// What every payment has, ready to be bound as arrays.
-#[derive(Default)]
-struct Columns {
-    reservation: Vec<Uuid>,
-    seq: Vec<i64>,
-    at: Vec<DateTime<Utc>>,
-    amount: Vec<Option<i64>>,
-    payment_ref: Vec<String>,
-    discount: Vec<Option<i64>>,
+/// What every payment has.
+struct Row {
+    reservation: Uuid,
+    seq: i64,
+    at: Time,
+    amount: Option<i64>,
+    payment_ref: Text,
+    discount: Option<i64>,
+}
+
+struct Counted {
+    row: Row,
+    received: i64,
+    is_part: bool,
+}
+
+struct Rejected {
+    row: Row,
+    cause: &'static str,
+    currency: Option<String>,
 }
 
 impl Payments {
     pub fn apply(&mut self, record: &Record, event: &Event) {
         let Some((hold, payment)) = event.hold().zip(event.payment()) else { return };
-        let columns = match event {
-            Event::PaymentRejected { cause, .. } => {
-                self.rejection.push(cause.name());
-                self.currency.push(payment.currency.as_deref().map(String::from));
-                &mut self.rejected
-            }
-            _ => {
-                let order_received = if let Event::Confirmed { received, .. } = event { *received } else { 0 };
-                self.received.push(payment.amount.unwrap_or(order_received) as i64);
-                self.is_part.push(matches!(event, Event::PartPaid { .. }));
-                self.paid_in_full.extend(payment.amount.is_none().then_some(hold.id.0));
-                &mut self.counted
-            }
+        let row = Row {
+            reservation: hold.id.0,
+            seq: record.seq as i64,
+            at: record.at,
+            amount: payment.amount.map(|amount| amount as i64),
+            payment_ref: payment.payment_ref.clone(),
+            discount: payment.discount.map(|discount| discount as i64),
         };
-        columns.reservation.push(hold.id.0);
-        columns.seq.push(record.seq as i64);
-        columns.at.push(record.at.utc());
-        columns.amount.push(payment.amount.map(|amount| amount as i64));
-        columns.payment_ref.push(payment.payment_ref.to_string());
-        columns.discount.push(payment.discount.map(|discount| discount as i64));
+        if let Event::PaymentRejected { cause, .. } = event {
+            let currency = payment.currency.as_deref().map(String::from);
+            self.rejected.push(Rejected { row, cause: cause.name(), currency });
+        } else {
+            let order_received = if let Event::Confirmed { received, .. } = event { *received } else { 0 };
+            let received = payment.amount.unwrap_or(order_received) as i64;
+            self.counted.push(Counted { row, received, is_part: matches!(event, Event::PartPaid { .. }) });
+        }
     }
 
-    pub async fn write(self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
-        let begin = |sql: &'static str, Columns { reservation, seq, at, amount, payment_ref, discount }| {
-            let query = sqlx::query(sql).bind(stream.id).bind(reservation).bind(seq).bind(at);
-            query.bind(amount).bind(payment_ref).bind(discount)
+    /// Writes the payments that count. They depend on no row, so the page before need not have been committed.
+    pub async fn insert(&self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        let put_fields = |Counted { row, received, is_part }: &Counted, out: &mut Vec<u8>| {
+            stream.id.put(out);
+            row.reservation.put(out);
+            row.seq.put(out);
+            row.at.put(out);
+            row.amount.put(out);
+            row.payment_ref.put(out);
+            row.discount.put(out);
+            received.put(out);
+            is_part.put(out);
         };
-        if !self.counted.seq.is_empty() {
-            begin(INSERT, self.counted).bind(self.received).bind(self.is_part).execute(&mut *connection).await?;
+        copy(connection, COPY, 9, &self.counted, put_fields).await
+    }
+
+    /// Writes what depends on earlier payments. It must follow [`Self::insert`].
+    pub async fn update(self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        if !self.rejected.is_empty() {
+            let rows = || self.rejected.iter().map(|it| &it.row);
+            sqlx::query(REJECT)
+                .bind(stream.id)
+                .bind(Vec::from_iter(rows().map(|row| row.reservation)))
+                .bind(Vec::from_iter(rows().map(|row| row.seq)))
+                .bind(Vec::from_iter(rows().map(|row| row.at.utc())))
+                .bind(Vec::from_iter(rows().map(|row| row.amount)))
+                .bind(Vec::from_iter(rows().map(|row| &*row.payment_ref)))
+                .bind(Vec::from_iter(rows().map(|row| row.discount)))
+                .bind(Vec::from_iter(self.rejected.iter().map(|it| it.cause)))
+                .bind(Vec::from_iter(self.rejected.iter().map(|it| it.currency.as_deref())))
+                .execute(&mut *connection)
+                .await?;
         }
-        if !self.rejected.seq.is_empty() {
-            begin(REJECT, self.rejected).bind(self.rejection).bind(self.currency).execute(&mut *connection).await?;
-        }
-        if !self.paid_in_full.is_empty() {
-            sqlx::query(DEDUCT_PARTS).bind(stream.id).bind(self.paid_in_full).execute(connection).await?;
+        let paid_in_full =
+            Vec::from_iter(self.counted.iter().filter(|it| it.row.amount.is_none()).map(|it| it.row.reservation));
+        if !paid_in_full.is_empty() {
+            sqlx::query(DEDUCT_PARTS).bind(stream.id).bind(paid_in_full).execute(connection).await?;
         }
         Ok(())
     }

@@ -37,6 +37,15 @@ pub struct Stock(Option<Row>);
 struct Row {
     status: PublicStatus,
     created_at: Time,
+    /// The [`version`] that the `activities` row has, if there is one.
+    stored: Option<Version>,
+}
+
+type Version = (Seq, Phase, Option<Seq>);
+
+/// Everything that decides an `activities` row.
+fn version(status: &PublicStatus) -> Version {
+    (status.terms_seq, status.rules.phase, status.rules.halt)
 }
 
 impl Stock {
@@ -62,7 +71,7 @@ impl Stock {
         let phase = phase.ok_or_else(|| Corruption::at(seq, "the projections have an unknown phase; rebuild them"))?;
         let rules = Rules { phase, halt: halt.map(|seq| seq as Seq), ..Rules::new(terms) };
         let status = PublicStatus::new(seq, terms_seq, rules, counts);
-        Ok(Self(Some(Row { status, created_at: created_at.into() })))
+        Ok(Self(Some(Row { stored: Some(version(&status)), status, created_at: created_at.into() })))
     }
 
     pub fn into_status(self) -> Option<PublicStatus> {
@@ -71,21 +80,26 @@ impl Stock {
 
     pub fn apply(&mut self, record: &Record, event: &Event) -> Result<&PublicStatus, Corruption> {
         let damage = |broken| Corruption::at(record.seq, broken);
-        let row = match self.0.take() {
-            Some(mut row) => row.status.apply(event).map(|()| row).map_err(damage)?,
-            None => Row { status: PublicStatus::created(event).map_err(damage)?, created_at: record.at },
-        };
-        Ok(&self.0.insert(row).status)
+        match &mut self.0 {
+            Some(row) => row.status.apply(event).map(|()| &row.status).map_err(damage),
+            none => {
+                let status = PublicStatus::created(event).map_err(damage)?;
+                Ok(&none.insert(Row { status, created_at: record.at, stored: None }).status)
+            }
+        }
     }
 
     pub async fn write(self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
-        let Some(Row { status, created_at }) = self.0 else { return Ok(()) };
+        let Some(Row { status, created_at, stored }) = self.0 else { return Ok(()) };
         let terms = &status.rules.terms;
-        let activity = sqlx::query(WRITE_ACTIVITY).bind(stream.id).bind(&*terms.title).bind(&*terms.currency);
-        let activity = activity.bind(created_at.utc()).bind(terms.opens_at.utc()).bind(terms.closes_at.map(Time::utc));
-        let activity = activity.bind(status.terms_seq as i64).bind(terms.listed).bind(status.rules.phase.name());
-        let activity = activity.bind(terms.currency_decimals.map(i16::from));
-        activity.bind(status.rules.halt.map(|seq| seq as i64)).execute(&mut *connection).await?;
+        if stored != Some(version(&status)) {
+            let activity = sqlx::query(WRITE_ACTIVITY).bind(stream.id).bind(&*terms.title).bind(&*terms.currency);
+            let activity =
+                activity.bind(created_at.utc()).bind(terms.opens_at.utc()).bind(terms.closes_at.map(Time::utc));
+            let activity = activity.bind(status.terms_seq as i64).bind(terms.listed).bind(status.rules.phase.name());
+            let activity = activity.bind(terms.currency_decimals.map(i16::from));
+            activity.bind(status.rules.halt.map(|seq| seq as i64)).execute(&mut *connection).await?;
+        }
 
         let column = |of: fn(&Counts) -> u64| status.counts.iter().map(|counts| of(counts) as i64).collect::<Vec<_>>();
         sqlx::query(WRITE_STOCK)

@@ -66,6 +66,24 @@ async fn pages_of_orders_hold_each_order_once() {
     sale.audit().await;
 }
 
+#[tokio::test]
+async fn paying_for_an_order_on_a_full_page_leaves_it_on_that_page() {
+    let sale = Sale::with_stock(100).await;
+    let replies = at_once((0..100).map(|n| sale.reserve(&format!("buyer-{n}")))).await;
+    let sales = [sale.clone()];
+    let pages = "SELECT sum((ctid::text::point)[0])::bigint FROM doorbuster.orders";
+    projected(&sale, &sales).await;
+    let before = sale.database.number(pages).await;
+
+    for (n, reply) in replies.iter().enumerate() {
+        sale.confirm(&reply.held(), &format!("pay-{n}")).await.ok();
+    }
+
+    projected(&sale, &sales).await;
+    assert!(before > 0, "the orders fill no page");
+    assert_eq!(sale.database.number(pages).await, before);
+}
+
 /// Every projection's rows, once each has reached the head of its stream.
 async fn projected(stack: &Stack, sales: &[Sale]) -> [Vec<String>; 3] {
     for sale in sales {
@@ -140,7 +158,7 @@ async fn projections_far_behind_work_a_page_ahead_and_end_with_the_same_rows() {
     sale.node.start().await;
     let ahead = "SELECT coalesce(max(backend_xid::text::bigint), 0) FROM pg_stat_activity
                  WHERE datname = current_database()
-                 AND state = 'idle in transaction' AND query LIKE '%INSERT INTO doorbuster.orders%unnest%'";
+                 AND state = 'idle in transaction' AND query LIKE '%COPY doorbuster.orders%'";
     let held_up =
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'";
     until("a page is held up", async || database.number(held_up).await == 1).await;
