@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::domain::Rate;
 
 const SHARDS: usize = 64;
-/// With 16 bytes an entry, about 35 MB in all.
+/// With 24 bytes an entry, about 50 MB in all.
 const SHARD_CAP: usize = 28_000;
 
 pub struct Buckets {
@@ -29,6 +29,14 @@ struct Bucket {
     key: u64,
     /// In nanoseconds since `started`.
     full_at: u64,
+    /// The same for the key's allowance, a second bucket that is kept here to spare a second lookup.
+    allowance_full_at: u64,
+}
+
+impl Bucket {
+    fn needed_until(&self) -> u64 {
+        self.full_at.max(self.allowance_full_at)
+    }
 }
 
 impl Default for Buckets {
@@ -46,24 +54,21 @@ impl Buckets {
 
     /// Takes a token, or says how long it is until there is one.
     pub fn take(&self, key: Key, rate: Rate, now: Instant) -> Result<(), Duration> {
-        let token = token_nanos(rate);
-        let depth = token.saturating_mul(rate.burst.into());
-        self.update(key, now, |until_full| match until_full.saturating_add(token).checked_sub(depth) {
-            Some(wait @ 1..) => Err(Duration::from_nanos(wait)),
-            _ => {
-                *until_full += token;
-                Ok(())
-            }
-        })
+        self.update(key, now, |bucket, now| take(&mut bucket.full_at, rate, now))
+    }
+
+    /// Takes a token from the key's allowance, which fills at a rate of its own. Returns whether there was one.
+    pub fn take_allowance(&self, key: Key, rate: Rate, now: Instant) -> bool {
+        self.update(key, now, |bucket, now| take(&mut bucket.allowance_full_at, rate, now).is_ok())
     }
 
     /// Lowers a bucket so that it needs at least this long to fill. It may be left in debt.
     pub fn lower(&self, key: Key, at_least: Duration, now: Instant) {
         let at_least = at_least.as_nanos().try_into().unwrap_or(u64::MAX);
-        self.update(key, now, |until_full| *until_full = at_least.max(*until_full));
+        self.update(key, now, |bucket, now| bucket.full_at = bucket.full_at.max(now.saturating_add(at_least)));
     }
 
-    fn update<T>(&self, Key(key): Key, now: Instant, change: impl FnOnce(&mut u64) -> T) -> T {
+    fn update<T>(&self, Key(key): Key, now: Instant, change: impl FnOnce(&mut Bucket, u64) -> T) -> T {
         let now = now.duration_since(self.started).as_nanos() as u64;
         // The table uses a hash's lowest and highest bits, so the shard is chosen by the middle ones.
         let mut shard = self.shards[(key >> 32) as usize % SHARDS].lock();
@@ -71,12 +76,19 @@ impl Buckets {
             make_room(&mut shard, now);
         }
         let entry = shard.entry(key, |bucket| bucket.key == key, |bucket| bucket.key);
-        let bucket = entry.or_insert(Bucket { key, full_at: now }).into_mut();
-        let mut until_full = bucket.full_at.saturating_sub(now);
-        let result = change(&mut until_full);
-        bucket.full_at = now.saturating_add(until_full);
-        result
+        change(entry.or_insert(Bucket { key, full_at: now, allowance_full_at: now }).into_mut(), now)
     }
+}
+
+fn take(full_at: &mut u64, rate: Rate, now: u64) -> Result<(), Duration> {
+    let token = token_nanos(rate);
+    let depth = token.saturating_mul(rate.burst.into());
+    let until_full = full_at.saturating_sub(now).saturating_add(token);
+    if until_full > depth {
+        return Err(Duration::from_nanos(until_full - depth));
+    }
+    *full_at = now.saturating_add(until_full);
+    Ok(())
 }
 
 /// How long a bucket takes to gain this many tokens.
@@ -91,9 +103,11 @@ fn token_nanos(rate: Rate) -> u64 {
 /// Drops full buckets and, at the cap, the fuller half of the rest. A flooding client's bucket is the emptiest, so it
 /// is dropped last.
 fn make_room(shard: &mut HashTable<Bucket>, now: u64) {
-    let mut kept: Vec<Bucket> = shard.drain().filter(|bucket| bucket.full_at > now).collect();
+    let mut kept: Vec<Bucket> = shard.drain().filter(|bucket| bucket.needed_until() > now).collect();
     if kept.len() > SHARD_CAP / 2 {
-        kept.select_nth_unstable_by_key(SHARD_CAP / 2, |bucket| std::cmp::Reverse(bucket.full_at));
+        kept.select_nth_unstable_by_key(SHARD_CAP / 2, |bucket| {
+            std::cmp::Reverse((bucket.full_at, bucket.allowance_full_at))
+        });
         kept.truncate(SHARD_CAP / 2);
     }
     shard.reserve((kept.len() * 2).max(64), |bucket| bucket.key);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 
 use super::Rejection;
-use super::buckets::{Buckets, Key, refill_time};
+use super::buckets::{Key, refill_time};
 use super::shared_buckets::{SharedBuckets, Width};
 use crate::db::Deployment;
 use crate::domain::{ActivityId, BuyerId, Rate, Terms, Text, Time};
@@ -60,15 +60,12 @@ enum Holder<'a> {
 pub struct Limits {
     service: Option<Rate>,
     buckets: Arc<SharedBuckets>,
-    /// The tokens that a narrow bucket may spend before they are reported to Redis. An ordinary buyer stays within
-    /// this.
-    allowances: Buckets,
 }
 
 impl Limits {
     pub fn new(settings: &Settings) -> Self {
         let rate = |limit: u32| Rate { per_second: limit.into(), burst: settings.rate_limit_burst.unwrap_or(limit) };
-        Self { service: settings.rate_limit.map(rate), buckets: Arc::default(), allowances: Buckets::default() }
+        Self { service: settings.rate_limit.map(rate), buckets: Arc::default() }
     }
 
     /// Charges the limits of the buyer, the device and the address, on this node only.
@@ -107,8 +104,9 @@ impl Limits {
         };
         for (holder, rate) in attempt.narrow().filter(|_| redis.is_some()) {
             let key = self.buckets.local.key(holder, rate);
+            // What a narrow bucket may spend before it is reported to Redis. An ordinary buyer stays within this.
             let allowance = Rate { per_second: rate.per_second / 10.0, burst: rate.burst.div_ceil(2) };
-            if self.allowances.take(key, allowance, attempt.at).is_err() {
+            if !self.buckets.local.take_allowance(key, allowance, attempt.at) {
                 share(holder, rate, key, Width::Narrow, Duration::ZERO);
             }
         }
