@@ -101,13 +101,12 @@ def audit(stack: Stack, activity: str, events: int) -> Cost:
 
 
 def copy(stack: Stack, activity: str, events: int) -> Cost:
-    """The yardstick: the same rows in the same order, in COPY's default text format."""
-    rows = (
-        "SELECT seq, at, type, version, payload, hash FROM doorbuster.events "
-        f"WHERE stream = (SELECT stream FROM doorbuster.streams WHERE activity = '{activity}') ORDER BY seq"
-    )
+    """The yardstick: the log's stored rows in order, in COPY's default text format."""
+    stored = f"doorbuster.commits WHERE stream = (SELECT stream FROM doorbuster.streams WHERE activity = '{activity}')"
+    rows = f"SELECT * FROM {stored} ORDER BY last_seq"
     cost, output = timed(stack, [*stack.psql(), "-c", f"\\copy ({rows}) TO '/dev/null'"], subprocess.PIPE)
-    if output.decode().strip() != f"COPY {events}":
+    count = f"SELECT 'COPY ' || count(*) FROM {stored} HAVING sum(cardinality(types)) = {events}"
+    if output != subprocess.run([*stack.psql(), "-Atc", count], capture_output=True, check=True).stdout:
         raise BenchError(f"{activity} has {events} events, but psql says {output.decode()}")
     return cost
 

@@ -77,7 +77,7 @@ impl Check {
         }
         let line = serde_json::from_slice(text).and_then(|UniqueKeys| serde_json::from_slice::<Line>(text));
         let line = line.map_err(|error| wrong(format!("it is not an event: {error}")))?;
-        let payload = BASE64_STANDARD.decode(&line.payload).map_err(|error| wrong(format!("payload: {error}")))?;
+        let payload = BASE64_STANDARD.decode(&line.payload).map_err(|error| wrong(format!("payload: {error}")))?.into();
         let hash = hex::FromHex::from_hex(&line.hash).map_err(|error| wrong(format!("hash: {error}")))?;
         let record =
             Record { seq: line.seq, at: line.at, kind: line.kind.into(), version: line.version, payload, hash };

@@ -1,11 +1,15 @@
 //! The hash chain. Each hash covers its event and the previous hash, so the last hash verifies the whole stream.
 
 use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
 
 use super::{Corruption, Head, Record};
 use crate::domain::{ActivityId, Seq, Time};
 
 pub type Hash = [u8; 32];
+
+/// The bytes that an event's hash covers.
+type Input = SmallVec<[u8; 512]>;
 
 const TAG: &str = "doorbuster.event.v1";
 
@@ -27,16 +31,17 @@ impl Chain {
     pub fn extend(&mut self, at: Time, kind: &str, version: i16, payload: &[u8]) -> Hash {
         self.seq += 1;
         self.at = at;
-        let mut digest = Sha256::new();
-        sized(&mut digest, TAG.as_bytes());
-        digest.update(self.hash);
-        sized(&mut digest, self.activity.as_bytes());
-        digest.update(self.seq.to_be_bytes());
-        digest.update(at.0.to_be_bytes());
-        sized(&mut digest, kind.as_bytes());
-        digest.update(version.to_be_bytes());
-        sized(&mut digest, payload);
-        self.hash = digest.finalize().into();
+        // One call hashes whole blocks straight from this buffer, which is on the stack for all but large events.
+        let mut input = Input::new();
+        sized(&mut input, TAG.as_bytes());
+        input.extend_from_slice(&self.hash);
+        sized(&mut input, self.activity.as_bytes());
+        input.extend_from_slice(&self.seq.to_be_bytes());
+        input.extend_from_slice(&at.0.to_be_bytes());
+        sized(&mut input, kind.as_bytes());
+        input.extend_from_slice(&version.to_be_bytes());
+        sized(&mut input, payload);
+        self.hash = Sha256::digest(&input).into();
         self.hash
     }
 
@@ -62,7 +67,7 @@ impl Chain {
     }
 }
 
-fn sized(digest: &mut Sha256, bytes: &[u8]) {
-    digest.update((bytes.len() as u32).to_be_bytes());
-    digest.update(bytes);
+fn sized(input: &mut Input, bytes: &[u8]) {
+    input.extend_from_slice(&(bytes.len() as u32).to_be_bytes());
+    input.extend_from_slice(bytes);
 }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use sqlx::PgConnection;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use super::runs::Run;
 use super::{Hash, Log, LogError};
 use crate::db::DbError;
 use crate::timing::LEASE;
@@ -20,70 +21,69 @@ const SLOW: Duration = Duration::from_millis(100);
 /// A statement takes no further commit once it has this many events.
 const FULL: usize = 5_000;
 
-/// The INSERT selects from the UPDATE, so a lost fence writes nothing. With no events, it only renews the lease.
-/// The hash is in the fence because a restored database gives out old epochs and seqs again.
-const ALONE: &str = "
+/// Ends a statement that has moved `head`. It appends only the rows of the streams in `head`, so a lost fence writes
+/// nothing. An array cannot hold arrays of different lengths, so each row takes a slice of the versions and the ends.
+/// An array of the table's row type would tie the prepared statement to an oid that a restore changes.
+///
+/// A parameter in a subquery hides its length from the planner, which would otherwise plan every commit anew.
+macro_rules! append_runs {
+    () => {
+        ", appended AS (
+            INSERT INTO doorbuster.commits (stream, first_seq, last_seq, at, types, versions, ends, payloads, hashes)
+            SELECT stream, first_seq, last_seq, at, string_to_array(types, ' '),
+                ($16::smallint[])[start : start + last_seq - first_seq],
+                ($17::integer[])[start : start + last_seq - first_seq], payloads, hashes
+            FROM (
+                SELECT unnest((SELECT $8::bigint[])), unnest($9::bigint[]), unnest($10::bigint[]),
+                    unnest($11::timestamptz[]), unnest($12::text[]), unnest($13::bytea[]), unnest($14::bytea[]),
+                    unnest($15::integer[])
+            ) AS run (stream, first_seq, last_seq, at, types, payloads, hashes, start)
+            WHERE stream = ANY(array(TABLE head))
+        )
+        TABLE head"
+    };
+}
+
+/// With no events, it only renews the lease. The hash is in the fence because a restored database gives out old epochs
+/// and seqs again.
+const ALONE: &str = concat!(
+    "
     WITH head AS (
-        UPDATE doorbuster.streams SET seq = $4, hash = $6, lease_until = clock_timestamp() + $8
+        UPDATE doorbuster.streams SET seq = $4, hash = $6, lease_until = clock_timestamp() + $7
         WHERE stream = $1 AND epoch = $2 AND seq = $3 AND hash = $5
         RETURNING stream
-    ), appended AS (
-        INSERT INTO doorbuster.events (stream, seq, at, type, version, payload, hash)
-        SELECT head.stream, $3 + batch.number, $7, batch.type, batch.version, batch.payload, batch.hash
-        FROM head, unnest($9::text[], $10::smallint[], $11::bytea[], $12::bytea[])
-            WITH ORDINALITY AS batch (type, version, payload, hash, number)
-    )
-    SELECT stream FROM head";
+    )",
+    append_runs!()
+);
 
 /// Like [`ALONE`], for the commits of several streams. A head that is locked, because its stream is being taken or
 /// purged, counts as a lost fence, so that no stream waits for another.
-const TOGETHER: &str = "
+const TOGETHER: &str = concat!(
+    "
     WITH fenced AS (
-        SELECT commit.* FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[],
-            $7::timestamptz[]) AS commit (stream, epoch, old_seq, seq, old_hash, hash, at),
+        SELECT commit.* FROM (
+            SELECT unnest((SELECT $1::bigint[])), unnest($2::bigint[]), unnest($3::bigint[]), unnest($4::bigint[]),
+                unnest($5::bytea[]), unnest($6::bytea[])
+        ) AS commit (stream, epoch, old_seq, seq, old_hash, hash),
         LATERAL (
             SELECT FROM doorbuster.streams
             WHERE (stream, epoch, seq, hash) = (commit.stream, commit.epoch, commit.old_seq, commit.old_hash)
             FOR NO KEY UPDATE SKIP LOCKED
         ) AS locked
     ), head AS (
-        UPDATE doorbuster.streams SET seq = fenced.seq, hash = fenced.hash, lease_until = clock_timestamp() + $8
-        FROM fenced WHERE streams.stream = fenced.stream AND streams.stream = ANY($1)
+        UPDATE doorbuster.streams SET seq = fenced.seq, hash = fenced.hash, lease_until = clock_timestamp() + $7
+        FROM fenced WHERE streams.stream = fenced.stream AND streams.stream = ANY((SELECT $1)::bigint[])
         RETURNING fenced.stream
-    ), appended AS (
-        INSERT INTO doorbuster.events (stream, seq, at, type, version, payload, hash)
-        SELECT ($1)[commit], seq, ($7)[commit], type, version, payload, hash
-        FROM unnest($9::text[], $10::smallint[], $11::bytea[], $12::bytea[], $13::integer[], $14::bigint[])
-            AS batch (type, version, payload, hash, commit, seq)
-        WHERE ($1)[commit] = ANY(array(TABLE head))
-    )
-    TABLE head";
+    )",
+    append_runs!()
+);
 
 /// The health probe runs this and rolls it back, to learn whether the table can grow. It fills several pages, since a
 /// full disk still has room for a row that is rewritten in place.
 pub(super) const TRIAL_APPEND: &str = "
-    INSERT INTO doorbuster.events (stream, seq, at, version, type, payload, hash)
-    SELECT -pg_backend_pid(), seq, now(), 0, 'probe', repeat('.', 1000)::bytea, '' FROM generate_series(1, 64) AS seq";
-
-/// Events by column, as `unnest` takes them.
-#[derive(Default)]
-pub(super) struct Rows {
-    pub kinds: Vec<&'static str>,
-    pub versions: Vec<i16>,
-    pub payloads: Vec<Vec<u8>>,
-    pub hashes: Vec<Hash>,
-}
-
-impl Rows {
-    pub fn with_capacity(events: usize) -> Self {
-        Self {
-            kinds: Vec::with_capacity(events),
-            versions: Vec::with_capacity(events),
-            payloads: Vec::with_capacity(events),
-            hashes: Vec::with_capacity(events),
-        }
-    }
-}
+    INSERT INTO doorbuster.commits (stream, first_seq, last_seq, at, types, versions, ends, payloads, hashes)
+    SELECT -pg_backend_pid(), seq, seq, now(), '{probe}', '{0}', '{7800}', repeat('.', 7800)::bytea, ''
+    FROM generate_series(1, 9) AS seq";
 
 /// The last event of a stream.
 #[derive(Clone, Copy)]
@@ -99,7 +99,7 @@ pub(super) struct Commit {
     pub before: Tip,
     pub after: Tip,
     pub at: DateTime<Utc>,
-    pub rows: Rows,
+    pub runs: Vec<Run>,
 }
 
 type Reply = oneshot::Sender<Result<(), LogError>>;
@@ -136,7 +136,8 @@ impl Log {
 
     async fn send(self, commits: Vec<Commit>, replies: Vec<Reply>, permit: OwnedSemaphorePermit) {
         let streams: Vec<i64> = commits.iter().map(|commit| commit.stream).collect();
-        let mut statement = std::pin::pin!(self.database.write::<_, DbError>(async |db| Ok(write(db, commits).await?)));
+        let mut statement =
+            std::pin::pin!(self.database.write::<_, DbError>(async |db| Ok(write(db, &commits).await?)));
         let prompt = tokio::time::timeout(SLOW, &mut statement).await;
         drop(permit);
         let written = match prompt {
@@ -163,7 +164,7 @@ impl Commits {
         let mut streams = hashbrown::HashSet::new();
         let fits = |(commit, _): &&(Commit, Reply)| {
             let had_room = events < FULL;
-            events += commit.rows.kinds.len();
+            events += (commit.after.seq - commit.before.seq) as usize;
             had_room && streams.insert(commit.stream)
         };
         let count = waiting.iter().take_while(fits).count();
@@ -172,40 +173,48 @@ impl Commits {
 }
 
 /// Returns the streams whose fence held.
-async fn write(connection: &mut PgConnection, commits: Vec<Commit>) -> sqlx::Result<Vec<i64>> {
-    let commits = match <[Commit; 1]>::try_from(commits) {
-        Ok([Commit { stream, epoch, before, after, at, rows }]) => {
+async fn write(connection: &mut PgConnection, commits: &[Commit]) -> sqlx::Result<Vec<i64>> {
+    let heads = match commits {
+        [Commit { stream, epoch, before, after, .. }] => {
             let head = sqlx::query_scalar(ALONE).bind(stream).bind(epoch).bind(before.seq).bind(after.seq);
-            let head = head.bind(before.hash).bind(after.hash).bind(at).bind(LEASE);
-            let events = head.bind(rows.kinds).bind(rows.versions).bind(rows.payloads).bind(rows.hashes);
-            return events.fetch_all(connection).await;
+            head.bind(before.hash).bind(after.hash)
         }
-        Err(several) => several,
+        _ => sqlx::query_scalar(TOGETHER)
+            .bind(column(commits, |commit| commit.stream))
+            .bind(column(commits, |commit| commit.epoch))
+            .bind(column(commits, |commit| commit.before.seq))
+            .bind(column(commits, |commit| commit.after.seq))
+            .bind(column(commits, |commit| commit.before.hash))
+            .bind(column(commits, |commit| commit.after.hash)),
     };
-    let heads = sqlx::query_scalar(TOGETHER)
-        .bind(column(&commits, |commit| commit.stream))
-        .bind(column(&commits, |commit| commit.epoch))
-        .bind(column(&commits, |commit| commit.before.seq))
-        .bind(column(&commits, |commit| commit.after.seq))
-        .bind(column(&commits, |commit| commit.before.hash))
-        .bind(column(&commits, |commit| commit.after.hash))
-        .bind(column(&commits, |commit| commit.at))
-        .bind(LEASE);
-    let mut all = Rows::default();
-    let mut commit_numbers = Vec::new();
-    let mut seqs = Vec::new();
-    for (number, Commit { before, after, rows, .. }) in (1_i32..).zip(commits) {
-        seqs.extend(before.seq + 1..=after.seq);
-        commit_numbers.resize(seqs.len(), number);
-        all.kinds.extend(rows.kinds);
-        all.versions.extend(rows.versions);
-        all.payloads.extend(rows.payloads);
-        all.hashes.extend(rows.hashes);
+    let mut rows = Vec::new();
+    let mut starts = Vec::new();
+    let mut versions = Vec::new();
+    let mut ends = Vec::new();
+    for commit in commits {
+        for run in &commit.runs {
+            rows.push((commit, run));
+            starts.push(ends.len() as i32 + 1);
+            versions.extend_from_slice(&run.versions);
+            ends.extend_from_slice(&run.ends);
+        }
     }
-    let events = heads.bind(all.kinds).bind(all.versions).bind(all.payloads).bind(all.hashes);
-    events.bind(commit_numbers).bind(seqs).fetch_all(connection).await
+    heads
+        .bind(LEASE)
+        .bind(column(&rows, |(commit, _)| commit.stream))
+        .bind(column(&rows, |(_, run)| run.first_seq))
+        .bind(column(&rows, |(_, run)| run.last_seq))
+        .bind(column(&rows, |(commit, _)| commit.at))
+        .bind(column(&rows, |(_, run)| run.kinds.as_str()))
+        .bind(column(&rows, |(_, run)| run.payloads.as_slice()))
+        .bind(column(&rows, |(_, run)| run.hashes.as_slice()))
+        .bind(starts)
+        .bind(versions)
+        .bind(ends)
+        .fetch_all(connection)
+        .await
 }
 
-fn column<T>(commits: &[Commit], field: impl Fn(&Commit) -> T) -> Vec<T> {
-    commits.iter().map(field).collect()
+fn column<Row, T>(rows: &[Row], field: impl Fn(&Row) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
 }

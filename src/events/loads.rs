@@ -3,7 +3,8 @@
 
 use uuid::Uuid;
 
-use super::{Hash, Head, Log, LogError, Record, Stream};
+use super::runs::{Unpacker, select_runs};
+use super::{Hash, Head, Log, LogError, Stream};
 use crate::db::{Member, Origin};
 use crate::domain::{Event, Seq};
 
@@ -101,12 +102,14 @@ impl Log {
 
     /// Returns the stream's halts, oldest first.
     pub async fn halts(&self, stream: &Stream) -> Result<Vec<HaltPoint>, LogError> {
-        let query = sqlx::query_as(
-            "SELECT seq, at, type, version, payload, hash FROM doorbuster.events
-            WHERE stream = $1 AND type = 'halted' ORDER BY seq",
-        );
-        let records: Vec<Record> =
-            self.database.run::<_, LogError>(async |db| Ok(query.bind(stream.id).fetch_all(db).await?)).await?;
+        let query = sqlx::query(select_runs!(
+            "doorbuster.commits WHERE stream = $1 AND 'halted' = ANY(types) ORDER BY last_seq"
+        ));
+        let rows = self.database.run::<_, LogError>(async |db| Ok(query.bind(stream.id).fetch_all(db).await?)).await?;
+        let mut unpacker = Unpacker::between(i64::MIN, i64::MAX);
+        let mut records = Vec::new();
+        rows.iter().try_for_each(|row| unpacker.unpack(row, &mut records))?;
+        records.retain(|record| record.kind == "halted");
         let mut halts = Vec::new();
         for record in records {
             if let Event::Halted(halt) = record.event()? {

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use futures_util::stream::BoxStream;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use super::commits::{Commits, TRIAL_APPEND};
+use super::runs::{LONGEST, Unpacker, page_of_runs, select_runs};
 use super::schema::stored::Data;
 use super::{Chain, Corruption, Hash, LogError, Record};
 use crate::db::{Database, DbError, Member, clock, draw_secret_name};
@@ -17,7 +19,7 @@ use crate::domain::{ActivityId, Event, Seq, Time};
 
 /// The most events that one statement reads.
 const PAGE: u64 = 10_000;
-/// A page ends with the event that brings its payloads to this many bytes.
+/// A page ends with the row that brings its payloads to this many bytes.
 pub(super) const PAGE_BYTES: usize = 2 << 20;
 const ANY_BYTES: usize = isize::MAX as usize;
 /// The most loads that may take a lease at once. The other commit connections stay free for activities that are
@@ -103,8 +105,8 @@ impl Log {
                 INSERT INTO doorbuster.streams (activity, seq, hash) VALUES ($1, 1, $2)
                 ON CONFLICT (activity) DO NOTHING RETURNING stream
             )
-            INSERT INTO doorbuster.events (stream, seq, at, type, version, payload, hash)
-            SELECT stream, 1, $3, $4, $5, $6, $2 FROM head",
+            INSERT INTO doorbuster.commits (stream, first_seq, last_seq, at, types, versions, ends, payloads, hashes)
+            SELECT stream, 1, 1, $3, ARRAY[$4], ARRAY[$5], ARRAY[octet_length($6)], $6, $2 FROM head",
         );
         let insert = insert.bind(&**activity).bind(hash).bind(at.utc()).bind(kind).bind(version).bind(payload);
         let inserted = self.database.execute(insert).await;
@@ -194,42 +196,51 @@ impl Log {
         last: Seq,
         bytes: usize,
     ) -> Result<Vec<Record>, LogError> {
-        // Postgres knows a payload's length without reading it.
-        let query = sqlx::query_as(
-            "SELECT seq, at, type, version, payload, hash FROM (
-                SELECT *, sum(octet_length(payload)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) AS bytes
-                FROM doorbuster.events WHERE stream = $1 AND seq > $2 AND seq <= $3
-            ) AS events WHERE bytes - octet_length(payload) < $4 ORDER BY seq",
-        );
-        let query = query.bind(stream.id).bind(after as i64).bind(last as i64).bind(bytes as i64);
-        let records: Vec<Record> = query.fetch_all(connection).await?;
-        records.iter().zip(after + 1..).try_for_each(|(record, seq)| record.expect_seq(seq))?;
+        let query = sqlx::query(page_of_runs!("")).bind(stream.id).bind(after as i64).bind(last as i64);
+        let rows = query.bind(bytes as i64).fetch_all(connection).await?;
+        let mut unpacker = Unpacker::between(after as i64 + 1, last as i64);
+        let mut records = Vec::with_capacity((rows.len() * LONGEST).min(last.saturating_sub(after) as usize));
+        for row in rows {
+            let count = records.len();
+            unpacker.unpack(&row, &mut records)?;
+            if let Some(first) = records.get(count) {
+                first.expect_seq(after + 1 + count as Seq)?;
+            }
+        }
         let reached = after + records.len() as Seq;
-        if reached < last && payload_bytes(&records) < bytes {
+        if reached < last && unpacker.bytes < bytes {
             return Err(Corruption::at(reached + 1, "it is missing").into());
         }
         Ok(records)
     }
 
-    /// The stored rows from `first` to `last`, unchecked, for an audit that must itself find gaps and stray rows.
+    /// The stored events from `first` to `last`, for an audit that must itself find gaps and stray events. A row whose
+    /// `last_seq` is in that range is always looked at, however malformed it is.
     pub fn scan_on<'c>(
         connection: &'c mut PgConnection,
         stream: &Stream,
         first: i64,
         last: i64,
-    ) -> BoxStream<'c, sqlx::Result<Record>> {
-        let query = sqlx::query_as(
-            "SELECT seq, at, type, version, payload, hash FROM doorbuster.events
-            WHERE stream = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq",
-        );
-        query.bind(stream.id).bind(first).bind(last).fetch(connection)
+    ) -> BoxStream<'c, Result<Record, LogError>> {
+        let query = sqlx::query(select_runs!(
+            "doorbuster.commits WHERE stream = $1 AND last_seq BETWEEN $2 AND $4 AND least(first_seq, last_seq) <= $3
+            ORDER BY last_seq"
+        ));
+        let query = query.bind(stream.id).bind(first).bind(last).bind(last.saturating_add(LONGEST as i64 - 1));
+        let mut unpacker = Unpacker::between(first, last);
+        let runs = query.fetch(connection).map(move |row| {
+            let mut records = Vec::new();
+            unpacker.unpack(&row?, &mut records)?;
+            Ok::<_, LogError>(stream::iter(records).map(Ok))
+        });
+        runs.try_flatten().boxed()
     }
 
     /// Fails if the stream has a row before seq 1 or after its head, which a reader would never see.
     pub(super) async fn check_bounds(&self, stream: &Stream) -> Result<(), LogError> {
         let query = sqlx::query_as(
-            "SELECT (SELECT min(seq) FROM doorbuster.events WHERE stream = $1),
-                (SELECT max(seq) FROM doorbuster.events WHERE stream = $1), seq
+            "SELECT (SELECT least(first_seq, last_seq) FROM doorbuster.commits WHERE stream = $1 ORDER BY last_seq LIMIT 1),
+                (SELECT max(last_seq) FROM doorbuster.commits WHERE stream = $1), seq
             FROM doorbuster.streams WHERE stream = $1",
         );
         let bounds: (Option<i64>, Option<i64>, i64) =
@@ -247,10 +258,6 @@ impl Log {
     pub fn reader(&self, head: Head) -> Reader {
         Reader { log: self.clone(), chain: Chain::start(head.stream.activity.clone()), head, ahead: None }
     }
-}
-
-pub(super) fn payload_bytes(records: &[Record]) -> usize {
-    records.iter().map(|record| record.payload.len()).sum()
 }
 
 type HeadQuery<'q> = sqlx::query::QueryAs<'q, sqlx::Postgres, Head, sqlx::postgres::PgArguments>;

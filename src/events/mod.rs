@@ -6,6 +6,7 @@ mod commits;
 mod loads;
 mod log;
 mod record;
+mod runs;
 pub mod schema;
 mod search;
 mod writer;
@@ -20,13 +21,23 @@ pub use writer::{ReleaseMode, Writer};
 use crate::db::DbError;
 use crate::domain::Seq;
 
-/// A read-only subquery of all events, for a statement elsewhere that must join its own rows to them.
-macro_rules! all_events {
-    () => {
-        "(SELECT stream, seq, at, type, version, payload, hash FROM doorbuster.events)"
+/// A lateral subquery of one event, for a statement elsewhere. `$row` names a row that has a `stream` and a `seq`.
+macro_rules! event_of {
+    ($row:literal, $columns:literal) => {
+        concat!(
+            "LATERAL (SELECT ",
+            $columns,
+            " FROM doorbuster.events_between(",
+            $row,
+            ".stream, ",
+            $row,
+            ".seq - 1, ",
+            $row,
+            ".seq) LIMIT 1)"
+        )
     };
 }
-pub(crate) use all_events;
+pub(crate) use event_of;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {

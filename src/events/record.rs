@@ -1,6 +1,7 @@
-//! One row of the log, and the one JSON form that every reader is given.
+//! One event of the log, and the one JSON form that every reader is given.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use compact_str::CompactString;
 use serde::Serialize;
@@ -17,7 +18,7 @@ pub struct Record {
     pub at: Time,
     pub kind: CompactString,
     pub version: i16,
-    pub payload: Vec<u8>,
+    pub payload: Bytes,
     pub hash: Hash,
 }
 
@@ -76,7 +77,7 @@ impl FromRow<'_, PgRow> for Record {
             at: row.try_get::<DateTime<Utc>, _>(1)?.into(),
             kind: row.try_get::<&str, _>(2)?.into(),
             version: row.try_get(3)?,
-            payload: row.try_get(4)?,
+            payload: Bytes::copy_from_slice(row.try_get(4)?),
             // A hash of the wrong length becomes zeros, so that the chain check fails and names the seq.
             hash: row.try_get::<&[u8], _>(5)?.try_into().unwrap_or_default(),
         })

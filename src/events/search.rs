@@ -1,8 +1,11 @@
 //! Finds a stream's events by type, buyer or reservation without an index. Postgres scans a bounded range of seqs for
-//! payloads that contain the id, and each candidate is then decoded and checked. A gap in the searched range is an
-//! error.
+//! rows whose payloads contain the id, and their events are then decoded and checked. A gap in the searched range is
+//! an error.
 
-use super::log::{PAGE_BYTES, payload_bytes};
+use bytes::Bytes;
+
+use super::log::PAGE_BYTES;
+use super::runs::{Unpacker, page_of_runs, runs_in_range};
 use super::{Corruption, Head, Log, LogError, Record, Stream};
 use crate::domain::{BuyerId, Event, ReservationId, Seq};
 
@@ -10,7 +13,7 @@ use crate::domain::{BuyerId, Event, ReservationId, Seq};
 const RANGE: Seq = 10_000;
 /// The most events that one search scans, however few of them match.
 const MOST_SCANNED: Seq = 200_000;
-/// A short buyer id occurs in many payloads by chance, so even a small page asks for this many candidates at a time.
+/// A short buyer id occurs in many payloads by chance, so even a small page asks for this many rows at a time.
 const FEWEST_CANDIDATES: usize = 500;
 /// An event feed keeps its batch in memory until its client has read it, so a batch is smaller than a page.
 const BATCH_BYTES: usize = 256 << 10;
@@ -45,15 +48,18 @@ impl Filter {
         self.kind.is_none() && self.buyer.is_none() && self.reservation.is_none()
     }
 
-    /// Whether a candidate really matches. Postgres has already checked its type.
+    /// Whether a candidate really matches.
     fn confirms(&self, candidate: &Record) -> Result<bool, Corruption> {
+        if self.kind.is_some_and(|kind| candidate.kind != kind) {
+            return Ok(false);
+        }
         let event = candidate.event()?;
         Ok(self.buyer.as_ref().is_none_or(|buyer| event.is_about(buyer))
             && self.reservation.is_none_or(|id| event.hold().is_some_and(|hold| hold.id == id)))
     }
 }
 
-/// The limits on a result. It ends with the event that brings its payloads to `bytes`.
+/// The limits on a result. It ends no later than the row that brings its payloads to `bytes`.
 #[derive(Clone, Copy)]
 struct Bound {
     events: usize,
@@ -86,8 +92,10 @@ impl Log {
         while found.reached < end {
             let last = end.min(found.reached + RANGE);
             let candidates = self.find_candidates(&head.stream, filter, found.reached, last, candidate_bound).await?;
-            for record in candidates.records {
+            for mut record in candidates.records {
                 if filter.confirms(&record)? {
+                    // A slice would keep its whole row in memory.
+                    record.payload = Bytes::copy_from_slice(&record.payload);
                     bytes += record.payload.len();
                     found.reached = record.seq;
                     found.records.push(record);
@@ -101,7 +109,7 @@ impl Log {
         Ok(found)
     }
 
-    /// Returns the first events in the range whose type and payload bytes suggest a match.
+    /// Returns the events of the first rows in the range whose types and payload bytes suggest a match.
     async fn find_candidates(
         &self,
         stream: &Stream,
@@ -110,26 +118,26 @@ impl Log {
         last: Seq,
         bound: Bound,
     ) -> Result<Found, LogError> {
-        let candidates = sqlx::query_as(
-            "SELECT seq, at, type, version, payload, hash FROM (
-                SELECT *, sum(octet_length(payload)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) AS bytes
-                FROM doorbuster.events
-                WHERE stream = $1 AND seq > $2 AND seq <= $3 AND ($4::text IS NULL OR type = $4)
-                    AND ($5::bytea IS NULL OR position($5 IN payload) > 0)
-                    AND ($6::bytea IS NULL OR position($6 IN payload) > 0)
-                ORDER BY seq LIMIT $7
-            ) AS candidates WHERE bytes - octet_length(payload) < $8 ORDER BY seq",
-        );
-        let candidates = candidates.bind(stream.id).bind(after as i64).bind(last as i64).bind(filter.kind);
-        let candidates = candidates.bind(filter.buyer.as_ref().map(|buyer| buyer.as_bytes()));
-        let candidates = candidates.bind(filter.reservation.map(|id| id.0.into_bytes()));
-        let candidates = candidates.bind(bound.events as i64).bind(bound.bytes as i64);
-        let count =
-            sqlx::query_scalar("SELECT count(*) FROM doorbuster.events WHERE stream = $1 AND seq > $2 AND seq <= $3");
+        let candidates = sqlx::query(page_of_runs!(
+            " AND ($5::text IS NULL OR $5 = ANY(types))
+            AND ($6::bytea IS NULL OR position($6 IN payloads) > 0)
+            AND ($7::bytea IS NULL OR position($7 IN payloads) > 0)
+            ORDER BY last_seq LIMIT $8"
+        ));
+        let candidates = candidates.bind(stream.id).bind(after as i64).bind(last as i64).bind(bound.bytes as i64);
+        let candidates = candidates.bind(filter.kind).bind(filter.buyer.as_ref().map(|buyer| buyer.as_bytes()));
+        let candidates = candidates.bind(filter.reservation.map(|id| id.0.into_bytes())).bind(bound.events as i64);
+        let count = sqlx::query_scalar(concat!(
+            "SELECT coalesce(sum(least(last_seq, $3) - greatest(first_seq - 1, $2)), 0)::bigint FROM ",
+            runs_in_range!()
+        ));
         self.database
             .run(async |db| {
-                let records: Vec<Record> = candidates.fetch_all(&mut *db).await?;
-                let is_full = records.len() == bound.events || payload_bytes(&records) >= bound.bytes;
+                let rows = candidates.fetch_all(&mut *db).await?;
+                let mut unpacker = Unpacker::between(after as i64 + 1, last as i64);
+                let mut records = Vec::new();
+                rows.iter().try_for_each(|row| unpacker.unpack(row, &mut records))?;
+                let is_full = rows.len() == bound.events || unpacker.bytes >= bound.bytes;
                 let reached = records.last().filter(|_| is_full).map_or(last, |record| record.seq);
                 let present: i64 =
                     count.bind(stream.id).bind(after as i64).bind(reached as i64).fetch_one(&mut *db).await?;

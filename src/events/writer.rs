@@ -3,8 +3,8 @@
 
 use std::time::Instant;
 
-use super::commits::{Commit, Rows, Tip};
-use super::schema::stored::Data;
+use super::commits::{Commit, Tip};
+use super::runs::{Run, pack};
 use super::{Chain, Head, Log, LogError, Record, Stream};
 use crate::db::{DbError, Member, clock};
 use crate::domain::{Event, Seq, Time};
@@ -75,7 +75,7 @@ impl Writer {
             page.iter().try_for_each(&mut fold)?;
             if self.needs_renewal() {
                 let tip = Tip { seq: self.head.seq as i64, hash: self.head.hash };
-                self.send(tip, tip, Time::default(), Rows::default()).await?;
+                self.send(tip, tip, Time::default(), Vec::new()).await?;
             }
         }
         self.chain = reader.into_chain();
@@ -99,24 +99,17 @@ impl Writer {
     pub async fn commit(mut self, events: &[Event], at: Time) -> Result<Self, LogError> {
         let before = self.tip();
         let at = at.max(self.chain.at);
-        let mut rows = Rows::with_capacity(events.len());
-        for event in events {
-            let (kind, version, payload) = Data::from(event).encode();
-            rows.hashes.push(self.chain.extend(at, kind, version, &payload));
-            rows.kinds.push(kind);
-            rows.versions.push(version);
-            rows.payloads.push(payload);
-        }
-        self.send(before, self.tip(), at, rows).await.map(|()| self)
+        let runs = pack(&mut self.chain, events, at);
+        self.send(before, self.tip(), at, runs).await.map(|()| self)
     }
 
     fn tip(&self) -> Tip {
         Tip { seq: self.chain.seq as i64, hash: self.chain.hash }
     }
 
-    async fn send(&mut self, before: Tip, after: Tip, at: Time, rows: Rows) -> Result<(), LogError> {
+    async fn send(&mut self, before: Tip, after: Tip, at: Time, runs: Vec<Run>) -> Result<(), LogError> {
         let sent = Instant::now();
-        let commit = Commit { stream: self.head.stream.id, epoch: self.head.epoch, before, after, at: at.utc(), rows };
+        let commit = Commit { stream: self.head.stream.id, epoch: self.head.epoch, before, after, at: at.utc(), runs };
         self.log.commit(commit).await.map(|()| self.renewed = sent)
     }
 

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::Webhooks;
 use super::sender::message_id;
-use crate::events::{Hash, LogError, all_events};
+use crate::events::{Hash, LogError, event_of};
 
 const LIST: &str = concat!(
     "
@@ -18,9 +18,9 @@ const LIST: &str = concat!(
         ORDER BY stream, seq LIMIT $5
     )
     SELECT page.*, s.activity, e.type AS kind, e.hash
-    FROM page JOIN ",
-    all_events!(),
-    " e USING (stream, seq) JOIN doorbuster.streams s USING (stream)
+    FROM page JOIN doorbuster.streams s USING (stream), ",
+    event_of!("page", "type, hash"),
+    " e
     ORDER BY page.stream, page.seq"
 );
 

@@ -12,7 +12,7 @@ use super::Webhooks;
 use super::pace::retry_in;
 use super::sender::Failed;
 use crate::domain::{ActivityId, Seq};
-use crate::events::{LogError, Record, Stream, all_events};
+use crate::events::{LogError, Record, Stream, event_of};
 
 const CLAIM: Duration = Duration::from_secs(8);
 
@@ -34,14 +34,14 @@ const TAKE: &str = concat!(
         WHERE (d.stream, d.webhook, d.seq) = (due.stream, $1, due.seq)
         RETURNING d.stream, d.seq, d.attempts, d.step
     )
-    SELECT c.seq, e.at, e.type, e.version, CASE WHEN e.is_large THEN '' ELSE e.payload END, e.hash,
+    SELECT c.seq, e.at, e.type, e.version, e.payload, e.hash,
         e.is_large, c.stream, c.attempts, c.step, (SELECT activity FROM doorbuster.streams WHERE stream = c.stream)
-    FROM claimed c, LATERAL (
-        SELECT *, length(payload) > 8192 AS is_large FROM ",
-    all_events!(),
-    " events
-        WHERE (stream, seq) = (c.stream, c.seq) LIMIT 1
-    ) e
+    FROM claimed c, ",
+    event_of!(
+        "c",
+        "at, type, version, hash, size > 8192 AS is_large, CASE WHEN size > 8192 THEN '' ELSE payload END AS payload"
+    ),
+    " e
     ORDER BY c.attempts, c.stream, c.seq"
 );
 

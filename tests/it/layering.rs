@@ -93,7 +93,7 @@ fn each_framework_stays_in_its_folder() {
 fn handlers_hold_no_sql_and_only_the_log_names_its_table() {
     for Source { path, folder, code } in sources() {
         assert!(folder != "http" || !code.contains("sqlx::query"), "{} holds SQL", path.display());
-        let names_the_table = code.contains("doorbuster.events");
+        let names_the_table = code.contains("doorbuster.commits") || code.contains("doorbuster.events");
         assert!(folder == "events" || !names_the_table, "{} names the log's table", path.display());
     }
 }

@@ -35,8 +35,18 @@ macro_rules! event_types {
 
             /// The type, the version and the payload.
             pub fn encode(&self) -> (&'static str, i16, Vec<u8>) {
+                let mut payload = Vec::new();
+                let (kind, version) = self.encode_into(&mut payload);
+                (kind, version, payload)
+            }
+
+            /// Appends the payload to `buffer`, and returns the type and the version.
+            pub fn encode_into(&self, buffer: &mut Vec<u8>) -> (&'static str, i16) {
                 match self {
-                    $($(Self::$variant(stored) => ($kind, $version, encode(stored)),)+)*
+                    $($(Self::$variant(stored) => {
+                        encode(stored, buffer);
+                        ($kind, $version)
+                    })+)*
                 }
             }
 
@@ -78,8 +88,8 @@ event_types! {
     "drawn": 1 => Drawn(DrawnV1<'a>);
 }
 
-fn encode(stored: &impl Encode) -> Vec<u8> {
-    bincode::encode_to_vec(stored, format()).expect("encoding into memory cannot fail")
+fn encode(stored: &impl Encode, buffer: &mut Vec<u8>) {
+    bincode::encode_into_std_write(stored, buffer, format()).expect("encoding into memory cannot fail");
 }
 
 fn decode<'a, T: BorrowDecode<'a, ()>>(payload: &'a [u8]) -> Result<T, String> {

@@ -211,9 +211,9 @@ impl<'a> From<&'a Hold> for HoldV1<'a> {
 
 impl From<HoldV1<'_>> for Hold {
     fn from(HoldV1 { reservation, buyer, lines }: HoldV1<'_>) -> Self {
-        let line = |LineV1 { item, quantity, price }| OrderLine { item: ItemId::stored(item), quantity, price };
+        let line = |&LineV1 { item, quantity, price }| OrderLine { item: ItemId::stored(item), quantity, price };
         let id = ReservationId(uuid::Uuid::from_bytes(reservation.0));
-        Self { id, buyer: BuyerId::stored(buyer), lines: lines.into_iter().map(line).collect() }
+        Self { id, buyer: BuyerId::stored(buyer), lines: lines.iter().map(line).collect() }
     }
 }
 

@@ -128,7 +128,7 @@ fn samples() -> Vec<Event> {
 fn line(kind: &str, version: i16, payload: Vec<u8>) -> (Record, Value) {
     let activity = ActivityId::stored("drop");
     let hash = Chain::start(activity.clone()).extend(AT, kind, version, &payload);
-    let record = Record { seq: 1, at: AT, kind: kind.into(), version, payload, hash };
+    let record = Record { seq: 1, at: AT, kind: kind.into(), version, payload: payload.into(), hash };
     let json =
         json!({"version": version, "payload": hex::encode(&record.payload), "event": record.json(&activity).unwrap()});
     (record, json)

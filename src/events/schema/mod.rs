@@ -6,5 +6,6 @@ pub mod convert_entry;
 pub mod convert_terms;
 #[cfg(test)]
 pub mod golden;
+pub mod list;
 pub mod stored;
 pub mod upgrade;

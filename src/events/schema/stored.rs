@@ -9,6 +9,7 @@ use bincode::error::{DecodeError, EncodeError};
 use bincode::{BorrowDecode, Encode};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::list::List;
 use crate::domain::Time;
 
 /// Derives the two forms. serde's attributes shape the JSON alone: bincode's derive does not read them.
@@ -171,7 +172,7 @@ frozen! {
     pub struct HoldV1<'a> {
         pub reservation: Uuid,
         pub buyer: &'a str,
-        pub lines: Vec<LineV1<'a>>,
+        pub lines: List<LineV1<'a>>,
     }
 
     pub struct WhyV1<'a> {

@@ -134,9 +134,9 @@ async fn a_node_that_has_lost_the_fence_gives_no_yes_until_it_owns_the_stream_ag
 #[tokio::test]
 async fn a_shutdown_finishes_the_commit_that_is_under_way() {
     let sale = Sale::with_stock(5).await;
-    let lock = sale.database.block_writes_to("events").await;
+    let lock = sale.database.block_writes_to("commits").await;
     let reply = tokio::spawn(sale.reserve("ann").into_future());
-    sale.database.until_a_write_is_blocked("events").await;
+    sale.database.until_a_write_is_blocked("commits").await;
 
     sale.node.signal(Signal::SIGTERM);
     until("the node stops listening", async || TcpStream::connect(sale.node.address()).await.is_err()).await;
@@ -188,7 +188,7 @@ async fn activities_that_share_commits_each_keep_their_own_fence() {
     }
     settle(&sales[0], fenced.stop().await).await;
     let shared =
-        "SELECT count(*) FROM (SELECT FROM doorbuster.events GROUP BY xmin::text HAVING min(stream) < max(stream)) it";
+        "SELECT count(*) FROM (SELECT FROM doorbuster.commits GROUP BY xmin::text HAVING min(stream) < max(stream)) it";
     assert!(stack.database.number(shared).await > 0, "no statement carried two activities");
     futures_util::future::join_all(sales.iter().map(Sale::audit)).await;
 }

@@ -9,13 +9,12 @@ use crate::support::*;
 /// Leaves what a restore would: the log and its head as they were at `seq`.
 pub async fn lose_all_after(sale: &Sale, seq: u64) {
     let sql = format!(
-        "BEGIN; SET LOCAL session_replication_role = replica;
-        UPDATE doorbuster.streams SET seq = {seq}, hash = (SELECT hash FROM doorbuster.events WHERE seq = {seq});
-        DELETE FROM doorbuster.events WHERE seq > {seq};
-        SELECT doorbuster.forget_rows({}); COMMIT",
+        "UPDATE doorbuster.streams SET seq = {seq}, hash = (SELECT hash FROM events WHERE seq = {seq});
+        DELETE FROM events WHERE seq > {seq};
+        SELECT doorbuster.forget_rows({})",
         sale.stream_sql()
     );
-    sale.database.execute(&sql).await.unwrap();
+    sale.database.rewrite_events(&sql).await;
 }
 
 async fn sold_to_three() -> Sale {

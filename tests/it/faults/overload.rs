@@ -93,7 +93,7 @@ async fn a_crowd_that_holds_every_connection_cannot_keep_a_payment_out() {
 async fn while_commits_wait_excess_buyers_are_refused_and_a_payment_takes_its_turn() {
     let sale = sale_with(&["--max-in-flight", "2"]).await;
     let hold = sale.reserve("ann").await.held();
-    let lock = sale.database.block_writes_to("events").await;
+    let lock = sale.database.block_writes_to("commits").await;
     let waiting = ["bob", "cy"].map(|buyer| tokio::spawn(sale.reserve(buyer).into_future()));
     sale.until_metric(r#"in_flight{lane="reserving"}"#, 2).await;
     sale.reserve("dee").await.refused("overloaded");

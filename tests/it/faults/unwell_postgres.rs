@@ -147,13 +147,13 @@ async fn a_node_is_not_ready_while_the_log_has_no_room_though_leases_can_be_writ
     let sale = Sale::with(5, json!({"rate_limits": {"buyer": null}})).await;
     let fill = "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN RAISE disk_full USING MESSAGE = 'No space left on device'; END $$;
-        CREATE TRIGGER no_room BEFORE INSERT ON doorbuster.events FOR EACH ROW EXECUTE FUNCTION no_room()";
+        CREATE TRIGGER no_room BEFORE INSERT ON doorbuster.commits FOR EACH ROW EXECUTE FUNCTION no_room()";
     sale.database.execute(fill).await.unwrap();
 
     sale.reserve("ann").key("k").await.refused("unavailable");
     until_refused_for(&sale, "No space left on device").await;
 
-    sale.database.execute("DROP TRIGGER no_room ON doorbuster.events").await.unwrap();
+    sale.database.execute("DROP TRIGGER no_room ON doorbuster.commits").await.unwrap();
     until_selling(&sale, "ann").await;
     assert_eq!(sale.database.number("SELECT count(*) FROM doorbuster.events").await, 2);
     sale.audit().await;

@@ -21,7 +21,7 @@ async fn mixed_sale(flags: &[&str]) -> Sale {
 }
 
 /// The first finding of `doorbuster audit ARGUMENTS`, as `place seq: difference`.
-async fn first_finding(sale: &Sale, arguments: &[&str]) -> String {
+pub async fn first_finding(sale: &Sale, arguments: &[&str]) -> String {
     let ran = sale.node.command(&[&["audit", "--json"], arguments].concat()).await;
     assert_eq!(ran.status.code(), Some(1), "{ran:?}");
     let finding = &serde_json::from_slice::<Value>(&ran.stdout).unwrap()["findings"][0];
@@ -29,38 +29,35 @@ async fn first_finding(sale: &Sale, arguments: &[&str]) -> String {
 }
 
 /// Runs SQL as a superuser who has switched the log's triggers off.
-async fn tamper(sale: &Sale, sql: &str) {
+pub async fn tamper(sale: &Sale, sql: &str) {
     sale.database.execute(&format!("SET session_replication_role = replica; {sql}")).await.unwrap();
 }
 
 #[track_caller]
-fn assert_starts(text: &str, start: &str) {
+pub fn assert_starts(text: &str, start: &str) {
     assert!(text.starts_with(start), "{text:?} should start with {start:?}");
 }
 
 #[tokio::test]
 async fn an_event_altered_removed_swapped_or_appended_in_the_database_is_found_at_its_seq() {
     let sale = mixed_sale(&[]).await;
-    tamper(&sale, "CREATE TABLE kept AS TABLE doorbuster.events").await;
-    let swap = "DELETE FROM doorbuster.events WHERE seq IN (3, 4);
-        INSERT INTO doorbuster.events SELECT stream, 7 - seq, at, version, type, payload, hash FROM kept
+    sale.database.rewrite_events("CREATE TABLE kept AS TABLE events").await;
+    let swap = "DELETE FROM events WHERE seq IN (3, 4);
+        INSERT INTO events SELECT stream, 7 - seq, at, version, type, payload, hash FROM kept
         WHERE seq IN (3, 4)";
     for (sql, expected) in [
-        (
-            "UPDATE doorbuster.events SET payload = overlay(payload PLACING 'eve' FROM 18) WHERE seq = 3",
-            "chain 3: its hash",
-        ),
-        ("DELETE FROM doorbuster.events WHERE seq = 4", "chain 4: it is missing"),
-        ("DELETE FROM doorbuster.events WHERE seq = 7", "chain 7: it is missing"),
+        ("UPDATE events SET payload = overlay(payload PLACING 'eve' FROM 18) WHERE seq = 3", "chain 3: its hash"),
+        ("DELETE FROM events WHERE seq = 4", "chain 4: it is missing"),
+        ("DELETE FROM events WHERE seq = 7", "chain 7: it is missing"),
         (swap, "chain 3: its hash"),
         (
-            "INSERT INTO doorbuster.events SELECT stream, 8, at, version, type, payload, hash FROM kept WHERE seq = 7",
+            "INSERT INTO events SELECT stream, 8, at, version, type, payload, hash FROM kept WHERE seq = 7",
             "chain 8: it is past the stream's head",
         ),
     ] {
-        tamper(&sale, sql).await;
+        sale.database.rewrite_events(sql).await;
         assert_starts(&first_finding(&sale, &["drop"]).await, expected);
-        tamper(&sale, "DELETE FROM doorbuster.events; INSERT INTO doorbuster.events TABLE kept").await;
+        sale.database.rewrite_events("DELETE FROM events; INSERT INTO events TABLE kept").await;
     }
     sale.audit().await;
 }
@@ -176,15 +173,15 @@ async fn faults_in_a_log_whose_chain_is_valid_are_found() {
                 "WITH event AS (
                     SELECT stream, head.seq + 1 AS seq, now() AS at, version, type, {payload} AS payload,
                         head.hash AS previous, activity
-                    FROM doorbuster.events JOIN doorbuster.streams AS head USING (stream) WHERE events.seq = {like}
+                    FROM events JOIN doorbuster.streams AS head USING (stream) WHERE events.seq = {like}
                 ), appended AS (
-                    INSERT INTO doorbuster.events SELECT stream, seq, at, version, type, payload, {} FROM event
+                    INSERT INTO events SELECT stream, seq, at, version, type, payload, {} FROM event
                     RETURNING *
                 )
                 UPDATE doorbuster.streams SET (seq, hash) = (SELECT seq, hash FROM appended), resting = true",
                 hash_sql()
             );
-            sale.database.execute(&append).await.unwrap();
+            sale.database.rewrite_events(&append).await;
         }
         sale.node.start().await;
         assert_starts(&first_finding(&sale, &["drop"]).await, expected);
@@ -231,7 +228,7 @@ async fn by_itself_a_node_repairs_the_mirror_reports_a_row_and_stops_only_a_dama
     assert!(!raised.unwrap().ends_with(" 0"), "{metrics}");
 
     let other = sale.stack.sale(1, json!({"id": "other"})).await;
-    tamper(&sale, "DELETE FROM doorbuster.events WHERE seq = 4").await;
+    sale.database.rewrite_events("DELETE FROM events WHERE seq = 4").await;
     until("the activity has stopped", async || sale.node.anyone().get(&sale.path("")).await.text.contains("seq 4"))
         .await;
     sale.reserve("dan").await.refused("unavailable");
@@ -243,9 +240,9 @@ async fn by_itself_a_node_repairs_the_mirror_reports_a_row_and_stops_only_a_dama
 #[tokio::test]
 async fn a_row_past_the_head_stops_its_activity_at_the_next_load() {
     let sale = mixed_sale(&[]).await;
-    let append = "INSERT INTO doorbuster.events
-        SELECT stream, 50, at, version, type, payload, hash FROM doorbuster.events WHERE seq = 7";
-    sale.database.execute(append).await.unwrap();
+    let append = "INSERT INTO events
+        SELECT stream, 50, at, version, type, payload, hash FROM events WHERE seq = 7";
+    sale.database.rewrite_events(append).await;
     sale.node.restart().await;
     assert!(sale.reserve("dan").await.refused("unavailable")["detail"].as_str().unwrap().contains("seq 50"));
 }
@@ -273,7 +270,7 @@ async fn a_purge_takes_only_a_closed_activity_and_keeps_its_id_and_last_hash() {
     sale.node.restart().await;
     assert_eq!(purge().await.ok(), kept);
     sale.node.admin().post("/v1/activities", activity(2, json!({}))).await.refused("activity_exists");
-    for table in ["events", "orders", "payments", "stock", "activities", "cursors"] {
+    for table in ["commits", "orders", "payments", "stock", "activities", "cursors"] {
         let left = format!("SELECT count(*) FROM doorbuster.{table} WHERE stream = {}", sale.stream_sql());
         assert_eq!(sale.database.number(&left).await, 0, "{table}");
     }

@@ -8,18 +8,18 @@ use crate::support::{Sale, at_once, until};
 async fn the_database_itself_refuses_to_change_or_remove_an_event() {
     let sale = Sale::with_stock(5).await;
     sale.reserve("ann").await.held();
-    let before = sale.database.rows("events").await;
+    let before = sale.database.rows("commits").await;
 
     for statement in [
-        "UPDATE doorbuster.events SET version = version",
-        "DELETE FROM doorbuster.events WHERE seq = 2",
-        "TRUNCATE doorbuster.events CASCADE",
+        "UPDATE doorbuster.commits SET versions = versions",
+        "DELETE FROM doorbuster.commits WHERE last_seq = 2",
+        "TRUNCATE doorbuster.commits CASCADE",
     ] {
         let error = sale.database.execute(statement).await.expect_err(statement);
         assert!(error.to_string().contains("append-only"), "{statement}: {error}");
     }
 
-    assert_eq!(sale.database.rows("events").await, before);
+    assert_eq!(sale.database.rows("commits").await, before);
     sale.audit().await;
 }
 
@@ -108,15 +108,15 @@ async fn an_event_from_a_newer_release_stops_its_own_activity_and_no_other() {
     let append = format!(
         "WITH event AS (
              SELECT stream, seq + 1 AS seq, at, type, 99::smallint AS version, payload, hash AS previous
-             FROM doorbuster.events WHERE stream = {stream} AND seq = 2
+             FROM events WHERE stream = {stream} AND seq = 2
          ), appended AS (
-             INSERT INTO doorbuster.events (stream, seq, at, type, version, payload, hash)
+             INSERT INTO events (stream, seq, at, type, version, payload, hash)
              SELECT stream, event.seq, at, type, version, payload, {hash}
              FROM event JOIN doorbuster.streams USING (stream) RETURNING seq, hash
          )
          UPDATE doorbuster.streams SET (seq, hash) = (SELECT * FROM appended) WHERE stream = {stream}"
     );
-    sale.database.execute(&append).await.unwrap();
+    sale.database.rewrite_events(&append).await;
 
     sale.node.start().await;
 

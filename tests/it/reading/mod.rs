@@ -7,5 +7,6 @@ mod orders;
 mod reads;
 pub mod replay;
 mod reporting;
+mod runs;
 mod transfers;
 mod watching;

@@ -277,19 +277,15 @@ async fn a_timeline_keeps_the_changes_nearest_to_its_time() {
 #[tokio::test]
 async fn every_reader_of_a_damaged_log_is_told_the_seq() {
     let (sale, _) = a_small_sale().await;
-    let tamper = async |statement: &str| {
-        let sql = format!("ALTER TABLE doorbuster.events DISABLE TRIGGER USER; {statement}");
-        sale.database.execute(&sql).await.unwrap();
-    };
     let names = async |route: &str, seq: &str| {
         let problem = get(&sale, route).await.refused("log_damaged");
         assert!(problem["detail"].as_str().unwrap().contains(seq), "{route}: {problem}");
     };
-    tamper("UPDATE doorbuster.events SET at = at + interval '1 microsecond' WHERE seq = 5").await;
+    sale.database.rewrite_events("UPDATE events SET at = at + interval '1 microsecond' WHERE seq = 5").await;
     names("/replay", "seq 5").await;
     names("/timeline?buyer=ann", "seq 5").await;
 
-    tamper("DELETE FROM doorbuster.events WHERE seq = 4").await;
+    sale.database.rewrite_events("DELETE FROM events WHERE seq = 4").await;
     names("/events?buyer=ann", "seq 4").await;
     let output = sale.node.command(&["events", "drop", "--follow"]).await;
     assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("seq 4"), "{output:?}");

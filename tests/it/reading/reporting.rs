@@ -92,7 +92,7 @@ async fn the_manuals_role_runs_the_manuals_queries_and_can_touch_no_table() {
         assert!(same.bind(&event["data"]).fetch_one(&mut *analyst).await.unwrap(), "{} is not {event}", viewed[index]);
     }
 
-    let tables = ["events", "orders", "streams", "layouts"].map(|table| format!("TABLE doorbuster.{table}"));
+    let tables = ["commits", "events", "orders", "streams", "layouts"].map(|table| format!("TABLE doorbuster.{table}"));
     let others = ["CREATE TABLE reporting.mine ()", "SELECT doorbuster.event_data(1, '', 1::smallint, '')"];
     for sql in tables.iter().map(String::as_str).chain(others) {
         let error = sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *analyst).await.unwrap_err();

@@ -71,8 +71,7 @@ async fn an_export_of_a_damaged_log_names_the_seq_and_leaves_the_old_file() {
     assert!(sale.node.auditor().get(&sale.path("/export")).attempt().await.is_err(), "the body looks complete");
     fails().await;
 
-    let alter = "SET session_replication_role = replica; UPDATE doorbuster.events SET payload = 'x' WHERE seq = 2";
-    sale.database.execute(alter).await.unwrap();
+    sale.database.rewrite_events("UPDATE events SET payload = 'x' WHERE seq = 2").await;
     assert_eq!(sale.node.auditor().get(&sale.path("/export")).await.refused("log_damaged")["seq"], 2);
     fails().await;
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// A draw that opens when [`open`] says so, with entries from the buyers `0`, `1` and so on.
-async fn entered(stock: u64, buyers: usize, mut settings: Value) -> Sale {
+pub async fn entered(stock: u64, buyers: usize, mut settings: Value) -> Sale {
     (settings["admission"], settings["opens_at"]) = ("draw".into(), in_seconds(3_600).into());
     let sale = Sale::with(stock, settings).await;
     for lot in Vec::from_iter(0..buyers).chunks(100) {
@@ -15,7 +15,7 @@ async fn entered(stock: u64, buyers: usize, mut settings: Value) -> Sale {
     sale
 }
 
-async fn open(sale: &Sale) {
+pub async fn open(sale: &Sale) {
     sale.edit(json!({"opens_at": in_seconds(0)})).await.ok();
 }
 
@@ -88,7 +88,7 @@ async fn a_node_killed_in_mid_draw_comes_back_with_the_same_order_and_serves_nob
     // The first lot of winners is stored with the draw, and the commit of the second hangs.
     let hang = "CREATE FUNCTION hang() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN PERFORM pg_advisory_xact_lock(1); RAISE 'the node is gone'; END $$;
-        CREATE TRIGGER hang BEFORE INSERT ON doorbuster.events FOR EACH ROW WHEN (NEW.seq > 2304) EXECUTE FUNCTION hang()";
+        CREATE TRIGGER hang BEFORE INSERT ON doorbuster.commits FOR EACH ROW WHEN (NEW.last_seq > 2304) EXECUTE FUNCTION hang()";
     let mut holder = sale.database.connect().await;
     sqlx::query("SELECT pg_advisory_lock(1)").execute(&mut holder).await.unwrap();
     sale.database.execute(hang).await.unwrap();
@@ -100,7 +100,7 @@ async fn a_node_killed_in_mid_draw_comes_back_with_the_same_order_and_serves_nob
     sale.node.kill().await;
     assert_eq!(sale.database.number("SELECT count(*) FROM doorbuster.events WHERE type = 'reserved'").await, 1_000);
     drop(holder);
-    sale.database.execute("DROP TRIGGER hang ON doorbuster.events").await.unwrap();
+    sale.database.execute("DROP TRIGGER hang ON doorbuster.commits").await.unwrap();
     sale.node.start().await;
 
     sale.until_counts(ITEM, [0, 1_200, 0]).await;

@@ -2,7 +2,7 @@
 
 mod activities;
 mod admin_retries;
-mod draws;
+pub mod draws;
 mod editing;
 mod holds;
 mod late_payments;

@@ -120,6 +120,26 @@ impl Database {
         sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut self.connect().await).await.unwrap()
     }
 
+    /// Runs `sql` on a temporary table `events`, which has a row for each event of the log, and then makes that the
+    /// log, as a superuser who has switched the triggers off. Consecutive events of one time share a row again.
+    pub async fn rewrite_events(&self, sql: &str) {
+        let rewrite = format!(
+            "BEGIN; SET LOCAL session_replication_role = replica; LOCK TABLE doorbuster.commits IN EXCLUSIVE MODE;
+            CREATE TEMP TABLE events AS SELECT stream, seq, at, version, type, payload, hash FROM doorbuster.events;
+            {sql};
+            DELETE FROM doorbuster.commits;
+            INSERT INTO doorbuster.commits (stream, first_seq, last_seq, at, types, versions, ends, payloads, hashes)
+            SELECT stream, min(seq), max(seq), at, array_agg(type ORDER BY seq), array_agg(version ORDER BY seq),
+                array_agg(ends_at ORDER BY seq), string_agg(payload, '' ORDER BY seq), string_agg(hash, '' ORDER BY seq)
+            FROM (
+                SELECT *, sum(length(payload)) OVER (PARTITION BY stream, at, seq / 64, run ORDER BY seq) AS ends_at
+                FROM (SELECT *, seq - row_number() OVER (PARTITION BY stream, at ORDER BY seq) AS run FROM events) runs
+            ) placed GROUP BY stream, at, seq / 64, run;
+            COMMIT"
+        );
+        self.execute(&rewrite).await.unwrap();
+    }
+
     /// Makes every write to a table in the `doorbuster` schema wait, until the returned connection is dropped.
     pub async fn block_writes_to(&self, table: &str) -> PgConnection {
         let mut connection = self.connect().await;
