@@ -6,13 +6,14 @@ A new kind of call needs a case in `asked_for`, one in `stored_as` for each of i
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import combinations
 
 from .clocks import mistimed
 from .halts import Loss, misplaced_halts, without_lost_tails
-from .history import NO_REPLY, Bounds, Call, Finding, Json, Request, moment, units
+from .history import NO_REPLY, ROUTES, Bounds, Call, Finding, Json, Request, moment, units
 from .ledger import Ledger, Reservation
 from .line import Entry
 from .payments import PAYMENT_EVENTS, Account
@@ -83,6 +84,8 @@ def is_true_at(seq: int, call: Call, ledger: Ledger) -> bool:
     """Whether the log up to `seq` bears a refusal out."""
     request, code, line = call.request, call.code, ledger.line
     status = ledger.reservations[request.reservation].at(seq).status
+    if request.kind == "malformed":
+        return code == "invalid"
     if code == "halted":
         is_barred = request.kind in ("reserve", "enter") or (request.kind, status) == ("confirm", "expired")
         is_plain_resume = request.kind == "resume" and "halt" not in request.body
@@ -136,6 +139,7 @@ class Checker:
     def findings(self) -> Iterator[Finding]:
         yield from self.ledger.findings
         yield from self._events()
+        yield from self._order()
         for call in self.calls:
             if call.outcome == "ok":
                 yield from self._ok(call)
@@ -157,6 +161,27 @@ class Checker:
             # A call that got no answer can take effect at any later time, but not before it was sent.
             if not any(call.outcome != "refused" and self.bounds.first(call) < seqs[0] for call in calls):
                 yield Finding("unasked", f"{where} was {'refused, or asked for later' if calls else 'not asked for'}")
+
+    def _order(self) -> Iterator[Finding]:
+        elements = defaultdict(list)
+        for call in sorted(self.calls, key=lambda call: call.position):
+            if call.batch and call.request.kind == "reserve":
+                elements[call.batch, call.request.body["buyer"]].append(call)
+        for calls in elements.values():
+            for earlier, later in combinations(calls, 2):
+                first, second = self._acted_at(earlier), self._acted_at(later)
+                # A refusal that is true at a seq comes after that seq's event.
+                if first and second and first[0] >= second[-1] + (later.outcome == "refused"):
+                    yield Finding("order", f"{later} by seq {second[-1]}, before {earlier} from seq {first[0]}")
+
+    def _acted_at(self, call: Call) -> list[int]:
+        """The seqs at which an element can have been decided. Any but a 201 or a refusal may be another attempt's."""
+        if call.status == 201:
+            return self.stored.get(asked_for(call.request), [])
+        if call.outcome == "refused" and call.is_final:
+            seqs = range(self.bounds.first(call), self.bounds.last(call) + 1)
+            return [seq for seq in seqs if is_true_at(seq, call, self.ledger)]
+        return []
 
     def _ok(self, call: Call) -> Iterator[Finding]:
         request, shown, deed = call.request, call.shown, asked_for(call.request)
@@ -209,6 +234,10 @@ def check(calls: list[Call], ledger: Ledger, began: datetime, losses: Sequence[L
         *Checker(judged, ledger).findings(),
         *mistimed(judged, ledger.events, began),
     ]
+
+
+def untaken_routes(batches: Counter[str]) -> list[Finding]:
+    return [Finding("batches", f"no {route} batch was answered") for route in ROUTES if not batches[route]]
 
 
 def overlooked(ledger: Ledger) -> list[Finding]:

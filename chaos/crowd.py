@@ -5,22 +5,36 @@ from __future__ import annotations
 import asyncio
 import itertools
 import time
+from collections import Counter
 from collections.abc import Coroutine
 from datetime import datetime, timezone
 from random import Random
 from typing import Any
 
-from .history import Call, Request
-from .stack import Node
+from .history import Call, Json, Request
+from .host import ChaosError
+from .stack import Node, Stack
 
 RETRY_SECONDS = 0.25
 # Longer than any outage that the engine is allowed.
 INSIST_SECONDS = 15
 
 
+def results_of(status: int, reply: Json, count: int) -> list[tuple[int, Json]]:
+    """Each element's status and body. What befalls a whole batch befalls each of its elements."""
+    if status != 200:
+        return [(status, reply)] * count
+    if len(reply.get("results", [])) != count:
+        # The checker reports this as it does any other error of a node.
+        return [(500, {"code": "wrong_number_of_results", "reply": reply})] * count
+    return [(result["status"], result["body"]) for result in reply["results"]]
+
+
 class Crowd:
-    def __init__(self, nodes: list[Node], dice: Random, opening: float) -> None:
-        self.nodes, self._dice, self._opening = nodes, dice, opening
+    def __init__(self, stack: Stack, dice: Random, opening: float) -> None:
+        self._stack, self.nodes, self._dice, self._opening = stack, stack.nodes, dice, opening
+        # How many batches were decided, by their route: "direct" or "forwarded".
+        self.batches = Counter[str]()
         # In the order in which they ended.
         self.calls: list[Call] = []
         self._began, self._numbers = time.monotonic(), itertools.count(1)
@@ -58,6 +72,47 @@ class Crowd:
             await asyncio.sleep(RETRY_SECONDS * self._dice.uniform(1, 3))
             call = await self.call(request)
         return call
+
+    async def call_batch(self, requests: list[Request], is_direct: bool) -> list[Call]:
+        """Sends reservations of one activity to its owner, or to another node."""
+        activity, name = requests[0].activity, self.name("batch")
+        owner = await self._owner(activity)
+        others = [node for node in self.nodes if node.is_listed and node is not owner]
+        node = owner if owner and owner.is_listed and (is_direct or not others) else self._dice.choice(others)
+        elements = [request.body | {"idempotency_key": request.key} for request in requests]
+        started = self.now()
+        status, reply = await node.client.json(f"/v1/activities/{activity}/batch", {"reservations": elements})
+        ended, results = self.now(), results_of(status, reply, len(requests))
+        calls = [
+            Call(request, node.name, started, ended, *results[position], name, position)
+            for position, request in enumerate(requests)
+        ]
+        self.calls += calls
+        # If the owner changed meanwhile, nobody can tell which route the batch took.
+        is_decided = any(call.is_final and call.request.kind == "reserve" for call in calls)
+        if is_decided and owner and owner is await self._owner(activity):
+            self.batches["direct" if node is owner else "forwarded"] += 1
+        return calls
+
+    async def insist_on_batch(self, requests: list[Request], is_direct: bool) -> list[Call]:
+        """Sends the elements that have no answer again, in a batch and under their keys. Returns the answers."""
+        deadline = self.now() + INSIST_SECONDS
+        answers: list[Call] = []
+        while True:
+            calls = await self.call_batch(requests, is_direct)
+            answers += [call for call in calls if call.is_final]
+            requests = [call.request for call in calls if not call.is_final]
+            if not requests or self.now() >= deadline:
+                return answers
+            await asyncio.sleep(RETRY_SECONDS * self._dice.uniform(1, 3))
+            is_direct = self._dice.random() < 0.5
+
+    async def _owner(self, activity: str) -> Node | None:
+        try:
+            return await self._stack.owner(activity)
+        except ChaosError:
+            # A fault has taken Postgres down.
+            return None
 
     def begin(self, story: Coroutine[Any, Any, object]) -> None:
         """Runs a story beside the others. One that fails is kept, for `finish` to raise."""

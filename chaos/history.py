@@ -18,6 +18,8 @@ NO_REPLY = 0
 TRY_AGAIN = ("not_sent", "overloaded", "rate_limited")
 # A payment is logged even if it is too little or buys nothing, so these are as much a promise as a 200.
 LOGGED = ("underpaid", "refund_required")
+# A batch is sent to the owner, or to a node that must forward it.
+ROUTES = ("direct", "forwarded")
 
 
 def moment(text: str) -> datetime:
@@ -52,7 +54,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Call:
-    """One attempt. Its times are from the monotonic clock, before it was sent and after its reply was read."""
+    """One attempt. Its times are from the monotonic clock, before it was sent and after its reply was read.
+
+    Each element of a batch is a call of its own, with the batch's times.
+    """
 
     request: Request
     node: str
@@ -60,6 +65,9 @@ class Call:
     ended: float
     status: int
     reply: Json
+    # The name of the attempt at a batch that it was an element of, if any, and its index there.
+    batch: str = ""
+    position: int = 0
 
     @property
     def code(self) -> str:
@@ -90,6 +98,7 @@ class Call:
         request = self.request
         parts = request.kind, request.reservation, request.entry, request.key, request.body
         asked = " ".join(str(part) for part in parts if part)
+        asked += f" as element {self.position} of {self.batch}" if self.batch else ""
         return f"{request.activity}: {asked} to {self.node} at {self.started:.3f}-{self.ended:.3f} s got {self.code}"
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from .history import Call, Finding
+from .history import ROUTES, Call, Finding
 from .timing import PROMISED_SECONDS, Episode
 
 # One fault in the engine often brings hundreds of findings, and the first of each check say the most.
@@ -23,6 +23,7 @@ class Report:
     events: int = 0
     replay_seconds: float = 0.0
     calls: list[Call] = field(default_factory=list)
+    batches: Counter[str] = field(default_factory=Counter)
     episodes: list[Episode] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     # What the run could not judge.
@@ -62,6 +63,7 @@ class Report:
             "seconds": round(self.seconds, 3),
             "events": self.events,
             "calls": Counter(call.outcome for call in self.calls),
+            "batches": {route: self.batches[route] for route in ROUTES},
             "answers": dict(sorted(Counter(f"{call.request.kind} {call.code}" for call in self.calls).items())),
             "faults": episodes,
             "untried": self.untried,
@@ -86,6 +88,7 @@ class Report:
             "",
             f"Seed {self.seed}, {self.nodes} nodes, {self.seconds:.0f} s, {self.events:,} events.",
             f"Calls: {outcomes['ok']:,} ok, {outcomes['refused']:,} refused, {outcomes['unknown']:,} unknown.",
+            f"Batches: {self.batches['direct']:,} direct, {self.batches['forwarded']:,} forwarded.",
             f"Longest outage: {self.worst_seconds:.2f} s."
             f" Allowed: {PROMISED_SECONDS:.0f} s, and {self.replay_seconds:.2f} s for replay.",
             *([f"Not tried: {', '.join(self.untried)}."] if self.untried else []),

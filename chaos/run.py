@@ -12,6 +12,7 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from random import Random
 
+from .checks import untaken_routes
 from .closing import Closing
 from .crowd import Crowd
 from .faults import FAULTS, UNNOTICED
@@ -55,7 +56,7 @@ async def run(plan: Plan) -> Report:
 async def play(plan: Plan, stack: Stack, report: Report) -> None:
     # Late enough for a fault or two to come first, and early enough for most to meet the line that follows.
     opening = 3 + Random(f"{plan.seed} opening").uniform(0.1, 0.4) * min(plan.seconds, 40)
-    crowd, machine = Crowd(stack.nodes, Random(f"{plan.seed} nodes"), opening), Machine()
+    crowd, machine = Crowd(stack, Random(f"{plan.seed} nodes"), opening), Machine()
     workload = await open_sales(crowd)
     background = asyncio.gather(workload.run(plan.seed), machine.watch(crowd.now))
     is_selling = True
@@ -81,6 +82,8 @@ async def play(plan: Plan, stack: Stack, report: Report) -> None:
     report.calls, report.replay_seconds = crowd.calls, max(closing.export_seconds for closing in closings.values())
     late, doubts = judge(report.episodes, crowd.calls, machine, report.replay_seconds)
     report.findings += [*late, *(Finding("nodes", mishap) for mishap in stack.mishaps())]
+    report.batches = crowd.batches
+    report.findings += untaken_routes(crowd.batches)
     report.doubts += doubts
     if report.findings:
         (stack.host.folder / "history.jsonl").write_text("".join(f"{json.dumps(asdict(it))}\n" for it in crowd.calls))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import unittest
+from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 from hashlib import sha256
 from uuid import UUID
 
-from .checks import check, overlooked, stranded
+from .checks import check, overlooked, stranded, untaken_routes
+from .crowd import results_of
 from .halts import Loss
 from .history import NO_REPLY, Call, Finding, Json, Request, moment
 from .ledger import Ledger
@@ -144,6 +146,42 @@ class Histories(Checked):
         paid = event("confirmed", "ann", payment_ref="pay")
         left = [len(stranded(ledger)) for ledger in (log(ANN, paid), log(ANN), log(ANN, paid, stock=2))]
         self.assertEqual(left, [0, 1, 1])
+
+
+def batch(*calls: Call) -> list[Call]:
+    return [replace(call, batch="batch-1", position=position) for position, call in enumerate(calls)]
+
+
+class Batches(Checked):
+    def test_the_holds_of_one_buyer_are_logged_in_the_order_of_the_batch(self) -> None:
+        ledger = log(ANN, event("reserved", "ann", reservation="second", key="other"), stock=2, limit_per_buyer=2)
+        first, second = wins("ann", 0, 3), reserve("ann", 0, 201, shown("ann", 3) | {"id": "second"}, key="other")
+        self.finds([], ledger, *batch(first, second))
+        self.finds(["order"], ledger, *batch(second, first))
+        # An earlier attempt may have made the hold that a 200 shows.
+        self.finds([], ledger, *batch(second, replace(first, status=200)))
+
+    def test_different_buyers_act_in_any_order(self) -> None:
+        self.finds([], log(ANN, event("reserved", "bob"), stock=2), *batch(wins("bob", 0, 3), wins("ann", 0, 2)))
+
+    def test_an_element_is_not_refused_because_of_a_later_one(self) -> None:
+        won, refused = wins("ann", 0, 2), loses("ann", 0, "limit_reached", key="other")
+        self.finds([], log(ANN), *batch(won, refused))
+        self.finds(["order"], log(ANN), *batch(refused, won))
+
+    def test_a_malformed_element_fails_alone(self) -> None:
+        refused = reserve("bob", 0, 422, {"code": "invalid"})
+        malformed = replace(refused, request=replace(refused.request, kind="malformed"))
+        self.finds([], log(ANN), *batch(malformed, wins("ann", 0, 2)))
+        self.finds(["refusals"], log(), *batch(malformed, reserve("ann", 0, 422, {"code": "invalid"})))
+
+    def test_a_reply_with_too_few_results_is_an_error(self) -> None:
+        results = results_of(200, {"results": [{"status": 201, "body": shown("ann", 2)}]}, 2)
+        self.finds(["errors"], log(), *batch(reserve("ann", 0, *results[0]), reserve("bob", 0, *results[1])))
+
+    def test_a_run_needs_batches_on_both_routes(self) -> None:
+        runs = Counter(direct=1, forwarded=1), Counter(direct=9), Counter(forwarded=9), Counter[str]()
+        self.assertEqual([len(untaken_routes(batches)) for batches in runs], [0, 1, 1, 2])
 
 
 IDS = {buyer: str(UUID(int=number)) for number, buyer in enumerate(("ann", "bob", "cy"), 1)}

@@ -18,6 +18,8 @@ from .history import Call, Json, Request, moment, units
 HOLD_SECONDS = 1
 # An item that only probes buy, so that a 201 is to be had whenever the activity is selling.
 PROBED = "plenty"
+# Each of these spoils an element of a batch, which must then fail alone.
+MALFORMED: list[Json] = [{"lines": "two"}, {"buyer": 7}, {"colour": "red"}]
 
 Story = Callable[[Crowd, "Sale", Random], Coroutine[Any, Any, None]]
 
@@ -97,13 +99,34 @@ def somebody(crowd: Crowd, dice: Random) -> str | None:
 async def shop(crowd: Crowd, sale: Sale, dice: Random) -> None:
     request = sale.reserve(crowd, sale.basket(dice), somebody(crowd, dice))
     call = await send(crowd, request, dice)
+    await follow_up(crowd, call, dice)
+
+
+async def shop_in_batch(crowd: Crowd, sale: Sale, dice: Random, is_direct: bool | None = None) -> None:
+    """In half of the batches regulars come, often more than once. Now and then a batch is sent twice at once."""
+    has_regulars = dice.random() < 0.5
+    buyers = [somebody(crowd, dice) if has_regulars else None for _ in range(dice.randint(2, 20))]
+    requests = [sale.reserve(crowd, sale.basket(dice), buyer) for buyer in buyers]
+    if dice.random() < 0.25:
+        position = dice.randrange(len(requests))
+        spoiled = requests[position].body | dice.choice(MALFORMED)
+        requests[position] = replace(requests[position], kind="malformed", body=spoiled)
+    routes = [dice.random() < 0.5 if is_direct is None else is_direct]
+    routes += [not routes[0]] if dice.random() < 0.1 else []
+    answers, *_ = await asyncio.gather(*(crowd.insist_on_batch(requests, route) for route in routes))
+    for call in answers:
+        if call.request.kind == "reserve":
+            crowd.begin(follow_up(crowd, call, Random(dice.random())))
+
+
+async def follow_up(crowd: Crowd, call: Call, dice: Random) -> None:
     if call.outcome == "ok":
         await asyncio.sleep(dice.uniform(0, HOLD_SECONDS / 2))
         await end_somehow(crowd, call.shown, dice)
     if dice.random() < 0.2:
         # Often this comes after a reload, which must not have forgotten the key.
         await asyncio.sleep(dice.uniform(0, 2))
-        await crowd.insist(request)
+        await crowd.insist(call.request)
 
 
 async def queue(crowd: Crowd, sale: Sale, dice: Random) -> None:
@@ -249,7 +272,7 @@ SCARCE = Sale(
     "scarce",
     [{"id": "red", "stock": 4}, {"id": "blue", "stock": 8, "limit_per_buyer": 2}, {"id": PROBED, "stock": 60}],
     {"limit_per_buyer": 4, "segments": 2},
-    {shop: 5, keep_stock: 0.7},
+    {shop: 4, shop_in_batch: 0.4, keep_stock: 0.7},
     quantities=(1, 1, 1, 2),
 )
 # Slices are dealt whenever 32 units of an item are available, and a large basket needs more than one of them.
@@ -257,7 +280,7 @@ DEALT = Sale(
     "dealt",
     [{"id": "floor", "stock": 100}, {"id": "balcony", "stock": 50}, {"id": PROBED, "stock": 60}],
     {"segments": 4},
-    {shop: 5, keep_stock: 0.7},
+    {shop: 4, shop_in_batch: 0.4, keep_stock: 0.7},
     quantities=(1, 1, 2, 2, 3, 4, 6, 20, 40),
 )
 # A draw that goes on as a line. Small baskets pass large ones, and those who shop here try to jump the line.
@@ -265,7 +288,7 @@ DRAW = Sale(
     "draw",
     [{"id": "gold", "stock": 4}, {"id": "silver", "stock": 6, "limit_per_buyer": 2}, {"id": PROBED, "stock": 20}],
     {"admission": "draw", "limit_per_buyer": 4, "max_open_holds": 8, "segments": 2},
-    {queue: 3, shop: 0.3, keep_stock: 0.7},
+    {queue: 3, shop: 0.3, shop_in_batch: 0.05, keep_stock: 0.7},
     quantities=(1, 1, 1, 2, 2, 3),
 )
 # Its stock is all held, and it is only read. An owner that is replaced here has nothing to write that would collide
@@ -284,12 +307,19 @@ class Workload:
 
     async def run(self, seed: int) -> None:
         """Until it is cancelled. The stories that have begun go on."""
+        self._crowd.begin(self._take_both_routes(Random(f"{seed} routes")))
         arrivals = [
             self._arrive(sale, story, Random(f"{seed} {sale.id} {story.__name__}"))
             for sale in SALES
             for story in sale.stories
         ]
         await asyncio.gather(*arrivals)
+
+    async def _take_both_routes(self, dice: Random) -> None:
+        """A short run can't leave this to chance. The probe makes sure that the activity has an owner."""
+        await self._crowd.insist(self.probe(DEALT))
+        for is_direct in True, False:
+            await shop_in_batch(self._crowd, DEALT, dice, is_direct)
 
     async def _arrive(self, sale: Sale, story: Story, dice: Random) -> None:
         while True:
