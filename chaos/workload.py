@@ -19,7 +19,7 @@ HOLD_SECONDS = 1
 # An item that only probes buy, so that a 201 is to be had whenever the activity is selling.
 PROBED = "plenty"
 # Each of these spoils an element of a batch, which must then fail alone.
-MALFORMED: list[Json] = [{"lines": "two"}, {"buyer": 7}, {"colour": "red"}]
+MALFORMED: list[Json] = [{"lines": "two"}, {"buyer": ["ann", "bob"]}, {"colour": "red"}]
 
 Story = Callable[[Crowd, "Sale", Random], Coroutine[Any, Any, None]]
 
