@@ -22,6 +22,9 @@ const EXPECTED: &[(&str, &[&str])] = &[
     ("path", &["allocation", "segment sale", "grant from the pool", "refusal from the pool", "refusal from the view"]),
     ("path", &["recall", "units recalled for a request", "units recalled for a change", "late payment request"]),
     ("path", &["retry finds a hold whose answer was lost", "sale of every unit left"]),
+    ("path", &["top-up", "top-up after a recall", "recall after a top-up"]),
+    ("batch", &["direct", "through another node", "refusal waits for its buyer's earlier request"]),
+    ("batch", &["second hold", "repeat", "key_reused", "limit_reached", "short of stock"]),
     ("log", &["instant checkout", "proof spent", "expired", "reinstated", "paid in grace", "paid after the close"]),
     ("log", &["paid after expiry", "paid after release", "paid twice", "item added", "stock added", "stock withdrawn"]),
     ("log", &["last units refunded", "some units refunded", "units written off", "money refunded", "payment repaid"]),
@@ -72,6 +75,24 @@ const EXPECTED: &[(&str, &[&str])] = &[
     ("unblock", &["done", "idle"]),
 ];
 
+/// For each segment and item, whether the last message about it since its allocation was a top-up or a recall.
+#[derive(Default)]
+pub struct Supplies(BTreeMap<(usize, usize), bool>);
+
+impl Supplies {
+    pub fn follow(&mut self, segment: usize, message: &Message<CallId>, tally: &mut Tally) {
+        let (item, is_top_up) = match *message {
+            Message::TopUp { item, .. } => (item, true),
+            Message::Recall { item } => (item, false),
+            Message::Allocate { .. } => return self.0.retain(|&(number, _), _| number != segment),
+            _ => return,
+        };
+        if self.0.insert((segment, item), is_top_up) == Some(!is_top_up) {
+            tally.count("path", if is_top_up { "top-up after a recall" } else { "recall after a top-up" });
+        }
+    }
+}
+
 #[derive(Default, PartialEq)]
 pub struct Tally(BTreeMap<(&'static str, &'static str), u64>);
 
@@ -89,6 +110,7 @@ impl Tally {
     pub fn message(&mut self, message: &Message<CallId>) {
         let what = match message {
             Message::Allocate { allocation, .. } if allocation.iter().any(|&units| units > 0) => "allocation",
+            Message::TopUp { .. } => "top-up",
             Message::Recall { .. } => "recall",
             Message::StockDecision { events: Ok(_), .. } => "grant from the pool",
             Message::StockDecision { events: Err(_), .. } => "refusal from the pool",
@@ -238,6 +260,22 @@ impl Tally {
             (Err(refusal), _) => refusal_name(refusal),
         };
         self.count(input_name(&call.input), what);
+        if *call.window.start() > call.sent_seq {
+            self.answer_after_a_sibling(outcome);
+        }
+    }
+
+    /// An earlier request of the same buyer and batch has made a hold.
+    fn answer_after_a_sibling(&mut self, outcome: &CommandResult) {
+        let what = match outcome {
+            Ok(Answer::Made(_)) => "second hold",
+            Ok(_) => "repeat",
+            Err(Refusal::KeyReused) => "key_reused",
+            Err(Refusal::LimitReached { .. }) => "limit_reached",
+            Err(Refusal::Short { .. }) => "short of stock",
+            Err(_) => return,
+        };
+        self.count("batch", what);
     }
 }
 

@@ -1,6 +1,8 @@
 //! A request, from when it is sent until it is answered. Each is signed with its id, in the field that says who
 //! asked, so the log itself tells which call caused an event.
 
+use std::ops::RangeInclusive;
+
 use crate::domain::queue::{Entered, QueueCommand};
 use crate::domain::{Attribution, BuyerShard, Change, ChangeRequest, Command, Event, Seq, Target, Text};
 
@@ -24,6 +26,10 @@ pub struct Call {
     pub segment: (usize, usize),
     /// The events that it has caused, as far as they are stored.
     pub effects: Vec<Event>,
+    /// The other requests of its buyer in its batch. Their ids give their order.
+    pub siblings: Vec<CallId>,
+    /// The seqs at which it may be decided: after it was sent, and in order with its siblings' effects.
+    pub window: RangeInclusive<Seq>,
 }
 
 impl Input {

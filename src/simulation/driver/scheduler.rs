@@ -11,11 +11,13 @@ use super::dice::Dice;
 use super::node::Node;
 use super::scenario;
 use super::workload::{Crowd, Turn};
+use crate::domain::precheck::InOrder;
 use crate::domain::queue::{QueueCommand, Stage};
 use crate::domain::{
-    Answer, Change, Command, CommandResult, Event, Halt, Phase, RequestedLine, Seq, Terms, Text, Time, Units,
+    Answer, Change, Command, CommandResult, Event, Halt, Phase, Refusal, Request, RequestedLine, Seq, Terms, Text,
+    Time, Units,
 };
-use crate::simulation::coverage::Tally;
+use crate::simulation::coverage::{Supplies, Tally};
 use crate::simulation::oracle::check::{self, History};
 use crate::simulation::oracle::queue_rules;
 
@@ -27,6 +29,7 @@ const STEPS_TO_SETTLE: usize = 100_000;
 enum Step {
     // These steps come from outside the node.
     Send,
+    SendBatch,
     Tick,
     Jump(i64),
     Crash,
@@ -49,6 +52,7 @@ pub struct World<'a> {
     calls: BTreeMap<CallId, Call>,
     last_call_id: CallId,
     history: History,
+    supplies: Supplies,
     tally: &'a mut Tally,
     trace: bool,
 }
@@ -62,7 +66,20 @@ impl<'a> World<'a> {
         let (node, pace) = load(&log, &history, clock.now(), &mut dice);
         let crowd = Crowd::new(&mut dice);
         let calls = BTreeMap::new();
-        Self { dice, clock, log, node, pace, crowd, calls, last_call_id: 0, history, tally, trace }
+        Self {
+            dice,
+            clock,
+            log,
+            node,
+            pace,
+            crowd,
+            calls,
+            last_call_id: 0,
+            history,
+            supplies: Supplies::default(),
+            tally,
+            trace,
+        }
     }
 
     /// Runs a rush, and then a quiet period in which no unit may turn out to be lost or stranded. Returns the log.
@@ -88,7 +105,7 @@ impl<'a> World<'a> {
 
     fn choose(&mut self, disturb: bool) -> Option<Step> {
         let is_ready = |&(_, step): &(u64, Step)| match step {
-            Step::Send | Step::Tick | Step::Jump(_) | Step::Crash => disturb,
+            Step::Send | Step::SendBatch | Step::Tick | Step::Jump(_) | Step::Crash => disturb,
             Step::Segment(number) => !self.node.mailboxes[number].is_empty(),
             Step::Sequencer(sender) => !self.node.outbox[sender].is_empty(),
             Step::Store => self.node.unstored.is_some(),
@@ -109,6 +126,11 @@ impl<'a> World<'a> {
                     self.send(input);
                 }
             }
+            Step::SendBatch => {
+                let mut turn = Turn { dice: &mut self.dice, terms: &self.node.view.rules.terms, now };
+                let requests = self.crowd.batch(&mut turn);
+                self.send_batch(&requests);
+            }
             Step::Tick => self.clock.tick(),
             Step::Jump(direction) => {
                 self.tally.count("fault", if direction > 0 { "clock jumps forwards" } else { "clock jumps backwards" });
@@ -119,6 +141,7 @@ impl<'a> World<'a> {
                 let message = self.node.mailboxes[number].pop_front().expect("the step is ready");
                 self.say(format_args!("segment {number} takes {message:?}"));
                 self.tally.message(&message);
+                self.supplies.follow(number, &message, self.tally);
                 self.node.step_segment(number, message, now);
             }
             Step::Sequencer(sender) => {
@@ -144,25 +167,66 @@ impl<'a> World<'a> {
         self.send_to(input.shard().map_or(any, |shard| shard.segment(segments)), input);
     }
 
-    fn send_to(&mut self, segment: usize, mut input: Input) {
+    fn send_to(&mut self, segment: usize, input: Input) {
+        let call_id = self.open(segment, input, Vec::new());
+        match self.precheck(call_id, call_id.is_multiple_of(2)) {
+            Ok(()) => self.post(call_id),
+            Err(refusal) => self.refuse(call_id, refusal),
+        }
+    }
+
+    /// The owner prechecks a batch, and so does the node before it, if there is one. What is left is posted together.
+    fn send_batch(&mut self, requests: &[Request]) {
+        let mut left: Vec<_> = (self.last_call_id + 1..).zip(requests).collect();
+        for &(call_id, request) in &left {
+            let siblings = left.iter().filter(|(id, other)| *id != call_id && other.buyer == request.buyer);
+            let segment = request.buyer.shard().segment(self.node.segments());
+            self.open(segment, Input::Command(Command::Reserve(request.clone())), siblings.map(|it| it.0).collect());
+        }
+        let is_direct = self.dice.one_in(2);
+        self.tally.count("batch", if is_direct { "direct" } else { "through another node" });
+        for is_on_owner in [false, true].into_iter().skip(is_direct.into()) {
+            let mut in_order = InOrder::new(left.len());
+            left.retain(|&(call_id, request)| {
+                let alone = self.precheck(call_id, is_on_owner);
+                let verdict = in_order.check(&request.buyer, alone.clone());
+                if verdict != alone {
+                    self.tally.count("batch", "refusal waits for its buyer's earlier request");
+                }
+                verdict.map_err(|refusal| self.refuse(call_id, refusal)).is_ok()
+            });
+        }
+        left.into_iter().for_each(|(call_id, _)| self.post(call_id));
+    }
+
+    fn open(&mut self, segment: usize, mut input: Input, siblings: Vec<CallId>) -> CallId {
         self.last_call_id += 1;
         let call_id = self.last_call_id;
         let sent_seq = self.node.view.seq;
         let sent_mark = self.clock.mark();
         input.sign(call_id);
         self.say(format_args!("call {call_id} is {input:?}"));
-        let share = (segment, self.node.segments());
-        self.calls.insert(call_id, Call { input: input.clone(), sent_seq, sent_mark, segment: share, effects: vec![] });
+        let segment = (segment, self.node.segments());
+        let window = sent_seq..=Seq::MAX;
+        self.calls.insert(call_id, Call { input, sent_seq, sent_mark, segment, effects: vec![], siblings, window });
+        call_id
+    }
 
+    fn precheck(&mut self, call_id: CallId, is_on_owner: bool) -> Result<(), Refusal> {
         // A view whose lease may have run out refuses nobody.
         let is_trusted = !self.dice.one_in(4);
-        match self.node.precheck(&input, self.clock.now(), call_id.is_multiple_of(2)).filter(|_| is_trusted) {
-            Some(refusal) => {
-                self.tally.count("path", "refusal from the view");
-                self.answer(call_id, &Err(refusal), sent_seq);
-            }
-            None => self.node.post(segment, call_id, input),
-        }
+        let refusal = self.node.precheck(&self.calls[&call_id].input, self.clock.now(), is_on_owner);
+        refusal.filter(|_| is_trusted).map_or(Ok(()), Err)
+    }
+
+    fn refuse(&mut self, call_id: CallId, refusal: Refusal) {
+        self.tally.count("path", "refusal from the view");
+        self.answer(call_id, &Err(refusal), self.node.view.seq);
+    }
+
+    fn post(&mut self, call_id: CallId) {
+        let call = &self.calls[&call_id];
+        self.node.post(call.segment.0, call_id, call.input.clone());
     }
 
     fn answer(&mut self, call_id: CallId, outcome: &CommandResult, seq: Seq) {
@@ -327,6 +391,7 @@ fn load(log: &[Event], history: &History, now: Time, dice: &mut Dice) -> (Node, 
     let segments = dice.roll(1..=5) as usize;
     let mut pace = vec![(dice.roll(100..=400), Step::Send), (dice.roll(5..=40), Step::Tick)];
     pace.push((dice.roll(0..=10), Step::Crash));
+    pace.push((dice.maybe(2, 5..=40).unwrap_or(0), Step::SendBatch));
     pace.extend([1, -1].map(|direction| (dice.maybe(2, 1..=3).unwrap_or(0), Step::Jump(direction))));
     let actors = (0..segments).map(Step::Segment).chain((0..segments + 2).map(Step::Sequencer));
     let steps = actors.chain([Step::Store, Step::Acknowledge]);

@@ -87,6 +87,25 @@ impl Crowd {
         Some(input)
     }
 
+    /// The requests of a batch often share a buyer, or a buyer and a key, and some ask for more than there can be.
+    pub fn batch(&mut self, turn: &mut Turn) -> Vec<Request> {
+        let mut requests: Vec<Request> = Vec::new();
+        for _ in 0..turn.dice.roll(2..=6) {
+            let mut request = self.request(turn);
+            if let Some(earlier) = turn.dice.pick(&requests).filter(|_| !turn.dice.one_in(3)) {
+                let wants = if turn.dice.one_in(3) { earlier.wants.clone() } else { request.wants };
+                let key = if turn.dice.one_in(2) { earlier.key.clone() } else { request.key };
+                request = Request { id: turn.id_for(&earlier.buyer), wants, key, ..earlier.clone() };
+            }
+            if let Some(quantity) = turn.dice.maybe(6, 20..=90) {
+                request.wants[0].quantity = quantity;
+            }
+            self.sent.push(Input::Command(Command::Reserve(request.clone())));
+            requests.push(request);
+        }
+        requests
+    }
+
     pub fn hear(&mut self, outcome: &CommandResult) {
         if let Ok(Answer::Made(reservation) | Answer::Reservation(reservation)) = outcome
             && !self.knows(reservation.hold.id)

@@ -96,6 +96,15 @@ impl History {
             ensure!(is_right, "the manual says {:?}\nto {call:?}", Vec::from_iter(rulings()));
         }
         call.effects.extend_from_slice(events);
+        for sibling_id in call.siblings.clone() {
+            let sibling = calls.get_mut(&sibling_id).filter(|sibling| sibling.effects.is_empty());
+            if sibling_id > call_id {
+                let later = sibling.with_context(|| format!("call {sibling_id} of the same batch has overtaken it"))?;
+                later.window = self.seq()..=*later.window.end();
+            } else if let Some(earlier) = sibling {
+                earlier.window = *earlier.window.start()..=seq.min(*earlier.window.end());
+            }
+        }
         Ok(())
     }
 
@@ -200,7 +209,7 @@ impl History {
 
     /// What the manual says at each moment at which the call may have been decided, the latest first.
     fn rulings(&self, call: &Call, seq: Seq, clock: &Clock) -> impl Iterator<Item = Ruling> {
-        (call.sent_seq..=seq).rev().flat_map(move |seq| {
+        (*call.window.start()..=seq.min(*call.window.end())).rev().flat_map(move |seq| {
             clock.since(call.sent_mark).iter().map(move |&now| rules::rule(self.at(seq), &call.input, now))
         })
     }
