@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::support::{Sale, Stack, http_client};
+use crate::support::{Sale, Stack, at_once, http_client, tally};
+
+const PURCHASES: &str = "/peers/purchases/drop";
 
 #[derive(Clone, Debug)]
 struct Sent {
@@ -37,7 +39,7 @@ impl Sent {
 async fn watched_link() -> (Sale, Sale, Arc<Mutex<Vec<Sent>>>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let owner = Stack::with_flags(&["--advertise-url", &url]).await.sale(9, json!({"tiers": ["gold"]})).await;
+    let owner = Stack::with_flags(&["--advertise-url", &url]).await.sale(200, json!({"tiers": ["gold"]})).await;
     let seen: Arc<Mutex<Vec<Sent>>> = Arc::default();
     let (record, address) = (seen.clone(), owner.node.address());
     let pass_on = move |head: Parts, body: Bytes| async move {
@@ -64,7 +66,10 @@ async fn the_owner_learns_who_called_and_no_credential_or_secret_crosses_the_lin
     assert_eq!(hold.buyer, "安");
     assert_eq!(owner.events_of_type("paused").await[0]["data"]["by"], "admin");
     let traffic = format!("{:?}", seen.lock());
-    assert!(["/confirm", "/pause", "/peers/traffic/"].iter().all(|path| traffic.contains(path)), "{traffic}");
+    assert!(
+        [PURCHASES, "/confirm", "/pause", "/peers/traffic/"].iter().all(|path| traffic.contains(path)),
+        "{traffic}"
+    );
     let stored = sqlx::query_scalar("SELECT encode(value, 'hex') FROM doorbuster.secrets");
     let secrets: Vec<String> = stored.fetch_all(&mut owner.database.connect().await).await.unwrap();
     let keys = &owner.node.keys;
@@ -80,7 +85,7 @@ async fn the_owner_learns_who_called_and_no_credential_or_secret_crosses_the_lin
 async fn a_signature_fits_only_its_own_request_and_a_client_cannot_name_its_own_role() {
     let (owner, other, seen) = watched_link().await;
     other.reserve_for("ann").with("tier", "gold").key("k").await.held();
-    let genuine = seen.lock().iter().rfind(|sent| sent.path.ends_with("/reservations")).unwrap().clone();
+    let genuine = seen.lock().iter().rfind(|sent| sent.path == PURCHASES).unwrap().clone();
     let admin = json!({"role": "admin", "name": "admin"});
     let admin = format!("Doorbuster-Caller {}", BASE64_STANDARD.encode(admin.to_string()));
     let (signed_at, rest) = genuine.headers["doorbuster-peer"].to_str().unwrap().split_once('.').unwrap();
@@ -90,9 +95,9 @@ async fn a_signature_fits_only_its_own_request_and_a_client_cannot_name_its_own_
     assert_eq!(genuine.clone().to(&owner.node.address()).await.0, 200);
     for changed in [
         Sent { method: Method::PATCH, ..genuine.clone() },
-        Sent { path: owner.path("/entries"), ..genuine.clone() },
-        Sent { path: owner.path("/reservations?x"), ..genuine.clone() },
-        Sent { body: for_bob.into(), ..genuine.clone() },
+        Sent { path: "/peers/purchases/other".into(), ..genuine.clone() },
+        Sent { path: format!("{PURCHASES}?x"), ..genuine.clone() },
+        Sent { body: for_bob.clone().into(), ..genuine.clone() },
         genuine.clone().header("idempotency-key", "another"),
         genuine.clone().header("authorization", &admin),
         genuine.clone().header("doorbuster-peer", &later),
@@ -105,6 +110,28 @@ async fn a_signature_fits_only_its_own_request_and_a_client_cannot_name_its_own_
         let pause = sale.node.anyone().post(&sale.path("/pause"), json!({}));
         pause.header("authorization", &admin).await.refused("unauthenticated");
     }
+    for caller in [owner.node.anyone(), owner.node.buyer("bob"), owner.node.shop(), owner.node.admin()] {
+        caller.post(PURCHASES, json!({})).raw(for_bob.clone()).await.refused("unauthenticated");
+    }
     assert_eq!(owner.events().await.len(), 2);
     owner.audit().await;
+}
+
+#[tokio::test]
+async fn concurrent_purchases_share_requests_to_the_owner_and_each_gets_its_own_reply() {
+    let (owner, other, seen) = watched_link().await;
+    let buyers = Vec::from_iter((0..200).map(|number| format!("buyer-{number}")));
+    let calls = Vec::from_iter(buyers.iter().map(|buyer| other.reserve_for(&**buyer).with("tier", "gold")));
+    // While nothing commits, purchases gather however slowly they arrive.
+    let lock = owner.database.block_writes_to("events").await;
+    let replies = tokio::spawn(at_once(calls));
+    owner.until_metric(r#"in_flight{lane="reserving"}"#, 200).await;
+    drop(lock);
+
+    let replies = replies.await.unwrap();
+    assert_eq!(tally(&replies), "200 201");
+    assert_eq!(Vec::from_iter(replies.iter().map(|reply| reply.held().buyer)), buyers);
+    let requests = seen.lock().iter().filter(|sent| sent.path == PURCHASES).count();
+    assert!((1..100).contains(&requests), "200 purchases took {requests} requests");
+    other.audit().await;
 }

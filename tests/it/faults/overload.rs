@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::support::{ITEM, Sale, Stack, until};
+use crate::support::{ITEM, Reply, Sale, Stack, at_once, tally, until};
 
 const PATIENCE: Duration = Duration::from_secs(40);
 const HEALTH: &str = "GET /healthz HTTP/1.1\r\nhost: node\r\n\r\n";
@@ -109,6 +110,70 @@ async fn while_commits_wait_excess_buyers_are_refused_and_a_payment_takes_its_tu
     sale.until_metric(r#"in_flight{lane="reserving"}"#, 0).await;
     assert_eq!(sale.counts(ITEM).await, [7, 2, 1]);
     sale.audit().await;
+}
+
+/// A lane of one permit, and buyers who may try as often as a test needs.
+async fn sale_with_one_permit() -> Sale {
+    let settings = json!({"limit_per_buyer": null, "rate_limits": {"buyer": null}});
+    Stack::with_flags(&["--max-in-flight", "1"]).await.sale(10_000, settings).await
+}
+
+/// A node with a full queue refuses a purchase before it looks at the caller.
+async fn is_queue_full(sale: &Sale) -> bool {
+    sale.reserve("nobody").by(sale.node.anyone()).await.outcome() == "overloaded"
+}
+
+/// Sends the two purchases that fill the queue for one permit. Their wait is short, so a slow machine may miss it.
+async fn fill_queue(sale: &Sale) -> (JoinHandle<Vec<Reply>>, bool) {
+    let waiting = tokio::spawn(at_once([sale.reserve("bob"), sale.reserve("cy")]));
+    while !waiting.is_finished() {
+        if is_queue_full(sale).await {
+            return (waiting, true);
+        }
+    }
+    (waiting, false)
+}
+
+#[tokio::test]
+async fn a_purchase_waits_briefly_for_a_permit_and_gets_it() {
+    let sale = sale_with_one_permit().await;
+    until("a purchase that was seen waiting gets a hold", async || {
+        let lock = sale.database.block_writes_to("events").await;
+        let first = tokio::spawn(sale.reserve("ann").into_future());
+        sale.until_metric(r#"in_flight{lane="reserving"}"#, 1).await;
+        let (waiting, were_seen) = fill_queue(&sale).await;
+        drop(lock);
+        first.await.unwrap().held();
+        waiting.await.unwrap().iter().any(|reply| reply.status == 201) && were_seen
+    })
+    .await;
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_purchases_but_a_sold_out_activity_still_says_so() {
+    let sale = sale_with_one_permit().await;
+    let gone = sale.stack.sale(1, json!({"id": "gone", "rate_limits": {"buyer": null}})).await;
+    gone.confirm(&gone.reserve("ann").await.held(), "pay-1").await.ok();
+    let lock = sale.database.block_writes_to("events").await;
+    let first = tokio::spawn(sale.reserve("ann").into_future());
+    sale.until_metric(r#"in_flight{lane="reserving"}"#, 1).await;
+
+    until("the queue stays full across both calls", async || {
+        let (waiting, was_full) = fill_queue(&sale).await;
+        gone.reserve("dee").await.refused("sold_out");
+        sale.reserve("dee").await.refused("overloaded");
+        let is_still_full = is_queue_full(&sale).await;
+        assert_eq!(tally(&waiting.await.unwrap()), "2 overloaded");
+        was_full && is_still_full
+    })
+    .await;
+
+    drop(lock);
+    first.await.unwrap().held();
+    assert_eq!(sale.counts(ITEM).await, [9_999, 1, 0]);
+    sale.audit().await;
+    gone.audit().await;
 }
 
 #[tokio::test]

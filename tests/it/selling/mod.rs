@@ -2,6 +2,7 @@
 
 mod activities;
 mod admin_retries;
+mod batches;
 mod draws;
 mod editing;
 mod holds;
