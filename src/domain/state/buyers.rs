@@ -3,29 +3,29 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::hash::BuildHasher;
 
-use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
+use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
+use super::chunks::Chunks;
+use super::positions::Positions;
 use crate::domain::{BuyerId, Event, InvalidEvent, ItemId, OrderLine, Reservation, ReservationId, Text, Time, Units};
 
-/// Where a reservation is kept. The indexes hold these four bytes, and no copy of a key.
+/// Where a reservation is kept.
 pub type ReservationIndex = u32;
 
 #[derive(Debug, Default)]
 pub struct Buyers {
-    reservations: Vec<Reservation>,
+    reservations: Chunks<Reservation>,
     /// Each buyer's first reservation. Most buyers have only one, and need no other record.
-    firsts: HashTable<ReservationIndex>,
+    firsts: Positions,
     /// Each buyer's later reservations, by the index of their first.
     regulars: HashMap<ReservationIndex, Regular>,
-    by_id: HashTable<ReservationIndex>,
+    by_id: Positions,
     /// Covers every reservation but each buyer's first.
-    by_key: HashTable<ReservationIndex>,
+    by_key: Positions,
     /// The nonces of the challenges that have bought something.
     spent: HashSet<[u8; 16]>,
-    hasher: DefaultHashBuilder,
     /// The deadline of a hold that ends early or is extended stays here until it is due, and is then ignored.
     deadlines: BinaryHeap<Reverse<(Time, ReservationIndex)>>,
 }
@@ -67,7 +67,7 @@ impl UnitsByItem {
 
 impl Buyers {
     pub fn ids(&self) -> impl Iterator<Item = &BuyerId> {
-        self.firsts.iter().map(|&position| &self.at(position).hold.buyer)
+        self.firsts.iter().map(|position| &self.at(position).hold.buyer)
     }
 
     pub fn at(&self, position: ReservationIndex) -> &Reservation {
@@ -83,18 +83,18 @@ impl Buyers {
     }
 
     pub fn find(&self, id: ReservationId) -> Option<ReservationIndex> {
-        self.by_id.find(self.hasher.hash_one(id), |&position| self.at(position).hold.id == id).copied()
+        self.by_id.find(id, |position| self.at(position).hold.id == id)
     }
 
     pub fn find_by_key(&self, buyer: &BuyerId, key: &Text) -> Option<ReservationIndex> {
         let first = self.first(buyer)?;
         let wanted = (buyer, Some(key));
-        let is_wanted = |&position: &ReservationIndex| key_of(self.at(position)) == wanted;
-        Some(first).filter(is_wanted).or_else(|| self.by_key.find(self.hasher.hash_one(wanted), is_wanted).copied())
+        let is_wanted = |position| key_of(self.at(position)) == wanted;
+        if is_wanted(first) { Some(first) } else { self.by_key.find(wanted, is_wanted) }
     }
 
     fn first(&self, buyer: &BuyerId) -> Option<ReservationIndex> {
-        self.firsts.find(self.hasher.hash_one(buyer), |&position| self.at(position).hold.buyer == *buyer).copied()
+        self.firsts.find(buyer, |position| self.at(position).hold.buyer == *buyer)
     }
 
     /// A buyer's reservations, oldest first.
@@ -149,28 +149,21 @@ impl Buyers {
     }
 
     fn insert(&mut self, reservation: Reservation) {
-        let position =
-            ReservationIndex::try_from(self.reservations.len()).expect("a segment holds under 2^32 reservations");
         let first = self.first(&reservation.hold.buyer);
-        self.look_again_at(reservation.due_at(), position);
-        self.reservations.push(reservation);
+        let due_at = reservation.due_at();
+        let position = self.reservations.push(reservation).try_into().expect("a segment holds under 2^32 reservations");
+        self.look_again_at(due_at, position);
 
-        let Self { reservations, firsts, regulars, by_id, by_key, hasher, .. } = self;
+        let Self { reservations, firsts, regulars, by_id, by_key, .. } = self;
         let at = |position: ReservationIndex| &reservations[position as usize];
-        let hash_id = |&position: &ReservationIndex| hasher.hash_one(at(position).hold.id);
-        by_id.insert_unique(hash_id(&position), position, hash_id);
-        let Some(first) = first else {
-            let hash_buyer = |&position: &ReservationIndex| hasher.hash_one(&at(position).hold.buyer);
-            firsts.insert_unique(hash_buyer(&position), position, hash_buyer);
-            return;
-        };
+        by_id.insert(at(position).hold.id, position);
+        let Some(first) = first else { return firsts.insert(&at(position).hold.buyer, position) };
         let regular =
             regulars.entry(first).or_insert_with(|| Regular { later: Vec::new(), taken: UnitsByItem::by(at(first)) });
         regular.later.push(position);
         regular.taken.add(&at(position).hold.lines, 1);
         if at(position).key.is_some() {
-            let hash_key = |&position: &ReservationIndex| hasher.hash_one(key_of(at(position)));
-            by_key.insert_unique(hash_key(&position), position, hash_key);
+            by_key.insert(key_of(at(position)), position);
         }
     }
 }

@@ -3,6 +3,8 @@
 pub mod activity;
 pub mod buyers;
 pub mod change_keys;
+mod chunks;
 pub mod identities;
+mod positions;
 pub mod replay;
 pub mod reservation;
