@@ -12,7 +12,8 @@ from .lab import Lab, Server
 from .turns import Sale, Tuning, measured, trial
 
 FEW_PERMITS = 8
-FITTING = (FEW_PERMITS // 2, FEW_PERMITS)
+# Twice as many connections as permits fit too, since a request may wait for one.
+FITTING = (FEW_PERMITS // 2, FEW_PERMITS, 2 * FEW_PERMITS)
 
 
 def warmed_sale(lab: Lab, server: Server) -> Sale:

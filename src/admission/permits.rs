@@ -32,8 +32,10 @@ pub enum Lane {
     Chore,
     /// Replays, timelines and reports. They are few, since each folds a whole log.
     Transfer,
-    /// Buyers' calls on their way to another node.
+    /// Purchases on their way to another node.
     Forwarding,
+    /// Buyers' other calls on their way there, which must not wait behind purchases.
+    ForwardingOther,
     /// Forwarded calls with a key, other than purchases. They must get through during a rush.
     ForwardingFirst,
     /// Pages of a draw's record, which are large and open to anyone.
@@ -80,7 +82,7 @@ impl Permits {
                 Lane::Reserving => reserving as usize,
                 Lane::Forwarding => reserving.div_ceil(2) as usize,
                 Lane::Paying => 8_192,
-                Lane::Reading | Lane::Releasing | Lane::ForwardingFirst => 2_048,
+                Lane::Reading | Lane::Releasing | Lane::ForwardingOther | Lane::ForwardingFirst => 2_048,
                 Lane::Admin => 256,
                 Lane::Following => 128,
                 Lane::Changing => 64,

@@ -85,7 +85,7 @@ impl App {
         }
         let caller = self.server.credentials.identify(&head.headers, now()).await.ok();
         let has_key = caller.as_ref().is_some_and(|caller| caller.role != Role::Buyer);
-        let lane = if has_key { Lane::ForwardingFirst } else { Lane::Forwarding };
+        let lane = if has_key { Lane::ForwardingFirst } else { Lane::ForwardingOther };
         let _permit = self.server.permits.take(lane)?;
         vouch_for(&mut head.headers, caller.as_ref());
         let mut retries = Retries::start();

@@ -13,11 +13,11 @@ use super::routes::entries;
 use super::routes::reservations::body::{self, refuse_stranger};
 use super::{App, Code, Problem};
 use crate::actors::{ActivityHandle, Reply};
-use crate::domain::{ActivityId, Refusal};
+use crate::domain::{ActivityId, Answer, Refusal};
 use crate::service::reserve::{Denial, Goal, Outcome, Purchase, RateLimits, Sales};
 
-/// Once the replies of a batch have this many bytes, a further `limit_reached` lists no reservations.
-const LONGEST_WITH_LISTS: usize = 8 << 20;
+/// Once the replies of a batch have this many bytes, it gets no more that show existing reservations, which may be large.
+const FULL: usize = 8 << 20;
 
 thread_local! {
     /// The last refusal for lack of stock that this thread rendered. In a rush, the next is nearly always the same.
@@ -60,13 +60,11 @@ fn render_all(
     tally: &Tally,
 ) -> Vec<Rendered> {
     let mut bytes = 0;
-    let render = |(purchase, mut result): (&Purchase, Result<Reply, Denial>)| {
-        if bytes > LONGEST_WITH_LISTS
-            && let Ok((Err(Refusal::LimitReached { reservations, .. }), _)) = &mut result
-        {
-            reservations.clear();
-        }
+    let render = |(purchase, result): (&Purchase, Result<Reply, Denial>)| {
         let rendered = match (result, purchase.goal) {
+            (Ok((Ok(Answer::Reservation(_)) | Err(Refusal::LimitReached { .. }), _)), _) if bytes > FULL => {
+                tally.problem(Problem::new(Code::Overloaded, "the batch's reply is full; nothing was done"))
+            }
             (Ok(reply), Goal::Hold) => tally.reply(Goal::Hold, body::render(handle, reply)),
             (Ok(reply), Goal::Entry) => tally.reply(Goal::Entry, entries::render(handle, reply)),
             (Err(denial), _) => render_denial(denial, tally),
