@@ -7,6 +7,7 @@ mod api;
 mod audit;
 mod cli;
 mod cluster;
+mod codes;
 mod db;
 mod domain;
 mod embedded;

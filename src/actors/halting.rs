@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use crate::db::Origin;
-use crate::domain::{ActivityId, Halt, HighWaterMark, Phase, PublicStatus, Text};
+use crate::domain::{ActivityId, Halt, HighWaterMark, Mode, PublicStatus, Text};
 use crate::events::LastLoad;
 
 /// Finds out how far an activity's log is known to have got, from anything but the log.
@@ -42,8 +42,8 @@ impl Evidence {
 /// Returns the halt to log, or `None` if the log is sound.
 pub(super) fn judge(last: &LastLoad, evidence: &Evidence, state: &PublicStatus) -> Option<Halt> {
     let found = evidence.overlooked_at.unwrap_or(HighWaterMark::from(state));
-    // The phase is checked, and not `closes_at`, which may have passed only after this copy was made.
-    let was_over = last.is_over || (state.rules.phase == Phase::Closed && state.held() == 0);
+    // The mode is checked, and not `closes_at`, which may have passed only after this copy was made.
+    let was_over = last.is_over || (state.rules.mode == Mode::Closed && state.held() == 0);
     let reason = if found < evidence.furthest {
         "the database has lost events that were acknowledged"
     } else if was_over {

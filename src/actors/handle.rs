@@ -14,13 +14,14 @@ use super::inbox::Inboxes;
 use super::sequencer::Envelope;
 use super::supervisor::Order;
 use super::view::View;
-use crate::db::Origin;
+use crate::codes::CodeBook;
+use crate::db::{Origin, now};
 use crate::domain::queue::{Entry, QueueCommand, draw};
 use crate::domain::segment::Message;
 use crate::domain::sequencer::SequencerMessage;
 use crate::domain::{
     ActivityId, Answer, Applied, Attribution, BuyerId, BuyerShard, ChangeRequest, Command, HighWaterMark, Holds,
-    PublicStatus, Reservation, Time,
+    ItemId, PublicStatus, Reservation, ReservationId, Time,
 };
 use crate::events::Head;
 
@@ -76,6 +77,7 @@ pub struct ActivityHandle {
     /// Cancelled when this load is over.
     pub ended: CancellationToken,
     pub view: Arc<View>,
+    pub codes: CodeBook,
     pub(super) supervisor: ActorRef<Order>,
     pub(super) inboxes: Arc<Inboxes>,
     /// A bit for each [`Watcher`].
@@ -102,8 +104,9 @@ impl ActivityHandle {
 
     /// The committed state, known to be current.
     pub async fn snapshot(&self) -> Result<Arc<PublicStatus>, Unanswered> {
-        if !self.view.is_trusted() {
-            // The sequencer renews a stale lease before it answers any command, so a sweep makes the view current.
+        if !self.view.is_trusted() || self.latest().rules.is_phase_due(now()) {
+            // A command is answered only after a stale lease is renewed and a phase that is due has begun, so a sweep
+            // makes the view current.
             self.call_segment(0, Command::Sweep, None).await?.0.ok();
         }
         Ok(self.latest())
@@ -193,6 +196,15 @@ impl ActivityHandle {
         let (responder, answer) = self.responder(Some(permit))?;
         self.inboxes.sequencer.send([Envelope::Message(SequencerMessage::Queue(Box::new((responder, command))))]);
         only(answer).await
+    }
+
+    /// The last order to be given this number of an item's codes, or a lower one.
+    pub async fn code_holder(&self, item: ItemId, number: u64) -> Result<Option<ReservationId>, Unanswered> {
+        let (responder, answer) = self.responder(None)?;
+        let find = SequencerMessage::FindCode(Box::new((responder, item, number)));
+        self.inboxes.sequencer.send([Envelope::Message(find)]);
+        let (holder, _) = narrow!(only(answer).await?, Answer::CodeHolder(holder) => holder);
+        Ok(holder.expect("finding a code is never refused"))
     }
 
     pub fn segment_count(&self) -> usize {

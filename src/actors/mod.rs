@@ -2,6 +2,7 @@
 //! its sequencer. Any failure has one remedy: throw that activity's actors away, raise the epoch, and replay.
 
 mod call;
+mod completing;
 mod halting;
 mod handle;
 mod inbox;

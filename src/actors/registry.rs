@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, watch};
 use super::halting::GatherEvidence;
 use super::handle::{ActivityHandle, Unavailable};
 use super::supervisor::{Host, Order, Presence, Supervisor};
+use crate::codes::CodeKey;
 use crate::db::Member;
 use crate::domain::ActivityId;
 use crate::events::{Log, ReleaseMode, Stream};
@@ -35,10 +36,11 @@ impl Registry {
         node: Member,
         gather_evidence: GatherEvidence,
     ) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<Arc<ActivityHandle>>)> {
+        let code_key = CodeKey::read(&log.database).await?;
         let slots = Slots::default();
         let (loads, receiver) = mpsc::unbounded_channel();
         let (actor, _) = Actor::spawn(None, RegistryActor { slots: slots.clone() }, ()).await?;
-        Ok((Self { slots, host: Host { log, node, gather_evidence, loads }, actor }, receiver))
+        Ok((Self { slots, host: Host { log, node, gather_evidence, code_key, loads }, actor }, receiver))
     }
 
     /// `None` if the activity is not loaded, or is in its first load.

@@ -64,9 +64,15 @@ pub async fn sweep(handle: &ActivityHandle, segment: usize) -> Result<Option<Tim
 /// Runs until the segment stops.
 pub async fn keep_sweeping(handle: Arc<ActivityHandle>, segment: usize) {
     while let Ok(next) = sweep(&handle, segment).await {
-        // The sweeper also wakes at the opening, because the first call after that starts the draw.
-        let opening = Some(handle.latest().rules.terms.opens_at).filter(|&opens_at| opens_at > now());
-        let next = next.into_iter().chain(opening).min();
+        let rules = handle.latest().rules.clone();
+        if rules.still_to_carry().next().is_some() {
+            // An edit has named another activity to carry over, and only a load reads that.
+            return handle.reload();
+        }
+        // The sweeper also wakes at the opening and at a phase's start, because the first call after those makes the
+        // draw or begins the phase.
+        let opening = Some(rules.terms.opens_at).filter(|&opens_at| opens_at > now());
+        let next = next.into_iter().chain(opening).chain(rules.next_phase_at()).min();
         tokio::time::sleep(next.map_or(LONGEST_SLEEP, |next| next.since(now()).min(LONGEST_SLEEP))).await;
     }
 }

@@ -12,12 +12,14 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::completing::{carry_over, load_codes};
 use super::halting::{self, GatherEvidence};
 use super::handle::{ActivityHandle, Unavailable};
 use super::inbox::Inboxes;
 use super::segment::{SegmentActor, keep_sweeping, sweep};
 use super::sequencer::{SequencerActor, SequencerState};
 use super::view::View;
+use crate::codes::{CodeBook, CodeKey};
 use crate::db::{Member, Origin, now};
 use crate::domain::queue::{Stage, draw};
 use crate::domain::segment::Segment;
@@ -48,6 +50,7 @@ pub struct Host {
     pub log: Log,
     pub node: Member,
     pub gather_evidence: GatherEvidence,
+    pub code_key: CodeKey,
     /// Each new load is sent here.
     pub loads: mpsc::UnboundedSender<Arc<ActivityHandle>>,
 }
@@ -73,6 +76,7 @@ struct Replayed {
     writer: Writer,
     replay: Replay,
     draw_secret: Option<draw::Hash>,
+    codes: CodeBook,
     origin: Origin,
     predecessor: Option<Origin>,
 }
@@ -202,7 +206,9 @@ impl Supervisor {
         }
         self.host.log.note_load(writer.head(), replay.activity.state().era, &last.origin, &self.host.node).await?;
         let draw_secret = self.draw_secret(replay.activity.state()).await?;
-        Ok(Some(Replayed { writer, replay, draw_secret, origin: last.origin, predecessor }))
+        let (writer, codes) = load_codes(&self.host, writer, &replay.activity).await?;
+        let writer = carry_over(&self.host.log, writer, &mut replay).await?;
+        Ok(Some(Replayed { writer, replay, draw_secret, codes, origin: last.origin, predecessor }))
     }
 
     /// `None` if there is no draw to make.
@@ -218,16 +224,16 @@ impl Supervisor {
     }
 
     async fn start(&self, myself: &ActorRef<Order>, replayed: Replayed) -> Result<Loaded, ActorProcessingErr> {
-        let Replayed { writer, replay, draw_secret, origin, predecessor } = replayed;
+        let Replayed { writer, replay, draw_secret, codes, origin, predecessor } = replayed;
         let found = HighWaterMark::from(replay.activity.state().as_ref());
-        let deadlines = replay.activity.state().rules.deadlines();
+        let rules = replay.activity.state().rules.clone();
         let view = Arc::new(View::new(&replay));
         let taken = writer.head().clone();
         let sequencer = Sequencer::new(replay.activity, replay.buyers.len(), draw_secret);
         let inboxes = Arc::new(Inboxes::new(replay.buyers.len()));
         for (number, buyers) in replay.buyers.into_iter().enumerate() {
             let actor = SegmentActor { number, inboxes: inboxes.clone() };
-            let (segment, _) = myself.spawn_linked(None, actor, Segment::new(number, buyers, deadlines)).await?;
+            let (segment, _) = myself.spawn_linked(None, actor, Segment::new(number, buyers, &rules)).await?;
             inboxes.segments[number].attach(segment);
         }
         let writer = Some(writer);
@@ -243,6 +249,7 @@ impl Supervisor {
             supervisor: myself.clone(),
             ended: CancellationToken::new(),
             view,
+            codes,
             inboxes,
             used: AtomicU8::new(u8::MAX),
             calls: TaskTracker::new(),

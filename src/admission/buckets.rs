@@ -57,6 +57,11 @@ impl Buckets {
         self.update(key, now, |bucket, now| take(&mut bucket.full_at, rate, now))
     }
 
+    /// Undoes a [`Self::take`].
+    pub fn give_back(&self, key: Key, rate: Rate, now: Instant) {
+        self.update(key, now, |bucket, _| bucket.full_at = bucket.full_at.saturating_sub(token_nanos(rate)));
+    }
+
     /// Takes a token from the key's allowance, which fills at a rate of its own. Returns whether there was one.
     pub fn take_allowance(&self, key: Key, rate: Rate, now: Instant) -> bool {
         self.update(key, now, |bucket, now| take(&mut bucket.allowance_full_at, rate, now).is_ok())

@@ -18,6 +18,9 @@ use crate::redis::{Redis, Spending};
 /// The deepest debt of a shared bucket, in bursts. Nodes never overdraw more, unless Redis's clock has jumped.
 const DEEPEST_DEBT: u32 = 4;
 const CHALLENGES: Rate = Rate { per_second: 2.0, burst: 20 };
+/// How many wrong access codes a buyer, and an address, may try.
+const GUESSES_OF_A_BUYER: Rate = Rate { per_second: 0.1, burst: 10 };
+const GUESSES_OF_AN_ADDRESS: Rate = Rate { per_second: 1.0, burst: 200 };
 /// The storefront makes two reads a second at most, so a buyer may have it open in many tabs.
 const READS: Rate = Rate { per_second: 20.0, burst: 100 };
 
@@ -84,6 +87,27 @@ impl Limits {
         let key = local.key(("read", activity, buyer), READS);
         let limited = |wait| Rejection::RateLimited { limit: "read", rate: READS, wait };
         local.take(key, READS, Instant::now()).map_err(limited)
+    }
+
+    /// Charges an attempt with an access code as a guess. It is charged before the code is judged, so that many
+    /// guesses at once gain nothing. Only the owner judges codes, so the buckets are not shared.
+    pub fn charge_guess(&self, attempt: &Attempt) -> Result<(), Rejection> {
+        self.guess_buckets(attempt).try_for_each(|(key, rate)| {
+            let limited = |wait| Rejection::RateLimited { limit: "access_code", rate, wait };
+            self.buckets.local.take(key, rate, attempt.at).map_err(limited)
+        })
+    }
+
+    /// Takes back the charge for a code that has turned out to exist.
+    pub fn forgive_guess(&self, attempt: &Attempt) {
+        self.guess_buckets(attempt).for_each(|(key, rate)| self.buckets.local.give_back(key, rate, attempt.at));
+    }
+
+    fn guess_buckets(&self, attempt: &Attempt) -> impl Iterator<Item = (Key, Rate)> {
+        let bucket = |holder, rate| (self.buckets.local.key(("guess", holder), rate), rate);
+        let buyer = bucket(Holder::Buyer(attempt.activity, attempt.buyer), GUESSES_OF_A_BUYER);
+        let address = attempt.ip.map(|ip| bucket(Holder::Ip(attempt.activity, subscriber(ip)), GUESSES_OF_AN_ADDRESS));
+        std::iter::once(buyer).chain(address)
     }
 
     /// Charges the activity's and the service's limits, and reports what the attempt has spent to Redis. Call it only

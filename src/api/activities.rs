@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::domain::queue::Stage;
-use crate::domain::{PublicStatus, Shortage, State, Terms, Time};
+use crate::domain::{CodeSource, Metadata, Phase, PublicStatus, Shortage, State, Terms, Text, Time};
 
 pub const HALTED: &str = "the database may have lost events that were acknowledged; an admin must resume with `halt`, the `halt.seq` of the status";
 
@@ -34,6 +34,9 @@ pub struct ActivityStatus<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub currency_decimals: Option<u8>,
     pub limit_per_buyer: Option<u64>,
+    /// The most units in one reservation. Left out if there is no such limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_per_order: Option<u64>,
     pub checkout: Checkout,
     pub hold_seconds: u32,
     pub max_hold_seconds: u32,
@@ -50,6 +53,56 @@ pub struct ActivityStatus<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seq: Option<u64>,
     pub items: Vec<ItemStatus<'a>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quotas: Vec<QuotaStatus<'a>>,
+    /// The phase that the sale is in. Null outside all phases.
+    pub phase: Option<PhaseStatus<'a>>,
+    pub next_phase: Option<PhaseStatus<'a>>,
+    /// For a caller with a key only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub metadata: Option<Cow<'a, Metadata>>,
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct PhaseStatus<'a> {
+    pub id: Cow<'a, str>,
+    pub starts_at: Time,
+    /// Null if it lasts until the next phase, or the close.
+    pub ends_at: Option<Time>,
+    /// Null if it is open to every tier.
+    pub tiers: Option<Vec<Text>>,
+    pub limit_per_buyer: Option<u64>,
+}
+
+impl<'a> From<&'a Phase> for PhaseStatus<'a> {
+    fn from(Phase { id, starts_at, ends_at, tiers, limit_per_buyer, .. }: &'a Phase) -> Self {
+        let tiers = tiers.clone();
+        Self {
+            id: Cow::Borrowed(id),
+            starts_at: *starts_at,
+            ends_at: *ends_at,
+            tiers,
+            limit_per_buyer: *limit_per_buyer,
+        }
+    }
+}
+
+/// Like an item's, the counts are left out if `show_stock` hides them.
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct QuotaStatus<'a> {
+    pub id: Cow<'a, str>,
+    pub items: Vec<Cow<'a, str>>,
+    /// `available`, `all_held` or `sold_out`.
+    pub availability: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub available: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sold: Option<u64>,
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]
@@ -77,8 +130,18 @@ pub struct ItemStatus<'a> {
     pub price: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit_per_buyer: Option<u64>,
-    /// `available`, `all_held` or `sold_out`.
+    /// `available`, `all_held`, `sold_out` or `off_sale`. It allows for the item's quotas.
     pub availability: Cow<'a, str>,
+    /// How many units a buyer could get, given the item's quotas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub obtainable: Option<u64>,
+    /// Present if each paid unit has a code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub codes: Option<Codes>,
+    /// For a caller with a key only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub metadata: Option<Cow<'a, Metadata>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stock: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -99,17 +162,36 @@ impl<'a> ActivityStatus<'a> {
         let terms = &snapshot.rules.terms;
         let state = snapshot.rules.state(at);
         let shown = |number: u64| (has_key || terms.show_stock).then_some(number);
-        let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemStatus {
-            id: Cow::Borrowed(id),
-            title: Cow::Borrowed(&item.title),
-            price: item.price,
-            limit_per_buyer: item.limit_per_buyer,
-            availability: availability(counts.shortage(1)).into(),
-            stock: shown(counts.stock),
-            available: shown(counts.available()),
-            held: shown(counts.held),
-            sold: shown(counts.sold),
+        let private = |metadata: &'a Metadata| (has_key && !metadata.is_empty()).then_some(Cow::Borrowed(metadata));
+        let quotas = terms.quotas.iter().map(|quota| {
+            let counts = snapshot.quota_counts(quota);
+            let items = quota.items.iter().filter_map(|&item| terms.items.get_index(item));
+            QuotaStatus {
+                id: Cow::Borrowed(&quota.id),
+                items: items.map(|(id, _)| Cow::from(&**id)).collect(),
+                availability: availability(counts.shortage(1)).into(),
+                size: shown(counts.stock),
+                available: shown(counts.available()),
+                held: shown(counts.held),
+                sold: shown(counts.sold),
+            }
         });
+        let is_over = snapshot.rules.is_closed(at);
+        let items =
+            terms.items.iter().zip(&snapshot.counts).zip(0..).map(|(((id, item), counts), position)| ItemStatus {
+                id: Cow::Borrowed(id),
+                title: Cow::Borrowed(&item.title),
+                price: item.price,
+                limit_per_buyer: item.limit_per_buyer,
+                availability: item_availability(snapshot, position).into(),
+                obtainable: shown(snapshot.obtainable(position)),
+                codes: item.codes.map(Into::into),
+                metadata: private(&item.metadata),
+                stock: shown(counts.stock),
+                available: shown(counts.available()),
+                held: shown(counts.held),
+                sold: shown(counts.sold),
+            });
         let ranks_reached = snapshot.queue.reached.iter().copied().chain(repeat(0));
         Self {
             id: id.into(),
@@ -122,6 +204,7 @@ impl<'a> ActivityStatus<'a> {
             currency: Cow::Borrowed(&terms.currency),
             currency_decimals: terms.currency_decimals,
             limit_per_buyer: terms.limit_per_buyer,
+            max_per_order: terms.max_per_order,
             checkout: Checkout::from(&**terms),
             hold_seconds: terms.hold_seconds,
             max_hold_seconds: terms.longest_hold_seconds(),
@@ -138,11 +221,19 @@ impl<'a> ActivityStatus<'a> {
             }),
             seq: shown(snapshot.seq),
             items: items.collect(),
+            quotas: quotas.collect(),
+            phase: terms.phase_at(at).filter(|_| !is_over).map(Into::into),
+            next_phase: terms.phases_after(at).next().filter(|_| !is_over).map(Into::into),
+            metadata: private(&terms.metadata),
         }
     }
 }
 
-/// The name for what a buyer of one unit of an item would find.
+/// The name for what a buyer of one unit of the item at this position would find.
+pub fn item_availability(snapshot: &PublicStatus, item: usize) -> &'static str {
+    if snapshot.rules.terms.items[item].on_sale { availability(snapshot.shortage(item)) } else { "off_sale" }
+}
+
 pub fn availability(shortage: Option<Shortage>) -> &'static str {
     match shortage {
         None => "available",
@@ -179,6 +270,26 @@ pub enum Checkout {
 pub enum Admission {
     Race,
     Draw,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Codes {
+    Generated,
+    /// The item has one unit for each code that is imported.
+    Imported,
+}
+
+impl From<CodeSource> for Codes {
+    fn from(source: CodeSource) -> Self {
+        if source == CodeSource::Imported { Self::Imported } else { Self::Generated }
+    }
+}
+
+impl From<Codes> for CodeSource {
+    fn from(codes: Codes) -> Self {
+        if codes == Codes::Imported { Self::Imported } else { Self::Generated }
+    }
 }
 
 impl From<&Terms> for Admission {

@@ -5,6 +5,7 @@
 pub mod activities;
 pub mod changes;
 mod client;
+pub mod codes;
 pub mod log;
 pub mod report;
 

@@ -98,17 +98,26 @@ impl Remote {
 
     async fn copy_mirror(&self) -> Option<Arc<PublicStatus>> {
         let mirror = timeout(MIRROR_TIMEOUT, self.mirror.as_ref()?.read()).await.ok()??;
-        let (phase, terms_seq, line) = mirror.rules.filter(|_| mirror.epoch >= self.epoch)?;
-        let terms = self.terms(terms_seq).await?;
+        let (mode, terms_seq, line) = mirror.rules.filter(|_| mirror.epoch >= self.epoch)?;
+        let terms = self.terms(terms_seq, mirror.phases_begun).await?;
         let units = |item, name| mirror.fields.get(&format!("item:{item}:{name}"))?.parse().ok();
         let counts = terms.items.keys().map(|it| Some([units(it, "stock")?, units(it, "held")?, units(it, "sold")?]));
         let counts = counts.collect::<Option<_>>()?;
-        self.adopt(&Outline { seq: mirror.seq, terms_seq, phase, halt: mirror.halt, line, counts }).await
+        self.adopt(&Outline {
+            seq: mirror.seq,
+            terms_seq,
+            mode,
+            halt: mirror.halt,
+            phases_begun: mirror.phases_begun,
+            line,
+            counts,
+        })
+        .await
     }
 
     /// Builds a status from an outline, and keeps it unless the current copy is later and not stale.
     pub(super) async fn adopt(&self, outline: &Outline) -> Option<Arc<PublicStatus>> {
-        let snapshot = Arc::new(outline.fill(self.terms(outline.terms_seq).await?)?);
+        let snapshot = Arc::new(outline.fill(self.terms(outline.terms_seq, outline.phases_begun).await?)?);
         self.copy.send_modify(|copy| {
             if copy.as_ref().is_none_or(|(at, known)| known.seq <= snapshot.seq || at.elapsed() >= STALE) {
                 *copy = Some((Instant::now(), snapshot.clone()));
@@ -117,8 +126,10 @@ impl Remote {
         Some(snapshot)
     }
 
-    async fn terms(&self, seq: Seq) -> Option<Arc<Terms>> {
-        if let Some((_, known)) = self.copy.borrow().as_ref().filter(|(_, known)| known.terms_seq == seq) {
+    /// The terms of the event at `seq`, with at most this many phases begun.
+    async fn terms(&self, seq: Seq, phases_begun: usize) -> Option<Arc<Terms>> {
+        let fits = |known: &PublicStatus| known.terms_seq == seq && known.rules.terms.phases_begun <= phases_begun;
+        if let Some((_, known)) = self.copy.borrow().as_ref().filter(|(_, known)| fits(known)) {
             return Some(known.rules.terms.clone());
         }
         match self.log.read(&self.stream, seq.checked_sub(1)?, seq).await.ok()?.first()?.event().ok()? {

@@ -49,18 +49,22 @@ pub struct Screened {
 pub(super) struct Outline {
     pub seq: Seq,
     pub terms_seq: Seq,
-    pub phase: String,
+    pub mode: String,
     pub halt: Option<Seq>,
+    pub phases_begun: usize,
     /// The stock, held and sold counts of each item.
     pub counts: Vec<[u64; 3]>,
     pub line: Progress,
 }
 
 impl Outline {
-    pub fn fill(&self, terms: Arc<Terms>) -> Option<PublicStatus> {
+    pub fn fill(&self, mut terms: Arc<Terms>) -> Option<PublicStatus> {
+        if terms.phases_begun < self.phases_begun {
+            Arc::make_mut(&mut terms).begin_phases(self.phases_begun);
+        }
         let counts = self.counts.iter().map(|&[stock, held, sold]| Counts::checked(stock, held, sold));
         let counts = counts.collect::<Option<Vec<_>>>().filter(|counts| counts.len() == terms.items.len())?;
-        let rules = Rules { phase: self.phase.parse().ok()?, halt: self.halt, ..Rules::new(terms) };
+        let rules = Rules::public(terms, self.mode.parse().ok()?, self.halt);
         let mut snapshot = PublicStatus::new(self.seq, self.terms_seq, rules, counts);
         snapshot.queue = self.line.clone();
         Some(snapshot)
@@ -84,8 +88,16 @@ impl Ownership {
             handle.view.screen_many(&batch.buyers, now).ok_or_else(|| Failure::postgres_is_away(&self.log.database))?;
         let counts = snapshot.counts.iter().map(|counts| [counts.stock, counts.held, counts.sold]).collect();
         let PublicStatus { seq, terms_seq, ref rules, ref queue, .. } = *snapshot;
-        let phase = rules.phase.name().into();
-        let outline = Outline { seq, terms_seq, phase, halt: rules.halt, counts, line: queue.clone() };
+        let mode = rules.mode.name().into();
+        let outline = Outline {
+            seq,
+            terms_seq,
+            mode,
+            halt: rules.halt,
+            phases_begun: rules.terms.phases_begun,
+            counts,
+            line: queue.clone(),
+        };
         Ok(Screened { outline, now, passed })
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::model::refusal::within;
 use super::model::terms::MAX_STOCK;
-use super::queue::{Stage, draw};
+use super::queue::draw;
 use super::{
-    Activity, BuyerId, ChangeKey, Event, Invalid, ItemId, Keyed, Phase, Refusal, Renewal, Seq, Shortage, Terms, Text,
-    Time, Units,
+    Activity, BuyerId, ChangeKey, CodeHash, CodeSource, Event, Invalid, ItemId, Keyed, Mode, PhaseId, Refusal, Renewal,
+    Seq, Shortage, Terms, Text, Time, Units,
 };
 
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub enum Change {
     },
     /// An edit that is not valid now. It may be the retry of one that was, which only its key can tell.
     InvalidEdit(Invalid),
-    Switch(Phase),
+    Switch(Mode),
     /// Resumes the activity, if it is still halted by the event with this seq.
     EndHalt(Seq),
     /// Adds units, or takes available ones.
@@ -34,6 +34,18 @@ pub enum Change {
         item: ItemId,
         change: i64,
         key: Text,
+    },
+    /// Says that `total` codes of the item are stored for this phase, or for none. Those not yet logged become units.
+    AddCodes {
+        item: ItemId,
+        phase: Option<PhaseId>,
+        total: Units,
+    },
+    /// Adds those of the access codes that are new.
+    AddAccessCodes {
+        hashes: Vec<CodeHash>,
+        uses: u32,
+        tier: Text,
     },
     Block(Vec<BuyerId>),
     Unblock(Vec<BuyerId>),
@@ -53,8 +65,8 @@ pub struct ChangeRequest {
 /// What a change did, the first time that it was asked for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Applied {
-    /// How many buyers it blocked or unblocked.
-    pub buyers: usize,
+    /// How many buyers it blocked or unblocked, or how many codes it added.
+    pub count: usize,
     /// If the change also releases holds, it releases those made up to this time.
     pub decided_at: Time,
     /// How many holds that release ended, once it is complete.
@@ -63,11 +75,13 @@ pub struct Applied {
 
 impl Applied {
     pub(super) fn new(event: Option<&Event>, decided_at: Time) -> Self {
-        let buyers = match event {
+        let count = match event {
             Some(Event::Blocked { buyers, .. } | Event::Unblocked { buyers, .. }) => buyers.len(),
+            Some(Event::CodesAdded { count, .. }) => *count as usize,
+            Some(Event::AccessCodesAdded { hashes, .. }) => hashes.len(),
             _ => 0,
         };
-        Self { buyers, decided_at, released: None }
+        Self { count, decided_at, released: None }
     }
 }
 
@@ -75,10 +89,12 @@ impl Change {
     fn action(&self) -> &'static str {
         match self {
             Self::Edit { .. } | Self::InvalidEdit(_) => "edit",
-            Self::Switch(Phase::Running) | Self::EndHalt(_) => "resume",
-            Self::Switch(Phase::Paused) => "pause",
-            Self::Switch(Phase::Closed) => "close",
+            Self::Switch(Mode::Running) | Self::EndHalt(_) => "resume",
+            Self::Switch(Mode::Paused) => "pause",
+            Self::Switch(Mode::Closed) => "close",
             Self::Adjust { .. } => "adjust_stock",
+            Self::AddCodes { .. } => "add_codes",
+            Self::AddAccessCodes { .. } => "add_access_codes",
             Self::Block(_) => "block",
             Self::Unblock(_) => "unblock",
             Self::BeginRelease | Self::EndRelease(_) => "release_holds",
@@ -134,7 +150,7 @@ impl Activity {
             Change::Edit { to, .. } if to == rules.terms => Ok(None),
             Change::InvalidEdit(invalid) => Err(invalid.into()),
             Change::Adjust { item, change, key } if self.change_keys.has_adjusted(&key, &item, change)? => Ok(None),
-            Change::BeginRelease if keyed.is_none() && rules.phase != Phase::Paused && !rules.is_closed(now) => {
+            Change::BeginRelease if keyed.is_none() && rules.mode != Mode::Paused && !rules.is_closed(now) => {
                 let problem =
                     "is required unless the activity is paused or closed, or a retry would release newer holds";
                 Err(Invalid::new("Idempotency-Key", problem).into())
@@ -143,21 +159,31 @@ impl Activity {
             Change::EndHalt(_) if rules.halt.is_none() => Ok(None),
             Change::EndHalt(seq) if rules.halt == Some(seq) => {
                 let renewal = Renewal { decided_at: now, holds_until: now.plus_seconds(rules.terms.hold_seconds) };
-                Ok(Some(Event::Switched { phase: Phase::Running, why, keyed, ends_halt: Some(renewal) }))
+                Ok(Some(Event::Switched { mode: Mode::Running, why, keyed, ends_halt: Some(renewal) }))
             }
             Change::EndHalt(_) => Err(Refusal::Halted),
-            Change::Switch(Phase::Running) if rules.halt.is_some() => Err(Refusal::Halted),
+            Change::Switch(Mode::Running) if rules.halt.is_some() => Err(Refusal::Halted),
             // A close is logged even after `closes_at`, or a clock that went back would open the sale again.
-            Change::Switch(phase @ Phase::Closed) if rules.phase != phase => {
-                Ok(Some(Event::Switched { phase, why, keyed, ends_halt: None }))
+            Change::Switch(mode @ Mode::Closed) if rules.mode != mode => {
+                Ok(Some(Event::Switched { mode, why, keyed, ends_halt: None }))
             }
-            Change::Switch(Phase::Closed) => Ok(None),
+            Change::Switch(Mode::Closed) => Ok(None),
             _ if rules.is_closed(now) => Err(Refusal::Closed),
-            Change::Switch(phase) => {
-                Ok((phase != rules.phase).then_some(Event::Switched { phase, why, keyed, ends_halt: None }))
+            Change::Switch(mode) => {
+                Ok((mode != rules.mode).then_some(Event::Switched { mode, why, keyed, ends_halt: None }))
             }
             Change::Adjust { item, change, key } => {
                 self.check_adjustment(&item, change).map(|()| Some(Event::StockAdjusted { item, change, key, why }))
+            }
+            Change::AddCodes { item, phase, total } => {
+                let count = total.saturating_sub(self.unit_codes.imported(&item, phase.as_ref()));
+                // A phase may have been removed since its codes were stored. They then add no units.
+                let is_known = phase.as_ref().is_none_or(|phase| rules.terms.phase(phase).is_some());
+                Ok((count > 0 && is_known).then_some(Event::CodesAdded { item, count, phase, why }))
+            }
+            Change::AddAccessCodes { hashes, uses, tier } => {
+                let new: BTreeSet<_> = hashes.into_iter().filter(|hash| !self.access_codes.has(hash)).collect();
+                Ok((!new.is_empty()).then(|| Event::AccessCodesAdded { hashes: Vec::from_iter(new), uses, tier, why }))
             }
             Change::Edit { from, .. } if from != rules.terms => Err(Refusal::EditedMeanwhile),
             Change::Edit { to: terms, mut stock, .. } => {
@@ -169,48 +195,19 @@ impl Activity {
     }
 
     fn check_adjustment(&self, item: &ItemId, change: i64) -> Result<(), Refusal> {
-        let index = self.state().rules.terms.items.get_index_of(item);
-        let index = index.ok_or_else(|| Invalid::new("item", format_args!("this activity has no item {item}")))?;
+        let terms = &self.state().rules.terms;
+        let index = terms.known_item("item", item)?;
         let counts = self.state().counts[index];
-        within("change", change, -(MAX_STOCK as i64)..=(MAX_STOCK - counts.stock) as i64)?;
+        within("change", change, -(MAX_STOCK as i64)..=MAX_STOCK.saturating_sub(counts.stock) as i64)?;
         match change {
             0 => Err(Invalid::new("change", "must not be 0").into()),
+            1.. if terms.items[index].codes == Some(CodeSource::Imported) => {
+                Err(Invalid::new("change", "must be negative: this item gets its units by importing codes").into())
+            }
             ..0 if change.unsigned_abs() > counts.available() => {
-                Err(Refusal::Short { item: item.clone(), shortage: Shortage::NotEnough })
+                Err(Refusal::Short { item: item.clone(), shortage: Shortage::NotEnough, quota: None })
             }
             _ => Ok(()),
         }
-    }
-
-    /// Checks the terms that entrants have relied on, which an edit may not change.
-    fn check_draw_edit(&self, terms: &Terms, now: Time) -> Result<(), Invalid> {
-        let old = &self.state().rules.terms;
-        let is_sealed = self.state().queue.stage != Stage::Entering;
-        if terms.draw != old.draw {
-            if now >= old.opens_at || self.has_sold || self.entries.len() > 0 || is_sealed {
-                let field = if terms.draw.is_some() == old.draw.is_some() { "randomness_source" } else { "admission" };
-                return Err(Invalid::new(field, "is fixed once the activity has opened, or has an entry"));
-            }
-            terms.check_draw_is_ahead(now)?;
-        }
-        match is_sealed && terms.opens_at != old.opens_at {
-            true => Err(Invalid::new("opens_at", "is fixed once the draw's entries are sealed")),
-            false => Ok(()),
-        }
-    }
-
-    fn check_edit(&self, terms: &Terms, now: Time) -> Result<(), Invalid> {
-        let old = &self.state().rules.terms;
-        let fixed = [
-            ("currency", terms.currency == old.currency),
-            ("currency_decimals", old.currency_decimals.is_none_or(|old| terms.currency_decimals == Some(old))),
-            ("checkout", terms.instant == old.instant),
-        ];
-        if let Some((field, _)) = fixed.into_iter().find(|(_, is_kept)| !is_kept)
-            && (now >= old.opens_at || self.has_sold)
-        {
-            return Err(Invalid::new(field, "is fixed once the activity has opened"));
-        }
-        self.check_draw_edit(terms, now)
     }
 }

@@ -111,6 +111,10 @@ impl Reservation {
         if self.accepted(payment_ref) || self.has_part(payment_ref) || self.rejected(payment_ref) {
             return Ok(Settlement::Repeat);
         }
+        if payment.amount.is_none() && self.has_had_another_total() {
+            let problem = "is required, since the hold's total has changed and the payment may be for an earlier one";
+            return Err(Invalid::new("amount", problem).into());
+        }
         let may_be_rejected = payment.currency.is_some() || self.status != Status::Held;
         if may_be_rejected && self.rejected_payments().len() >= MAX_REJECTED_PAYMENTS {
             let problem = format!(
@@ -172,7 +176,13 @@ mod tests {
     #[test]
     fn a_reservation_takes_a_bounded_number_of_rejected_payments_and_still_knows_each() {
         let Request { id, buyer, by, .. } = Request::example(Time(0));
-        let mut order = Reservation::new(Hold { id, buyer, lines: Default::default() }, None, Time(0), Time(1), 0);
+        let mut order = Reservation::new(
+            Hold { id, buyer, lines: Default::default(), details: Default::default() },
+            None,
+            Time(0),
+            Time(1),
+            0,
+        );
         order.status = Status::Released;
         let payment = |number: usize| Payment {
             payment_ref: Text::stored(&number.to_string()),
@@ -200,7 +210,8 @@ mod tests {
             let Request { id, buyer, by, .. } = Request::example(Time(0));
             let item = ItemId::stored("shoe");
             let lines = [OrderLine { item: item.clone(), quantity: 3, price: 100 }].into();
-            let mut order = Reservation::new(Hold { id, buyer, lines }, None, Time(0), Time(1), 0);
+            let mut order =
+                Reservation::new(Hold { id, buyer, lines, details: Default::default() }, None, Time(0), Time(1), 0);
             let why = Attribution { by: by.clone(), reason: None };
             let mut reported = 0;
             for _ in 0..20 {

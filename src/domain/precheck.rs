@@ -60,6 +60,9 @@ pub fn needs_owner(state: &SaleState, buyer: &BuyerId, identities: &[Identity], 
     !is_new_buyer
         || has_just_closed(state, now)
         || state.rules.blocked.contains(buyer)
+        || state.rules.carried_by_buyer(buyer).next().is_some()
+        // Only the owner can tell whether an identity was carried over.
+        || (!identities.is_empty() && !state.rules.terms.carry_over.is_empty())
         || identities.iter().any(|identity| state.by_identity.has(identity))
 }
 
@@ -76,10 +79,14 @@ fn check_new_buyer(
     request: &Request,
     now: Time,
 ) -> Result<(), Refusal> {
-    let others_wait = status.is_waited_for(&request.wants);
+    // Only the sequencer knows what an access code allows, or what a phase that is about to be logged will bring.
+    if request.details.access_code.is_some() || status.rules.is_phase_due(now) {
+        return Ok(());
+    }
+    let others_wait = status.is_waited_for(&request.wants, &[]);
     status.rules.judge(request, &UnitsByItem::default(), RequestKind::Race, others_wait, now)?;
-    UnitsByIdentity::check_with(taken, &status.rules.terms, &request.identities, request.units())?;
-    status.check_stock(&request.wants)
+    UnitsByIdentity::check(taken, &status.rules, &request.identities, request.units())?;
+    status.check_stock(&request.wants, &[])
 }
 
 /// Whether a hold that was made before the close may still be in a commit, and so be missing from the state.

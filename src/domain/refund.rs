@@ -56,6 +56,12 @@ impl Reservation {
             return Err(Invalid::new("refund_ref", format!("a reservation takes at most {MAX_REFUNDS} refunds")).into());
         }
         let (refund, lines) = self.resolve(request, refunds)?;
+        let is_imported =
+            |line: &&OrderLine| self.hold.details.codes.iter().any(|it| it.is_imported && it.item == line.item);
+        if let Some(line) = lines.iter().find(is_imported).filter(|_| refund.restock) {
+            let problem = format!("must be false: a unit of {} cannot be sold again without a new code", line.item);
+            return Err(Invalid::new("restock", problem).into());
+        }
         let left = self.money_left_after(refunds);
         if refund.repays.is_none() && refund.amount > left {
             return Err(Refusal::OverRefund { left });

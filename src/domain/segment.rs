@@ -10,11 +10,12 @@ use hashbrown::HashMap;
 use super::payment::Settlement;
 use super::queue::QueueCommand;
 use super::rules::RequestKind;
-use super::sequencer::{PaymentRequest, SequencerMessage, StockRequest};
+use super::sequencer::{PaymentRequest, Purpose, SequencerMessage, StockRequest};
 use super::state::buyers::ReservationIndex;
+use super::swap::Swap;
 use super::{
-    Answer, Attribution, BuyerId, Buyers, Command, CommandResult, Deadlines, Event, Hold, Holds, Payment, Proof,
-    Refusal, Renewal, Request, Reservation, ReservationId, Rules, Status, Target, Time, Units,
+    Answer, Attribution, BuyerId, Buyers, Command, CommandResult, Deadlines, Event, Holds, Payment, Proof, Refusal,
+    Renewal, Request, Reservation, ReservationId, Rules, Status, SwapRequest, Target, Time, Units,
 };
 
 /// The most holds that one sweep or release looks at, so that a mass of them takes turns with buyers.
@@ -43,6 +44,8 @@ pub enum Message<T> {
     RecallAll,
     /// Tells the segment how to treat deadlines after a halt has ended.
     Deadlines(Deadlines),
+    /// Tells the segment when the next phase starts, once every phase before that is logged.
+    NextPhase(Option<Time>),
     /// The events of a served queue entry, or of an entry that spent a proof. The sequencer has already applied them.
     FromQueue(Vec<Event>),
     /// The sequencer's decision on a request. It has already applied the events.
@@ -64,6 +67,10 @@ pub struct Segment<T> {
     deadlines: Deadlines,
     /// Holds are extended after a halt. The sweep has extended those before this index.
     renewed: ReservationIndex,
+    /// From this time on, the segment decides nothing until it hears that the phase has begun.
+    next_phase_at: Option<Time>,
+    /// The commands that wait for that.
+    held_back: Vec<(T, Command)>,
     /// The buyers with a request pending at the sequencer.
     asking: HashMap<BuyerId, Asking<T>>,
     outbox: Vec<SequencerMessage<T>>,
@@ -77,14 +84,16 @@ struct Asking<T> {
 }
 
 impl<T> Segment<T> {
-    pub fn new(number: usize, buyers: Buyers, deadlines: Deadlines) -> Self {
+    pub fn new(number: usize, buyers: Buyers, rules: &Rules) -> Self {
         Self {
             number,
             buyers,
             rules: None,
             allocation: Vec::new(),
-            deadlines,
+            deadlines: rules.deadlines(),
             renewed: 0,
+            next_phase_at: rules.next_phase_at(),
+            held_back: Vec::new(),
             asking: HashMap::new(),
             outbox: Vec::new(),
         }
@@ -106,6 +115,12 @@ impl<T> Segment<T> {
                 self.outbox.push(SequencerMessage::ReturnedAll { allocation });
             }
             Message::Deadlines(deadlines) => (self.deadlines, self.renewed) = (deadlines, 0),
+            Message::NextPhase(starts_at) => {
+                self.next_phase_at = starts_at;
+                for (responder, command) in std::mem::take(&mut self.held_back) {
+                    self.command(responder, command, now);
+                }
+            }
             Message::FromQueue(events) => events.iter().for_each(|event| self.apply(event)),
             Message::StockDecision { responder, buyer, id, events } => {
                 self.on_decision(responder, &buyer, id, events, now)
@@ -118,16 +133,21 @@ impl<T> Segment<T> {
         if let Some(queue) = self.queue_for(&command) {
             return queue.push_back((responder, command));
         }
+        if !self.held_back.is_empty() || self.next_phase_at.is_some_and(|starts_at| starts_at <= now) {
+            self.outbox.extend(self.held_back.is_empty().then_some(SequencerMessage::PhaseDue));
+            return self.held_back.push((responder, command));
+        }
         let mut events = Vec::new();
         let outcome = match command {
             Command::Reserve(request) => return self.reserve(responder, request, now),
             Command::Enter(id, mut request) => {
                 self.discount_spent_proof(&mut request);
-                let taken = self.buyers.taken(&request.buyer);
+                let taken = Box::new(self.buyers.taken(&request.buyer));
                 let enter = QueueCommand::Enter { id, request, taken };
                 return self.outbox.push(SequencerMessage::Queue(Box::new((responder, enter))));
             }
             Command::Confirm { target, payment } => return self.confirm(responder, &target, payment, now),
+            Command::Change { target, request } => return self.swap(responder, &target, *request, now),
             Command::Release { target, why } => self.amend(&target, now, &mut events, |it| it.release(why)),
             Command::Extend { target, until, longest_seconds, by } => {
                 self.amend(&target, now, &mut events, |it| it.extend(until, longest_seconds, by))
@@ -153,6 +173,7 @@ impl<T> Segment<T> {
             | Command::Enter(_, Request { buyer, .. })
             | Command::List { buyer, .. } => buyer,
             Command::Confirm { target, .. }
+            | Command::Change { target, .. }
             | Command::Release { target, .. }
             | Command::Extend { target, .. }
             | Command::Refund { target, .. }
@@ -172,7 +193,8 @@ impl<T> Segment<T> {
         }
 
         self.discount_spent_proof(&mut request);
-        if let Some(rules) = &self.rules {
+        // Only the sequencer knows the access codes.
+        if let Some(rules) = self.rules.as_ref().filter(|_| request.details.access_code.is_none()) {
             let taken = self.buyers.taken(&request.buyer);
             if let Err(refusal) = rules.judge(&request, &taken, RequestKind::Race, false, now) {
                 return self.refuse(responder, &request.buyer, refusal, now);
@@ -187,7 +209,7 @@ impl<T> Segment<T> {
                 return self.answer(responder, events, Ok(made), now);
             }
         }
-        self.ask_sequencer(responder, request, None);
+        self.ask_sequencer(responder, request, Purpose::Reserve);
     }
 
     fn discount_spent_proof(&self, request: &mut Request) {
@@ -216,7 +238,25 @@ impl<T> Segment<T> {
             Ok(Settlement::Late(payment)) => {
                 let hold = reservation.hold.clone();
                 self.report_expiry(events, now);
-                self.ask_sequencer(responder, Request::again(&hold, payment.by.clone()), Some((hold, payment)));
+                self.ask_sequencer(
+                    responder,
+                    Request::again(&hold, payment.by.clone()),
+                    Purpose::LatePayment(Box::new((hold, payment))),
+                );
+            }
+        }
+    }
+
+    fn swap(&mut self, responder: T, target: &Target, request: SwapRequest, now: Time) {
+        let mut events = Vec::new();
+        let opened = self.open(target, now, &mut events);
+        match opened.and_then(|position| Ok((position, self.buyers.at(position).needs_swap(&request)?))) {
+            Err(refusal) => self.answer(responder, events, Err(refusal), now),
+            Ok((position, false)) => self.answer(responder, events, Ok(Answer::Reservation(self.copy(position))), now),
+            Ok((position, true)) => {
+                let swap = Swap::new(self.buyers.at(position).hold.clone(), request);
+                self.report_expiry(events, now);
+                self.ask_sequencer(responder, swap.gains(), Purpose::Change(Box::new(swap)));
             }
         }
     }
@@ -227,10 +267,10 @@ impl<T> Segment<T> {
         }
     }
 
-    fn ask_sequencer(&mut self, responder: T, request: Request, late: Option<(Hold, Payment)>) {
+    fn ask_sequencer(&mut self, responder: T, request: Request, purpose: Purpose) {
         let taken = self.buyers.taken(&request.buyer);
         self.wait_for_sequencer(request.buyer.clone(), request.id);
-        let pending = StockRequest { segment: self.number, responder, request, taken, late };
+        let pending = StockRequest { segment: self.number, responder, request, taken, purpose };
         self.outbox.push(SequencerMessage::StockRequest(Box::new(pending)));
     }
 
@@ -320,7 +360,7 @@ impl<T> Segment<T> {
                 continue;
             }
             if self.asking.get(&hold.buyer).is_some_and(|asking| asking.about == hold.id) {
-                // The sequencer may be confirming this hold, so the next batch looks at it again.
+                // The sequencer may be confirming or changing this hold, so the next batch looks at it again.
                 return Answer::Released { count, more_from: Some(position) };
             }
             self.record(events, reservation.release(why.clone()).expect("an open hold can be released"));
@@ -354,12 +394,13 @@ impl<T> Segment<T> {
         Ok(Answer::Reservation(self.copy(position)))
     }
 
-    /// Applies the events that make reservation `id`, or settle a payment for it.
+    /// Applies the events that make or change reservation `id`, or settle a payment for it.
     fn adopt(&mut self, id: ReservationId, events: &[Event]) -> Answer {
         events.iter().for_each(|event| self.apply(event));
         let position = self.buyers.find(id).expect("the events are about this reservation");
         match events.iter().find_map(Event::payment) {
             Some(payment) => self.buyers.at(position).answer_to(&payment.payment_ref),
+            None if matches!(events, [Event::Changed { .. }]) => Answer::Reservation(self.copy(position)),
             None => Answer::Made(self.copy(position)),
         }
     }

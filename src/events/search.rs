@@ -38,6 +38,7 @@ impl Event {
     pub fn is_about(&self, buyer: &BuyerId) -> bool {
         match self {
             Self::Blocked { buyers, .. } | Self::Unblocked { buyers, .. } => buyers.contains(buyer),
+            Self::CarriedOver(carried) => carried.buyers.iter().any(|(carried, ..)| carried == buyer),
             _ => self.buyer() == Some(buyer),
         }
     }

@@ -166,7 +166,9 @@ impl Dispatcher {
         if response.status().as_u16() < 400 && !route.is_purchase() {
             OK.inc();
         }
-        tracing::debug!(method = %head.method, path = head.uri.path(), status = response.status().as_u16(), "answered");
+        // What follows `/codes/` in a path is a secret.
+        let path = || head.uri.path().split_inclusive("/codes/").next();
+        tracing::debug!(method = %head.method, path = path(), status = response.status().as_u16(), "answered");
         Local::Answered(response)
     }
 

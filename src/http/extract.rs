@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{App, Code, HttpServer, Problem};
 use crate::audit::UniqueKeys;
-use crate::domain::{ActivityId, EntryId, Invalid, Refusal, ReservationId, Text};
+use crate::domain::{ActivityId, EntryId, Invalid, ItemId, Refusal, ReservationId, Text};
 use crate::failure::Failure;
 
 pub const BUYER_BODY: usize = 16 << 10;
@@ -28,6 +28,8 @@ const USUAL_PAGE: u32 = 100;
 pub struct Ids {
     activity: Option<ActivityId>,
     inner: Option<uuid::Uuid>,
+    /// The second id, if it is an item's or a code.
+    inner_text: Option<Text>,
 }
 
 impl FromRequestParts<Arc<App>> for Ids {
@@ -37,17 +39,31 @@ impl FromRequestParts<Arc<App>> for Ids {
         let params = RawPathParams::from_request_parts(parts, app).await.ok();
         let mut values = params.iter().flatten().map(|(_, value)| value);
         let activity = values.next().and_then(|text| text.parse().ok());
-        Ok(Self { activity, inner: values.next().and_then(|text| text.parse().ok()) })
+        let inner = values.next();
+        Ok(Self {
+            activity,
+            inner: inner.and_then(|it| it.parse().ok()),
+            inner_text: inner.and_then(|it| it.trim().parse().ok()),
+        })
     }
 }
 
 impl Ids {
     pub fn new(activity: ActivityId, inner: uuid::Uuid) -> Self {
-        Self { activity: Some(activity), inner: Some(inner) }
+        Self { activity: Some(activity), inner: Some(inner), inner_text: None }
     }
 
     pub fn activity(&self) -> Result<&ActivityId, Problem> {
         self.activity.as_ref().ok_or_else(|| Failure::NoSuchActivity.into())
+    }
+
+    pub fn item(&self) -> Result<ItemId, Problem> {
+        let item = self.inner_text.as_ref().and_then(|text| text.parse().ok());
+        item.ok_or_else(|| Problem::new(Code::NotFound, "there is no such item"))
+    }
+
+    pub fn code(&self) -> Option<&Text> {
+        self.inner_text.as_ref()
     }
 
     pub fn entry(&self) -> Result<EntryId, Problem> {

@@ -12,7 +12,7 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 use super::problem::ProblemBody;
 use super::reply::typed;
 use super::routes::documented;
-use crate::domain::{ActivityId, BuyerId, ItemId, Text, Time};
+use crate::domain::{ActivityId, BuyerId, ItemId, PhaseId, QuotaId, Text, Time};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -42,6 +42,8 @@ fn complete(path: &str, operation: &mut Value) {
         .map(|name| {
             let schema = match name {
                 "activity" => json!({"$ref": "#/components/schemas/ActivityId"}),
+                "item" => json!({"$ref": "#/components/schemas/ItemId"}),
+                "code" => json!({"$ref": "#/components/schemas/Text"}),
                 _ => json!({"type": "string", "format": "uuid"}),
             };
             json!({"name": name, "in": "path", "required": true, "schema": schema})
@@ -71,6 +73,8 @@ macro_rules! described {
 described! {
     ActivityId: slug();
     ItemId: slug();
+    PhaseId: slug();
+    QuotaId: slug();
     BuyerId: text();
     Text: text();
     Time: string().format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime)));

@@ -32,6 +32,7 @@ macro_rules! codes {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, IntoStaticStr, VariantArray)]
         #[serde(rename_all = "snake_case")]
         #[strum(serialize_all = "snake_case")]
+        #[expect(clippy::enum_variant_names, reason = "the names are the wire's")]
         pub enum Code {
             $($code,)*
         }
@@ -55,6 +56,8 @@ codes! {
     MethodNotAllowed 405,
     RateLimited 429,
     KeyReused 422,
+    CodeInvalid 403,
+    CodeUsed 409,
     NotOpen 409,
     Paused 409,
     Halted 409,
@@ -62,6 +65,7 @@ codes! {
     Blocked 403,
     NotEligible 403,
     ChallengeRequired 403,
+    OffSale 409,
     EntryRequired 409,
     PriceChanged 409,
     LimitReached 409,
@@ -81,6 +85,7 @@ codes! {
     NotConfirmed 409,
     HoldEnded 409,
     HoldLimit 409,
+    PartPaid 409,
     RefundRequired 409,
     Underpaid 409,
     PaymentReused 409,
@@ -110,7 +115,7 @@ pub struct Problem {
     forward: Option<Box<Forward>>,
 }
 
-/// Some codes bring further members, such as `field`, `item`, `opens_at`, `limit` or `reservations`.
+/// Some codes bring further members, such as `field`, `item`, `quota`, `opens_at`, `next_at`, `limit` or `reservations`.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Problem)]
 pub struct ProblemBody<'a> {
@@ -149,6 +154,10 @@ impl Problem {
     pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
         self.members.push((name, serde_json::to_value(value).expect("wire types are plain data")));
         self
+    }
+
+    pub fn with_optional(self, name: &'static str, value: Option<impl Serialize>) -> Self {
+        value.into_iter().fold(self, |problem, value| problem.with(name, value))
     }
 
     pub fn header(mut self, name: HeaderName, value: HeaderValue) -> Self {
@@ -245,8 +254,23 @@ impl From<Refusal> for Problem {
             Refusal::KeyReused => {
                 Self::new(Code::KeyReused, "this Idempotency-Key or refund_ref was used with another body")
             }
-            Refusal::NotOpen { opens_at } => {
-                Self::new(Code::NotOpen, "the activity has not opened yet").with("opens_at", opens_at)
+            Refusal::CodeInvalid => Self::new(Code::CodeInvalid, "access_code: the activity has no such code"),
+            Refusal::CodeUsed => Self::new(Code::CodeUsed, "access_code: every use of this code is taken"),
+            Refusal::NotOpen { opens_at: Some(opens_at) } => {
+                Self::new(Code::NotOpen, "the activity has not opened yet, or is between phases")
+                    .with("opens_at", opens_at)
+            }
+            Refusal::NotOpen { opens_at: None } => {
+                Self::new(Code::NotOpen, "the activity's last phase has ended").with("opens_at", ())
+            }
+            Refusal::WrongTierForPhase { .. } => {
+                Self::new(Code::NotEligible, "tier: this phase is not open to this buyer's tier")
+            }
+            Refusal::OffSale { item } => Self::new(Code::OffSale, "the item is not on sale").with("item", item),
+            Refusal::PartPaid => Self::new(Code::PartPaid, "a hold with a part payment cannot be changed"),
+            Refusal::LimitReached { limit, scope: Scope::Phase(phase), .. } => {
+                Self::new(Code::LimitReached, format!("limit_per_buyer of the phase {phase} is {limit}"))
+                    .with("phase", phase)
             }
             Refusal::Paused => Self::new(Code::Paused, "the activity is paused"),
             Refusal::Halted => Self::new(Code::Halted, HALTED),
@@ -272,13 +296,13 @@ impl From<Refusal> for Problem {
             Refusal::LimitReached { limit, scope: Scope::Identity(kind), .. } => {
                 Self::new(Code::LimitReached, format!("limit_per_identity of {kind} is {limit}")).with("identity", kind)
             }
-            Refusal::Short { item, shortage } => {
+            Refusal::Short { item, shortage, quota } => {
                 let (code, detail) = match shortage {
                     Shortage::NotEnough => (Code::NotEnoughStock, "fewer units of the item are available"),
                     Shortage::AllHeld => (Code::AllHeld, "no unit of the item is available, but holds may come back"),
                     Shortage::SoldOut => (Code::SoldOut, "the item is sold out"),
                 };
-                Self::new(code, detail).with("item", item)
+                Self::new(code, detail).with("item", item).with_optional("quota", quota)
             }
             Refusal::AlreadyConfirmed => Self::new(Code::AlreadyConfirmed, "the reservation has been paid for"),
             Refusal::PaymentReused => Self::new(

@@ -42,9 +42,10 @@ pub struct Mirror {
 pub struct Copy {
     pub epoch: i64,
     pub seq: Seq,
-    /// The phase's name, the seq of the terms in force, and the queue's progress.
+    /// The mode's name, the seq of the terms in force, and the queue's progress.
     pub rules: Option<(String, Seq, Progress)>,
     pub halt: Option<Seq>,
+    pub phases_begun: usize,
     /// The item counts, named as by [`fields`].
     pub fields: BTreeMap<String, String>,
 }
@@ -77,8 +78,9 @@ impl Mirror {
     pub async fn write(&self, epoch: i64, status: &PublicStatus) -> Option<(i64, Seq)> {
         let mut call = WRITE.key(self.key());
         call.arg((epoch, status.seq, LIFETIME_MILLIS, status.rules.state(now()).name()));
-        call.arg((("phase", status.rules.phase.name()), ("terms_seq", status.terms_seq)));
+        call.arg((("phase", status.rules.mode.name()), ("terms_seq", status.terms_seq)));
         call.arg(("halt", status.rules.halt.map(|seq| seq.to_string()).unwrap_or_default()));
+        call.arg(("phases_begun", status.rules.terms.phases_begun));
         call.arg(("line", serde_json::json!(status.queue).to_string()));
         call.arg(fields(status).collect::<Vec<_>>());
         self.redis.run(|mut redis| async move { call.invoke_async(&mut redis).await }).await
@@ -96,8 +98,9 @@ impl Mirror {
         };
         let rules = rules(&fields);
         let halt = fields.get("halt").and_then(|seq| seq.parse().ok());
+        let phases_begun = fields.get("phases_begun").and_then(|count| count.parse().ok()).unwrap_or(0);
         fields.retain(|name, _| name.starts_with("item:"));
-        Some(Copy { epoch, seq, rules, halt, fields })
+        Some(Copy { epoch, seq, rules, halt, phases_begun, fields })
     }
 
     pub async fn forget(&self) {

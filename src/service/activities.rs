@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::history::History;
 use crate::actors::Registry;
 use crate::api::activities::Readiness;
 use crate::cluster::Ownership;
 use crate::db::now;
 use crate::domain::queue::draw;
-use crate::domain::{ActivityId, Event, Invalid, Terms, Text, Time, Units};
+use crate::domain::{ActivityId, Event, Invalid, State, Terms, Text, Time, Units};
 use crate::events::{Log, LogError};
 use crate::failure::Failure;
 use crate::projections::Projections;
@@ -54,6 +55,7 @@ impl Activities {
             let at = now();
             let (mut terms, stock) = draft(at, None).map_err(refused)?;
             terms.check_draw_is_ahead(at).map_err(refused)?;
+            self.check_carry_over(&terms, &[]).await?;
             self.commit_to_draw(activity, &mut terms).await?;
             if self.log.create(activity, &Event::Created { terms: Arc::new(terms), stock, by }, at).await? {
                 return Ok(true);
@@ -69,6 +71,22 @@ impl Activities {
             }
         }
         Err(Failure::ActivityExists(activity.clone()))
+    }
+
+    /// Checks that each activity which the terms carry over, other than those `known` already, is closed.
+    pub async fn check_carry_over(&self, terms: &Terms, known: &[ActivityId]) -> Result<(), Failure> {
+        let history = History { log: self.log.clone(), ownership: self.ownership.clone() };
+        for (index, from) in terms.carry_over.iter().enumerate().filter(|(_, from)| !known.contains(from)) {
+            let problem = match history.replay(from, None).await {
+                Ok(moment) if moment.snapshot.rules.state(moment.at) == State::Closed => continue,
+                Ok(_) => format!("{from} is not closed"),
+                Err(Failure::NoSuchActivity) => format!("there is no activity {from}"),
+                Err(Failure::Purged) => format!("{from} has been purged"),
+                Err(failure) => return Err(failure),
+            };
+            return Err(Failure::Refused(Invalid::new(format_args!("carry_over[{index}]"), problem).into()));
+        }
+        Ok(())
     }
 
     /// If the terms have a draw, makes sure that its secret exists, and stores the secret's hash in the terms.

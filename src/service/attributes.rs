@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::Secrets;
-use crate::domain::{ActivityId, Identity, Terms, Text};
+use crate::domain::{ActivityId, Identity, Rules, Text};
 
 #[derive(Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct BuyerAttributes {
@@ -15,12 +15,19 @@ pub struct BuyerAttributes {
 }
 
 impl BuyerAttributes {
+    /// The buyer's identities in this activity, and those under which something was carried over from another.
+    pub fn hashed_identities(&self, activity: &ActivityId, rules: &Rules, secrets: &Secrets) -> Vec<Identity> {
+        let mut identities = self.hashed_for(activity, rules.terms.normalize_identities, secrets);
+        identities.extend(rules.carried_identities(|other, normalizes| self.hashed_for(other, normalizes, secrets)));
+        identities
+    }
+
     /// `device` is an identity too, unless `identities` names another.
-    pub fn hashed_identities(&self, activity: &ActivityId, terms: &Terms, secrets: &Secrets) -> Vec<Identity> {
+    fn hashed_for(&self, activity: &ActivityId, normalizes: bool, secrets: &Secrets) -> Vec<Identity> {
         let kind = Text::stored("device");
         let device =
             self.device.as_ref().filter(|_| !self.identities.contains_key(&kind)).map(|device| (&kind, device));
-        let hash = |(kind, value): (&Text, &Text)| match terms.normalize_identities {
+        let hash = |(kind, value): (&Text, &Text)| match normalizes {
             true => secrets.identity(activity, kind.clone(), &Identity::normalize(kind, value)),
             false => secrets.identity(activity, kind.clone(), value),
         };

@@ -4,6 +4,7 @@ mod activities;
 pub mod attributes;
 mod catalogue;
 mod changes;
+pub mod codes;
 pub mod history;
 mod maintenance;
 pub mod pay;

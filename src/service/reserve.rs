@@ -22,8 +22,8 @@ use crate::db::clock::time_at;
 use crate::db::{Deployment, now};
 use crate::domain::precheck::InOrder;
 use crate::domain::{
-    ActivityId, BuyerId, BuyerShard, Command, EntryId, Refusal, Request, RequestedLine, ReservationId, State, Terms,
-    Text,
+    ActivityId, BuyerId, BuyerShard, Command, Details, EntryId, Metadata, Refusal, Request, RequestedLine,
+    ReservationId, Rules, State, Terms, Text, Time,
 };
 use crate::failure::Failure;
 use crate::metrics::METRICS;
@@ -46,6 +46,8 @@ pub struct Purchase {
     /// `None` if nothing but their id is known of the buyer, as is usual.
     pub attributes: Option<Box<BuyerAttributes>>,
     pub proof: Option<String>,
+    pub access_code: Option<Text>,
+    pub metadata: Metadata,
     /// The caller's name, for the log.
     pub by: Text,
     /// The caller's address, if the caller is the buyer. A shop's address says nothing about its buyer.
@@ -61,10 +63,18 @@ pub enum RateLimits {
 
 /// Why a purchase got no reply from an actor.
 pub enum Denial {
-    Refused(Refusal),
+    /// With the start of a phase that may lift the refusal.
+    Refused(Refusal, Option<Time>),
     Rejected(Rejection),
     /// Only this one leaves the outcome unknown.
     Failed(Unavailable),
+}
+
+impl Denial {
+    fn refused(refusal: Refusal, rules: &Rules, now: Time) -> Self {
+        let next_at = rules.next_chance(&refusal, now);
+        Self::Refused(refusal, next_at)
+    }
 }
 
 /// Whether a purchase has got past the checks so far.
@@ -122,7 +132,27 @@ impl Sales<'_> {
         }
         let mut replies = replies.into_iter();
         let mut next_reply = || replies.next().flatten().ok_or_else(|| Denial::Failed(Unavailable::reloading()));
-        Ok(Outcome::Handled(handle, verdicts.into_iter().map(|verdict| verdict.and_then(|()| next_reply())).collect()))
+        let results: Vec<_> = verdicts.into_iter().map(|verdict| verdict.and_then(|()| next_reply())).collect();
+        self.forgive_right_codes(&handle, purchases, &results, started);
+        Ok(Outcome::Handled(handle, results))
+    }
+
+    /// Every access code was charged as a guess, but only a wrong one stays charged.
+    fn forgive_right_codes(
+        &self,
+        handle: &ActivityHandle,
+        purchases: &[Purchase],
+        results: &[Result<Reply, Denial>],
+        at: Instant,
+    ) {
+        for (purchase, result) in purchases.iter().zip(results) {
+            if purchase.access_code.is_some()
+                && matches!(result, Ok((outcome, _)) if *outcome != Err(Refusal::CodeInvalid))
+            {
+                let status = handle.latest();
+                self.limits.forgive_guess(&purchase.attempt(&handle.taken.stream.activity, &status.rules.terms, at));
+            }
+        }
     }
 
     /// Whether a purchase may be refused as overloaded before anything is spent on it. That is not so for an activity
@@ -133,7 +163,7 @@ impl Sales<'_> {
         }
         let Some(Ok(Owner::Here(handle))) = self.ownership.known_owner(activity) else { return false };
         let status = handle.latest();
-        status.rules.state(now()) == State::Open && status.counts.iter().all(|counts| counts.available() > 0)
+        status.rules.state(now()) == State::Open && (0..status.counts.len()).all(|item| status.obtainable(item) > 0)
     }
 
     /// Charges and prechecks each purchase on the owner. Also returns the commands of those that have passed.
@@ -153,16 +183,19 @@ impl Sales<'_> {
             let status = view.status();
             let attempt = purchase.attempt(&handle.taken.stream.activity, &status.rules.terms, at);
             let mut screen = || {
-                status.rules.check_items(&purchase.lines).map_err(|invalid| Denial::Refused(invalid.into()))?;
+                status.rules.check_items(&purchase.lines).map_err(|invalid| Denial::Refused(invalid.into(), None))?;
                 self.charge_narrow(&attempt, limits)?;
-                let request = self.request(purchase, &attempt);
+                let request = self.request(purchase, &attempt, &status.rules);
                 let alone = match purchase.goal {
                     Goal::Hold => view.precheck(&request, now, at),
                     Goal::Entry if status.never_had_queue() => Err(Refusal::NoQueue),
                     // Only the sequencer knows who has entered.
                     Goal::Entry => Ok(()),
                 };
-                in_order.check(&purchase.buyer, alone).map_err(Denial::Refused)?;
+                in_order.check(&purchase.buyer, alone).map_err(|it| Denial::refused(it, &status.rules, now))?;
+                if purchase.access_code.is_some() {
+                    self.limits.charge_guess(&attempt).map_err(Denial::Rejected)?;
+                }
                 self.charge_wide(&attempt, limits)?;
                 commands.reserve_exact(purchases.len() - verdicts.len());
                 commands.push(match purchase.goal {
@@ -189,7 +222,9 @@ impl Sales<'_> {
             async move {
                 charged?;
                 Ok(match purchase.goal {
-                    Goal::Hold => remote.precheck(status, &self.request(purchase, &attempt), time_at(at)).await,
+                    Goal::Hold => {
+                        remote.precheck(status, &self.request(purchase, &attempt, &status.rules), time_at(at)).await
+                    }
                     Goal::Entry => Ok(()),
                 })
             }
@@ -198,7 +233,7 @@ impl Sales<'_> {
         let mut in_order = InOrder::new(purchases.len());
         let at = Instant::now();
         let verdicts = purchases.iter().zip(prechecks).map(|(purchase, alone)| {
-            in_order.check(&purchase.buyer, alone?).map_err(Denial::Refused)?;
+            in_order.check(&purchase.buyer, alone?).map_err(|it| Denial::refused(it, &status.rules, time_at(at)))?;
             self.charge_wide(&purchase.attempt(activity, terms, at), RateLimits::Due)
         });
         Outcome::Forward(verdicts.collect(), RateLimits::Charged)
@@ -222,9 +257,10 @@ impl Sales<'_> {
         }
     }
 
-    fn request(&self, purchase: &Purchase, attempt: &Attempt) -> Request {
+    fn request(&self, purchase: &Purchase, attempt: &Attempt, rules: &Rules) -> Request {
         let attributes = purchase.attributes.as_deref();
-        let hashed = |given: &BuyerAttributes| given.hashed_identities(attempt.activity, attempt.terms, self.secrets);
+        let hashed = |given: &BuyerAttributes| given.hashed_identities(attempt.activity, rules, self.secrets);
+        let access_code = purchase.access_code.as_ref().map(|code| self.secrets.access_code(attempt.activity, code));
         Request {
             id: ReservationId::new(time_at(attempt.at), purchase.buyer.shard(), rand::random()),
             buyer: purchase.buyer.clone(),
@@ -234,6 +270,7 @@ impl Sales<'_> {
             tier: attributes.and_then(|attributes| attributes.tier.clone()),
             identities: attributes.map(hashed).unwrap_or_default(),
             proof: proof::judge(self.secrets, attempt, purchase.own_ip.is_some(), purchase.proof.as_deref()),
+            details: Details { access_code, metadata: purchase.metadata.clone(), ..Details::default() }.into(),
         }
     }
 }

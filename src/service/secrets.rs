@@ -5,7 +5,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::db::Database;
-use crate::domain::{ActivityId, BuyerId, Identity, Text};
+use crate::domain::{ActivityId, BuyerId, CodeHash, Identity, Text};
 
 pub struct Secrets {
     identities: Hmac<Sha256>,
@@ -31,6 +31,13 @@ impl Secrets {
     pub fn identity(&self, activity: &ActivityId, kind: Text, value: &str) -> Identity {
         let hash = keyed_hash(&self.identities, [activity, &kind, value]);
         Identity { kind, hash: *hash.first_chunk().expect("SHA-256 has 32 bytes") }
+    }
+
+    /// People type access codes, so case and the spaces around one make no difference.
+    /// Stored events carry the result, so this function can never change.
+    pub fn access_code(&self, activity: &ActivityId, code: &str) -> CodeHash {
+        // No identity has an empty kind, so the two never share a hash.
+        self.identity(activity, Text::stored(""), &Identity::normalize("", code)).hash
     }
 }
 

@@ -9,7 +9,7 @@ use crate::domain::queue::{EntryStatus, QueueCommand, Stage};
 use crate::domain::segment::Message;
 use crate::domain::sequencer::SequencerMessage;
 use crate::domain::{
-    Answer, Change, CommandResult, Event, OrderLine, Phase, Refusal, RejectionCause, RequestedLine, Scope, Shortage,
+    Answer, Change, CommandResult, Event, Mode, OrderLine, Refusal, RejectionCause, RequestedLine, Scope, Shortage,
     Time,
 };
 
@@ -294,9 +294,9 @@ fn input_name(input: &Input) -> &'static str {
         Input::Queue(command) => command.into(),
         Input::Change(request) => match &request.change {
             Change::InvalidEdit(_) => "edit",
-            Change::Switch(Phase::Paused) => "pause",
-            Change::Switch(Phase::Running) => "resume",
-            Change::Switch(Phase::Closed) => "close",
+            Change::Switch(Mode::Paused) => "pause",
+            Change::Switch(Mode::Running) => "resume",
+            Change::Switch(Mode::Closed) => "close",
             change => change.into(),
         },
     }

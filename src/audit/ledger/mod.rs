@@ -164,7 +164,7 @@ impl Ledger {
     /// Enters one event. An error is a fault so serious that the event cannot be entered.
     fn enter(&mut self, seq: Seq, at: i64, data: &Data) -> Result<(), String> {
         if let Some(id) = self.unconfirmed.take() {
-            let follows = matches!(data, Data::Confirmed(next) if next.confirmed.hold.reservation == id);
+            let follows = matches!(data, Data::Confirmed(next) if next.event.confirmed.hold.reservation == id);
             require!(self, follows, "reservation {id} should have been confirmed here");
         }
         self.check_parts_follow(data);
@@ -201,19 +201,19 @@ impl Ledger {
                 self.phase = if self.phase == "paused" { "running" } else { self.phase };
             }
             Data::StockAdjusted(adjusted) => self.adjust(adjusted)?,
-            Data::Reserved(reserved) => self.reserve(seq, at, reserved)?,
-            Data::PartPaid(part) => self.pay_part(seq, at, part)?,
-            Data::Confirmed(confirmed) => self.confirm(seq, at, confirmed)?,
-            Data::Expired(ExpiredV1 { hold }) => self.expire(seq, at, hold)?,
-            Data::Released(ReleasedV1 { hold, .. }) => self.release(seq, hold)?,
-            Data::Extended(extended) => self.extend(seq, extended)?,
-            Data::Reinstated(reinstated) => self.reinstate(seq, reinstated)?,
-            Data::PaymentRejected(rejected) => self.reject(seq, at, rejected)?,
-            Data::Entered(entered) => self.enter_queue(seq, entered)?,
+            Data::Reserved(reserved) => self.reserve(seq, at, &reserved.event)?,
+            Data::PartPaid(part) => self.pay_part(seq, at, &part.event)?,
+            Data::Confirmed(confirmed) => self.confirm(seq, at, &confirmed.event)?,
+            Data::Expired(expired) => self.expire(seq, at, &expired.event.hold)?,
+            Data::Released(released) => self.release(seq, &released.event.hold)?,
+            Data::Extended(extended) => self.extend(seq, &extended.event)?,
+            Data::Reinstated(reinstated) => self.reinstate(seq, &reinstated.event)?,
+            Data::PaymentRejected(rejected) => self.reject(seq, at, &rejected.event)?,
+            Data::Entered(entered) => self.enter_queue(seq, &entered.event)?,
             Data::Withdrawn(withdrawn) => self.withdraw(seq, withdrawn)?,
             Data::Sealed(sealed) => self.seal(seq, at, sealed)?,
             Data::Drawn(drawn) => self.draw(drawn)?,
-            Data::Refunded(refunded) => self.refund(seq, at, refunded)?,
+            Data::Refunded(refunded) => self.refund(seq, at, &refunded.event)?,
             _ => return Err("the audit does not know this version of the event".into()),
         }
         Ok(())

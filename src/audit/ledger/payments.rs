@@ -90,7 +90,7 @@ impl Ledger {
     pub(super) fn check_parts_follow(&mut self, next: &Data) {
         let Some(&position) = self.money.to_reject.last() else { return };
         let ((id, payment_ref), _) = self.payments.get_index(position).expect("a part payment is in the ledger");
-        let follows = matches!(next, Data::PaymentRejected(PaymentRejectedV2 { rejected, .. })
+        let follows = matches!(next, Data::PaymentRejected(Detailed { event: PaymentRejectedV2 { rejected, .. }, .. })
             if rejected.hold.reservation == *id && rejected.payment.payment_ref == payment_ref);
         if !follows {
             self.faults.push(format!("the part payment {payment_ref:?} should have been rejected here"));

@@ -10,7 +10,7 @@ use super::terms::MAX_PRICE;
 use crate::domain::queue::{Entry, draw};
 use crate::domain::{
     Applied, Attribution, BuyerId, EntryId, Hold, Identity, Invalid, ItemId, Money, Payment, RefundRequest, Refusal,
-    Reservation, ReservationId, Text, Time, Units,
+    Reservation, ReservationId, SharedDetails, Text, Time, Units,
 };
 
 const MAX_LINES: usize = 50;
@@ -26,6 +26,10 @@ pub enum Command {
     Confirm {
         target: Target,
         payment: Payment,
+    },
+    Change {
+        target: Target,
+        request: Box<SwapRequest>,
     },
     Release {
         target: Target,
@@ -74,6 +78,17 @@ pub struct Request {
     pub tier: Option<Text>,
     pub identities: Vec<Identity>,
     pub proof: Proof,
+    pub details: SharedDetails,
+}
+
+/// A request to swap a hold's lines for others.
+#[derive(Clone, Debug)]
+pub struct SwapRequest {
+    pub wants: SmallVec<[RequestedLine; 1]>,
+    pub key: Option<Text>,
+    pub by: Text,
+    /// It matters only if another phase has begun since the hold was made.
+    pub tier: Option<Text>,
 }
 
 /// The result of checking a request's proof of work.
@@ -120,9 +135,22 @@ impl Request {
             quantity: it.quantity,
             price: Some(it.price),
         });
-        let buyer = hold.buyer.clone();
-        let wants = wants.collect();
-        Self { id: hold.id, buyer, wants, key: None, by, tier: None, identities: Vec::new(), proof: Proof::Waived }
+        Self::for_hold(hold, wants.collect(), by)
+    }
+
+    /// Builds a request for more units on behalf of a hold that its buyer has been allowed to make.
+    pub fn for_hold(hold: &Hold, wants: SmallVec<[RequestedLine; 1]>, by: Text) -> Self {
+        Self {
+            id: hold.id,
+            buyer: hold.buyer.clone(),
+            wants,
+            key: None,
+            by,
+            tier: None,
+            identities: Vec::new(),
+            proof: Proof::Waived,
+            details: hold.details.clone(),
+        }
     }
 
     pub fn units(&self) -> Units {
@@ -166,6 +194,8 @@ pub enum Answer {
     Entries(Vec<Entry>),
     Draw(Box<draw::Record>),
     Applied(Applied),
+    /// The last order to be given a code of the item with this number or a lower one.
+    CodeHolder(Option<ReservationId>),
     /// How many holds were released, and where the next batch begins.
     Released {
         count: usize,

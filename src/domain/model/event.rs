@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use crate::domain::queue::{Entered, Turn, draw};
 use crate::domain::{
-    Attribution, BuyerId, EntryId, Halt, Identity, ItemId, Keyed, Money, Payment, Phase, Refund, RejectionCause,
-    Renewal, ReservationId, Terms, Text, Time, Units,
+    Attribution, BuyerId, CarriedOver, CodeHash, EntryId, Halt, Identity, ItemId, Keyed, Mode, Money, Payment, PhaseId,
+    Refund, RejectionCause, Renewal, ReservationId, SharedDetails, Terms, Text, Time, Units,
 };
 
 /// `by` is who caused the event, as in [`Attribution`].
@@ -27,7 +27,7 @@ pub enum Event {
     },
     /// Paused, resumed or closed. A closed activity stays closed, also when a resume ends its halt.
     Switched {
-        phase: Phase,
+        mode: Mode,
         why: Attribution,
         keyed: Option<Keyed>,
         ends_halt: Option<Renewal>,
@@ -51,6 +51,26 @@ pub enum Event {
         key: Text,
         why: Attribution,
     },
+    /// The next phase of the terms begins. `add_stock` includes the units of codes that were imported for it.
+    PhaseBegan {
+        phase: PhaseId,
+        add_stock: Vec<(ItemId, Units)>,
+        prices: Vec<(ItemId, Money)>,
+    },
+    /// An item has `count` more imported codes, and as many units: now, or when `phase` begins if it has not yet.
+    CodesAdded {
+        item: ItemId,
+        count: Units,
+        phase: Option<PhaseId>,
+        why: Attribution,
+    },
+    AccessCodesAdded {
+        hashes: Vec<CodeHash>,
+        uses: u32,
+        tier: Text,
+        why: Attribution,
+    },
+    CarriedOver(CarriedOver),
     Blocked {
         buyers: Vec<BuyerId>,
         why: Attribution,
@@ -72,6 +92,14 @@ pub enum Event {
         identities: Vec<Identity>,
         proof: Option<[u8; 16]>,
         turn: Option<Turn>,
+    },
+    /// The hold has its new lines, and had those of `from` before.
+    Changed {
+        hold: Hold,
+        from: Vec<OrderLine>,
+        key: Option<Text>,
+        decided_at: Time,
+        by: Text,
     },
     /// `paid` is the sum of the part payments so far, which is less than is `due`.
     PartPaid {
@@ -136,12 +164,13 @@ pub enum Event {
     },
 }
 
-/// The part of a reservation that never changes.
+/// What a reservation is for. Only `Changed` alters its lines, and only `Confirmed` its details.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hold {
     pub id: ReservationId,
     pub buyer: BuyerId,
     pub lines: OrderLines,
+    pub details: SharedDetails,
 }
 
 pub type OrderLines = SmallVec<[OrderLine; 1]>;
@@ -169,9 +198,14 @@ impl Event {
             | Self::Sealed { .. }
             | Self::Drawn { .. }
             | Self::StockAdjusted { .. }
+            | Self::PhaseBegan { .. }
+            | Self::CodesAdded { .. }
+            | Self::AccessCodesAdded { .. }
+            | Self::CarriedOver(_)
             | Self::Blocked { .. }
             | Self::Unblocked { .. } => None,
             Self::Reserved { hold, .. }
+            | Self::Changed { hold, .. }
             | Self::PartPaid { hold, .. }
             | Self::Confirmed { hold, .. }
             | Self::Expired { hold }
@@ -200,7 +234,8 @@ impl Event {
         }
     }
 
-    /// The signs with which the units of its hold are added to stock, held and sold.
+    /// The signs with which the units of its hold are added to stock, held and sold. They are all zero for a
+    /// change, which only [`Self::moves`] can describe.
     pub fn signs(&self) -> [i64; 3] {
         match self {
             Self::Reserved { .. } | Self::Reinstated { .. } => [0, 1, 0],
@@ -211,10 +246,23 @@ impl Event {
         }
     }
 
-    /// The sign with which the units of the event's hold count against limits.
-    pub fn takes(&self) -> i64 {
-        let [_, held, sold] = self.signs();
-        held + sold
+    /// Each order line that the event moves, with its [signs](Self::signs). A change gives back before it takes.
+    pub fn moves(&self) -> impl Iterator<Item = (&OrderLine, [i64; 3])> {
+        let (returned, signs) = match self {
+            Self::Changed { from, .. } => (&from[..], [0, 1, 0]),
+            _ => (&[][..], self.signs()),
+        };
+        let lines = self.hold().map_or(&[][..], |hold| &hold.lines);
+        returned.iter().map(|line| (line, [0, -1, 0])).chain(lines.iter().map(move |line| (line, signs)))
+    }
+
+    /// How many more units of each item count against limits after the event.
+    pub fn takings(&self) -> impl Iterator<Item = (&ItemId, i64)> {
+        self.moves().map(|(line, [_, held, sold])| (&line.item, (held + sold) * line.quantity as i64))
+    }
+
+    pub fn units_taken(&self) -> i64 {
+        self.takings().map(|(_, units)| units).sum()
     }
 }
 

@@ -7,7 +7,7 @@ use crate::domain::*;
 impl Terms {
     /// One item, `shoe`, on sale for good.
     pub fn example() -> Self {
-        let item = Item { title: Text::stored("Shoe"), price: 100, limit_per_buyer: None };
+        let item = Item::example("Shoe", 100);
         Self {
             title: Text::stored("Sale"),
             opens_at: Time(0),
@@ -31,7 +31,20 @@ impl Terms {
             max_open_holds: None,
             show_stock: true,
             listed: false,
+            max_per_order: None,
+            quotas: Vec::new(),
+            phases: Vec::new(),
+            phases_begun: 0,
+            carry_over: Vec::new(),
+            metadata: Metadata::new(),
         }
+    }
+}
+
+impl Item {
+    pub fn example(title: &str, price: Money) -> Self {
+        let title = Text::stored(title);
+        Self { title, price, limit_per_buyer: None, on_sale: true, codes: None, metadata: Metadata::new() }
     }
 }
 
@@ -48,6 +61,7 @@ impl Request {
             tier: None,
             identities: Vec::new(),
             proof: Proof::Missing,
+            details: SharedDetails::default(),
         }
     }
 }

@@ -56,6 +56,8 @@ macro_rules! text_type {
 
 text_type!(ActivityId, check_slug);
 text_type!(ItemId, check_slug);
+text_type!(PhaseId, check_slug);
+text_type!(QuotaId, check_slug);
 text_type!(BuyerId, check_text);
 text_type!(
     /// A key, ref, title, reason or name: one short line.

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use crate::domain::{ItemId, Money, Reservation, Text, Time, Units};
+use crate::domain::{ItemId, Money, PhaseId, QuotaId, Reservation, Text, Time, Units};
 
 /// If several refusals apply to a reservation, the one that is listed first here is given.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,17 +13,28 @@ pub enum Refusal {
     NoSuchReservation,
     NoSuchEntry,
     KeyReused,
+    CodeInvalid,
+    /// Every use of the access code is taken.
+    CodeUsed,
     NotOpen {
-        opens_at: Time,
+        /// `None` after the last phase.
+        opens_at: Option<Time>,
     },
     Paused,
     Halted,
     Closed,
     Blocked,
     WrongTier,
+    /// The phase is for other tiers. A later one that admits the buyer starts at `next_at`.
+    WrongTierForPhase {
+        next_at: Option<Time>,
+    },
     /// The activity limits this kind of identity, and the request has none.
     NoIdentity(Text),
     ChallengeRequired,
+    OffSale {
+        item: ItemId,
+    },
     /// The activity is a draw, or somebody is waiting in the queue for one of the items.
     EntryRequired,
     PriceChanged {
@@ -39,6 +50,8 @@ pub enum Refusal {
     Short {
         item: ItemId,
         shortage: Shortage,
+        /// Set if it is this quota that is short, and not the item's own stock.
+        quota: Option<QuotaId>,
     },
     NoQueue,
     QueueFull(QueueLimit),
@@ -58,10 +71,12 @@ pub enum Refusal {
         left: Money,
     },
     HoldEnded,
+    /// A hold with a part payment cannot change.
+    PartPaid,
     HoldLimit {
         latest: Time,
     },
-    /// An edit was made from terms that are no longer in force.
+    /// An edit was made from terms that are no longer in force, or has not taken its full effect yet.
     EditedMeanwhile,
 }
 
@@ -79,6 +94,7 @@ pub enum Scope {
     Buyer,
     Item(ItemId),
     Identity(Text),
+    Phase(PhaseId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,12 +1,14 @@
 //! What an activity sells, when, and to whom. Terms that pass [`Terms::check`] are safe to store and to multiply.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use indexmap::IndexMap;
 
+use super::details::check_metadata;
 use super::refusal::within;
 use crate::domain::queue::draw::Draw;
-use crate::domain::{Invalid, ItemId, Money, Text, Time, Units};
+use crate::domain::{ActivityId, Invalid, ItemId, Metadata, Money, Phase, QuotaId, Text, Time, Units};
 
 pub const MAX_ITEMS: u64 = 1_000;
 pub const MAX_STOCK: Units = 1_000_000_000;
@@ -15,6 +17,8 @@ pub const MAX_SEGMENTS: u16 = 256;
 pub const MAX_IDENTITIES: usize = 8;
 const MAX_CURRENCY_DECIMALS: u8 = 8;
 const MAX_TIERS: usize = 100;
+const MAX_QUOTAS: usize = 100;
+const MAX_CARRIED_OVER: usize = 10;
 pub const MAX_HOLD_SECONDS: u32 = 24 * 60 * 60;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +59,15 @@ pub struct Terms {
     pub max_open_holds: Option<u32>,
     pub show_stock: bool,
     pub listed: bool,
+    /// The most units in one reservation.
+    pub max_per_order: Option<Units>,
+    pub quotas: Vec<Quota>,
+    pub phases: Vec<Phase>,
+    /// How many of the phases are logged as begun. The items have the prices that those have set.
+    pub phases_begun: usize,
+    /// Closed activities whose purchases count against the limits here.
+    pub carry_over: Vec<ActivityId>,
+    pub metadata: Metadata,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +75,32 @@ pub struct Item {
     pub title: Text,
     pub price: Money,
     pub limit_per_buyer: Option<Units>,
+    pub on_sale: bool,
+    /// Where the code comes from that each paid unit gets.
+    pub codes: Option<CodeSource>,
+    pub metadata: Metadata,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CodeSource {
+    Generated,
+    /// The item has one unit for each code that an admin has imported.
+    Imported,
+}
+
+/// A cap on the units that are held or sold of some items together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Quota {
+    pub id: QuotaId,
+    pub size: Units,
+    /// The items' positions, in ascending order.
+    pub items: Vec<usize>,
+}
+
+impl Quota {
+    pub fn covers(&self, item: usize) -> bool {
+        self.items.binary_search(&item).is_ok()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -99,6 +138,7 @@ impl Terms {
             within(format_args!("items[{index}].price"), item.price, 0..=MAX_PRICE)?;
             within(format_args!("items[{index}].stock"), stock, 0..=MAX_STOCK)?;
             self.check_item_limit(index, item)?;
+            check_metadata(format_args!("items[{index}].metadata"), &item.metadata)?;
         }
         if self.limit_per_identity.len() > MAX_IDENTITIES {
             return Err(Invalid::new("limit_per_identity", format!("must have at most {MAX_IDENTITIES} kinds")));
@@ -106,10 +146,40 @@ impl Terms {
         for (kind, &limit) in &self.limit_per_identity {
             within(format_args!("limit_per_identity.{kind}"), limit, 1..=MAX_STOCK)?;
         }
-        if self.tiers.as_ref().is_some_and(|tiers| !(1..=MAX_TIERS).contains(&tiers.len())) {
-            return Err(Invalid::new("tiers", format!("must have 1 to {MAX_TIERS} tiers, or be null to admit all")));
+        check_tiers("tiers", self.tiers.as_deref())?;
+        within("max_per_order", self.max_per_order.unwrap_or(1), 1..=MAX_STOCK)?;
+        check_metadata("metadata", &self.metadata)?;
+        self.check_quotas()?;
+        self.check_phases()?;
+        if self.carry_over.len() > MAX_CARRIED_OVER {
+            return Err(Invalid::new("carry_over", format!("must name at most {MAX_CARRIED_OVER} activities")));
+        }
+        if let Some(index) = (0..self.carry_over.len()).find(|&it| self.carry_over[..it].contains(&self.carry_over[it]))
+        {
+            return Err(Invalid::new(format_args!("carry_over[{index}]"), "is given twice"));
         }
         self.rate_limits.check()
+    }
+
+    fn check_quotas(&self) -> Result<(), Invalid> {
+        if self.quotas.len() > MAX_QUOTAS {
+            return Err(Invalid::new("quotas", format!("must have at most {MAX_QUOTAS} quotas")));
+        }
+        for (index, Quota { id, size, items }) in self.quotas.iter().enumerate() {
+            if self.quotas[..index].iter().any(|earlier| earlier.id == *id) {
+                return Err(Invalid::new(format_args!("quotas[{index}].id"), format!("{id} is given twice")));
+            }
+            within(format_args!("quotas[{index}].size"), *size, 0..=MAX_STOCK)?;
+            if items.is_empty() || !items.is_sorted_by(|left, right| left < right) {
+                return Err(Invalid::new(format_args!("quotas[{index}].items"), "must name some items, each once"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The position of an item that `field` names.
+    pub fn known_item(&self, field: impl Display, id: &ItemId) -> Result<usize, Invalid> {
+        self.items.get_index_of(id).ok_or_else(|| Invalid::new(field, format_args!("this activity has no item {id}")))
     }
 
     /// Checks a currency that is being chosen. An activity of format 1 may have any three letters, and keeps them.
@@ -155,6 +225,13 @@ impl Terms {
             (own, _) => within(field, own.unwrap_or(1), 1..=MAX_STOCK),
         }
     }
+}
+
+pub(super) fn check_tiers(field: impl Display, tiers: Option<&[Text]>) -> Result<(), Invalid> {
+    if tiers.is_some_and(|tiers| !(1..=MAX_TIERS).contains(&tiers.len())) {
+        return Err(Invalid::new(field, format!("must have 1 to {MAX_TIERS} tiers, or be null to admit all")));
+    }
+    Ok(())
 }
 
 pub fn check_currency_code(code: &str) -> Result<(), Invalid> {

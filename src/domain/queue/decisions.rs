@@ -4,9 +4,10 @@ use super::draw::{self, Hash, Record};
 use super::entries::{Basket, EntryIndex};
 use super::{BY_THE_QUEUE, DropReason, Entered, Entry, EntryStatus, Stage, Turn};
 use crate::domain::rules::RequestKind;
+use crate::domain::state::identities::UnitsByIdentity;
 use crate::domain::{
-    Activity, Attribution, BuyerId, EntryId, Event, Invalid, Phase, Proof, QueueLimit, Refusal, Request, RequestedLine,
-    ReservationId, Text, Time, UnitsByItem,
+    Activity, Attribution, BuyerId, EntryId, Event, Identity, Invalid, Mode, Proof, QueueLimit, Refusal, Request,
+    RequestedLine, ReservationId, Text, Time, UnitsByItem,
 };
 
 /// Entries are capped because the sequencer does nothing else during a shuffle, which must be over well within a lease.
@@ -57,19 +58,18 @@ impl Activity {
             return repeat(index).filter(|_| request.key.is_none()).ok_or(Refusal::AlreadyEntered);
         }
 
-        state.judge(&request, taken, RequestKind::Entry, now)?;
+        self.access_codes.redeem(&mut request)?;
+        state.judge(&request, &[], taken, RequestKind::Entry, now)?;
         // Waiting entries count too, so accounts that share an identity cannot enter for more units than they could
         // win.
-        for identity in &request.identities {
-            let units = request.units() + entries.asked_for.units(identity);
-            state.by_identity.check(terms, std::slice::from_ref(identity), units)?;
-        }
+        let asked_for = |identity: &Identity| state.by_identity.units(identity) + entries.asked_for.units(identity);
+        UnitsByIdentity::check(asked_for, &state.rules, &request.identities, request.units())?;
         self.check_room(&request).map_err(Refusal::QueueFull)?;
         let rank = (terms.draw.is_none() || state.queue.stage != Stage::Entering).then_some(state.queue.ranked + 1);
-        let Request { buyer, wants, key, by, tier, mut identities, proof, .. } = request;
-        identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
+        let Request { buyer, wants, key, by, tier, mut identities, proof, details, .. } = request;
+        state.rules.keep_limited(&mut identities);
         let wants = wants.into_boxed_slice();
-        let entered = Entered { id, buyer, wants, rank, decided_at: now, key, tier, identities, proof, by };
+        let entered = Entered { id, buyer, wants, rank, decided_at: now, key, tier, identities, proof, by, details };
         Ok(Admission::New(vec![Event::Entered(entered)]))
     }
 
@@ -135,7 +135,7 @@ impl Activity {
         let rules = &self.state().rules;
         let source = &rules.terms.draw.as_ref().filter(|_| rules.halt.is_none())?.source;
         match self.state().queue.stage {
-            Stage::Entering if now >= rules.terms.opens_at && rules.phase != Phase::Closed => {
+            Stage::Entering if now >= rules.terms.opens_at && rules.mode != Mode::Closed => {
                 let digest = draw::digest(self.entries.waiting().map(|index| self.entries.at(index).id));
                 Some(Event::Sealed { entries: self.state().queue.waiting, digest })
             }
@@ -152,7 +152,7 @@ impl Activity {
                 wrong("the activity names no randomness_source")
             }
             Stage::Entering | Stage::Sealed if self.state().rules.halt.is_some() => Err(Refusal::Halted),
-            Stage::Entering => Err(Refusal::NotOpen { opens_at: terms.opens_at }),
+            Stage::Entering => Err(Refusal::NotOpen { opens_at: Some(terms.opens_at) }),
             Stage::Sealed => Ok(Some(self.drawn(secret, Some(randomness), by))),
             Stage::Drawn if self.entries.record.randomness == Some(randomness) => Ok(None),
             Stage::Drawn => wrong("the draw has been made with another value"),
@@ -169,10 +169,12 @@ impl Activity {
         self.state().rules.terms.max_open_holds.is_none_or(|most| self.open_holds < most.into())
     }
 
-    /// The rank of the first entry that waits for this basket, if there are units for it.
+    /// The rank of the first entry that waits for this basket, if its units are there and on sale.
     pub fn first_that_fits(&self, basket: Basket) -> Option<u32> {
         let rank = self.entries.at(self.entries.first(basket)?).rank();
-        rank.filter(|_| self.state().check_stock(self.entries.wants(basket)).is_ok())
+        let wants = self.entries.wants(basket);
+        let is_on_sale = wants.iter().all(|requested| self.state().rules.item(requested).on_sale);
+        rank.filter(|_| is_on_sale && self.state().check_stock(wants, &[]).is_ok())
     }
 
     /// Gives the basket's first entry its hold. If its buyer could not reserve the basket now, the entry is withdrawn.
@@ -192,8 +194,9 @@ impl Activity {
             tier,
             identities,
             proof: if kept.has_proof { Proof::Waived } else { Proof::Missing },
+            details: self.entries.details_of(kept.id),
         };
-        let reason = match self.state().judge(&request, &taken, RequestKind::Turn, now) {
+        let reason = match self.state().judge(&request, &[], &taken, RequestKind::Turn, now) {
             Ok(()) => {
                 let turn = Turn { entry: kept.id, rank: kept.rank().expect("a queued entry has a rank") };
                 return self.state().rules.grant(request, Some(turn), now);
@@ -201,7 +204,7 @@ impl Activity {
             Err(Refusal::Blocked) => DropReason::Blocked,
             Err(Refusal::ChallengeRequired) => DropReason::ChallengeRequired,
             Err(Refusal::PriceChanged { .. }) => DropReason::PriceChanged,
-            Err(Refusal::LimitReached { .. }) => DropReason::LimitReached,
+            Err(Refusal::LimitReached { .. } | Refusal::Invalid(_)) => DropReason::LimitReached,
             Err(_) => DropReason::NotEligible,
         };
         let why = Attribution { by: request.by, reason: Some(Text::stored(reason.name())) };

@@ -11,7 +11,9 @@ use super::baskets::Queues;
 use super::draw::{self, Record};
 use super::{DropReason, Entered, Entry, EntryStatus};
 use crate::domain::state::identities::UnitsByIdentity;
-use crate::domain::{BuyerId, EntryId, Event, Identity, InvalidEvent, RequestedLine, ReservationId, Text, UnitsByItem};
+use crate::domain::{
+    BuyerId, EntryId, Event, Identity, InvalidEvent, RequestedLine, ReservationId, SharedDetails, Text, UnitsByItem,
+};
 
 /// Where an entry is kept: its position in the order of arrival.
 pub(super) type EntryIndex = u32;
@@ -54,6 +56,7 @@ pub struct Entries {
     baskets: IndexSet<Arc<[RequestedLine]>, DefaultHashBuilder>,
     tiers: IndexSet<Option<Text>, DefaultHashBuilder>,
     identities: HashMap<EntryIndex, Box<[Identity]>>,
+    details: HashMap<EntryId, SharedDetails>,
     reservations: HashMap<EntryIndex, ReservationId>,
     queues: Queues,
     /// The entries of the draw, in the order of arrival.
@@ -119,6 +122,10 @@ impl Entries {
     /// Empty for an entry that does not exist.
     pub fn wants_of(&self, id: EntryId) -> &[RequestedLine] {
         self.find(id).map_or(&[], |index| self.wants(self.at(index).basket))
+    }
+
+    pub fn details_of(&self, id: EntryId) -> SharedDetails {
+        self.details.get(&id).cloned().unwrap_or_default()
     }
 
     pub(super) fn standing(&self, index: EntryIndex) -> (Option<Text>, Vec<Identity>) {
@@ -199,7 +206,7 @@ impl Entries {
             && let Some(hold) = event.hold()
             && let Some(entrant) = self.entrant(&hold.buyer)
         {
-            self.taken.entry(entrant).or_default().add(&hold.lines, event.takes());
+            self.taken.entry(entrant).or_default().apply(event);
         }
         Ok(())
     }
@@ -231,6 +238,7 @@ impl Entries {
         self.by_id.insert_unique(hash_id(&index), index, hash_id);
         self.spent.extend(entered.proof.nonce());
         self.identities.extend((!entered.identities.is_empty()).then(|| (index, entered.identities[..].into())));
+        self.details.extend((!entered.details.is_empty()).then(|| (entered.id, entered.details.clone())));
         self.count_asked_for(index, 1);
         self.queues.join(basket, &entered.wants);
         if is_queueing && let Some(rank) = entered.rank {

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 pub use self::decisions::Admission;
 pub use self::entries::{Basket, Entries};
 use super::{
-    Attribution, BuyerId, EntryId, Event, Identity, Proof, Request, RequestedLine, ReservationId, Terms, Text, Time,
-    UnitsByItem,
+    Attribution, BuyerId, EntryId, Event, Identity, Proof, Request, RequestedLine, ReservationId, SharedDetails, Terms,
+    Text, Time, Units, UnitsByItem,
 };
 
 /// The `by` of events that the queue causes. The value is stored in the log, so it cannot change.
@@ -38,6 +38,8 @@ pub struct Entered {
     pub identities: Vec<Identity>,
     pub proof: Proof,
     pub by: Text,
+    /// They pass to the hold that it is served with.
+    pub details: SharedDetails,
 }
 
 /// The entry that a reservation was made for.
@@ -105,6 +107,8 @@ pub struct Progress {
     pub waiting: u32,
     /// For each item by position, how many entries wait for it. It is empty in a fold that keeps no entries.
     pub waiting_for: Vec<u32>,
+    /// The same for the units that they wait for.
+    pub waiting_units: Vec<Units>,
     /// The last rank that was given out.
     pub ranked: u32,
     /// For each item by position, as far as any has been served: the highest rank that has been served with it.
@@ -153,7 +157,7 @@ pub enum QueueCommand {
     Enter {
         id: EntryId,
         request: Request,
-        taken: UnitsByItem,
+        taken: Box<UnitsByItem>,
     },
     Withdraw {
         id: EntryId,

@@ -38,13 +38,13 @@ impl<T> Sequencer<T> {
     /// Sends each segment the rules and its share of all the stock. No segment may have an allocation.
     pub(super) fn allocate(&mut self) {
         let rules = self.state().rules.clone();
-        let has_queue = self.state().has_queue();
+        let decides_all = self.state().has_queue() || rules.still_to_carry().next().is_some();
         // A limit for each identity spans buyers, so only the sequencer can apply it.
-        let is_allowed = !has_queue && rules.terms.limit_per_identity.is_empty();
+        let is_allowed = !decides_all && rules.terms.limit_per_identity.is_empty();
         let items = vec![Allocated::default(); self.state().counts.len()];
         self.allocations = Allocations { items, is_allowed, in_demand: Vec::new() };
-        // With a queue, the segments do not even get the rules, so they pass every request to the sequencer.
-        if !has_queue {
+        // Without the rules, the segments pass every request to the sequencer.
+        if !decides_all {
             let items = 0..self.state().counts.len();
             let allocation: Vec<Units> = items.map(|item| self.share_out(item, self.pool(item))).collect();
             self.tell_all(|| Message::Allocate { rules: rules.clone(), allocation: allocation.clone() });
@@ -54,7 +54,7 @@ impl<T> Sequencer<T> {
     /// Puts the segments back on the fast path for items that buyers are taking from the pool. Half of the pool stays
     /// there, so that a segment which runs out before the others does not force a recall.
     pub(super) fn top_up(&mut self) {
-        if !self.waiting.is_empty() || !self.changes.is_empty() {
+        if !self.waiting.is_empty() || self.unreturned > 0 {
             // Stock that is being recalled must stay in the pool until it has been decided on.
             return;
         }
@@ -70,13 +70,19 @@ impl<T> Sequencer<T> {
     fn share_out(&mut self, item: usize, units: Units) -> Units {
         let segments = self.segments as Units;
         let share = units / segments;
-        if !self.allocations.is_allowed || share < SMALLEST_ALLOCATION {
+        if !self.can_allocate(item) || share < SMALLEST_ALLOCATION {
             return 0;
         }
         let allocated = &mut self.allocations.items[item];
         allocated.units += share * segments;
         allocated.is_recalled = false;
         share
+    }
+
+    /// Only the sequencer can count a quota, or number an item's codes.
+    fn can_allocate(&self, item: usize) -> bool {
+        let has_codes = self.state().rules.terms.items[item].codes.is_some();
+        self.allocations.is_allowed && !has_codes && self.state().quotas_of(item).next().is_none()
     }
 
     fn pool(&self, item: usize) -> Units {
@@ -86,7 +92,7 @@ impl<T> Sequencer<T> {
     pub(super) fn note_sale_from_pool(&mut self, request: &Request) {
         for requested in &request.wants {
             let item = self.state().rules.index(requested);
-            if self.allocations.is_allowed && !self.allocations.in_demand.contains(&item) {
+            if self.can_allocate(item) && !self.allocations.in_demand.contains(&item) {
                 self.allocations.in_demand.push(item);
             }
         }

@@ -3,18 +3,16 @@
 //! of that item is allocated, so the count is exact.
 
 mod allocation;
+mod requests;
 mod serving;
 
 use std::collections::VecDeque;
 
 use self::allocation::Allocations;
+pub use self::requests::{PaymentRequest, Purpose, StockRequest};
 use super::queue::{QueueCommand, draw};
-use super::rules::RequestKind;
 use super::segment::Message;
-use super::{
-    Activity, Answer, Change, ChangeRequest, CommandResult, Event, Hold, Payment, Refusal, RejectionCause, Request,
-    SaleState, Seq, Time, Units, UnitsByItem,
-};
+use super::{Activity, Answer, Change, ChangeRequest, CommandResult, Event, ItemId, SaleState, Seq, Time, Units};
 
 /// A commit takes no further decision once it has this many events.
 const FULL_BATCH: usize = 5_000;
@@ -45,28 +43,14 @@ pub enum SequencerMessage<T> {
     ReturnedAll {
         allocation: Vec<Units>,
     },
+    /// The next phase has started, and the segment decides nothing until it is told that the phase has begun.
+    PhaseDue,
+    /// Asks which order has the code of an item with this number. It comes from the HTTP server.
+    FindCode(Box<(T, ItemId, u64)>),
     /// A change to the whole activity. It comes from an admin, not from a segment.
     Change(Box<(T, ChangeRequest)>),
     /// A command for the queue. A new entry comes from a segment, and the other commands from the HTTP server.
     Queue(Box<(T, QueueCommand)>),
-}
-
-#[derive(Debug)]
-pub struct StockRequest<T> {
-    pub segment: usize,
-    pub responder: T,
-    pub request: Request,
-    pub taken: UnitsByItem,
-    /// The expired hold that the request is for, and the payment that came for it.
-    pub late: Option<(Hold, Payment)>,
-}
-
-/// A segment's decision on a new payment. It stands unless another segment's reservation has the `payment_ref`.
-#[derive(Debug)]
-pub struct PaymentRequest<T> {
-    pub segment: usize,
-    pub responder: T,
-    pub event: Event,
 }
 
 /// What to commit in one statement, and who may be answered after that.
@@ -86,8 +70,10 @@ pub struct Sequencer<T> {
     activity: Activity,
     segments: usize,
     allocations: Allocations,
-    /// Stock requests that wait for a recall.
+    /// Stock requests that wait for a recall, or for a phase to begin.
     waiting: Vec<StockRequest<T>>,
+    /// Payments and commands for the queue that wait for a phase to begin.
+    held_back: Vec<SequencerMessage<T>>,
     /// Changes that wait for every allocation to come back. `unreturned` counts the segments that have yet to answer.
     changes: Vec<(T, ChangeRequest)>,
     unreturned: usize,
@@ -110,6 +96,7 @@ impl<T> Sequencer<T> {
             segments,
             allocations: Allocations::default(),
             waiting: Vec::new(),
+            held_back: Vec::new(),
             changes: Vec::new(),
             unreturned: 0,
             draw_secret,
@@ -125,8 +112,22 @@ impl<T> Sequencer<T> {
     }
 
     pub fn step(&mut self, message: SequencerMessage<T>, now: Time) {
-        self.draw_when_due(now);
+        let is_phase_due = self.state().rules.is_phase_due(now);
+        if is_phase_due {
+            self.recall_all();
+        } else {
+            self.draw_when_due(now);
+        }
         match message {
+            SequencerMessage::Queue(_) | SequencerMessage::Payment(_) if is_phase_due || !self.held_back.is_empty() => {
+                self.held_back.push(message);
+            }
+            SequencerMessage::PhaseDue => self.recall_all(),
+            SequencerMessage::FindCode(call) => {
+                let (responder, item, number) = *call;
+                let holder = self.activity.unit_codes.holder(&item, number);
+                self.replies.push((responder, Ok(Answer::CodeHolder(holder)), self.state().seq));
+            }
             SequencerMessage::Queue(call) => {
                 let (responder, command) = *call;
                 let outcome = self.queue_command(command, now);
@@ -153,10 +154,7 @@ impl<T> Sequencer<T> {
                 }
             }
             SequencerMessage::Change(change) => {
-                if self.changes.is_empty() {
-                    self.unreturned = self.segments;
-                    self.tell_all(|| Message::RecallAll);
-                }
+                self.recall_all();
                 self.changes.push(*change);
             }
         }
@@ -183,75 +181,51 @@ impl<T> Sequencer<T> {
         self.activity.state()
     }
 
-    /// Decides the waiting changes. No segment has rules now, and all sales under the old rules have been recorded.
+    /// Asks every segment for its allocation and its rules, unless they have been asked.
+    fn recall_all(&mut self) {
+        if self.unreturned == 0 {
+            self.unreturned = self.segments;
+            self.tell_all(|| Message::RecallAll);
+        }
+    }
+
+    fn begin_phases(&mut self, now: Time) {
+        while let Some(began) = self.activity.begin_phase(now) {
+            self.record(vec![began], now);
+        }
+    }
+
+    /// Begins the phases that are due, and then decides all that has waited. No segment has rules now, and all sales
+    /// under the old rules have been recorded.
     fn make_changes(&mut self, now: Time) {
         let deadlines = self.state().rules.deadlines();
+        self.begin_phases(now);
+        self.draw_when_due(now);
+        // The queue goes first, so that a phase's new stock does not pass those who have waited for it.
+        self.serve_queue(None, now);
+        self.decide_waiting(now);
+        std::mem::take(&mut self.held_back).into_iter().for_each(|message| self.step(message, now));
         for (responder, request) in std::mem::take(&mut self.changes) {
             if let Change::Edit { draw_secret, .. } = request.change {
                 self.draw_secret = draw_secret.or(self.draw_secret);
             }
+            // An earlier change in this loop may have made a phase due.
+            self.begin_phases(now);
             let outcome = self.activity.change(request, now).map(|(event, applied)| {
                 self.record(Vec::from_iter(event), now);
                 Answer::Applied(applied)
             });
             self.replies.push((responder, outcome, self.state().seq));
         }
+        // A change may have ended a halt, or moved a phase's start into the past.
+        self.begin_phases(now);
         let changed = self.state().rules.deadlines();
         if changed != deadlines {
             self.tell_all(|| Message::Deadlines(changed));
         }
         self.allocate();
-    }
-
-    fn decide_waiting(&mut self, now: Time) {
-        std::mem::take(&mut self.waiting).into_iter().for_each(|pending| self.decide(pending, now));
-    }
-
-    fn decide_payment(&mut self, PaymentRequest { segment, responder, event }: PaymentRequest<T>, now: Time) {
-        let (hold, payment) = event.hold().zip(event.payment()).expect("the event reports a payment");
-        let buyer = hold.buyer.clone();
-        let id = hold.id;
-        let events = self.activity.check_payment_ref(payment).map(|()| vec![event]);
-        self.conclude(segment, Message::StockDecision { responder, buyer, id, events }, now);
-    }
-
-    fn conclude(&mut self, segment: usize, decision: Message<T>, now: Time) {
-        if let Message::StockDecision { events: Ok(events), .. } = &decision {
-            self.record(events.clone(), now);
-        }
-        self.messages.push((segment, decision));
-    }
-
-    fn decide(&mut self, mut pending: StockRequest<T>, now: Time) {
-        if pending.late.is_some() {
-            self.activity.vouch_for(&mut pending.request);
-        }
-        self.activity.update(&mut pending.request, &mut pending.taken);
-        let kind = if pending.late.is_some() { RequestKind::LatePayment } else { RequestKind::Race };
-        let judged = self.state().judge(&pending.request, &pending.taken, kind, now);
-        if judged.is_ok() && self.recall_for(&pending.request) {
-            return self.waiting.push(pending);
-        }
-        let StockRequest { segment, responder, request, late, .. } = pending;
-        let buyer = request.buyer.clone();
-        let id = request.id;
-        let events = match (judged.and_then(|()| self.state().check_stock(&request.wants)), late) {
-            (judged, None) => judged.map(|()| {
-                self.note_sale_from_pool(&request);
-                self.state().rules.grant(request, None, now)
-            }),
-            (_, Some((_, payment))) if let Err(reused) = self.activity.check_payment_ref(&payment) => Err(reused),
-            (Ok(()), Some((hold, payment))) => Ok(vec![
-                Event::Reinstated { hold: hold.clone(), decided_at: now, by: request.by },
-                Event::Confirmed { received: payment.amount_for(hold.total()), hold, payment: Some(payment) },
-            ]),
-            // A late payment is not rejected during a halt. Its retry is decided once an admin has ended the halt.
-            (Err(Refusal::Halted), _) => Err(Refusal::Halted),
-            (Err(_), Some((hold, payment))) => {
-                Ok(vec![Event::PaymentRejected { hold, payment, cause: RejectionCause::Expired }])
-            }
-        };
-        self.conclude(segment, Message::StockDecision { responder, buyer, id, events }, now);
+        let starts_at = self.state().rules.next_phase_at();
+        self.tell_all(|| Message::NextPhase(starts_at));
     }
 
     fn tell_all(&mut self, message: impl Fn() -> Message<T>) {

@@ -15,7 +15,7 @@ const BATCH_SIZE: usize = 1_000;
 impl<T> Sequencer<T> {
     pub(super) fn queue_command(&mut self, command: QueueCommand, now: Time) -> CommandResult {
         let id = match command {
-            QueueCommand::Enter { id, request, taken } => return self.enter(id, request, taken, now),
+            QueueCommand::Enter { id, request, taken } => return self.enter(id, request, *taken, now),
             QueueCommand::List { buyer, skip, limit } => {
                 return Ok(Answer::Entries(self.activity.entries_of(&buyer, skip, limit, now)));
             }
@@ -69,7 +69,9 @@ impl<T> Sequencer<T> {
 
     /// Serves the first entries that fit, in the order of their ranks.
     pub(super) fn serve_queue(&mut self, only: Option<Basket>, now: Time) {
-        if self.is_queue_settled || self.state().rules.state(now) != State::Open {
+        let rules = &self.state().rules;
+        let is_selling = rules.state(now) == State::Open && !rules.is_phase_due(now);
+        if self.is_queue_settled || !is_selling || rules.still_to_carry().next().is_some() {
             return;
         }
         let first = |sequencer: &Self, basket| Some(Reverse((sequencer.activity.first_that_fits(basket)?, basket)));
@@ -83,7 +85,8 @@ impl<T> Sequencer<T> {
             };
             // An entry that was served earlier in this loop may have taken this basket's units.
             if first(self, basket).is_some() {
-                let events = self.activity.serve(basket, now);
+                let mut events = self.activity.serve(basket, now);
+                self.activity.unit_codes.issue(&mut events, &self.state().rules.terms);
                 self.tell_buyers_segment(&events);
                 self.record(events, now);
                 firsts.extend(first(self, basket));

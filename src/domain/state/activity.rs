@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 
+use super::access_codes::AccessCodes;
 use super::change_keys::ChangeKeys;
 use super::identities::UnitsByIdentity;
+use super::unit_codes::UnitCodes;
 use crate::domain::queue::{Entries, Progress, Stage};
 use crate::domain::rules::RequestKind;
+use crate::domain::stock::Returned;
 use crate::domain::{
-    Event, Identity, ItemId, Payment, Phase, Refusal, Request, RequestedLine, ReservationId, Rules, Seq, Shortage,
-    State, Terms, Text, Time, Units, UnitsByItem,
+    Event, Identity, ItemId, Mode, Payment, PhaseId, Refusal, Request, ReservationId, Rules, Seq, Shortage, State,
+    Terms, Text, Time, Units, UnitsByItem,
 };
 
 /// An event that cannot follow the ones before it. A new one is a bug, and a stored one is corruption.
@@ -59,7 +62,7 @@ impl Counts {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PublicStatus {
     pub seq: Seq,
-    /// The seq of the event that holds the terms in force.
+    /// The seq of the event that holds the terms in force, but for the phases that have begun since.
     pub terms_seq: Seq,
     /// Raised by each halt. Within an era, the seq never goes back.
     pub era: u32,
@@ -93,23 +96,6 @@ impl PublicStatus {
         !self.has_queue() && self.queue.ranked == 0
     }
 
-    /// Whether an entry is waiting for any of these items.
-    pub(in crate::domain) fn is_waited_for(&self, wants: &[RequestedLine]) -> bool {
-        let waiting_for = |requested: &RequestedLine| {
-            self.queue.waiting_for.get(self.rules.terms.items.get_index_of(&requested.item)?)
-        };
-        self.queue.waiting > 0 && wants.iter().filter_map(waiting_for).any(|&entries| entries > 0)
-    }
-
-    pub(in crate::domain) fn check_stock(&self, wants: &[RequestedLine]) -> Result<(), Refusal> {
-        let short =
-            |requested| Some((self.counts[self.rules.index(requested)].shortage(requested.quantity)?, requested));
-        match wants.iter().filter_map(short).min_by_key(|(shortage, _)| *shortage) {
-            Some((shortage, requested)) => Err(Refusal::Short { item: requested.item.clone(), shortage }),
-            None => Ok(()),
-        }
-    }
-
     /// The state after a stream's first event.
     pub fn created(event: &Event) -> Result<Self, InvalidEvent> {
         let Event::Created { terms, stock, .. } = event else {
@@ -129,10 +115,10 @@ impl PublicStatus {
                 let rules = Arc::make_mut(&mut self.rules);
                 buyers.iter().for_each(|buyer| drop(rules.blocked.remove(buyer)));
             }
-            Event::Switched { phase, ends_halt, .. } => {
+            Event::Switched { mode, ends_halt, .. } => {
                 let rules = Arc::make_mut(&mut self.rules);
-                if rules.phase != Phase::Closed {
-                    rules.phase = *phase;
+                if rules.mode != Mode::Closed {
+                    rules.mode = *mode;
                 }
                 if let Some(renewal) = ends_halt {
                     rules.halt = None;
@@ -142,25 +128,42 @@ impl PublicStatus {
             Event::Halted(halt) => {
                 self.era = halt.era;
                 let rules = Arc::make_mut(&mut self.rules);
-                if rules.phase != Phase::Closed || halt.intact.is_some() {
+                if rules.mode != Mode::Closed || halt.intact.is_some() {
                     rules.halt = Some(self.seq + 1);
                 }
                 // The resume that ends the halt would end a pause too.
-                if rules.phase == Phase::Paused {
-                    rules.phase = Phase::Running;
+                if rules.mode == Mode::Paused {
+                    rules.mode = Mode::Running;
                 }
             }
             Event::StockAdjusted { item, change, .. } => {
                 self.shift(item, change.unsigned_abs(), [change.signum(), 0, 0])?
             }
-            _ => {
-                for line in event.hold().iter().flat_map(|hold| &hold.lines) {
-                    self.shift(&line.item, line.quantity, event.signs())?;
-                }
+            Event::PhaseBegan { phase, add_stock, .. } => {
+                self.begin(phase)?;
+                add_stock.iter().try_for_each(|(item, units)| self.shift(item, *units, [1, 0, 0]))?;
             }
+            Event::CodesAdded { item, count, phase, .. } => {
+                let is_for_now = phase.as_ref().is_none_or(|phase| self.rules.terms.has_begun(phase));
+                self.shift(item, if is_for_now { *count } else { 0 }, [1, 0, 0])?;
+            }
+            Event::CarriedOver(carried) => Arc::make_mut(&mut self.rules).carry(carried),
+            _ => event.moves().try_for_each(|(line, signs)| self.shift(&line.item, line.quantity, signs))?,
+        }
+        if let Some((_, quota, taken)) = self.exceeded_quota(&self.rules.terms.quotas) {
+            return Err(InvalidEvent(format!("{taken} units are taken of the quota {}, of {}", quota.id, quota.size)));
         }
         self.queue.apply(event, &self.rules.terms);
         self.seq += 1;
+        Ok(())
+    }
+
+    fn begin(&mut self, phase: &PhaseId) -> Result<(), InvalidEvent> {
+        let terms = Arc::make_mut(&mut Arc::make_mut(&mut self.rules).terms);
+        if terms.phases.get(terms.phases_begun).is_none_or(|next| next.id != *phase) {
+            return Err(InvalidEvent(format!("{phase} is not the next phase")));
+        }
+        terms.begin_phases(terms.phases_begun + 1);
         Ok(())
     }
 
@@ -202,10 +205,22 @@ impl std::ops::Deref for SaleState {
 }
 
 impl SaleState {
-    /// Applies [`Rules::judge`], and then the limits that span buyers.
-    pub fn judge(&self, request: &Request, taken: &UnitsByItem, kind: RequestKind, now: Time) -> Result<(), Refusal> {
-        self.rules.judge(request, taken, kind, self.is_waited_for(&request.wants), now)?;
-        self.by_identity.check(&self.rules.terms, &request.identities, request.units())
+    /// Applies [`Rules::judge`], and then the limits that span buyers. Only a change of a hold has `returned` units.
+    pub(in crate::domain) fn judge(
+        &self,
+        request: &Request,
+        returned: &Returned,
+        taken: &UnitsByItem,
+        kind: RequestKind,
+        now: Time,
+    ) -> Result<(), Refusal> {
+        self.rules.judge(request, taken, kind, self.is_waited_for(&request.wants, returned), now)?;
+        if self.rules.still_to_carry().next().is_some() {
+            return Err(Refusal::EditedMeanwhile);
+        }
+        let given_up: Units = returned.iter().map(|(_, units)| units).sum();
+        let kept = |identity: &Identity| self.by_identity.units(identity).saturating_sub(given_up);
+        UnitsByIdentity::check(kept, &self.rules, &request.identities, request.units())
     }
 }
 
@@ -232,6 +247,8 @@ pub struct Activity {
     payment_refs: HashSet<Text>,
     pub change_keys: ChangeKeys,
     pub entries: Entries,
+    pub access_codes: AccessCodes,
+    pub unit_codes: UnitCodes,
     pub open_holds: u64,
     /// Whether there has ever been a reservation.
     pub(in crate::domain) has_sold: bool,
@@ -246,6 +263,8 @@ impl Activity {
             payment_refs: HashSet::new(),
             change_keys: ChangeKeys::default(),
             entries: Entries::default(),
+            access_codes: AccessCodes::default(),
+            unit_codes: UnitCodes::default(),
             open_holds: 0,
             has_sold: false,
         })
@@ -261,6 +280,8 @@ impl Activity {
         self.open_holds = self.open_holds.saturating_add_signed(event.signs()[1]);
         self.count_waiting(event);
         self.change_keys.apply(event);
+        self.access_codes.apply(event, &self.entries);
+        self.unit_codes.apply(event, &self.state.rules.terms)?;
         self.payment_refs.extend(event.payment().map(|payment| payment.payment_ref.clone()));
         if let Event::Reserved { hold, identities, .. } = event {
             self.has_sold = true;
@@ -269,12 +290,12 @@ impl Activity {
         if let Some(hold) = event.hold()
             && let Some(identities) = self.identities.get(&hold.id)
         {
-            self.state.by_identity.add(identities, event.takes() * hold.units() as i64);
+            self.state.by_identity.add(identities, event.units_taken());
         }
         Ok(())
     }
 
-    /// Keeps [`Progress::waiting_for`]. The status alone cannot, since `withdrawn` does not name the entry's items.
+    /// Keeps the counts of what is waited for. The status alone cannot, since `withdrawn` does not name the items.
     fn count_waiting(&mut self, event: &Event) {
         let (id, change) = match event {
             Event::Entered(entered) => (entered.id, 1),
@@ -284,9 +305,12 @@ impl Activity {
         };
         let PublicStatus { rules, queue, .. } = Arc::make_mut(&mut self.state.status);
         queue.waiting_for.resize(rules.terms.items.len(), 0);
-        let wants = self.entries.wants_of(id);
-        for item in wants.iter().filter_map(|requested| rules.terms.items.get_index_of(&requested.item)) {
+        queue.waiting_units.resize(rules.terms.items.len(), 0);
+        for requested in self.entries.wants_of(id) {
+            let Some(item) = rules.terms.items.get_index_of(&requested.item) else { continue };
             queue.waiting_for[item] = queue.waiting_for[item].saturating_add_signed(change);
+            let units = i64::from(change) * requested.quantity as i64;
+            queue.waiting_units[item] = queue.waiting_units[item].saturating_add_signed(units);
         }
     }
 
@@ -298,10 +322,23 @@ impl Activity {
         Ok(())
     }
 
-    /// Gives the request for an expired hold the identities and eligibility that its buyer had when the hold was made.
+    /// Gives a request on behalf of a hold the identities that its buyer had when the hold was made.
     pub fn vouch_for(&self, request: &mut Request) {
         request.identities = self.identities.get(&request.id).map(|known| known.to_vec()).unwrap_or_default();
-        // A tier is not logged, so it is not judged again.
-        request.tier = self.state.rules.terms.tiers.iter().flatten().next().cloned();
+    }
+
+    /// The event that begins the next phase, if that is due.
+    pub(in crate::domain) fn begin_phase(&self, now: Time) -> Option<Event> {
+        let rules = &self.state.rules;
+        let phase = rules.terms.phase_to_begin().filter(|_| rules.is_phase_due(now))?;
+        let added = |item: &ItemId| {
+            let units = phase.add_stock.get(item).unwrap_or(&0) + self.unit_codes.imported(item, Some(&phase.id));
+            (units > 0).then(|| (item.clone(), units))
+        };
+        Some(Event::PhaseBegan {
+            phase: phase.id.clone(),
+            add_stock: rules.terms.items.keys().filter_map(added).collect(),
+            prices: phase.prices.clone().into_iter().collect(),
+        })
     }
 }

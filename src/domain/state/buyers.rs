@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::chunks::Chunks;
 use super::positions::Positions;
-use crate::domain::{BuyerId, Event, InvalidEvent, ItemId, OrderLine, Reservation, ReservationId, Text, Time, Units};
+use crate::domain::{BuyerId, Event, InvalidEvent, ItemId, PhaseId, Reservation, ReservationId, Text, Time, Units};
 
 /// Where a reservation is kept.
 pub type ReservationIndex = u32;
@@ -36,31 +36,53 @@ struct Regular {
     taken: UnitsByItem,
 }
 
-/// The units of each item that a buyer holds or has bought.
-#[derive(Clone, Debug, Default)]
-pub struct UnitsByItem(SmallVec<[(ItemId, Units); 1]>);
+/// The units of each item that a buyer holds or has bought, and how many of them are from each phase.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UnitsByItem {
+    items: SmallVec<[(ItemId, Units); 1]>,
+    phases: Vec<(PhaseId, Units)>,
+}
 
 impl UnitsByItem {
     fn by(reservation: &Reservation) -> Self {
-        let lines = reservation.left_after(reservation.refunds()).into_iter().filter(|_| reservation.is_live());
-        Self(lines.map(|line| (line.item, line.quantity)).collect())
+        let mut taken = Self::default();
+        for line in reservation.left_after(reservation.refunds()).iter().filter(|_| reservation.is_live()) {
+            taken.add(&line.item, line.quantity as i64);
+            taken.add_to_phase(reservation.hold.details.phase.as_ref(), line.quantity as i64);
+        }
+        taken
     }
 
     pub fn total(&self) -> Units {
-        self.0.iter().map(|(_, units)| units).sum()
+        self.items.iter().map(|(_, units)| units).sum()
     }
 
     pub fn of(&self, item: &ItemId) -> Units {
-        self.0.iter().find(|(taken, _)| taken == item).map_or(0, |(_, units)| *units)
+        self.items.iter().find(|(taken, _)| taken == item).map_or(0, |(_, units)| *units)
     }
 
-    pub fn add(&mut self, lines: &[OrderLine], sign: i64) {
-        for line in lines {
-            let index = self.0.iter().position(|(item, _)| *item == line.item).unwrap_or_else(|| {
-                self.0.push((line.item.clone(), 0));
-                self.0.len() - 1
-            });
-            self.0[index].1 = self.0[index].1.saturating_add_signed(sign * line.quantity as i64);
+    pub fn in_phase(&self, phase: &PhaseId) -> Units {
+        self.phases.iter().find(|(taken, _)| taken == phase).map_or(0, |(_, units)| *units)
+    }
+
+    /// Counts what an event of this buyer takes or gives back.
+    pub fn apply(&mut self, event: &Event) {
+        event.takings().for_each(|(item, units)| self.add(item, units));
+        self.add_to_phase(event.hold().and_then(|hold| hold.details.phase.as_ref()), event.units_taken());
+    }
+
+    pub fn add(&mut self, item: &ItemId, units: i64) {
+        match self.items.iter_mut().find(|(taken, _)| taken == item) {
+            Some((_, taken)) => *taken = taken.saturating_add_signed(units),
+            None => self.items.push((item.clone(), units.max(0) as Units)),
+        }
+    }
+
+    pub fn add_to_phase(&mut self, phase: Option<&PhaseId>, units: i64) {
+        let Some(phase) = phase else { return };
+        match self.phases.iter_mut().find(|(taken, _)| taken == phase) {
+            Some((_, taken)) => *taken = taken.saturating_add_signed(units),
+            None => self.phases.push((phase.clone(), units.max(0) as Units)),
         }
     }
 }
@@ -131,7 +153,10 @@ impl Buyers {
         match (event, self.find(hold.id)) {
             (Event::Reserved { key, decided_at, expires_at, grace_seconds, proof, .. }, None) => {
                 self.spent.extend(proof);
-                self.insert(Reservation::new(hold.clone(), key.clone(), *decided_at, *expires_at, *grace_seconds));
+                self.insert(
+                    Reservation::new(hold.clone(), key.clone(), *decided_at, *expires_at, *grace_seconds),
+                    event,
+                );
             }
             (_, None) => return Err(InvalidEvent(format!("reservation {} was never made", hold.id))),
             (_, Some(position)) => {
@@ -141,14 +166,14 @@ impl Buyers {
                     self.deadlines.push(Reverse((reservation.due_at(), position)));
                 }
                 if let Some(regular) = self.first(&hold.buyer).and_then(|first| self.regulars.get_mut(&first)) {
-                    regular.taken.add(&hold.lines, event.takes());
+                    regular.taken.apply(event);
                 }
             }
         }
         Ok(())
     }
 
-    fn insert(&mut self, reservation: Reservation) {
+    fn insert(&mut self, reservation: Reservation, reserved: &Event) {
         let first = self.first(&reservation.hold.buyer);
         let due_at = reservation.due_at();
         let position = self.reservations.push(reservation).try_into().expect("a segment holds under 2^32 reservations");
@@ -161,7 +186,7 @@ impl Buyers {
         let regular =
             regulars.entry(first).or_insert_with(|| Regular { later: Vec::new(), taken: UnitsByItem::by(at(first)) });
         regular.later.push(position);
-        regular.taken.add(&at(position).hold.lines, 1);
+        regular.taken.apply(reserved);
         if at(position).key.is_some() {
             by_key.insert(key_of(at(position)), position);
         }

@@ -5,7 +5,7 @@ use icu_properties::CodePointSetData;
 use icu_properties::props::{Dash, DefaultIgnorableCodePoint};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::domain::{Refusal, Scope, Terms, Text, Units};
+use crate::domain::{Refusal, Rules, Scope, Text, Units};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Identity {
@@ -36,20 +36,16 @@ impl Identity {
 pub struct UnitsByIdentity(imbl::HashMap<Identity, Units>);
 
 impl UnitsByIdentity {
-    pub fn check(&self, terms: &Terms, identities: &[Identity], units: Units) -> Result<(), Refusal> {
-        Self::check_with(|identity| self.units(identity), terms, identities, units)
-    }
-
     /// Checks the limits, given how many units each identity has already `taken`.
-    pub fn check_with(
+    pub fn check(
         taken: impl Fn(&Identity) -> Units,
-        terms: &Terms,
+        rules: &Rules,
         identities: &[Identity],
         units: Units,
     ) -> Result<(), Refusal> {
         for identity in identities {
-            if let Some(&limit) = terms.limit_per_identity.get(&identity.kind)
-                && taken(identity) + units > limit
+            if let Some(&limit) = rules.terms.limit_per_identity.get(&identity.kind)
+                && taken(identity) + rules.carried_by_identity(&identity.kind, identities) + units > limit
             {
                 let scope = Scope::Identity(identity.kind.clone());
                 return Err(Refusal::LimitReached { limit, scope, reservations: Vec::new() });

@@ -1,8 +1,10 @@
 //! One reservation's life. A hold ends once, and asking again changes nothing.
 
 use crate::domain::model::event::OrderLines;
+use crate::domain::swap::is_same_basket;
 use crate::domain::{
-    Attribution, Event, Hold, InvalidEvent, Money, Payment, Refund, Refusal, RejectionCause, RequestedLine, Text, Time,
+    Attribution, Event, Hold, InvalidEvent, Money, OrderLine, Payment, Refund, Refusal, RejectionCause, RequestedLine,
+    Text, Time,
 };
 
 /// Extensions are capped because each is an event, and no rate limit covers them.
@@ -38,11 +40,13 @@ pub struct Reservation {
     grace_seconds: u32,
     extensions: u8,
     /// Boxed, since most reservations in a rush have none yet.
-    payments: Option<Box<Payments>>,
+    history: Option<Box<History>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-struct Payments {
+struct History {
+    /// The key of each change, and the lines before it.
+    changes: Vec<(Option<Text>, Vec<OrderLine>)>,
     parts: Vec<Payment>,
     accepted: Option<Payment>,
     received: Money,
@@ -52,7 +56,7 @@ struct Payments {
 
 impl Reservation {
     pub fn new(hold: Hold, key: Option<Text>, created_at: Time, expires_at: Time, grace_seconds: u32) -> Self {
-        Self { hold, key, status: Status::Held, created_at, expires_at, grace_seconds, extensions: 0, payments: None }
+        Self { hold, key, status: Status::Held, created_at, expires_at, grace_seconds, extensions: 0, history: None }
     }
 
     /// Copies the first `limit` reservations, or fewer if they are large, and says whether any are left.
@@ -69,10 +73,14 @@ impl Reservation {
         (page, false)
     }
 
-    /// A measure of its size: each line, payment and refund is a row, and its own fields are two.
+    /// A measure of its size: each line, payment, refund, code and key of its metadata is a row, and its
+    /// own fields are two.
     fn rows(&self) -> usize {
         let refunds: usize = self.refunds().iter().map(|(_, lines)| 1 + lines.len()).sum();
-        2 + self.hold.lines.len() + self.part_payments().len() + self.rejected_payments().len() + refunds
+        let details = &self.hold.details;
+        let codes = if details.codes.is_empty() { 0 } else { self.hold.units() as usize };
+        let payments = self.part_payments().len() + self.rejected_payments().len();
+        2 + self.hold.lines.len() + payments + refunds + codes + details.metadata.len()
     }
 
     /// When its units go back, unless it is paid for.
@@ -82,26 +90,26 @@ impl Reservation {
 
     /// The payment that confirmed it.
     pub fn payment(&self) -> Option<&Payment> {
-        self.payments.as_ref()?.accepted.as_ref()
+        self.history.as_ref()?.accepted.as_ref()
     }
 
     /// The part payments of an open hold, or those that helped to confirm it.
     pub fn part_payments(&self) -> &[Payment] {
-        self.payments.as_ref().map_or(&[], |payments| &payments.parts)
+        self.history.as_ref().map_or(&[], |history| &history.parts)
     }
 
     /// The money that was paid and not rejected, before any refund.
     pub fn received(&self) -> Money {
-        self.payments.as_ref().map_or(0, |payments| payments.received)
+        self.history.as_ref().map_or(0, |history| history.received)
     }
 
     pub fn rejected_payments(&self) -> &[(Payment, RejectionCause)] {
-        self.payments.as_ref().map_or(&[], |payments| &payments.rejected)
+        self.history.as_ref().map_or(&[], |history| &history.rejected)
     }
 
     /// Oldest first, each with the lines that it gave back.
     pub fn refunds(&self) -> &[(Refund, OrderLines)] {
-        self.payments.as_ref().map_or(&[], |payments| &payments.refunds)
+        self.history.as_ref().map_or(&[], |history| &history.refunds)
     }
 
     /// Whether its units count against its buyer's limits.
@@ -109,25 +117,38 @@ impl Reservation {
         matches!(self.status, Status::Held | Status::Confirmed)
     }
 
-    /// Whether `wants` asks for the same units, in any order.
+    /// Oldest first, each with its idempotency key and the lines before it.
+    pub(in crate::domain) fn changes(&self) -> &[(Option<Text>, Vec<OrderLine>)] {
+        self.history.as_ref().map_or(&[], |history| &history.changes)
+    }
+
+    /// Whether `wants` asks for the units that it was made with, in any order.
     pub fn matches(&self, wants: &[RequestedLine]) -> bool {
-        let lines = &self.hold.lines;
-        let is_here = |requested: &RequestedLine| {
-            lines.iter().any(|line| line.item == requested.item && line.quantity == requested.quantity)
-        };
-        wants.len() == lines.len() && wants.iter().all(is_here)
+        is_same_basket(self.changes().first().map_or(&self.hold.lines[..], |(_, from)| from), wants)
+    }
+
+    /// The numbers of a line's codes, and the first of them that is void. A refund voids a line's last codes.
+    pub fn codes_of(&self, line: &OrderLine) -> Option<(std::ops::Range<u64>, u64)> {
+        let first = self.hold.details.codes.iter().find(|codes| codes.item == line.item)?.first;
+        let left = self.left_after(self.refunds()).iter().find(|it| it.item == line.item).map_or(0, |it| it.quantity);
+        Some((first..first + line.quantity, first + left))
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), InvalidEvent> {
         match (event, self.status) {
             (Event::PartPaid { payment, paid, .. }, Status::Held) => {
-                let payments = self.payments.get_or_insert_default();
+                let payments = self.history.get_or_insert_default();
                 payments.parts.push(payment.clone());
                 payments.received = *paid;
             }
-            (Event::Confirmed { payment, received, .. }, Status::Held) => {
+            (Event::Changed { hold, from, key, .. }, Status::Held) if self.hold.lines[..] == from[..] => {
+                self.hold.lines = hold.lines.clone();
+                self.history.get_or_insert_default().changes.push((key.clone(), from.clone()));
+            }
+            (Event::Confirmed { hold, payment, received }, Status::Held) => {
+                self.hold.details = hold.details.clone();
                 self.status = Status::Confirmed;
-                let payments = self.payments.get_or_insert_default();
+                let payments = self.history.get_or_insert_default();
                 payments.accepted = payment.clone();
                 payments.received = *received;
             }
@@ -138,13 +159,13 @@ impl Reservation {
             (Event::Refunded { hold, refund, ends_order, .. }, status)
                 if status == Status::Confirmed || hold.lines.is_empty() =>
             {
-                self.payments.get_or_insert_default().refunds.push((refund.clone(), hold.lines.clone()));
+                self.history.get_or_insert_default().refunds.push((refund.clone(), hold.lines.clone()));
                 self.status = if *ends_order { Status::Refunded } else { status };
             }
             (Event::Expired { .. }, Status::Held) => self.status = Status::Expired,
             (Event::Released { .. }, Status::Held) => self.status = Status::Released,
             (Event::PaymentRejected { payment, cause, .. }, _) => {
-                let payments = self.payments.get_or_insert_default();
+                let payments = self.history.get_or_insert_default();
                 if let Some(index) = payments.parts.iter().position(|part| part.payment_ref == payment.payment_ref) {
                     let part = payments.parts.remove(index);
                     payments.received = payments.received.saturating_sub(part.amount.unwrap_or(0));

@@ -23,8 +23,8 @@ impl<'a> From<&'a Entered> for EnteredV1<'a> {
     }
 }
 
-impl From<EnteredV1<'_>> for Entered {
-    fn from(stored: EnteredV1<'_>) -> Self {
+impl From<Detailed<EnteredV1<'_>>> for Entered {
+    fn from(Detailed { event: stored, details }: Detailed<EnteredV1<'_>>) -> Self {
         let want = |WantV1 { item, quantity, price }| RequestedLine { item: ItemId::stored(item), quantity, price };
         let unsolved = if stored.proof_waived { Proof::Waived } else { Proof::Missing };
         Self {
@@ -38,6 +38,7 @@ impl From<EnteredV1<'_>> for Entered {
             identities: stored.identities.into_iter().map(Into::into).collect(),
             proof: stored.proof.map_or(unsolved, |nonce| Proof::Solved(nonce.0)),
             by: Text::stored(stored.by),
+            details: details.into(),
         }
     }
 }

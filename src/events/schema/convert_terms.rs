@@ -4,11 +4,42 @@ use std::sync::Arc;
 
 use super::stored::*;
 use crate::domain::queue::draw::Draw;
-use crate::domain::{Item, ItemId, Rate, RateLimits, Terms, Text, Time, Units};
+use crate::domain::{CodeSource, Item, ItemId, Phase, Quota, Rate, RateLimits, Terms, Text, Time, Units};
 
 impl OptionalSettings {
     pub fn of(terms: &Terms) -> Self {
-        Self { currency_decimals: terms.currency_decimals, normalize_identities: terms.normalize_identities }
+        let quota = |Quota { id, size, items }: &Quota| {
+            let items = items.iter().filter_map(|&item| terms.items.get_index(item)).map(|(id, _)| id.clone());
+            StoredQuota { id: id.clone(), size: *size, items: items.collect() }
+        };
+        let phase = |Phase { id, starts_at, ends_at, tiers, add_stock, prices, limit_per_buyer }| StoredPhase {
+            id,
+            starts_at,
+            ends_at,
+            tiers,
+            add_stock,
+            prices,
+            limit_per_buyer,
+        };
+        let item = |(id, item): (&ItemId, &Item)| {
+            let codes = item.codes.map(|source| match source {
+                CodeSource::Generated => StoredCodeSource::Generated,
+                CodeSource::Imported => StoredCodeSource::Imported,
+            });
+            let settings = OptionalItemSettings { off_sale: !item.on_sale, codes, metadata: item.metadata.clone() };
+            (settings != OptionalItemSettings::default()).then(|| (id.clone(), settings))
+        };
+        Self {
+            currency_decimals: terms.currency_decimals,
+            normalize_identities: terms.normalize_identities,
+            max_per_order: terms.max_per_order,
+            quotas: terms.quotas.iter().map(quota).collect(),
+            phases: terms.phases.iter().cloned().map(phase).collect(),
+            phases_begun: terms.phases_begun,
+            carry_over: terms.carry_over.clone(),
+            metadata: terms.metadata.clone(),
+            item_settings: terms.items.iter().filter_map(item).collect(),
+        }
     }
 }
 
@@ -59,7 +90,29 @@ impl<'a> TermsV1<'a> {
     pub fn split(self, settings: OptionalSettings) -> Result<(Arc<Terms>, Vec<Units>), String> {
         let item = |item: &ItemV1<'_>| {
             let ItemV1 { id, title, price, limit_per_buyer, .. } = *item;
-            (ItemId::stored(id), Item { title: Text::stored(title), price, limit_per_buyer })
+            let id = ItemId::stored(id);
+            let OptionalItemSettings { off_sale, codes, metadata } =
+                settings.item_settings.get(&id).cloned().unwrap_or_default();
+            let codes = codes.map(|source| match source {
+                StoredCodeSource::Generated => CodeSource::Generated,
+                StoredCodeSource::Imported => CodeSource::Imported,
+            });
+            (id, Item { title: Text::stored(title), price, limit_per_buyer, on_sale: !off_sale, codes, metadata })
+        };
+        let items: indexmap::IndexMap<_, _> = self.items.iter().map(item).collect();
+        let quota = |StoredQuota { id, size, items: ids }| {
+            let positions = ids.iter().map(|id| items.get_index_of(id)).collect::<Option<_>>();
+            Ok::<_, String>(Quota { id, size, items: positions.ok_or("a quota names an unknown item")? })
+        };
+        let quotas = settings.quotas.into_iter().map(quota).collect::<Result<_, _>>()?;
+        let phase = |StoredPhase { id, starts_at, ends_at, tiers, add_stock, prices, limit_per_buyer }| Phase {
+            id,
+            starts_at,
+            ends_at,
+            tiers,
+            add_stock,
+            prices,
+            limit_per_buyer,
         };
         let RateLimitsV1 { buyer, device, ip, activity } = self.rate_limits;
         let [buyer, device, ip, activity] = [buyer, device, ip, activity]
@@ -70,7 +123,7 @@ impl<'a> TermsV1<'a> {
             closes_at: self.closes_at.map(|time| Time(time.0)),
             currency: Text::stored(self.currency),
             currency_decimals: settings.currency_decimals,
-            items: self.items.iter().map(item).collect(),
+            items,
             limit_per_buyer: self.limit_per_buyer,
             instant: match self.checkout {
                 "hold" => false,
@@ -93,7 +146,16 @@ impl<'a> TermsV1<'a> {
             max_open_holds: self.max_open_holds,
             show_stock: self.show_stock,
             listed: self.listed,
+            max_per_order: settings.max_per_order,
+            quotas,
+            phases: settings.phases.into_iter().map(phase).collect(),
+            phases_begun: settings.phases_begun,
+            carry_over: settings.carry_over,
+            metadata: settings.metadata,
         };
+        if terms.phases_begun > terms.phases.len() {
+            return Err("it has begun more phases than it has".into());
+        }
         if terms.items.len() != self.items.len() {
             return Err("it names an item twice".into());
         }

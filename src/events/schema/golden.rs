@@ -15,7 +15,31 @@ const AT: Time = Time(1_800_000_000_123_456);
 
 fn samples() -> Vec<Event> {
     let text = Text::stored;
-    let item = Item { title: text("四十二码"), price: 89_900, limit_per_buyer: Some(2) };
+    let size = || ItemId::stored("size-42");
+    let metadata = || Metadata::from([(text("sku"), text("WR-42"))]);
+    let item = Item {
+        limit_per_buyer: Some(2),
+        on_sale: false,
+        codes: Some(CodeSource::Generated),
+        metadata: metadata(),
+        ..Item::example("四十二码", 89_900)
+    };
+    let phase = Phase {
+        id: PhaseId::stored("early"),
+        starts_at: AT,
+        ends_at: Some(AT.plus_seconds(1_800)),
+        tiers: Some(vec![text("member")]),
+        add_stock: [(size(), 20)].into(),
+        prices: [(size(), 79_900)].into(),
+        limit_per_buyer: Some(1),
+    };
+    let early = || Some(PhaseId::stored("early"));
+    let details = Details {
+        phase: early(),
+        access_code: Some([5; 16]),
+        metadata: metadata(),
+        codes: vec![CodeRange { item: size(), first: 300, is_imported: false }],
+    };
     let rate = |per_second| Some(Rate { per_second, burst: 10 });
     let terms = Arc::new(Terms {
         title: text("Winter runner"),
@@ -40,10 +64,18 @@ fn samples() -> Vec<Event> {
         max_open_holds: Some(20),
         show_stock: false,
         listed: true,
+        max_per_order: Some(2),
+        quotas: vec![Quota { id: QuotaId::stored("all"), size: 80, items: vec![0] }],
+        phases: vec![phase],
+        phases_begun: 1,
+        carry_over: vec![ActivityId::stored("last-week")],
+        metadata: metadata(),
     });
     let buyer = BuyerId::stored("u-1001");
     let line = OrderLine { item: ItemId::stored("size-42"), quantity: 2, price: 89_900 };
-    let hold = Hold { id: ReservationId::new(AT, buyer.shard(), 0x0123_4567_89ab_cdef), buyer, lines: smallvec![line] };
+    let id = ReservationId::new(AT, buyer.shard(), 0x0123_4567_89ab_cdef);
+    let from = vec![OrderLine { quantity: 1, ..line.clone() }];
+    let hold = Hold { id, buyer, lines: smallvec![line], details: details.into() };
     let hold = || hold.clone();
     let payment = || Payment {
         payment_ref: text("pay-1"),
@@ -75,25 +107,39 @@ fn samples() -> Vec<Event> {
         identities: identities.clone(),
         proof: Proof::Solved([7; 16]),
         by: text("buyer"),
+        details: Details { access_code: Some([5; 16]), ..Details::default() }.into(),
     };
     vec![
         Event::Created { terms: terms.clone(), stock: vec![100], by: text("admin") },
         Event::Edited { terms, stock: vec![100], why: why("admin", "wrong price"), keyed: Some(keyed()) },
         Event::Switched {
-            phase: Phase::Paused,
+            mode: Mode::Paused,
             why: why("admin", "checkout is down"),
             keyed: Some(keyed()),
             ends_halt: None,
         },
         Event::Switched {
-            phase: Phase::Running,
+            mode: Mode::Running,
             why: why("admin", "it is back"),
             keyed: Some(keyed()),
             ends_halt: Some(Renewal { decided_at: AT, holds_until: expires_at }),
         },
-        Event::Switched { phase: Phase::Closed, why: why("admin", "enough"), keyed: None, ends_halt: None },
+        Event::Switched { mode: Mode::Closed, why: why("admin", "enough"), keyed: None, ends_halt: None },
         Event::Halted(Halt { acknowledged: 300, era: 1, reason: text("it was restored"), intact: Some(280) }),
         Event::StockAdjusted { item: ItemId::stored("size-42"), change: -3, key: text("k"), why: why("admin", "lost") },
+        Event::PhaseBegan {
+            phase: PhaseId::stored("early"),
+            add_stock: vec![(size(), 20)],
+            prices: vec![(size(), 79_900)],
+        },
+        Event::CodesAdded { item: size(), count: 10_000, phase: early(), why: why("admin", "the first batch") },
+        Event::AccessCodesAdded { hashes: vec![[5; 16]], uses: 1, tier: text("member"), why: why("admin", "guests") },
+        Event::CarriedOver(CarriedOver {
+            from: ActivityId::stored("last-week"),
+            is_normalized: true,
+            buyers: vec![(hold().buyer, size(), 1)],
+            identities: vec![(identities[0].clone(), 1)],
+        }),
         Event::Blocked { buyers: buyers(), why: why("admin", "scalpers"), keyed: Some(keyed()) },
         Event::Unblocked { buyers: buyers(), why: why("admin", "a mistake"), keyed: None },
         Event::ChangeRequested { action: text("release_holds"), why: why("admin", "bots"), keyed: keyed() },
@@ -109,6 +155,7 @@ fn samples() -> Vec<Event> {
             proof,
             turn: Some(queue::Turn { entry, rank: 300 }),
         },
+        Event::Changed { hold: hold(), from, key: Some(text("c")), decided_at: AT, by: text("buyer") },
         Event::PartPaid { hold: hold(), payment: part, paid: 70_000, due: 170_000 },
         Event::Confirmed { hold: hold(), payment: Some(payment()), received: 240_000 },
         Event::Expired { hold: hold() },

@@ -2,10 +2,12 @@
 
 pub mod codec;
 pub mod convert;
+pub mod convert_details;
 pub mod convert_entry;
 pub mod convert_terms;
 #[cfg(test)]
 pub mod golden;
 pub mod list;
+pub mod optional;
 pub mod stored;
 pub mod upgrade;

@@ -3,13 +3,11 @@
 
 use std::fmt;
 
-use bincode::de::BorrowDecoder;
-use bincode::enc::Encoder;
-use bincode::error::{DecodeError, EncodeError};
 use bincode::{BorrowDecode, Encode};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 
 use super::list::List;
+pub use super::optional::*;
 use crate::domain::Time;
 
 /// Derives the two forms. serde's attributes shape the JSON alone: bincode's derive does not read them.
@@ -326,35 +324,78 @@ frozen! {
         pub currency: Option<&'a str>,
     }
 
+    /// An event about a reservation or an entry, with what only some of those have.
+    pub struct Detailed<T> {
+        #[serde(flatten)]
+        pub event: T,
+        #[serde(flatten)]
+        pub details: OptionalDetails,
+    }
+
+    pub struct ChangedV2<'a> {
+        #[serde(flatten)]
+        pub hold: HoldV1<'a>,
+        pub from: Vec<LineV1<'a>>,
+        pub key: Option<&'a str>,
+        pub decided_at: Micros,
+        pub by: &'a str,
+    }
+
+    pub struct PhaseBeganV2<'a> {
+        pub phase: &'a str,
+        pub add_stock: Vec<ItemUnitsV2<'a>>,
+        pub prices: Vec<ItemPriceV2<'a>>,
+    }
+
+    pub struct ItemUnitsV2<'a> {
+        pub item: &'a str,
+        pub units: u64,
+    }
+
+    pub struct ItemPriceV2<'a> {
+        pub item: &'a str,
+        pub price: u64,
+    }
+
+    pub struct CodesAddedV2<'a> {
+        pub item: &'a str,
+        pub count: u64,
+        pub phase: Option<&'a str>,
+        #[serde(flatten)]
+        pub why: WhyV1<'a>,
+    }
+
+    pub struct AccessCodesAddedV2<'a> {
+        pub hashes: Vec<Hex16>,
+        pub uses: u32,
+        pub tier: &'a str,
+        #[serde(flatten)]
+        pub why: WhyV1<'a>,
+    }
+
+    pub struct CarriedOverV2<'a> {
+        pub from: &'a str,
+        pub normalized: bool,
+        pub buyers: Vec<CarriedBuyerV2<'a>>,
+        pub identities: Vec<CarriedIdentityV2<'a>>,
+    }
+
+    pub struct CarriedBuyerV2<'a> {
+        pub buyer: &'a str,
+        pub item: &'a str,
+        pub units: u64,
+    }
+
+    pub struct CarriedIdentityV2<'a> {
+        #[serde(flatten)]
+        pub identity: IdentityV1<'a>,
+        pub units: u64,
+    }
+
     pub struct KeyedV2<'a> {
         pub key: &'a str,
         pub digest: Hex16,
         pub decided_at: Micros,
-    }
-}
-
-/// Settings that are stored as the text of a JSON object, so that a new one needs no new version of an event.
-/// Each is left out while it has its default, which must mean what events without it have always meant.
-/// A release that meets a setting which it does not know refuses the event, rather than sell without that rule.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct OptionalSettings {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub currency_decimals: Option<u8>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub normalize_identities: bool,
-}
-
-impl Encode for OptionalSettings {
-    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
-        serde_json::to_string(self).expect("settings are plain data").encode(encoder)
-    }
-}
-
-impl<'a, Context> BorrowDecode<'a, Context> for OptionalSettings {
-    fn borrow_decode<D: BorrowDecoder<'a, Context = Context>>(decoder: &mut D) -> Result<Self, DecodeError> {
-        let json = <&str>::borrow_decode(decoder)?;
-        serde_json::from_str(json).map_err(|error| DecodeError::OtherString(error.to_string()))
     }
 }
 
@@ -378,6 +419,12 @@ pub type Hex32 = Hex<32>;
 impl<const N: usize> Serialize for Hex<N> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         hex::encode(self.0).serialize(serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Hex16 {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        hex::FromHex::from_hex(String::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
     }
 }
 

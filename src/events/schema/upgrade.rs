@@ -23,13 +23,26 @@ impl Data<'_> {
                 let values = confirmed.hold.lines.iter().map(|line| line.quantity.saturating_mul(line.price));
                 let total = values.fold(0, u64::saturating_add);
                 let received = confirmed.payment_ref.map_or(0, |_| confirmed.amount.unwrap_or(total));
-                Self::Confirmed(ConfirmedV2 { confirmed, discount: None, shared: false, received })
+                Self::Confirmed(plain(ConfirmedV2 { confirmed, discount: None, shared: false, received }))
             }
-            Self::PaymentRejectedV1(rejected) => {
-                Self::PaymentRejected(PaymentRejectedV2 { rejected, discount: None, shared: false, currency: None })
-            }
-            Self::RefundedV1(refunded) => Self::Refunded(refunded),
+            Self::PaymentRejectedV1(rejected) => Self::PaymentRejected(plain(PaymentRejectedV2 {
+                rejected,
+                discount: None,
+                shared: false,
+                currency: None,
+            })),
+            Self::RefundedV1(refunded) => Self::Refunded(plain(refunded)),
+            Self::ReservedV1(reserved) => Self::Reserved(plain(reserved)),
+            Self::ExpiredV1(expired) => Self::Expired(plain(expired)),
+            Self::ReleasedV1(released) => Self::Released(plain(released)),
+            Self::ExtendedV1(extended) => Self::Extended(plain(extended)),
+            Self::ReinstatedV1(reinstated) => Self::Reinstated(plain(reinstated)),
+            Self::EnteredV1(entered) => Self::Entered(plain(entered)),
             newest => newest,
         }
     }
+}
+
+fn plain<T>(event: T) -> Detailed<T> {
+    Detailed { event, details: OptionalDetails::default() }
 }

@@ -39,7 +39,7 @@ pub async fn get_challenge(app: State, caller: Caller, ids: Ids, query: Query) -
     }
     // A draw accepts entries before it opens, so buyers need challenges by then. Solving one early gains nothing.
     if now < rules.terms.opens_at && rules.terms.draw.is_none() {
-        return Err(Refusal::NotOpen { opens_at: rules.terms.opens_at }.into());
+        return Err(Refusal::NotOpen { opens_at: Some(rules.terms.opens_at) }.into());
     }
     let [challenge_key, answer_key] = app.node.secrets.challenge_keys(ids.activity()?, &buyer);
     let challenge = altcha::create_challenge(CreateChallengeOptions {

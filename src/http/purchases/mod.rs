@@ -13,15 +13,22 @@ use super::routes::entries;
 use super::routes::reservations::body::{self, refuse_stranger};
 use super::{App, Code, Problem};
 use crate::actors::{ActivityHandle, Reply};
-use crate::domain::{ActivityId, Answer, Refusal};
+use crate::domain::{ActivityId, Answer, Refusal, Time};
 use crate::service::reserve::{Denial, Goal, Outcome, Purchase, RateLimits, Sales};
 
 /// Once the replies of a batch have this many bytes, it gets no more that show existing reservations, which may be large.
 const FULL: usize = 8 << 20;
 
+struct RenderedShortage {
+    refusal: Refusal,
+    next_at: Option<Time>,
+    code: Code,
+    rendered: Rendered,
+}
+
 thread_local! {
     /// The last refusal for lack of stock that this thread rendered. In a rush, the next is nearly always the same.
-    static LAST_SHORTAGE: RefCell<Option<(Refusal, Code, Rendered)>> = const { RefCell::new(None) };
+    static LAST_SHORTAGE: RefCell<Option<RenderedShortage>> = const { RefCell::new(None) };
 }
 
 impl App {
@@ -77,16 +84,16 @@ fn render_all(
 
 fn render_denial(denial: Denial, tally: &Tally) -> Rendered {
     match denial {
-        Denial::Refused(shortage @ Refusal::Short { .. }) => LAST_SHORTAGE.with_borrow_mut(|last| {
-            last.take_if(|(known, ..)| *known != shortage);
-            let (_, code, rendered) = last.get_or_insert_with(|| {
-                let problem = Problem::from(shortage.clone());
-                (shortage, problem.code(), problem.render())
+        Denial::Refused(refusal @ Refusal::Short { .. }, next_at) => LAST_SHORTAGE.with_borrow_mut(|last| {
+            last.take_if(|known| known.refusal != refusal || known.next_at != next_at);
+            let known = last.get_or_insert_with(|| {
+                let problem = refuse_stranger(refusal.clone(), next_at);
+                RenderedShortage { refusal, next_at, code: problem.code(), rendered: problem.render() }
             });
-            tally.count_problem(*code);
-            rendered.clone()
+            tally.count_problem(known.code);
+            known.rendered.clone()
         }),
-        Denial::Refused(refusal) => tally.problem(refuse_stranger(refusal)),
+        Denial::Refused(refusal, next_at) => tally.problem(refuse_stranger(refusal, next_at)),
         Denial::Rejected(rejection) => tally.problem(rejection.into()),
         Denial::Failed(cause) => tally.problem(cause.into()),
     }

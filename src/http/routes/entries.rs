@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::reservations::body::refuse_stranger;
+use super::reservations::body::{next_chance, refuse_stranger};
 use super::reservations::reserve::{NewReservation, reserve_routed};
 use super::reservations::{BuyerPage, BuyerQuery, activity_to_read};
 use crate::actors::{ActivityHandle, Reply};
@@ -81,7 +81,11 @@ fn respond(handle: &ActivityHandle, reply: Reply) -> Handled {
 }
 
 pub fn render(handle: &ActivityHandle, (outcome, seq): Reply) -> Result<Rendered, Problem> {
-    match outcome.map_err(refuse_stranger)? {
+    let refuse = |refusal| {
+        let next_at = next_chance(handle, &refusal);
+        refuse_stranger(refusal, next_at)
+    };
+    match outcome.map_err(refuse)? {
         Answer::Entered(entry) => Ok(Rendered::new(StatusCode::CREATED, &EntryBody::new(handle, &entry, seq))),
         Answer::Entry(entry) => Ok(Rendered::new(StatusCode::OK, &EntryBody::new(handle, &entry, seq))),
         other => unreachable!("a call about an entry was answered {other:?}"),

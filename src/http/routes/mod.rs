@@ -1,6 +1,7 @@
 //! Every route, listed once. A documented route's method and path are in the `utoipa::path` on its handler.
 
 pub mod activities;
+pub mod codes;
 pub mod draw;
 pub mod entries;
 pub mod health;
@@ -25,7 +26,7 @@ use utoipa_axum::routes;
 
 use self::activities::changes;
 use self::log::{audits, events, export, history};
-use self::reservations::{batch, reserve};
+use self::reservations::{batch, change, reserve};
 use super::auth::challenges;
 use super::{App, Code, Problem, auth, openapi};
 use crate::cluster::forwarding::PURCHASES_PATH;
@@ -52,9 +53,13 @@ pub fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(batch::create_reservations))
         .routes(routes!(reservations::get_reservation))
         .routes(routes!(reservations::confirm_reservation))
+        .routes(routes!(change::change_reservation))
         .routes(routes!(reservations::release_reservation))
         .routes(routes!(reservations::extend_reservation))
         .routes(routes!(reservations::refund_reservation))
+        .routes(routes!(codes::import_codes))
+        .routes(routes!(codes::get_code))
+        .routes(routes!(codes::import_access_codes))
         .routes(routes!(entries::list_entries, entries::create_entry))
         .routes(routes!(entries::get_entry, entries::withdraw_entry))
         .routes(routes!(draw::get_draw, draw::make_draw))

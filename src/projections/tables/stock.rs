@@ -1,26 +1,31 @@
 //! The `activities` and `stock` tables, which hold an activity's public status as of the cursor. Blocked buyers are not
 //! stored.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
 
-use crate::domain::{Counts, Event, Phase, PublicStatus, Rules, Seq, Time};
+use crate::domain::{Counts, Event, Mode, PublicStatus, Rules, Seq, Time};
 use crate::events::{Corruption, Log, LogError, Record, Stream};
 
 /// It is one statement, so that the terms and the counts are read from the same snapshot.
 const LOAD: &str = "
     SELECT cursors.seq, activities.terms_seq, activities.created_at, activities.phase, activities.halt_seq,
+        activities.phases_begun,
         array(SELECT (stock, held, sold) FROM doorbuster.stock WHERE stream = $1 ORDER BY position)
     FROM doorbuster.activities JOIN doorbuster.cursors USING (stream)
     WHERE stream = $1 AND projection = 'tables'";
 
 const WRITE_ACTIVITY: &str = "
     INSERT INTO doorbuster.activities
-        (stream, title, currency, created_at, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+        (stream, title, currency, created_at, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq,
+            phases_begun)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
     ON CONFLICT (stream) DO UPDATE
-    SET (title, currency, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq)
-        = ($2, $3, $5, $6, $7, $8, $9, $10, $11)";
+    SET (title, currency, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq,
+            phases_begun)
+        = ($2, $3, $5, $6, $7, $8, $9, $10, $11, $12)";
 
 const WRITE_STOCK: &str = "
     INSERT INTO doorbuster.stock AS kept (stream, item, position, title, price, stock, available, held, sold)
@@ -41,35 +46,38 @@ struct Row {
     stored: Option<Version>,
 }
 
-type Version = (Seq, Phase, Option<Seq>);
+type Version = (Seq, Mode, Option<Seq>, usize);
 
 /// Everything that decides an `activities` row.
 fn version(status: &PublicStatus) -> Version {
-    (status.terms_seq, status.rules.phase, status.rules.halt)
+    (status.terms_seq, status.rules.mode, status.rules.halt, status.rules.terms.phases_begun)
 }
 
 impl Stock {
     pub async fn load(connection: &mut PgConnection, stream: &Stream) -> Result<Self, LogError> {
-        type Stored = (i64, i64, DateTime<Utc>, String, Option<i64>, Vec<(i64, i64, i64)>);
+        type Stored = (i64, i64, DateTime<Utc>, String, Option<i64>, i32, Vec<(i64, i64, i64)>);
         let stored: Option<Stored> = sqlx::query_as(LOAD).bind(stream.id).fetch_optional(&mut *connection).await?;
-        let Some((seq, terms_seq, created_at, phase, halt, counts)) = stored else { return Ok(Self(None)) };
+        let Some((seq, terms_seq, created_at, mode, halt, phases_begun, counts)) = stored else {
+            return Ok(Self(None));
+        };
         let seq = seq as Seq;
         let terms_seq = terms_seq as Seq;
 
         let records = Log::read_on(connection, stream, terms_seq.saturating_sub(1), terms_seq).await?;
-        let terms = match records.first().map(Record::event).transpose()? {
+        let mut terms = match records.first().map(Record::event).transpose()? {
             Some(Event::Created { terms, .. } | Event::Edited { terms, .. }) => terms,
             _ => return Err(Corruption::at(terms_seq, "the projections expect terms here; rebuild them").into()),
         };
+        Arc::make_mut(&mut terms).begin_phases(phases_begun as usize);
         let count = |(stock, held, sold): (i64, i64, i64)| {
             Counts::checked(stock.try_into().ok()?, held.try_into().ok()?, sold.try_into().ok()?)
         };
         let counts = counts.into_iter().map(count).collect::<Option<Vec<_>>>();
         let counts = counts.filter(|counts| counts.len() == terms.items.len());
         let counts = counts.ok_or_else(|| Corruption::at(seq, "the stock projection does not add up; rebuild it"))?;
-        let phase = phase.parse::<Phase>().ok();
-        let phase = phase.ok_or_else(|| Corruption::at(seq, "the projections have an unknown phase; rebuild them"))?;
-        let rules = Rules { phase, halt: halt.map(|seq| seq as Seq), ..Rules::new(terms) };
+        let mode = mode.parse::<Mode>().ok();
+        let mode = mode.ok_or_else(|| Corruption::at(seq, "the projections have an unknown phase; rebuild them"))?;
+        let rules = Rules::public(terms, mode, halt.map(|seq| seq as Seq));
         let status = PublicStatus::new(seq, terms_seq, rules, counts);
         Ok(Self(Some(Row { stored: Some(version(&status)), status, created_at: created_at.into() })))
     }
@@ -96,9 +104,13 @@ impl Stock {
             let activity = sqlx::query(WRITE_ACTIVITY).bind(stream.id).bind(&*terms.title).bind(&*terms.currency);
             let activity =
                 activity.bind(created_at.utc()).bind(terms.opens_at.utc()).bind(terms.closes_at.map(Time::utc));
-            let activity = activity.bind(status.terms_seq as i64).bind(terms.listed).bind(status.rules.phase.name());
+            let activity = activity.bind(status.terms_seq as i64).bind(terms.listed).bind(status.rules.mode.name());
             let activity = activity.bind(terms.currency_decimals.map(i16::from));
-            activity.bind(status.rules.halt.map(|seq| seq as i64)).execute(&mut *connection).await?;
+            activity
+                .bind(status.rules.halt.map(|seq| seq as i64))
+                .bind(terms.phases_begun as i32)
+                .execute(&mut *connection)
+                .await?;
         }
 
         let column = |of: fn(&Counts) -> u64| status.counts.iter().map(|counts| of(counts) as i64).collect::<Vec<_>>();

@@ -7,7 +7,7 @@ use super::dice::Dice;
 use super::scenario;
 use super::workload::{Crowd, Turn};
 use crate::domain::queue::QueueCommand;
-use crate::domain::{Change, ChangeKey, ChangeRequest, Command, Holds, Phase};
+use crate::domain::{Change, ChangeKey, ChangeRequest, Command, Holds, Mode};
 use crate::simulation::oracle::queue_model::hash;
 
 /// Gives half of the changes a key. Now and then it is one that another change or an adjustment has.
@@ -66,8 +66,8 @@ pub fn supply(_: &Crowd, turn: &mut Turn) -> Option<Input> {
 
 /// Mostly picks a resume, since little happens in a sale that is paused or closed.
 pub fn switch(_: &Crowd, turn: &mut Turn) -> Option<Input> {
-    let phase = turn.dice.weighted(&[(14, Phase::Running), (5, Phase::Paused), (1, Phase::Closed)])?;
-    Some(Input::change(Change::Switch(phase)))
+    let mode = turn.dice.weighted(&[(14, Mode::Running), (5, Mode::Paused), (1, Mode::Closed)])?;
+    Some(Input::change(Change::Switch(mode)))
 }
 
 pub fn adjust(_: &Crowd, turn: &mut Turn) -> Option<Input> {

@@ -14,8 +14,8 @@ use super::workload::{Crowd, Turn};
 use crate::domain::precheck::InOrder;
 use crate::domain::queue::{QueueCommand, Stage};
 use crate::domain::{
-    Answer, Change, Command, CommandResult, Event, Halt, Phase, Refusal, Request, RequestedLine, Seq, Terms, Text,
-    Time, Units,
+    Answer, Change, Command, CommandResult, Event, Halt, Mode, Refusal, Request, RequestedLine, Seq, Terms, Text, Time,
+    Units,
 };
 use crate::simulation::coverage::{Supplies, Tally};
 use crate::simulation::oracle::check::{self, History};
@@ -342,8 +342,8 @@ impl<'a> World<'a> {
     /// Ends a pause, supplies the randomness that a draw waits for, and lets the queue make any number of holds.
     fn lift_restraints(&mut self) {
         let sale = self.history.latest().clone();
-        if sale.phase == Phase::Paused {
-            self.send(Input::change(Change::Switch(Phase::Running)));
+        if sale.mode == Mode::Paused {
+            self.send(Input::change(Change::Switch(Mode::Running)));
         }
         if sale.queue.stage == Stage::Sealed {
             self.send(Input::Queue(QueueCommand::Supply { randomness: Text::stored("last"), by: unsigned().by }));

@@ -121,7 +121,7 @@ impl History {
         let blocks_agree =
             rules.blocked.len() == sale.blocked.len() && sale.blocked.iter().all(|it| rules.blocked.contains(it));
         ensure!(
-            blocks_agree && (&rules.terms, rules.phase, rules.halt) == (&sale.terms, sale.phase, sale.halt),
+            blocks_agree && (&rules.terms, rules.mode, rules.halt) == (&sale.terms, sale.mode, sale.halt),
             "the rules are not the log's"
         );
         sale.queue.agrees_with(&status_now.queue, &sale.terms)

@@ -11,7 +11,7 @@ use super::queue_model::{Entrant, Queue};
 use crate::domain::model::event::OrderLines;
 use crate::domain::queue::{Entry, Stage};
 use crate::domain::{
-    Applied, BuyerId, Event, Hold, Identity, ItemId, Money, OrderLine, Payment, Phase, Refund, RejectionCause, Renewal,
+    Applied, BuyerId, Event, Hold, Identity, ItemId, Mode, Money, OrderLine, Payment, Refund, RejectionCause, Renewal,
     RequestedLine, ReservationId, Seq, Status, Terms, Text, Time, Units,
 };
 
@@ -50,7 +50,7 @@ pub struct Order {
 #[derive(Clone)]
 pub struct Sale {
     pub terms: Arc<Terms>,
-    pub phase: Phase,
+    pub mode: Mode,
     pub seq: Seq,
     pub halt: Option<Seq>,
     /// From the end of the last halt.
@@ -73,7 +73,7 @@ impl Sale {
         let stock = stock.iter().map(Stock::new).collect();
         Self {
             terms: terms.clone(),
-            phase: Phase::Running,
+            mode: Mode::Running,
             seq: 1,
             halt: None,
             renewal: None,
@@ -162,7 +162,7 @@ impl Sale {
     }
 
     pub fn is_closed(&self, now: Time) -> bool {
-        self.phase == Phase::Closed || self.terms.closes_at.is_some_and(|closes_at| closes_at <= now)
+        self.mode == Mode::Closed || self.terms.closes_at.is_some_and(|closes_at| closes_at <= now)
     }
 
     pub fn after(&self, event: &Event) -> Result<Self> {
@@ -177,14 +177,14 @@ impl Sale {
                 next.terms = terms.clone();
                 next.stock.extend(stock.iter().skip(self.stock.len()).map(Stock::new));
             }
-            Event::Switched { phase, ends_halt, .. } => {
-                next.phase = if self.phase == Phase::Closed { Phase::Closed } else { *phase };
+            Event::Switched { mode, ends_halt, .. } => {
+                next.mode = if self.mode == Mode::Closed { Mode::Closed } else { *mode };
                 next.halt = self.halt.filter(|_| ends_halt.is_none());
                 next.renewal = ends_halt.or(self.renewal);
             }
             Event::Halted(_) => {
                 next.halt = Some(next.seq);
-                next.phase = if self.phase == Phase::Closed { Phase::Closed } else { Phase::Running };
+                next.mode = if self.mode == Mode::Closed { Mode::Closed } else { Mode::Running };
             }
             Event::StockAdjusted { item, change, key, .. } => {
                 let earlier = next.adjustments.insert(key.clone(), (item.clone(), *change));

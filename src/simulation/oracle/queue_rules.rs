@@ -6,7 +6,7 @@ use super::model::Sale;
 use super::queue_model::{self, Entrant};
 use super::rules::{self, Applicant, NO_EFFECT, Purpose, Ruling, invalid, refuse_if};
 use crate::domain::queue::{Entered, EntryStatus, QueueCommand, Stage, Turn};
-use crate::domain::{Attribution, EntryId, Event, Phase, Proof, Refusal, Request, ReservationId, Text, Time};
+use crate::domain::{Attribution, EntryId, Event, Mode, Proof, Refusal, Request, ReservationId, Text, Time};
 use crate::simulation::driver::node::DRAW_SECRET;
 
 const THE_QUEUE: &str = "line";
@@ -81,7 +81,7 @@ pub fn draw_step(sale: &Sale, now: Time) -> Option<Event> {
     let queue = &sale.queue;
     match queue.stage {
         _ if sale.halt.is_some() => None,
-        Stage::Entering if sale.terms.draw.is_some() && sale.terms.opens_at <= now && sale.phase != Phase::Closed => {
+        Stage::Entering if sale.terms.draw.is_some() && sale.terms.opens_at <= now && sale.mode != Mode::Closed => {
             Some(Event::Sealed {
                 entries: queue.waiting().count() as u32,
                 digest: queue_model::digest(queue.waiting()),
@@ -104,7 +104,7 @@ pub fn next_up(sale: &Sale, now: Time) -> Option<&Entrant> {
 /// Whose turn it would be but for `max_open_holds`.
 pub fn first_that_fits(sale: &Sale, now: Time) -> Option<&Entrant> {
     let is_open =
-        sale.halt.is_none() && sale.phase == Phase::Running && sale.terms.opens_at <= now && !sale.is_closed(now);
+        sale.halt.is_none() && sale.mode == Mode::Running && sale.terms.opens_at <= now && !sale.is_closed(now);
     let is_in_order = sale.terms.draw.is_none() || sale.queue.stage == Stage::Drawn;
     let servable = sale.queue.waiting().filter(|entrant| is_open && is_in_order && sale.covers(&entrant.entered.wants));
     servable.min_by_key(|entrant| entrant.rank)

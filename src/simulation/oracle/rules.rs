@@ -9,9 +9,9 @@ use crate::domain::Status::{Confirmed, Expired, Held, Refunded, Released};
 use crate::domain::model::event::OrderLines;
 use crate::domain::queue::{Stage, Turn};
 use crate::domain::{
-    Attribution, BuyerId, Change, ChangeRequest, Command, Event, Hold, Identity, Invalid, ItemId, Keyed, Money,
-    OrderLine, Payment, Phase, Proof, Refund, RefundRequest, Refusal, RejectionCause, Renewal, Request, RequestedLine,
-    Scope, Shortage, Terms, Text, Time, Units,
+    Attribution, BuyerId, Change, ChangeRequest, Command, Event, Hold, Identity, Invalid, ItemId, Keyed, Mode, Money,
+    OrderLine, Payment, Proof, Refund, RefundRequest, Refusal, RejectionCause, Renewal, Request, RequestedLine, Scope,
+    Shortage, Terms, Text, Time, Units,
 };
 use crate::simulation::driver::call::Input;
 
@@ -169,7 +169,7 @@ pub fn admit(
     refuse_if(sale.is_closed(now), Refusal::Closed)?;
     let is_for_a_draw = purpose == Purpose::Entry && terms.draw.is_some();
     refuse_if(now < terms.opens_at && !is_for_a_draw, Refusal::NotOpen { opens_at: terms.opens_at })?;
-    refuse_if(sale.phase == Phase::Paused, Refusal::Paused)?;
+    refuse_if(sale.mode == Mode::Paused, Refusal::Paused)?;
     refuse_if(sale.blocked.contains(applicant.buyer), Refusal::Blocked)?;
     refuse_if(!applicant.has_tier, Refusal::WrongTier)?;
     let is_missing = |kind: &&Text| !applicant.identities.iter().any(|identity| identity.kind == **kind);
@@ -348,8 +348,8 @@ fn change_once(sale: &Sale, ChangeRequest { change: what, why, key }: ChangeRequ
         };
     }
     let action = Text::stored(match what {
-        Change::Switch(Phase::Running) | Change::EndHalt(_) => "resume",
-        Change::Switch(Phase::Closed) => "close",
+        Change::Switch(Mode::Running) | Change::EndHalt(_) => "resume",
+        Change::Switch(Mode::Closed) => "close",
         Change::Switch(_) => "pause",
         Change::Block(_) => "block",
         Change::Unblock(_) => "unblock",
@@ -375,15 +375,15 @@ fn change(sale: &Sale, change: Change, why: Attribution, keyed: Option<Keyed>, n
         Change::EndHalt(seq) => {
             refuse_if(sale.halt.is_some_and(|halt| halt != seq), Refusal::Halted)?;
             let renewal = Renewal { decided_at: now, holds_until: now.plus_seconds(sale.terms.hold_seconds) };
-            sale.halt.map(|_| Event::Switched { phase: Phase::Running, why, keyed, ends_halt: Some(renewal) })
+            sale.halt.map(|_| Event::Switched { mode: Mode::Running, why, keyed, ends_halt: Some(renewal) })
         }
-        Change::Switch(phase) => {
-            refuse_if(phase == Phase::Running && sale.halt.is_some(), Refusal::Halted)?;
+        Change::Switch(mode) => {
+            refuse_if(mode == Mode::Running && sale.halt.is_some(), Refusal::Halted)?;
             // Closing is final, so it must be logged even after `closes_at`: a clock can go back.
-            if phase != Phase::Closed {
+            if mode != Mode::Closed {
                 unless_closed?;
             }
-            (phase != sale.phase).then_some(Event::Switched { phase, why, keyed, ends_halt: None })
+            (mode != sale.mode).then_some(Event::Switched { mode, why, keyed, ends_halt: None })
         }
         Change::Adjust { item, change, key } if sale.adjustments.contains_key(&key) => {
             refuse_if(sale.adjustments[&key] != (item, change), Refusal::KeyReused)?;
@@ -400,7 +400,7 @@ fn change(sale: &Sale, change: Change, why: Attribution, keyed: Option<Keyed>, n
         Change::Edit { to, .. } if to == sale.terms => None,
         Change::InvalidEdit(_) => return Err(vec![invalid()]),
         Change::BeginRelease => {
-            refuse_if(keyed.is_none() && sale.phase != Phase::Paused && !sale.is_closed(now), invalid())?;
+            refuse_if(keyed.is_none() && sale.mode != Mode::Paused && !sale.is_closed(now), invalid())?;
             None
         }
         Change::EndRelease(_) => None,

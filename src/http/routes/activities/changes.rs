@@ -14,7 +14,7 @@ use crate::admission::permits::Lane;
 use crate::api::activities::ActivityStatus;
 use crate::api::changes::{Adjustment, Blocks, BlocksChanged, HoldsReleased, Reason, ReleaseHolds, Resumption};
 use crate::db::now;
-use crate::domain::{ActivityId, Attribution, Change, ChangeKey, ChangeRequest, Holds, Invalid, Phase, Refusal, Text};
+use crate::domain::{ActivityId, Attribution, Change, ChangeKey, ChangeRequest, Holds, Invalid, Mode, Refusal, Text};
 use crate::failure::Failure;
 use crate::http::extract::{from_value, idempotency_key};
 use crate::http::reply::to_json;
@@ -72,7 +72,8 @@ impl IntoParams for KeyHeader {
 
 /// Changes settings. For an admin.
 ///
-/// The body has any fields of `ActivitySettings`, and a `reason`. Absent fields stay. Items merge by `id`.
+/// The body has any fields of `ActivitySettings`, and a `reason`. Absent fields stay. Items, quotas and phases merge
+/// by `id`, and `"remove": true` beside the `id` removes a quota or a future phase.
 #[utoipa::path(
     patch, path = "/v1/activities/{activity}", tag = "changes", security(("bearer" = [])), request_body = Object,
     params(KeyHeader), responses((status = 200, description = "The change is in force", body = ActivityStatus)),
@@ -98,14 +99,18 @@ async fn edit_from(app: &App, activity: &ActivityId, patch: &Map<String, Value>)
         Err(invalid) => return Ok(Change::InvalidEdit(invalid)),
     };
     let from = snapshot.rules.terms.clone();
+    match app.node.activities.check_carry_over(&to, &from.carry_over).await {
+        Err(Failure::Refused(Refusal::Invalid(invalid))) => return Ok(Change::InvalidEdit(invalid)),
+        checked => checked?,
+    }
     let draw_secret =
         if from.draw.is_none() { app.node.activities.commit_to_draw(activity, &mut to).await? } else { None };
     Ok(Change::Edit { from, to: to.into(), stock, draw_secret })
 }
 
-async fn switch(app: &App, caller: Caller, ids: Ids, headers: HeaderMap, body: Body, phase: Phase) -> Handled {
-    let (call, Reason { reason }) = Call::admit(app, caller, phase.name(), &headers, body).await?;
-    call.apply(app, &ids, Change::Switch(phase), reason).await
+async fn switch(app: &App, caller: Caller, ids: Ids, headers: HeaderMap, body: Body, mode: Mode) -> Handled {
+    let (call, Reason { reason }) = Call::admit(app, caller, mode.name(), &headers, body).await?;
+    call.apply(app, &ids, Change::Switch(mode), reason).await
 }
 
 /// Stops new reservations. Holds can still be paid for, and still expire. For an admin.
@@ -115,7 +120,7 @@ async fn switch(app: &App, caller: Caller, ids: Ids, headers: HeaderMap, body: B
     responses((status = 200, description = "Paused", body = ActivityStatus)),
 )]
 pub async fn pause_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
-    switch(&app, caller, ids, headers, body, Phase::Paused).await
+    switch(&app, caller, ids, headers, body, Mode::Paused).await
 }
 
 /// Resumes a paused activity, or a halted one if `halt` is given. For an admin.
@@ -126,7 +131,7 @@ pub async fn pause_activity(app: State, caller: Caller, ids: Ids, headers: Heade
 )]
 pub async fn resume_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
     let (call, Resumption { halt, reason }) = Call::admit(&app, caller, "resume", &headers, body).await?;
-    let change = halt.map_or(Change::Switch(Phase::Running), Change::EndHalt);
+    let change = halt.map_or(Change::Switch(Mode::Running), Change::EndHalt);
     call.apply(&app, &ids, change, reason).await
 }
 
@@ -137,7 +142,7 @@ pub async fn resume_activity(app: State, caller: Caller, ids: Ids, headers: Head
     responses((status = 200, description = "Closed", body = ActivityStatus)),
 )]
 pub async fn close_activity(app: State, caller: Caller, ids: Ids, headers: HeaderMap, body: Body) -> Handled {
-    switch(&app, caller, ids, headers, body, Phase::Closed).await
+    switch(&app, caller, ids, headers, body, Mode::Closed).await
 }
 
 /// Adds or withdraws stock. For an admin.
@@ -187,7 +192,7 @@ pub async fn block_buyers(app: State, caller: Caller, ids: Ids, headers: HeaderM
         None => app.node.changes.change(ids.activity()?, request).await?,
     };
     let released = applied.released.unwrap_or(0);
-    ok(&BlocksChanged { changed: applied.buyers, released, blocked: snapshot.rules.blocked.len() })
+    ok(&BlocksChanged { changed: applied.count, released, blocked: snapshot.rules.blocked.len() })
 }
 
 /// Lets blocked buyers reserve again. For an admin.
@@ -203,5 +208,5 @@ pub async fn unblock_buyers(app: State, caller: Caller, ids: Ids, headers: Heade
     }
     let (applied, snapshot) =
         app.node.changes.change(ids.activity()?, call.request(Change::Unblock(buyers), reason)).await?;
-    ok(&BlocksChanged { changed: applied.buyers, released: 0, blocked: snapshot.rules.blocked.len() })
+    ok(&BlocksChanged { changed: applied.count, released: 0, blocked: snapshot.rules.blocked.len() })
 }

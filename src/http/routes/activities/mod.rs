@@ -1,6 +1,8 @@
 //! The routes that create, read and list activities.
 
 pub mod changes;
+mod patch;
+mod schedule;
 pub mod settings;
 
 use axum::http::{HeaderMap, StatusCode, header};

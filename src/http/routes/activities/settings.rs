@@ -1,16 +1,18 @@
 //! An activity's settings on the wire: what an admin writes, with its defaults, and what is read back.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::api::activities::{Admission, Checkout, is_rehearsal};
+use super::schedule::{PhaseSettings, QuotaSettings};
+use crate::api::activities::{Admission, Checkout, Codes, is_rehearsal};
 use crate::domain::queue::draw::Draw;
-use crate::domain::{ActivityId, Invalid, Item, ItemId, PublicStatus, Rate, RateLimits, Terms, Text, Time, Units};
-use crate::http::extract::{from_value, nullable};
+use crate::domain::{
+    ActivityId, Invalid, Item, ItemId, Metadata, Phase, PublicStatus, Rate, RateLimits, Terms, Text, Time, Units,
+};
+use crate::http::extract::nullable;
 
 const HOLD_SECONDS: u32 = 900;
 const BUYER_RATE: Rate = Rate { per_second: 5.0, burst: 10 };
@@ -21,7 +23,7 @@ pub struct ActivitySettings {
     pub id: ActivityId,
     /// Default: the id.
     title: Option<Text>,
-    /// When the sale opens, inclusive. Default: now.
+    /// When the sale opens, inclusive. Default: when the first phase starts, or else now.
     opens_at: Option<Time>,
     /// When the sale closes, exclusive. Default: never.
     closes_at: Option<Time>,
@@ -66,6 +68,20 @@ pub struct ActivitySettings {
     show_stock: Option<bool>,
     /// Whether the activity appears in the public list. Default: false.
     listed: Option<bool>,
+    /// The most units in one reservation. Default: no limit but `limit_per_buyer`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_per_order: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    quotas: Option<Vec<QuotaSettings>>,
+    /// The schedule. If there are phases, the sale is open only during them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    phases: Option<Vec<PhaseSettings>>,
+    /// Closed activities. What a buyer or an identity got there counts against the limits here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    carry_over: Option<Vec<ActivityId>>,
+    /// Up to 16 strings of your own. They are never public.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<BTreeMap<Text, Text>>,
     /// True exactly when the id begins with `rehearsal.`: a copy that webhooks, reports and lists leave out.
     #[serde(skip_serializing_if = "Option::is_none")]
     rehearsal: Option<bool>,
@@ -79,8 +95,18 @@ struct ItemSettings {
     title: Option<Text>,
     /// In the currency's minor unit.
     price: u64,
+    /// It must be 0 for an item with imported codes.
     stock: u64,
     limit_per_buyer: Option<u64>,
+    /// `false` takes the item off sale. Default: true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    on_sale: Option<bool>,
+    /// Gives each paid unit a code. Default: none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    codes: Option<Codes>,
+    /// Up to 16 strings of your own. They are never public.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<BTreeMap<Text, Text>>,
 }
 
 /// `null` turns a limit off.
@@ -110,12 +136,26 @@ impl ActivitySettings {
     pub fn terms(&self, now: Time, before: Option<&Terms>) -> Result<(Terms, Vec<Units>), Invalid> {
         self.check_marking()?;
         let mut items = IndexMap::new();
-        for (index, ItemSettings { id, title, price, limit_per_buyer, .. }) in self.items.iter().enumerate() {
-            let title = title.clone().unwrap_or_else(|| Text::stored(id));
-            if items.insert(id.clone(), Item { title, price: *price, limit_per_buyer: *limit_per_buyer }).is_some() {
-                return Err(given_twice(index, id));
+        for (index, given) in self.items.iter().enumerate() {
+            let is_new = before.is_none_or(|terms| !terms.items.contains_key(&given.id));
+            if is_new && given.codes == Some(Codes::Imported) && given.stock > 0 {
+                let problem = "must be 0, since an item with imported codes gets a unit for each code";
+                return Err(Invalid::new(format_args!("items[{index}].stock"), problem));
+            }
+            let item = Item {
+                title: given.title.clone().unwrap_or_else(|| Text::stored(&given.id)),
+                price: given.price,
+                limit_per_buyer: given.limit_per_buyer,
+                on_sale: given.on_sale.unwrap_or(true),
+                codes: given.codes.map(Into::into),
+                metadata: given.metadata.clone().unwrap_or_default(),
+            };
+            if items.insert(given.id.clone(), item).is_some() {
+                return Err(given_twice("items", index, &given.id));
             }
         }
+        let mut phases: Vec<Phase> = self.phases.iter().flatten().cloned().map(Into::into).collect();
+        phases.sort_by_key(|phase| phase.starts_at);
         let rate_limits = match &self.rate_limits {
             None => RateLimitSettings::default().limits(),
             Some(None) => RateLimits::default(),
@@ -127,9 +167,9 @@ impl ActivitySettings {
             (_, Some(_)) => return Err(Invalid::new("randomness_source", "is for a draw only")),
             (_, None) => None,
         };
-        let terms = Terms {
+        let mut terms = Terms {
             title: self.title.clone().unwrap_or_else(|| Text::stored(&self.id)),
-            opens_at: self.opens_at.unwrap_or(now),
+            opens_at: self.opens_at.or(phases.first().map(|phase| phase.starts_at)).unwrap_or(now),
             closes_at: self.closes_at,
             currency: Text::stored(&self.currency.to_ascii_uppercase()),
             currency_decimals: self.currency_decimals,
@@ -150,7 +190,15 @@ impl ActivitySettings {
             max_open_holds: self.max_open_holds,
             show_stock: self.show_stock.unwrap_or(true),
             listed: self.listed.unwrap_or(false),
+            max_per_order: self.max_per_order,
+            quotas: Vec::new(),
+            phases_begun: before.map_or(0, |terms| terms.phases_begun).min(phases.len()),
+            phases,
+            carry_over: self.carry_over.clone().unwrap_or_default(),
+            metadata: self.metadata.clone().unwrap_or_default(),
         };
+        let quotas = self.quotas.iter().flatten().enumerate().map(|(index, given)| given.quota(index, &terms));
+        terms.quotas = quotas.collect::<Result<_, _>>()?;
         let stock: Vec<Units> = self.items.iter().map(|item| item.stock).collect();
         terms.check(&stock)?;
         if before.is_none_or(|old| (&old.currency, old.currency_decimals) != (&terms.currency, terms.currency_decimals))
@@ -172,12 +220,16 @@ impl ActivitySettings {
 
     pub fn of(id: &ActivityId, snapshot: &PublicStatus) -> Self {
         let terms = &snapshot.rules.terms;
+        let metadata = |metadata: &Metadata| (!metadata.is_empty()).then(|| metadata.clone());
         let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemSettings {
             id: id.clone(),
             title: Some(item.title.clone()),
             price: item.price,
             stock: counts.stock,
             limit_per_buyer: item.limit_per_buyer,
+            on_sale: (!item.on_sale).then_some(false),
+            codes: item.codes.map(Into::into),
+            metadata: metadata(&item.metadata),
         });
         let rate = |Rate { per_second, burst }| RateSettings { per_second, burst: Some(burst) };
         let RateLimits { buyer, device, ip, activity } = terms.rate_limits;
@@ -206,67 +258,22 @@ impl ActivitySettings {
             max_open_holds: terms.max_open_holds,
             show_stock: Some(terms.show_stock),
             listed: Some(terms.listed),
+            max_per_order: terms.max_per_order,
+            quotas: unless_empty(terms.quotas.iter().map(|quota| QuotaSettings::of(quota, terms)).collect()),
+            phases: unless_empty(terms.phases.iter().cloned().map(Into::into).collect()),
+            carry_over: unless_empty(terms.carry_over.clone()),
+            metadata: metadata(&terms.metadata),
             rehearsal: is_rehearsal(id).then_some(true),
         }
     }
-
-    /// Merges a patch into the current settings, and validates the result like a new activity.
-    pub fn edit(
-        id: &ActivityId,
-        snapshot: &PublicStatus,
-        patch: &Map<String, Value>,
-        now: Time,
-    ) -> Result<(Terms, Vec<Units>), Invalid> {
-        let mut merged = serde_json::to_value(Self::of(id, snapshot)).expect("wire types are plain data");
-        let from = snapshot.rules.terms.clone();
-        let mut restocked = None;
-        for (field, given) in patch {
-            match (field.as_str(), &mut merged[field], given) {
-                ("items", Value::Array(items), Value::Array(given)) => {
-                    let mut named = HashSet::new();
-                    for (index, item) in given.iter().enumerate() {
-                        let id = from_value::<ItemId>(item["id"].clone()).ok();
-                        if let Some(id) = id.clone().and_then(|id| named.replace(id)) {
-                            return Err(given_twice(index, &id));
-                        }
-                        let Some(known) = id.and_then(|id| from.items.get_index_of(&id)) else {
-                            items.push(item.clone());
-                            continue;
-                        };
-                        restocked = restocked.or(item.get("stock").map(|_| index));
-                        overlay(&mut items[known], item);
-                    }
-                }
-                ("rate_limits", kept, Value::Object(_)) => overlay(kept, given),
-                (_, kept, _) => *kept = given.clone(),
-            }
-        }
-        let settings: Self = from_value(merged)?;
-        if settings.id != *id {
-            return Err(Invalid::new("id", "cannot be changed"));
-        }
-        let (to, stock) = settings.terms(now, Some(&from))?;
-        // A patch that added an item has that item's `stock`, and a retry of it must still succeed.
-        let is_repeat = to == *from && stock.iter().eq(snapshot.counts.iter().map(|counts| &counts.stock));
-        if let Some(index) = restocked.filter(|_| !is_repeat) {
-            let problem = "cannot be edited once the item exists; make a stock adjustment";
-            return Err(Invalid::new(format_args!("items[{index}].stock"), problem));
-        }
-        Ok((to, stock))
-    }
 }
 
-fn given_twice(index: usize, item: &ItemId) -> Invalid {
-    Invalid::new(format_args!("items[{index}].id"), format_args!("{item} is given twice"))
+pub(super) fn given_twice(list: &str, index: usize, id: &str) -> Invalid {
+    Invalid::new(format_args!("{list}[{index}].id"), format_args!("{id} is given twice"))
 }
 
-fn overlay(kept: &mut Value, given: &Value) {
-    for (field, value) in given.as_object().into_iter().flatten() {
-        match &mut kept[field] {
-            inner @ Value::Object(_) if value.is_object() => overlay(inner, value),
-            other => *other = value.clone(),
-        }
-    }
+fn unless_empty<T>(list: Vec<T>) -> Option<Vec<T>> {
+    (!list.is_empty()).then_some(list)
 }
 
 impl RateLimitSettings {

@@ -6,10 +6,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::actors::{ActivityHandle, Reply, ReservationPage};
-use crate::domain::{Answer, OrderLine, Refusal, Reservation, Seq, Text, Time};
+use crate::db::now;
+use crate::domain::{Answer, Metadata, OrderLine, Refusal, Reservation, Seq, Text, Time};
 use crate::http::paging::encode_cursor;
 use crate::http::reply::Rendered;
-use crate::http::{Code, Handled, Problem, ok};
+use crate::http::{Code, Handled, Problem, Role, ok};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Reservation)]
@@ -35,6 +36,12 @@ pub struct ReservationBody<'a> {
     /// Payments that bought nothing, and must be repaid.
     rejected_payments: Vec<RejectedPayment<'a>>,
     refunds: Vec<RefundBody<'a>>,
+    /// The phase in which the hold was made. Left out if the activity has no phases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    phase: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
+    metadata: Option<&'a Metadata>,
     /// A seq of the activity's log at which the reservation was in this state.
     seq: u64,
 }
@@ -45,6 +52,29 @@ struct LineBody<'a> {
     item: &'a str,
     quantity: u64,
     price: u64,
+    /// One for each unit of an item that has codes, once the order is paid for. An auditor is not shown them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    codes: Option<Vec<Text>>,
+    /// Those of the `codes` that refunds have voided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    void_codes: Option<Vec<Text>>,
+}
+
+impl<'a> LineBody<'a> {
+    fn new(line: &'a OrderLine) -> Self {
+        Self { item: &line.item, quantity: line.quantity, price: line.price, codes: None, void_codes: None }
+    }
+
+    fn with_codes(handle: &ActivityHandle, reservation: &Reservation, line: &'a OrderLine) -> Self {
+        let Some((numbers, first_void)) = reservation.codes_of(line) else { return Self::new(line) };
+        let status = handle.latest();
+        let code = |number| handle.codes.code(&status.rules.terms, &line.item, number, reservation.hold.id);
+        let codes: Vec<Text> = numbers.clone().map(code).collect();
+        let void_codes = Some(codes[(first_void - numbers.start) as usize..].to_vec()).filter(|void| !void.is_empty());
+        Self { codes: Some(codes), void_codes, ..Self::new(line) }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -77,10 +107,6 @@ pub struct RefundBody<'a> {
     payment_ref: Option<&'a str>,
 }
 
-fn lines(lines: &[OrderLine]) -> Vec<LineBody<'_>> {
-    lines.iter().map(|line| LineBody { item: &line.item, quantity: line.quantity, price: line.price }).collect()
-}
-
 #[derive(Serialize, ToSchema)]
 pub struct ReservationList<'a> {
     reservations: Vec<ReservationBody<'a>>,
@@ -88,11 +114,11 @@ pub struct ReservationList<'a> {
 }
 
 impl<'a> ReservationBody<'a> {
-    fn new(handle: &'a ActivityHandle, reservation: &'a Reservation, seq: Seq) -> Self {
+    pub fn new(handle: &'a ActivityHandle, reservation: &'a Reservation, seq: Seq) -> Self {
         let hold = &reservation.hold;
         let refunds = reservation.refunds().iter().map(|(refund, refunded)| RefundBody {
             refund_ref: &refund.refund_ref,
-            lines: lines(refunded),
+            lines: refunded.iter().map(LineBody::new).collect(),
             restock: refund.restock,
             amount: refund.amount,
             payment_ref: refund.repays.as_deref(),
@@ -106,22 +132,25 @@ impl<'a> ReservationBody<'a> {
         });
         let parts = reservation.part_payments().iter();
         let parts = parts.map(|part| PartPayment { payment_ref: &part.payment_ref, amount: part.amount.unwrap_or(0) });
+        let currency = handle.view.read().status().rules.terms.currency.clone();
         Self {
             id: hold.id.0,
             activity: &handle.taken.stream.activity,
             buyer: &hold.buyer,
             status: reservation.status.name(),
-            lines: lines(&hold.lines),
+            lines: hold.lines.iter().map(|line| LineBody::with_codes(handle, reservation, line)).collect(),
             total: hold.total(),
             discount: reservation.discount().unwrap_or(0),
             received: reservation.received(),
-            currency: handle.view.read().status().rules.terms.currency.clone(),
+            currency,
             created_at: reservation.created_at,
             expires_at: reservation.expires_at,
             payment_ref: reservation.payment().map(|payment| &*payment.payment_ref),
             part_payments: parts.collect(),
             rejected_payments: rejected.collect(),
             refunds: refunds.collect(),
+            phase: hold.details.phase.as_deref(),
+            metadata: Some(&hold.details.metadata).filter(|metadata| !metadata.is_empty()),
             seq,
         }
     }
@@ -165,15 +194,29 @@ pub fn respond_with_page(handle: &ActivityHandle, (outcome, seq): Reply<Reservat
 }
 
 /// Renders a refusal for a buyer who has no reservations to list with it.
-pub fn refuse_stranger(refusal: Refusal) -> Problem {
-    match refusal {
+pub fn refuse_stranger(refusal: Refusal, next_at: Option<Time>) -> Problem {
+    let problem = match refusal {
         Refusal::LimitReached { .. } => Problem::from(refusal).with("reservations", [(); 0]),
         _ => refusal.into(),
-    }
+    };
+    problem.with_optional("next_at", next_at)
 }
 
 fn refuse(handle: &ActivityHandle, mut refusal: Refusal, seq: Seq) -> Problem {
-    let Refusal::LimitReached { reservations, .. } = &mut refusal else { return refusal.into() };
+    let next_at = next_chance(handle, &refusal);
+    let Refusal::LimitReached { reservations, .. } = &mut refusal else { return refuse_stranger(refusal, next_at) };
     let reservations = std::mem::take(reservations);
-    Problem::from(refusal).with("reservations", ReservationBody::all(handle, &reservations, seq))
+    let problem = Problem::from(refusal).with("reservations", ReservationBody::all(handle, &reservations, seq));
+    problem.with_optional("next_at", next_at)
+}
+
+pub fn next_chance(handle: &ActivityHandle, refusal: &Refusal) -> Option<Time> {
+    handle.latest().rules.next_chance(refusal, now())
+}
+
+/// Codes are as good as the goods, so an auditor, who may read every order, is not shown them.
+pub fn hide_codes_from(role: Role, reservation: &mut Reservation) {
+    if role == Role::Auditor && !reservation.hold.details.codes.is_empty() {
+        reservation.hold.details.edit().codes.clear();
+    }
 }

@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod body;
+pub mod change;
 pub mod reserve;
 
 use std::sync::Arc;
@@ -9,11 +10,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use self::body::{ReservationBody, ReservationList, respond, respond_with_page};
+use self::body::{ReservationBody, ReservationList, hide_codes_from, respond, respond_with_page};
 use crate::actors::ActivityHandle;
 use crate::admission::permits::Lane;
+use crate::domain::{Answer, BuyerId, Command, ItemId, Payment, RefundRequest, Target, Terms, Text, Time};
 use crate::domain::{Attribution, RequestedLine};
-use crate::domain::{BuyerId, Command, ItemId, Payment, RefundRequest, Target, Terms, Text, Time};
 use crate::http::paging::decode_cursor;
 use crate::http::{App, BUYER_BODY, Body, Caller, Handled, Ids, Problem, Query, Role, State, page_size};
 use crate::service::pay;
@@ -58,10 +59,12 @@ pub async fn get_reservation(app: State, caller: Caller, ids: Ids) -> Handled {
     let permit = app.server.permits.take(Lane::Reading)?;
     let handle = activity_to_read(&app, &caller, &ids).await?;
     let id = ids.reservation()?;
-    respond(
-        &handle,
-        handle.call(id.shard(), Command::Read { target: Target { id, buyer: caller.buyer } }, permit).await?,
-    )
+    let mut reply =
+        handle.call(id.shard(), Command::Read { target: Target { id, buyer: caller.buyer } }, permit).await?;
+    if let (Ok(Answer::Reservation(reservation)), _) = &mut reply {
+        hide_codes_from(caller.role, reservation);
+    }
+    respond(&handle, reply)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -101,14 +104,19 @@ pub async fn list_reservations(app: State, caller: Caller, ids: Ids, query: Quer
     let BuyerPage { buyer, skip, limit } = BuyerPage::parse(&query, &caller)?;
     let permit = app.server.permits.take(Lane::Reading)?;
     let handle = activity_to_read(&app, &caller, &ids).await?;
-    respond_with_page(&handle, handle.reservations(buyer, skip, limit, permit).await?, skip)
+    let mut reply = handle.reservations(buyer, skip, limit, permit).await?;
+    if let (Ok((page, _)), _) = &mut reply {
+        page.iter_mut().for_each(|reservation| hide_codes_from(caller.role, reservation));
+    }
+    respond_with_page(&handle, reply, skip)
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Confirmation {
     payment_ref: Text,
-    /// What was paid, in the currency's minor unit. Default: all that is still due.
+    /// What was paid, in the currency's minor unit. Default: all that is still due. Required once a change has given the
+    /// hold another total.
     amount: Option<u64>,
     /// Subtracted from the total to give the amount due. Default: the discount of the previous part payment, or 0.
     discount: Option<u64>,

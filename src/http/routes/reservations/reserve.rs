@@ -7,12 +7,13 @@ use axum::Extension;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use serde::Deserialize;
+use smallvec::SmallVec;
 use utoipa::ToSchema;
 
 use super::body::ReservationBody;
 use crate::admission::Rejection;
 use crate::db::now;
-use crate::domain::{ActivityId, BuyerId, Invalid, ItemId, RequestedLine, Text};
+use crate::domain::{ActivityId, BuyerId, Invalid, ItemId, RequestedLine, Text, check_metadata};
 use crate::failure::Failure;
 use crate::http::auth::choose_attributes;
 use crate::http::extract::{RequestBody, idempotency_key, parse};
@@ -27,7 +28,7 @@ use crate::service::reserve::{Goal, Purchase};
 #[serde(deny_unknown_fields)]
 pub struct NewReservation {
     #[schema(value_type = Vec<NewLine>)]
-    lines: smallvec::SmallVec<[NewLine; 1]>,
+    lines: SmallVec<[NewLine; 1]>,
     /// The buyer's id. Required with a key; a token's buyer is its `sub`.
     buyer: Option<BuyerId>,
     /// With a key only: the buyer's address, for the `ip` rate limit.
@@ -40,6 +41,10 @@ pub struct NewReservation {
     identities: Option<BTreeMap<Text, Text>>,
     /// The ALTCHA widget's base64 payload. A buyer must send it if the activity has `challenge`.
     proof: Option<String>,
+    /// Gives the buyer the tier that the code was imported with.
+    access_code: Option<Text>,
+    /// Up to 16 strings of your own, which come back in the reservation and its events.
+    metadata: Option<BTreeMap<Text, Text>>,
     /// The same as the `Idempotency-Key` header, and the only way to give a key in a batch.
     pub(super) idempotency_key: Option<Text>,
 }
@@ -52,26 +57,44 @@ impl NewReservation {
         caller: &mut Caller,
         own_ip: Option<IpAddr>,
     ) -> Result<Purchase, Problem> {
-        let Self { lines, buyer, client_ip, device, tier, identities, proof, idempotency_key } = self;
+        let Self { lines, buyer, client_ip, device, tier, identities, proof, access_code, metadata, idempotency_key } =
+            self;
         let buyer = caller.subject(buyer)?;
         let given = BuyerAttributes { client_ip, device, tier, identities: identities.unwrap_or_default() };
         let attributes = choose_attributes(caller.claimed.take(), given)?;
         let attributes = (attributes != BuyerAttributes::default()).then(|| Box::new(attributes));
-        let line = |NewLine { item, quantity, price }| RequestedLine { item, quantity: quantity.unwrap_or(1), price };
-        let lines: smallvec::SmallVec<_> = lines.into_iter().map(line).collect();
-        RequestedLine::check_all(&lines)?;
-        Ok(Purchase { goal, buyer, lines, idempotency_key, attributes, proof, by: caller.name.clone(), own_ip })
+        let lines = requested_lines(lines)?;
+        let metadata = metadata.unwrap_or_default();
+        check_metadata("metadata", &metadata)?;
+        Ok(Purchase {
+            goal,
+            buyer,
+            lines,
+            idempotency_key,
+            attributes,
+            proof,
+            access_code,
+            metadata,
+            by: caller.name.clone(),
+            own_ip,
+        })
     }
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewLine {
+pub(super) struct NewLine {
     item: ItemId,
     /// Default: 1.
     quantity: Option<u64>,
     /// The unit price that the buyer saw. If the item's price differs, the answer is `price_changed`.
     price: Option<u64>,
+}
+
+pub(super) fn requested_lines(lines: SmallVec<[NewLine; 1]>) -> Result<SmallVec<[RequestedLine; 1]>, Invalid> {
+    let line = |NewLine { item, quantity, price }| RequestedLine { item, quantity: quantity.unwrap_or(1), price };
+    let lines: SmallVec<_> = lines.into_iter().map(line).collect();
+    RequestedLine::check_all(&lines).map(|()| lines)
 }
 
 /// Holds all of the lines for a buyer, or none. For a buyer, a shop or an admin.

@@ -1,0 +1,72 @@
+//! What an edit may not change, because buyers or earlier events have relied on it.
+
+use super::queue::Stage;
+use super::{Activity, CodeSource, Invalid, PhaseId, Terms, Time};
+
+impl Activity {
+    /// Checks the terms that entrants have relied on, which an edit may not change.
+    fn check_draw_edit(&self, terms: &Terms, now: Time) -> Result<(), Invalid> {
+        let old = &self.state().rules.terms;
+        let is_sealed = self.state().queue.stage != Stage::Entering;
+        if terms.draw != old.draw {
+            if now >= old.opens_at || self.has_sold || self.entries.len() > 0 || is_sealed {
+                let field = if terms.draw.is_some() == old.draw.is_some() { "randomness_source" } else { "admission" };
+                return Err(Invalid::new(field, "is fixed once the activity has opened, or has an entry"));
+            }
+            terms.check_draw_is_ahead(now)?;
+        }
+        match is_sealed && terms.opens_at != old.opens_at {
+            true => Err(Invalid::new("opens_at", "is fixed once the draw's entries are sealed")),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn check_edit(&self, terms: &Terms, now: Time) -> Result<(), Invalid> {
+        let old = &self.state().rules.terms;
+        let fixed = [
+            ("currency", terms.currency == old.currency),
+            ("currency_decimals", old.currency_decimals.is_none_or(|old| terms.currency_decimals == Some(old))),
+            ("checkout", terms.instant == old.instant),
+        ];
+        if let Some((field, _)) = fixed.into_iter().find(|(_, is_kept)| !is_kept)
+            && (now >= old.opens_at || self.has_sold)
+        {
+            return Err(Invalid::new(field, "is fixed once the activity has opened"));
+        }
+        if let Some((index, _, taken)) = self.state().exceeded_quota(&terms.quotas) {
+            let problem = format!("must be at least {taken}, the units of its items that are held or sold");
+            return Err(Invalid::new(format_args!("quotas[{index}].size"), problem));
+        }
+        self.check_codes_edit(terms)?;
+        self.check_phases_edit(terms)?;
+        self.check_draw_edit(terms, now)
+    }
+
+    /// Every unit of an item has a code, or none has.
+    fn check_codes_edit(&self, terms: &Terms) -> Result<(), Invalid> {
+        let old = &self.state().rules.terms;
+        for (index, (old, new)) in old.items.values().zip(terms.items.values()).enumerate() {
+            let is_imported = [old.codes, new.codes].contains(&Some(CodeSource::Imported));
+            if old.codes != new.codes && (is_imported || self.has_sold) {
+                let problem =
+                    "cannot change to or from `imported`, or at all after the first reservation; add a new item";
+                return Err(Invalid::new(format_args!("items[{index}].codes"), problem));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_phases_edit(&self, terms: &Terms) -> Result<(), Invalid> {
+        let old = &self.state().rules.terms;
+        let (begun, future) = old.phases.split_at(old.phases_begun);
+        if let Some((_, phase)) = begun.iter().enumerate().find(|&(index, it)| terms.phases.get(index) != Some(it)) {
+            let problem = format!("{} has begun, so it cannot be changed, and no phase can come before it", phase.id);
+            return Err(Invalid::new("phases", problem));
+        }
+        let has_codes = |id: &PhaseId| old.items.keys().any(|item| self.unit_codes.imported(item, Some(id)) > 0);
+        match future.iter().find(|phase| terms.phase(&phase.id).is_none() && has_codes(&phase.id)) {
+            Some(phase) => Err(Invalid::new("phases", format!("{} has imported codes, so it must stay", phase.id))),
+            None => Ok(()),
+        }
+    }
+}
