@@ -66,7 +66,7 @@ pub async fn keep_sweeping(handle: Arc<ActivityHandle>, segment: usize) {
     while let Ok(next) = sweep(&handle, segment).await {
         let rules = handle.latest().rules.clone();
         if rules.still_to_carry().next().is_some() {
-            // An edit has named another activity to carry over, and only a load reads that.
+            // An edit has named another activity to carry over, and its caller left before asking for a new load.
             return handle.reload();
         }
         // The sweeper also wakes at the opening and at a phase's start, because the first call after those makes the

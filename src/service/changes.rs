@@ -20,8 +20,15 @@ impl Changes {
         activity: &ActivityId,
         request: ChangeRequest,
     ) -> Result<(Applied, Arc<PublicStatus>), Failure> {
-        let handle = self.ownership.activity(activity).await?;
-        Ok((apply(&handle, request).await?, handle.latest()))
+        let mut handle = self.ownership.activity(activity).await?;
+        let applied = apply(&handle, request).await?;
+        if handle.latest().rules.still_to_carry().next().is_some() {
+            // The next load copies the purchases. The answer waits for that, or the admin could purge them first.
+            handle.reload();
+            handle.ended.cancelled().await;
+            handle = self.ownership.activity(activity).await?;
+        }
+        Ok((applied, handle.latest()))
     }
 
     /// Makes a change, and then releases those of the `holds` that were made before it. A retry with its key finishes
