@@ -5,7 +5,7 @@ use super::Sequencer;
 use crate::domain::rules::RequestKind;
 use crate::domain::segment::Message;
 use crate::domain::swap::Swap;
-use crate::domain::{Event, Hold, Payment, Refusal, RejectionCause, Request, Time, UnitsByItem};
+use crate::domain::{CodeSource, Event, Hold, ItemId, Payment, Refusal, RejectionCause, Request, Time, UnitsByItem};
 
 #[derive(Debug)]
 pub struct StockRequest<T> {
@@ -46,8 +46,23 @@ impl<T> Sequencer<T> {
         let (hold, payment) = event.hold().zip(event.payment()).expect("the event reports a payment");
         let buyer = hold.buyer.clone();
         let id = hold.id;
-        let events = self.activity.check_payment_ref(payment).map(|()| vec![event]);
+        let checked = self.activity.check_payment_ref(payment).and_then(|()| self.check_next_codes(&event));
+        let events = checked.map(|()| vec![event]);
         self.conclude(segment, Message::StockDecision { responder, buyer, id, events }, now);
+    }
+
+    /// During a halt, the next imported codes may be those of orders that the log has lost, so none is given out.
+    fn check_next_codes(&self, event: &Event) -> Result<(), Refusal> {
+        let rules = &self.state().rules;
+        let is_imported = |item: &ItemId| rules.terms.items[item].codes == Some(CodeSource::Imported);
+        match event {
+            Event::Confirmed { hold, .. }
+                if rules.halt.is_some() && hold.lines.iter().any(|line| is_imported(&line.item)) =>
+            {
+                Err(Refusal::Halted)
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn decide(&mut self, mut pending: StockRequest<T>, now: Time) {
