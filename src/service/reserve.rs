@@ -137,7 +137,7 @@ impl Sales<'_> {
         Ok(Outcome::Handled(handle, results))
     }
 
-    /// Every access code was charged as a guess, but only a wrong one stays charged.
+    /// Every access code was charged as a guess, but only one that was answered as wrong stays charged.
     fn forgive_right_codes(
         &self,
         handle: &ActivityHandle,
@@ -146,9 +146,12 @@ impl Sales<'_> {
         at: Instant,
     ) {
         for (purchase, result) in purchases.iter().zip(results) {
-            if purchase.access_code.is_some()
-                && matches!(result, Ok((outcome, _)) if *outcome != Err(Refusal::CodeInvalid))
-            {
+            let is_forgiven = match result {
+                Ok((outcome, _)) => *outcome != Err(Refusal::CodeInvalid),
+                Err(Denial::Rejected(Rejection::LaneFull) | Denial::Failed(_)) => true,
+                Err(_) => false,
+            };
+            if purchase.access_code.is_some() && is_forgiven {
                 let status = handle.latest();
                 self.limits.forgive_guess(&purchase.attempt(&handle.taken.stream.activity, &status.rules.terms, at));
             }
@@ -195,8 +198,10 @@ impl Sales<'_> {
                 in_order.check(&purchase.buyer, alone).map_err(|it| Denial::refused(it, &status.rules, now))?;
                 if purchase.access_code.is_some() {
                     self.limits.charge_guess(&attempt).map_err(Denial::Rejected)?;
+                    self.charge_wide(&attempt, limits).inspect_err(|_| self.limits.forgive_guess(&attempt))?;
+                } else {
+                    self.charge_wide(&attempt, limits)?;
                 }
-                self.charge_wide(&attempt, limits)?;
                 commands.reserve_exact(purchases.len() - verdicts.len());
                 commands.push(match purchase.goal {
                     Goal::Hold => (request.id.shard(), Command::Reserve(request)),
