@@ -10,6 +10,7 @@ mod format_1;
 mod layering;
 mod manual;
 mod reading;
+mod rules;
 mod security;
 mod selling;
 mod webhooks;

@@ -6,5 +6,5 @@ mod durability;
 mod failovers;
 pub mod halting;
 mod overload;
-mod restores;
+pub mod restores;
 mod unwell_postgres;

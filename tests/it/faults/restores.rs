@@ -12,7 +12,7 @@ use crate::support::*;
 
 const PRIVATE: &[&str] = &["--webhook-allow-private"];
 
-async fn copy_by_hand(from: &Database, to: &Database) {
+pub async fn copy_by_hand(from: &Database, to: &Database) {
     let [from, to] = [from, to].map(|database| database.url_through(database.port()));
     let script = r#"set -o pipefail; "$0/pg_dump" --clean --if-exists "$1" | "$0/psql" -q -1 -v ON_ERROR_STOP=1 "$2""#;
     let copied = Command::new("bash").args(["-c", script]).arg(bin_folder()).args([from, to]).output().await.unwrap();

@@ -281,3 +281,21 @@ async fn the_owners_refusal_for_overload_keeps_its_headers_through_another_node(
     first.await.unwrap().held();
     other.audit().await;
 }
+
+#[tokio::test]
+async fn a_batch_whose_replies_are_full_shows_no_more_repeats_and_still_sells() {
+    let sale = Sale::with(2, json!({"rate_limits": null})).await;
+    // Each quote takes two bytes, so this reservation has about 12 KB.
+    let metadata = Value::from_iter((0..16).map(|key| (format!("{key:255}").replace(' ', "k"), "\"".repeat(255))));
+    sale.reserve_for("ann").key("k").with("metadata", metadata).await.held();
+
+    let reply = batch(&sale, repeat_n(keyed(one_for("ann")), 999).chain([one_for("bob")])).await;
+
+    let outcomes = outcomes(&reply);
+    let shown = outcomes.iter().take_while(|&outcome| outcome == "200").count();
+    let expected = repeat_n("200", shown).chain(repeat_n("overloaded", 999 - shown)).chain(["201"]);
+    assert_eq!(outcomes, Vec::from_iter(expected));
+    assert!((8 << 20..9 << 20).contains(&reply.text.len()), "{shown} repeats in {} bytes", reply.text.len());
+    assert_eq!(results(&reply)[998]["status"], 503);
+    sale.audit().await;
+}

@@ -1,7 +1,7 @@
 //! The check that ends a test: folds an activity's events with none of the engine's code, and compares the result
 //! with the public status and the orders. Then it asks for the node's own audit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -21,6 +21,9 @@ struct Ledger {
     items: BTreeMap<String, Counts>,
     /// Each reservation's status.
     reservations: BTreeMap<String, String>,
+    /// As the latest settings have them.
+    quotas: Vec<Value>,
+    phases_begun: BTreeSet<String>,
 }
 
 impl Sale {
@@ -40,6 +43,9 @@ impl Sale {
             ledger.apply(event);
             let negative = ledger.items.values().any(|counts| counts.available.min(counts.held).min(counts.sold) < 0);
             assert!(!negative, "{event} leaves {:?}", ledger.items);
+            for quota in &ledger.quotas {
+                assert!(ledger.taken_of(quota) <= number(&quota["size"]), "{event} exceeds {quota}");
+            }
         }
 
         let shown = list(&status["items"]).iter().map(|item| {
@@ -64,6 +70,21 @@ impl Ledger {
                     let stock = number(&item["stock"]);
                     self.items.entry(text(&item["id"])).or_insert(Counts { stock, available: stock, held: 0, sold: 0 });
                 }
+                self.quotas = event["data"]["quotas"].as_array().cloned().unwrap_or_default();
+            }
+            "phase_began" => {
+                assert!(self.phases_begun.insert(text(&event["data"]["phase"])), "a phase begins once, but: {event}");
+                for added in list(&event["data"]["add_stock"]) {
+                    self.add_stock(&added["item"], &added["units"]);
+                }
+            }
+            // The units for a phase that has yet to begin are in its `phase_began`.
+            "codes_added" if event["data"]["phase"].as_str().is_none_or(|phase| self.phases_begun.contains(phase)) => {
+                self.add_stock(&event["data"]["item"], &event["data"]["count"]);
+            }
+            "changed" => {
+                self.shift(&event["data"]["from"], [1, -1, 0]);
+                self.change(event, Some("held"), "held", [-1, 1, 0]);
             }
             "reserved" => self.change(event, None, "held", [-1, 1, 0]),
             "confirmed" => self.change(event, Some("held"), "confirmed", [0, -1, 1]),
@@ -73,20 +94,30 @@ impl Ledger {
                 let status = if event["data"]["ends_order"] == true { "refunded" } else { "confirmed" };
                 self.change(event, Some("confirmed"), status, [i64::from(event["data"]["restock"] == true), 0, -1]);
             }
-            "stock_adjusted" => {
-                let counts = self.items.get_mut(&text(&event["data"]["item"])).unwrap();
-                counts.stock += number(&event["data"]["change"]);
-                counts.available += number(&event["data"]["change"]);
-            }
+            "stock_adjusted" => self.add_stock(&event["data"]["item"], &event["data"]["change"]),
             _ => {}
         }
     }
 
+    fn add_stock(&mut self, item: &Value, units: &Value) {
+        let counts = self.items.get_mut(&text(item)).unwrap();
+        counts.stock += number(units);
+        counts.available += number(units);
+    }
+
+    fn taken_of(&self, quota: &Value) -> i64 {
+        list(&quota["items"]).iter().map(|item| self.items[&text(item)]).map(|counts| counts.held + counts.sold).sum()
+    }
+
     /// Takes a reservation from one status to another, and each of its units from one count to another.
-    fn change(&mut self, event: &Value, from: Option<&str>, to: &str, [available, held, sold]: [i64; 3]) {
+    fn change(&mut self, event: &Value, from: Option<&str>, to: &str, signs: [i64; 3]) {
         let before = self.reservations.insert(text(&event["data"]["reservation"]), to.into());
         assert_eq!(before.as_deref(), from, "a hold begins once and ends once, but: {event}");
-        for line in list(&event["data"]["lines"]) {
+        self.shift(&event["data"]["lines"], signs);
+    }
+
+    fn shift(&mut self, lines: &Value, [available, held, sold]: [i64; 3]) {
+        for line in list(lines) {
             let (counts, quantity) = (self.items.get_mut(&text(&line["item"])).unwrap(), number(&line["quantity"]));
             counts.stock += (available + held + sold) * quantity;
             counts.available += available * quantity;

@@ -17,7 +17,7 @@ http {
 
 pub struct Nginx {
     pub origin: String,
-    _process: Process,
+    process: Process,
     _folder: TempDir,
 }
 
@@ -50,11 +50,16 @@ impl Nginx {
                     false => process.stderr.text().contains("[emerg]").then_some(false),
                 });
             if listens.await {
-                return Self { origin: format!("http://{address}"), _process: process, _folder: folder };
+                return Self { origin: format!("http://{address}"), process, _folder: folder };
             }
             complaint = process.stderr.text();
         }
         panic!("nginx did not start:\n{complaint}");
+    }
+
+    /// Its error log so far.
+    pub fn log(&self) -> String {
+        self.process.stderr.text()
     }
 
     pub fn anyone(&self) -> Caller {

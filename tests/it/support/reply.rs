@@ -90,7 +90,7 @@ fn status_of(code: &str) -> u16 {
     match code {
         "malformed" => 400,
         "unauthenticated" => 401,
-        "forbidden" | "blocked" | "not_eligible" | "challenge_required" => 403,
+        "forbidden" | "blocked" | "not_eligible" | "challenge_required" | "code_invalid" => 403,
         "not_found" => 404,
         "too_large" => 413,
         "invalid" | "key_reused" => 422,

@@ -122,6 +122,12 @@ impl Sale {
         self.node.buyer(&hold.buyer).post(&self.path(&format!("/reservations/{}/extend", hold.id)), body)
     }
 
+    /// By the hold's buyer, to these items and quantities.
+    pub fn change(&self, hold: &Hold, lines: &[(&str, u64)]) -> Call {
+        let path = self.path(&format!("/reservations/{}/change", hold.id));
+        self.node.buyer(&hold.buyer).post(&path, json!({})).lines(lines)
+    }
+
     pub fn refund(&self, hold: &Hold, refund_ref: &str) -> Call {
         self.node
             .shop()
