@@ -76,3 +76,19 @@ async fn behind_a_balancer_nginx_and_the_node_limit_each_client_and_not_the_bala
     assert_eq!(reserve("cy", 2).await.refused("rate_limited")["limit"], "ip");
     sale.audit().await;
 }
+
+#[tokio::test]
+async fn nginx_never_logs_a_code_that_is_looked_up() {
+    let sale = Sale::with_stock(1).await;
+    let nginx = Nginx::before(&sale.node.address()).await;
+    let shop = nginx.anyone().bearing(&sale.node.keys.shop);
+    shop.get(&sale.path("/codes/GOLDEN-TICKET")).await.refused("not_found");
+    sale.audit().await;
+
+    sale.node.terminate().await;
+    shop.get(&sale.path("/codes/GOLDEN-TICKET")).await.refused("unavailable");
+    shop.get(&sale.path("/readiness")).await.refused("unavailable");
+
+    until("the other failure is logged", async || nginx.log().contains("/readiness")).await;
+    assert!(!nginx.log().contains("GOLDEN"), "{}", nginx.log());
+}
