@@ -9,9 +9,10 @@ use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Map, Value};
 
 use super::activities::{Readiness, Status};
-use super::log::{Purged, Rebuilt};
+use super::log::{Event, Purged, Rebuilt};
 use super::{EventPage, Raw};
 use crate::domain::Seq;
 
@@ -81,10 +82,15 @@ impl Client {
 
     /// Sends a request, and returns the answer only if it is a success.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let response = request
-            .send()
-            .await
-            .map_err(|error| anyhow!("no answer from {}: {}", self.url, anyhow::Error::from(error).root_cause()))?;
+        self.successful(self.answer(request).await?).await
+    }
+
+    async fn answer(&self, request: RequestBuilder) -> Result<Response> {
+        let sent = request.send().await;
+        sent.map_err(|error| anyhow!("no answer from {}: {}", self.url, anyhow::Error::from(error).root_cause()))
+    }
+
+    async fn successful(&self, response: Response) -> Result<Response> {
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -104,7 +110,42 @@ impl Client {
 
     /// Sends a request, and reads the JSON of a successful answer.
     pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        self.send(request).await?.json().await.with_context(|| format!("cannot read the answer from {}", self.url))
+        self.read(self.send(request).await?).await
+    }
+
+    /// The error leaves out the request's path, which may hold a code.
+    async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
+        let answer = response.json().await.map_err(reqwest::Error::without_url);
+        answer.with_context(|| format!("cannot read the answer from {}", self.url))
+    }
+
+    /// `None` if there is no such activity.
+    pub async fn status_if_any(&self, activity: &str) -> Result<Option<Status>> {
+        let response = self.answer(self.request(Method::GET, &["v1", "activities", activity])).await?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        self.read(self.successful(response).await?).await.map(Some)
+    }
+
+    pub async fn settings(&self, activity: &str) -> Result<Map<String, Value>> {
+        self.json(self.activity(Method::GET, activity, "settings")).await
+    }
+
+    /// Every event of one type that has been logged so far.
+    pub async fn events_of_type(&self, activity: &str, kind: &str) -> Result<Vec<Event>> {
+        let mut events = Vec::new();
+        let mut after = 0;
+        // Stop at the head that the first page gave, because a rush goes on moving it.
+        let mut first_head = None;
+        loop {
+            let request = self.activity(Method::GET, activity, "events").query(&[("type", kind)]);
+            let page: EventPage<Event> = self.json(request.query(&[("after", after), ("limit", 1000)])).await?;
+            events.extend(page.events);
+            let end = *first_head.get_or_insert(page.head);
+            let Some(next) = page.next_after.filter(|&next| next < end) else { return Ok(events) };
+            after = next;
+        }
     }
 
     pub async fn status(&self, activity: &str) -> Result<Raw<Status>> {

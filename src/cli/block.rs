@@ -3,18 +3,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexSet;
 use reqwest::Method;
 use serde::Serialize;
 
-use super::change::{announce_key, send_part_once};
+use super::sending::{announce_key, send_part_once};
 use super::target::Target;
 use crate::api::changes::{Blocks, BlocksChanged};
 use crate::domain::{BuyerId, Text};
 use crate::tools::output::Output;
-use crate::tools::sheet::cell::{Cell, mangled};
-use crate::tools::sheet::{Record, Sheet};
+use crate::tools::sheet::Sheet;
+use crate::tools::sheet::column::Row;
 
 /// An id takes at most 513 bytes in a JSON list, so this many ids stay under the 4 MiB that a node accepts.
 const BUYERS_PER_CALL: usize = 8_000;
@@ -56,11 +56,6 @@ pub struct List {
 
     #[command(flatten)]
     target: Target,
-}
-
-struct Row {
-    number: usize,
-    cell: Cell,
 }
 
 #[derive(Default, Serialize)]
@@ -107,31 +102,8 @@ impl List {
 
     fn buyers(&self) -> Result<Vec<BuyerId>> {
         let sheet = Sheet::open(&self.file)?;
-        let rows = self.rows(&sheet)?;
-        let last = rows.last().with_context(|| format!("{} lists no buyers", sheet.name))?;
-        if last.cell.says_total() {
-            return Err(sheet.fault(last.number, "it looks like a total; delete it, or write ' before a real id"));
-        }
-
-        // One long id may end in a zero by chance. If all of them do, a spreadsheet has rounded them.
-        let long = Vec::from_iter(rows.iter().filter_map(|row| Some((row, row.cell.digits_at_risk()?))));
-        let digits = String::from_iter(long.iter().map(|(_, digits)| *digits));
-        if digits.len() >= 3 && digits.bytes().all(|digit| digit == b'0') {
-            return Err(sheet.fault(long[0].0.number, mangled(&long[0].0.cell.text)));
-        }
-
-        let buyers = rows.iter().map(|Row { number, cell }| {
-            let id = cell.id().map_err(|cause| sheet.fault(*number, cause))?;
-            id.parse().map_err(|cause| sheet.fault(*number, format_args!("the buyer's id {cause}")))
-        });
-        Ok(Vec::from_iter(buyers.collect::<Result<IndexSet<BuyerId>>>()?))
-    }
-
-    fn rows(&self, sheet: &Sheet) -> Result<Vec<Row>> {
         let names = self.column.as_deref().map_or(vec!["buyer", "buyer id"], |name| vec![name]);
-        let is_header = |record: &Record| record.indexes(&names).next().is_some();
-        let table = match sheet.table(is_header)? {
-            Some(_) if self.no_header => bail!("{} has a header; leave out --no-header", sheet.name),
+        let table = match sheet.headed(&names, self.no_header)? {
             Some(table) => table,
             None if self.no_header => sheet.list()?,
             None => bail!(
@@ -141,16 +113,12 @@ impl List {
                 names[0]
             ),
         };
-        let index = table.index(&names)?.unwrap_or(0);
-        // A header of one word may be a title, with the real header further down.
-        let could_be_title = table.header.filled().count() == 1;
-        let rows = table.rows().map(|record| {
-            let record = record?;
-            if could_be_title && is_header(&record) {
-                return Err(table.second_header(&record));
-            }
-            Ok(Row { number: record.number, cell: table.cell(&record, index) })
+        let rows = table.column(&names)?;
+        ensure!(!rows.is_empty(), "{} lists no buyers", sheet.name);
+        sheet.check_unaltered(&rows)?;
+        let buyers = rows.iter().map(|Row { number, cell }| {
+            cell.text.parse().map_err(|cause| sheet.fault(*number, format_args!("the buyer's id {cause}")))
         });
-        rows.collect()
+        Ok(Vec::from_iter(buyers.collect::<Result<IndexSet<BuyerId>>>()?))
     }
 }

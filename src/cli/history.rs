@@ -6,7 +6,7 @@ use clap::builder::NonEmptyStringValueParser;
 use reqwest::Method;
 use serde_json::json;
 
-use super::activity::describe;
+use super::activity::show::describe;
 use super::events::particulars;
 use super::target::Target;
 use crate::api::activities::Status;

@@ -6,7 +6,7 @@ mod activity;
 mod audit;
 mod backup;
 mod block;
-mod change;
+mod codes;
 mod completions;
 mod data_dir;
 mod download;
@@ -18,6 +18,7 @@ mod logging;
 mod orders;
 mod reconcile;
 mod report;
+mod sending;
 mod serve;
 mod target;
 mod token;
@@ -77,6 +78,8 @@ enum Command {
     Token(token::Args),
     /// Create, inspect and change activities
     Activity(activity::Args),
+    /// Import unit codes and access codes, and look a code up
+    Codes(codes::Args),
     /// Stop the buyers in a CSV file from reserving
     Block(block::Args),
     /// Let the buyers in a CSV file reserve again
@@ -138,6 +141,7 @@ fn execute(command: Command, output: Output) -> Result<()> {
         Command::Restore(args) => runtime.block_on(backup::restore(args, output)),
         Command::Token(args) => token::run(args, output),
         Command::Activity(args) => runtime.block_on(activity::run(args, output)),
+        Command::Codes(args) => runtime.block_on(codes::run(args, output)),
         Command::Block(args) => runtime.block_on(block::block(args, output)),
         Command::Unblock(args) => runtime.block_on(block::unblock(args, output)),
         Command::Export(args) => runtime.block_on(export::run(args)),

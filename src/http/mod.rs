@@ -16,6 +16,7 @@ mod transfer;
 
 use std::sync::Arc;
 
+pub use routes::activities::settings::ActivitySettings;
 pub use routes::storefront::Storefront;
 pub use server::listen;
 pub use server::settings::Settings;

@@ -1,5 +1,6 @@
 //! Reads an activity's file, JSON or TOML, into the JSON that a node takes.
-//! Only the syntax is checked here, where an error can name its line; no value changes on the way.
+//! Only the syntax is checked here, where an error can name its line. No value changes on the way, except that TOML has
+//! no `null`, so `false` stands for it.
 
 use std::io::Read;
 use std::path::Path;
@@ -13,6 +14,19 @@ use crate::api::Refused;
 
 /// The size of the largest body that a node accepts.
 const MAX_MIB: u64 = 4;
+/// The settings that `false` turns off, in the activity, an item or a phase.
+const OPTIONAL: [&str; 10] = [
+    "limit_per_buyer",
+    "limit_per_identity",
+    "max_per_order",
+    "max_open_holds",
+    "max_hold_seconds",
+    "rate_limits",
+    "tiers",
+    "closes_at",
+    "ends_at",
+    "codes",
+];
 
 /// Reads the file at `path`, or standard input if the path is `-`.
 pub fn read_as_json(path: &Path) -> Result<String> {
@@ -25,7 +39,24 @@ pub fn read_as_json(path: &Path) -> Result<String> {
         return Ok(text);
     }
     let table: toml::Table = text.parse().with_context(|| format!("{name} is not valid TOML"))?;
-    Ok(to_json(table.into()).context(name)?.to_string())
+    let mut settings = to_json(table.into()).context(name)?;
+    turn_off(&mut settings, &OPTIONAL);
+    for (field, value) in settings.as_object_mut().into_iter().flatten() {
+        match (field.as_str(), value) {
+            ("items" | "phases", Value::Array(list)) => list.iter_mut().for_each(|it| turn_off(it, &OPTIONAL)),
+            ("rate_limits", limits) => turn_off(limits, &["buyer", "device", "ip", "activity"]),
+            _ => {}
+        }
+    }
+    Ok(settings.to_string())
+}
+
+fn turn_off(table: &mut Value, fields: &[&str]) {
+    for field in fields {
+        if let Some(value @ Value::Bool(false)) = table.get_mut(field) {
+            *value = Value::Null;
+        }
+    }
 }
 
 /// Removes a position in line 1 from a node's refusal. A TOML file is sent as one line of JSON, so that position would

@@ -9,6 +9,9 @@ const ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL
 const TOTALS: [&str; 10] =
     ["total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "合计", "总计", "合計"];
 
+pub const MANGLED_CODE: &str = "it looks like a code that a spreadsheet has turned into a number, such as 1.2E+11 or \
+    1,234, or has rounded; import the original again with that column as text, or give --as-is if it is right";
+
 pub struct Cell {
     pub text: String,
     /// Whether the value was marked as text, in which case a spreadsheet has not altered it.
@@ -32,10 +35,19 @@ impl Cell {
 
     /// Returns the text as an id. Fails if it looks like an id that a spreadsheet has reformatted as a number.
     pub fn id(&self) -> Result<&str> {
+        ensure!(!self.is_mangled(), mangled(&self.text));
+        Ok(&self.text)
+    }
+
+    pub fn is_mangled(&self) -> bool {
         let text = self.text.as_str();
         let is_error = ERRORS.contains(&text) || (text.len() > 2 && text.bytes().all(|byte| byte == b'#'));
-        ensure!(self.marked || !(is_error || has_exponent(text) || is_formatted(text)), mangled(text));
-        Ok(text)
+        !self.marked && (is_error || has_exponent(text) || is_formatted(text))
+    }
+
+    /// Whether the text is what a spreadsheet would save for a whole number.
+    pub fn is_plain_number(&self) -> bool {
+        !self.marked && is_digits(&self.text) && !self.text.starts_with('0')
     }
 
     /// Whether the text is the label of a total, and has no mark that says it is meant as a value.

@@ -2,6 +2,7 @@
 //! skipped unless it is empty: what could be read in two ways is an error that names its row.
 
 pub mod cell;
+pub mod column;
 mod pages;
 
 use std::path::Path;
@@ -27,6 +28,8 @@ pub struct Sheet {
     pub name: String,
     /// There is at least one page, and no page is empty.
     pages: Vec<Page>,
+    /// Whether the cells are codes, which no message may quote.
+    holds_codes: bool,
 }
 
 /// A row that is not empty.
@@ -68,7 +71,16 @@ impl Sheet {
         for page in &mut pages {
             page.text.extend(["\n", END]);
         }
-        Ok(Self { name, pages })
+        Ok(Self { name, pages, holds_codes: false })
+    }
+
+    pub fn of_codes(path: &Path) -> Result<Self> {
+        Ok(Self { holds_codes: true, ..Self::open(path)? })
+    }
+
+    /// The message for a cell that a spreadsheet has altered.
+    fn mangled(&self, cell: &Cell) -> String {
+        if self.holds_codes { cell::MANGLED_CODE.to_owned() } else { cell::mangled(&cell.text) }
     }
 
     /// The table under the first row near the top that `is_header` accepts, if there is such a row.
@@ -178,7 +190,8 @@ impl Table<'_> {
         let mut too_wide = record.fields.iter().skip(width).any(|field| !field.trim().is_empty());
         if width == 1 && !record.starts_quoted && record.fields[0].trim().contains([',', ';', '\t']) {
             // The comma in `1,38E+10` is not a separator, so the error about an altered id is the more helpful one.
-            self.cell(record, 0).id()?;
+            let cell = self.cell(record, 0);
+            ensure!(!cell.is_mangled(), self.sheet.mangled(&cell));
             too_wide = true;
         }
         ensure!(

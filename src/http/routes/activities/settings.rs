@@ -219,13 +219,17 @@ impl ActivitySettings {
     }
 
     pub fn of(id: &ActivityId, snapshot: &PublicStatus) -> Self {
-        let terms = &snapshot.rules.terms;
+        Self::of_terms(id, &snapshot.rules.terms, snapshot.counts.iter().map(|counts| counts.stock))
+    }
+
+    /// The settings with their defaults spelled out, given each item's `stock` in order.
+    pub fn of_terms(id: &ActivityId, terms: &Terms, stock: impl IntoIterator<Item = Units>) -> Self {
         let metadata = |metadata: &Metadata| (!metadata.is_empty()).then(|| metadata.clone());
-        let items = terms.items.iter().zip(&snapshot.counts).map(|((id, item), counts)| ItemSettings {
+        let items = terms.items.iter().zip(stock).map(|((id, item), stock)| ItemSettings {
             id: id.clone(),
             title: Some(item.title.clone()),
             price: item.price,
-            stock: counts.stock,
+            stock,
             limit_per_buyer: item.limit_per_buyer,
             on_sale: (!item.on_sale).then_some(false),
             codes: item.codes.map(Into::into),
@@ -243,7 +247,7 @@ impl ActivitySettings {
             currency_decimals: terms.currency_decimals,
             items: items.collect(),
             limit_per_buyer: Some(terms.limit_per_buyer),
-            checkout: Some(Checkout::from(&**terms)),
+            checkout: Some(Checkout::from(terms)),
             hold_seconds: Some(terms.hold_seconds),
             grace_seconds: Some(terms.grace_seconds),
             max_hold_seconds: terms.max_hold_seconds,
@@ -252,7 +256,7 @@ impl ActivitySettings {
             limit_per_identity: Some(terms.limit_per_identity.clone()),
             tiers: terms.tiers.clone(),
             challenge: Some(terms.challenge),
-            admission: Some(Admission::from(&**terms)),
+            admission: Some(Admission::from(terms)),
             randomness_source: terms.draw.as_ref().and_then(|draw| draw.source.clone()),
             waiting_list: Some(terms.waiting_list),
             max_open_holds: terms.max_open_holds,
