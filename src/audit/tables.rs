@@ -7,12 +7,13 @@ use std::fmt::{Debug, Display};
 use chrono::{DateTime, Utc};
 use futures_util::TryStreamExt;
 use serde::Deserialize;
+use serde_json::{Value, json};
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
-use super::ledger::{Ledger, Name, Order, Ordered};
+use super::ledger::{Ledger, Name, Ordered};
 use super::{Audit, Findings, Source};
-use crate::domain::{Seq, Time};
+use crate::domain::{Metadata, Seq, Time};
 use crate::events::Stream;
 use crate::events::schema::stored::Uuid;
 
@@ -26,13 +27,16 @@ const FIELDS: &str = "
     SELECT key, value FROM doorbuster.activities, LATERAL (VALUES
         ('title', title), ('currency', currency), ('listed', listed::text), ('phase', phase),
         ('currency_decimals', currency_decimals::text), ('halt_seq', halt_seq::text),
+        ('phases_begun', phases_begun::text),
         ('terms_seq', terms_seq::text), ('created_at', (extract(epoch FROM created_at) * 1000000)::bigint::text),
         ('opens_at', (extract(epoch FROM opens_at) * 1000000)::bigint::text),
         ('closes_at', (extract(epoch FROM closes_at) * 1000000)::bigint::text)
     ) AS field (key, value) WHERE stream = $1 AND value IS NOT NULL";
 
+const LISTS: &str = "SELECT quotas::jsonb, phases::jsonb FROM doorbuster.activities WHERE stream = $1";
+
 const ORDERS: &str = "
-    SELECT id, created_seq, seq, total, created_at, expires_at, status, buyer, lines::text, paid_at
+    SELECT id, created_seq, seq, total, created_at, expires_at, status, buyer, lines::text, paid_at, phase, metadata::text
     FROM doorbuster.orders WHERE stream = $1";
 
 const PAYMENTS: &str = "
@@ -76,6 +80,7 @@ impl Audit {
     pub(super) async fn compare_tables(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
         let fields: Vec<(String, String)> = sqlx::query_as(FIELDS).bind(stream.id).fetch_all(&mut *db).await?;
         self.compare(Source::Projections, &fields.into_iter().collect(), &fields_of(&self.ledger));
+        self.compare_lists(db, stream).await?;
         self.compare_orders(db, stream).await?;
         self.compare_entries(db, stream).await?;
         let ledger = &self.ledger;
@@ -103,6 +108,17 @@ impl Audit {
             Ok(())
         });
         compared.await
+    }
+
+    /// Compares the activity's quotas and phases. A missing row has been noted with its other fields.
+    async fn compare_lists(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
+        let lists: Option<(Value, Value)> = sqlx::query_as(LISTS).bind(stream.id).fetch_optional(db).await?;
+        if let Some(((quotas, phases), terms)) = lists.zip(self.ledger.terms.as_ref()) {
+            let mut compared = Compared { findings: &mut self.findings, seq: self.chain.seq, name: &"the activity" };
+            compared.field("quotas", quotas, json!(terms.quotas));
+            compared.field("phases", phases, json!(self.ledger.schedule.phases));
+        }
+        Ok(())
     }
 
     async fn compare_entries(&mut self, db: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
@@ -146,9 +162,8 @@ impl Audit {
             };
             seen[index] = true;
             next = index + 1;
-            let order = &ledger.orders[index];
             let name = format_args!("order {id}");
-            compare_order(Compared { findings, seq: order.seq, name: &name }, &row, order, ledger)?;
+            compare_order(Compared { findings, seq: ledger.orders[index].seq, name: &name }, &row, index, ledger)?;
         }
         for ((id, order), _) in ledger.orders.iter().zip(seen).filter(|(_, seen)| !seen) {
             findings.add(Source::Projections, order.seq, format_args!("order {id} has no row"));
@@ -196,7 +211,8 @@ impl<T> Table<'_, T> {
     }
 }
 
-fn compare_order(mut compared: Compared, row: &PgRow, order: &Order, ledger: &Ledger) -> sqlx::Result<()> {
+fn compare_order(mut compared: Compared, row: &PgRow, index: usize, ledger: &Ledger) -> sqlx::Result<()> {
+    let order = &ledger.orders[index];
     let value = order.lines.iter().map(|line| u128::from(line.quantity) * u128::from(line.price));
     compared.field("created_seq", row.try_get(1)?, order.created_seq as i64);
     compared.field("seq", row.try_get(2)?, order.seq as i64);
@@ -214,6 +230,14 @@ fn compare_order(mut compared: Compared, row: &PgRow, order: &Order, ledger: &Le
         price: line.price,
     });
     compared.field("lines", serde_json::from_str(row.try_get(8)?).unwrap_or_default(), Vec::from_iter(lines));
+    let details = ledger.details_of(index);
+    let phase = details.phase.and_then(|phase| ledger.schedule.phases.get(phase));
+    compared.field("phase", row.try_get(10)?, phase.map(|phase| &*phase.id));
+    let metadata = row.try_get::<Option<&str>, _>(11)?.map_or(Ok(Metadata::new()), serde_json::from_str);
+    if !metadata.is_ok_and(|metadata| ledger.hash_metadata(&metadata) == details.metadata) {
+        let difference = format_args!("{}: metadata is not what the log says", compared.name);
+        compared.findings.add(Source::Projections, compared.seq, difference);
+    }
     Ok(())
 }
 
@@ -227,7 +251,8 @@ fn fields_of(ledger: &Ledger) -> BTreeMap<String, String> {
         ledger.halt.map(|(seq, _)| set("halt_seq".into(), &seq));
         set("terms_seq".into(), &ledger.terms_seq);
         set("created_at".into(), &ledger.created_at);
-        set("phase".into(), &ledger.phase);
+        set("phase".into(), &ledger.mode);
+        set("phases_begun".into(), &ledger.schedule.begun);
         set("listed".into(), &terms.listed);
         set("opens_at".into(), &terms.opens_at);
         terms.closes_at.map(|closes_at| set("closes_at".into(), &closes_at));

@@ -6,7 +6,7 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
-use crate::domain::{Seq, Time};
+use crate::domain::{ItemId, Seq, Text, Time};
 use crate::events::schema::stored::*;
 
 pub type Name = CompactString;
@@ -18,14 +18,22 @@ pub struct Ledger {
     pub created_at: i64,
     /// The seq of the event that holds the terms in force.
     pub terms_seq: Seq,
-    pub phase: &'static str,
+    /// `running`, `paused` or `closed`.
+    pub mode: &'static str,
+    pub schedule: phases::Schedule,
     /// The seq of the halt in force, and whether it keeps holds from expiring, which one of format 1 did not.
     pub halt: Option<(Seq, bool)>,
     /// The time at which the last halt ended, and the time to which that extended the open holds.
     renewal: (i64, i64),
     pub items: Ordered<Name, Item>,
+    quotas: Vec<quotas::Quota>,
+    access_codes: codes::AccessCodes,
+    /// By the activity in which they were made: the purchases that are carried over.
+    carried: HashMap<Name, carry_over::Carried>,
     /// The reservations, oldest first.
     pub orders: Ordered<Uuid, Order>,
+    /// The details of the orders that have any.
+    details: HashMap<usize, details::Details>,
     /// The buyers, with the units that each has taken, by item.
     pub buyers: Ordered<Name, SmallVec<[(u32, u64); 1]>>,
     /// Every title that an item has had.
@@ -50,7 +58,7 @@ pub struct Ledger {
     identities: HashMap<usize, Vec<(Name, Hex16)>>,
     shared: HashMap<(Name, Hex16), i128>,
     proofs: HashSet<Hex16>,
-    /// Hashes of buyer and idempotency key.
+    /// Hashes of each idempotency key with its buyer or, for a change, with its reservation.
     keys: HashSet<u64>,
     hasher: DefaultHashBuilder,
     faults: Vec<String>,
@@ -73,6 +81,10 @@ pub struct Settings {
     draw: Option<(Hex32, bool)>,
     waiting_list: bool,
     max_open_holds: Option<u32>,
+    max_per_order: Option<u64>,
+    pub quotas: Vec<StoredQuota>,
+    tiers: Option<Vec<Text>>,
+    carry_over: Vec<Name>,
 }
 
 #[derive(Default)]
@@ -80,6 +92,10 @@ pub struct Item {
     pub title: u32,
     pub price: u64,
     limit_per_buyer: Option<u64>,
+    is_off_sale: bool,
+    codes: codes::UnitCodes,
+    /// The positions of the quotas that it is in.
+    quotas: Vec<usize>,
     pub stock: i128,
     pub held: i128,
     pub sold: i128,
@@ -137,9 +153,15 @@ macro_rules! require {
     };
 }
 
+mod carry_over;
+mod codes;
+mod details;
 mod orders;
 mod payments;
+mod phases;
 mod queue;
+mod quotas;
+mod sales;
 #[cfg(test)]
 mod tests;
 
@@ -168,11 +190,12 @@ impl Ledger {
             require!(self, follows, "reservation {id} should have been confirmed here");
         }
         self.check_parts_follow(data);
+        self.check_details(data);
         match data {
             Data::Created(_) if self.terms.is_some() => return Err("the activity is created twice".into()),
             Data::Created(CreatedV2 { created, settings }) => {
                 self.created_at = at;
-                self.phase = "running";
+                self.mode = "running";
                 self.set_terms(seq, &created.terms, settings);
             }
             _ if self.terms.is_none() => return Err("the activity has not been created".into()),
@@ -195,21 +218,26 @@ impl Ledger {
             Data::HoldsReleased(HoldsReleasedV2 { key, .. }) => {
                 require!(self, self.change_keys.contains(*key), "no request had the key {key:?}");
             }
-            Data::HaltedV1(_) if self.phase == "closed" => {}
+            Data::HaltedV1(_) if self.mode == "closed" => {}
             Data::HaltedV1(_) | Data::Halted(_) => {
                 self.halt = Some((seq, !self.is_old_event));
-                self.phase = if self.phase == "paused" { "running" } else { self.phase };
+                self.mode = if self.mode == "paused" { "running" } else { self.mode };
             }
             Data::StockAdjusted(adjusted) => self.adjust(adjusted)?,
-            Data::Reserved(reserved) => self.reserve(seq, at, &reserved.event)?,
+            Data::PhaseBegan(began) => self.begin_phase(at, began)?,
+            Data::CodesAdded(added) => self.add_codes(added)?,
+            Data::AccessCodesAdded(added) => self.add_access_codes(added),
+            Data::CarriedOver(carried) => self.carry_over(seq, carried),
+            Data::Reserved(reserved) => self.reserve(seq, at, &reserved.event, &reserved.details)?,
+            Data::Changed(changed) => self.change(seq, at, &changed.event)?,
             Data::PartPaid(part) => self.pay_part(seq, at, &part.event)?,
-            Data::Confirmed(confirmed) => self.confirm(seq, at, &confirmed.event)?,
+            Data::Confirmed(confirmed) => self.confirm(seq, at, &confirmed.event, &confirmed.details)?,
             Data::Expired(expired) => self.expire(seq, at, &expired.event.hold)?,
             Data::Released(released) => self.release(seq, &released.event.hold)?,
             Data::Extended(extended) => self.extend(seq, &extended.event)?,
             Data::Reinstated(reinstated) => self.reinstate(seq, &reinstated.event)?,
             Data::PaymentRejected(rejected) => self.reject(seq, at, &rejected.event)?,
-            Data::Entered(entered) => self.enter_queue(seq, &entered.event)?,
+            Data::Entered(entered) => self.enter_queue(seq, &entered.event, &entered.details)?,
             Data::Withdrawn(withdrawn) => self.withdraw(seq, withdrawn)?,
             Data::Sealed(sealed) => self.seal(seq, at, sealed)?,
             Data::Drawn(drawn) => self.draw(drawn)?,
@@ -221,6 +249,7 @@ impl Ledger {
 
     fn set_terms(&mut self, seq: Seq, terms: &TermsV1, optional: &OptionalSettings) {
         self.terms_seq = seq;
+        let known_items = self.items.len();
         for given in &terms.items {
             let fresh = || Item { stock: given.stock.into(), ..Item::default() };
             let item = self.items.entry(given.id.into()).or_insert_with(fresh);
@@ -231,6 +260,14 @@ impl Ledger {
             self.titles.push(given.title.into());
         }
         require!(self, self.items.len() == terms.items.len(), "the terms leave an item out, or name one twice");
+        self.set_quotas(&optional.quotas);
+        self.set_phases(optional);
+        for position in 0..self.items.len() {
+            let (id, item) = self.items.get_index_mut(position).expect("the position is in range");
+            let given = optional.item_settings.get(&ItemId::stored(id));
+            item.is_off_sale = given.is_some_and(|given| given.off_sale);
+            self.set_code_source(position, given.and_then(|given| given.codes), position >= known_items);
+        }
         let draw = terms.draw.as_ref().map(|draw| (draw.commitment, draw.randomness_source.is_some()));
         let is_kept = self.queue.entries.is_empty() || self.settings().draw == draw;
         require!(self, is_kept, "the draw's terms change after it has entries");
@@ -253,6 +290,10 @@ impl Ledger {
             draw,
             waiting_list: terms.waiting_list,
             max_open_holds: terms.max_open_holds,
+            max_per_order: optional.max_per_order,
+            quotas: optional.quotas.clone(),
+            tiers: terms.tiers.as_ref().map(|tiers| tiers.iter().copied().map(Text::stored).collect()),
+            carry_over: optional.carry_over.iter().map(|from| Name::new(&**from)).collect(),
         });
     }
 
@@ -262,31 +303,41 @@ impl Ledger {
         }
     }
 
-    fn switch(&mut self, phase: &'static str, switched: &SwitchedV2) {
+    fn switch(&mut self, mode: &'static str, switched: &SwitchedV2) {
         self.use_key(switched.idempotency.as_ref());
-        let before = self.phase;
+        let before = self.mode;
         if before != "closed" {
-            self.phase = phase;
+            self.mode = mode;
         }
         if let Some(RenewalV2 { decided_at, holds_until }) = switched.ends_halt
             && self.halt.take().is_some()
         {
             let full_time = Time(decided_at.0).plus_seconds(self.settings().hold_seconds).0;
-            let is_right = phase == "running" && holds_until.0 == full_time;
+            let is_right = mode == "running" && holds_until.0 == full_time;
             require!(self, is_right || self.is_old_event, "a halt ends, but not by a resume that renews the holds");
             self.renewal = (decided_at.0, holds_until.0);
             return;
         }
-        require!(self, phase != "running" || self.halt.is_none(), "a resume does not name the halt");
-        require!(self, before != "closed" && before != phase, "the activity goes from {before} to {phase}");
+        require!(self, mode != "running" || self.halt.is_none(), "a resume does not name the halt");
+        require!(self, before != "closed" && before != mode, "the activity goes from {before} to {mode}");
     }
 
     fn adjust(&mut self, &StockAdjustedV1 { item: id, change, key, .. }: &StockAdjustedV1) -> Result<(), String> {
-        let item = self.items.get_mut(id).ok_or_else(|| format!("there is no item {id}"))?;
+        let position = self.item_position(id)?;
+        let item = &mut self.items[position];
         item.stock += i128::from(change);
+        if item.codes.are_imported() {
+            require!(self, change < 0, "units of {id} are added with no codes");
+            // The units that are withdrawn take the next codes with them.
+            item.codes.next -= i128::from(change.min(0));
+        }
         require!(self, change > 0 || item.available() >= 0, "units of {id} are withdrawn that were not available");
         require!(self, self.change_keys.insert(key.into()), "the stock adjustment {key:?} is made twice");
         Ok(())
+    }
+
+    fn item_position(&self, id: &str) -> Result<usize, String> {
+        self.items.get_index_of(id).ok_or_else(|| format!("there is no item {id}"))
     }
 
     fn settings(&self) -> &Settings {

@@ -2,6 +2,9 @@
 
 use std::hash::BuildHasher;
 
+use smallvec::SmallVec;
+
+use super::sales::{Sale, units_of};
 use super::{Ledger, Line, Name, Order, Refund, Settings};
 use crate::domain::{Seq, Time};
 use crate::events::schema::stored::*;
@@ -9,15 +12,17 @@ use crate::events::schema::stored::*;
 const DAY_SECONDS: u32 = 86_400;
 
 impl Ledger {
-    pub(super) fn reserve(&mut self, seq: Seq, at: i64, reserved: &ReservedV1) -> Result<(), String> {
+    pub(super) fn reserve(
+        &mut self,
+        seq: Seq,
+        at: i64,
+        reserved: &ReservedV1,
+        details: &OptionalDetails,
+    ) -> Result<(), String> {
         let ReservedV1 { ref hold, decided_at: Micros(created_at), expires_at: Micros(expires_at), key, .. } =
             *reserved;
-        self.check_turn(seq, reserved)?;
-        let lines = hold.lines.iter().map(|&LineV1 { item, quantity, price }| {
-            let (index, _, known) = self.items.get_full(item).ok_or_else(|| format!("there is no item {item}"))?;
-            Ok(Line { item: index as u32, title: known.title, quantity, price })
-        });
-        let lines = lines.collect::<Result<_, String>>()?;
+        let details_of_entry = self.check_turn(seq, reserved)?;
+        let lines = self.titled(&hold.lines)?;
         let indexmap::map::Entry::Vacant(place) = self.orders.entry(hold.reservation) else {
             return Err(format!("reservation {} is made twice", hold.reservation));
         };
@@ -47,16 +52,51 @@ impl Ledger {
         if !reserved.identities.is_empty() {
             self.identities.insert(order, reserved.identities.iter().map(|it| (it.kind.into(), it.hash)).collect());
         }
+        self.set_details(order, details, details_of_entry);
         self.shift(order, [0, 1, 0]);
-        self.check_sale(order, created_at, false);
+        self.check_sale(order, created_at, if reserved.entry.is_some() { Sale::Turn } else { Sale::Race });
         Ok(())
     }
 
-    pub(super) fn confirm(&mut self, seq: Seq, at: i64, event: &ConfirmedV2) -> Result<(), String> {
+    pub(super) fn change(&mut self, seq: Seq, at: i64, changed: &ChangedV2) -> Result<(), String> {
+        let ChangedV2 { ref hold, ref from, key, decided_at: Micros(decided_at), .. } = *changed;
+        let id = hold.reservation;
+        let order = self.find_by_id(seq, hold)?;
+        if self.orders[order].status != "held" {
+            return Err(format!("a reservation that is {} is changed", self.orders[order].status));
+        }
+        let lines = self.titled(&hold.lines)?;
+        require!(self, self.has_lines(order, from), "reservation {id} is changed from lines that it did not have");
+        require!(self, !lines.is_empty(), "reservation {id} is changed to no lines");
+        require!(self, decided_at <= at, "the change was decided after it was logged");
+        let is_new = key.is_none_or(|key| self.keys.insert(self.hasher.hash_one((id, key))));
+        require!(self, is_new, "reservation {id} is changed twice for one idempotency key");
+
+        self.shift(order, [0, -1, 0]);
+        let before = std::mem::replace(&mut self.orders[order].lines, lines.clone());
+        self.shift(order, [0, 1, 0]);
+        for (line, told) in lines.iter().zip(&hold.lines) {
+            let has_gained = units_of(&lines, line.item) > units_of(&before, line.item);
+            let is_kept = before.iter().any(|old| (old.item, old.price) == (line.item, line.price));
+            require!(self, has_gained || is_kept, "the line of {} gains no unit, and has another price", told.item);
+        }
+        self.check_money_of_change(order, &before);
+        self.check_sale(order, decided_at, Sale::Changed(&before));
+        Ok(())
+    }
+
+    pub(super) fn confirm(
+        &mut self,
+        seq: Seq,
+        at: i64,
+        event: &ConfirmedV2,
+        details: &OptionalDetails,
+    ) -> Result<(), String> {
         let order = self.end_hold(seq, &event.confirmed.hold, "confirmed")?;
         self.orders[order].paid_at = Some(at);
         self.shift(order, [0, -1, 1]);
         self.pay_in_full(seq, at, order, event);
+        self.give_codes(order, &details.code_numbers);
         Ok(())
     }
 
@@ -100,8 +140,8 @@ impl Ledger {
         self.orders[order].status = "held";
         self.unconfirmed = Some(hold.reservation);
         self.shift(order, [0, 1, 0]);
-        self.check_sale(order, decided_at.0, true);
-        self.check_nobody_waits(hold);
+        self.use_access_code(self.details_of(order).access_code);
+        self.check_sale(order, decided_at.0, Sale::Reinstated);
         Ok(())
     }
 
@@ -127,6 +167,8 @@ impl Ledger {
             let gone = self.refunded.entry((order, bought.item)).or_default();
             *gone = gone.saturating_add(told.quantity);
             require!(self, *gone <= bought.quantity, "more of {} is refunded than was bought", told.item);
+            let needs_codes = restock && self.items[bought.item as usize].codes.are_imported();
+            require!(self, !needs_codes, "{} is restocked, and its codes are void", told.item);
             self.shift_line(order, Line { quantity: told.quantity, ..bought }, [if restock { 0 } else { -1 }, 0, -1]);
         }
         let is_gone = |line: &Line| self.refunded.get(&(order, line.item)) >= Some(&line.quantity);
@@ -143,48 +185,29 @@ impl Ledger {
         Ok(())
     }
 
-    /// Checks an order that has just taken its units against the terms. A reinstated one keeps its prices after a cut.
-    fn check_sale(&mut self, order: usize, decided_at: i64, is_reinstated: bool) {
-        let Settings { opens_at, closes_at, limit_per_buyer, .. } = *self.settings();
-        let is_open = decided_at >= opens_at && closes_at.is_none_or(|closes_at| decided_at < closes_at);
-        require!(self, is_open, "units were sold at {}, outside the window", Time(decided_at));
-        require!(self, self.phase == "running", "units were sold while the activity was {}", self.phase);
-        require!(self, self.halt.is_none(), "units were sold while the activity was halted");
-
-        let identities = self.identities.get(&order).map_or(&[][..], Vec::as_slice);
-        for (kind, limit) in self.terms.iter().flat_map(|terms| &terms.limit_per_identity) {
-            let units = identities.iter().find(|(given, _)| given == kind).and_then(|it| self.shared.get(it));
-            let held = units.is_some_and(|&units| units <= i128::from(*limit));
-            require!(self, held, "the {kind} is missing, or has more units than its limit of {limit}");
-        }
-
-        let order = &self.orders[order];
-        let (buyer, taken) = self.buyers.get_index(order.buyer as usize).expect("an order has a buyer");
-        require!(self, !self.blocked.contains(buyer), "{buyer:?} is blocked");
-        let total = taken.iter().map(|(_, units)| u128::from(*units)).sum::<u128>();
-        let limit = limit_per_buyer.unwrap_or(u64::MAX);
-        require!(self, total <= limit.into(), "{buyer:?} has {total} units, and limit_per_buyer is {limit}");
-        for line in &order.lines {
-            let (id, item) = self.items.get_index(line.item as usize).expect("a line has an item");
-            let is_its_price = line.price == item.price || (is_reinstated && line.price > item.price);
-            require!(self, is_its_price, "{id} was sold at {}, not {}", line.price, item.price);
-            let units = taken.iter().find(|(item, _)| *item == line.item).map_or(0, |(_, units)| *units);
-            let limit = item.limit_per_buyer.unwrap_or(u64::MAX);
-            require!(self, units <= limit, "{buyer:?} has {units} of {id}, whose limit_per_buyer is {limit}");
-        }
+    /// Gives lines the titles that their items have now.
+    fn titled(&self, lines: &[LineV1]) -> Result<SmallVec<[Line; 1]>, String> {
+        let line = |&LineV1 { item, quantity, price }: &LineV1| {
+            let item = self.item_position(item)?;
+            Ok(Line { item: item as u32, title: self.items[item].title, quantity, price })
+        };
+        lines.iter().map(line).collect()
     }
 
     /// The order that an event is about, which must be as the event describes it.
     pub(super) fn find(&mut self, seq: Seq, hold: &HoldV1) -> Result<usize, String> {
         let index = self.find_by_id(seq, hold)?;
+        require!(self, self.has_lines(index, &hold.lines), "reservation {} has other lines", hold.reservation);
+        Ok(index)
+    }
+
+    fn has_lines(&self, order: usize, told: &[LineV1]) -> bool {
         let is_same = |(made, told): (&Line, &LineV1)| {
             let item = self.items.get_index_of(told.item);
             (Some(made.item as usize), made.quantity, made.price) == (item, told.quantity, told.price)
         };
-        let lines = &self.orders[index].lines;
-        let same_lines = lines.len() == hold.lines.len() && lines.iter().zip(&hold.lines).all(is_same);
-        require!(self, same_lines, "reservation {} was made with other lines", hold.reservation);
-        Ok(index)
+        let lines = &self.orders[order].lines;
+        lines.len() == told.len() && lines.iter().zip(told).all(is_same)
     }
 
     fn find_by_id(&mut self, seq: Seq, hold: &HoldV1) -> Result<usize, String> {
@@ -203,6 +226,7 @@ impl Ledger {
             "held" => {
                 if ending != "confirmed" {
                     self.owe_parts_back(index);
+                    self.free_access_code(self.details_of(index).access_code);
                 }
                 Ok(index)
             }
@@ -226,15 +250,21 @@ impl Ledger {
         let is_sound = item.available() >= before.min(0);
         require!(self, is_sound, "{id} is oversold: stock {}, held {}, sold {}", item.stock, item.held, item.sold);
 
+        let gain = (held + sold) * quantity;
+        self.count_in_quotas(line.item as usize, gain);
         for identity in self.identities.get(&order).into_iter().flatten() {
-            *self.shared.entry(identity.clone()).or_default() += (held + sold) * quantity;
+            *self.shared.entry(identity.clone()).or_default() += gain;
         }
-        let taken = &mut self.buyers[self.orders[order].buyer as usize];
+        let buyer = self.orders[order].buyer;
+        if let Some(phase) = self.details_of(order).phase {
+            *self.schedule.taken.entry((buyer, phase)).or_default() += gain;
+        }
+        let taken = &mut self.buyers[buyer as usize];
         if !taken.iter().any(|(item, _)| *item == line.item) {
             taken.push((line.item, 0));
         }
         for (_, units) in taken.iter_mut().filter(|(item, _)| *item == line.item) {
-            *units = (i128::from(*units) + (held + sold) * quantity).try_into().unwrap_or(u64::MAX);
+            *units = (i128::from(*units) + gain).try_into().unwrap_or(u64::MAX);
         }
     }
 }

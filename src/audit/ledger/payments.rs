@@ -3,7 +3,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::{Ledger, Name, Payment};
+use super::{Ledger, Line, Name, Payment};
 use crate::domain::Seq;
 use crate::events::schema::stored::*;
 
@@ -16,6 +16,8 @@ pub struct Money {
     parts: HashMap<usize, Vec<usize>>,
     /// The part payments of a hold that has just ended, last first. The next events must reject them.
     to_reject: Vec<usize>,
+    /// The orders that have had another total. A payment with no amount could be for that one.
+    repriced: HashSet<usize>,
 }
 
 impl Ledger {
@@ -44,6 +46,8 @@ impl Ledger {
             require!(self, self.settings().instant && event.received == 0, "a hold is confirmed with no payment");
             return;
         };
+        let is_clear = amount.is_some() || !self.money.repriced.contains(&order);
+        require!(self, is_clear, "a hold whose total has changed is confirmed with no amount");
         self.money.parts.remove(&order);
         let due = self.due(order, event.discount);
         let rest = u64::try_from(due - self.receive(order, 0)).unwrap_or(0);
@@ -80,6 +84,14 @@ impl Ledger {
         Ok(())
     }
 
+    pub(super) fn check_money_of_change(&mut self, order: usize, before: &[Line]) {
+        let is_unpaid = self.money.parts.get(&order).is_none_or(Vec::is_empty);
+        require!(self, is_unpaid, "a hold with a part payment is changed");
+        if total(before) != total(&self.orders[order].lines) {
+            self.money.repriced.insert(order);
+        }
+    }
+
     /// Notes that a hold has ended unpaid, so the next events must reject its part payments.
     pub(super) fn owe_parts_back(&mut self, order: usize) {
         self.money.to_reject = self.money.parts.remove(&order).unwrap_or_default();
@@ -113,8 +125,7 @@ impl Ledger {
     }
 
     fn due(&mut self, order: usize, discount: Option<u64>) -> i128 {
-        let values = self.orders[order].lines.iter().map(|line| line.quantity.saturating_mul(line.price));
-        let due = i128::from(values.fold(0, u64::saturating_add)) - i128::from(discount.unwrap_or(0));
+        let due = i128::from(total(&self.orders[order].lines)) - i128::from(discount.unwrap_or(0));
         require!(self, due >= 0, "the discount is more than the total");
         due
     }
@@ -132,6 +143,10 @@ impl Ledger {
         );
         position
     }
+}
+
+fn total(lines: &[Line]) -> u64 {
+    lines.iter().map(|line| line.quantity.saturating_mul(line.price)).fold(0, u64::saturating_add)
 }
 
 impl Payment {

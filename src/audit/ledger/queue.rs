@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 use hashbrown::{HashMap, HashSet};
 use sha2::{Digest, Sha256};
 
-use super::{Ledger, Name, Ordered};
+use super::details::Details;
+use super::sales::units_of;
+use super::{Ledger, Line, Name, Ordered};
 use crate::domain::{Seq, Time};
 use crate::events::schema::stored::*;
 
@@ -19,12 +21,21 @@ pub struct Queue {
     queues: HashMap<usize, BTreeSet<u32>>,
     /// Who waits for which item. In a draw, where a buyer has one entry, the item is `None`.
     waiting: HashSet<(Name, Option<usize>)>,
-    /// How many entries wait for each item.
-    waiting_for: HashMap<usize, u32>,
+    /// By item.
+    waiting_for: HashMap<usize, Demand>,
+    /// The details of the waiting entries that have any.
+    details: HashMap<usize, Details>,
     last_rank: u32,
     /// The seq of the `sealed` event, its digest, and the positions of the sealed entries.
     pub sealed: Option<(Seq, Hex32, Vec<usize>)>,
     pub seed: Option<Hex32>,
+}
+
+/// How many entries wait for an item, and for how many units.
+#[derive(Default)]
+struct Demand {
+    entries: i64,
+    units: i128,
 }
 
 #[derive(Default)]
@@ -41,7 +52,12 @@ pub struct Entry {
 }
 
 impl Ledger {
-    pub(super) fn enter_queue(&mut self, seq: Seq, entered: &EnteredV1) -> Result<(), String> {
+    pub(super) fn enter_queue(
+        &mut self,
+        seq: Seq,
+        entered: &EnteredV1,
+        details: &OptionalDetails,
+    ) -> Result<(), String> {
         let EnteredV1 { entry: id, buyer, rank, decided_at: Micros(created_at), .. } = *entered;
         let want = |want: &WantV1| Some((self.items.get_index_of(want.item)?, want.quantity));
         let wants = entered.lines.iter().map(want).collect::<Option<_>>().ok_or("an entry is for no known item")?;
@@ -59,7 +75,7 @@ impl Ledger {
             (terms.waiting_list || !self.queue.waiting.is_empty()) && created_at >= terms.opens_at
         };
         let is_open = has_opened
-            && self.phase == "running"
+            && self.mode == "running"
             && self.halt.is_none()
             && terms.closes_at.is_none_or(|end| created_at < end);
         require!(self, is_open, "an entry is taken at {}, when the queue was not open", Time(created_at));
@@ -67,9 +83,8 @@ impl Ledger {
         for claim in self.claims(basket) {
             require!(self, self.queue.waiting.insert((buyer.into(), claim)), "{buyer:?} has two entries waiting");
         }
-        for (item, _) in &self.queue.baskets[basket] {
-            *self.queue.waiting_for.entry(*item).or_default() += 1;
-        }
+        self.count_demand(basket, 1);
+        self.check_entry_terms(entered, basket, details);
         require!(self, entered.proof.is_none_or(|proof| self.proofs.insert(proof)), "a proof of work is used twice");
         let due = (!is_before_draw).then(|| self.queue.last_rank.saturating_add(1));
         require!(self, rank == due, "the entry's rank should be {due:?}");
@@ -81,8 +96,34 @@ impl Ledger {
         let buyer = buyer.into();
         let status = "waiting";
         let entry = Entry { buyer, basket, status, seq, created_at, logged_rank: rank, rank: due, ..Entry::default() };
-        self.queue.entries.insert(id, entry);
+        let (index, _) = self.queue.entries.insert_full(id, entry);
+        let details = self.condense(details);
+        self.queue.details.extend((details != Details::default()).then_some((index, details)));
         Ok(())
+    }
+
+    fn check_entry_terms(&mut self, entered: &EnteredV1, basket: usize, details: &OptionalDetails) {
+        // A draw takes entries at any time, also before and between its phases.
+        if self.settings().draw.is_none() {
+            self.check_schedule(entered.decided_at.0);
+        }
+        self.check_all_is_carried();
+        self.check_order_size(entered.lines.iter().map(|want| want.quantity));
+        for (item, _) in self.queue.baskets[basket].clone() {
+            self.check_on_sale(item);
+        }
+        self.use_access_code(details.access_code_hash);
+        let tier = self.access_codes.tier(details.access_code_hash);
+        let is_its_tier = tier.is_none_or(|tier| entered.tier == Some(tier.as_str()));
+        require!(self, is_its_tier, "the entry does not have the tier of its access code");
+    }
+
+    fn count_demand(&mut self, basket: usize, sign: i64) {
+        for &(item, units) in &self.queue.baskets[basket] {
+            let demand = self.queue.waiting_for.entry(item).or_default();
+            demand.entries += sign;
+            demand.units += i128::from(sign) * i128::from(units);
+        }
     }
 
     /// The items for which a buyer with this basket may have no other waiting entry. In a draw, `None` stands for all
@@ -97,6 +138,8 @@ impl Ledger {
     pub(super) fn withdraw(&mut self, seq: Seq, withdrawn: &WithdrawnV1) -> Result<(), String> {
         let index = self.end_entry(seq, withdrawn.entry, withdrawn.buyer, "withdrawn")?;
         self.queue.entries[index].reason = withdrawn.why.reason.map(Name::from);
+        let details = self.queue.details.remove(&index).unwrap_or_default();
+        self.free_access_code(details.access_code);
         Ok(())
     }
 
@@ -109,9 +152,7 @@ impl Ledger {
         for claim in self.claims(basket) {
             self.queue.waiting.remove(&(buyer.into(), claim));
         }
-        for (item, _) in &self.queue.baskets[basket] {
-            *self.queue.waiting_for.entry(*item).or_default() -= 1;
-        }
+        self.count_demand(basket, -1);
         if let Some((queue, rank)) = self.queue.queues.get_mut(&basket).zip(rank) {
             queue.remove(&rank);
             if queue.is_empty() {
@@ -175,22 +216,38 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn check_nobody_waits(&mut self, hold: &HoldV1) {
-        for LineV1 { item, .. } in &hold.lines {
-            let waiting = self.items.get_index_of(*item).and_then(|item| self.queue.waiting_for.get(&item));
-            let waiting = waiting.copied().unwrap_or(0);
-            require!(self, waiting == 0, "units go past {waiting} who wait in the queue for {item}");
+    pub(super) fn check_nobody_waits(&mut self, gained: &[Line]) {
+        for line in gained {
+            let (id, _) = self.items.get_index(line.item as usize).expect("a line has an item");
+            let waiting = self.queue.waiting_for.get(&(line.item as usize)).map_or(0, |demand| demand.entries);
+            require!(self, waiting == 0, "units go past {waiting} who wait in the queue for {id}");
         }
     }
 
-    /// Checks a reservation, which has not taken its units yet, against the queue.
-    pub(super) fn check_turn(&mut self, seq: Seq, reserved: &ReservedV1) -> Result<(), String> {
+    /// Checks that an order which has gone from the lines `before` to `lines` has left enough of each quota for the
+    /// entries that wait for its items. An entry has no claim while its item is off sale.
+    pub(super) fn check_quotas_spare(&mut self, lines: &[Line], before: &[Line]) {
+        if self.queue.waiting.is_empty() {
+            return;
+        }
+        for quota in &self.quotas {
+            let gain = |&item: &usize| units_of(lines, item as u32) - units_of(before, item as u32);
+            let on_sale = quota.items.iter().filter(|&&item| !self.items[item].is_off_sale);
+            let needed: i128 = on_sale.filter_map(|item| self.queue.waiting_for.get(item)).map(|it| it.units).sum();
+            let is_spare =
+                needed == 0 || needed <= quota.available() || quota.items.iter().map(gain).sum::<i128>() <= 0;
+            require!(self, is_spare, "units of the quota {} go past entries that wait for {needed}", quota.id);
+        }
+    }
+
+    /// Checks a reservation, which has not taken its units yet, against the queue. Returns the details of the entry
+    /// that it serves, if any.
+    pub(super) fn check_turn(&mut self, seq: Seq, reserved: &ReservedV1) -> Result<Option<Details>, String> {
         let is_draw = self.settings().draw.is_some();
         let most_holds = self.settings().max_open_holds;
         let Some(TurnV1 { id, rank }) = reserved.entry else {
             require!(self, !is_draw, "a draw sells to a buyer with no entry");
-            self.check_nobody_waits(&reserved.hold);
-            return Ok(());
+            return Ok(None);
         };
         require!(self, !is_draw || self.queue.seed.is_some(), "an entry is served before the draw");
         require!(self, most_holds.is_none_or(|most| self.open_holds < most.into()), "max_open_holds is passed");
@@ -207,17 +264,11 @@ impl Ledger {
         let is_as_asked = given.eq(self.queue.baskets[entry.basket].iter().map(|&(item, units)| (Some(item), units)));
         require!(self, is_as_asked, "entry {id} is served with other lines than it asked for");
 
-        let fits = |basket: usize| {
-            self.queue.baskets[basket].iter().all(|&(item, units)| self.items[item].available() >= units.into())
-        };
-        let ahead =
-            self.queue.queues.iter().filter(|(basket, _)| fits(**basket)).filter_map(|(_, ranks)| ranks.first()).min();
-        require!(
-            self,
-            ahead.is_none_or(|&ahead| ahead > rank),
-            "rank {rank} is served before rank {}",
-            ahead.unwrap_or(&0)
-        );
-        Ok(())
+        let firsts = self.queue.queues.iter().filter_map(|(&basket, ranks)| Some((*ranks.first()?, basket)));
+        let passed = firsts.filter(|&(first, basket)| first <= rank && self.fits(&self.queue.baskets[basket]));
+        if let Some((ahead, _)) = passed.min() {
+            self.faults.push(format!("rank {rank} is served before rank {ahead}"));
+        }
+        Ok(Some(self.queue.details.remove(&index).unwrap_or_default()))
     }
 }

@@ -1,15 +1,15 @@
-//! Events that the engine would never write, to show that the ledger finds each.
+//! Payments, refunds and admins' idempotency keys.
 
 use std::sync::Arc;
 
-use super::Ledger;
+use crate::audit::ledger::Ledger;
 use crate::domain::*;
 use crate::events::schema::stored::Data;
 
 fn hold(buyer: &str) -> Hold {
     let buyer = BuyerId::stored(buyer);
     let lines = [OrderLine { item: ItemId::stored("shoe"), quantity: 1, price: 100 }].into();
-    Hold { id: ReservationId::new(Time(0), buyer.shard(), 1), buyer, lines }
+    Hold { id: ReservationId::new(Time(0), buyer.shard(), 1), buyer, lines, details: SharedDetails::default() }
 }
 
 fn payment(payment_ref: &str, amount: Money) -> Payment {

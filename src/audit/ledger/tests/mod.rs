@@ -1,0 +1,5 @@
+//! Events that the engine would never write, to show that the ledger finds each.
+
+mod forged;
+mod money;
+mod sales;
