@@ -47,7 +47,7 @@ pub struct BuyerTimeline<'a, E = Event> {
     pub events: Vec<E>,
     /// If the buyer has more events, pass this as `after` to the events route to read them.
     pub next_after: Option<u64>,
-    /// Changes of state and availability, in order: the last 20 up to `at`, and the first 20 after it.
+    /// Changes of state, phase and availability, in order: the last 20 up to `at`, and the first 20 after it.
     pub changes: Vec<TimelineChange>,
     pub more_changes_before: bool,
     pub more_changes_after: bool,
@@ -57,10 +57,13 @@ pub struct BuyerTimeline<'a, E = Event> {
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct TimelineChange {
     pub at: Time,
-    /// The event that made the change. Null for a scheduled opening or closing, which has no event.
+    /// The event that made the change. Null if the clock made it: an opening, a closing, or a phase's start or end.
     pub seq: Option<u64>,
-    /// The item that changed. Null if the activity's state changed.
+    /// The item that changed. Null if the activity's state or phase changed.
     pub item: Option<String>,
+    /// The phase that the activity is in from then on. Left out if there is none, and for an item's change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
     /// The activity's new `state`, or the item's new `availability`.
     pub became: String,
 }

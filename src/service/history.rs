@@ -39,8 +39,8 @@ impl History {
                 return Err(invalid("at_seq", format!("must be from 1, the creation, to {}, the head", head.seq)));
             }
         };
-        let is_later = |record: &Record| record.seq > last || until.is_some_and(|until| record.at > until);
-        let Moment { at, snapshot } = self.fold(head, is_later, |_, _, _| {}).await?;
+        let is_later = |seq: Seq, at: Time| seq > last || until.is_some_and(|until| at > until);
+        let Moment { at, snapshot } = self.fold(head, is_later, |_, _, _, _| {}).await?;
         let at = if point.is_none() { at.max(now()) } else { until.unwrap_or(at) };
         Ok(Moment { at, snapshot })
     }
@@ -59,18 +59,20 @@ impl History {
     }
 
     /// Folds the first event, and then the others until one `is_later`. `visit` receives each event with the state
-    /// after it.
+    /// after it. Both are given the time at which the event [took effect](took_effect).
     pub(super) async fn fold(
         &self,
         head: Head,
-        is_later: impl Fn(&Record) -> bool,
-        mut visit: impl FnMut(&Record, &Event, &PublicStatus),
+        is_later: impl Fn(Seq, Time) -> bool,
+        mut visit: impl FnMut(&Record, Time, &Event, &PublicStatus),
     ) -> Result<Moment, LogError> {
         let mut folded: Option<Moment> = None;
+        let mut effective_at = Time::default();
         let mut reader = self.log.reader(head);
         'pages: while let Some(page) = reader.next_page().await? {
             for record in &page {
-                if folded.is_some() && is_later(record) {
+                effective_at = folded.as_ref().map_or(record.at, |it| took_effect(record, &it.snapshot, effective_at));
+                if folded.is_some() && is_later(record.seq, effective_at) {
                     break 'pages;
                 }
                 let event = record.event()?;
@@ -79,11 +81,21 @@ impl History {
                     Some(Moment { mut snapshot, .. }) => snapshot.apply(&event).map(|()| snapshot),
                 };
                 let snapshot = snapshot.map_err(|broken| Corruption::at(record.seq, broken))?;
-                visit(record, &event, &snapshot);
+                visit(record, effective_at, &event, &snapshot);
                 folded = Some(Moment { at: record.at, snapshot });
             }
         }
         Ok(folded.ok_or_else(|| Corruption::at(1, "it is missing"))?)
+    }
+}
+
+/// When an event took effect, given the status `before` it and the time `since` which that had held. A phase is logged
+/// after its start, and long after if the node was down, but no request is decided in between. So it counts from its
+/// start.
+fn took_effect(record: &Record, before: &PublicStatus, since: Time) -> Time {
+    match before.rules.next_phase_at() {
+        Some(starts_at) if record.kind == "phase_began" => starts_at.max(since).min(record.at),
+        _ => record.at,
     }
 }
 

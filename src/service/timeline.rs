@@ -4,10 +4,10 @@
 use std::collections::VecDeque;
 
 use super::history::{History, Moment};
-use crate::api::activities::availability;
+use crate::api::activities::item_availability;
 use crate::api::log::TimelineChange;
 use crate::db::now;
-use crate::domain::{ActivityId, BuyerId, Event, PublicStatus, Seq, State, Time};
+use crate::domain::{ActivityId, BuyerId, Event, PhaseId, PublicStatus, Rules, Seq, Shortage, State, Time};
 use crate::events::Record;
 use crate::failure::Failure;
 
@@ -52,11 +52,14 @@ impl Changes {
     }
 }
 
-/// Observes a fold, and records the changes of state and availability that a buyer could have seen.
+/// Observes a fold, and records the changes of state, phase and availability that a buyer could have seen.
 #[derive(Default)]
 struct Watch {
     changes: Changes,
-    state: Option<State>,
+    state: Option<(State, Option<PhaseId>)>,
+    /// Each item's availability and each quota's shortage, after the last event.
+    items: Vec<&'static str>,
+    quotas: Vec<Option<Shortage>>,
     last: Option<Moment>,
     /// The activity's status at the requested time. It is set when the fold reaches a later event.
     then: Option<PublicStatus>,
@@ -65,36 +68,55 @@ struct Watch {
 impl Watch {
     fn see(&mut self, at: Time, snapshot: &PublicStatus) {
         self.wait_until(at);
-        let seq = Some(snapshot.seq);
-        self.enter(snapshot.rules.state(at), at, seq);
-        let Some(last) = self.last.replace(Moment { at, snapshot: snapshot.clone() }) else { return };
-        let items = snapshot.rules.terms.items.keys().zip(&snapshot.counts);
-        for (index, (item, counts)) in items.enumerate() {
-            let shortage = counts.shortage(1);
-            if last.snapshot.counts.get(index).is_none_or(|before| before.shortage(1) != shortage) {
-                let became = availability(shortage).into();
-                self.changes.note(TimelineChange { at, seq, item: Some(item.to_string()), became });
+        self.enter(&snapshot.rules, at, Some(snapshot.seq));
+        let last = self.last.replace(Moment { at, snapshot: snapshot.clone() }).map(|last| last.snapshot);
+        self.see_items(at, last.as_ref(), snapshot);
+        if at > self.changes.around && self.then.is_none() {
+            self.then = last;
+        }
+    }
+
+    /// An item's availability takes a sum over its quotas, so it is worked out only if something that it depends on has
+    /// changed. The first event changes nothing.
+    fn see_items(&mut self, at: Time, last: Option<&PublicStatus>, snapshot: &PublicStatus) {
+        let terms = &snapshot.rules.terms;
+        let quotas = Vec::from_iter(terms.quotas.iter().map(|quota| snapshot.quota_counts(quota).shortage(1)));
+        let comparable = last.filter(|last| last.terms_seq == snapshot.terms_seq && quotas == self.quotas);
+        self.quotas = quotas;
+        self.items.resize(terms.items.len(), "");
+        for (index, (item, counts)) in terms.items.keys().zip(&snapshot.counts).enumerate() {
+            if comparable.is_some_and(|last| last.counts[index].shortage(1) == counts.shortage(1)) {
+                continue;
+            }
+            let became = item_availability(snapshot, index);
+            if std::mem::replace(&mut self.items[index], became) != became && last.is_some() {
+                let item = Some(item.to_string());
+                let seq = Some(snapshot.seq);
+                self.changes.note(TimelineChange { at, seq, item, phase: None, became: became.into() });
             }
         }
-        if at > self.changes.around {
-            self.then.get_or_insert(last.snapshot);
-        }
     }
 
-    /// Records a scheduled opening or closing up to `until`. Neither has an event in the log.
+    /// Records what the clock changes up to `until`: the opening, the closing, and the starts and ends of phases.
     fn wait_until(&mut self, until: Time) {
         let Some(Moment { at: since, snapshot }) = &self.last else { return };
-        let rules = &snapshot.rules;
-        let passed = [Some(rules.terms.opens_at), rules.terms.closes_at]
-            .map(|edge| edge.filter(|edge| since < edge && *edge <= until).map(|edge| (rules.state(edge), edge)));
-        for (state, at) in passed.into_iter().flatten() {
-            self.enter(state, at, None);
+        let rules = snapshot.rules.clone();
+        let of_phases = rules.terms.phases.iter().flat_map(|phase| [Some(phase.starts_at), phase.ends_at]);
+        let edges = of_phases.chain([Some(rules.terms.opens_at), rules.terms.closes_at]).flatten();
+        let mut passed = Vec::from_iter(edges.filter(|edge| since < edge && *edge <= until));
+        passed.sort_unstable();
+        for at in passed {
+            self.enter(&rules, at, None);
         }
     }
 
-    fn enter(&mut self, state: State, at: Time, seq: Option<Seq>) {
-        if self.state.replace(state) != Some(state) {
-            self.changes.note(TimelineChange { at, seq, item: None, became: state.name().into() });
+    fn enter(&mut self, rules: &Rules, at: Time, seq: Option<Seq>) {
+        let state = rules.state(at);
+        let phase = rules.terms.phase_at(at).filter(|_| !rules.is_closed(at)).map(|phase| &phase.id);
+        if self.state.as_ref().is_none_or(|(was, was_in)| (*was, was_in.as_ref()) != (state, phase)) {
+            self.state = Some((state, phase.cloned()));
+            let phase = phase.map(ToString::to_string);
+            self.changes.note(TimelineChange { at, seq, item: None, phase, became: state.name().into() });
         }
     }
 }
@@ -117,8 +139,8 @@ impl History {
         let mut records = Vec::new();
         let mut more_records = false;
         let mut bytes = 0;
-        let visit = |record: &Record, event: &Event, snapshot: &PublicStatus| {
-            watch.see(record.at, snapshot);
+        let visit = |record: &Record, at: Time, event: &Event, snapshot: &PublicStatus| {
+            watch.see(at, snapshot);
             if event.is_about(buyer) {
                 if records.len() < MOST_EVENTS && bytes < MOST_BYTES {
                     bytes += record.payload.len();
@@ -128,7 +150,7 @@ impl History {
                 }
             }
         };
-        let end = self.fold(head, |_| false, visit).await?;
+        let end = self.fold(head, |_, _| false, visit).await?;
         watch.wait_until(asked_at.max(at));
         let moment = Moment { at, snapshot: watch.then.unwrap_or(end.snapshot) };
         Ok(Timeline { moment, records, more_records, changes: watch.changes })

@@ -2,3 +2,4 @@
 
 pub mod orders;
 pub mod report;
+mod sell_out;

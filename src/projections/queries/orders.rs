@@ -13,14 +13,14 @@ use crate::domain::{BuyerId, Text};
 use crate::events::{LogError, Stream};
 use crate::projections::Projections;
 
-/// The titles of an order's lines can take 13 kB, so this many stay under 4 MiB.
-const FETCH: &str = "FETCH 200 FROM all_orders";
+/// The titles of an order's lines can take 13 kB and its metadata 8 kB, so this many stay under 4 MiB.
+const FETCH: &str = "FETCH 190 FROM all_orders";
 
-/// Cuts the page after the order that brings the total size of the JSON lists to 4 MiB.
+/// Cuts the page after the order that brings the total size of the JSON fields to 4 MiB.
 const WITHIN_BYTES: &str = "
     SELECT * FROM (
         SELECT *, lead(true, 1, false) OVER in_order AS has_next,
-            sum(octet_length(concat(lines, part_payments, rejected_payments, refunds)))
+            sum(octet_length(concat(lines, part_payments, rejected_payments, refunds, metadata)))
                 OVER (in_order ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
         FROM detailed WINDOW in_order AS (ORDER BY stream, created_seq)
     ) AS sized WHERE coalesce(bytes_before, 0) < 4194304 ORDER BY stream, created_seq";
@@ -96,6 +96,8 @@ pub struct Order {
     pub part_payments: Json<Box<RawValue>>,
     pub rejected_payments: Json<Box<RawValue>>,
     pub refunds: Json<Box<RawValue>>,
+    pub phase: Option<String>,
+    pub metadata: Option<Json<Box<RawValue>>>,
     pub seq: i64,
     /// Whether another order matched within the page's limit, even if the byte limit left it out.
     #[sqlx(default)]

@@ -4,7 +4,8 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::domain::{ActivityId, Counts, Event, Hold, InvalidEvent, ItemId, PublicStatus, Seq, Text, Time};
+use super::sell_out::{Moments, QuotaReport, SellOut, Stock};
+use crate::domain::{ActivityId, Event, Hold, InvalidEvent, ItemId, OrderLine, PhaseId, PublicStatus, Seq, Text, Time};
 use crate::events::{Corruption, Head, LogError};
 use crate::projections::Projections;
 
@@ -28,6 +29,9 @@ pub struct Report {
     stock: Stock,
     entries: EntryTally,
     items: Vec<ItemReport>,
+    quotas: Vec<QuotaReport>,
+    /// The phases that have begun.
+    phases: Vec<PhaseReport>,
     /// The figures for each second in which something was counted, up to 5,000 seconds.
     per_second: Vec<Second>,
     /// The first second that was left out.
@@ -35,9 +39,11 @@ pub struct Report {
     pub next_second: Option<Time>,
 }
 
-/// Counts of what happened to reservations: for the whole activity, for one item, or within one second.
+/// Counts of what happened to reservations: for the whole activity, for one item, for the holds made in one phase, or
+/// within one second.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
 struct Tally {
+    /// A hold that was changed counts for the items that it has now.
     holds: u64,
     paid: u64,
     expired: u64,
@@ -69,26 +75,6 @@ struct EntryTally {
     withdrawn: u64,
 }
 
-#[derive(Clone, Copy, Default, Serialize, ToSchema)]
-struct Stock {
-    stock: u64,
-    available: u64,
-    held: u64,
-    sold: u64,
-    /// The first moment at which nothing was available.
-    all_taken: Option<Moment>,
-    /// The first moment at which all was sold.
-    sold_out: Option<Moment>,
-}
-
-#[derive(Clone, Copy, Serialize, ToSchema)]
-struct Moment {
-    seq: u64,
-    at: Time,
-    /// The seconds since the activity opened, or since it was created if that was later.
-    after_seconds: f64,
-}
-
 #[derive(Serialize, ToSchema)]
 struct ItemReport {
     #[schema(value_type = String)]
@@ -99,6 +85,18 @@ struct ItemReport {
     conversion: Option<f64>,
     #[serde(flatten)]
     stock: Stock,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PhaseReport {
+    id: PhaseId,
+    starts_at: Time,
+    #[serde(flatten)]
+    totals: Tally,
+    conversion: Option<f64>,
+    /// When the whole sale ran out, between this phase's start and the next one's.
+    #[serde(flatten)]
+    moments: Moments,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -138,22 +136,6 @@ impl Tally {
     }
 }
 
-impl Stock {
-    fn counts(&self) -> Counts {
-        Counts { stock: self.stock, held: self.held, sold: self.sold }
-    }
-
-    fn observe(&mut self, counts: Counts, now: Moment) {
-        let Counts { stock, held, sold } = counts;
-        let available = counts.available();
-        // An item that never had any stock does not count as sold out.
-        let gone = stock > 0 && available == 0;
-        let all_taken = self.all_taken.or(gone.then_some(now));
-        let sold_out = self.sold_out.or((gone && held == 0).then_some(now));
-        *self = Self { stock, available, held, sold, all_taken, sold_out };
-    }
-}
-
 /// Divides an amount among a hold's lines in proportion to their value, so that the shares add up to it.
 fn shares(mut amount: u64, hold: &Hold) -> impl Iterator<Item = u64> {
     let mut value_left = hold.total();
@@ -169,11 +151,12 @@ fn shares(mut amount: u64, hold: &Hold) -> impl Iterator<Item = u64> {
 
 struct Fold {
     status: PublicStatus,
-    created_at: Time,
-    whole: (Tally, Stock),
+    stock: SellOut,
+    whole: Tally,
     entries: EntryTally,
-    /// In the order of the terms' items.
-    items: Vec<(Tally, Stock)>,
+    /// These two are in the order of the terms.
+    items: Vec<Tally>,
+    phases: Vec<Tally>,
     /// The seconds from `first_second` on. One more than a report holds is kept, to find where the next page starts.
     seconds: Vec<Second>,
     first_second: Time,
@@ -184,101 +167,102 @@ impl Fold {
         let status = PublicStatus::created(event)?;
         let mut fold = Self {
             status,
-            created_at,
+            stock: SellOut::new(created_at),
             first_second,
-            whole: Default::default(),
+            whole: Tally::default(),
             entries: EntryTally::default(),
             items: Vec::new(),
+            phases: Vec::new(),
             seconds: Vec::new(),
         };
-        fold.observe_all(created_at);
+        fold.observe(created_at, event);
         Ok(fold)
     }
 
     fn apply(&mut self, at: Time, event: &Event) -> Result<(), InvalidEvent> {
         self.status.apply(event)?;
+        self.observe(at, event);
         self.entries.made += u64::from(matches!(event, Event::Entered(_)));
         self.entries.served += u64::from(matches!(event, Event::Reserved { turn: Some(_), .. }));
         self.entries.withdrawn += u64::from(matches!(event, Event::Withdrawn { .. }));
-        match event.hold() {
-            Some(hold) => self.count(at, event, hold),
-            None if event.buyer().is_some() => Ok(()),
-            None => {
-                self.observe_all(at);
-                Ok(())
-            }
+        if let Some(hold) = event.hold() {
+            self.count(at, event, hold);
         }
+        Ok(())
     }
 
-    /// Looks only at the hold's own items, so that an event costs the same in a sale of a thousand.
-    fn count(&mut self, at: Time, event: &Event, hold: &Hold) -> Result<(), InvalidEvent> {
-        let now = self.moment(at);
-        let mut whole = self.whole.1.counts();
+    /// Follows the stock after an event, which may also have added items or begun a phase.
+    fn observe(&mut self, at: Time, event: &Event) {
+        self.stock.apply(at, event, &self.status);
+        self.items.resize(self.stock.items.len(), Tally::default());
+        self.phases.resize(self.stock.phases.len(), Tally::default());
+    }
+
+    fn tally_of(&mut self, line: &OrderLine) -> &mut Tally {
+        let index = self.status.rules.terms.items.get_index_of(&line.item);
+        &mut self.items[index.expect("the status has refused any event with an unknown item")]
+    }
+
+    fn count(&mut self, at: Time, event: &Event, hold: &Hold) {
+        if let Event::Changed { from, .. } = event {
+            for line in from {
+                let tally = self.tally_of(line);
+                tally.holds = tally.holds.saturating_sub(1);
+            }
+            hold.lines.iter().for_each(|line| self.tally_of(line).holds += 1);
+            return;
+        }
         let received = if let Event::Confirmed { received, .. } = event { *received } else { 0 };
         for (line, share) in hold.lines.iter().zip(shares(received, hold)) {
-            let index = self.status.rules.terms.items.get_index_of(&line.item);
-            let index = index.ok_or_else(|| InvalidEvent(format!("there is no item {}", line.item)))?;
-            let (tally, item) = &mut self.items[index];
-            let counts = self.status.counts[index];
-            whole.stock = whole.stock + counts.stock - item.stock;
-            whole.held = whole.held + counts.held - item.held;
-            whole.sold = whole.sold + counts.sold - item.sold;
-            item.observe(counts, now);
-            tally.count(event, line.quantity, line.quantity * line.price, share);
+            self.tally_of(line).count(event, line.quantity, line.quantity * line.price, share);
         }
-        self.whole.1.observe(whole, now);
 
         let second = Time(at.0 - at.0.rem_euclid(SECOND));
         let current = self.seconds.pop_if(|last| last.at == second);
         let mut current = current.unwrap_or(Second { at: second, totals: Tally::default() });
         let value = if let Event::Refunded { refund, .. } = event { refund.amount } else { hold.total() };
-        for tally in [&mut self.whole.0, &mut current.totals] {
+        let mut phases = self.status.rules.terms.phases.iter().zip(&mut self.phases);
+        let phase = hold.details.phase.as_ref().and_then(|id| phases.find(|(phase, _)| phase.id == *id));
+        for tally in [&mut self.whole, &mut current.totals].into_iter().chain(phase.map(|(_, tally)| tally)) {
             tally.count(event, hold.units(), value, received);
         }
         if current.totals != Tally::default() && second >= self.first_second && self.seconds.len() <= MOST_SECONDS {
             self.seconds.push(current);
         }
-        Ok(())
-    }
-
-    /// Refreshes every item's counts, after an event that may have added items or changed stock.
-    fn observe_all(&mut self, at: Time) {
-        let now = self.moment(at);
-        let counts = &self.status.counts;
-        self.items.resize_with(counts.len(), Default::default);
-        self.items.iter_mut().zip(counts).for_each(|((_, item), &counts)| item.observe(counts, now));
-        let sum = |count: fn(&Counts) -> u64| counts.iter().map(count).sum();
-        let whole = Counts { stock: sum(|it| it.stock), held: sum(|it| it.held), sold: sum(|it| it.sold) };
-        self.whole.1.observe(whole, now);
-    }
-
-    fn moment(&self, at: Time) -> Moment {
-        let start = self.status.rules.terms.opens_at.max(self.created_at);
-        Moment { seq: self.status.seq, at, after_seconds: at.since(start).as_secs_f64() }
     }
 
     fn finish(mut self, activity: ActivityId) -> Report {
         let next_second = self.seconds.get(MOST_SECONDS).map(|second| second.at);
         self.seconds.truncate(MOST_SECONDS);
         let terms = &self.status.rules.terms;
-        let (totals, stock) = self.whole;
-        let items = terms.items.iter().zip(self.items).map(|((id, item), (totals, stock))| ItemReport {
+        let items = terms.items.iter().zip(self.items).zip(self.stock.items);
+        let items = items.map(|(((id, item), totals), followed)| ItemReport {
             id: id.clone(),
             title: item.title.clone(),
             conversion: totals.conversion(),
             totals,
-            stock,
+            stock: followed.stock,
+        });
+        let phases = terms.phases.iter().zip(self.phases).zip(self.stock.phases);
+        let phases = phases.map(|((phase, totals), moments)| PhaseReport {
+            id: phase.id.clone(),
+            starts_at: phase.starts_at,
+            conversion: totals.conversion(),
+            totals,
+            moments,
         });
         Report {
             activity,
             seq: self.status.seq,
             currency: terms.currency.clone(),
             opens_at: terms.opens_at,
-            conversion: totals.conversion(),
-            totals,
-            stock,
+            conversion: self.whole.conversion(),
+            totals: self.whole,
+            stock: self.stock.whole,
             entries: self.entries,
             items: items.collect(),
+            quotas: self.stock.quotas,
+            phases: phases.collect(),
             per_second: self.seconds,
             next_second,
         }
@@ -316,10 +300,10 @@ mod tests {
         let report = |first_second| {
             let mut fold = Fold::start(Time(0), &created, first_second).unwrap();
             let Request { id, buyer, .. } = Request::example(Time(0));
-            let hold = Hold { id, buyer, lines: Default::default() };
+            let hold = Hold { id, buyer, lines: Default::default(), details: Default::default() };
             for second in 0..MOST_SECONDS as i64 + 2 {
                 for at in [second * SECOND, second * SECOND + 1] {
-                    fold.count(Time(at), &Event::Expired { hold: hold.clone() }, &hold).unwrap();
+                    fold.count(Time(at), &Event::Expired { hold: hold.clone() }, &hold);
                 }
             }
             fold.finish(ActivityId::stored("drop"))

@@ -57,6 +57,12 @@ impl Field for Time {
     }
 }
 
+impl<T: Field + ?Sized> Field for &T {
+    fn put(&self, out: &mut Vec<u8>) {
+        T::put(self, out);
+    }
+}
+
 impl<T: Field> Field for Option<T> {
     fn put(&self, out: &mut Vec<u8>) {
         match self {

@@ -9,22 +9,24 @@ use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::copy::{Field, copy};
-use crate::domain::{BuyerId, Event, Hold, Money, Status, Terms, Time, Units};
+use crate::domain::{BuyerId, Event, Hold, Money, SharedDetails, Status, Terms, Time, Units};
 use crate::events::{Record, Stream};
 
 const COPY: &str = "
-    COPY doorbuster.orders (stream, id, created_seq, seq, total, created_at, expires_at, paid_at, status, buyer, lines)
+    COPY doorbuster.orders
+        (stream, id, created_seq, seq, total, created_at, expires_at, paid_at, status, buyer, lines, phase, metadata)
     FROM STDIN (FORMAT binary)";
 
 /// The subquery forces one index lookup for each change. A plain join would be planned from statistics that say
 /// nothing of a stream which has only just grown, and could read all its orders for every page.
 const UPDATE: &str = "
     UPDATE doorbuster.orders SET seq = change.seq, status = coalesce(change.status, orders.status),
-        expires_at = coalesce(change.expires_at, orders.expires_at), paid_at = coalesce(change.paid_at, orders.paid_at)
+        expires_at = coalesce(change.expires_at, orders.expires_at), paid_at = coalesce(change.paid_at, orders.paid_at),
+        total = coalesce(change.total, orders.total), lines = coalesce(change.lines::json, orders.lines)
     FROM (
         SELECT (SELECT ctid FROM doorbuster.orders WHERE stream = $1 AND id = change.id) AS place, *
-        FROM unnest($2::uuid[], $3::bigint[], $4::text[], $5::timestamptz[], $6::timestamptz[])
-            AS change (id, seq, status, expires_at, paid_at)
+        FROM unnest($2::uuid[], $3::bigint[], $4::text[], $5::timestamptz[], $6::timestamptz[], $7::bigint[], $8::text[])
+            AS change (id, seq, status, expires_at, paid_at, total, lines)
     ) AS change
     WHERE orders.ctid = change.place";
 
@@ -35,7 +37,7 @@ pub struct Orders {
     rows: HashMap<Uuid, usize>,
     /// Changes to orders that earlier pages made.
     changes: HashMap<Uuid, Change>,
-    /// The JSON of the new orders' lines, end to end.
+    /// The JSON of the lines of new and changed orders, end to end.
     json: Vec<u8>,
     /// The hold whose lines were written last, and their place in `json`. In a rush, the next mostly has the same.
     last_lines: Option<(Hold, Range<usize>)>,
@@ -44,12 +46,18 @@ pub struct Orders {
 struct Made {
     id: Uuid,
     created_seq: i64,
-    total: i64,
     created_at: Time,
     expires_at: Time,
     buyer: BuyerId,
-    lines: Range<usize>,
+    basket: Basket,
+    details: SharedDetails,
     since: Change,
+}
+
+struct Basket {
+    total: i64,
+    /// The place of the lines in the page's JSON.
+    lines: Range<usize>,
 }
 
 #[derive(Default)]
@@ -58,6 +66,7 @@ struct Change {
     status: Option<Status>,
     expires_at: Option<Time>,
     paid_at: Option<Time>,
+    basket: Option<Basket>,
 }
 
 #[derive(Serialize)]
@@ -87,11 +96,13 @@ impl Orders {
             Event::Refunded { ends_order: true, .. } => Some(Status::Refunded),
             _ => None,
         };
+        let basket = matches!(event, Event::Changed { .. }).then(|| self.basket_of(hold, terms));
         let change = self.change_of(hold.id.0);
         change.seq = seq;
         change.status = status.or(change.status);
         match event {
             Event::Confirmed { .. } => change.paid_at = Some(record.at),
+            Event::Changed { .. } => change.basket = basket,
             Event::Extended { expires_at, .. } => change.expires_at = Some(*expires_at),
             _ => {}
         }
@@ -107,17 +118,21 @@ impl Orders {
     }
 
     fn make(&mut self, seq: i64, hold: &Hold, created_at: Time, expires_at: Time, terms: &Terms) {
-        let lines = self.json_of(hold, terms);
+        let basket = self.basket_of(hold, terms);
         self.made.push(Made {
             id: hold.id.0,
             created_seq: seq,
-            total: hold.total() as i64,
             created_at,
             expires_at,
             buyer: hold.buyer.clone(),
-            lines,
+            basket,
+            details: hold.details.clone(),
             since: Change { seq, ..Change::default() },
         });
+    }
+
+    fn basket_of(&mut self, hold: &Hold, terms: &Terms) -> Basket {
+        Basket { total: hold.total() as i64, lines: self.json_of(hold, terms) }
     }
 
     fn json_of(&mut self, hold: &Hold, terms: &Terms) -> Range<usize> {
@@ -140,19 +155,24 @@ impl Orders {
     /// Writes the new orders. They depend on no row, so the page before need not have been committed.
     pub async fn insert(&self, connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
         let put_fields = |order: &Made, out: &mut Vec<u8>| {
+            let basket = order.since.basket.as_ref().unwrap_or(&order.basket);
+            let metadata = Some(&order.details.metadata).filter(|metadata| !metadata.is_empty());
+            let metadata = metadata.map(|metadata| serde_json::to_string(metadata).expect("metadata is plain data"));
             stream.id.put(out);
             order.id.put(out);
             order.created_seq.put(out);
             order.since.seq.put(out);
-            order.total.put(out);
+            basket.total.put(out);
             order.created_at.put(out);
             order.since.expires_at.unwrap_or(order.expires_at).put(out);
             order.since.paid_at.put(out);
             order.since.status.unwrap_or(Status::Held).name().put(out);
             order.buyer.put(out);
-            self.json[order.lines.clone()].put(out);
+            self.json[basket.lines.clone()].put(out);
+            order.details.phase.as_deref().put(out);
+            metadata.as_deref().put(out);
         };
-        copy(connection, COPY, 11, &self.made, put_fields).await
+        copy(connection, COPY, 13, &self.made, put_fields).await
     }
 
     /// Writes the changes to the orders of earlier pages.
@@ -160,12 +180,18 @@ impl Orders {
         if self.changes.is_empty() {
             return Ok(());
         }
-        let fields = |(id, it): (Uuid, Change)| {
-            (id, it.seq, it.status.map(Status::name), it.expires_at.map(Time::utc), it.paid_at.map(Time::utc))
-        };
-        let (ids, seqs, statuses, expiries, payments): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-            self.changes.into_iter().map(fields).collect();
-        let update = sqlx::query(UPDATE).bind(stream.id).bind(ids).bind(seqs).bind(statuses);
-        update.bind(expiries).bind(payments).execute(connection).await.map(drop)
+        let changes = || self.changes.values();
+        let baskets = || changes().map(|change| change.basket.as_ref());
+        let json = |basket: &Basket| str::from_utf8(&self.json[basket.lines.clone()]).expect("JSON is UTF-8");
+        let update = sqlx::query(UPDATE)
+            .bind(stream.id)
+            .bind(Vec::from_iter(self.changes.keys().copied()))
+            .bind(Vec::from_iter(changes().map(|change| change.seq)))
+            .bind(Vec::from_iter(changes().map(|change| change.status.map(Status::name))))
+            .bind(Vec::from_iter(changes().map(|change| change.expires_at.map(Time::utc))))
+            .bind(Vec::from_iter(changes().map(|change| change.paid_at.map(Time::utc))))
+            .bind(Vec::from_iter(baskets().map(|basket| basket.map(|basket| basket.total))))
+            .bind(Vec::from_iter(baskets().map(|basket| basket.map(json))));
+        update.execute(connection).await.map(drop)
     }
 }

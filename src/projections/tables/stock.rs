@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
+use sqlx::types::Json;
 
 use crate::domain::{Counts, Event, Mode, PublicStatus, Rules, Seq, Time};
+use crate::events::schema::stored::OptionalSettings;
 use crate::events::{Corruption, Log, LogError, Record, Stream};
 
 /// It is one statement, so that the terms and the counts are read from the same snapshot.
@@ -20,12 +22,12 @@ const LOAD: &str = "
 const WRITE_ACTIVITY: &str = "
     INSERT INTO doorbuster.activities
         (stream, title, currency, created_at, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq,
-            phases_begun)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+            phases_begun, quotas, phases)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
     ON CONFLICT (stream) DO UPDATE
     SET (title, currency, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq,
-            phases_begun)
-        = ($2, $3, $5, $6, $7, $8, $9, $10, $11, $12)";
+            phases_begun, quotas, phases)
+        = ($2, $3, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
 
 const WRITE_STOCK: &str = "
     INSERT INTO doorbuster.stock AS kept (stream, item, position, title, price, stock, available, held, sold)
@@ -101,6 +103,7 @@ impl Stock {
         let Some(Row { status, created_at, stored }) = self.0 else { return Ok(()) };
         let terms = &status.rules.terms;
         if stored != Some(version(&status)) {
+            let OptionalSettings { quotas, phases, .. } = OptionalSettings::of(terms);
             let activity = sqlx::query(WRITE_ACTIVITY).bind(stream.id).bind(&*terms.title).bind(&*terms.currency);
             let activity =
                 activity.bind(created_at.utc()).bind(terms.opens_at.utc()).bind(terms.closes_at.map(Time::utc));
@@ -109,6 +112,8 @@ impl Stock {
             activity
                 .bind(status.rules.halt.map(|seq| seq as i64))
                 .bind(terms.phases_begun as i32)
+                .bind(Json(quotas))
+                .bind(Json(phases))
                 .execute(&mut *connection)
                 .await?;
         }

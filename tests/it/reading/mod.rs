@@ -8,5 +8,6 @@ mod reads;
 pub mod replay;
 mod reporting;
 mod runs;
+mod sales;
 mod transfers;
 mod watching;

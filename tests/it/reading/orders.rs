@@ -138,21 +138,18 @@ async fn projections_killed_midway_through_many_activities_end_equal_to_a_rebuil
     assert!(projected(&stack, &sales).await == interrupted, "a rebuild gives other rows");
 }
 
-#[tokio::test]
-async fn projections_far_behind_work_a_page_ahead_and_end_with_the_same_rows() {
-    let sale = Sale::with(Rush::STOCK, json!({"checkout": "instant"})).await;
-    let rush = Rush::on(&sale, 64);
-    rush.wins(2_700).await;
-    rush.stop_unharmed().await;
+/// Projects a log of a little over one page afresh, and checks that its second page was written ahead and gave the same
+/// rows. Returns them.
+async fn catch_up_a_page_ahead(sale: &Sale) -> [Vec<String>; 3] {
     let (database, sales) = (&sale.database, [sale.clone()]);
-    let followed = projected(&sale, &sales).await;
+    let followed = projected(sale, &sales).await;
 
     // An uncommitted twin of one order holds up the page that has it, and no other.
     database
         .execute("CREATE TABLE twin AS TABLE doorbuster.orders ORDER BY created_seq OFFSET 999 LIMIT 1")
         .await
         .unwrap();
-    stop_and_forget(&sale).await;
+    stop_and_forget(sale).await;
     let mut obstacle = database.connect().await;
     sqlx::raw_sql("BEGIN; INSERT INTO doorbuster.orders TABLE twin").execute(&mut obstacle).await.unwrap();
     sale.node.start().await;
@@ -167,12 +164,49 @@ async fn projections_far_behind_work_a_page_ahead_and_end_with_the_same_rows() {
     let early = "SELECT count(*) FROM doorbuster.orders WHERE created_seq > (SELECT seq FROM doorbuster.cursors)";
     assert_eq!(database.number(early).await, 0);
     drop(obstacle);
-    assert!(projected(&sale, &sales).await == followed, "working ahead gives other rows");
+    assert!(projected(sale, &sales).await == followed, "working ahead gives other rows");
     let last_writer = "SELECT xmin::text::bigint FROM doorbuster.orders ORDER BY created_seq DESC LIMIT 1";
     assert_eq!(database.number(last_writer).await, transaction_ahead, "the work ahead was thrown away");
+    followed
+}
+
+#[tokio::test]
+async fn projections_far_behind_work_a_page_ahead_and_end_with_the_same_rows() {
+    let sale = Sale::with(Rush::STOCK, json!({"checkout": "instant"})).await;
+    let rush = Rush::on(&sale, 64);
+    rush.wins(2_700).await;
+    rush.stop_unharmed().await;
+
+    let followed = catch_up_a_page_ahead(&sale).await;
 
     sale.edit(json!({"items": [{"id": ITEM, "title": "Renamed"}], "reason": "a typo"})).await.ok();
     stop_and_forget(&sale).await;
     sale.node.start().await;
-    assert!(projected(&sale, &sales).await[0] == followed[0], "an order has a title from after it was made");
+    assert!(
+        projected(&sale, std::slice::from_ref(&sale)).await[0] == followed[0],
+        "an order has a title from after it was made"
+    );
+}
+
+#[tokio::test]
+async fn a_page_that_is_written_ahead_changes_its_own_orders_and_those_of_the_pages_before() {
+    let items = json!([{"id": ITEM, "price": 500, "stock": Rush::STOCK}, {"id": "boot", "price": 800, "stock": 3}]);
+    let sale = Sale::with(0, json!({"items": items})).await;
+    let mut holds = Vec::new();
+    for (buyer, others) in [("ann", 0..6), ("bob", 6..55), ("cat", 0..0)] {
+        holds.push(sale.reserve(buyer).await.held());
+        for round in others {
+            let crowd = (0..100).map(|n| json!({"buyer": round * 100 + n, "lines": [{"item": ITEM}]}));
+            sale.node.shop().post(&sale.path("/batch"), json!({"reservations": Value::from_iter(crowd)})).await.ok();
+        }
+    }
+    for hold in &holds {
+        sale.change(hold, &[("boot", 1)]).await.held();
+    }
+
+    catch_up_a_page_ahead(&sale).await;
+
+    let changed = "SELECT count(*) FROM reporting.order_lines JOIN reporting.orders USING (order_id, total)
+                   WHERE item = 'boot' AND total = 800";
+    assert_eq!(sale.database.number(changed).await, 3);
 }

@@ -215,7 +215,7 @@ async fn a_replay_gives_the_status_at_any_seq_or_time() {
     get(&sale, "/replay?at_seq=0").await.invalid("from 1");
 
     let text = printed(&sale, &["replay", "drop", "--at-seq", "6"]).await;
-    assert!(text.contains("after seq 6") && text.contains("shoe  500    2      0          1     1"), "{text}");
+    assert!(text.contains("after seq 6") && text.contains("shoe  5.00 EUR  2      0          1     1"), "{text}");
     let text = printed(&sale, &["events", "drop", "--buyer", "ann", "--after", "2"]).await;
     assert!(text.lines().count() == 1 && text.contains("released") && text.contains("buyer=ann"), "{text}");
     sale.audit().await;

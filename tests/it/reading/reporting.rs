@@ -23,13 +23,26 @@ async fn mixed_sale() -> Sale {
     sale
 }
 
-async fn rows(connection: &mut PgConnection, query: &str) -> Value {
+pub async fn rows(connection: &mut PgConnection, query: &str) -> Value {
     let sql = format!("SELECT json_agg(t) FROM ({}) t", query.trim().trim_end_matches(';'));
     sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(connection).await.unwrap()
 }
 
-fn pick<const N: usize>(figures: &Value, fields: [&str; N]) -> Value {
+pub fn pick<const N: usize>(figures: &Value, fields: [&str; N]) -> Value {
     fields.iter().map(|field| figures.pointer(&format!("/{field}")).unwrap().clone()).collect()
+}
+
+pub async fn assert_events_view_matches_the_api(connection: &mut PgConnection, sale: &Sale) {
+    let query = format!("SELECT * FROM reporting.events WHERE activity = '{}' ORDER BY seq", sale.id);
+    let (viewed, events) = (rows(connection, &query).await, sale.events().await);
+    for (index, event) in events.iter().enumerate() {
+        let fields = ["activity", "seq", "type", "hash", "data/buyer"];
+        let fields = fields.iter().map(|field| format!("/{field}"));
+        fields.for_each(|field| assert_eq!(viewed[index].pointer(&field), event.pointer(&field)));
+        let same = sqlx::query_scalar::<_, bool>("SELECT $1::jsonb = $2::jsonb").bind(&viewed[index]["data"]);
+        let same = same.bind(&event["data"]).fetch_one(&mut *connection).await.unwrap();
+        assert!(same, "{} is not {event}", viewed[index]);
+    }
 }
 
 #[tokio::test]
@@ -83,13 +96,9 @@ async fn the_manuals_role_runs_the_manuals_queries_and_can_touch_no_table() {
     let refs = rows(analyst, "SELECT array_agg(payment_ref ORDER BY buyer) AS refs FROM reporting.orders").await;
     assert_eq!(refs[0]["refs"], json!(["pay-1", null, "pay-2"]));
 
-    let (viewed, events) = (rows(analyst, "SELECT * FROM reporting.events ORDER BY seq").await, sale.events().await);
-    for (index, event) in events.iter().enumerate() {
-        let fields = ["activity", "seq", "type", "hash", "data/buyer"];
-        let fields = fields.iter().map(|field| format!("/{field}"));
-        fields.for_each(|field| assert_eq!(viewed[index].pointer(&field), event.pointer(&field)));
-        let same = sqlx::query_scalar::<_, bool>("SELECT $1::jsonb = $2::jsonb").bind(&viewed[index]["data"]);
-        assert!(same.bind(&event["data"]).fetch_one(&mut *analyst).await.unwrap(), "{} is not {event}", viewed[index]);
+    assert_events_view_matches_the_api(analyst, &sale).await;
+    for view in ["quotas", "phases"] {
+        assert_eq!(rows(analyst, &format!("SELECT count(*) FROM reporting.{view}")).await, json!([{"count": 0}]));
     }
 
     let tables = ["commits", "events", "orders", "streams", "layouts"].map(|table| format!("TABLE doorbuster.{table}"));

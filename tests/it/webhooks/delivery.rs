@@ -104,6 +104,32 @@ async fn an_endpoint_gets_the_later_events_of_its_types_from_every_activity() {
 }
 
 #[tokio::test]
+async fn every_event_of_a_reservation_brings_its_metadata_and_none_brings_its_codes() {
+    let (stack, receiver) = (stack().await, Receiver::up());
+    let items = json!([{"id": ITEM, "price": 500, "stock": 5, "codes": "generated"}]);
+    let sale = stack.sale(0, json!({"items": items, "limit_per_buyer": 2})).await;
+    receiver.register(&stack, ALL).await;
+    let metadata = json!({"checkout": "cs_1", "note": "给\"安\""});
+
+    let hold = sale.reserve_for("ann").with("metadata", metadata.clone()).await.held();
+    sale.change(&hold, &[(ITEM, 2)]).await.held();
+    sale.node.restart().await;
+    let paid = sale.confirm(&hold, "pay-1").with("amount", 1_000).retried().await.ok();
+    sale.confirm(&hold, "pay-2").with("amount", 1_000).await.refused("refund_required");
+    sale.refund(&hold, "back").with("restock", true).await.ok();
+
+    receiver.until_accepted(5).await;
+    let requests = receiver.requests();
+    let kinds = BTreeSet::from_iter(requests.iter().map(|request| request.event["type"].as_str().unwrap()));
+    assert_eq!(kinds, ["reserved", "changed", "confirmed", "payment_rejected", "refunded"].into());
+    for request in &requests {
+        assert_eq!(request.event["data"]["metadata"], metadata, "{}", request.body);
+        assert!(!request.body.contains(paid["lines"][0]["codes"][0].as_str().unwrap()), "{}", request.body);
+    }
+    sale.audit().await;
+}
+
+#[tokio::test]
 async fn an_endpoint_added_through_another_node_in_a_rush_misses_nothing_after_it() {
     let (stack, receiver) = (stack().await, Receiver::up());
     let other_node = &stack.join(&["--webhook-allow-private"]).await.node;

@@ -17,7 +17,8 @@ pub const CONTENT_TYPE: &str = "text/csv; charset=utf-8; header=present";
 
 /// Without the byte order mark, Excel reads the file in the system's code page.
 const HEADER: &str = "\u{feff}id,activity,buyer,status,items,titles,units,total,currency,created_at,expires_at,\
-                      payment_ref,rejected_payments,seq,units_refunded,refunded,refunds_due,discount,received\r\n";
+                      payment_ref,rejected_payments,seq,units_refunded,refunded,refunds_due,discount,received,\
+                      phase,metadata\r\n";
 /// The characters that start a formula. East Asian editions of Excel also accept the full-width ones.
 const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 /// Excel shows a longer number with an exponent, and drops the digits after the fifteenth.
@@ -76,7 +77,7 @@ pub fn record(order: &Order) -> sqlx::Result<ByteRecord> {
     Ok(row.iter().map(|cell| cell.as_bytes()).collect())
 }
 
-fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 19]> {
+fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 21]> {
     let lines: Vec<Line> = serde_json::from_str(order.lines.get())?;
     let rejected: Vec<Rejected> = serde_json::from_str(order.rejected_payments.get())?;
     let mut refunds: Vec<Refund> = serde_json::from_str(order.refunds.get())?;
@@ -103,6 +104,8 @@ fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 19]> {
         rejected.iter().filter(|payment| !payment.repaid).count().to_string().into(),
         order.discount.to_string().into(),
         order.received.to_string().into(),
+        text(order.phase.as_deref().unwrap_or_default()).into(),
+        text(order.metadata.as_ref().map_or("", |metadata| metadata.get())).into(),
     ])
 }
 

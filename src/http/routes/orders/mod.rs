@@ -48,7 +48,7 @@ struct OrderBody<'a> {
     activity: &'a str,
     buyer: &'a str,
     status: &'a str,
-    /// Each has `item`, `title`, `quantity` and `price`, as they were when the hold was made.
+    /// Each has `item`, `title`, `quantity` and `price`, as they were when the hold was made or last changed.
     #[schema(value_type = Vec<Object>)]
     lines: &'a RawValue,
     /// The sum of each line's price times its quantity.
@@ -71,6 +71,12 @@ struct OrderBody<'a> {
     rejected_payments: &'a RawValue,
     #[schema(value_type = Vec<RefundBody>)]
     refunds: &'a RawValue,
+    /// The phase in which the hold was made. Left out if the activity has no phases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    phase: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
+    metadata: Option<&'a RawValue>,
     /// The seq of the last event that changed the order.
     seq: i64,
 }
@@ -95,6 +101,8 @@ impl<'a> From<&'a Order> for OrderBody<'a> {
             part_payments: &order.part_payments,
             rejected_payments: &order.rejected_payments,
             refunds: &order.refunds,
+            phase: order.phase.as_deref(),
+            metadata: order.metadata.as_ref().map(|metadata| &*metadata.0),
             seq: order.seq,
         }
     }
