@@ -1,4 +1,4 @@
-//! Makes one call to reserve a unit or to join the queue. The call is timed from when it was due, so a slow node or a
+//! Makes one call to reserve units or to join the queue. The call is timed from when it was due, so a slow node or a
 //! slow load generator shows up in the latency instead of being hidden by fewer calls.
 
 use std::time::Duration;
@@ -22,8 +22,10 @@ const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Returns whether the sale's stock and settings explain this outcome, as opposed to overload or an error.
 pub fn is_sale_outcome(code: &str) -> bool {
     let is_yes = matches!(code, "held" | "confirmed" | "entered");
+    let is_short = matches!(code, "all_held" | "sold_out" | "not_enough_stock" | "off_sale");
     is_yes
-        || matches!(code, "all_held" | "sold_out" | "limit_reached" | "entry_required" | "line_full" | "rate_limited")
+        || is_short
+        || matches!(code, "limit_reached" | "entry_required" | "already_entered" | "line_full" | "rate_limited")
 }
 
 pub enum Answer {
@@ -71,15 +73,16 @@ impl Answer {
 }
 
 impl Crowd {
-    /// Reserves a unit, or joins the queue if `enters` is set. `nth` numbers the buyer's units and is the idempotency
-    /// key, so asking for the same unit again is safe.
+    /// Reserves the buyer's units, or joins the queue if `enters` is set. `nth` numbers their orders in this round and
+    /// makes the idempotency key, so asking for the same order again is safe.
     pub(super) async fn call(&self, buyer: &Buyer, enters: bool, nth: u32, due: Instant) -> Answer {
         let connection = timeout_at(due + TIMEOUT, self.connections.acquire()).await;
         let lag = due.elapsed();
         let answer = match connection {
             // A busy generator may get here long after the timeout, and find a connection free.
             Ok(_connection) if lag < TIMEOUT => {
-                let request = self.request(buyer, enters).header("Idempotency-Key", nth).timeout(TIMEOUT);
+                let key = format!("{}.{nth}", buyer.round);
+                let request = self.request(buyer, enters).header("Idempotency-Key", key).timeout(TIMEOUT);
                 // The future is boxed, so that buyers who are still waiting for a connection use less memory.
                 let answered = Box::pin(answer(request, enters)).await;
                 answered.unwrap_or_else(|_| Answer::Refused(Refusal::unanswered("no_answer", true)))
@@ -94,12 +97,14 @@ impl Crowd {
         let node = self.sale.next_node();
         let owner = format!("owner-{}", buyer.owner);
         let identities = self.settings.limit_per_identity.keys().map(|kind| (kind.clone(), json!(owner)));
+        let access_code = buyer.access_code();
         let body = json!({
-            "lines": [{"item": self.settings.items[buyer.item].id}],
+            "lines": [{"item": self.settings.items[buyer.item].id, "quantity": buyer.quantity}],
             "buyer": buyer.name(),
             "client_ip": buyer.address,
             "device": owner,
-            "tier": self.settings.tiers.iter().flatten().next(),
+            "tier": buyer.tier(&self.settings).filter(|_| access_code.is_none()),
+            "access_code": access_code,
             "identities": Map::from_iter(identities),
         });
         node.request(Method::POST, &self.sale.path(&[if enters { "entries" } else { "reservations" }])).json(&body)

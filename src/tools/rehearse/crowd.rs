@@ -17,7 +17,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::call::{Answer, Refusal};
 use super::population::{Buyer, Intent};
-use super::sale::{PAUSE, Sale, Settings};
+use super::sale::{PAUSE, Sale};
+use super::settings::Settings;
 use super::tally::{Reservation, Status, Tally, Visit};
 use crate::api::Refused;
 use crate::tools::paging::all_pages;
@@ -41,7 +42,7 @@ pub struct Crowd {
 }
 
 impl Crowd {
-    /// Creates the crowd. Buyers' arrival times are counted from this call.
+    /// Creates the crowd. The report's times are counted from this call.
     pub fn new(sale: Arc<Sale>, settings: Settings, connections: usize, intent: fn(&Buyer, usize) -> Intent) -> Self {
         let connections = Semaphore::new(connections);
         let shop = Semaphore::new(SHOP_CALLS);
@@ -51,12 +52,13 @@ impl Crowd {
     }
 
     /// Starts each buyer's visit at their arrival time, without waiting for earlier buyers (an open loop). `arrivals`
-    /// must be sorted by that time.
+    /// must be sorted by that time, which is counted from this call.
     pub async fn arrive(self: &Arc<Self>, arrivals: &[Buyer], progress: &ProgressBar) -> Result<()> {
+        let began = Instant::now();
         let mut visits = JoinSet::new();
         for &buyer in arrivals {
             let crowd = self.clone();
-            let due = self.began + buyer.arrives;
+            let due = began + buyer.arrives;
             let progress = progress.clone();
             sleep_until(due).await;
             visits.spawn(async move { crowd.visit(&buyer, due).await.map(|()| progress.inc(1)) });
@@ -70,26 +72,34 @@ impl Crowd {
         Ok(())
     }
 
-    /// Plays one buyer's visit. An honest buyer wants one unit. A bot wants as many as it can get, and ignores
+    /// Plays one buyer's visit. An honest buyer makes one order. A bot wants as many as it can get, and ignores
     /// `Retry-After`.
     pub async fn visit(&self, buyer: &Buyer, mut due: Instant) -> Result<()> {
+        let mut buyer = *buyer;
         let mut visit = Visit::default();
         let mut enters = self.settings.is_draw();
-        let mut units = 0;
+        let mut orders = 0;
         let mut calls_left = buyer.most_calls;
         loop {
-            let answer = self.call(buyer, enters, units, due).await;
+            let answer = self.call(&buyer, enters, orders, due).await;
             visit.record(&answer);
             let pause = match answer {
                 Answer::Granted(hold) => {
-                    units += 1;
+                    orders += 1;
                     // The future is boxed, so that the many buyers who get no unit use less memory.
-                    Box::pin(self.follow_intent(buyer, hold)).await?;
+                    Box::pin(self.follow_intent(&buyer, hold)).await?;
                     buyer.is_bot.then_some(BOT_PAUSE)
                 }
                 Answer::Entered { id } => {
                     self.tally.lock().entries.push(id);
                     None
+                }
+                Answer::Refused(Refusal { code, .. })
+                    if buyer.quantity > 1 && matches!(&*code, "not_enough_stock" | "limit_reached") =>
+                {
+                    buyer.quantity /= 2;
+                    due = Instant::now();
+                    continue;
                 }
                 Answer::Refused(Refusal { code, .. })
                     if !enters && self.settings.waiting_list && matches!(&*code, "all_held" | "entry_required") =>
@@ -108,7 +118,7 @@ impl Crowd {
             due = Instant::now() + pause;
             sleep_until(due).await;
         }
-        self.tally.lock().leave(buyer, visit);
+        self.tally.lock().leave(&buyer, visit);
         Ok(())
     }
 

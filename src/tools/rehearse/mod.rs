@@ -5,12 +5,12 @@ mod call;
 mod checks;
 mod copy;
 mod crowd;
-mod fields;
 mod page;
 mod population;
 mod progress;
 mod report;
 mod sale;
+mod settings;
 mod tally;
 mod text;
 mod timeline;
@@ -33,11 +33,15 @@ pub(super) use self::crowd::{Crowd, SHOP_CALLS, at_once};
 pub(super) use self::population::{Buyer, Intent, Shape};
 pub(super) use self::progress::Progress;
 pub(super) use self::report::{Rehearsal, Report};
-pub(super) use self::sale::{Sale, Settings};
+pub(super) use self::sale::Sale;
+use self::settings::Settings;
 pub(super) use self::tally::Status;
 use super::temp_node::{Stop, TempNode};
 use crate::api::{Client, Refused, http_url};
 use crate::tools::output::{Output, ReaderLeft};
+
+/// The most codes that are made up for one item.
+const MOST_CODES: u64 = 1_000_000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -70,6 +74,11 @@ pub struct Args {
     #[arg(long, env = "DOORBUSTER_CONNECTIONS", value_name = "N", default_value_t = 256)]
     #[arg(value_parser = value_parser!(u16).range(1..=10_000))]
     connections: u16,
+
+    /// How many codes to make up for each item with imported codes (1 to 1000000) [default: a running sale's stock, or
+    /// else one for every two buyers in all]
+    #[arg(long, env = "DOORBUSTER_CODES", value_name = "N", value_parser = value_parser!(u64).range(1..=MOST_CODES))]
+    codes: Option<u64>,
 
     #[command(flatten)]
     crowd: Shape,
@@ -153,29 +162,57 @@ async fn create(sale: &Sale, args: &Args, draft: &Draft) -> Result<()> {
     created.with_context(|| format!("cannot make a copy of {}", args.file.display()))
 }
 
-async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -> Result<Report> {
+/// Makes the copy ready for its crowd. Returns its settings, and adds to the ways in which it differs from the real sale.
+async fn prepare(sale: &Sale, args: &Args, draft: &Draft, differences: &mut Vec<String>) -> Result<Settings> {
     sale.check_every_node_has_it().await?;
-    let settings = sale.settings().await?;
-    let mut differences = draft.changes.clone();
+    differences.extend(sale.restore_prices(draft).await?);
+    let mut settings = sale.settings().await?;
     differences.extend(sale.shorten_holds(&settings, args.hold_seconds).await?);
+    let imported = settings.items.iter().filter(|item| item.has_imported_codes()).count() as u64;
+    let count = |item: &str| {
+        let known = draft.code_counts.get(item).filter(|&&count| count > 0).map(|&count| count.min(MOST_CODES));
+        args.codes.or(known).unwrap_or_else(|| u64::from(args.crowd.buyers).div_ceil(2 * imported))
+    };
+    differences.extend(sale.make_up_unit_codes(&mut settings, count).await?);
     differences.extend(untested(&settings));
-    let population = args.crowd.population(&settings.items)?;
-    let mut arrivals = population.clone();
-    arrivals.sort_by_key(|buyer| buyer.arrives);
+    Ok(settings)
+}
 
-    if !settings.is_draw() {
-        sale.open().await?;
+/// Plays a rush in each phase. A phase lasts until the last of its buyers has left, so none of them meets the next.
+async fn play_rounds(crowd: &Arc<Crowd>, shape: &Shape, population: &[Buyer], progress: &Progress) -> Result<()> {
+    let Crowd { sale, settings, .. } = &**crowd;
+    let bots = population.iter().filter(|buyer| buyer.is_bot).count();
+    progress.bar.inc_length((bots * (settings.rounds() - 1)) as u64);
+    for round in 0..settings.rounds() {
+        let arrivals = shape.arrivals(population, settings, round)?;
+        let awaits_the_draw = settings.is_draw() && round == 0;
+        if !awaits_the_draw {
+            sale.begin(settings, round).await?;
+        }
+        match settings.phases.get(round) {
+            Some(phase) => progress.announce(&format!("the crowd arrives for the phase {}", phase.id)),
+            None => progress.announce("the crowd arrives"),
+        }
+        crowd.arrive(&arrivals, &progress.bar).await?;
+        if awaits_the_draw {
+            progress.announce("the draw is made");
+            sale.draw(settings).await?;
+        }
     }
-    progress.announce("the crowd arrives");
+    Ok(())
+}
+
+async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -> Result<Report> {
+    let mut differences = draft.changes.clone();
+    let settings = prepare(&sale, args, draft, &mut differences).await?;
+    let population = args.crowd.population(&settings)?;
+    differences.extend(sale.make_up_access_codes(&settings, &population).await?);
+
     let crowd = Arc::new(Crowd::new(sale, settings, args.connections.into(), |buyer, _| buyer.intent));
     let settings = &crowd.settings;
     let deadline = SetOnce::new();
     let rush = async {
-        crowd.arrive(&arrivals, &progress.bar).await?;
-        if settings.is_draw() {
-            progress.announce("the draw is made");
-            crowd.sale.draw(settings).await?;
-        }
+        play_rounds(&crowd, &args.crowd, &population, &progress).await?;
         progress.announce("unpaid holds expire");
         Ok(deadline.set(Instant::now() + Duration::from_secs(args.line_seconds))?)
     };
@@ -206,11 +243,15 @@ async fn play(sale: Arc<Sale>, args: &Args, draft: &Draft, progress: Progress) -
 /// Describes the settings that a simulated crowd cannot test.
 fn untested(settings: &Settings) -> impl Iterator<Item = String> {
     let tier = settings.tiers.iter().flatten().next();
+    let has_phase_tiers = settings.phases.iter().any(|phase| phase.tiers.is_some());
     let untested = [
         settings
             .challenge
             .then(|| "Nobody solved the challenge, bots included: a call with a key needs no proof.".into()),
-        tier.map(|tier| format!("Every account had the tier {tier}, bots included.")),
+        match has_phase_tiers {
+            true => Some("Every account had a tier that its phase admits, bots included.".into()),
+            false => tier.map(|tier| format!("Every account had the tier {tier}, bots included.")),
+        },
         settings.randomness_source.as_ref().map(|source| format!("The draw used a pretend value for {source}.")),
     ];
     untested.into_iter().flatten()

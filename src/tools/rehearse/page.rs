@@ -93,9 +93,9 @@ fn colour(code: &str) -> &'static str {
         "held" | "confirmed" => "won",
         "entered" => "entered",
         "rate_limited" => "limited",
-        "all_held" => "all-held",
-        "sold_out" => "sold-out",
-        "entry_required" | "line_full" | "limit_reached" => "ruled",
+        "all_held" | "not_enough_stock" => "all-held",
+        "sold_out" | "off_sale" => "sold-out",
+        "entry_required" | "already_entered" | "line_full" | "limit_reached" => "ruled",
         _ => "failed",
     }
 }

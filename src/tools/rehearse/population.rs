@@ -12,7 +12,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde::Serialize;
 
-use super::sale::Item;
+use super::settings::{Item, Settings};
 
 /// How many calls an honest buyer who retries makes at most.
 const TRIES: u32 = 5;
@@ -27,7 +27,7 @@ pub struct Shape {
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub buyers: u32,
 
-    /// The time over which the buyers arrive (0 to 3600)
+    /// The time over which the buyers arrive, all phases together (0 to 3600)
     #[arg(long, env = "DOORBUSTER_ARRIVAL_SECONDS", value_name = "SECONDS", default_value_t = 10.0)]
     #[arg(value_parser = number(0.0..=3600.0))]
     arrival_seconds: f64,
@@ -67,6 +67,11 @@ pub struct Shape {
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
     buyers_per_address: u32,
 
+    /// In a phase with tiers, the share of honest buyers who get theirs from an access code (0 to 100)
+    #[arg(long, env = "DOORBUSTER_ACCESS_CODE_PERCENT", value_name = "PERCENT", default_value_t = 10.0)]
+    #[arg(value_parser = number(0.0..=100.0))]
+    access_code_percent: f64,
+
     /// The random seed; the same seed gives the same crowd
     #[arg(long, env = "DOORBUSTER_SEED", value_name = "N", default_value_t = 1)]
     seed: u64,
@@ -87,7 +92,7 @@ pub enum Intent {
     WalkAway,
 }
 
-/// One account, which asks for one unit at a time.
+/// One account, which asks for one item.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Buyer {
     /// The account's index in the population.
@@ -96,10 +101,14 @@ pub struct Buyer {
     /// Accounts with the same owner have the same device and identities.
     pub owner: u32,
     pub address: Ipv4Addr,
-    /// When the buyer arrives, counted from the opening.
+    /// The index of the phase in which the buyer comes, or 0 if there are none. A bot comes in every phase.
+    pub round: usize,
+    /// When the buyer arrives, counted from the start of their round.
     pub arrives: Duration,
     /// The index of the item that the buyer wants.
     pub item: usize,
+    pub quantity: u64,
+    pub has_access_code: bool,
     pub most_calls: u32,
     pub intent: Intent,
 }
@@ -107,9 +116,29 @@ pub struct Buyer {
 impl Buyer {
     /// An honest buyer who retries and pays, and shares nothing with another.
     pub fn ordinary(number: u32) -> Self {
-        let address = address(number);
-        let arrives = Duration::ZERO;
-        Self { number, is_bot: false, owner: number, address, arrives, item: 0, most_calls: TRIES, intent: Intent::Pay }
+        Self {
+            number,
+            is_bot: false,
+            owner: number,
+            address: address(number),
+            round: 0,
+            arrives: Duration::ZERO,
+            item: 0,
+            quantity: 1,
+            has_access_code: false,
+            most_calls: TRIES,
+            intent: Intent::Pay,
+        }
+    }
+
+    /// The tiers that a round admits are dealt out evenly.
+    pub fn tier<'a>(&self, settings: &'a Settings) -> Option<&'a str> {
+        let tiers = settings.tiers_in(self.round);
+        Some(tiers[(self.number as usize / settings.rounds()).checked_rem(tiers.len())?])
+    }
+
+    pub fn access_code(&self) -> Option<String> {
+        self.has_access_code.then(|| format!("rehearsal-{}", self.number))
     }
 
     pub fn name(&self) -> String {
@@ -126,15 +155,29 @@ fn address(number: u32) -> Ipv4Addr {
     Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 0).to_bits() + number)
 }
 
+/// What buyers come for in a round. An item is wanted in proportion to what could be sold of it by then, and one of
+/// which nothing could is still asked for now and then.
+fn demand(settings: &Settings, round: usize) -> Result<WeightedIndex<u64>> {
+    let weight = |item: &Item| {
+        let stock = if item.is_on_sale() { settings.stock_after(item, round + 1) } else { 0 };
+        settings.quotas_of(item).map(|quota| quota.size).fold(stock, u64::min).max(1)
+    };
+    Ok(WeightedIndex::new(settings.items.iter().map(weight))?)
+}
+
 impl Shape {
-    /// Generates the buyers, with the bots first. Items are wanted in proportion to their stock.
-    pub fn population(&self, items: &[Item]) -> Result<Vec<Buyer>> {
+    /// Generates the buyers, with the bots first. The honest ones are shared evenly among the rounds, and so is the
+    /// time.
+    pub fn population(&self, settings: &Settings) -> Result<Vec<Buyer>> {
         let mut rng = StdRng::seed_from_u64(self.seed);
-        let wanted = WeightedIndex::new(items.iter().map(|item| item.stock.max(1)))?;
+        let rounds = settings.rounds();
+        let demands = (0..rounds).map(|round| demand(settings, round)).collect::<Result<Vec<_>>>()?;
         let bots = (f64::from(self.buyers) * self.bot_percent / 100.0).round() as u32;
-        let reaction = REACTION_SECONDS.min(self.arrival_seconds / 10.0);
-        let buyer = |number| {
-            let ordinary = Buyer { item: rng.sample(&wanted), ..Buyer::ordinary(number) };
+        let round_seconds = self.arrival_seconds / rounds as f64;
+        let reaction = REACTION_SECONDS.min(round_seconds / 10.0);
+        let buyer = |number: u32| {
+            let round = number.saturating_sub(bots) as usize % rounds;
+            let ordinary = Buyer { round, item: rng.sample(&demands[round]), ..Buyer::ordinary(number) };
             if number < bots {
                 let owner = number / self.accounts_per_bot;
                 let arrives = Duration::from_secs_f64(reaction * rng.random::<f64>());
@@ -142,7 +185,9 @@ impl Shape {
                 let most_calls = self.bot_calls;
                 return Buyer { is_bot: true, owner, address, arrives, most_calls, ..ordinary };
             }
-            let seconds = reaction + (self.arrival_seconds - reaction) * self.time_of(rng.random());
+            let seconds = reaction + (round_seconds - reaction) * self.time_of(rng.random());
+            let largest = settings.largest_order(&settings.items[ordinary.item], round);
+            let has_tiers = settings.phases.get(round).is_some_and(|phase| phase.tiers.is_some());
             Buyer {
                 address: address(bots + (number - bots) / self.buyers_per_address),
                 arrives: Duration::from_secs_f64(seconds.max(0.0)),
@@ -152,10 +197,25 @@ impl Shape {
                     (false, true) => Intent::Cancel,
                     (false, false) => Intent::WalkAway,
                 },
+                quantity: if largest > 1 { rng.random_range(1..=largest) } else { 1 },
+                has_access_code: has_tiers && rng.random_bool(self.access_code_percent / 100.0),
                 ..ordinary
             }
         };
         Ok((0..self.buyers).map(buyer).collect())
+    }
+
+    /// Lists who comes in a round, by their time of arrival. Each bot picks its item again, from what is on offer then.
+    pub fn arrivals(&self, population: &[Buyer], settings: &Settings, round: usize) -> Result<Vec<Buyer>> {
+        let mut rng = StdRng::seed_from_u64(self.seed.wrapping_add(round as u64));
+        let demand = demand(settings, round)?;
+        let mut arrivals = Vec::from_iter(population.iter().filter(|it| it.is_bot || it.round == round).copied());
+        for bot in arrivals.iter_mut().filter(|buyer| buyer.is_bot) {
+            let item = if round == bot.round { bot.item } else { rng.sample(&demand) };
+            *bot = Buyer { round, item, quantity: settings.largest_order(&settings.items[item], round), ..*bot };
+        }
+        arrivals.sort_by_key(|buyer| buyer.arrives);
+        Ok(arrivals)
     }
 
     /// Returns the fraction of the arrival time by which the fraction `part` of the honest buyers has arrived.
@@ -175,8 +235,9 @@ mod tests {
 
     fn population(flags: &str) -> Vec<Buyer> {
         let given = Shape::augment_args(Command::new("").no_binary_name(true)).get_matches_from(flags.split(' '));
-        let items = [300, 100].map(|stock| Item { id: stock.to_string(), stock });
-        Shape::from_arg_matches(&given).unwrap().population(&items).unwrap()
+        let items = [300, 100].map(|stock| Item { id: stock.to_string(), stock, ..Item::default() });
+        let settings = Settings { items: items.to_vec(), ..Settings::default() };
+        Shape::from_arg_matches(&given).unwrap().population(&settings).unwrap()
     }
 
     fn percent(population: &[Buyer], is: impl Fn(&Buyer) -> bool) -> usize {

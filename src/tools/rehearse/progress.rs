@@ -14,7 +14,7 @@ impl Progress {
         Ok(Self { bar: ProgressBar::new(buyers.into()).with_style(style).with_finish(ProgressFinish::AndClear) })
     }
 
-    pub fn announce(&self, scene: &'static str) {
-        if self.bar.is_hidden() { tracing::info!("{scene}") } else { self.bar.set_message(scene) }
+    pub fn announce(&self, scene: &str) {
+        if self.bar.is_hidden() { tracing::info!("{scene}") } else { self.bar.set_message(scene.to_owned()) }
     }
 }

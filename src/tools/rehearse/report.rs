@@ -9,8 +9,8 @@ use super::call::is_sale_outcome;
 use super::checks::Audit;
 use super::crowd::Crowd;
 use super::population::{Buyer, Shape};
-use super::sale::Rate;
-use super::tally::{Hindered, LATE, Status};
+use super::settings::{Rate, Settings};
+use super::tally::{Hindered, LATE, Reservation, Status};
 use super::timeline::{Latency, Timeline};
 
 #[derive(Serialize)]
@@ -18,6 +18,7 @@ pub struct Report {
     /// Whether the audit found no fault.
     pub ok: bool,
     pub title: String,
+    /// The most units that could be sold, given the phases, the quotas and the items that are off sale.
     pub stock: u64,
     pub buyers: u64,
     /// `None` for the demo.
@@ -25,6 +26,8 @@ pub struct Report {
     /// The number of calls for a unit or a queue entry, by outcome.
     pub outcomes: BTreeMap<String, u64>,
     pub holds: Holds,
+    pub phases: Vec<PhaseReport>,
+    pub quotas: Vec<QuotaReport>,
     pub latency_ms: Latency,
     pub honest: Honest,
     /// The rate limits that refused at least one call.
@@ -53,6 +56,25 @@ pub struct Holds {
     pub expired: u64,
     /// Payments that came after their hold's end, and were refunded.
     pub paid_too_late: u64,
+}
+
+#[derive(Serialize)]
+pub struct PhaseReport {
+    pub id: String,
+    /// The accounts that came. A bot's count in every phase.
+    pub buyers: u64,
+    pub stock_added: u64,
+    /// The paid units of the holds that were made in the phase.
+    pub sold: u64,
+    /// What those units cost, in the currency's minor unit.
+    pub revenue: u128,
+}
+
+#[derive(Serialize)]
+pub struct QuotaReport {
+    pub id: String,
+    pub size: u64,
+    pub sold: u64,
 }
 
 #[derive(Serialize)]
@@ -97,10 +119,11 @@ impl Report {
         let tally = crowd.tally.lock();
         let count = |status| tally.with_status(status).count() as u64;
         let bots: HashSet<String> = population.iter().filter(|buyer| buyer.is_bot).map(Buyer::name).collect();
-        let bot_units = tally.with_status(Status::Confirmed).filter(|it| bots.contains(&it.buyer)).count() as u64;
+        let paid = Vec::from_iter(tally.with_status(Status::Confirmed));
+        let bot_units = paid.iter().filter(|order| bots.contains(&order.buyer)).map(|order| order.units()).sum();
         let buyers = population.len() as u64;
         let accounts = bots.len() as u64;
-        let sold = count(Status::Confirmed);
+        let sold: u64 = paid.iter().map(|order| order.units()).sum();
         let percent = |part: u64, whole: u64| (1000.0 * part as f64 / whole.max(1) as f64).round() / 10.0;
         let limits = tally.limits.iter().map(|(name, limit)| LimitReport {
             limit: name.clone(),
@@ -109,21 +132,23 @@ impl Report {
                 None => format!("serve --rate-limit, burst {}", limit.burst.unwrap_or(0)),
             },
             honest: limit.honest,
-            bots_refused: limit.bots_refused,
+            bots_refused: limit.bots_refused.len() as u64,
         });
         Self {
             ok: audit.checks.iter().all(|check| check.ok),
             title: crowd.settings.title.clone(),
-            stock: crowd.settings.stock(),
+            stock: crowd.settings.obtainable(|_| 0).max(sold),
             buyers,
             rehearsal,
             outcomes: tally.outcomes.clone().into_iter().collect(),
             holds: Holds {
-                confirmed: sold,
+                confirmed: paid.len() as u64,
                 released: count(Status::Released),
                 expired: count(Status::Expired),
                 paid_too_late: tally.late_payments,
             },
+            phases: PhaseReport::all(&crowd.settings, population, &paid),
+            quotas: QuotaReport::all(&crowd.settings, &paid),
             latency_ms: Latency::of(&tally.calls),
             honest: Honest {
                 buyers: buyers - accounts,
@@ -148,6 +173,17 @@ impl Report {
         }
     }
 
+    /// Explains the available units that nobody could have bought, if there are any.
+    pub fn kept_back(&self) -> Option<String> {
+        let available = u64::try_from(self.audit.units["log"].available).ok()?;
+        let obtainable = self.audit.obtainable;
+        let [all, left] = [available, obtainable].map(HumanCount);
+        let text = format!(
+            "Of the {all} available units, {left} could still be bought. The rest are beyond a quota or off sale."
+        );
+        (available > obtainable).then_some(text)
+    }
+
     /// Lists the reasons, if any, to distrust the figures.
     pub fn warnings(&self) -> Vec<String> {
         let Generator { kept_up, late_calls, worst_lag_ms } = &self.generator;
@@ -170,6 +206,33 @@ impl Report {
         );
         let warnings = [(!failures.is_empty(), failed), (!kept_up, behind), (too_late > 0, refunded)];
         warnings.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+    }
+}
+
+impl PhaseReport {
+    fn all(settings: &Settings, population: &[Buyer], paid: &[&Reservation]) -> Vec<Self> {
+        let reports = settings.phases.iter().enumerate().map(|(round, phase)| {
+            let orders = paid.iter().filter(|order| order.phase.as_ref() == Some(&phase.id));
+            let lines = orders.flat_map(|order| &order.lines);
+            Self {
+                id: phase.id.clone(),
+                buyers: population.iter().filter(|buyer| buyer.is_bot || buyer.round == round).count() as u64,
+                stock_added: phase.add_stock.values().sum(),
+                sold: lines.clone().map(|line| line.quantity).sum(),
+                revenue: lines.map(|line| u128::from(line.quantity) * u128::from(line.price.unwrap_or(0))).sum(),
+            }
+        });
+        reports.collect()
+    }
+}
+
+impl QuotaReport {
+    fn all(settings: &Settings, paid: &[&Reservation]) -> Vec<Self> {
+        let reports = settings.quotas.iter().map(|quota| {
+            let lines = paid.iter().flat_map(|order| &order.lines).filter(|line| quota.items.contains(&line.item));
+            Self { id: quota.id.clone(), size: quota.size, sold: lines.map(|line| line.quantity).sum() }
+        });
+        reports.collect()
     }
 }
 

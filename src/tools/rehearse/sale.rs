@@ -1,7 +1,6 @@
 //! The calls to the one activity that a crowd plays against. Every change that a rehearsal makes goes through this
 //! activity's id, so it cannot touch another activity.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -12,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::checks::Units;
+use super::settings::Settings;
 use crate::api::{Client, Refused};
 use crate::embedded::RunningNode;
 use crate::tools::paging::all_pages;
@@ -30,50 +30,10 @@ pub struct Sale {
     turn: AtomicUsize,
 }
 
-/// The settings that a crowd needs, as the node returns them with every default filled in.
-#[derive(Deserialize)]
-pub struct Settings {
-    pub title: String,
-    pub items: Vec<Item>,
-    pub limit_per_buyer: Option<u64>,
-    pub checkout: String,
-    pub hold_seconds: u32,
-    pub grace_seconds: u32,
-    pub rate_limits: BTreeMap<String, Option<Rate>>,
-    pub limit_per_identity: BTreeMap<String, u64>,
-    pub tiers: Option<Vec<String>>,
-    pub challenge: bool,
-    admission: String,
-    pub randomness_source: Option<String>,
-    pub waiting_list: bool,
-}
-
-#[derive(Deserialize)]
-pub struct Item {
-    pub id: String,
-    pub stock: u64,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-pub struct Rate {
-    pub per_second: f64,
-    pub burst: u32,
-}
-
 /// An entry or an order of which only the id is needed.
 #[derive(Deserialize)]
 pub struct WithId {
     pub id: String,
-}
-
-impl Settings {
-    pub fn is_draw(&self) -> bool {
-        self.admission == "draw"
-    }
-
-    pub fn stock(&self) -> u64 {
-        self.items.iter().map(|item| item.stock).sum()
-    }
 }
 
 #[derive(Deserialize)]
@@ -82,6 +42,15 @@ pub struct SaleStatus {
     #[serde(rename = "line")]
     pub queue: Option<Queue>,
     items: Vec<Units>,
+    #[serde(default)]
+    pub quotas: Vec<QuotaUse>,
+}
+
+#[derive(Deserialize)]
+pub struct QuotaUse {
+    pub id: String,
+    pub held: i64,
+    pub sold: i64,
 }
 
 #[derive(Deserialize)]

@@ -1,7 +1,7 @@
 //! Records what the buyers were told. To bound memory, it keeps one small record for each call and each reservation,
 //! and only counts for buyers who got nothing.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -22,11 +22,39 @@ pub enum Status {
     Expired,
 }
 
-#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Reservation {
     pub id: String,
     pub buyer: String,
     pub status: Status,
+    pub lines: Vec<Line>,
+    pub phase: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Line {
+    pub item: String,
+    pub quantity: u64,
+    /// `None` in a queue entry.
+    pub price: Option<u64>,
+    #[serde(default)]
+    pub codes: Vec<String>,
+}
+
+impl Reservation {
+    pub fn units(&self) -> u64 {
+        self.lines.iter().map(|line| line.quantity).sum()
+    }
+
+    /// Compares all but the codes and the phase, which not every view of a reservation has.
+    pub fn matches(&self, other: &Self) -> bool {
+        let is_same = |(ours, theirs): (&Line, &Line)| {
+            (&ours.item, ours.quantity, ours.price) == (&theirs.item, theirs.quantity, theirs.price)
+        };
+        (&self.id, &self.buyer, self.status) == (&other.id, &other.buyer, other.status)
+            && self.lines.len() == other.lines.len()
+            && self.lines.iter().zip(&other.lines).all(is_same)
+    }
 }
 
 pub struct Call {
@@ -49,7 +77,8 @@ pub struct Hindered {
 #[derive(Default)]
 pub struct Limit {
     pub honest: Hindered,
-    pub bots_refused: u64,
+    /// The numbers of the bots' accounts. Each comes in every phase, and counts once.
+    pub bots_refused: HashSet<u32>,
     pub burst: Option<u32>,
 }
 
@@ -127,7 +156,7 @@ impl Tally {
             let is_last = stopped_by.as_ref() == Some(&name);
             let limit = self.limits.entry(name).or_insert(Limit { burst, ..Limit::default() });
             match buyer.is_bot {
-                true => limit.bots_refused += 1,
+                true => _ = limit.bots_refused.insert(buyer.number),
                 false if is_last => limit.honest.turned_away += 1,
                 false => limit.honest.slowed += u64::from(got_through),
             }

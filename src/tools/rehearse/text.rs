@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use indicatif::HumanCount;
 
 use super::checks::Units;
-use super::report::{Bots, Holds, LimitReport, Rehearsal, Report};
+use super::report::{Bots, Holds, LimitReport, PhaseReport, QuotaReport, Rehearsal, Report};
 use super::timeline::Latency;
 use crate::api::printable;
 
@@ -26,6 +26,7 @@ impl Display for Report {
         writeln!(f, "  latency   p50 {p50:.1} ms, p90 {p90:.1} ms, p99 {p99:.1} ms, max {max:.1} ms")?;
         if let Some(rehearsal) = &self.rehearsal {
             self.write_fairness(f)?;
+            self.write_phases_and_quotas(f)?;
             self.write_caveats(f, rehearsal)?;
         }
         self.write_audit(f)
@@ -55,6 +56,24 @@ impl Report {
         Ok(())
     }
 
+    fn write_phases_and_quotas(&self, f: &mut Formatter) -> fmt::Result {
+        if !self.phases.is_empty() {
+            writeln!(f, "\n  {:<20}{:>10}{:>13}{:>10}", "phase", "buyers", "stock added", "sold")?;
+        }
+        for PhaseReport { id, buyers, stock_added, sold, .. } in &self.phases {
+            let [buyers, added, sold] = [buyers, stock_added, sold].map(|&count| HumanCount(count).to_string());
+            writeln!(f, "  {:<20}{buyers:>10}{added:>13}{sold:>10}", printable(id))?;
+        }
+        if !self.quotas.is_empty() {
+            writeln!(f, "\n  {:<20}{:>10}{:>10}", "quota", "size", "sold")?;
+        }
+        for QuotaReport { id, size, sold } in &self.quotas {
+            let [size, sold] = [size, sold].map(|&count| HumanCount(count).to_string());
+            writeln!(f, "  {:<20}{size:>10}{sold:>10}", printable(id))?;
+        }
+        Ok(())
+    }
+
     fn write_caveats(&self, f: &mut Formatter, rehearsal: &Rehearsal) -> fmt::Result {
         self.warnings().iter().try_for_each(|warning| writeln!(f, "\nWarning: {}", printable(warning)))?;
         if !rehearsal.differences.is_empty() {
@@ -69,6 +88,7 @@ impl Report {
         for (account, Units { available, held, sold }) in &self.audit.units {
             writeln!(f, "  {account:<10}{available:>10}{held:>8}{sold:>8}")?;
         }
+        self.kept_back().iter().try_for_each(|text| writeln!(f, "\n  {text}"))?;
         writeln!(f)?;
         for check in &self.audit.checks {
             writeln!(f, "  {} {}", if check.ok { "✓" } else { "✗ NOT TRUE:" }, check.claim)?;

@@ -286,6 +286,126 @@ async fn bots_take_all_they_may_until_an_identity_limit_stops_them() {
     assert!(differences.contains("challenge") && differences.contains("tier gold"), "{differences}");
 }
 
+/// Picks one figure from each of a report's phases.
+fn by_phase(report: &Value, figure: &str) -> Value {
+    report["phases"].as_array().unwrap().iter().map(|phase| phase[figure].clone()).collect()
+}
+
+fn assert_mentions(part: &Value, texts: &[&str]) {
+    texts.iter().for_each(|text| assert!(part.to_string().contains(text), "no {text:?} in {part}"));
+}
+
+#[tokio::test]
+async fn phases_that_are_days_apart_are_played_in_order_with_their_stock_prices_tiers_and_limits() {
+    let stack = Stack::start().await;
+    let other = stack.join(&[]).await;
+    let day = |nth: i64| in_seconds(nth * 86_400);
+    let phases = json!([
+        {"id": "last", "starts_at": day(9), "add_stock": {ITEM: 7}, "prices": {ITEM: 300}},
+        {"id": "early", "starts_at": day(1), "ends_at": day(2), "tiers": ["gold", "press"], "prices": {ITEM: 100},
+         "limit_per_buyer": 1},
+        {"id": "general", "starts_at": day(5), "add_stock": {ITEM: 2}, "prices": {ITEM: 200}, "limit_per_buyer": 2},
+        {"id": "never", "starts_at": day(30), "add_stock": {ITEM: 500}},
+    ]);
+    let file = activity(20, json!({"phases": phases, "closes_at": day(20), "limit_per_buyer": null, "opens_at": null}));
+    // Two bots come in every phase, and six honest buyers in each.
+    let crowd = "--buyers 20 --bot-percent 10 --pay-percent 100 --access-code-percent 100 --hold-seconds 900";
+    let report = rehearse(&stack, file, &format!("--url {} {crowd}", url(&other))).await;
+    assert_eq!(by_phase(&report, "id"), json!(["early", "general", "last"]));
+    assert_eq!(by_phase(&report, "buyers"), json!([8, 8, 8]));
+    assert_eq!(by_phase(&report, "sold"), json!([8, 10, 11]), "{report}");
+    assert_eq!(by_phase(&report, "revenue"), json!([800, 2000, 3300]));
+    assert_eq!(report["stock"], 29);
+    assert_mentions(&report["rehearsal"]["differences"], &["never was left out", "6 buyers got their tier from"]);
+}
+
+#[tokio::test]
+async fn a_draw_is_made_at_its_first_phase_and_a_later_phase_serves_those_who_still_wait() {
+    let stack = Stack::start().await;
+    let phases = json!([
+        {"id": "draw", "starts_at": in_seconds(9_000)},
+        {"id": "more", "starts_at": in_seconds(90_000), "add_stock": {ITEM: 4}},
+    ]);
+    let file = activity(3, json!({"admission": "draw", "phases": phases, "opens_at": null}));
+    let report = rehearse(&stack, file, "--buyers 20 --bot-percent 10 --pay-percent 100 --hold-seconds 900").await;
+    assert_eq!(by_phase(&report, "sold"), json!([3, 4]), "{report}");
+}
+
+#[tokio::test]
+async fn units_beyond_a_quota_or_off_sale_are_not_counted_as_left_over() {
+    let stack = Stack::start().await;
+    let item = |id: &str| json!({"id": id, "price": 100, "stock": 30, "codes": "generated", "on_sale": id != "box"});
+    let quotas =
+        json!([{"id": "hall", "size": 20, "items": ["adult", "vip"]}, {"id": "front", "size": 0, "items": ["vip"]}]);
+    let settings = json!({"items": (["adult", "vip", "box"].map(item)), "quotas": quotas, "max_per_order": 4, "limit_per_buyer": 4});
+    let home = operator(&stack, &activity(0, settings.clone()));
+    let flags = "--buyers 100 --bot-percent 0 --pay-percent 100 --hold-seconds 900";
+    let line =
+        format!("doorbuster rehearse sale.json --url {} --arrival-seconds 0.2 {flags} --html page.html", url(&stack));
+    let (report, text) = tokio::join!(rehearse(&stack, activity(0, settings), flags), home.shell(&line));
+    assert_eq!(
+        report["quotas"],
+        json!([{"id": "hall", "size": 20, "sold": 20}, {"id": "front", "size": 0, "sold": 0}])
+    );
+    assert_eq!([&report["stock"], &report["honest"]["units"], &report["audit"]["obtainable"]], [20, 20, 0]);
+    assert!(number(&report["holds"]["confirmed"]) < 20 && number(&report["outcomes"]["off_sale"]) > 0, "{report}");
+    assert_mentions(&report["audit"]["checks"], &["quota exceeded", "max_per_order", "off sale", "given twice"]);
+    for shown in [text.ok(), std::fs::read_to_string(home.path().join("page.html")).unwrap()] {
+        assert_mentions(&shown.into(), &["came for 20 units", "hall", "Of the 70 available units, 0 could still be"]);
+    }
+}
+
+#[tokio::test]
+async fn a_running_sale_is_rehearsed_from_its_start_and_its_real_codes_stay_unused() {
+    let stack = Stack::start().await;
+    let items = json!([
+        {"id": ITEM, "price": 100, "stock": 3},
+        {"id": "voucher", "price": 0, "stock": 0, "codes": "imported"},
+    ]);
+    let phases = json!([
+        {"id": "first", "starts_at": in_seconds(9_000)},
+        {"id": "second", "starts_at": in_seconds(9_001), "add_stock": {ITEM: 5}, "prices": {ITEM: 700}},
+    ]);
+    let sale = stack.sale(0, json!({"items": items, "phases": phases, "opens_at": null})).await;
+    sale.admin("/items/voucher/codes", json!({"codes": ["REAL-1", "REAL-2", "REAL-3", "REAL-4"]})).await.ok();
+    let starts = ["first", "second"].map(|id| (id, in_seconds(i64::from(id == "second"))));
+    sale.edit(json!({"phases": starts.map(|(id, at)| json!({"id": id, "starts_at": at}))})).await.ok();
+    sale.until_counts(ITEM, [8, 0, 0]).await;
+    let settings = stack.node.admin().get(&sale.path("/settings")).await.ok();
+    let before = sale.events().await;
+
+    let mut unknown = settings.clone();
+    unknown["id"] = "elsewhere".into();
+    let flags = "--buyers 80 --bot-percent 0 --pay-percent 100 --hold-seconds 900";
+    let more_codes = format!("{flags} --codes 6");
+    let (known, unknown) = tokio::join!(rehearse(&stack, settings, flags), rehearse(&stack, unknown, &more_codes));
+    assert_eq!(by_phase(&known, "sold"), json!([3 + 2, 5 + 2]), "{known}");
+    assert_eq!(by_phase(&known, "revenue"), json!([300, 3500]));
+    assert_mentions(&known["rehearsal"]["differences"], &["again from the phase first", "voucher had 4 made-up codes"]);
+    assert_eq!(by_phase(&unknown, "revenue"), json!([2100, 3500]));
+    assert_mentions(&unknown["rehearsal"]["differences"], &["is not known", "voucher had 6 made-up codes"]);
+    assert_eq!(sale.events().await, before);
+}
+
+#[tokio::test]
+async fn the_example_sales_are_rehearsed_as_they_are() {
+    let stack = Stack::start().await;
+    let home = operator(&stack, &Value::Null);
+    let run = async |name: &str| {
+        let file = format!("{}/examples/sales/{name}.toml", env!("CARGO_MANIFEST_DIR"));
+        let flags = "--json --buyers 120 --bot-calls 3 --arrival-seconds 0.4 --pay-percent 100 --hold-seconds 900";
+        let line = format!("doorbuster rehearse '{file}' --url {} {flags}", url(&stack));
+        serde_json::from_str::<Value>(&home.shell(&line).await.ok()).unwrap()
+    };
+    let (sneakers, concert, coupons) = tokio::join!(run("sneaker-drop"), run("concert"), run("coupon-grab"));
+    assert!(by_phase(&sneakers, "sold").as_array().unwrap().iter().all(|sold| number(sold) > 0), "{sneakers}");
+    assert_mentions(&sneakers["rehearsal"]["differences"], &["carry_over", "made-up access code"]);
+    assert_eq!([&concert["stock"], &concert["quotas"][0]["size"]], [2000, 2000]);
+    assert!(number(&concert["quotas"][0]["sold"]) > 120, "{concert}");
+    assert_eq!(by_phase(&coupons, "sold"), json!([20, 20, 20]), "{coupons}");
+    assert_eq!(stack.database.number(COPIES_LEFT).await, 0);
+}
+
 #[tokio::test]
 async fn without_the_flag_it_plays_on_a_stack_of_its_own_and_a_title_stays_text() {
     let stack = Stack::start().await;
@@ -327,6 +447,7 @@ async fn bad_files_and_flags_are_named_before_any_crowd_comes() {
     run(&format!("sale.json --url {}", url(&stranger))).await.fails(1, "unauthenticated");
     Home::new().shell(&format!("doorbuster rehearse sale.json --url {}", url(&stack))).await.fails(2, "--key");
 
+    let phase = |id: &str, start, end| json!({"id": id, "starts_at": in_seconds(start), "ends_at": in_seconds(end)});
     home.write("kept.html", "an earlier report");
     for (settings, cause) in [
         (json!({"id": "no spaces"}), "id: must be"),
@@ -334,6 +455,10 @@ async fn bad_files_and_flags_are_named_before_any_crowd_comes() {
         (json!({"opens_at": in_seconds(9), "closes_at": in_seconds(1)}), "closes_at"),
         (json!({"closes_at": "2020-01-15T10:00:00Z"}), "closes_at"),
         (json!({"admission": "draw"}), "opens_at"),
+        (json!({"phases": [phase("a", 9, 1)]}), "phases[0].ends_at: must be after"),
+        (json!({"phases": [phase("a", 1, 9)], "opens_at": in_seconds(5)}), "phases[0].starts_at: must not be before"),
+        (json!({"phases": [phase("a", 1, 9), phase("b", 5, 20)]}), "must not overlap"),
+        (json!({"carry_over": ["no spaces"]}), "carry_over[0]"),
         (json!({"hold_seconds": 99_999}), "hold_seconds"),
         (json!({"itmes": []}), "itmes"),
         (json!({"title": ""}), "title: must not be empty\n"),

@@ -6,10 +6,22 @@ use std::fmt;
 
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 #[derive(Default, Serialize)]
 pub struct Fields(pub BTreeMap<String, Box<RawValue>>);
+
+impl Fields {
+    pub fn set(&mut self, field: &str, value: impl Serialize) -> anyhow::Result<()> {
+        self.0.insert(field.into(), to_raw_value(&value)?);
+        Ok(())
+    }
+
+    /// Reads a field that is a list of objects.
+    pub fn list(&self, field: &str) -> serde_json::Result<Vec<Self>> {
+        self.0.get(field).map_or(Ok(Vec::new()), |list| serde_json::from_str(list.get()))
+    }
+}
 
 impl<'de> Deserialize<'de> for Fields {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
