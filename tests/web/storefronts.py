@@ -97,8 +97,8 @@ def buy_after(page, change):
     page.click("#buy")
 
 
-def on_reserve(page, handle):
-    """Gives `handle` each try to reserve, with its number from 1. Returns the list of their keys."""
+def on_reserve(page, handle, route_name="reservations"):
+    """Gives `handle` each POST to the route, with its number from 1. Returns the list of their keys."""
     keys = []
 
     def intercept(route):
@@ -107,7 +107,7 @@ def on_reserve(page, handle):
         keys.append(route.request.headers["idempotency-key"])
         return handle(route, len(keys))
 
-    page.route("**/reservations", intercept)
+    page.route(f"**/{route_name}", intercept)
     return keys
 
 

@@ -139,6 +139,33 @@ def test_the_live_page_follows_a_sale_with_few_and_cheap_calls(node, new_page):
     assert page.evaluate("window.changes") == 0
 
 
+def test_the_live_page_knows_phases_quotas_codes_and_changes(node, new_page):
+    items = [{"id": name, "price": 1999, "stock": 10} for name in ("shoe", "boot")]
+    items += [{"id": "sock", "price": 1, "stock": 7, "on_sale": False}]
+    items += [{"id": "coupon", "price": 0, "stock": 0, "codes": "imported"}]
+    early = {"id": "early", "starts_at": "2020-01-01T00:00:00Z", "add_stock": {"shoe": 2}, "prices": {"boot": 999}}
+    late = {"id": "late", "starts_at": "2099-01-01T00:00:00Z", "tiers": ["member"]}
+    quota = {"id": "pairs", "size": 5, "items": ["shoe", "boot"]}
+    sale = Sale(node, items=items, phases=[early, late], quotas=[quota])
+    node.ok(f"{sale.path}/reservations/{sale.hold('ann')}/change", {"lines": [{"item": "boot"}]})
+    node.ok(f"{sale.path}/items/coupon/codes", {"codes": ["A-1", "A-2"]})
+    node.ok(f"{sale.path}/access-codes", {"codes": ["FRIEND"], "uses": 3, "tier": "member"})
+    page = sign_in(new_page(), node.url, node.admin_key, sale.page)
+
+    expect(region(page, "Phases")).to_contain_text(re.compile("Now: early, from .*Next: late, from .*, for member"))
+    expect_counts(page, available=6, held=1, sold=0)
+    rows = region(page, "Items").get_by_role("row")
+    expect(rows.filter(has_text="sock")).to_contain_text("off sale")
+    expect(rows.filter(has_text="pairs").get_by_role("cell")).to_have_text(["pairs shoe, boot", "5", "4", "1", "0"])
+    for words in (
+        "phase early · +2 shoe · boot at $9.99",
+        "1 \N{MULTIPLICATION SIGN} boot · was 1 \N{MULTIPLICATION SIGN} shoe",
+        "codes for coupon: 2",
+        "codes for the tier member: 1 · uses of each: 3",
+    ):
+        expect(region(page, "Latest events")).to_contain_text(words)
+
+
 def test_changes_reach_the_log_with_their_reasons_and_a_retry_adjusts_once(node, new_page):
     sale = Sale(node)
     with proxied(node) as proxy:

@@ -17,15 +17,21 @@ OPTIONS = os.environ.get("CONTRACT_OPTIONS", "--max-examples=8 --phases=fuzzing 
 
 def things_to_find(node, receiver):
     tomorrow = (datetime.now(timezone.utc) + timedelta(days=1)).isoformat()
-    sale = {"currency": "EUR", "items": [{"id": "shoe", "price": 500, "stock": 1000}], "limit_per_buyer": None}
+    items = [{"id": "shoe", "price": 500, "stock": 1000}, {"id": "coupon", "price": 0, "stock": 0, "codes": "imported"}]
+    sale = {"currency": "EUR", "items": items, "limit_per_buyer": None}
     for settings in {"id": "drop"}, {"id": "spare"}, {"id": "draw", "admission": "draw", "opens_at": tomorrow}:
         node.ok("/v1/activities", sale | settings)
     basket = {"buyer": "ann", "lines": [{"item": "shoe"}]}
     paid, held = (node.ok("/v1/activities/drop/reservations", basket)["id"] for _ in range(2))
     for payment in "first", "second":
         node.call(f"/v1/activities/drop/reservations/{paid}/confirm", {"payment_ref": payment})
+    node.ok("/v1/activities/drop/items/coupon/codes", {"codes": ["SPRING-1"]})
+    coupon = node.ok("/v1/activities/drop/reservations", {"buyer": "bob", "lines": [{"item": "coupon"}]})["id"]
+    node.ok(f"/v1/activities/drop/reservations/{coupon}/confirm", {"payment_ref": "third"})
     return {
         "activity": "drop",
+        "item": "coupon",
+        "code": "SPRING-1",
         "reservation": held,
         "entry": node.ok("/v1/activities/draw/entries", basket)["id"],
         "webhook": node.ok("/v1/webhooks", {"url": receiver})["id"],

@@ -26,7 +26,10 @@ PHONE = {"viewport": {"width": 320, "height": 640}}
 # Only for callers with a key, for other nodes, or for requests that the page cannot make.
 NOT_FOR_BUYERS = {
     *("activity_exists", "not_closed", "refunds_due", "undelivered", "too_many_webhooks", "not_confirmed"),
-    *("log_damaged", "misdirected", "malformed", "too_large", "method_not_allowed", "underpaid", "payment_reused"),
+    *("log_damaged", "misdirected", "malformed", "too_large", "method_not_allowed", "payment_reused"),
+}
+THE_PAGES_OWN = {
+    *("bad_name", "phase_limit", "phase_tier", "too_many_guesses", "too_many_units", "total_changed", "unknown"),
 }
 
 
@@ -269,7 +272,7 @@ def test_every_code_for_buyers_has_both_texts(demo, new_page):
     page = new_page()
     page.goto(demo.shop.url)
     english, chinese = (page.evaluate(f"import('./{it}.js').then(({{{it}}}) => {it}.refusals)") for it in ("en", "zh"))
-    assert set(english) == set(chinese) == (codes - NOT_FOR_BUYERS) | {"bad_name", "unknown"}
+    assert set(english) == set(chinese) == (codes - NOT_FOR_BUYERS) | THE_PAGES_OWN
     assert all(re.match("[A-Z]", english[code]) and re.match("[一-鿿]", chinese[code]) for code in english)
 
     prices = "codes => import('./language.js').then(({money}) => codes.map((currency) => money(12340, {currency})))"
@@ -339,10 +342,13 @@ def test_one_buyer_cannot_pay_for_anothers_hold(demo):
     pay = f"shop/pay/{sale.id}/{sale.take('ann')['id']}"
     as_json = {"Content-Type": "application/json"}
     ann, bob = (demo.shop.ok("shop/sign-in", {"buyer": name}, headers=as_json)["token"] for name in ("ann", "bob"))
-    assert demo.shop.call(pay, {}, key=bob)[0] == 404
-    assert demo.shop.call(pay, {}, key="no token")[0] == 401
+    bill = {"amount": 89_900}
+    assert demo.shop.call(pay, bill, key=bob, headers=as_json)[0] == 404
+    assert demo.shop.call(pay, bill, key="no token", headers=as_json)[0] == 401
     assert sale.events("confirmed") == []
-    assert demo.shop.ok(pay, {}, key=ann)["status"] == "confirmed"
+    for _ in range(2):
+        assert demo.shop.ok(pay, bill, key=ann, headers=as_json)["status"] == "confirmed"
+    assert sale.events("payment_rejected") == []
 
 
 def test_serve_has_nothing_pretend(node):

@@ -11,12 +11,18 @@ export const formatLines = (lines) => lines.map(({ item, quantity }) => `${quant
 
 /** @type {(event: LogEvent, unit: Currency) => string} */
 function describe({ data }, unit) {
+  const buyers = new Set(data.buyers?.map((it) => (typeof it === "string" ? it : it.buyer)));
   const parts = [
     data.action?.replaceAll("_", " "),
-    data.count !== undefined && `holds: ${formatCount(data.count)}`,
+    data.count !== undefined && `${data.item ? `codes for ${data.item}` : "holds"}: ${formatCount(data.count)}`,
+    data.hashes && `codes for the tier ${data.tier}: ${formatCount(data.hashes.length)} · uses of each: ${data.uses}`,
     data.lines && formatLines(data.lines),
+    data.from && (typeof data.from === "string" ? `from ${data.from}` : `was ${formatLines(data.from)}`),
+    data.phase && `phase ${data.phase}`,
+    data.add_stock?.map(({ item, units }) => `+${formatCount(units)} ${item}`).join(", "),
+    data.prices?.map(({ item, price }) => `${item} at ${formatMoney(price, unit)}`).join(", "),
     data.change && `${data.change > 0 ? "+" : ""}${formatCount(data.change)} ${data.item}`,
-    data.buyers && `buyers: ${formatCount(data.buyers.length)}`,
+    data.buyers && `buyers: ${formatCount(buyers.size)}`,
     data.rank && `rank ${formatCount(data.rank)}`,
     data.amount && formatPayment(data.amount, data.currency, unit),
     data.discount && `${formatMoney(data.discount, unit)} off`,

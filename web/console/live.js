@@ -11,10 +11,22 @@ import { stockTable, stockTiles, tile } from "./stock.js";
 import { formatClock, formatTime } from "./time.js";
 import { trafficPanel } from "./traffic.js";
 
-/** @import { Status, View } from "./types" */
+/** @import { Phase, Status, View } from "./types" */
 
 const REST_MS = 1000;
 const LATEST_EVENTS = 8;
+
+/** @param {string} which @param {Phase | null} phase */
+function describePhase(which, phase) {
+  if (!phase) return `${which}: none.`;
+  const { id, starts_at, ends_at, tiers, limit_per_buyer } = phase;
+  const parts = [
+    `${id}, from ${formatTime(starts_at)}${ends_at ? ` until ${formatTime(ends_at)}` : ""}`,
+    tiers && `for ${tiers.join(" or ")}`,
+    limit_per_buyer && `${formatCount(limit_per_buyer)} for each buyer`,
+  ];
+  return `${which}: ${parts.filter(Boolean).join(", ")}.`;
+}
 
 /** @param {View} view */
 export async function showLive(view) {
@@ -26,7 +38,10 @@ export async function showLive(view) {
   const [events, reached] = [eventTable(formatClock), note()];
   const [stale, halted] = [0, 1].map(() => el("p", { className: "warning", role: "status" }));
   const lower = box("pair", card("Items", stock.node, reached), card("Latest events", events.node));
-  const figures = box("stack live", tiles.node, traffic.node, lower);
+  const thisPhase = el("p");
+  const nextPhase = note();
+  const phases = card("Phases", thisPhase, nextPhase);
+  const figures = box("stack live", phases, tiles.node, traffic.node, lower);
   tiles.node.append(traffic.rate, line.node);
   root.append(stale, halted, figures);
 
@@ -38,6 +53,9 @@ export async function showLive(view) {
     current = status;
     for (const part of [opened.showHeading, tiles.show, stock.show, buttons?.show]) part?.(status);
     update(halted, status.detail ? `Halted: ${status.detail}.` : "");
+    phases.toggleAttribute("hidden", !status.phase && !status.next_phase);
+    update(thisPhase, describePhase("Now", status.phase));
+    update(nextPhase, describePhase("Next", status.next_phase));
     line.node.toggleAttribute("hidden", !status.line);
     const { waiting = 0, drawn = undefined, reached: ranks = {} } = status.line ?? {};
     line.show(formatCount(waiting), drawn === undefined ? "waiting list" : drawn ? "drawn" : "not drawn yet");

@@ -1,17 +1,36 @@
-// An activity's counts, in total and for each item, whether live or as they once were.
+// An activity's counts, in total and for each item and quota, whether live or as they once were.
 
-import { box, el, update } from "./dom.js";
+import { badge, box, el, update } from "./dom.js";
 import { formatCount, formatMoney } from "./money.js";
 import { table } from "./table.js";
 
-/** @import { Counts, Status } from "./types" */
+/** @import { Column } from "./table.js" */
+/** @import { Counts, Item, Quota, Status } from "./types" */
 
 const PARTS = /** @type {const} */ (["available", "held", "sold"]);
 
-/** @param {Status} status */
-export function totals({ items }) {
-  const sum = (/** @type {keyof Counts} */ part) => items.reduce((total, item) => total + item[part], 0);
-  return { stock: sum("stock"), available: sum("available"), held: sum("held"), sold: sum("sold") };
+/**
+ * How many more units can be sold, if the items take the places in their quotas in turn. Items that share a quota
+ * would otherwise count each place several times.
+ * @param {Status} status
+ */
+function sellable({ items, quotas = [] }) {
+  const places = quotas.map((quota) => ({ covered: new Set(quota.items), left: quota.available }));
+  let total = 0;
+  for (const { id, obtainable } of items) {
+    const own = places.filter(({ covered }) => covered.has(id));
+    const units = Math.min(obtainable, ...own.map(({ left }) => left));
+    for (const quota of own) quota.left -= units;
+    total += units;
+  }
+  return total;
+}
+
+/** @param {Status} status @returns {Counts} */
+export function totals(status) {
+  const sum = (/** @type {keyof Counts} */ part) => status.items.reduce((total, item) => total + item[part], 0);
+  const counts = { available: sellable(status), held: sum("held"), sold: sum("sold") };
+  return { ...counts, stock: counts.available + counts.held + counts.sold };
 }
 
 /** @param {string} label */
@@ -43,22 +62,28 @@ export function stockTiles() {
   };
 }
 
+/** @param {Item} item */
+function itemName({ id, title, availability, available, obtainable }) {
+  const name = el("span", {}, title);
+  if (title !== id) name.append(" ", el("small", {}, id));
+  if (availability === "off_sale") name.append(" ", badge(availability));
+  else if (obtainable < available) name.append(" ", el("small", {}, `(quotas allow ${formatCount(obtainable)})`));
+  return name;
+}
+
 export function stockTable() {
-  const { node, fill } = table([
-    ["Item", "wide"],
-    ["Price", "number"],
-    ["Available", "number"],
-    ["Held", "number"],
-    ["Sold", "number"],
-  ]);
+  /** @type {Column[]} */
+  const counts = ["Available", "Held", "Sold"].map((label) => [label, "number"]);
+  const items = table([["Item", "wide"], ["Price", "number"], ...counts]);
+  const quotas = table([["Quota", "wide"], ["Size", "number"], ...counts]);
+  const figures = (/** @type {Item | Quota} */ of) => PARTS.map((part) => formatCount(of[part]));
   /** @param {Status} status */
-  const show = (status) =>
-    fill(
-      status.items.map((item) => [
-        item.title === item.id ? item.id : el("span", {}, item.title, " ", el("small", {}, item.id)),
-        formatMoney(item.price, status),
-        ...PARTS.map((part) => formatCount(item[part])),
-      ]),
-    );
-  return { node, show };
+  function show(status) {
+    items.fill(status.items.map((item) => [itemName(item), formatMoney(item.price, status), ...figures(item)]));
+    const shared = status.quotas ?? [];
+    const name = (/** @type {Quota} */ quota) => el("span", {}, quota.id, " ", el("small", {}, quota.items.join(", ")));
+    quotas.fill(shared.map((quota) => [name(quota), formatCount(quota.size), ...figures(quota)]));
+    quotas.node.toggleAttribute("hidden", !shared.length);
+  }
+  return { node: box("stack", items.node, quotas.node), show };
 }

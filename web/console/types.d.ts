@@ -6,7 +6,15 @@ export type Caller = { role: "buyer" | "shop" | "auditor" | "admin"; name: strin
 export type Currency = { currency: string; currency_decimals?: number };
 
 export type Counts = { stock: number; available: number; held: number; sold: number };
-export type Item = Counts & { id: string; title: string; price: number };
+export type Item = Counts & { id: string; title: string; price: number; availability: string; obtainable: number };
+export type Quota = Omit<Counts, "stock"> & { id: string; size: number; items: string[] };
+export type Phase = {
+  id: string;
+  starts_at: string;
+  ends_at: string | null;
+  tiers: string[] | null;
+  limit_per_buyer: number | null;
+};
 export type Status = Currency & {
   id: string;
   title: string;
@@ -16,6 +24,9 @@ export type Status = Currency & {
   closes_at: string | null;
   seq: number;
   items: Item[];
+  quotas?: Quota[];
+  phase: Phase | null;
+  next_phase: Phase | null;
   line?: { waiting: number; reached: Record<string, number>; drawn?: boolean };
 };
 
@@ -29,7 +40,16 @@ export type LogEvent = {
   type: string;
   data: {
     buyer?: string;
-    buyers?: string[];
+    /** Ids, or what each bought in the activity that is carried over. */
+    buyers?: (string | { buyer: string })[];
+    /** A changed hold's old lines, or the activity that is carried over. */
+    from?: Line[] | string;
+    phase?: string | null;
+    add_stock?: { item: string; units: number }[];
+    prices?: { item: string; price: number }[];
+    hashes?: string[];
+    uses?: number;
+    tier?: string | null;
     lines?: Line[];
     item?: string;
     change?: number;

@@ -1,19 +1,24 @@
 // Calls to a node. A call gives its answer or throws a `Problem`, and no call waits or repeats without bound.
 
 /**
- * @typedef {{item: string, quantity: number, price: number}} Line
- * @typedef {{id: string, title: string, price: number, availability: "available" | "all_held" | "sold_out",
- *   available?: number}} Item
- * @typedef {"scheduled" | "open" | "paused" | "halted" | "closed"} Phase
- * @typedef {{id: string, title: string, state: Phase, opens_at: string, closes_at: string | null, currency: string,
- *   currency_decimals?: number, limit_per_buyer: number | null, checkout: "hold" | "instant",
- *   admission: "race" | "draw", challenge: boolean,
- *   line?: {reached: Record<string, number>, queued?: string[], drawn?: boolean}, items: Item[]}} Sale
+ * @typedef {{item: string, quantity: number, price: number, codes?: string[], void_codes?: string[]}} Line
+ * @typedef {{id: string, title: string, price: number, limit_per_buyer?: number, codes?: "generated" | "imported",
+ *   availability: "available" | "all_held" | "sold_out" | "off_sale", available?: number, obtainable?: number}} Item
+ * @typedef {"scheduled" | "open" | "paused" | "halted" | "closed"} SaleState
+ * @typedef {{id: string, starts_at: string, ends_at: string | null, tiers: string[] | null,
+ *   limit_per_buyer: number | null}} Phase
+ * @typedef {{id: string, title: string, state: SaleState, opens_at: string, closes_at: string | null, currency: string,
+ *   currency_decimals?: number, limit_per_buyer: number | null, max_per_order?: number, checkout: "hold" | "instant",
+ *   admission: "race" | "draw", challenge: boolean, phase: Phase | null, next_phase: Phase | null,
+ *   line?: {reached: Record<string, number>, queued?: string[], drawn?: boolean}, items: Item[],
+ *   quotas?: {items: string[]}[]}} Sale
  * @typedef {{id: string, activity: string, status: "held" | "confirmed" | "expired" | "released" | "refunded",
- *   lines: Line[], total: number, created_at: string, expires_at: string, refunds: {lines: Line[]}[],
+ *   lines: Line[], total: number, discount: number, created_at: string, expires_at: string, phase?: string,
+ *   refunds: {lines: Line[]}[], part_payments: {amount: number}[],
  *   rejected_payments: {repaid: boolean}[]}} Reservation
  * @typedef {{id: string, status: "waiting" | "served" | "withdrawn" | "lost", rank: number | null,
  *   ahead: number | null, reason: string | null, lines: Line[]}} Entry
+ * @typedef {{code?: string, field?: string, limit?: string, phase?: string, next_at?: string}} ProblemBody
  * @typedef {{buyer: string, token: string}} Session
  * @typedef {{method?: string, token?: string, key?: string, body?: object, cache?: RequestCache}} Options
  */
@@ -25,15 +30,19 @@ const LARGEST_PAGE = 1000;
 
 export class Problem extends Error {
   /** @param {string} code @param {number} [status] 0 if nothing came back */
-  constructor(code, status = 0, retryAfterMs = 0) {
+  constructor(code, status = 0, retryAfterMs = 0, nextAt = "") {
     super(code);
     this.code = code;
     this.status = status;
     this.retryAfterMs = retryAfterMs;
+    /** When a phase starts that may lift the refusal. */
+    this.nextAt = nextAt;
   }
 
   /** Whether the same request may get another answer. Such a problem says nothing of what an earlier try did. */
   get isPassing() {
+    // To send a wrong access code again would only use up the buyer's next guess.
+    if (this.code === "too_many_guesses") return false;
     return [0, 408, 429].includes(this.status) || this.status >= 500;
   }
 }
@@ -57,8 +66,19 @@ export async function call(url, { method, token, key, body, cache } = {}) {
     throw new Problem("unavailable");
   }
   // A proxy's error page is not JSON.
-  const { code = response.status >= 500 ? "unavailable" : "unknown" } = await response.json().catch(() => ({}));
-  throw new Problem(code, response.status, 1000 * Number(response.headers.get("Retry-After")) || 0);
+  /** @type {ProblemBody} */
+  const problem = await response.json().catch(() => ({}));
+  const code = exactCode(problem) ?? (response.status >= 500 ? "unavailable" : "unknown");
+  throw new Problem(code, response.status, 1000 * Number(response.headers.get("Retry-After")) || 0, problem.next_at);
+}
+
+/** The node's code, or one of the page's own where a buyer needs to be told more. @param {ProblemBody} problem */
+function exactCode({ code, field, limit, phase, next_at }) {
+  if (code === "rate_limited" && limit === "access_code") return "too_many_guesses";
+  if (code === "invalid" && field === "access_code") return "code_invalid";
+  if (code === "invalid" && field === "lines") return "too_many_units";
+  if (code === "limit_reached" && phase) return "phase_limit";
+  return code === "not_eligible" && next_at ? "phase_tier" : code;
 }
 
 /** Every page of one of a buyer's lists. @param {string} url @param {string} list @param {string} token */

@@ -1,42 +1,50 @@
-// One press of the button. It is stored with its Idempotency-Key before it is sent, and until the node has said
-// yes or no, so a second press, a lost reply or a reload sends the same request, and never buys twice.
+// One press of the button, to buy or to change a hold. It is stored with its Idempotency-Key before it is sent, and
+// until the node has said yes or no, so a second press, a lost reply or a reload sends the same request, and never
+// does it twice.
 
 import { Problem, insist } from "./api.js";
 import { solve } from "./challenge.js";
 
-/** @import { Item, Line, Sale, Session } from "./api.js" */
-/** @typedef {{key: string, route: "reservations" | "entries", lines: Line[]}} Attempt */
+/** @import { Line, Sale, Session } from "./api.js" */
+/** @typedef {"purchase" | "change"} Kind */
+/** @typedef {{lines: Line[], access_code?: string, hold?: string}} Wish `hold` is the id of the hold to change. */
+/** @typedef {Wish & {key: string, route: string}} Attempt */
 
-/** @param {Sale} sale @param {Session} session */
-const slot = (sale, session) => `attempt/${sale.id}/${session.buyer}`;
+/** @param {Sale} sale @param {Session} session @param {Kind} kind */
+const slot = (sale, session, kind) => `${kind}/${sale.id}/${session.buyer}`;
 
-/** The attempt that has had no answer, if any. @param {Sale} sale @param {Session} session @returns {Attempt | null} */
-export const pending = (sale, session) => JSON.parse(sessionStorage.getItem(slot(sale, session)) ?? "null");
+/** @param {Wish} wish @returns {Kind} */
+const kindOf = ({ hold }) => (hold ? "change" : "purchase");
 
-/** @param {Sale} sale @param {Session} session */
-export const forget = (sale, session) => sessionStorage.removeItem(slot(sale, session));
+/**
+ * The attempt that has had no answer, if any.
+ * @param {Sale} sale @param {Session} session @param {Kind} kind @returns {Attempt | null}
+ */
+export const pending = (sale, session, kind) => JSON.parse(sessionStorage.getItem(slot(sale, session, kind)) ?? "null");
 
-/** @param {Sale} sale @param {Session} session @param {Item} item @returns {Attempt} */
-export function begin(sale, session, item) {
+/** @param {Sale} sale @param {Session} session @param {Kind} kind */
+export const forget = (sale, session, kind) => sessionStorage.removeItem(slot(sale, session, kind));
+
+/** @param {Sale} sale @param {Session} session @param {Wish} wish @returns {Attempt} */
+export function begin(sale, session, wish) {
   // Where there is a line, everyone enters it: an entry that can be served is served at once.
-  const route = sale.line ? "entries" : "reservations";
-  const lines = [{ item: item.id, quantity: 1, price: item.price }];
-  /** @type {Attempt} */
-  const attempt = { key: crypto.randomUUID(), route, lines };
-  sessionStorage.setItem(slot(sale, session), JSON.stringify(attempt));
+  const route = wish.hold ? `reservations/${wish.hold}/change` : sale.line ? "entries" : "reservations";
+  const attempt = { ...wish, key: crypto.randomUUID(), route };
+  sessionStorage.setItem(slot(sale, session, kindOf(wish)), JSON.stringify(attempt));
   return attempt;
 }
 
 /** @param {string} url the activity's @param {Sale} sale @param {Session} session @param {Attempt} attempt */
-export async function send(url, sale, session, { key, route, lines }) {
+export async function send(url, sale, session, attempt) {
+  const { key, route, lines, access_code, hold } = attempt;
   const { token } = session;
   try {
-    const proof = sale.challenge ? await solve(await insist(`${url}/challenge`, { token })) : undefined;
-    await insist(`${url}/${route}`, { method: "POST", token, key, body: { lines, proof } });
-    forget(sale, session);
+    const proof = sale.challenge && !hold ? await solve(await insist(`${url}/challenge`, { token })) : undefined;
+    await insist(`${url}/${route}`, { method: "POST", token, key, body: { lines, access_code, proof } });
+    forget(sale, session, kindOf(attempt));
   } catch (error) {
     // A 401 is given before the key is looked at.
-    if (error instanceof Problem && !error.isPassing && error.status !== 401) forget(sale, session);
+    if (error instanceof Problem && !error.isPassing && error.status !== 401) forget(sale, session, kindOf(attempt));
     throw error;
   }
 }

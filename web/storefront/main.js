@@ -3,32 +3,36 @@
 
 import { Problem, call, insist, pause, readAll } from "./api.js";
 import * as attempt from "./attempt.js";
+import { chosenLine, holdToChange, isExactly, unanswered } from "./basket.js";
 import { setClock } from "./clock.js";
+import { element, field } from "./dom.js";
 import { switchLanguage } from "./language.js";
 import { guardPresses, renewRun, spendRun } from "./presses.js";
+import { noteStatus, phaseToBuyIn, saleState } from "./schedule.js";
 import * as shop from "./shop.js";
 import {
-  chosenItem,
+  amountDue,
   hasTurnCome,
   haveItem,
   hold,
   holds,
-  phase,
+  nextChance,
+  orders,
   questioned,
   state,
   story,
   waitingEntries,
 } from "./state.js";
-import { element, render } from "./view.js";
+import { render } from "./view.js";
 
-/** @import { Sale, Session } from "./api.js" */
+/** @import { Line, Sale, Session } from "./api.js" */
 /** @import { Busy } from "./state.js" */
 
 const POLL_MS = 1000;
 const TROUBLED_POLL_MS = 2500;
 const TICK_MS = 200;
-/** The status does not show an entry that the line has dropped, so a waiting buyer also asks this often. */
-const ENTRY_FRESH_MS = 60_000;
+/** The status shows neither a dropped entry nor a voided code, so a buyer who may have one also asks this often. */
+const OWN_FRESH_MS = 60_000;
 /** While the line moves, a buyer asks sooner the fewer are ahead, so only its front adds to the node's load. */
 const FRESH_MS_FOR_EACH_AHEAD = 1000;
 /** After these refusals nothing was bought and the wish stands, so a buyer who goes on pressing tries again. */
@@ -40,12 +44,19 @@ let node = "";
 /** Counts the changes to the buyer's records, so that a slow read cannot undo a newer one. */
 let ownVersion = 0;
 
+/** @param {Sale} sale */
+const stageOf = (sale) => [saleState(sale), sale.phase?.id].join();
+
 /** @param {RequestCache} [cache] */
 async function readSale(cache) {
   /** @type {Sale} */
   const sale = await call(url, { cache });
-  if (state.sale && phase(state.sale) !== phase(sale) && !state.busy) state.refusal = "";
+  const before = state.sale && stageOf(state.sale);
+  noteStatus(sale);
+  const isRefusalOld = state.nextAt ? !nextChance() : before && before !== stageOf(sale);
+  if (isRefusalOld && !state.busy) state.refusal = "";
   state.sale = sale;
+  state.asksForCode ||= Boolean(phaseToBuyIn(sale)?.tiers);
   state.choice ||= (sale.items.find((item) => item.availability === "available") ?? sale.items[0]).id;
   return sale;
 }
@@ -59,9 +70,22 @@ async function readOwn(sale, session) {
   if (version !== ownVersion) return;
   Object.assign(state, { entries, reservations, ownReadAt: performance.now(), lineAtOwnRead: lineOf(sale) });
   if (story() !== before) state.refusal = "";
+  settleAttempts(sale, session);
+}
+
+/** Forgets the attempts whose outcome the buyer's records show. @param {Sale} sale @param {Session} session */
+function settleAttempts(sale, session) {
   // An item is offered only to a buyer who neither holds it nor waits for it, so either one answers the attempt.
-  const item = attempt.pending(sale, session)?.lines[0].item;
-  if (item && haveItem([...holds(), ...waitingEntries()], item)) attempt.forget(sale, session);
+  const item = attempt.pending(sale, session, "purchase")?.lines[0].item;
+  if (item && haveItem([...holds(), ...waitingEntries()], item)) attempt.forget(sale, session, "purchase");
+  const change = attempt.pending(sale, session, "change");
+  const held = hold();
+  if (change && (!held || held.id !== change.hold || isExactly(held, change.lines[0]))) endChange();
+}
+
+function endChange() {
+  state.changeAbout = "";
+  if (state.sale && state.session) attempt.forget(state.sale, state.session, "change");
 }
 
 /** @param {Sale} sale */
@@ -76,9 +100,10 @@ function doubtOwn() {
 function isOwnStale(sale) {
   if (state.ownReadAt === null || hold()) return true;
   const age = performance.now() - state.ownReadAt;
+  if (age > OWN_FRESH_MS && orders().some(({ lines }) => lines.some(({ codes }) => codes))) return true;
   const hasLineMoved = lineOf(sale) !== state.lineAtOwnRead;
   return waitingEntries().some((entry) => {
-    if (age > ENTRY_FRESH_MS || hasTurnCome(sale, entry)) return true;
+    if (age > OWN_FRESH_MS || hasTurnCome(sale, entry)) return true;
     return hasLineMoved && entry.ahead !== null && age > entry.ahead * FRESH_MS_FOR_EACH_AHEAD;
   });
 }
@@ -107,39 +132,74 @@ async function act(busy, action) {
   Object.assign(state, { busy, refusal: "" });
   render();
   const before = story();
-  const refusal = await action().then(() => "", codeOf);
+  const problem = await action().then(() => undefined, asProblem);
+  const { code: refusal = "", nextAt = "" } = problem ?? {};
   // A refusal may hide a change, such as an earlier try that won. These two, which most of a crowd gets, cannot.
   if (refusal !== "sold_out" && refusal !== "all_held") doubtOwn();
   await refresh("no-cache");
   state.busy = "";
-  if (refusal && story() === before) state.refusal = refusal;
+  // News replaces a refusal, unless the refusal is about that news.
+  const isTold = story() === before || refusal === "total_changed" || refusal === "underpaid";
+  if (refusal && isTold) Object.assign(state, { refusal, nextAt, refused: busy });
+  state.asksForCode ||= busy === "buying" && (refusal === "not_eligible" || refusal === "phase_tier");
   // The quiet moment starts when the buyer can see the outcome, however long that took.
-  if (NOT_YET.includes(state.refusal)) renewRun();
+  if (busy === "buying" && NOT_YET.includes(state.refusal)) renewRun();
   else spendRun({ wasPurchase: busy === "buying" });
   render();
 }
 
 /** @param {unknown} error */
-function codeOf(error) {
-  if (error instanceof Problem) return error.code;
+function asProblem(error) {
+  if (error instanceof Problem) return error;
   reportError(error);
-  return "unknown";
+  return new Problem("unknown");
 }
 
 function signOut(refusal = "") {
   shop.signOut();
   doubtOwn();
-  Object.assign(state, { session: null, reservations: [], entries: [], refusal });
+  Object.assign(state, { session: null, reservations: [], entries: [], changeAbout: "", quantity: 1 });
+  Object.assign(state, { refusal, refused: "", nextAt: "" });
+  field("access-code").value = "";
 }
 
-function buy() {
+/** @param {Sale} sale @param {Session} session */
+async function buy(sale, session) {
+  const wish = { lines: [chosenLine(sale)], access_code: field("access-code").value.trim() || undefined };
+  const current = attempt.pending(sale, session, "purchase") ?? attempt.begin(sale, session, wish);
+  choose(current.lines[0]);
+  state.asksForCode ||= Boolean(current.access_code);
+  await attempt.send(url, sale, session, current);
+  // The code's use is taken, so to send it with the next purchase could only get that refused.
+  field("access-code").value = "";
+}
+
+/** The node swaps the lines in one step, so a refusal leaves the hold. @param {Sale} sale @param {Session} session */
+async function change(sale, session) {
+  const held = holdToChange(sale);
+  if (!held) return;
+  const current = unanswered(sale) ?? attempt.begin(sale, session, { lines: [chosenLine(sale)], hold: held.id });
+  choose(current.lines[0]);
+  state.changeAbout = held.id;
+  await attempt.send(url, sale, session, current);
+  endChange();
+}
+
+/** @param {Line} line */
+function choose({ item, quantity }) {
+  Object.assign(state, { choice: item, quantity, refusal: "" });
+}
+
+function submitChoice() {
   const { sale, session } = state;
   if (!sale || !session) return;
-  act("buying", () => {
-    const current = attempt.pending(sale, session) ?? attempt.begin(sale, session, chosenItem(sale));
-    state.choice = current.lines[0].item;
-    return attempt.send(url, sale, session, current);
-  });
+  if (holdToChange(sale)) act("changing", () => change(sale, session));
+  else act("buying", () => buy(sale, session));
+}
+
+/** @param {number} by */
+function stepQuantity(by) {
+  if (state.sale) state.quantity = chosenLine(state.sale).quantity + by;
 }
 
 /** Cancels the hold, or withdraws the entry, that the buyer was asked about. @param {Session} session */
@@ -168,8 +228,9 @@ function onBuyerClick(id, busy, action) {
 
 guardPresses(element("sale"), render);
 guardPresses(element("account"), render);
-// Whoever types a name has a new wish.
+// Whoever types a name or a code has a new wish.
 on("name", "input", renewRun);
+on("access-code", "input", renewRun);
 element("items").addEventListener("change", ({ target }) => {
   Object.assign(state, { choice: /** @type {HTMLInputElement} */ (target).value, refusal: "" });
   render();
@@ -178,14 +239,31 @@ on("language", "click", switchLanguage);
 on("sign-out", "click", () => signOut());
 on("sign-in", "submit", () =>
   act("working", async () => {
-    await shop.signIn(/** @type {HTMLInputElement} */ (element("name")).value.trim());
+    await shop.signIn(field("name").value.trim());
     state.session = shop.session();
   }),
 );
-on("choose", "submit", buy);
+on("choose", "submit", submitChoice);
+on("fewer", "click", () => stepQuantity(-1));
+on("more", "click", () => stepQuantity(1));
+on("have-code", "click", () => {
+  state.asksForCode = true;
+  render();
+  element("access-code").focus();
+});
+on("change", "click", () => {
+  const held = hold();
+  if (!held) return;
+  choose(held.lines[0]);
+  state.changeAbout = held.id;
+});
+on("keep-hold", "click", () => {
+  endChange();
+  state.refusal = "";
+});
 onBuyerClick("pay", "paying", async (session) => {
   const held = hold();
-  if (held) await shop.pay(held, session);
+  if (held) await shop.pay(held, amountDue(held), session);
 });
 on("cancel", "click", () => (state.questionAbout = hold()?.id ?? ""));
 on("line", "click", ({ target }) => target instanceof HTMLButtonElement && (state.questionAbout = target.value));
@@ -196,7 +274,7 @@ onBuyerClick("give-up", "working", giveUp);
 
 render();
 await refresh();
-if (state.sale && state.session && attempt.pending(state.sale, state.session)) buy();
+if (state.sale && unanswered(state.sale)) submitChoice();
 setInterval(render, TICK_MS);
 for (;;) {
   render();

@@ -28,8 +28,12 @@ export const signOut = () => sessionStorage.removeItem("session");
 /**
  * Takes no money. A shop opens its checkout here, and its backend confirms when the payment provider says so.
  * The page then learns of it from the node.
- * @param {Reservation} hold @param {Session} session
+ * @param {Reservation} hold @param {number} amount what the buyer was shown @param {Session} session
  */
-export async function pay(hold, { token }) {
-  await insist(`shop/pay/${hold.activity}/${hold.id}`, { method: "POST", token });
+export async function pay(hold, amount, { token }) {
+  try {
+    await insist(`shop/pay/${hold.activity}/${hold.id}`, { method: "POST", token, body: { amount } });
+  } catch (error) {
+    throw error instanceof Problem && error.code === "price_changed" ? new Problem("total_changed", 409) : error;
+  }
 }

@@ -1,11 +1,11 @@
 // What the page knows, and what follows from it. The buyer's reservations and entries are the node's last word
 // on them, never the page's guess, so a reload loses nothing.
 
-import { msUntil } from "./clock.js";
+import { hasCome } from "./schedule.js";
 import { session } from "./shop.js";
 
-/** @import { Entry, Line, Phase, Reservation, Sale, Session } from "./api.js" */
-/** @typedef {"" | "buying" | "paying" | "working"} Busy */
+/** @import { Entry, Line, Reservation, Sale, Session } from "./api.js" */
+/** @typedef {"" | "buying" | "changing" | "paying" | "working"} Busy */
 
 export const state = {
   /** @type {Sale | null} */
@@ -22,8 +22,18 @@ export const state = {
   lineAtOwnRead: "",
   /** The chosen item's id. */
   choice: "",
+  /** The chosen quantity, before the limits are applied to it. */
+  quantity: 1,
+  /** Whether the field for an access code is shown. */
+  asksForCode: false,
+  /** The id of the hold for which the buyer is choosing other lines. */
+  changeAbout: "",
   /** The code of the refusal that the buyer's last action met. */
   refusal: "",
+  /** The action that met it. */
+  refused: /** @type {Busy} */ (""),
+  /** Its `next_at`, if it has one. */
+  nextAt: "",
   /** The id of the hold or the entry that the buyer is being asked about giving up. */
   questionAbout: "",
   /** The action that is under way. */
@@ -50,28 +60,18 @@ export const questioned = () => [...holds(), ...waitingEntries()].find(({ id }) 
 
 export const orders = () => state.reservations.filter(({ status }) => status === "confirmed");
 
-/** @param {Sale} sale */
-export const chosenItem = (sale) => sale.items.find(({ id }) => id === state.choice) ?? sale.items[0];
+/** A refunded order stays in the list if it has codes, so that its buyer sees that they are void. */
+export const listedOrders = () =>
+  state.reservations.filter(({ status, lines }) => status === "confirmed" || lines.some(({ codes }) => codes));
 
-/** The sale opens and closes by the clock, not at the next poll. @param {Sale} sale @returns {Phase} */
-export function phase(sale) {
-  if (sale.closes_at && msUntil(sale.closes_at) <= 0) return "closed";
-  return sale.state === "scheduled" && msUntil(sale.opens_at) <= 0 ? "open" : sale.state;
-}
+/** @param {Reservation} held */
+export const amountDue = ({ total, discount, part_payments }) =>
+  part_payments.reduce((rest, { amount }) => rest - amount, total - discount);
 
-/** @param {Sale} sale */
-function hasBoughtTheLimit(sale) {
-  /** @param {{lines: {quantity: number}[]}[]} all */
-  const units = (all) => all.flatMap(({ lines }) => lines).reduce((sum, { quantity }) => sum + quantity, 0);
-  return units(orders()) - units(orders().flatMap(({ refunds }) => refunds)) >= (sale.limit_per_buyer ?? Infinity);
-}
+/** When the refusal that is on show may be lifted, if that is still to come. */
+export const nextChance = () => (state.refusal && !hasCome(state.nextAt) ? state.nextAt : "");
 
-/** A draw takes one entry of a buyer's, and a waiting list one for each item. @param {Sale} sale */
-export function mayChoose(sale) {
-  if (hold() || hasBoughtTheLimit(sale)) return false;
-  const waiting = waitingEntries();
-  return sale.admission === "draw" ? !waiting.length : sale.items.some(({ id }) => !haveItem(waiting, id));
-}
+const heldLines = () => JSON.stringify(hold()?.lines);
 
 /** What happened to the buyer last. */
 export function standing() {
@@ -86,13 +86,15 @@ export function standing() {
 
 /** Changes whenever there is news for the buyer. */
 export const story = () =>
-  [standing(), state.reservations.length, state.entries.length, waitingEntries().length].join();
+  [standing(), state.reservations.length, state.entries.length, waitingEntries().length, heldLines()].join();
 
 /** Changes whenever a button comes, goes or is about something else, so that another may be where it was. */
 export function layout() {
-  const ids = [hold(), questioned(), ...waitingEntries(), ...orders()].map((record) => record?.id);
+  const ids = [hold(), questioned(), ...waitingEntries(), ...listedOrders()].map((record) => record?.id);
+  const held = hold();
+  const payment = held && [heldLines(), amountDue(held), state.changeAbout];
   // The banner of a lost connection pushes Pay down to where Cancel was.
-  return [state.session?.buyer, hold() && state.trouble, ...ids].join();
+  return [state.session?.buyer, held && state.trouble, payment, state.asksForCode, ...ids].join();
 }
 
 /** Whether the public status shows that a waiting entry has changed. @param {Sale} sale @param {Entry} entry */

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use axum::body::to_bytes;
 use axum::extract::{Json, Path, State};
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, Uri};
@@ -77,15 +78,41 @@ async fn sign_in(shop: Shop, Json(SignIn { buyer }): Json<SignIn>) -> Handled {
     ok(&json!({"buyer": buyer, "token": token}))
 }
 
-/// Confirms a reservation without taking money. A real shop confirms only when its payment provider reports a payment,
-/// and never because a page asks it to.
-async fn pay(shop: Shop, Path((activity, id)): Path<(ActivityId, uuid::Uuid)>, headers: HeaderMap) -> Handled {
+#[derive(Deserialize)]
+struct Payment {
+    amount: u64,
+}
+
+/// The parts of a reservation that say what is left to pay.
+#[derive(Deserialize)]
+struct Bill {
+    total: u64,
+    discount: u64,
+    part_payments: Vec<Payment>,
+}
+
+/// Confirms a reservation without taking money, for the amount that the page showed. A real shop confirms only when its
+/// payment provider reports a payment, and never because a page asks it to.
+async fn pay(
+    shop: Shop,
+    Path((activity, id)): Path<(ActivityId, uuid::Uuid)>,
+    headers: HeaderMap,
+    Json(Payment { amount }): Json<Payment>,
+) -> Handled {
     let url = format!("{}/v1/activities/{activity}/reservations/{id}", shop.node);
     let token = headers.get(AUTHORIZATION).map(|token| (AUTHORIZATION, token.clone()));
     let own = shop.ask_the_node(shop.http.get(&url).headers(token.into_iter().collect())).await?;
     if !own.status().is_success() {
         return Ok(own);
     }
-    let payment = json!({"payment_ref": format!("pretend-{id}")});
+    let body = to_bytes(own.into_body(), usize::MAX).await.expect("the body is in memory");
+    let Bill { total, discount, part_payments } = serde_json::from_slice(&body).expect("the node sent a reservation");
+    let paid: u64 = part_payments.iter().map(|part| part.amount).sum();
+    let due = total.saturating_sub(discount + paid);
+    if amount != due {
+        return Err(Problem::new(Code::PriceChanged, format!("the amount to pay is {due}; nothing was paid")));
+    }
+    // A retry has the same reference, and the payment that follows a part payment has another.
+    let payment = json!({"payment_ref": format!("pretend-{id}-{}", part_payments.len()), "amount": amount});
     shop.ask_the_node(shop.http.post(format!("{url}/confirm")).bearer_auth(&shop.shop_key).json(&payment)).await
 }
