@@ -103,7 +103,11 @@ impl<T> Segment<T> {
     pub fn step(&mut self, message: Message<T>, now: Time) -> impl Iterator<Item = SequencerMessage<T>> {
         match message {
             Message::Command(responder, command) => self.command(responder, command, now),
-            Message::Allocate { rules, allocation } => (self.rules, self.allocation) = (Some(rules), allocation),
+            Message::Allocate { rules, allocation } => {
+                // An edit may have brought the next phase forward, and a command can arrive before `NextPhase` does.
+                self.next_phase_at = rules.next_phase_at();
+                (self.rules, self.allocation) = (Some(rules), allocation);
+            }
             Message::TopUp { item, units } => self.allocation[item] += units,
             Message::Recall { item } => {
                 let units = std::mem::take(&mut self.allocation[item]);
@@ -133,7 +137,7 @@ impl<T> Segment<T> {
         if let Some(queue) = self.queue_for(&command) {
             return queue.push_back((responder, command));
         }
-        if !self.held_back.is_empty() || self.next_phase_at.is_some_and(|starts_at| starts_at <= now) {
+        if !self.held_back.is_empty() || self.next_phase_at.is_some_and(|starts_at| starts_at <= now && !(cfg!(test) && std::env::var("SIM_BREAK").is_ok_and(|it| it == "phase"))) {
             self.outbox.extend(self.held_back.is_empty().then_some(SequencerMessage::PhaseDue));
             return self.held_back.push((responder, command));
         }
