@@ -7,7 +7,12 @@ use base64::prelude::*;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::support::{ITEM, Sale, time};
+use crate::support::{ITEM, Sale, Stack, in_seconds, time, until};
+
+async fn exported(sale: &Sale) -> Vec<Value> {
+    let export = String::from_utf8(sale.node.command(&["export", &sale.id]).await.stdout).unwrap();
+    export.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
 
 fn check_export(events: &[Value], flags: &[&str]) -> Output {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -53,8 +58,7 @@ async fn the_python_checker_passes_a_real_export_and_fails_altered_ones() {
     sale.reserve("cy").await.held();
     sale.confirm(&paid, "p-1").with("amount", 500).await.ok();
     sale.confirm(&paid, "p-2").await.refused("refund_required");
-    let export = String::from_utf8(sale.node.command(&["export", "drop"]).await.stdout).unwrap();
-    let events: Vec<Value> = export.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let events = exported(&sale).await;
     let head = events[6]["hash"].as_str().unwrap();
 
     let checked = check_export(&events, &["--head", head]);
@@ -76,6 +80,80 @@ async fn the_python_checker_passes_a_real_export_and_fails_altered_ones() {
     assert_fault(&rechained(altered(&|all| all.insert(3, all[3].clone()))), &[], "seq 5: the reservation cannot");
     assert_fault(&events[..6], &["--head", head], "cut off");
     assert_fault(&[], &[], "empty");
+    sale.audit().await;
+}
+
+/// A sale in which Ann changes her hold, Cy waits for Bob's place in a quota, and Dan's purchase is carried over.
+async fn sale_with_every_rule() -> Sale {
+    let stack = Stack::start().await;
+    let old = stack.sale(1, json!({"id": "old"})).await;
+    old.confirm(&old.reserve("dan").await.held(), "p-0").await.ok();
+    old.admin("/close", json!({})).await.ok();
+    let settings = json!({
+        "items": [
+            {"id": ITEM, "price": 500, "stock": 1, "codes": "generated"},
+            {"id": "coupon", "price": 100, "stock": 0, "codes": "imported"},
+        ],
+        "quotas": [{"id": "hall", "size": 2, "items": [ITEM, "coupon"]}],
+        "phases": [{"id": "wave", "starts_at": in_seconds(3600), "add_stock": {ITEM: 2}, "prices": {ITEM: 400}}],
+        "carry_over": ["old"],
+        "max_per_order": 1,
+        "waiting_list": true,
+    });
+    let sale = stack.sale(0, settings).await;
+    sale.admin("/items/coupon/codes", json!({"codes": ["SAVE-1", "SAVE-2"], "phase": "wave"})).await.ok();
+    sale.admin("/access-codes", json!({"codes": ["FRIEND"], "tier": "vip"})).await.ok();
+    sale.edit(json!({"phases": [{"id": "wave", "starts_at": in_seconds(1)}]})).await.ok();
+    until("the phase has begun", async || !sale.events_of_type("phase_began").await.is_empty()).await;
+
+    let changed = sale.reserve("ann").with("access_code", "FRIEND").with("metadata", json!({"cart": "7"})).await.held();
+    sale.change(&changed, &[("coupon", 1)]).await.ok();
+    sale.confirm(&changed, "p-1").with("amount", 100).await.ok();
+    let released = sale.reserve("bob").await.held();
+    assert_eq!(sale.enter("cy").await.body["status"], "waiting");
+    sale.release(&released).await.ok();
+    until("Cy is served", async || sale.entry("cy").await["status"] == "served").await;
+    sale.confirm(&sale.served("cy").await, "p-2").await.ok();
+    sale
+}
+
+#[tokio::test]
+async fn the_python_checker_follows_phases_quotas_codes_and_changes() {
+    let sale = sale_with_every_rule().await;
+    let events = exported(&sale).await;
+    let checked = check_export(&events, &[]);
+    assert!(checked.status.success(), "{}", String::from_utf8_lossy(&checked.stderr));
+    let counts = format!("{ITEM}: 2 available, 0 held, 1 sold\ncoupon: 1 available, 0 held, 1 sold\n");
+    assert!(String::from_utf8_lossy(&checked.stdout).ends_with(&counts), "{checked:?}");
+
+    let first = |kind: &str| events.iter().position(|event| event["type"] == kind).expect(kind);
+    for (kind, fault) in [
+        ("carried_over", "before purchases are carried over"),
+        ("codes_added", "the phase adds other stock"),
+        ("access_codes_added", "the access code has no use left"),
+        ("phase_began", "does not name the phase"),
+        ("changed", "the reservation cannot be confirmed"),
+        ("released", "the quota 'hall' is exceeded"),
+    ] {
+        let mut without = events.clone();
+        without.remove(first(kind));
+        assert_fault(&rechained(without), &[], fault);
+    }
+    for (kind, fault) in [("phase_began", "begins twice"), ("changed", "from those lines"), ("confirmed", "next codes")]
+    {
+        let mut twice = events.clone();
+        twice.insert(first(kind), events[first(kind)].clone());
+        assert_fault(&rechained(twice), &[], fault);
+    }
+
+    // Dan's name is as long as Bob's, so it can stand in its place in a payload.
+    let mut as_dan = events.clone();
+    let reserved = &mut as_dan[first("entered") - 1];
+    let mut payload = BASE64_STANDARD.decode(reserved["payload"].as_str().unwrap()).unwrap();
+    payload[17..20].copy_from_slice(b"dan");
+    reserved["payload"] = BASE64_STANDARD.encode(payload).into();
+    reserved["data"]["buyer"] = json!("dan");
+    assert_fault(&rechained(as_dan), &[], "'dan' passes the buyer's limit of 1");
     sale.audit().await;
 }
 

@@ -125,6 +125,9 @@ async fn an_altered_row_is_found_and_a_rebuild_gives_back_the_rows_that_there_we
         ("DELETE FROM doorbuster.orders WHERE buyer = 'bob'", 7, "has no row"),
         ("UPDATE doorbuster.payments SET amount = 1 WHERE payment_ref = 'pay-1'", 5, "amount is Some(1)"),
         ("UPDATE doorbuster.stock SET sold = 2", 7, "item:shoe:sold is 2, and the log says 1"),
+        ("UPDATE doorbuster.orders SET phase = 'wave' WHERE buyer = '猫'", 4, r#"phase is Some("wave")"#),
+        (r#"UPDATE doorbuster.orders SET metadata = '{"a":"b"}' WHERE buyer = '猫'"#, 4, "metadata is not"),
+        ("UPDATE doorbuster.activities SET quotas = '[1]'", 7, "quotas is"),
         ("UPDATE doorbuster.activities SET currency = 'USD'", 7, "currency is USD"),
     ] {
         tamper(&sale, sql).await;
