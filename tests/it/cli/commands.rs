@@ -20,9 +20,8 @@ stock = 100
 
 /// A shell whose variables name a running node.
 async fn operator() -> (Arc<Stack>, Home) {
-    let (stack, mut home) = (Stack::start().await, Home::new());
-    home.set("DOORBUSTER_URL", &format!("http://{}", stack.node.address()));
-    home.set("DOORBUSTER_KEY", &stack.node.keys.admin);
+    let stack = Stack::start().await;
+    let home = super::admin_shell(&stack);
     (stack, home)
 }
 
@@ -51,7 +50,7 @@ async fn an_activity_is_the_same_however_its_file_was_saved() {
     let shown = json_of(&home, "doorbuster activity show drop --json").await;
     assert_eq!((&shown["title"], &shown["state"]), (&json!("Winter 跑鞋"), &json!("scheduled")));
     let text = home.shell("doorbuster activity show drop").await.ok();
-    assert!(text.contains("2099-01-15T02:00:00") && text.contains("size-42  89900  100    100"), "{text}");
+    assert!(text.contains("2099-01-15T02:00:00") && text.contains("size-42  899.00 CNY  100    100"), "{text}");
 }
 
 #[tokio::test]
@@ -127,6 +126,27 @@ async fn a_token_lets_its_buyer_reserve() {
     home.set("DOORBUSTER_BUYER_SECRET", &format!("{},{}", stack.node.keys.buyer_secret, "retired".repeat(5)));
     let token = home.shell("doorbuster token 'ann \"安\"'").await.ok();
     assert_eq!(sale.reserve("anyone").by(stack.node.anyone().bearing(token.trim())).await.held().buyer, "ann \"安\"");
+}
+
+#[tokio::test]
+async fn a_token_carries_a_tier_a_device_and_identities() {
+    let (stack, mut home) = operator().await;
+    let sale = stack.sale(5, json!({"tiers": ["member"], "limit_per_identity": {"phone": 1, "device": 1}})).await;
+    home.set("DOORBUSTER_BUYER_SECRET", &stack.node.keys.buyer_secret);
+    for (claims, outcome) in [
+        ("ann --device d1 --identity phone=+4911", "not_eligible"),
+        ("ann --tier member --device d1 --identity phone=+4911 --identity card=a=b", "201"),
+        ("bob --tier member --device d2 --identity phone=+4911", "limit_reached"),
+        ("bob --tier member --device d1 --identity phone=+4922", "limit_reached"),
+        ("bob --tier member --device d2 --identity phone=+4922", "201"),
+    ] {
+        let token = home.shell(&format!("doorbuster token {claims}")).await.ok();
+        let reply = sale.reserve("anyone").by(stack.node.anyone().bearing(token.trim())).await;
+        assert_eq!(reply.outcome(), outcome, "{claims}");
+    }
+    home.shell("doorbuster token ann --identity +4911").await.fails(2, "phone=");
+    home.shell("doorbuster token ann --identity phone=1 --identity phone=2").await.fails(2, "given twice");
+    sale.audit().await;
 }
 
 #[tokio::test]
