@@ -137,7 +137,7 @@ impl<T> Segment<T> {
         if let Some(queue) = self.queue_for(&command) {
             return queue.push_back((responder, command));
         }
-        if !self.held_back.is_empty() || self.next_phase_at.is_some_and(|starts_at| starts_at <= now && !(cfg!(test) && std::env::var("SIM_BREAK").is_ok_and(|it| it == "phase"))) {
+        if !self.held_back.is_empty() || self.next_phase_at.is_some_and(|starts_at| starts_at <= now) {
             self.outbox.extend(self.held_back.is_empty().then_some(SequencerMessage::PhaseDue));
             return self.held_back.push((responder, command));
         }
