@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .crowd import Figures
 from .lab import Lab, Server, Sizes
 from .overload import FEW_PERMITS, FITTING, peak
-from .turns import Tuning, ping, refuse, sell, sell_batches, sell_forwarded, sell_many, sell_paid
+from .turns import Tuning, ping, refuse, sell, sell_batches, sell_forwarded, sell_many, sell_paid, sell_with_features
 
 
 def fourfold(sizes: Sizes) -> tuple[int, ...]:
@@ -41,6 +41,7 @@ CONTENDERS = {
     "Redis script": Contender(lambda lab, pool: lab.redis_script(pool, "everysec"), sell, (2, 1, 4)),
     "durable Redis script": Contender(lambda lab, pool: lab.redis_script(pool, "always"), sell, (2, 1, 4)),
     "Doorbuster": Contender(lambda lab, _: lab.node(), sell),
+    "features": Contender(lambda lab, _: lab.node(), sell_with_features),
     "many activities": Contender(lambda lab, _: lab.node(), sell_many, connections=fourfold),
     "distant Postgres": Contender(lambda lab, _: lab.distant_node(), sell, connections=fourfold),
     "batches": Contender(lambda lab, _: lab.node(), sell_batches, connections=for_batches),

@@ -28,6 +28,7 @@ TURNS = {
     "many activities": "many activities",
     "distant Postgres": "distant Postgres",
     "forwarded": "forwarded",
+    "features": "features",
     "Doorbuster": "Doorbuster",
     "Redis script": "Redis script",
     "durable Redis script": "durable Redis script",
@@ -46,8 +47,8 @@ TURNS = {
     "constant again": "constant",
     "fill": "Doorbuster",
 }
-# Each pair makes the same number of orders, so that the times until all can be queried compare.
-TO_THE_COUNT = ("Doorbuster", "Redis script", "batches", "Redis batches")
+# Those that are compared make the same number of orders, so that the times until all can be queried compare too.
+TO_THE_COUNT = ("features", "Doorbuster", "Redis script", "batches", "Redis batches")
 SHORT = ("forwarded", "paid", "Redis paid", "few permits")
 # A long fill is slower than the sweep's short one, and a restart follows it.
 FIRST_ALLOWANCE = 1.8

@@ -20,6 +20,7 @@ ROWS = {
     "queryable": ("Doorbuster", "Redis script"),
     "batch": ("batches", "Redis batches"),
     "paid": ("paid", "Redis paid"),
+    "features": ("features", "Doorbuster"),
     "forwarded": ("Doorbuster", "forwarded"),
     "overload": ("few permits", "overload"),
     "refusals": ("refusals", "constant", "nginx"),
@@ -96,6 +97,11 @@ class Judge:
         ours, theirs = (self.middle(turn) for turn in ROWS["paid"])
         sentence = f"{ours:,.0f} orders reserved and confirmed a second, over the Redis script's {theirs:,.0f}"
         self.at_least("paid", ours / theirs, 1.25, sentence)
+
+    def features(self) -> None:
+        featured, plain = (self.middle(turn) for turn in ROWS["features"])
+        sentence = f"{featured:,.0f} reservations a second from a quota and with codes, over {plain:,.0f} with neither"
+        self.at_least("features", featured / plain, 0.8, sentence)
 
     def forwarded(self) -> None:
         direct, forwarded = (self.middle(turn, "server_cpu_us") for turn in ROWS["forwarded"])

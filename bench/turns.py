@@ -29,8 +29,9 @@ class Sale:
     stock: int
 
     @staticmethod
-    def opened(lab: Lab, server: Server, stock: int, **settings: object) -> Sale:
-        activity, items = lab.new_name(), [{"id": "hot", "price": 9900, "stock": stock}]
+    def opened(lab: Lab, server: Server, stock: int, codes: str | None = None, **settings: object) -> Sale:
+        activity = lab.new_name()
+        items = [{"id": "hot", "price": 9900, "stock": stock, **({"codes": codes} if codes else {})}]
         body = {"id": activity, "currency": "USD", "items": items, "limit_per_buyer": 1, **settings}
         server.api.expect(201, "/v1/activities", body)
         sale = Sale(lab, server, activity, stock)
@@ -51,6 +52,11 @@ class Sale:
     def expect_taken(self, units: int) -> None:
         if (taken := self.taken()) != units:
             raise BenchError(f"{self.activity} has given out {taken} units, but its answers say {units}")
+
+    def expect_quota(self, held: int, sold: int) -> None:
+        (quota,) = self.server.api.expect(200, self.path)["quotas"]
+        if (quota["held"], quota["sold"], quota["available"]) != (held, sold, quota["size"] - held - sold):
+            raise BenchError(f"{self.activity} has the quota {quota}, but its answers say {held} held and {sold} sold")
 
     def expect_sold(self, least: int, most: int) -> None:
         if self.server.is_peer:
@@ -130,12 +136,52 @@ def trial(lab: Lab, server: Server, tuning: Tuning) -> None:
 def sell(lab: Lab, server: Server, tuning: Tuning, seconds: float) -> Figures:
     """New buyers all win a unit of one item. With no limit on time, it goes on until the orders can be queried."""
     trial(lab, server, tuning)
-    count = lab.sizes.orders
-    sale = Sale.opened(lab, server, count + count // 10)
+    return rush(Sale.opened(lab, server, lab.sizes.orders * 11 // 10), tuning, seconds)
+
+
+def rush(sale: Sale, tuning: Tuning, seconds: float) -> Figures:
+    lab, server = sale.lab, sale.server
     before = lab.cpu(server)
-    tally = lab.shoppers.rush(server.api.url, [sale.line], tuning.connections, count, seconds)
+    tally = lab.shoppers.rush(server.api.url, [sale.line], tuning.connections, lab.sizes.orders, seconds)
     tally.expect({201: tally.answered})
     return settled(sale, before, tally, seconds == MOST_SECONDS)
+
+
+def with_features(lab: Lab, server: Server, places: int) -> Sale:
+    """Its item has generated codes, and twice as many units as its quota has places."""
+    return Sale.opened(lab, server, 2 * places, "generated", quotas=[{"id": "hall", "size": places, "items": ["hot"]}])
+
+
+def expect_code(sale: Sale) -> None:
+    """Buys a unit, which must have a code once it is paid for and not before. The code must lead to its order."""
+    api, path = sale.server.api, reservations_of(sale.activity)
+    hold = api.expect(201, path, BASKET, sale.lab.buyers.token("ann"))
+    order = api.expect(200, f"{path}/{hold['id']}/confirm", {"payment_ref": sale.activity}, api.shop_key)
+    codes = order["lines"][0].get("codes", [])
+    if "codes" in hold["lines"][0] or len(codes) != 1:
+        raise BenchError(f"only a paid unit should have a code, but {hold['lines']} became {order['lines']}")
+    found = api.expect(200, f"{sale.path}/codes/{codes[0]}")
+    if (found["status"], found["order"]["id"]) != ("valid", hold["id"]):
+        raise BenchError(f"the code of {hold['id']} was looked up as {found}")
+
+
+def sell_with_features(lab: Lab, server: Server, tuning: Tuning, seconds: float) -> Figures:
+    """As `sell`, from a quota and with codes. Its own trial shows that the quota stops a sale that still has stock."""
+    trial(lab, server, tuning)
+    buyers = lab.sizes.trial_buyers
+    places = buyers // 2
+    small = with_features(lab, server, places)
+    lab.shoppers.rush(server.api.url, [small.line], tuning.connections, buyers).expect(
+        {201: places, 409: buyers - places}
+    )
+    small.expect_quota(places, 0)
+    small.await_orders()
+
+    sale = with_features(lab, server, lab.sizes.orders * 11 // 10)
+    figures = rush(sale, tuning, seconds)
+    expect_code(sale)
+    sale.expect_quota(int(figures["requests"]), 1)
+    return figures
 
 
 def batch_trial(lab: Lab, server: Server) -> None:
