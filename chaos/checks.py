@@ -8,15 +8,17 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import combinations
 
-from .clocks import mistimed
+from .clocks import SLACK, mistimed
+from .codes import IMPORTS, leaked, misimported, misinvited, misshown
 from .halts import Loss, misplaced_halts, without_lost_tails
 from .history import NO_REPLY, ROUTES, Bounds, Call, Finding, Json, Request, moment, units
-from .ledger import Ledger, Reservation
+from .ledger import Ledger, Reservation, gains, is_edit
 from .line import Entry
 from .payments import PAYMENT_EVENTS, Account
+from .stock import sizes
 
 # What a request is to do once, however often it is sent. Requests and events that are the same deed compare equal.
 Deed = tuple[object, ...]
@@ -51,6 +53,10 @@ def asked_for(request: Request) -> Deed | None:
         return kind, body.get("halt")
     if kind == "adjust":
         return kind, request.key, body["item"], body["change"]
+    if kind == "change":
+        return kind, request.reservation, request.key, basket(body["lines"])
+    if kind == "resize":
+        return kind, request.key, *sorted(sizes(body["quotas"]).items())
     return None
 
 
@@ -77,7 +83,44 @@ def stored_as(seq: int, ledger: Ledger) -> Deed | None:
         return "resume", ledger.halts.standing.at(seq - 1)
     if kind == "stock_adjusted":
         return "adjust", data["key"], data["item"], data["change"]
+    if kind == "changed":
+        return "change", data["reservation"], data["key"], basket(data["lines"])
+    if is_edit(ledger.events[seq - 1]):
+        return "resize", (data["idempotency"] or {}).get("key"), *sorted(ledger.stock.sizes.at(seq).items())
     return None
+
+
+def is_eligible(request: Request, seq: int, ledger: Ledger) -> bool:
+    """An access code's tier replaces the buyer's. A hold may change in its own phase whatever the tier."""
+    own_phase = ledger.reservations[request.reservation].at(seq).phase
+    if request.kind == "change" and own_phase == ledger.schedule.current.at(seq):
+        return True
+    code = ledger.access.known(request.body.get("access_code", ""), seq)
+    return ledger.schedule.admits(code.tier if code else request.body.get("tier"), seq)
+
+
+def does_not_fit_at(seq: int, call: Call, ledger: Ledger) -> bool:
+    """Whether the log up to `seq` bears out the refusal of a reservation, or of a change of a hold."""
+    request, code = call.request, call.code
+    hold = ledger.reservations[request.reservation].at(seq)
+    buyer, phase, wanted = hold.buyer, hold.phase, hold.change_to(request.body["lines"])
+    if request.kind == "reserve":
+        buyer, phase = request.body["buyer"], ledger.schedule.current.at(seq)
+    elif hold.status != "held":
+        endings = {"hold_ended": ("expired", "released"), "already_confirmed": ("confirmed", "refunded")}
+        return hold.status in endings.get(code, ())
+    if code == "part_paid":
+        return bool(ledger.payments.accounts[request.reservation].at(seq).parts)
+    if code in ("code_invalid", "code_used") and "access_code" in request.body:
+        known = ledger.access.known(request.body["access_code"], seq)
+        return known is None if code == "code_invalid" else known is not None and known.free.at(seq) <= 0
+    if code == "not_eligible":
+        return not is_eligible(request, seq, ledger)
+    if code == "entry_required":
+        return not ledger.line.queued.at(seq).isdisjoint(gains(wanted))
+    if code == "limit_reached":
+        return ledger.exceeds_limit(buyer, wanted, seq, phase)
+    return ledger.stock.bears_out(call, wanted, seq)
 
 
 def is_true_at(seq: int, call: Call, ledger: Ledger) -> bool:
@@ -87,7 +130,7 @@ def is_true_at(seq: int, call: Call, ledger: Ledger) -> bool:
     if request.kind == "malformed":
         return code == "invalid"
     if code == "halted":
-        is_barred = request.kind in ("reserve", "enter") or (request.kind, status) == ("confirm", "expired")
+        is_barred = request.kind in ("reserve", "enter", "change") or (request.kind, status) == ("confirm", "expired")
         is_plain_resume = request.kind == "resume" and "halt" not in request.body
         return ledger.halts.standing.at(seq) is not None and (is_barred or is_plain_resume)
     if code == "not_found":
@@ -104,20 +147,22 @@ def is_true_at(seq: int, call: Call, ledger: Ledger) -> bool:
         return is_served and (request.kind, code) == ("withdraw", "already_served")
     if request.kind == "reserve" and line.is_draw:
         return code == "entry_required" or (code == "not_open" and line.stage.at(seq) == "entering")
-    if request.kind == "reserve":
-        wanted, item = units(request.body["lines"]), call.reply.get("item")
-        if code == "limit_reached":
-            return ledger.exceeds_limit(request.body["buyer"], wanted, seq)
-        if item not in wanted:
-            return False
-        counts = ledger.counts[item].at(seq)
-        shortage = "not_enough_stock" if counts.available else "all_held" if counts.held else "sold_out"
-        return counts.available < wanted[item] and code == shortage
+    if request.kind in ("reserve", "change"):
+        return does_not_fit_at(seq, call, ledger)
+    if request.kind == "resize":
+        counts = ((ledger.stock.of_quota(it, seq), size) for it, size in sizes(request.body["quotas"]).items())
+        return code == "invalid" and any(it.held + it.sold > size for it, size in counts)
     if request.kind == "adjust":
-        available = ledger.counts[request.body["item"]].at(seq).available
+        available = ledger.stock.items[request.body["item"]].at(seq).available
         return code == "not_enough_stock" and available < -request.body["change"]
     if (request.kind, code) == ("confirm", "payment_reused"):
         return ledger.payments.is_reused(request.body, request.reservation, seq)
+    if (request.kind, code, call.reply.get("field")) == ("confirm", "invalid", "amount"):
+        return "amount" not in request.body and ledger.payments.needs_amount(request.reservation, seq)
+    if (request.kind, code, call.reply.get("field")) == ("refund", "invalid", "restock") and "lines" in request.body:
+        return request.body.get("restock") is True and any(
+            map(ledger.numbers.is_imported, units(request.body["lines"]))
+        )
     if (request.kind, code) == ("refund", "invalid"):
         bought = ledger.reservations[request.reservation].at(seq).units
         return bought is not None and ledger.payments.accounts[request.reservation].at(seq).bears_out(call, bought)
@@ -126,6 +171,10 @@ def is_true_at(seq: int, call: Call, ledger: Ledger) -> bool:
         ("refund", "not_confirmed"): status in ("held", "expired", "released"),
         ("extend", "hold_ended"): status not in ("none", "held"),
     }.get((request.kind, code), False)
+
+
+def is_error(call: Call) -> bool:
+    return call.outcome == "unknown" and call.status != NO_REPLY and call.code != "unavailable"
 
 
 class Checker:
@@ -145,7 +194,7 @@ class Checker:
                 yield from self._ok(call)
             elif call.is_final:
                 yield from self._refusal(call)
-            elif call.outcome == "unknown" and call.status != NO_REPLY and call.code != "unavailable":
+            elif is_error(call):
                 yield Finding("errors", f"{call}: {call.reply}")
 
     def _events(self) -> Iterator[Finding]:
@@ -161,6 +210,17 @@ class Checker:
             # A call that got no answer can take effect at any later time, but not before it was sent.
             if not any(call.outcome != "refused" and self.bounds.first(call) < seqs[0] for call in calls):
                 yield Finding("unasked", f"{where} was {'refused, or asked for later' if calls else 'not asked for'}")
+            elif calls[0].request.kind in ("reserve", "change"):
+                yield from self._entitlement(calls[0].request, seqs[0], where)
+
+    def _entitlement(self, request: Request, seq: int, where: str) -> Iterator[Finding]:
+        if not is_eligible(request, seq, self.ledger):
+            yield Finding("phases", f"{where} is let into a phase for other tiers")
+        if request.kind == "reserve":
+            given, logged = request.body.get("access_code"), self.ledger.events[seq - 1]["data"].get("access_code_hash")
+            known = self.ledger.access.known(given or "", seq)
+            if (given and not known) or logged != (known and known.hash):
+                yield Finding("access", f"{where} has the code {given}, and is logged with the hash {logged}")
 
     def _order(self) -> Iterator[Finding]:
         elements = defaultdict(list)
@@ -191,14 +251,12 @@ class Checker:
         needs_event = deed is not None and not (request.kind == "release" and shown["status"] == "expired")
         if call.seq > self.ledger.head or (needs_event and not seqs):
             yield Finding("lost", f"{call} at seq {call.seq}, and the log up to there does not have it")
-        elif request.kind in ("adjust", "resume"):
+        elif request.kind in ("adjust", "resume", "resize"):
             halt = self.ledger.halts.standing.at(call.seq)
             if (shown["state"] == "halted", (shown.get("halt") or {}).get("seq")) != (halt is not None, halt):
                 yield Finding("answers", f"{call} with {shown}, and the halt at seq {call.seq} is {halt}")
-            for item in shown["items"]:
-                counts = self.ledger.counts[item["id"]].at(call.seq)
-                if (item["stock"], item["held"], item["sold"]) != (counts.stock, counts.held, counts.sold):
-                    yield Finding("answers", f"{call} with {item}, and the log at seq {call.seq} has {counts}")
+            if difference := self.ledger.stock.misstated(shown, call.seq):
+                yield Finding("answers", f"{call} with {difference}")
         elif request.kind == "enter" or request.entry:
             entry = self.ledger.line.entries[shown["id"]].at(call.seq)
             about = [self.ledger.events[seq - 1]["data"]["entry"] for seq in seqs] or [request.entry]
@@ -228,12 +286,37 @@ def check(calls: list[Call], ledger: Ledger, began: datetime, losses: Sequence[L
     """The calls' times count from `began`. Calls and losses of other activities are passed over."""
     calls = [call for call in calls if call.request.activity == ledger.activity]
     losses = [loss for loss in losses if loss.activity == ledger.activity]
+    imports = [call for call in calls if call.request.kind in IMPORTS]
+    calls = [call for call in calls if call.request.kind not in IMPORTS]
     judged = without_lost_tails(calls, losses)
+    # Clients send no import that may be refused.
+    failed = [call for call in imports if is_error(call) or (call.is_final and call.outcome == "refused")]
     return [
         *misplaced_halts(calls, ledger.events, losses),
         *Checker(judged, ledger).findings(),
         *mistimed(judged, ledger.events, began),
+        *behind_schedule(judged, ledger, began),
+        *(Finding("errors", f"{call}: {call.reply}") for call in failed),
+        *misimported(imports, calls, ledger.numbers, losses),
+        *misinvited(imports, judged, ledger.events, losses),
+        *misshown(calls, judged, ledger.numbers),
+        *leaked(imports, calls, ledger.events),
     ]
+
+
+def behind_schedule(calls: list[Call], ledger: Ledger, began: datetime) -> Iterator[Finding]:
+    """By the harness's own clock. A phase that fell due during a halt comes just after the resume and its reply."""
+    for call in calls if ledger.schedule.phases else []:
+        if call.outcome != "ok" or call.request.kind == "resume" or ledger.halts.standing.at(call.seq):
+            continue
+        if phase := ledger.schedule.overdue(call.seq, began + timedelta(seconds=call.started) - SLACK):
+            yield Finding("phases", f"{call} at seq {call.seq}, long after the start of {phase} and without it")
+
+
+def miscarried(ledger: Ledger, purchases: dict[str, dict[str, int]]) -> list[Finding]:
+    """`purchases` are each buyer's units in the activities that this one carries over."""
+    carried = {buyer: dict(bought) for buyer, bought in ledger.carried.items()}
+    return [] if carried == purchases else [Finding("carried", f"{ledger.activity}: {carried} is not {purchases}")]
 
 
 def untaken_routes(batches: Counter[str]) -> list[Finding]:
@@ -253,6 +336,7 @@ def overlooked(ledger: Ledger) -> list[Finding]:
 
 
 def stranded(ledger: Ledger) -> list[Finding]:
-    """For a log whose holds have had time to end, and whose available units have all been asked for and paid."""
-    left = {item: counts.now for item, counts in ledger.counts.items() if counts.now.available or counts.now.held}
+    """For a log whose holds have had time to end, and whose obtainable units have all been asked for and paid."""
+    stock = ledger.stock
+    left = {item: it.now for item, it in stock.items.items() if stock.obtainable(item, ledger.head) or it.now.held}
     return [Finding("stranded", f"{ledger.activity}: {item} ends with {counts}") for item, counts in left.items()]

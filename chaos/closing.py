@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import json
 import time
+from collections import Counter
 
-from .checks import check, overlooked, stranded
+from .checks import check, miscarried, overlooked, stranded
 from .crowd import Crowd
 from .halts import Loss
 from .history import Finding
 from .host import PATIENCE_SECONDS, within
 from .ledger import Ledger
+from .sales import BUSY, PURCHASES
 from .timing import GIVE_UP_SECONDS, StuckError
-from .workload import BUSY, Sale, about, about_entry, hold_of
+from .workload import Sale, about, about_entry, hold_of
+
+# The most units with codes that an order may have.
+LARGEST_ORDER = 1_000
 
 
 class Closing:
@@ -36,6 +41,7 @@ class Closing:
         except StuckError as error:
             return [Finding("log", str(error))]
         left += stranded(ledger) if is_emptied else []
+        left += miscarried(ledger, PURCHASES if "carry_over" in self._sale.terms else {})
         found = check(self._crowd.calls, ledger, self._crowd.began_at, self._losses)
         return [*found, *left, *await self._audit(ledger.head if is_selling else None)]
 
@@ -51,16 +57,18 @@ class Closing:
         # While anyone waits, a payment that is slow to come would buy nothing.
         for entry in ledger.line.waiting:
             await crowd.insist(about_entry(self._sale, entry, "withdraw"))
-        for item, counts in ledger.counts.items():
-            left = counts.now.available
+        bought = Counter[str]()
+        for item in ledger.stock.items:
+            left = ledger.stock.obtainable(item, ledger.head, bought)
             while left > 0:
-                quantity = min(left, ledger.item_limits[item] or ledger.limit or left)
+                quantity = min(left, ledger.item_limits[item] or ledger.limit or LARGEST_ORDER)
                 call = await crowd.insist(self._sale.ask(crowd, {item: quantity}))
                 if call.outcome != "ok" or not (hold := hold_of(call.shown)):
                     break
                 await crowd.insist(about(hold, "confirm", payment_ref=crowd.name("payment")))
                 left -= quantity
-        for item in ledger.counts:
+                bought[item] += quantity
+        for item in ledger.stock.items:
             # If there is a unit too many, this takes it.
             await crowd.insist(self._sale.ask(crowd, {item: 1}))
 

@@ -58,7 +58,7 @@ class Crowd:
         node, started = node or self.any_node(), self.now()
         path, body = (
             f"/v1/activities/{request.activity}{request.path}",
-            request.body if request.method == "POST" else None,
+            request.body if request.method in ("POST", "PATCH") else None,
         )
         status, reply = await node.client.json(path, body, request.key, request.method)
         self.calls.append(Call(request, node.name, started, self.now(), status, reply))

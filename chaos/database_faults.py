@@ -8,10 +8,11 @@ from .halts import Loss
 from .history import Finding, Request
 from .host import within
 from .proxy import MissedError
+from .sales import SALES
 from .scene import PROBE_SECONDS, Scene
 from .stack import Node
 from .timing import GIVE_UP_SECONDS, PROMISED_SECONDS, StuckError
-from .workload import HOLD_SECONDS, SALES, Sale
+from .workload import HOLD_SECONDS, Sale
 
 # How long commits have been asynchronous when the standby falls behind, and how much of the sale is then lost.
 ASYNCHRONOUS_SECONDS = 1.5

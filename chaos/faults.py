@@ -18,9 +18,9 @@ from .database_faults import (
 )
 from .host import end, within
 from .proxy import MissedError
+from .sales import IDLE
 from .scene import Scene
 from .timing import GIVE_UP_SECONDS, StuckError
-from .workload import IDLE
 
 # How long a load balancer goes on sending to a node whose /readyz has failed.
 BALANCER_SECONDS = 0.5

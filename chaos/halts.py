@@ -10,7 +10,7 @@ from .history import NO_REPLY, Call, Finding, Json, moment
 from .timeline import Timeline
 
 HALT_EVENTS = ("halted", "resumed")
-BARRED_WHILE_HALTED = ("reserved", "reinstated", "expired", "entered", "drawn")
+BARRED_WHILE_HALTED = ("reserved", "reinstated", "expired", "entered", "drawn", "changed", "phase_began")
 # An event's time is that of its commit, which comes a little after the decision that set the new deadlines.
 RESUME_SLACK = timedelta(seconds=0.5)
 
@@ -28,10 +28,12 @@ class Loss:
     # When the activity was known to run on the new primary. Until then a reply may come from either log.
     until: float = float("inf")
 
+    def overlaps(self, call: Call) -> bool:
+        return call.ended > self.since and call.started < self.until
+
     def may_have_answered(self, call: Call) -> bool:
         """Whether the reply may rest on the lost tail."""
-        is_meanwhile = call.ended > self.since and call.started < self.until
-        return is_meanwhile and (call.seq > self.intact if call.outcome == "ok" else call.is_final)
+        return self.overlaps(call) and (call.seq > self.intact if call.outcome == "ok" else call.is_final)
 
 
 def without_lost_tails(calls: list[Call], losses: Iterable[Loss]) -> list[Call]:

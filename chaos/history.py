@@ -49,7 +49,7 @@ class Request:
 
     @property
     def method(self) -> str:
-        return {"read": "GET", "read_entry": "GET", "withdraw": "DELETE"}.get(self.kind, "POST")
+        return {"read": "GET", "read_entry": "GET", "withdraw": "DELETE", "resize": "PATCH"}.get(self.kind, "POST")
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ class Line:
         self.stage = Timeline("entering")
         # What each waiting entry wants, in the order of arrival.
         self.waiting: dict[str, dict[str, int]] = {}
+        # The items that anyone waits for.
+        self.queued = Timeline(frozenset[str]())
         self._sealed: list[str] = []
         self._last_rank = self._open_holds = 0
 
@@ -65,7 +67,7 @@ class Line:
 
     def is_queued(self, items: dict[str, int]) -> bool:
         """Whether anyone waits for one of these items."""
-        return any(item in wanted for wanted in self.waiting.values() for item in items)
+        return not self.queued.now.isdisjoint(items)
 
     def next_turn(self, available: dict[str, int]) -> str | None:
         most = self._terms["max_open_holds"]
@@ -86,7 +88,11 @@ class Line:
             self._find("doubled", seq, f"{entry} has been used, or {buyer} is waiting already")
         self.waiting[entry] = units(data["lines"])
         self.entries[entry].set(seq, Entry("waiting", buyer, self.waiting[entry], rank))
-        self.is_waiting[buyer].set(seq, True)
+        self._note_waiting(seq, buyer, True)
+
+    def _note_waiting(self, seq: int, buyer: str, is_waiting: bool) -> None:
+        self.is_waiting[buyer].set(seq, is_waiting)
+        self.queued.set(seq, frozenset(item for wanted in self.waiting.values() for item in wanted))
 
     def _seal(self, seq: int, event: Json) -> None:
         if self.stage.now != "entering" or moment(event["at"]) < moment(self._terms["opens_at"]):
@@ -125,4 +131,4 @@ class Line:
         if self.waiting.pop(entry, None) is None:
             return self._find("doubled", seq, f"{entry} is {status} when it is {before.status}")
         self.entries[entry].set(seq, replace(before, status=status, reservation=reservation))
-        self.is_waiting[before.buyer].set(seq, False)
+        self._note_waiting(seq, before.buyer, False)

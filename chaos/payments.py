@@ -79,7 +79,13 @@ class Account:
             is_over = body.get("amount", 0) > self.left
             return self.payment_ref is not None and is_over and call.reply.get("left") == self.left
         kept = {item: count - sum(it.units.get(item, 0) for it in self.refunds) for item, count in bought.items()}
-        return field.startswith("lines") and any(count > kept[item] for item, count in units(body["lines"]).items())
+        return field.startswith("lines") and any(
+            count > kept.get(item, 0) for item, count in units(body["lines"]).items()
+        )
+
+
+def total_of(lines: list[Json]) -> int:
+    return sum(line["quantity"] * line["price"] for line in lines)
 
 
 def is_share(payment: Json) -> bool:
@@ -90,6 +96,8 @@ class Payments:
     def __init__(self, find: Callable[[str, int, str], None]) -> None:
         self._find = find
         self.accounts: dict[str, Timeline[Account]] = defaultdict(lambda: Timeline(Account.unpaid()))
+        # For each hold that has had two totals, the seq from which its payments must name their amounts.
+        self._repriced: dict[str, int] = {}
         # For each ref, the reservations that have it, and from which seq.
         self._uses: dict[str, dict[str, int]] = defaultdict(dict)
 
@@ -97,17 +105,28 @@ class Payments:
         others = (since for user, since in self._uses[payment["payment_ref"]].items() if user != reservation)
         return not is_share(payment) and any(since <= seq for since in others)
 
+    def needs_amount(self, reservation: str, seq: int) -> bool:
+        return self._repriced.get(reservation, seq + 1) <= seq
+
     def apply(self, seq: int, event: Json) -> None:
         kind, data = event["type"], event["data"]
         timeline = self.accounts[data["reservation"]]
         if kind == "reserved":
-            timeline.set(seq, Account.unpaid(sum(line["quantity"] * line["price"] for line in data["lines"])))
+            timeline.set(seq, Account.unpaid(total_of(data["lines"])))
+        elif kind == "changed":
+            if timeline.now.parts:
+                self._find("money", seq, f"{data['reservation']} is changed after a part payment")
+            if total_of(data["lines"]) != timeline.now.total:
+                self._repriced.setdefault(data["reservation"], seq)
+            timeline.set(seq, replace(timeline.now, total=total_of(data["lines"])))
         elif kind == "refunded":
             timeline.set(seq, self._refund(seq, timeline.now, Refund.read(data)))
         elif kind in PAYMENT_EVENTS:
             if timeline.now.answer_to(data["payment_ref"]) is None:
                 if self.is_reused(data, data["reservation"], seq):
                     self._find("doubled", seq, f"{data['payment_ref']} is another reservation's payment")
+                if data["amount"] is None and self.needs_amount(data["reservation"], seq):
+                    self._find("money", seq, f"{data['payment_ref']} has no amount, and may be for an earlier total")
                 self._uses[data["payment_ref"]][data["reservation"]] = seq
             is_rejected = kind == "payment_rejected"
             timeline.set(seq, reject(timeline.now, data) if is_rejected else self._pay(seq, timeline.now, event))

@@ -16,14 +16,15 @@ from .checks import untaken_routes
 from .closing import Closing
 from .crowd import Crowd
 from .faults import FAULTS, UNNOTICED
-from .history import Finding
+from .history import Finding, Json, Request
 from .host import ChaosError, Host
 from .proxy import MissedError
 from .report import Report
+from .sales import EARLIER, IDLE, PURCHASES, SALES, WAVES, Workload, phases
 from .scene import Scene
 from .stack import Stack
 from .timing import Episode, Machine, StuckError, judge
-from .workload import IDLE, SALES, Workload
+from .workload import Sale, about
 
 # Between faults, so that each meets a sale in full flow.
 CALM_SECONDS = 0.3
@@ -57,7 +58,7 @@ async def play(plan: Plan, stack: Stack, report: Report) -> None:
     # Late enough for a fault or two to come first, and early enough for most to meet the line that follows.
     opening = 3 + Random(f"{plan.seed} opening").uniform(0.1, 0.4) * min(plan.seconds, 40)
     crowd, machine = Crowd(stack, Random(f"{plan.seed} nodes"), opening), Machine()
-    workload = await open_sales(crowd)
+    workload = await open_sales(crowd, plan.seconds)
     background = asyncio.gather(workload.run(plan.seed), machine.watch(crowd.now))
     is_selling = True
     try:
@@ -89,17 +90,34 @@ async def play(plan: Plan, stack: Stack, report: Report) -> None:
         (stack.host.folder / "history.jsonl").write_text("".join(f"{json.dumps(asdict(it))}\n" for it in crowd.calls))
 
 
-async def open_sales(crowd: Crowd) -> Workload:
-    opens_at = datetime.now(timezone.utc) + timedelta(seconds=crowd.until_opening())
-    for sale in SALES:
-        settings = sale.settings | ({"opens_at": opens_at.isoformat()} if sale.is_draw else {})
-        status, reply = await crowd.any_node().client.json("/v1/activities", settings)
+async def open_sales(crowd: Crowd, seconds: int) -> Workload:
+    async def create(sale: Sale, more: Json) -> None:
+        status, reply = await crowd.any_node().client.json("/v1/activities", sale.settings | more)
         if status != 201:
             raise ChaosError(f"creating {sale.id} answered {status}: {reply}")
-    call = await crowd.insist(IDLE.reserve(crowd, {item["id"]: item["stock"] for item in IDLE.items}))
-    if call.outcome != "ok":
-        raise ChaosError(f"the first reservation failed: {call}")
-    return Workload(crowd, call.shown)
+
+    async def expect(request: Request) -> Json:
+        call = await crowd.insist(request)
+        if call.outcome != "ok":
+            raise ChaosError(f"a call failed before any fault: {call}")
+        return call.shown
+
+    async def buy_earlier(buyer: str, wanted: dict[str, int]) -> None:
+        # Of these, the hold that was given up must not be carried over, and one that is still open must.
+        await expect(about(await expect(EARLIER.reserve(crowd, wanted, buyer)), "release"))
+        hold = await expect(EARLIER.reserve(crowd, wanted, buyer))
+        if len(wanted) > 1:
+            await expect(about(hold, "confirm", payment_ref=crowd.name("payment")))
+
+    opens_at = datetime.now(timezone.utc) + timedelta(seconds=crowd.until_opening())
+    await create(EARLIER, {})
+    await asyncio.gather(*(buy_earlier(buyer, wanted) for buyer, wanted in PURCHASES.items()))
+    await expect(Request(EARLIER.id, "close", "/close"))
+    for sale in SALES:
+        times: Json = {"phases": phases(crowd.began_at, seconds)} if sale is WAVES else {}
+        await create(sale, {"opens_at": opens_at.isoformat()} if sale.is_draw else times)
+    idle_hold = await expect(IDLE.reserve(crowd, {item["id"]: item["stock"] for item in IDLE.items}))
+    return Workload(crowd, idle_hold)
 
 
 async def strike(plan: Plan, stack: Stack, crowd: Crowd, workload: Workload, report: Report) -> None:

@@ -9,9 +9,10 @@ from random import Random
 from .crowd import Crowd
 from .host import within
 from .proxy import MissedError
+from .sales import BUSY, DRAW, IDLE, SALES, Workload
 from .stack import Node, Stack
 from .timing import GIVE_UP_SECONDS, Episode, StuckError
-from .workload import BUSY, DRAW, IDLE, SALES, Sale, Workload
+from .workload import Sale
 
 PROBE_SECONDS = 0.2
 # A draw is one commit, which no fault would meet by chance. One that is due within this long is waited for.

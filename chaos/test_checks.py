@@ -9,7 +9,7 @@ from datetime import timedelta
 from hashlib import sha256
 from uuid import UUID
 
-from .checks import check, overlooked, stranded, untaken_routes
+from .checks import check, miscarried, overlooked, stranded, untaken_routes
 from .crowd import results_of
 from .halts import Loss
 from .history import NO_REPLY, Call, Finding, Json, Request, moment
@@ -32,8 +32,12 @@ def event(kind: str, buyer: str, **more: object) -> Json:
     return {"type": kind, "data": hold | usual | more}
 
 
+def stocked(**stocks: int) -> list[Json]:
+    return [{"id": item, "stock": stock, "price": 100, "limit_per_buyer": None} for item, stock in stocks.items()]
+
+
 def log(*events: Json, stock: int = 1, **terms: object) -> Ledger:
-    items = [{"id": "shoe", "stock": stock, "limit_per_buyer": None}]
+    items = stocked(shoe=stock)
     usual = {"limit_per_buyer": 1, "items": items, "opens_at": EXPIRY, "draw": None, "max_open_holds": None}
     created = {"type": "created", "data": {"hold_seconds": 1} | usual | terms}
     return Ledger(
@@ -301,7 +305,7 @@ class Lines(Checked):
         self.breaks([], draw(*lapsed, event("payment_rejected", FIRST, payment_ref="pay", cause="expired")))
 
     def test_a_line_for_one_item_does_not_hold_up_a_late_payment_for_another(self) -> None:
-        items = [{"id": item, "stock": stock, "limit_per_buyer": None} for item, stock in (("shoe", 1), ("hat", 0))]
+        items = stocked(shoe=1, hat=0)
         for_a_hat = entered("cy", 3, lines=[{"item": "hat", "quantity": 1}])
         lapsed = *OPENING, turn(FIRST, 1), withdrawn(SECOND), for_a_hat, event("expired", FIRST)
         refused = event("payment_rejected", FIRST, payment_ref="pay", cause="expired")
@@ -495,6 +499,377 @@ class Halts(Checked):
         won, payment = wins("ann", 0, 2), shop("confirm", "ann", 5, 409, {"code": "halted"}, payment_ref="pay")
         self.finds(["refusals"], log(ANN, HALTED), won, payment, losses=LOSS)
         self.finds(["refusals"], log(ANN, HALTED, RESUMED), won, lifts(3, 5, 4), loses("cy", 6, "halted"), losses=LOSS)
+
+
+def basket(**units: int) -> list[Json]:
+    return [{"item": item, "quantity": count, "price": 100} for item, count in units.items()]
+
+
+def given(call: Call, **more: object) -> Call:
+    """The same call, with more in its request's body."""
+    return replace(call, request=replace(call.request, body=call.request.body | more))
+
+
+def told(call: Call, **more: object) -> Call:
+    """The same call, with more in its reply."""
+    return replace(call, reply=call.reply | more)
+
+
+def hall(*events: Json, size: int = 1, **terms: object) -> Ledger:
+    quotas = [{"id": "hall", "size": size, "items": ["shoe", "hat"]}]
+    return log(*events, stock=5, items=stocked(shoe=5, hat=5, bag=5), quotas=quotas, **terms)
+
+
+def resized(size: int) -> Json:
+    return {"type": "edited", "data": {"quotas": [{"id": "hall", "size": size}], "idempotency": {"key": "key"}}}
+
+
+def resizes(size: int, at: float, status: int, reply: Json) -> Call:
+    request = Request("drop", "resize", "", {"quotas": [{"id": "hall", "size": size}]}, "key")
+    return Call(request, "node-1", at, at + 0.5, status, reply)
+
+
+class Quotas(Checked):
+    def test_items_together_stay_within_their_quota(self) -> None:
+        self.breaks([], hall(ANN, event("reserved", "bob", lines=basket(bag=1))))
+        self.breaks(["quotas"], hall(ANN, event("reserved", "bob", lines=basket(hat=1))))
+        self.breaks(["quotas"], hall(ANN, ANN_EXPIRES, event("reserved", "bob"), event("reinstated", "ann")))
+
+    def test_a_quota_is_not_made_smaller_than_its_use(self) -> None:
+        self.breaks([], hall(ANN, resized(2), event("reserved", "bob")))
+        self.breaks(["quotas"], hall(ANN, event("reserved", "bob"), resized(1), size=2))
+
+    def test_nobody_is_refused_while_their_basket_fits_the_quota(self) -> None:
+        won, refused = wins("ann", 0, 2), told(loses("bob", 1), quota="hall")
+        self.finds([], hall(ANN), won, refused)
+        self.finds(["refusals"], hall(ANN, size=2), won, refused)
+        self.finds(["refusals"], hall(ANN), won, loses("bob", 1))
+        self.finds(["refusals"], hall(ANN), won, told(refused, code="sold_out"))
+        self.finds(["refusals"], hall(ANN), won, told(given(refused, lines=basket(hat=1, bag=1)), item="bag"))
+
+    def test_a_late_payment_is_rejected_only_if_the_quota_is_full(self) -> None:
+        events = ANN, ANN_EXPIRES, event("reserved", "bob"), rejected("pay", "expired")
+        self.breaks([], hall(*events))
+        self.breaks(["refusals"], hall(*events, size=2))
+
+    def test_a_new_size_is_logged_and_shown_or_refused_for_a_reason(self) -> None:
+        def status(held: int = 1, obtainable: int = 1) -> Json:
+            items = [{"id": "hat", "stock": 5, "held": 0, "sold": 0, "obtainable": obtainable}]
+            quotas = [{"id": "hall", "size": 2, "held": held, "sold": 0}]
+            return {"seq": 3, "state": "open", "items": items, "quotas": quotas}
+
+        ledger, won = hall(ANN, resized(2)), wins("ann", 0, 2)
+        self.finds([], ledger, won, resizes(0, 1, 422, {"code": "invalid"}), resizes(2, 2, 200, status()))
+        self.finds(["answers"], ledger, won, resizes(2, 1, 200, status(held=0)))
+        self.finds(["answers"], ledger, won, resizes(2, 1, 200, status(obtainable=5)))
+        self.finds(["lost", "unasked"], ledger, won, resizes(3, 1, 200, status()))
+        self.finds(["refusals"], hall(ANN), won, resizes(1, 1, 422, {"code": "invalid"}))
+
+    def test_units_that_a_full_quota_leaves_are_not_stranded(self) -> None:
+        quotas = [{"id": "hall", "size": 1, "items": ["shoe"]}]
+        ledgers = log(ANN, ANN_PAYS, stock=2, quotas=quotas), log(stock=2, quotas=quotas)
+        self.assertEqual([len(stranded(ledger)) for ledger in ledgers], [0, 1])
+
+
+def phased(*events: Json, late: Json | None = None, **early: object) -> Ledger:
+    """`early` begins at seq 2, and `late` is due 10 s after it."""
+    usual: Json = {"tiers": None, "limit_per_buyer": None, "add_stock": {}, "prices": {}}
+    phases = [
+        usual | {"id": "early", "starts_at": EXPIRY} | early,
+        usual | {"id": "late", "starts_at": after(10)} | (late or {}),
+    ]
+    return log(began("early", 0), *events, stock=3, limit_per_buyer=None, phases=phases)
+
+
+def began(phase: str, at: float, **more: object) -> Json:
+    return {"type": "phase_began", "at": after(at), "data": {"phase": phase, "add_stock": [], "prices": [], **more}}
+
+
+def made_in(phase: str, at: float, buyer: str = "ann", **more: object) -> Json:
+    return event("reserved", buyer, phase=phase, decided_at=after(at), **more) | {"at": after(at)}
+
+
+LATE = began("late", 10)
+ANN_IS_EARLY = made_in("early", 0)
+WINS_EARLY = told(wins("ann", 0, 3), phase="early")
+DEARER = {"prices": {"shoe": 120}}
+LATE_AND_DEARER = began("late", 10, prices=[{"item": "shoe", "price": 120}])
+
+
+class Phases(Checked):
+    def test_a_phase_begins_once_in_turn_and_not_early(self) -> None:
+        self.breaks([], phased(LATE))
+        self.breaks(["phases"], phased(LATE, LATE))
+        self.breaks(["phases"], phased(began("early", 0)))
+        self.breaks(["phases"], phased(began("late", 9)))
+        self.breaks(["halts"], phased(HALTED, LATE))
+
+    def test_a_phase_is_logged_before_any_later_decision(self) -> None:
+        self.breaks([], phased(made_in("early", 9), LATE, made_in("late", 11, "bob")))
+        self.breaks(["phases"], phased(made_in("early", 10), LATE))
+        self.breaks(["phases"], phased(LATE, made_in("early", 9)))
+
+    def test_no_answer_comes_from_before_a_phase_that_is_long_due(self) -> None:
+        def read(at: float, seq: int) -> Call:
+            return told(reads("ann", at, seq, "held"), phase="early")
+
+        self.finds([], phased(ANN_IS_EARLY, LATE), WINS_EARLY, read(11, 3), read(13, 4))
+        self.finds(["phases"], phased(ANN_IS_EARLY), WINS_EARLY, read(13, 3))
+        self.finds([], phased(ANN_IS_EARLY, HALTED), WINS_EARLY, read(13, 4), losses=(replace(LOSS[0], intact=3),))
+
+    def test_a_phase_brings_its_own_stock_and_that_of_its_codes(self) -> None:
+        def adds(units: int) -> Json:
+            return began("late", 10, add_stock=[{"item": "shoe", "units": units}])
+
+        late = {"add_stock": {"shoe": 2}}
+        ledger = phased(codes_added(1, "late"), adds(3), codes_added(1, "late"), late=late)
+        self.breaks([], ledger)
+        self.assertEqual([ledger.stock.items["shoe"].at(seq).stock for seq in (3, 4, 5)], [3, 6, 7])
+        self.breaks(["phases"], phased(adds(4), late=late))
+        self.breaks(["phases"], phased(LATE, late=DEARER))
+
+    def test_a_hold_is_at_the_price_of_its_time(self) -> None:
+        dear = [{"item": "shoe", "quantity": 1, "price": 120}]
+        self.breaks([], phased(LATE_AND_DEARER, made_in("late", 11, lines=dear), late=DEARER))
+        self.breaks(["prices"], phased(LATE_AND_DEARER, made_in("late", 11), late=DEARER))
+
+    def test_a_late_payment_may_be_rejected_once_the_price_has_risen(self) -> None:
+        self.breaks([], phased(ANN_IS_EARLY, ANN_EXPIRES, LATE_AND_DEARER, rejected("pay", "expired"), late=DEARER))
+        self.breaks(["refusals"], phased(ANN_IS_EARLY, ANN_EXPIRES, LATE, rejected("pay", "expired")))
+
+    def test_a_limit_applies_to_its_phase_alone(self) -> None:
+        limits: Json = {"limit_per_buyer": 1, "late": {"limit_per_buyer": 1}}
+        self.breaks([], phased(ANN_IS_EARLY, LATE, made_in("late", 11, reservation="second"), **limits))
+        self.breaks(["limits"], phased(ANN_IS_EARLY, made_in("early", 1, reservation="second"), **limits))
+        refused, seen = loses("ann", 11, "limit_reached", key="other"), told(reads("ann", 10, 4, "held"), phase="early")
+        self.finds([], phased(ANN_IS_EARLY, LATE, **limits), WINS_EARLY, refused)
+        self.finds(["refusals"], phased(ANN_IS_EARLY, LATE, **limits), WINS_EARLY, seen, refused)
+
+    def test_a_phase_admits_its_tiers_and_no_others(self) -> None:
+        ledger, refused = phased(ANN_IS_EARLY, tiers=["member"]), loses("bob", 1, "not_eligible")
+        self.finds([], ledger, given(WINS_EARLY, tier="member"), refused)
+        self.finds(["phases"], ledger, given(WINS_EARLY, tier="guest"))
+        self.finds(["refusals"], ledger, given(WINS_EARLY, tier="member"), given(refused, tier="member"))
+
+
+def changed(lines: list[Json], before: list[Json] = ONE_UNIT, buyer: str = "ann", at: float = 0) -> Json:
+    return event("changed", buyer, lines=lines, key="change", decided_at=after(at), **{"from": before})
+
+
+def changes(lines: list[Json], at: float, status: int, reply: Json) -> Call:
+    return Call(Request("drop", "change", "", {"lines": lines}, "change", "ann"), "node-1", at, at + 0.5, status, reply)
+
+
+HAT = basket(hat=1)
+HAS_A_HAT = changes(HAT, 1, 200, shown("ann", 3) | {"lines": HAT})
+
+
+class Changes(Checked):
+    def test_an_acknowledged_change_is_in_the_log_once(self) -> None:
+        won = wins("ann", 0, 2)
+        self.finds([], hall(ANN, changed(HAT)), won, HAS_A_HAT, replace(HAS_A_HAT, started=2, ended=3))
+        self.finds(["lost"], hall(ANN), won, HAS_A_HAT)
+        self.finds(["doubled"], hall(ANN, changed(HAT), changed(HAT, HAT)), won, HAS_A_HAT)
+
+    def test_a_refused_change_is_not_in_the_log(self) -> None:
+        won, refused = wins("ann", 0, 2), changes(TWO_UNITS, 1, 409, {"code": "limit_reached"})
+        self.finds([], hall(ANN), won, refused)
+        self.finds(["limits", "unasked"], hall(ANN, changed(TWO_UNITS), size=2), won, refused)
+
+    def test_a_change_keeps_the_deadline(self) -> None:
+        self.finds(["answers"], hall(ANN, changed(HAT)), wins("ann", 0, 2), told(HAS_A_HAT, expires_at=after(1)))
+
+    def test_what_a_change_gives_up_counts_as_returned(self) -> None:
+        won, full = wins("ann", 0, 2), {"code": "all_held", "item": "hat", "quota": "hall"}
+        self.finds([], hall(ANN), won, changes(basket(hat=2), 1, 409, full))
+        self.finds(["refusals"], hall(ANN), won, changes(HAT, 1, 409, full))
+        self.finds(["refusals"], hall(ANN), won, changes(HAT, 1, 409, {"code": "limit_reached"}))
+        self.breaks(["quotas"], hall(ANN, changed(basket(hat=2)), limit_per_buyer=2))
+
+    def test_only_an_open_hold_with_no_part_payment_changes(self) -> None:
+        self.breaks(["money"], hall(ANN, FORTY, changed(HAT)))
+        self.breaks(["holds"], hall(ANN, ANN_EXPIRES, changed(ONE_UNIT)))
+        self.breaks(["holds"], hall(ANN, changed(HAT, TWO_UNITS)))
+        self.breaks(["halts"], hall(ANN, HALTED, changed(HAT)))
+        for code in "part_paid", "hold_ended", "already_confirmed", "entry_required", "not_eligible":
+            self.finds(["refusals"], hall(ANN), wins("ann", 0, 2), changes(HAT, 1, 409, {"code": code}))
+
+    def test_a_change_does_not_pass_the_line(self) -> None:
+        more = turn(FIRST, 1), changed(TWO_UNITS, buyer=FIRST)
+        self.breaks([], draw(*OPENING, withdrawn(SECOND), *more, stock=2, limit_per_buyer=2))
+        self.breaks(["turns"], draw(*OPENING, *more, stock=2, limit_per_buyer=2))
+
+    def test_only_a_line_that_gains_units_takes_the_new_price(self) -> None:
+        self.breaks([], phased(ANN_IS_EARLY, LATE_AND_DEARER, changed(ONE_UNIT, at=11), late=DEARER))
+        self.breaks(["prices"], phased(ANN_IS_EARLY, LATE_AND_DEARER, changed(TWO_UNITS, at=11), late=DEARER))
+
+    def test_a_payment_needs_its_amount_just_when_the_total_has_changed(self) -> None:
+        paid = event("confirmed", "ann", payment_ref="pay", lines=TWO_UNITS, received=200)
+        self.breaks(["money"], log(ANN, changed(TWO_UNITS), paid, stock=2, limit_per_buyer=2))
+        refused = shop("confirm", "ann", 2, 422, {"code": "invalid", "field": "amount"}, payment_ref="pay")
+        self.finds(["refusals"], hall(ANN, changed(HAT)), wins("ann", 0, 2), HAS_A_HAT, refused)
+
+
+def coded(source: str, *events: Json) -> Ledger:
+    return log(*events, stock=2 if source == "generated" else 0, item_settings={"shoe": {"codes": source}})
+
+
+def numbered(buyer: str, first: int) -> Json:
+    return event("confirmed", buyer, payment_ref=buyer, code_numbers=[{"item": "shoe", "first": first}])
+
+
+def with_codes(call: Call, *codes: str, **more: object) -> Call:
+    return told(call, lines=[ONE_UNIT[0] | {"codes": list(codes)} | more])
+
+
+def gets(buyer: str, at: float, seq: int, *codes: str, **more: object) -> Call:
+    order = shown(buyer, seq, "confirmed") | {"payment_ref": buyer, "received": 100}
+    return with_codes(shop("confirm", buyer, at, 200, order, payment_ref=buyer), *codes, **more)
+
+
+def codes_added(count: int, phase: str | None = None) -> Json:
+    return {"type": "codes_added", "data": {"item": "shoe", "count": count, "phase": phase}}
+
+
+def imports(at: float, added: int | None, *codes: str) -> Call:
+    request = Request("drop", "import_codes", "/items/shoe/codes", {"codes": list(codes)})
+    return Call(request, "node-1", at, at + 0.5, NO_REPLY if added is None else 200, {"added": added})
+
+
+BOB = event("reserved", "bob")
+
+
+class Codes(Checked):
+    def test_an_order_shows_the_same_codes_every_time(self) -> None:
+        ledger, calls = coded("generated", ANN, numbered("ann", 0)), (wins("ann", 0, 2), gets("ann", 1, 3, "A"))
+        self.finds([], ledger, *calls, gets("ann", 2, 3, "A"))
+        self.finds(["codes"], ledger, *calls, gets("ann", 2, 3, "B"))
+        self.finds(["codes"], ledger, *calls, gets("ann", 2, 3))
+        self.finds(["codes"], ledger, *calls, gets("ann", 2, 3, "A", void_codes=["A"]))
+
+    def test_no_code_is_shown_before_payment(self) -> None:
+        ledger, won = coded("generated", ANN), wins("ann", 0, 2)
+        self.finds(["codes"], ledger, with_codes(won, "A"))
+        listing = told(loses("ann", 1, "limit_reached", key="other"), reservations=[with_codes(won, "A").reply])
+        self.finds(["codes"], ledger, won, listing)
+
+    def test_no_code_is_shown_to_two_orders(self) -> None:
+        ledger = coded("generated", ANN, BOB, numbered("ann", 0), numbered("bob", 1))
+        calls = wins("ann", 0, 2), wins("bob", 1, 3), gets("ann", 2, 4, "A")
+        self.finds([], ledger, *calls, gets("bob", 3, 5, "B"))
+        self.finds(["codes"], ledger, *calls, gets("bob", 3, 5, "A"))
+
+    def test_no_number_is_given_twice(self) -> None:
+        self.breaks(["codes"], coded("generated", ANN, BOB, numbered("ann", 0), numbered("bob", 0)))
+        self.breaks(["codes"], coded("generated", ANN, ANN_PAYS))
+        taken_back = {"type": "stock_adjusted", "data": {"item": "shoe", "change": -1}}
+        self.breaks([], coded("imported", codes_added(2), taken_back, ANN, numbered("ann", 1)))
+        self.breaks(["codes"], coded("imported", codes_added(2), taken_back, ANN, numbered("ann", 0)))
+
+    def test_a_lost_payment_frees_an_imported_code_and_never_a_generated_one(self) -> None:
+        for source, checks in ("imported", []), ("generated", ["codes"]):
+            ledger = coded(source, codes_added(2), ANN, BOB, HALTED, numbered("bob", 0), numbered("ann", 1))
+            before = imports(-1, 2, "A", "B"), wins("ann", 0, 3), wins("bob", 0, 4)
+            calls = *before, gets("ann", 1, 5, "A"), gets("bob", 5, 6, "A"), gets("ann", 6, 7, "B")
+            self.finds(checks, ledger, *calls, losses=(replace(LOSS[0], intact=4),))
+
+    def test_an_import_adds_each_code_once_however_often_it_is_sent(self) -> None:
+        calls = imports(0, None, "A", "B"), imports(1, 0, "A", "B"), imports(2, None, "B", "C")
+        for checks, count in (["lost"], 1), ([], 2), ([], 3), (["doubled"], 4):
+            self.finds(checks, coded("imported", codes_added(count)), *calls)
+        self.finds(["lost"], coded("imported", codes_added(1)), imports(0, 1, "A"), imports(1, 1, "A"))
+        self.finds(["errors"], coded("imported"), replace(imports(0, 1, "A"), status=422))
+
+    def test_a_loss_excuses_only_the_imports_of_its_time(self) -> None:
+        ledger, first = coded("imported", codes_added(1), HALTED), imports(0, 1, "A")
+        self.finds([], ledger, first, imports(2, 1, "B"), losses=LOSS)
+        self.finds(["lost"], ledger, first, imports(5, 1, "B"), losses=LOSS)
+
+    def test_a_code_that_is_shown_was_imported(self) -> None:
+        ledger = coded("imported", codes_added(1), ANN, numbered("ann", 0))
+        self.finds(["codes"], ledger, imports(0, 1, "A"), wins("ann", 1, 3), gets("ann", 2, 4, "B"))
+
+    def test_no_code_is_in_the_export(self) -> None:
+        ledger = coded("generated", event("reserved", "ann", reason="it is A-1."), numbered("ann", 0))
+        self.finds([], ledger, wins("ann", 0, 2), gets("ann", 1, 3, "A-2"))
+        self.finds(["codes"], ledger, wins("ann", 0, 2), gets("ann", 1, 3, "A-1"))
+
+    def test_only_an_imported_unit_cannot_be_restocked(self) -> None:
+        refusal = {"code": "invalid", "field": "restock"}
+        refused = shop("refund", "ann", 3, 422, refusal, refund_ref="one", lines=ONE_UNIT, restock=True)
+        calls = imports(0, 1, "A"), wins("ann", 1, 3), gets("ann", 2, 4, "A"), refused
+        for source, checks in ("imported", []), ("generated", ["refusals"]):
+            self.finds(checks, coded(source, codes_added(1), ANN, numbered("ann", 0)), *calls)
+
+
+INVITATION = {"uses": 1, "tier": "member", "reason": "friends"}
+INVITED: Json = {"type": "access_codes_added", "data": {"hashes": ["f00d"], **INVITATION}}
+INVITES = replace(
+    imports(-1, 1), request=Request("drop", "import_access_code", "", {"codes": ["sesame-friends"], **INVITATION})
+)
+
+
+def guest(buyer: str) -> Json:
+    return event("reserved", buyer, access_code_hash="f00d")
+
+
+def invited(call: Call) -> Call:
+    return given(call, access_code="sesame-friends")
+
+
+class AccessCodes(Checked):
+    def test_a_use_comes_back_only_if_its_hold_ends_unpaid(self) -> None:
+        self.breaks([], log(INVITED, guest("ann"), ANN_EXPIRES, guest("bob"), stock=2))
+        self.breaks(["access"], log(INVITED, guest("ann"), ANN_PAYS, guest("bob"), stock=2))
+
+    def test_a_late_payment_needs_a_free_use(self) -> None:
+        lapsed = INVITED, guest("ann"), ANN_EXPIRES
+        self.breaks(["access"], log(*lapsed, guest("bob"), event("reinstated", "ann"), stock=2))
+        self.breaks([], log(*lapsed, guest("bob"), rejected("pay", "expired"), stock=2))
+        self.breaks(["refusals"], log(*lapsed, rejected("pay", "expired"), stock=2))
+
+    def test_a_hold_is_logged_with_the_code_that_made_it(self) -> None:
+        self.finds([], log(INVITED, guest("ann")), INVITES, invited(wins("ann", 0, 3)))
+        self.finds(["access"], log(INVITED, ANN), INVITES, invited(wins("ann", 0, 3)))
+        self.finds(["access"], log(ANN), invited(wins("ann", 0, 2)))
+        self.breaks(["access"], log(guest("ann")))
+
+    def test_a_code_gives_its_tier(self) -> None:
+        ledger = phased(INVITED, made_in("early", 0, access_code_hash="f00d"), tiers=["member"])
+        self.finds([], ledger, INVITES, invited(told(WINS_EARLY, seq=4)))
+
+    def test_a_code_is_refused_only_if_it_is_unknown_or_used_up(self) -> None:
+        self.finds([], log(INVITED), INVITES, invited(loses("bob", -1, "code_invalid")))
+        self.finds(["refusals"], log(INVITED), INVITES, invited(loses("bob", 1, "code_invalid")))
+        used = invited(loses("bob", 1, "code_used"))
+        self.finds([], log(INVITED, guest("ann")), INVITES, invited(wins("ann", 0, 3)), used)
+        self.finds(["refusals"], log(INVITED), INVITES, used)
+
+    def test_a_code_is_logged_once_and_as_it_was_imported(self) -> None:
+        self.finds(["lost"], log(), INVITES)
+        self.finds(["doubled"], log(INVITED, INVITED), INVITES)
+        self.finds(["lost", "unasked"], log(INVITED), given(INVITES, uses=2))
+
+
+CARRIED: Json = {
+    "type": "carried_over",
+    "data": {"from": "earlier", "buyers": [{"buyer": "ann", "item": "shoe", "units": 1}]},
+}
+
+
+class CarryOver(Checked):
+    def test_earlier_purchases_count_against_the_limit(self) -> None:
+        self.breaks(["limits"], log(CARRIED, ANN, carry_over=["earlier"]))
+        self.finds([], log(CARRIED, carry_over=["earlier"]), loses("ann", 0, "limit_reached"))
+        self.finds(["refusals"], log(CARRIED, carry_over=["earlier"]), loses("bob", 0, "limit_reached"))
+
+    def test_they_are_logged_once_and_before_any_sale(self) -> None:
+        self.breaks(["carried"], log(CARRIED, CARRIED, carry_over=["earlier"]))
+        self.breaks(["carried"], log(BOB, CARRIED, carry_over=["earlier"]))
+
+    def test_they_are_what_was_bought(self) -> None:
+        ledger, bought = log(CARRIED, carry_over=["earlier"]), {"ann": {"shoe": 1}}
+        self.assertEqual([len(miscarried(ledger, it)) for it in (bought, bought | {"bob": {"shoe": 1}})], [0, 1])
 
 
 class Clocks(Checked):

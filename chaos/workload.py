@@ -1,6 +1,6 @@
-"""The sales, and what people do in them. They arrive at their own pace, whether or not earlier ones were answered.
+"""What buyers and their shop do in a sale.
 
-To add to it, write a story and give it a rate in a sale's `stories`, or a weight in `ENDINGS`.
+To add to it, write a story and give it a rate in the `stories` of a sale in sales.py, or a weight in `ENDINGS`.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from .history import Call, Json, Request, moment, units
 HOLD_SECONDS = 1
 # An item that only probes buy, so that a 201 is to be had whenever the activity is selling.
 PROBED = "plenty"
+# The tier that every phase admits.
+MEMBER = "member"
 # Each of these spoils an element of a batch, which must then fail alone.
 MALFORMED: list[Json] = [{"lines": "two"}, {"buyer": ["ann", "bob"]}, {"colour": "red"}]
 
@@ -32,6 +34,8 @@ class Sale:
     # Each with how many begin in a second.
     stories: dict[Story, float]
     quantities: tuple[int, ...] = (1,)
+    # Those of its buyers. The first may always buy.
+    tiers: tuple[str | None, ...] = (None,)
 
     @property
     def settings(self) -> Json:
@@ -47,8 +51,10 @@ class Sale:
     def contested(self) -> list[Json]:
         return [item for item in self.items if item["id"] != PROBED]
 
-    def reserve(self, crowd: Crowd, wanted: dict[str, int], buyer: str | None = None) -> Request:
-        body = {"buyer": buyer or crowd.name("stranger"), "lines": lines(wanted)}
+    def reserve(
+        self, crowd: Crowd, wanted: dict[str, int], buyer: str | None = None, tier: str | None = None
+    ) -> Request:
+        body = {"buyer": buyer or crowd.name("stranger"), "lines": lines(wanted), **({"tier": tier} if tier else {})}
         return Request(self.id, "reserve", "/reservations", body, crowd.name("key"))
 
     def enter(self, crowd: Crowd, wanted: dict[str, int], buyer: str | None = None) -> Request:
@@ -56,7 +62,7 @@ class Sale:
 
     def ask(self, crowd: Crowd, wanted: dict[str, int]) -> Request:
         """A stranger's way to the units."""
-        return self.enter(crowd, wanted) if self.is_draw else self.reserve(crowd, wanted)
+        return self.enter(crowd, wanted) if self.is_draw else self.reserve(crowd, wanted, tier=self.tiers[0])
 
     def basket(self, dice: Random) -> dict[str, int]:
         items = dice.sample(self.contested, dice.choice((1, 1, 2)))
@@ -91,22 +97,26 @@ async def send(crowd: Crowd, request: Request, dice: Random) -> Call:
     return (await asyncio.gather(*(crowd.insist(request) for _ in range(copies))))[0]
 
 
+def regular(wave: int, number: int) -> str:
+    return f"regular-{wave}-{number}"
+
+
 def somebody(crowd: Crowd, dice: Random) -> str | None:
     """Regulars meet their limits and go to a segment; strangers can be refused from the view."""
-    return f"regular-{int(crowd.now() / 3)}-{dice.randrange(2)}" if dice.random() < 0.5 else None
+    return regular(int(crowd.now() / 3), dice.randrange(2)) if dice.random() < 0.5 else None
 
 
 async def shop(crowd: Crowd, sale: Sale, dice: Random) -> None:
-    request = sale.reserve(crowd, sale.basket(dice), somebody(crowd, dice))
+    request = sale.reserve(crowd, sale.basket(dice), somebody(crowd, dice), dice.choice(sale.tiers))
     call = await send(crowd, request, dice)
-    await follow_up(crowd, call, dice)
+    await follow_up(crowd, sale, call, dice)
 
 
 async def shop_in_batch(crowd: Crowd, sale: Sale, dice: Random, is_direct: bool | None = None) -> None:
     """In half of the batches regulars come, often more than once. Now and then a batch is sent twice at once."""
     has_regulars = dice.random() < 0.5
     buyers = [somebody(crowd, dice) if has_regulars else None for _ in range(dice.randint(2, 20))]
-    requests = [sale.reserve(crowd, sale.basket(dice), buyer) for buyer in buyers]
+    requests = [sale.reserve(crowd, sale.basket(dice), buyer, dice.choice(sale.tiers)) for buyer in buyers]
     if dice.random() < 0.25:
         position = dice.randrange(len(requests))
         spoiled = requests[position].body | dice.choice(MALFORMED)
@@ -116,13 +126,13 @@ async def shop_in_batch(crowd: Crowd, sale: Sale, dice: Random, is_direct: bool 
     answers, *_ = await asyncio.gather(*(crowd.insist_on_batch(requests, route) for route in routes))
     for call in answers:
         if call.request.kind == "reserve":
-            crowd.begin(follow_up(crowd, call, Random(dice.random())))
+            crowd.begin(follow_up(crowd, sale, call, Random(dice.random())))
 
 
-async def follow_up(crowd: Crowd, call: Call, dice: Random) -> None:
+async def follow_up(crowd: Crowd, sale: Sale, call: Call, dice: Random) -> None:
     if call.outcome == "ok":
         await asyncio.sleep(dice.uniform(0, HOLD_SECONDS / 2))
-        await end_somehow(crowd, call.shown, dice)
+        await use(crowd, sale, call.shown, dice)
     if dice.random() < 0.2:
         # Often this comes after a reload, which must not have forgotten the key.
         await asyncio.sleep(dice.uniform(0, 2))
@@ -135,7 +145,7 @@ async def queue(crowd: Crowd, sale: Sale, dice: Random) -> None:
     if call.outcome == "ok" and (hold := hold_of(await wait_in_line(crowd, sale, call.shown, dice))):
         call = await crowd.insist(about(hold, "read"))
         if call.outcome == "ok":
-            await end_somehow(crowd, call.shown, dice)
+            await use(crowd, sale, call.shown, dice)
     if dice.random() < 0.2:
         # The key must outlast the draw, the turn and any reload.
         await asyncio.sleep(dice.uniform(0, 2))
@@ -157,6 +167,30 @@ async def wait_in_line(crowd: Crowd, sale: Sale, entry: Json, dice: Random) -> J
     return entry
 
 
+async def use(crowd: Crowd, sale: Sale, hold: Json, dice: Random) -> None:
+    """Some holds are changed before they end, and some while they do."""
+    # A regular may also have an entry, which the line would drop if a change took up their limit.
+    if dice.random() > 0.3 or (sale.is_draw and hold["buyer"].startswith("regular")):
+        await end_somehow(crowd, hold, dice)
+    elif dice.random() < 0.6:
+        await end_somehow(crowd, await change(crowd, sale, hold, dice), dice)
+    else:
+        await asyncio.gather(end_somehow(crowd, hold, dice), change(crowd, sale, hold, dice, HOLD_SECONDS / 2))
+
+
+async def change(crowd: Crowd, sale: Sale, hold: Json, dice: Random, within_seconds: float = 0) -> Json:
+    """The hold as it was last seen. The first change may be sent again after the second, and must not undo it."""
+    await asyncio.sleep(dice.uniform(0, within_seconds))
+    requests = [
+        replace(about(hold, "change", lines=lines(sale.basket(dice)), tier=tier), key=crowd.name("key"))
+        for tier in dice.choices(sale.tiers, k=dice.randint(1, 2))
+    ]
+    for request in requests + requests[: dice.random() < 0.4]:
+        call = await send(crowd, request, dice)
+        hold = call.shown if call.outcome == "ok" else hold
+    return hold
+
+
 async def end_somehow(crowd: Crowd, hold: Json, dice: Random) -> None:
     await dice.choices(list(ENDINGS), list(ENDINGS.values()))[0](crowd, hold, dice)
 
@@ -169,12 +203,15 @@ async def pass_on(crowd: Crowd, hold: Json, dice: Random, **payment: object) -> 
     """The shop reports a payment, and does what the answer calls for. Some part payments are taken back."""
     notice = about(hold, "confirm", **payment)
     call = await send(crowd, notice, dice)
+    if call.code == "invalid" and "amount" not in payment:
+        # The total has changed. The ref is new, since a delayed copy of the first notice may still arrive.
+        return await pass_on(crowd, hold, dice, payment_ref=crowd.name("payment"), amount=hold["total"])
     await asyncio.sleep(dice.uniform(0, 0.5))
     if call.code == "refund_required" or (call.code == "underpaid" and dice.random() < 0.3):
         repayment = about(hold, "refund", refund_ref=crowd.name("refund"), payment_ref=payment["payment_ref"])
         await send(crowd, repayment, dice)
     elif call.status == 200 and dice.random() < 0.7:
-        await refund(crowd, hold, dice)
+        await refund(crowd, call.shown, dice)
     if dice.random() < 0.2:
         await crowd.insist(notice)
 
@@ -255,73 +292,3 @@ ENDINGS = {
     pay_and_release: 1,
     refund: 1,
 }
-
-
-async def keep_stock(crowd: Crowd, sale: Sale, dice: Random) -> None:
-    """Makes up for what has been sold, or withdraws some. Either way the slices are recalled and dealt again."""
-    item = dice.choice(sale.contested)
-    status, shown = await crowd.any_node().client.json(f"/v1/activities/{sale.id}")
-    if status == 200:
-        missing = item["stock"] - next(it["stock"] - it["sold"] for it in shown["items"] if it["id"] == item["id"])
-        change = missing if missing > 0 and dice.random() < 0.8 else -dice.randint(1, item["stock"] // 3)
-        await send(crowd, sale.adjust(crowd, item["id"], change), dice)
-
-
-# Too few units to deal, and limits.
-SCARCE = Sale(
-    "scarce",
-    [{"id": "red", "stock": 4}, {"id": "blue", "stock": 8, "limit_per_buyer": 2}, {"id": PROBED, "stock": 60}],
-    {"limit_per_buyer": 4, "segments": 2},
-    {shop: 4, shop_in_batch: 0.4, keep_stock: 0.7},
-    quantities=(1, 1, 1, 2),
-)
-# Slices are dealt whenever 32 units of an item are available, and a large basket needs more than one of them.
-DEALT = Sale(
-    "dealt",
-    [{"id": "floor", "stock": 100}, {"id": "balcony", "stock": 50}, {"id": PROBED, "stock": 60}],
-    {"segments": 4},
-    {shop: 4, shop_in_batch: 0.4, keep_stock: 0.7},
-    quantities=(1, 1, 2, 2, 3, 4, 6, 20, 40),
-)
-# A draw that goes on as a line. Small baskets pass large ones, and those who shop here try to jump the line.
-DRAW = Sale(
-    "draw",
-    [{"id": "gold", "stock": 4}, {"id": "silver", "stock": 6, "limit_per_buyer": 2}, {"id": PROBED, "stock": 20}],
-    {"admission": "draw", "limit_per_buyer": 4, "max_open_holds": 8, "segments": 2},
-    {queue: 3, shop: 0.3, shop_in_batch: 0.05, keep_stock: 0.7},
-    quantities=(1, 1, 1, 2, 2, 3),
-)
-# Its stock is all held, and it is only read. An owner that is replaced here has nothing to write that would collide
-# with its heir's events, so only the lease and the fence keep it from answering.
-IDLE = Sale("idle", [{"id": "last", "stock": 1}], {"hold_seconds": 86_400, "segments": 2}, {})
-BUSY = [SCARCE, DEALT, DRAW]
-SALES = [*BUSY, IDLE]
-
-
-class Workload:
-    def __init__(self, crowd: Crowd, idle_hold: Json) -> None:
-        self._crowd, self._idle_hold = crowd, idle_hold
-
-    def probe(self, sale: Sale) -> Request:
-        return sale.ask(self._crowd, {PROBED: 1}) if sale in BUSY else about(self._idle_hold, "read")
-
-    async def run(self, seed: int) -> None:
-        """Until it is cancelled. The stories that have begun go on."""
-        self._crowd.begin(self._take_both_routes(Random(f"{seed} routes")))
-        arrivals = [
-            self._arrive(sale, story, Random(f"{seed} {sale.id} {story.__name__}"))
-            for sale in SALES
-            for story in sale.stories
-        ]
-        await asyncio.gather(*arrivals)
-
-    async def _take_both_routes(self, dice: Random) -> None:
-        """A short run can't leave this to chance. The probe makes sure that the activity has an owner."""
-        await self._crowd.insist(self.probe(DEALT))
-        for is_direct in True, False:
-            await shop_in_batch(self._crowd, DEALT, dice, is_direct)
-
-    async def _arrive(self, sale: Sale, story: Story, dice: Random) -> None:
-        while True:
-            await asyncio.sleep(dice.expovariate(sale.stories[story]))
-            self._crowd.begin(story(self._crowd, sale, Random(dice.random())))
