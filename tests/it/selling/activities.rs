@@ -14,7 +14,7 @@ async fn an_activity_needs_only_an_id_a_currency_and_items() {
         "id": "drop", "title": "drop", "state": "open", "closes_at": null, "currency": "EUR",
         "limit_per_buyer": 1, "hold_seconds": 900, "seq": 1,
         "items": [{"id": ITEM, "title": "Running shoe", "price": 500, "availability": "available",
-                   "stock": 7, "available": 7, "held": 0, "sold": 0}],
+                   "obtainable": 7, "stock": 7, "available": 7, "held": 0, "sold": 0}],
     });
     for (field, value) in expected.as_object().unwrap() {
         assert_eq!(&status[field], value, "{field}");

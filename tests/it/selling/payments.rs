@@ -8,13 +8,13 @@ use crate::support::*;
 async fn received(sale: &Sale) -> [i64; 6] {
     let orders = sale.order_pages("").await.concat();
     let csv = sale.node.auditor().get("/v1/orders").header("accept", "text/csv").await.text;
-    assert!(csv.lines().next().unwrap().ends_with(",received"));
+    assert!(csv.lines().next().unwrap().ends_with(",received,phase,metadata"));
     let in_view = async |view: &str| {
         sale.database.number(&format!("SELECT coalesce(sum(received), 0)::bigint FROM reporting.{view}")).await
     };
     [
         orders.iter().map(|order| order["received"].as_i64().unwrap()).sum(),
-        csv.lines().skip(1).map(|row| row.rsplit(',').next().unwrap().parse::<i64>().unwrap()).sum(),
+        csv.lines().skip(1).map(|row| row.rsplit(',').nth(2).unwrap().parse::<i64>().unwrap()).sum(),
         in_view("orders").await,
         in_view("payments").await,
         in_view("sales_per_second").await,

@@ -79,6 +79,6 @@ async fn refunds_after_the_close_reach_the_report_the_views_and_a_rebuild() {
     let seen: Value = sqlx::query_scalar(sql).fetch_one(&mut sale.database.connect().await).await.unwrap();
     assert_eq!(seen, json!([1_025, 2, 2, false, "closed"]));
     let csv = sale.node.auditor().get("/v1/orders").header("accept", "text/csv").await.text;
-    assert!(csv.ends_with(",2,1025,0,0,1590\r\n"), "{csv}");
+    assert!(csv.ends_with(",2,1025,0,0,1590,,\r\n"), "{csv}");
     sale.audit().await;
 }
