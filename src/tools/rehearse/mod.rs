@@ -162,7 +162,7 @@ async fn create(sale: &Sale, args: &Args, draft: &Draft) -> Result<()> {
     created.with_context(|| format!("cannot make a copy of {}", args.file.display()))
 }
 
-/// Makes the copy ready for its crowd. Returns its settings, and adds to the ways in which it differs from the real sale.
+/// Makes the copy ready for its crowd. Returns its settings, and notes how it differs from the real sale.
 async fn prepare(sale: &Sale, args: &Args, draft: &Draft, differences: &mut Vec<String>) -> Result<Settings> {
     sale.check_every_node_has_it().await?;
     differences.extend(sale.restore_prices(draft).await?);
