@@ -238,8 +238,21 @@ impl<T> Sequencer<T> {
             self.activity.apply(&event).expect("stock adds up after every event");
             self.is_queue_settled &=
                 matches!(event, Event::Entered(_) | Event::Withdrawn { .. } | Event::Reserved { .. });
+            self.update_held_back(&event);
             self.events.push(event);
             self.latest = self.latest.max(at);
+        }
+    }
+
+    /// An entry that waits for a phase carries its buyer's count of units, which a later decision may change.
+    fn update_held_back(&mut self, event: &Event) {
+        for message in &mut self.held_back {
+            if let SequencerMessage::Queue(call) = message
+                && let QueueCommand::Enter { request, taken, .. } = &mut call.1
+                && event.buyer() == Some(&request.buyer)
+            {
+                taken.apply(event);
+            }
         }
     }
 
