@@ -152,6 +152,7 @@ impl Node {
     pub async fn stop(&self) {
         self.registry.stop(STOP_TIMEOUT).await;
         self.background.lock().clear();
+        self.log.database.stop_watching();
     }
 
     /// Runs a task until the node stops, and starts it again if it panics.

@@ -76,7 +76,8 @@ fn story(timeline: &Timeline) -> String {
     let events = timeline.events.iter().map(|it| (it.at, Some(it.seq), format!("{} {}", it.kind, particulars(it))));
     let changes = timeline.changes.iter().map(|change| {
         let subject = change.item.as_ref().map_or("the activity".to_owned(), |item| format!("item {item}"));
-        (change.at, change.seq, format!("{subject} became {}", change.became))
+        let phase = change.phase.as_ref().map_or_else(String::new, |phase| format!(", in the phase {phase}"));
+        (change.at, change.seq, format!("{subject} became {}{phase}", change.became))
     });
     let mut rows: Vec<_> = events.chain(changes).collect();
     // A scheduled opening or closing has no seq, and sorts before the events of the same instant.

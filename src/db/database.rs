@@ -33,7 +33,7 @@ pub struct Database {
     pub(super) health: Arc<Health>,
     writes: Arc<Pool>,
     reads: Arc<Pool>,
-    _watching: Arc<AbortOnDropHandle<()>>,
+    watching: Arc<AbortOnDropHandle<()>>,
 }
 
 impl Database {
@@ -56,7 +56,12 @@ impl Database {
                 tokio::join!(health.keep_probing(&writes), inspecting);
             }
         });
-        Ok(Self { health, writes, reads, _watching: AbortOnDropHandle::new(watching).into() })
+        Ok(Self { health, writes, reads, watching: AbortOnDropHandle::new(watching).into() })
+    }
+
+    /// Ends the health probe, so that it does not report a database that is being stopped on purpose.
+    pub fn stop_watching(&self) {
+        self.watching.abort();
     }
 
     pub async fn risks(&self) -> Result<Vec<String>, DbError> {

@@ -55,7 +55,11 @@ function stateCard({ at, status }) {
 /** @param {Timeline} timeline */
 function changesCard({ at, changes, more_changes_before, more_changes_after }) {
   const { node, fill } = table([["Time", "quiet"], "What", "Became"]);
-  const rows = changes.map((change) => [formatInstant(change.at), change.item ?? "The sale", badge(change.became)]);
+  const rows = changes.map(({ at, item, phase, became }) => [
+    formatInstant(at),
+    item ?? (phase ? `The sale, in phase ${phase}` : "The sale"),
+    badge(became),
+  ]);
   const before = changes.filter((change) => Date.parse(change.at) <= Date.parse(at)).length;
   fill(rows.toSpliced(before, 0, [formatInstant(at), el("strong", {}, "The time asked about"), ""]));
   const isCut = more_changes_before || more_changes_after;

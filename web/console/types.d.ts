@@ -73,7 +73,7 @@ export type Timeline = {
   status: Status;
   events: LogEvent[];
   next_after: number | null;
-  changes: { at: string; item: string | null; became: string }[];
+  changes: { at: string; item: string | null; phase?: string; became: string }[];
   more_changes_before: boolean;
   more_changes_after: boolean;
 };
