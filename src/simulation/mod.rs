@@ -1,15 +1,15 @@
 //! Runs the real segment and sequencer steps in a seeded random order, with faults, and holds the log and every answer
 //! to a model. A seed decides everything.
 //!
-//! In `driver`, `scenario` draws the terms, and `workload` and `admin` make up the calls. `node` has the production
-//! steps and their mailboxes, and `scheduler` picks who moves next and what fails. In `oracle`, `model` folds the log,
-//! `rules` says what a lone call would do, and `check` compares. `queue_model` and `queue_rules` do the same for the
-//! queue.
+//! In `driver`, `scenario` and `offer` draw the terms, and `workload` and `admin` make up the calls. `node` has the
+//! production steps and their mailboxes, and `scheduler` picks who moves next and what fails. In `oracle`, `model`
+//! folds the log, `rules` says what a lone call would do, `admission` who may buy, and `check` compares. The other
+//! files there each have one subject of the model or the rules, such as the queue or the codes.
 //!
 //! `SIM_SEEDS=20000 SIM_FIRST_SEED=40000` runs a range of seeds. `SIM_SEED=7` replays one and prints its steps.
 //!
 //! A new command needs a row in `workload::MOVES`, and arms in `call`, `rules` and `check`. A new event needs one in
-//! `Sale::after` and in `call::cause`. Name what must then be seen to happen in `coverage::EXPECTED`.
+//! `Sale::after` and in `call::cause`. Name what must then be seen to happen in `coverage::expected`.
 
 mod coverage;
 mod driver;
@@ -21,7 +21,7 @@ use self::coverage::Tally;
 use self::driver::scheduler::World;
 use crate::domain::Event;
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 300;
 
 fn setting(name: &str) -> Option<u64> {
     let value = std::env::var(name).ok()?;

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use super::call::{Input, unsigned};
 use super::dice::Dice;
-use super::scenario;
 use super::workload::{Crowd, Turn};
+use super::{offer, scenario};
 use crate::domain::queue::QueueCommand;
-use crate::domain::{Change, ChangeKey, ChangeRequest, Command, Holds, Mode};
+use crate::domain::{Change, ChangeKey, ChangeRequest, CodeSource, Command, Holds, Mode};
 use crate::simulation::oracle::queue_model::hash;
 
 /// Gives half of the changes a key. Now and then it is one that another change or an adjustment has.
 pub fn add_key(request: &mut ChangeRequest, dice: &mut Dice) {
     let (key, said) = match &request.change {
-        Change::Adjust { .. } => return,
+        Change::Adjust { .. } | Change::AddCodes { .. } | Change::AddAccessCodes { .. } => return,
         _ if dice.one_in(2) => return,
         Change::BeginRelease | Change::EndRelease(_) => (dice.name("release", 2), "release".into()),
         change if dice.one_in(10) => (dice.name("adjustment", 12), format!("{change:?}")),
@@ -37,6 +37,36 @@ pub fn cut_or_raise_prices(_: &Crowd, turn: &mut Turn) -> Option<Input> {
 
 pub fn edit(_: &Crowd, turn: &mut Turn) -> Option<Input> {
     Some(Input::change(scenario::edit(turn.terms, turn.dice, turn.now)?))
+}
+
+pub fn resize_quotas(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    turn.terms.quotas.first()?;
+    Some(Input::change(scenario::amend(turn.terms, turn.dice, |terms, dice| {
+        terms.quotas.iter_mut().for_each(|quota| quota.size = (quota.size + dice.roll(0..=12)).saturating_sub(4));
+    })))
+}
+
+/// Now and then it touches a phase that has begun.
+pub fn replan(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    turn.terms.phases.first()?;
+    Some(Input::change(scenario::amend(turn.terms, turn.dice, |terms, dice| match dice.one_in(6) {
+        true => terms.phases[0].limit_per_buyer = dice.maybe(2, 1..=8),
+        false => offer::replan(terms, dice, turn.now),
+    })))
+}
+
+/// The total may be no more than is logged, as after a repeated import.
+pub fn import_codes(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let imported = turn.terms.items.iter().filter(|(_, item)| item.codes == Some(CodeSource::Imported));
+    let item = (*turn.dice.pick(&Vec::from_iter(imported.map(|(id, _)| id)))?).clone();
+    let phase = turn.dice.pick(&turn.terms.phases).filter(|_| !turn.dice.one_in(3)).map(|phase| phase.id.clone());
+    Some(Input::change(Change::AddCodes { item, phase, total: turn.dice.roll(1..=30) }))
+}
+
+pub fn import_access_codes(crowd: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let hashes = (0..turn.dice.roll(1..=5)).map(|_| crowd.access_code(turn.dice)).collect::<Option<_>>()?;
+    let uses = turn.dice.roll(1..=3) as u32;
+    Some(Input::change(Change::AddAccessCodes { hashes, uses, tier: turn.dice.name("tier", 3) }))
 }
 
 pub fn toggle_waiting_list(_: &Crowd, turn: &mut Turn) -> Option<Input> {

@@ -4,7 +4,7 @@
 use std::ops::RangeInclusive;
 
 use crate::domain::queue::{Entered, QueueCommand};
-use crate::domain::{Attribution, BuyerShard, Change, ChangeRequest, Command, Event, Seq, Target, Text};
+use crate::domain::{Attribution, BuyerShard, Change, ChangeRequest, Command, Event, ItemId, Seq, Target, Text};
 
 pub type CallId = u64;
 
@@ -13,6 +13,8 @@ pub enum Input {
     Command(Command),
     Change(ChangeRequest),
     Queue(QueueCommand),
+    /// Asks which order has the code of an item with this number.
+    FindCode(ItemId, u64),
 }
 
 #[derive(Debug)]
@@ -42,6 +44,7 @@ impl Input {
         match self {
             Self::Command(
                 Command::Confirm { target, .. }
+                | Command::Change { target, .. }
                 | Command::Release { target, .. }
                 | Command::Extend { target, .. }
                 | Command::Refund { target, .. }
@@ -65,11 +68,12 @@ impl Input {
             Self::Command(Command::Reserve(request) | Command::Enter(_, request)) => &mut request.by,
             Self::Command(Command::Confirm { payment, .. }) => &mut payment.by,
             Self::Command(Command::Extend { by, .. }) | Self::Queue(QueueCommand::Supply { by, .. }) => by,
+            Self::Command(Command::Change { request, .. }) => &mut request.by,
             Self::Command(Command::Refund { request, .. }) => &mut request.why.by,
             Self::Command(Command::Release { why, .. } | Command::ReleaseMany { why, .. })
             | Self::Change(ChangeRequest { why, .. })
             | Self::Queue(QueueCommand::Withdraw { why, .. }) => &mut why.by,
-            Self::Command(_) | Self::Queue(_) => return,
+            Self::Command(_) | Self::Queue(_) | Self::FindCode(..) => return,
         };
         *by = Text::stored(&call_id.to_string());
     }
@@ -80,11 +84,12 @@ pub fn unsigned() -> Attribution {
     Attribution { by: Text::stored("nobody"), reason: None }
 }
 
-/// The call that signed an event. There is none for an expiry, or for what the queue does unasked.
+/// The call that signed an event. There is none for an expiry, for a phase, or for what the queue does unasked.
 pub fn cause(event: &Event) -> Option<CallId> {
     let by = match event {
         Event::Reserved { by, .. } | Event::Extended { by, .. } | Event::Reinstated { by, .. } => by,
         Event::Entered(Entered { by, .. }) | Event::Drawn { by, .. } | Event::HoldsReleased { by, .. } => by,
+        Event::Changed { by, .. } => by,
         Event::PartPaid { payment, .. } => &payment.by,
         Event::Confirmed { payment: Some(payment), .. } | Event::PaymentRejected { payment, .. } => &payment.by,
         Event::Released { why, .. }
@@ -94,6 +99,8 @@ pub fn cause(event: &Event) -> Option<CallId> {
         | Event::Edited { why, .. }
         | Event::Switched { why, .. }
         | Event::StockAdjusted { why, .. }
+        | Event::CodesAdded { why, .. }
+        | Event::AccessCodesAdded { why, .. }
         | Event::Blocked { why, .. }
         | Event::Unblocked { why, .. } => &why.by,
         _ => return None,

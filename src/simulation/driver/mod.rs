@@ -5,6 +5,7 @@ pub mod call;
 pub mod clock;
 pub mod dice;
 pub mod node;
+pub mod offer;
 pub mod scenario;
 pub mod scheduler;
 pub mod workload;

@@ -42,7 +42,7 @@ impl Node {
         };
         let entries = log.iter().filter_map(entry).collect();
         let draw_secret = replay.activity.state().rules.terms.draw.as_ref().map(|_| DRAW_SECRET);
-        let deadlines = replay.activity.state().rules.deadlines();
+        let rules = replay.activity.state().rules.clone();
         let mut node = Self {
             mailboxes: (0..segments).map(|_| VecDeque::new()).collect(),
             outbox: (0..segments + 2).map(|_| VecDeque::new()).collect(),
@@ -52,10 +52,7 @@ impl Node {
             unacknowledged: None,
             view: replay.activity.state().clone(),
             known: replay.buyers.iter().flat_map(|buyers| buyers.ids()).cloned().collect(),
-            segments: (0..)
-                .zip(replay.buyers)
-                .map(|(number, buyers)| Segment::new(number, buyers, deadlines))
-                .collect(),
+            segments: (0..).zip(replay.buyers).map(|(number, buyers)| Segment::new(number, buyers, &rules)).collect(),
             sequencer: Sequencer::new(replay.activity, segments, draw_secret),
         };
         node.deliver();
@@ -64,6 +61,15 @@ impl Node {
 
     pub fn segments(&self) -> usize {
         self.segments.len()
+    }
+
+    /// Adds those of a buyer's identities that the view knows from earlier activities, as the service does.
+    pub fn recognise(&self, input: &mut Input) {
+        if let Input::Command(Command::Reserve(request) | Command::Enter(_, request)) = input {
+            request.identities.retain(|identity| !identity.kind.contains('@'));
+            let known = self.view.rules.carried_identities(|_, _| request.identities.clone());
+            request.identities.extend(known);
+        }
     }
 
     /// The early refusal, if there is one, from the owner or else from another node that has asked the owner.
@@ -90,6 +96,9 @@ impl Node {
             Input::Command(command) => self.mailboxes[segment].push_back(Message::Command(call_id, command)),
             Input::Change(request) => {
                 self.outbox[admin].push_back(SequencerMessage::Change(Box::new((call_id, request))))
+            }
+            Input::FindCode(item, number) => {
+                self.outbox[server].push_back(SequencerMessage::FindCode(Box::new((call_id, item, number))))
             }
             Input::Queue(command) => {
                 self.outbox[server].push_back(SequencerMessage::Queue(Box::new((call_id, command))))

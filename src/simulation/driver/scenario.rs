@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::clock::{START, ticks_after};
 use super::dice::Dice;
 use super::node::DRAW_SECRET;
+use super::offer;
 use crate::domain::queue::draw::Draw;
-use crate::domain::{Change, Event, Item, ItemId, Terms, Text, Time, Units};
+use crate::domain::{Change, CodeSource, Event, Item, ItemId, Terms, Text, Time, Units};
 use crate::simulation::oracle::queue_model::hash;
 
 pub const IDENTITY_KINDS: [&str; 2] = ["phone", "address"];
@@ -17,28 +18,35 @@ type Setting = fn(&mut Terms, &mut Dice, Time);
 
 const SETTINGS: &[Setting] =
     &[prices, limits, window, hold_times, standing, identity_limits, checkout, waiting_list, admission];
+const OFFER: &[Setting] = &[offer::quotas, offer::baskets, offer::codes, offer::carry_over, offer::phases];
 
+/// Some activities start with plain stock only, since most of what else there is keeps it from the segments.
 pub fn created(dice: &mut Dice) -> Event {
     let mut terms = Terms { items: Default::default(), limit_per_buyer: None, ..Terms::example() };
-    (0..dice.roll(1..=3)).for_each(|_| add_item(&mut terms));
+    (0..dice.roll(1..=3)).for_each(|_| add_item(&mut terms, None));
     SETTINGS.iter().for_each(|draw| draw(&mut terms, dice, START));
+    if !dice.one_in(3) {
+        OFFER.iter().for_each(|draw| draw(&mut terms, dice, START));
+    }
     let stock = stock(&terms, dice);
     Event::Created { terms: Arc::new(terms), stock, by: Text::stored("admin") }
 }
 
 pub fn edit(from: &Arc<Terms>, dice: &mut Dice, now: Time) -> Option<Change> {
-    let mut to = Terms::clone(from);
-    if to.items.len() < MOST_ITEMS && dice.one_in(6) {
-        add_item(&mut to);
-    }
-    dice.pick(SETTINGS)?(&mut to, dice, now);
-    Some(Change::Edit { from: from.clone(), stock: stock(&to, dice), to: Arc::new(to), draw_secret: Some(DRAW_SECRET) })
+    let setting = *dice.pick(&[SETTINGS, OFFER].concat())?;
+    Some(amend(from, dice, |to, dice| {
+        if to.items.len() < MOST_ITEMS && dice.one_in(6) {
+            add_item(to, offer::code_source(dice));
+        }
+        setting(to, dice, now);
+    }))
 }
 
-/// Edits one of the settings that a queue must meet more often than [`edit`] changes them.
+/// Makes one particular edit, for the settings that must change more often than [`edit`] changes them.
 pub fn amend(from: &Arc<Terms>, dice: &mut Dice, amend: impl FnOnce(&mut Terms, &mut Dice)) -> Change {
     let mut to = Terms::clone(from);
     amend(&mut to, dice);
+    offer::reconcile(&mut to);
     Change::Edit { from: from.clone(), stock: stock(&to, dice), to: Arc::new(to), draw_secret: Some(DRAW_SECRET) }
 }
 
@@ -50,15 +58,18 @@ pub fn draw(dice: &mut Dice) -> Draw {
 /// more often gets little stock, so that buyers wait.
 fn stock(terms: &Terms, dice: &mut Dice) -> Vec<Units> {
     let times = if terms.takes_entries() { 2 } else { 4 };
-    let units = |_| dice.maybe(times, 0..=8).unwrap_or_else(|| dice.roll(16..=70));
-    let stock: Vec<_> = terms.items.keys().map(units).collect();
+    let units = |item: &Item| match item.codes {
+        Some(CodeSource::Imported) => 0,
+        _ => dice.maybe(times, 0..=8).unwrap_or_else(|| dice.roll(16..=70)),
+    };
+    let stock: Vec<_> = terms.items.values().map(units).collect();
     terms.check(&stock).expect("the drawn terms are valid");
     stock
 }
 
-fn add_item(terms: &mut Terms) {
+fn add_item(terms: &mut Terms, codes: Option<CodeSource>) {
     let id = ItemId::stored(&format!("item-{}", terms.items.len()));
-    terms.items.insert(id, Item { title: Text::stored("Item"), price: 100, limit_per_buyer: None });
+    terms.items.insert(id, Item { codes, ..Item::example("Item", 100) });
 }
 
 fn prices(terms: &mut Terms, dice: &mut Dice, _: Time) {

@@ -10,8 +10,9 @@ use super::dice::Dice;
 use super::scenario::IDENTITY_KINDS;
 use crate::domain::queue::QueueCommand;
 use crate::domain::{
-    Answer, BuyerId, ChangeRequest, Command, CommandResult, EntryId, Event, Hold, Identity, ItemId, MAX_HOLD_SECONDS,
-    OrderLine, Payment, Proof, RefundRequest, Request, RequestedLine, ReservationId, Target, Terms, Text, Time, Units,
+    Answer, BuyerId, ChangeRequest, CodeHash, Command, CommandResult, Details, EntryId, Event, Hold, Identity, ItemId,
+    MAX_HOLD_SECONDS, OrderLine, Payment, Proof, RefundRequest, Request, RequestedLine, ReservationId, SwapRequest,
+    Target, Terms, Text, Time, Units,
 };
 
 /// `None` if the move can't be made yet.
@@ -22,6 +23,9 @@ const MOVES: &[(u64, Move)] = &[
     (60, Crowd::buy),
     (20, Crowd::retry),
     (35, Crowd::confirm),
+    (8, Crowd::pay_late),
+    (15, Crowd::change),
+    (3, find_code),
     (8, Crowd::release),
     (8, Crowd::extend),
     (15, Crowd::refund),
@@ -40,7 +44,11 @@ const MOVES: &[(u64, Move)] = &[
     (2, admin::release_many),
     (2, admin::begin_or_end_release),
     (1, admin::cut_or_raise_prices),
-    (3, admin::edit),
+    (4, admin::edit),
+    (2, admin::resize_quotas),
+    (2, admin::replan),
+    (6, admin::import_codes),
+    (8, admin::import_access_codes),
     (2, admin::switch),
     (2, admin::adjust),
     (2, admin::block_or_unblock),
@@ -58,6 +66,8 @@ pub struct Crowd {
     moves: Vec<(u64, Move)>,
     buyers: u64,
     largest_quantity: Units,
+    /// How many access codes there are to try, if any.
+    access_codes: Option<u64>,
     sent: Vec<Input>,
     holds: Vec<Hold>,
     entries: Vec<(EntryId, BuyerId)>,
@@ -72,6 +82,7 @@ impl Crowd {
             moves,
             buyers: dice.maybe(3, 1..=5).unwrap_or_else(|| dice.roll(10..=80)),
             largest_quantity: if dice.one_in(4) { 20 } else { dice.roll(1..=5) },
+            access_codes: dice.maybe(3, 2..=5),
             sent: Vec::new(),
             holds: Vec::new(),
             entries: Vec::new(),
@@ -107,10 +118,11 @@ impl Crowd {
     }
 
     pub fn hear(&mut self, outcome: &CommandResult) {
-        if let Ok(Answer::Made(reservation) | Answer::Reservation(reservation)) = outcome
-            && !self.knows(reservation.hold.id)
-        {
-            self.holds.push(reservation.hold.clone());
+        if let Ok(Answer::Made(reservation) | Answer::Reservation(reservation)) = outcome {
+            match self.holds.iter_mut().find(|hold| hold.id == reservation.hold.id) {
+                Some(known) => *known = reservation.hold.clone(),
+                None => self.holds.push(reservation.hold.clone()),
+            }
         }
         if let Ok(Answer::Entered(entry) | Answer::Entry(entry)) = outcome
             && self.entries.iter().all(|(id, _)| *id != entry.id)
@@ -134,6 +146,10 @@ impl Crowd {
         BuyerId::stored(&turn.dice.name("buyer", self.buyers))
     }
 
+    pub fn access_code(&self, dice: &mut Dice) -> Option<CodeHash> {
+        Some([dice.roll(1..=self.access_codes?) as u8; 16])
+    }
+
     /// Mostly asks in the way that the terms call for: by a reservation or by an entry.
     fn buy(&self, turn: &mut Turn) -> Option<Input> {
         let request = self.request(turn);
@@ -144,9 +160,14 @@ impl Crowd {
         Some(turn.reserve_or_enter(request, enters))
     }
 
-    fn request(&self, turn: &mut Turn) -> Request {
+    fn basket(&self, turn: &mut Turn) -> Vec<RequestedLine> {
         let mut wants: Vec<_> = (0..turn.dice.roll(1..=2)).map(|_| self.requested(turn)).collect();
         wants.dedup_by(|second, first| second.item == first.item);
+        wants
+    }
+
+    fn request(&self, turn: &mut Turn) -> Request {
+        let wants = self.basket(turn);
         let buyer = self.buyer(turn);
         let id = turn.id_for(&buyer);
         let dice = &mut *turn.dice;
@@ -162,7 +183,10 @@ impl Crowd {
         };
         let key = (!dice.one_in(4)).then(|| dice.name("key", 30));
         let tier = (!dice.one_in(10)).then(|| dice.name("tier", 3));
-        Request { id, buyer, wants: wants.into(), key, by: unsigned().by, tier, identities, proof }
+        let access_code = self.access_code(dice).filter(|_| dice.one_in(2));
+        let metadata = dice.one_in(10).then(|| (Text::stored("cart"), dice.name("cart", 9))).into_iter().collect();
+        let details = Details { access_code, metadata, ..Details::default() }.into();
+        Request { id, buyer, wants: wants.into(), key, by: unsigned().by, tier, identities, proof, details }
     }
 
     fn requested(&self, turn: &mut Turn) -> RequestedLine {
@@ -201,6 +225,41 @@ impl Crowd {
             by: unsigned().by,
         };
         Some(Input::Command(Command::Confirm { target, payment }))
+    }
+
+    /// Pays in full for one of the older holds, and by preference for one that was made with an access code.
+    fn pay_late(&self, turn: &mut Turn) -> Option<Input> {
+        let with_code = Vec::from_iter(self.holds.iter().filter(|hold| hold.details.access_code.is_some()));
+        let older = &self.holds[..self.holds.len().div_ceil(2)];
+        let hold = turn.dice.pick(&with_code).copied().or_else(|| turn.dice.pick(older))?;
+        let payment = Payment {
+            payment_ref: payment_ref(hold, turn.dice),
+            amount: Some(hold.total()),
+            discount: None,
+            currency: None,
+            shared: false,
+            by: unsigned().by,
+        };
+        Some(Input::Command(Command::Confirm { target: Target { id: hold.id, buyer: None }, payment }))
+    }
+
+    /// Asks for any other basket, or for as many or more units of one item, or for the same items in other numbers.
+    fn change(&self, turn: &mut Turn) -> Option<Input> {
+        let (target, hold) = self.target(turn)?;
+        let resized = |line: &OrderLine, dice: &mut Dice| RequestedLine {
+            item: line.item.clone(),
+            quantity: (line.quantity + dice.roll(0..=2) - 1).max(1),
+            price: dice.one_in(4).then_some(line.price),
+        };
+        let wants = match turn.dice.roll(1..=3) {
+            1 => self.basket(turn).into(),
+            2 if turn.dice.one_in(3) => [RequestedLine { quantity: hold.units() + 6, ..self.requested(turn) }].into(),
+            2 => [RequestedLine { quantity: hold.units(), ..self.requested(turn) }].into(),
+            _ => hold.lines.iter().map(|line| resized(line, turn.dice)).collect(),
+        };
+        let key = (!turn.dice.one_in(3)).then(|| turn.dice.name("key", 4));
+        let request = SwapRequest { wants, key, by: unsigned().by, tier: Some(turn.dice.name("tier", 3)) };
+        Some(Input::Command(Command::Change { target, request: Box::new(request) }))
     }
 
     fn release(&self, turn: &mut Turn) -> Option<Input> {
@@ -306,6 +365,9 @@ impl Turn<'_> {
             request.id = self.id_for(&request.buyer);
             request.wants.reverse();
         }
+        if let Input::Command(Command::Change { request, .. }) = &mut input {
+            request.wants.reverse();
+        }
         if let Input::Command(Command::ReleaseMany { from, .. }) = &mut input {
             *from = 0;
         }
@@ -326,6 +388,7 @@ impl Turn<'_> {
             tier: self.terms.tiers.iter().flatten().next().cloned(),
             identities: IDENTITY_KINDS.map(identity).into(),
             proof: Proof::Waived,
+            details: Default::default(),
         }
     }
 
@@ -346,6 +409,12 @@ impl Turn<'_> {
         let from = if self.dice.one_in(3) { 0 } else { all.len().saturating_sub(8) };
         self.dice.pick(&all[from..])
     }
+}
+
+fn find_code(_: &Crowd, turn: &mut Turn) -> Option<Input> {
+    let item = turn.item(100);
+    turn.terms.items.get(&item)?.codes?;
+    Some(Input::FindCode(item, turn.dice.roll(0..=12)))
 }
 
 /// Mostly picks one of a few refs that are the hold's own, and otherwise one that any hold may use.

@@ -8,14 +8,15 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::model::{self, Order, Sale, Stock};
+use super::model::{self, Sale, Stock};
+use super::order::{Order, units_of};
 use super::queue_model::Entrant;
 use super::queue_rules;
 use super::rules::{self, Ruling};
 use crate::domain::queue::{Entry, QueueCommand};
 use crate::domain::{
-    Answer, ChangeRequest, Command, CommandResult, Event, Holds, Payment, PublicStatus, Refusal, RejectionCause,
-    Reservation, Seq, Status, Time,
+    ActivityId, Answer, ChangeRequest, Command, CommandResult, Event, Holds, Payment, PublicStatus, Purchases, Refusal,
+    RejectionCause, Reservation, Seq, Status, Time,
 };
 use crate::simulation::driver::call::{self, Call, CallId, Input};
 use crate::simulation::driver::clock::Clock;
@@ -77,6 +78,11 @@ impl History {
             ensure!(order.and_then(|order| before.renewal_for(order)) == Some(*expires_at), "no halt owes it that");
             return Ok(());
         }
+        if let [began @ Event::PhaseBegan { .. }] = events {
+            let is_due = within.iter().any(|&now| before.beginning(now).as_ref() == Some(began));
+            ensure!(is_due, "a phase begins early, or not as its terms say");
+            return Ok(());
+        }
         // A part payment keeps the signature of the call that reported it.
         let signed = events.iter().find(|event| matches!(event, Event::Refunded { .. })).unwrap_or(&events[0]);
         let Some(call_id) = call::cause(signed) else {
@@ -91,7 +97,7 @@ impl History {
             ensure!(is_meant && matches!(events[0], Event::Released { .. }), "it is not what was asked for: {call:?}");
         } else {
             ensure!(call.effects.is_empty(), "P4: one call takes effect twice: {call:?}");
-            let rulings = || clock.since(call.sent_mark).iter().map(|&now| rules::rule(before, &call.input, now));
+            let rulings = || rulings_in(before, call, clock);
             let is_right = rulings().any(|ruling| ruling.is_ok_and(|due| due == events));
             ensure!(is_right, "the manual says {:?}\nto {call:?}", Vec::from_iter(rulings()));
         }
@@ -124,6 +130,10 @@ impl History {
             blocks_agree && (&rules.terms, rules.mode, rules.halt) == (&sale.terms, sale.mode, sale.halt),
             "the rules are not the log's"
         );
+        for (index, item) in sale.terms.items.keys().enumerate() {
+            let due = sale.obtainable(item);
+            ensure!(status_now.obtainable(index) as i64 == due, "{due} of {item} are obtainable");
+        }
         sale.queue.agrees_with(&status_now.queue, &sale.terms)
     }
 
@@ -132,6 +142,30 @@ impl History {
         let sale = self.latest();
         let due = Vec::from_iter(sale.queue.entrants.iter().map(|entrant| sale.shown(entrant, sale.is_closed(now))));
         ensure!(loaded == due, "P6: the engine has the entries {loaded:?}, the log {due:?}");
+        Ok(())
+    }
+
+    /// Checks what a later activity would carry over from this one, whose log this is.
+    pub fn hands_on(&self, log: &[Event]) -> Result<()> {
+        let sale = self.latest();
+        let mut purchases = Purchases::default();
+        log.iter().for_each(|event| purchases.apply(event));
+        let [Event::CarriedOver(told)] = &purchases.into_events(&ActivityId::stored("sale"))[..] else {
+            bail!("so few purchases make one event")
+        };
+        let mut buyers = BTreeMap::new();
+        let mut identities = BTreeMap::new();
+        for order in &sale.orders {
+            for line in order.live_lines() {
+                *buyers.entry((&order.hold.buyer, &line.item)).or_default() += line.quantity;
+                for identity in &order.identities {
+                    *identities.entry((&identity.kind, identity.hash)).or_default() += line.quantity;
+                }
+            }
+        }
+        let told_buyers = told.buyers.iter().map(|(buyer, item, units)| ((buyer, item), *units));
+        let told_identities = told.identities.iter().map(|(it, units)| ((&it.kind, it.hash), *units));
+        ensure!(told_buyers.eq(buyers) && told_identities.eq(identities), "the log does not have {told:?}");
         Ok(())
     }
 
@@ -159,7 +193,13 @@ impl History {
                 Ok(())
             }
             (Input::Command(Command::ReleaseMany { holds, until, .. }), Ok(Answer::Released { count, more_from })) => {
-                let has_missed = self.still_held(call, seq).any(|order| is_among(order, holds, *until));
+                // A hold that gained the item by a change may have been looked at before that.
+                let was_always_among = |order: &Order| match &**holds {
+                    Holds::WithItem(item) => order.versions.iter().all(|(_, lines)| units_of(lines, item) > 0),
+                    _ => true,
+                };
+                let mut left = self.still_held(call, seq);
+                let has_missed = left.any(|order| is_among(order, holds, *until) && was_always_among(order));
                 ensure!(more_from.is_some() || !has_missed, "a hold was missed");
                 let released = call.effects.iter().filter(|event| matches!(event, Event::Released { .. })).count();
                 ensure!(*count == released, "P3: the log has {released} releases");
@@ -171,6 +211,11 @@ impl History {
                     ensure!(self.rulings(call, seq, clock).any(is_idle), "P3: a yes, and the log has nothing for it");
                 }
                 match input {
+                    Input::FindCode(item, number) => {
+                        let due = Answer::CodeHolder(sale.codes.holder(item, *number));
+                        ensure!(*answer == due, "P3: the log has {due:?}");
+                        Ok(())
+                    }
                     Input::Change(request) => tells_of_its_change(answer, request, call, sale),
                     Input::Queue(_) | Input::Command(Command::Enter(..)) => {
                         tells_of_the_queue(answer, call, sale, clock)
@@ -185,6 +230,11 @@ impl History {
                     (Refusal::Invalid(_), _) => bare = rules::invalid(),
                     (Refusal::LimitReached { reservations, .. }, Input::Command(Command::Reserve(request))) => {
                         let live = sale.orders_of(&request.buyer).filter(|order| order.is_live());
+                        self.lists(&std::mem::take(reservations), live, call)?;
+                    }
+                    (Refusal::LimitReached { reservations, .. }, Input::Command(Command::Change { .. })) => {
+                        let buyer = &rules::subject(sale, input).context("P3: the log has no such hold")?.hold.buyer;
+                        let live = sale.orders_of(buyer).filter(|order| order.is_live());
                         self.lists(&std::mem::take(reservations), live, call)?;
                     }
                     _ => {}
@@ -209,9 +259,9 @@ impl History {
 
     /// What the manual says at each moment at which the call may have been decided, the latest first.
     fn rulings(&self, call: &Call, seq: Seq, clock: &Clock) -> impl Iterator<Item = Ruling> {
-        (*call.window.start()..=seq.min(*call.window.end())).rev().flat_map(move |seq| {
-            clock.since(call.sent_mark).iter().map(move |&now| rules::rule(self.at(seq), &call.input, now))
-        })
+        (*call.window.start()..=seq.min(*call.window.end()))
+            .rev()
+            .flat_map(move |seq| rulings_in(self.at(seq), call, clock))
     }
 
     /// The holds of the call's segment that were there before it, and still are at `seq`.
@@ -220,6 +270,13 @@ impl History {
         let older = self.at(seq).orders.iter().take(self.at(call.sent_seq).orders.len()).map(|order| &**order);
         older.filter(move |order| order.status == Status::Held && order.hold.id.shard().segment(segments) == segment)
     }
+}
+
+/// What the manual says in this sale at each time that the clock showed during the call.
+fn rulings_in(sale: &Sale, call: &Call, clock: &Clock) -> impl Iterator<Item = Ruling> {
+    let times = clock.since(call.sent_mark);
+    let earliest = times.iter().copied().fold(clock.now(), Time::min);
+    times.iter().map(move |&now| rules::rule(sale, &call.input, earliest, now))
 }
 
 /// Takes the first decision off a commit. Most are one event; an instant checkout, a reinstatement and the refund
@@ -251,8 +308,8 @@ fn tells_of_its_change(answer: &Answer, request: &ChangeRequest, call: &Call, sa
         let (_, first) = sale.change_keys.get(&key.key).context("P4: the log does not have the key")?;
         ensure!(told == first, "P4: the first answer was {first:?}");
     } else {
-        let buyers = call.effects.first().map_or(0, model::buyers_changed);
-        ensure!((told.buyers, told.released) == (buyers, None), "P3: the log has {buyers} buyers changed");
+        let count = call.effects.first().map_or(0, model::count_of);
+        ensure!((told.count, told.released) == (count, None), "P3: the log counts {count}");
     }
     Ok(())
 }
@@ -323,5 +380,10 @@ fn shows(told: &Reservation, order: &Order) -> Result<()> {
         && told.rejected_payments() == order.rejected
         && told.refunds() == order.refunds;
     ensure!(is_same, "P3: the log has {order:?}");
+    for line in &order.hold.lines {
+        let first = order.hold.details.codes.iter().find(|codes| codes.item == line.item).map(|codes| codes.first);
+        let due = first.map(|first| (first..first + line.quantity, first + units_of(&order.kept, &line.item)));
+        ensure!(told.codes_of(line) == due, "the codes of {line:?}, and the first void one, are {due:?}");
+    }
     Ok(())
 }

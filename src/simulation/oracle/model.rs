@@ -5,14 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
+use super::codes::Codes;
+use super::limits;
+use super::order::Order;
 use super::queue_model::{Entrant, Queue};
-use crate::domain::model::event::OrderLines;
-use crate::domain::queue::{Entry, Stage};
+use super::stock::Basket;
+use crate::domain::queue::{Entered, Entry, Stage};
 use crate::domain::{
-    Applied, BuyerId, Event, Hold, Identity, ItemId, Mode, Money, OrderLine, Payment, Refund, RejectionCause, Renewal,
-    RequestedLine, ReservationId, Seq, Status, Terms, Text, Time, Units,
+    Applied, BuyerId, CarriedOver, Event, Hold, Identity, ItemId, Mode, Payment, Refund, Renewal, ReservationId, Seq,
+    Status, Terms, Text, Time, Units,
 };
 
 /// Where one item's units are. Signed, so that a fault shows as a count below zero.
@@ -21,30 +24,6 @@ pub struct Stock {
     pub available: i64,
     pub held: i64,
     pub sold: i64,
-}
-
-/// A reservation as the log tells it.
-#[derive(Clone, Debug)]
-pub struct Order {
-    pub hold: Hold,
-    pub key: Option<Text>,
-    pub identities: Vec<Identity>,
-    pub proof: Option<[u8; 16]>,
-    pub status: Status,
-    pub created_at: Time,
-    pub expires_at: Time,
-    pub grace_seconds: u32,
-    pub extensions: u32,
-    /// Whether the queue made it.
-    pub is_a_turn: bool,
-    /// The lines, less what was refunded.
-    pub kept: OrderLines,
-    pub parts: Vec<Payment>,
-    pub payment: Option<Payment>,
-    pub rejected: Vec<(Payment, RejectionCause)>,
-    pub refunds: Vec<(Refund, OrderLines)>,
-    /// The order as each refund ref first found it.
-    pub before_refund: BTreeMap<Text, Rc<Order>>,
 }
 
 #[derive(Clone)]
@@ -64,12 +43,14 @@ pub struct Sale {
     /// Oldest first.
     pub orders: Vec<Rc<Order>>,
     pub queue: Rc<Queue>,
+    pub codes: Rc<Codes>,
+    pub carried: Vec<Rc<CarriedOver>>,
 }
 
 impl Sale {
     pub fn new(created: &Event) -> Self {
         let Event::Created { terms, stock, .. } = created else { panic!("a log starts with its creation") };
-        let (blocked, adjustments, change_keys, orders, queue) = Default::default();
+        let (blocked, adjustments, change_keys, orders, queue, codes, carried) = Default::default();
         let stock = stock.iter().map(Stock::new).collect();
         Self {
             terms: terms.clone(),
@@ -83,6 +64,8 @@ impl Sale {
             stock,
             orders,
             queue,
+            codes,
+            carried,
         }
     }
 
@@ -119,12 +102,6 @@ impl Sale {
         self.halt.is_none() && order.status == Status::Held && deadline <= now
     }
 
-    pub fn covers(&self, wants: &[RequestedLine]) -> bool {
-        wants
-            .iter()
-            .all(|requested| self.stock_of(&requested.item).is_some_and(|it| it.available >= requested.quantity as i64))
-    }
-
     pub fn has_queue(&self) -> bool {
         self.terms.draw.is_some() || self.terms.waiting_list || !self.queue.is_empty()
     }
@@ -150,15 +127,13 @@ impl Sale {
         self.terms.draw.as_ref().is_some_and(|draw| draw.source.is_some())
     }
 
-    /// The units that count against a buyer's limit for one item, or for all.
-    pub fn taken(&self, buyer: &BuyerId, item: Option<&ItemId>) -> Units {
-        let lines = self.orders_of(buyer).flat_map(Order::live_lines);
-        lines.filter(|line| item.is_none_or(|item| *item == line.item)).map(|line| line.quantity).sum()
-    }
-
     pub fn taken_under(&self, identity: &Identity) -> Units {
         let orders = self.orders.iter().filter(|order| order.identities.contains(identity));
         orders.flat_map(|order| order.live_lines()).map(|line| line.quantity).sum()
+    }
+
+    pub fn awaits_carry_over(&self) -> bool {
+        self.terms.carry_over.iter().any(|from| self.carried.iter().all(|carried| carried.from != *from))
     }
 
     pub fn is_closed(&self, now: Time) -> bool {
@@ -168,11 +143,28 @@ impl Sale {
     pub fn after(&self, event: &Event) -> Result<Self> {
         let mut next = self.clone();
         Queue::follow(&mut next.queue, event, &self.terms)?;
+        Codes::follow(&mut next.codes, event, &self.terms)?;
         next.seq += 1;
         next.remember_key(event)?;
         match event {
             Event::ChangeRequested { .. } | Event::HoldsReleased { .. } => {}
             Event::Entered(_) | Event::Withdrawn { .. } | Event::Sealed { .. } | Event::Drawn { .. } => {}
+            Event::AccessCodesAdded { .. } => {}
+            Event::CarriedOver(carried) => next.carried.push(Rc::new(carried.clone())),
+            Event::CodesAdded { item, count, phase, .. } => {
+                if phase.as_ref().is_none_or(|id| self.begun().iter().any(|phase| phase.id == *id)) {
+                    next.stock_mut(item)?.available += *count as i64;
+                }
+            }
+            Event::PhaseBegan { phase, add_stock, prices } => {
+                ensure!(self.to_come().next().is_some_and(|it| it.id == *phase), "P4: it is not the next phase");
+                let terms = Arc::make_mut(&mut next.terms);
+                terms.phases_begun += 1;
+                prices.iter().for_each(|(item, price)| terms.items[item].price = *price);
+                for (item, units) in add_stock {
+                    next.stock_mut(item)?.available += *units as i64;
+                }
+            }
             Event::Edited { terms, stock, .. } => {
                 next.terms = terms.clone();
                 next.stock.extend(stock.iter().skip(self.stock.len()).map(Stock::new));
@@ -202,12 +194,35 @@ impl Sale {
             }
             _ => next.follow(event.hold().context("the model does not know this event")?, event)?,
         }
-        if let Event::Reserved { hold, .. } | Event::Reinstated { hold, .. } = event {
-            ensure!(self.halt.is_none(), "units are sold during a halt");
-            next.check_limits(hold)?;
-        }
+        self.check_taking(event, &next)?;
+        next.check_quotas()?;
         ensure!(next.stock.iter().all(|item| item.available >= 0), "P1: oversold, to {:?}", next.stock);
         Ok(next)
+    }
+
+    /// What must hold of any event that takes units or a place in the queue, and leads to `next`.
+    fn check_taking(&self, event: &Event, next: &Self) -> Result<()> {
+        let (decided_at, details) = match event {
+            Event::Entered(Entered { decided_at, details, .. })
+            | Event::Reserved { decided_at, hold: Hold { details, .. }, .. }
+            | Event::Reinstated { decided_at, hold: Hold { details, .. }, .. }
+            | Event::Changed { decided_at, hold: Hold { details, .. }, .. } => (*decided_at, details),
+            _ => return Ok(()),
+        };
+        ensure!(self.halt.is_none(), "units are sold during a halt");
+        ensure!(self.phase_due(decided_at).is_none(), "a decision comes before a phase that had started");
+        ensure!(!self.awaits_carry_over(), "units are sold before the earlier purchases are known");
+        let uses_left = details.access_code.map_or(Some(0), |hash| next.uses_left(&hash));
+        ensure!(uses_left >= Some(0), "an access code has {uses_left:?} uses left");
+
+        let Some(order) = event.hold().and_then(|hold| next.order(hold.id)) else { return Ok(()) };
+        let from = if let Event::Changed { from, .. } = event { &from[..] } else { &[] };
+        let basket = Basket::between(from, &order.kept);
+        let is_its_turn = matches!(event, Event::Reserved { turn: Some(_), .. });
+        ensure!(is_its_turn || !self.is_waited_for(&basket), "a buyer jumps the queue");
+        let passed = limits::passed(self, &order.hold.buyer, &order.identities, &details.phase, &basket, false);
+        ensure!(passed.is_empty(), "P5: a limit is passed: {passed:?}");
+        Ok(())
     }
 
     fn remember_key(&mut self, event: &Event) -> Result<()> {
@@ -225,7 +240,7 @@ impl Sale {
             _ => None,
         };
         if let Some(keyed) = keyed {
-            let answer = Applied { buyers: buyers_changed(event), decided_at: keyed.decided_at, released: None };
+            let answer = Applied { count: count_of(event), decided_at: keyed.decided_at, released: None };
             let earlier = self.change_keys.insert(keyed.key.key.clone(), (keyed.key.digest, answer));
             ensure!(earlier.is_none(), "P4: one key makes two changes");
         }
@@ -263,157 +278,23 @@ impl Sale {
         Ok(())
     }
 
-    /// A lowered limit binds only those who take more, so this looks at one order's buyer, items and identities.
-    fn check_limits(&self, hold: &Hold) -> Result<()> {
-        let mut limits = vec![(self.terms.limit_per_buyer, self.taken(&hold.buyer, None))];
-        for OrderLine { item, .. } in &hold.lines {
-            limits.push((self.terms.items[item].limit_per_buyer, self.taken(&hold.buyer, Some(item))));
-        }
-        for identity in self.order(hold.id).iter().flat_map(|order| &order.identities) {
-            limits.push((self.terms.limit_per_identity.get(&identity.kind).copied(), self.taken_under(identity)));
-        }
-        let are_kept = limits.iter().all(|&(limit, taken)| limit.is_none_or(|limit| taken <= limit));
-        ensure!(are_kept, "P5: a limit is passed, among (limit, taken) {limits:?}");
-        Ok(())
-    }
-
     fn stock_mut(&mut self, item: &ItemId) -> Result<&mut Stock> {
         Ok(&mut self.stock[self.terms.items.get_index_of(item).context("there is no such item")?])
     }
 }
 
-pub fn buyers_changed(event: &Event) -> usize {
-    if let Event::Blocked { buyers, .. } | Event::Unblocked { buyers, .. } = event { buyers.len() } else { 0 }
+/// How many buyers or codes an admin's change is about.
+pub fn count_of(event: &Event) -> usize {
+    match event {
+        Event::Blocked { buyers, .. } | Event::Unblocked { buyers, .. } => buyers.len(),
+        Event::CodesAdded { count, .. } => *count as usize,
+        Event::AccessCodesAdded { hashes, .. } => hashes.len(),
+        _ => 0,
+    }
 }
 
 impl Stock {
     fn new(&units: &Units) -> Self {
         Self { available: units as i64, held: 0, sold: 0 }
-    }
-}
-
-impl Order {
-    fn new(reserved: &Event) -> Self {
-        let Event::Reserved { hold, key, decided_at, expires_at, grace_seconds, identities, proof, turn, .. } =
-            reserved.clone()
-        else {
-            panic!("an order starts with `reserved`")
-        };
-        let kept = hold.lines.clone();
-        let status = Status::Held;
-        let created_at = decided_at;
-        let (parts, payment, rejected, refunds, before_refund) = Default::default();
-        Self {
-            hold,
-            key,
-            identities,
-            proof,
-            status,
-            created_at,
-            expires_at,
-            grace_seconds,
-            extensions: 0,
-            is_a_turn: turn.is_some(),
-            kept,
-            parts,
-            payment,
-            rejected,
-            refunds,
-            before_refund,
-        }
-    }
-
-    pub fn is_live(&self) -> bool {
-        matches!(self.status, Status::Held | Status::Confirmed)
-    }
-
-    /// When an unpaid hold's units go back.
-    pub fn deadline(&self) -> Time {
-        self.expires_at.plus_seconds(self.grace_seconds)
-    }
-
-    pub fn was_bought_by(&self, payment_ref: &Text) -> bool {
-        self.payment.is_some() && self.parts.iter().chain(&self.payment).any(|it| it.payment_ref == *payment_ref)
-    }
-
-    pub fn has_part(&self, payment_ref: &Text) -> bool {
-        self.parts.iter().any(|part| part.payment_ref == *payment_ref)
-    }
-
-    pub fn total(&self) -> Money {
-        self.hold.lines.iter().map(|line| line.quantity * line.price).sum()
-    }
-
-    /// The last that was given with a payment that counts.
-    pub fn discount(&self) -> Option<Money> {
-        self.parts.iter().chain(&self.payment).filter_map(|payment| payment.discount).next_back()
-    }
-
-    pub fn due(&self) -> Money {
-        self.total() - self.discount().unwrap_or(0)
-    }
-
-    pub fn received(&self) -> Money {
-        let stated = self.parts.iter().chain(&self.payment).filter_map(|payment| payment.amount).sum::<Money>();
-        let is_paid_in_full = self.payment.as_ref().is_some_and(|payment| payment.amount.is_none());
-        if is_paid_in_full { stated.max(self.due()) } else { stated }
-    }
-
-    pub fn refunded(&self) -> Money {
-        self.refunds.iter().filter(|(refund, _)| refund.repays.is_none()).map(|(refund, _)| refund.amount).sum()
-    }
-
-    pub fn rejected_payment(&self, payment_ref: &Text) -> Option<&Payment> {
-        self.rejected.iter().map(|(payment, _)| payment).find(|payment| payment.payment_ref == *payment_ref)
-    }
-
-    pub fn has_seen(&self, payment_ref: &Text) -> bool {
-        self.was_bought_by(payment_ref) || self.has_part(payment_ref) || self.rejected_payment(payment_ref).is_some()
-    }
-
-    fn live_lines(&self) -> &[OrderLine] {
-        if self.is_live() { &self.kept } else { &[] }
-    }
-
-    fn after(before: &Rc<Self>, event: &Event) -> Result<Self> {
-        let mut next = Self::clone(before);
-        if let Some(payment) = event.payment() {
-            if let Event::PaymentRejected { .. } = event {
-                next.parts.retain(|part| part != payment);
-            }
-            ensure!(!next.has_seen(&payment.payment_ref), "P4: a payment is logged twice");
-        }
-        match (before.status, event) {
-            (Status::Held, Event::Confirmed { payment, .. }) => {
-                (next.status, next.payment) = (Status::Confirmed, payment.clone());
-            }
-            (Status::Held, Event::PartPaid { payment, .. }) => next.parts.push(payment.clone()),
-            (Status::Held, Event::Expired { .. }) => next.status = Status::Expired,
-            (Status::Held, Event::Released { .. }) => next.status = Status::Released,
-            (Status::Held, Event::Extended { expires_at, .. }) => {
-                (next.expires_at, next.extensions) = (*expires_at, before.extensions + 1);
-            }
-            (Status::Expired, Event::Reinstated { .. }) => next.status = Status::Held,
-            (_, Event::PaymentRejected { payment, cause, .. }) => next.rejected.push((payment.clone(), *cause)),
-            (_, Event::Refunded { hold, refund, .. }) => {
-                let earlier = next.before_refund.insert(refund.refund_ref.clone(), before.clone());
-                ensure!(earlier.is_none(), "P4: one ref makes two refunds");
-                next.refunds.push((refund.clone(), hold.lines.clone()));
-                hold.lines.iter().try_for_each(|line| next.give_back(line))?;
-            }
-            (status, _) => bail!("P4: the reservation is already {status:?}"),
-        }
-        Ok(next)
-    }
-
-    fn give_back(&mut self, back: &OrderLine) -> Result<()> {
-        ensure!(self.status == Status::Confirmed, "P4: units that are not sold are refunded");
-        let line = self.kept.iter_mut().find(|line| line.item == back.item && line.quantity >= back.quantity);
-        line.context("P4: a unit is refunded twice")?.quantity -= back.quantity;
-        self.kept.retain(|line| line.quantity > 0);
-        if self.kept.is_empty() {
-            self.status = Status::Refunded;
-        }
-        Ok(())
     }
 }

@@ -1,5 +1,5 @@
 //! What the stored log says of the queue. Ranks are worked out here, from `docs/reference/api.md`, and never read from
-//! an event. The model refuses an event that jumps the queue or ends an entry twice, whoever asked for it.
+//! an event. The model refuses an event that passes the draw or ends an entry twice, whoever asked for it.
 
 use std::rc::Rc;
 
@@ -99,10 +99,16 @@ impl Queue {
         let ranked = self.ranks_given();
         let waiting_for = |item| self.waiting().filter(|entrant| entrant.wants(item)).count() as u32;
         let waiting_for = terms.items.keys().map(waiting_for).collect();
+        let waiting_units = |item: &ItemId| {
+            let lines = self.waiting().flat_map(|entrant| &entrant.entered.wants);
+            lines.filter(|line| line.item == *item).map(|line| line.quantity).sum()
+        };
+        let waiting_units = terms.items.keys().map(waiting_units).collect();
         let reached = terms.items.keys().map(reached).collect();
-        let due = Progress { waiting, waiting_for, ranked, reached, stage: self.stage };
+        let due = Progress { waiting, waiting_for, waiting_units, ranked, reached, stage: self.stage };
         let mut told = told.clone();
         told.waiting_for.resize(terms.items.len(), 0);
+        told.waiting_units.resize(terms.items.len(), 0);
         told.reached.resize(terms.items.len(), 0);
         ensure!(told == due, "the engine has the queue at {told:?}, the log at {due:?}");
         Ok(())
@@ -121,9 +127,6 @@ impl Queue {
                 entrant.reservation = Some(hold.id);
             }
             Event::Reserved { .. } if terms.draw.is_some() => bail!("a racer passes the draw"),
-            Event::Reserved { hold, .. } | Event::Reinstated { hold, .. } => {
-                ensure!(!queue.waits_for(hold.lines.iter().map(|line| &line.item)), "a buyer jumps the queue");
-            }
             Event::Sealed { .. } => {
                 let queue = Rc::make_mut(queue);
                 queue.entrants.iter_mut().for_each(|entrant| entrant.is_in_the_draw = entrant.is_waiting());

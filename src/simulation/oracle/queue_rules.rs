@@ -2,9 +2,12 @@
 //! by itself. This module looks at every entry each time, and shares no rules with the engine. The simulated sales are
 //! too small to reach `line_full`.
 
+use super::admission::{self, Applicant, Purpose, admit};
+use super::limits;
 use super::model::Sale;
 use super::queue_model::{self, Entrant};
-use super::rules::{self, Applicant, NO_EFFECT, Purpose, Ruling, invalid, refuse_if};
+use super::rules::{self, NO_EFFECT, Ruling, invalid, refuse_if};
+use super::stock::Basket;
 use crate::domain::queue::{Entered, EntryStatus, QueueCommand, Stage, Turn};
 use crate::domain::{Attribution, EntryId, Event, Mode, Proof, Refusal, Request, ReservationId, Text, Time};
 use crate::simulation::driver::node::DRAW_SECRET;
@@ -14,10 +17,7 @@ const THE_QUEUE: &str = "line";
 pub fn enter(sale: &Sale, id: EntryId, request: &Request, now: Time) -> Ruling {
     let terms = &sale.terms;
     let queue = &sale.queue;
-    if request.wants.iter().any(|requested| !terms.items.contains_key(&requested.item)) {
-        // The HTTP server tells of a missing queue without looking at the basket.
-        return Err([invalid()].into_iter().chain((!sale.has_queue()).then_some(Refusal::NoQueue)).collect());
-    }
+    refuse_if(request.wants.iter().any(|requested| !terms.items.contains_key(&requested.item)), invalid())?;
     if let Some(Entrant { entered, .. }) = earlier(sale, request) {
         let is_same_basket = rules::basket(&entered.wants) == rules::basket(&request.wants);
         let has_its_key = request.key.is_some() && request.key == entered.key;
@@ -25,20 +25,31 @@ pub fn enter(sale: &Sale, id: EntryId, request: &Request, now: Time) -> Ruling {
         refuse_if(!has_its_key && (request.key.is_some() || !is_same_basket), Refusal::AlreadyEntered)?;
         return NO_EFFECT;
     }
+    let request = &admission::redeem(sale, request)?;
+    refuse_if(!admission::is_well_formed(sale, &request.wants), invalid())?;
     let takes_entries = terms.draw.is_some() || terms.waiting_list;
-    refuse_if(
-        !takes_entries && !queue.waits_for(request.wants.iter().map(|requested| &requested.item)),
-        Refusal::NoQueue,
-    )?;
+    refuse_if(!takes_entries && !sale.is_waited_for(&Basket::of(&request.wants)), Refusal::NoQueue)?;
     let proof = rules::unspent(sale, request);
-    rules::admit(sale, &Applicant::new(sale, request, proof), Purpose::Entry, &request.wants, now)?;
+    admit(sale, &Applicant::new(request, proof), Purpose::Entry, &request.wants, now)?;
 
-    let Request { buyer, wants, key, by, tier, mut identities, .. } = request.clone();
+    let Request { buyer, wants, key, by, tier, identities, details, .. } = request.clone();
     let mut wants = wants.into_boxed_slice();
     wants.sort_by_key(|requested| requested.item.clone());
-    identities.retain(|identity| terms.limit_per_identity.contains_key(&identity.kind));
+    let identities = limits::needed(sale, identities);
     let rank = queue.next_rank(terms);
-    Ok(vec![Event::Entered(Entered { id, buyer, wants, rank, decided_at: now, key, tier, identities, proof, by })])
+    Ok(vec![Event::Entered(Entered {
+        id,
+        buyer,
+        wants,
+        rank,
+        decided_at: now,
+        key,
+        tier,
+        identities,
+        proof,
+        by,
+        details,
+    })])
 }
 
 /// The entry that a request runs into: the one that its key has made, or else one that its buyer has waiting, in
@@ -68,7 +79,7 @@ pub fn rule(sale: &Sale, command: &QueueCommand, now: Time) -> Ruling {
             refuse_if(!sale.has_public_source(), invalid())?;
             refuse_if(sale.halt.is_some() && sale.queue.stage != Stage::Drawn, Refusal::Halted)?;
             match sale.queue.stage {
-                Stage::Entering => Err(vec![Refusal::NotOpen { opens_at: sale.terms.opens_at }]),
+                Stage::Entering => Err(vec![Refusal::NotOpen { opens_at: Some(sale.terms.opens_at) }]),
                 Stage::Sealed => Ok(vec![drawn(sale, Some(randomness.clone()), by.clone())]),
                 Stage::Drawn => refuse_if(sale.queue.randomness.as_ref() != Some(randomness), invalid()).and(NO_EFFECT),
             }
@@ -80,7 +91,7 @@ pub fn rule(sale: &Sale, command: &QueueCommand, now: Time) -> Ruling {
 pub fn draw_step(sale: &Sale, now: Time) -> Option<Event> {
     let queue = &sale.queue;
     match queue.stage {
-        _ if sale.halt.is_some() => None,
+        _ if sale.halt.is_some() || sale.phase_due(now).is_some() => None,
         Stage::Entering if sale.terms.draw.is_some() && sale.terms.opens_at <= now && sale.mode != Mode::Closed => {
             Some(Event::Sealed {
                 entries: queue.waiting().count() as u32,
@@ -103,8 +114,12 @@ pub fn next_up(sale: &Sale, now: Time) -> Option<&Entrant> {
 
 /// Whose turn it would be but for `max_open_holds`.
 pub fn first_that_fits(sale: &Sale, now: Time) -> Option<&Entrant> {
-    let is_open =
-        sale.halt.is_none() && sale.mode == Mode::Running && sale.terms.opens_at <= now && !sale.is_closed(now);
+    let is_open = sale.halt.is_none()
+        && sale.mode == Mode::Running
+        && sale.has_opened(now)
+        && !sale.is_closed(now)
+        && sale.phase_due(now).is_none()
+        && !sale.awaits_carry_over();
     let is_in_order = sale.terms.draw.is_none() || sale.queue.stage == Stage::Drawn;
     let servable = sale.queue.waiting().filter(|entrant| is_open && is_in_order && sale.covers(&entrant.entered.wants));
     servable.min_by_key(|entrant| entrant.rank)
@@ -145,6 +160,7 @@ fn serve(sale: &Sale, entrant: &Entrant, id: ReservationId, now: Time) -> Vec<Ev
         tier: None,
         identities: entered.identities.clone(),
         proof: Proof::Waived,
+        details: entered.details.clone(),
     };
     let turn = entrant.rank.map(|rank| Turn { entry: entered.id, rank });
     judge_again(sale, entered, now).map(|()| rules::grant(sale, request, turn, now)).unwrap_or_default()
@@ -154,19 +170,19 @@ fn judge_again(sale: &Sale, entered: &Entered, now: Time) -> Result<(), Vec<Refu
     let applicant = Applicant {
         buyer: &entered.buyer,
         identities: &entered.identities,
-        has_tier: rules::has_tier(sale, &entered.tier),
+        tier: &entered.tier,
         has_proof: entered.proof != Proof::Missing,
     };
-    rules::admit(sale, &applicant, Purpose::Turn, &entered.wants, now)
+    admit(sale, &applicant, Purpose::Turn, &entered.wants, now)
 }
 
 fn code(refusal: &Refusal) -> &'static str {
     match refusal {
         Refusal::Blocked => "blocked",
-        Refusal::WrongTier | Refusal::NoIdentity(_) => "not_eligible",
+        Refusal::WrongTier | Refusal::WrongTierForPhase { .. } | Refusal::NoIdentity(_) => "not_eligible",
         Refusal::ChallengeRequired => "challenge_required",
         Refusal::PriceChanged { .. } => "price_changed",
-        Refusal::LimitReached { .. } => "limit_reached",
+        Refusal::LimitReached { .. } | Refusal::Invalid(_) => "limit_reached",
         other => panic!("an entry whose turn has come cannot be refused with {other:?}"),
     }
 }

@@ -1,79 +1,21 @@
 //! Counts what happened over all seeds, so that the test cannot pass by never reaching the hard paths.
 
+mod expected;
+mod offer;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
+use self::expected::{DROPS, EXPECTED};
 use super::driver::call::{self, Call, CallId, Input};
 use super::oracle::model::Sale;
 use crate::domain::queue::{EntryStatus, QueueCommand, Stage};
 use crate::domain::segment::Message;
-use crate::domain::sequencer::SequencerMessage;
+use crate::domain::sequencer::{Purpose, SequencerMessage};
 use crate::domain::{
     Answer, Change, CommandResult, Event, Mode, OrderLine, Refusal, RejectionCause, RequestedLine, Scope, Shortage,
     Time,
 };
-
-const DROPS: [&str; 5] = ["blocked", "not_eligible", "challenge_required", "price_changed", "limit_reached"];
-
-/// A subject, and what must be seen of it. A call is `done` if it logged something, and `idle` if it had no need to.
-const EXPECTED: &[(&str, &[&str])] = &[
-    ("fault", &["commit fails", "commit succeeds unheard", "crash between commits"]),
-    ("fault", &["clock jumps forwards", "clock jumps backwards"]),
-    ("path", &["allocation", "segment sale", "grant from the pool", "refusal from the pool", "refusal from the view"]),
-    ("path", &["recall", "units recalled for a request", "units recalled for a change", "late payment request"]),
-    ("path", &["retry finds a hold whose answer was lost", "sale of every unit left"]),
-    ("path", &["top-up", "top-up after a recall", "recall after a top-up"]),
-    ("batch", &["direct", "through another node", "refusal waits for its buyer's earlier request"]),
-    ("batch", &["second hold", "repeat", "key_reused", "limit_reached", "short of stock"]),
-    ("log", &["instant checkout", "proof spent", "expired", "reinstated", "paid in grace", "paid after the close"]),
-    ("log", &["paid after expiry", "paid after release", "paid twice", "item added", "stock added", "stock withdrawn"]),
-    ("log", &["last units refunded", "some units refunded", "units written off", "money refunded", "payment repaid"]),
-    ("reserve", &["done", "idle", "invalid", "key_reused", "not_open", "paused", "closed", "blocked", "wrong_tier"]),
-    ("reserve", &["no_identity", "challenge_required", "price_changed", "buyer limit", "item limit", "identity limit"]),
-    ("reserve", &["not_enough_stock", "all_held", "sold_out", "entry_required"]),
-    ("enter", &["done", "idle", "invalid", "key_reused", "already_entered", "no_queue", "not_open", "paused"]),
-    ("enter", &["closed", "blocked", "wrong_tier", "no_identity", "challenge_required", "price_changed"]),
-    ("enter", &["buyer limit", "item limit", "identity limit"]),
-    ("withdraw", &["done", "idle", "already_served", "no_such_entry"]),
-    ("read entry", &["idle", "no_such_entry"]),
-    ("list entries", &["idle"]),
-    ("record", &["idle"]),
-    ("supply", &["done", "idle", "invalid", "not_open"]),
-    ("queue", &["sealed", "drawn", "drawn with a public source", "entry between seal and draw", "served at once"]),
-    ("queue", &["turn from a draw", "turn after a draw", "turn from a list", "turn from a list that is off"]),
-    ("queue", &["turn passes a bigger entry", "instant turn", "held back by max_open_holds", "entry lost"]),
-    ("queue", &["list turned on", "list turned off", "admission edited", "late payment yields to the queue"]),
-    ("queue", &["load before a draw", "load between seal and draw", "load after a draw", "load with a waiting list"]),
-    ("drop", &DROPS),
-    ("confirm", &["done", "idle", "refund_required", "refund_required again", "no_such_reservation"]),
-    ("confirm", &["underpaid", "underpaid again", "payment_reused", "invalid"]),
-    ("money", &["parts confirm", "parts owed back", "discount", "share", "wrong currency", "reinstated after a cut"]),
-    ("money", &["part given back"]),
-    ("refund", &["no_such_payment", "over_refund"]),
-    ("queue", &["served after a cut", "buyer waits for two items", "racer passes another item's queue"]),
-    ("path", &["release waits for a payment"]),
-    ("log", &["key of a change that changed nothing"]),
-    ("begin_release", &["done", "idle", "invalid"]),
-    ("end_release", &["done", "idle"]),
-    ("resume", &["key_reused", "halted"]),
-    ("end_halt", &["done", "idle", "halted"]),
-    ("fault", &["halt"]),
-    ("log", &["hold renewed after a halt", "paid past its time in a halt"]),
-    ("release", &["done", "idle", "already_confirmed"]),
-    ("extend", &["done", "idle", "hold_limit", "hold_ended"]),
-    ("refund", &["done", "idle", "invalid", "key_reused", "not_confirmed"]),
-    ("read", &["idle", "no_such_reservation"]),
-    ("list", &["idle"]),
-    ("sweep", &["idle"]),
-    ("release_many", &["done", "idle"]),
-    ("edit", &["done", "idle", "invalid", "closed", "edited_meanwhile"]),
-    ("pause", &["done", "idle"]),
-    ("resume", &["done", "idle", "closed"]),
-    ("close", &["done"]),
-    ("adjust", &["done", "idle", "invalid", "key_reused", "closed", "not_enough_stock"]),
-    ("block", &["done", "idle"]),
-    ("unblock", &["done", "idle"]),
-];
 
 /// For each segment and item, whether the last message about it since its allocation was a top-up or a recall.
 #[derive(Default)]
@@ -101,6 +43,12 @@ impl Tally {
         *self.0.entry((subject, what)).or_default() += 1;
     }
 
+    fn count_if(&mut self, has_happened: bool, subject: &'static str, what: &'static str) {
+        if has_happened {
+            self.count(subject, what);
+        }
+    }
+
     pub fn assert_complete(&self) {
         let expected = EXPECTED.iter().flat_map(|&(subject, all)| all.iter().map(move |&what| (subject, what)));
         let missing: Vec<_> = expected.filter(|key| !self.0.contains_key(key)).collect();
@@ -124,7 +72,10 @@ impl Tally {
             SequencerMessage::Decided { events, outcome: Ok(Answer::Made(_)), .. } if !events.is_empty() => {
                 "segment sale"
             }
-            SequencerMessage::StockRequest(pending) if pending.late.is_some() => "late payment request",
+            SequencerMessage::StockRequest(pending) if matches!(pending.purpose, Purpose::LatePayment(_)) => {
+                "late payment request"
+            }
+            SequencerMessage::PhaseDue => return self.count("phase", "segment holds back"),
             SequencerMessage::Returned { units: 1.., .. } => "units recalled for a request",
             SequencerMessage::ReturnedAll { allocation } if allocation.iter().any(|&units| units > 0) => {
                 "units recalled for a change"
@@ -134,7 +85,8 @@ impl Tally {
         self.count("path", what);
     }
 
-    pub fn load(&mut self, sale: &Sale) {
+    pub fn load(&mut self, sale: &Sale, now: Time) {
+        self.count_if(sale.phase_due(now).is_some(), "phase", "due at a load");
         let what = match sale.queue.stage {
             _ if sale.queue.is_empty() => return,
             _ if sale.terms.draw.is_none() => "load with a waiting list",
@@ -213,6 +165,7 @@ impl Tally {
     pub fn decision(&mut self, events: &[Event], before: &Sale, now: Time) {
         self.queue_decision(events, before);
         self.money_decision(events, before);
+        self.offer_decision(events, before, now);
         let is_in_grace = |id| before.order(id).is_some_and(|order| order.expires_at < now && now < order.deadline());
         let what = match &events[0] {
             Event::Reserved { .. } if events.len() == 2 => "instant checkout",
@@ -248,6 +201,7 @@ impl Tally {
         match outcome {
             Ok(Answer::Entered(entry)) if entry.status == EntryStatus::Served => self.count("queue", "served at once"),
             Ok(Answer::Entry(entry)) if entry.status == EntryStatus::Lost => self.count("queue", "entry lost"),
+            Ok(Answer::CodeHolder(Some(_))) => self.count("codes", "found"),
             _ => {}
         }
         let what = match (outcome, call.effects.is_empty()) {
@@ -292,6 +246,7 @@ fn input_name(input: &Input) -> &'static str {
         Input::Queue(QueueCommand::Read { .. }) => "read entry",
         Input::Queue(QueueCommand::List { .. }) => "list entries",
         Input::Queue(command) => command.into(),
+        Input::FindCode(..) => "find_code",
         Input::Change(request) => match &request.change {
             Change::InvalidEdit(_) => "edit",
             Change::Switch(Mode::Paused) => "pause",
@@ -308,6 +263,11 @@ fn refusal_name(refusal: &Refusal) -> &'static str {
         Refusal::LimitReached { scope: Scope::Buyer, .. } => "buyer limit",
         Refusal::LimitReached { scope: Scope::Item(_), .. } => "item limit",
         Refusal::LimitReached { scope: Scope::Identity(_), .. } => "identity limit",
+        Refusal::LimitReached { scope: Scope::Phase(_), .. } => "phase limit",
+        Refusal::NotOpen { opens_at: None } => "after the last phase",
+        Refusal::Short { shortage: Shortage::NotEnough, quota: Some(_), .. } => "quota too small",
+        Refusal::Short { shortage: Shortage::AllHeld, quota: Some(_), .. } => "quota all held",
+        Refusal::Short { shortage: Shortage::SoldOut, quota: Some(_), .. } => "quota sold out",
         Refusal::Short { shortage: Shortage::NotEnough, .. } => "not_enough_stock",
         Refusal::Short { shortage: Shortage::AllHeld, .. } => "all_held",
         Refusal::Short { shortage: Shortage::SoldOut, .. } => "sold_out",

@@ -1,22 +1,19 @@
 //! One seed's run: the clock, the log, the waiting callers, and the scheduler that picks who moves next.
 //! Every event is checked as it is stored, and every answer as it is given.
 
+mod ending;
+
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
-use std::sync::Arc;
 
-use super::call::{Call, CallId, Input, unsigned};
+use super::call::{Call, CallId, Input};
 use super::clock::Clock;
 use super::dice::Dice;
 use super::node::Node;
-use super::scenario;
 use super::workload::{Crowd, Turn};
+use super::{offer, scenario};
 use crate::domain::precheck::InOrder;
-use crate::domain::queue::{QueueCommand, Stage};
-use crate::domain::{
-    Answer, Change, Command, CommandResult, Event, Halt, Mode, Refusal, Request, RequestedLine, Seq, Terms, Text, Time,
-    Units,
-};
+use crate::domain::{Answer, Change, Command, CommandResult, Event, Halt, Refusal, Request, Seq, Text, Time};
 use crate::simulation::coverage::{Supplies, Tally};
 use crate::simulation::oracle::check::{self, History};
 use crate::simulation::oracle::queue_rules;
@@ -60,10 +57,10 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     pub fn new(seed: u64, trace: bool, tally: &'a mut Tally) -> Self {
         let mut dice = Dice::new(seed);
-        let log = vec![scenario::created(&mut dice)];
-        let history = History::new(&log[0]);
+        let mut log = vec![scenario::created(&mut dice)];
+        let mut history = History::new(&log[0]);
         let clock = Clock::new();
-        let (node, pace) = load(&log, &history, clock.now(), &mut dice);
+        let (node, pace) = load(&mut log, &mut history, clock.now(), &mut dice);
         let crowd = Crowd::new(&mut dice);
         let calls = BTreeMap::new();
         Self {
@@ -90,16 +87,7 @@ impl<'a> World<'a> {
             self.take(step);
         }
         self.settle();
-        if let Some(seq) = self.history.latest().halt {
-            self.send(Input::change(Change::EndHalt(seq)));
-            self.settle();
-        }
-        self.let_holds_lapse();
-        self.lift_restraints();
-        self.let_holds_lapse();
-        if !self.history.latest().is_closed(self.clock.now()) {
-            self.buy_the_rest();
-        }
+        self.wind_up();
         self.log
     }
 
@@ -130,6 +118,10 @@ impl<'a> World<'a> {
                 let mut turn = Turn { dice: &mut self.dice, terms: &self.node.view.rules.terms, now };
                 let requests = self.crowd.batch(&mut turn);
                 self.send_batch(&requests);
+            }
+            // The sweeper notices that an edit has named another activity to carry over.
+            Step::Tick if self.node.view.rules.still_to_carry().next().is_some() && self.dice.one_in(8) => {
+                self.reload()
             }
             Step::Tick => self.clock.tick(),
             Step::Jump(direction) => {
@@ -205,6 +197,7 @@ impl<'a> World<'a> {
         let sent_seq = self.node.view.seq;
         let sent_mark = self.clock.mark();
         input.sign(call_id);
+        self.node.recognise(&mut input);
         self.say(format_args!("call {call_id} is {input:?}"));
         let segment = (segment, self.node.segments());
         let window = sent_seq..=Seq::MAX;
@@ -239,6 +232,7 @@ impl<'a> World<'a> {
             self.tally.count("path", "retry finds a hold whose answer was lost");
         }
         self.tally.answer(&call, outcome);
+        self.tally.offer_answer(&call.input, outcome, self.history.latest());
         self.crowd.hear(outcome);
         if let Ok(Answer::Released { more_from: Some(from), .. }) = *outcome
             && let Input::Command(Command::ReleaseMany { holds, until, why, .. }) = call.input
@@ -272,7 +266,6 @@ impl<'a> World<'a> {
     }
 
     /// Every failure has one remedy, so they differ only in how far the commit in flight had got.
-    /// The waiting callers don't learn their outcome, and half of them try again.
     fn crash(&mut self) {
         let fault = match (&self.node.unstored, &self.node.unacknowledged) {
             (Some(batch), _) if !batch.events.is_empty() => "commit fails",
@@ -287,11 +280,20 @@ impl<'a> World<'a> {
             self.history.append(&self.log[seq as usize]).expect("a halt can follow any event");
             self.tally.count("fault", "halt");
             self.clock.jump(1, &mut self.dice);
+        } else if let Some(phase) = self.history.latest().to_come().next().filter(|_| self.dice.one_in(4)) {
+            // The node is down until after the phase's start.
+            self.clock.set(self.clock.now().max(phase.starts_at));
         }
+        self.say(format_args!("{fault}"));
+        self.reload();
+    }
+
+    /// The waiting callers don't learn their outcome, and half of them try again.
+    fn reload(&mut self) {
         let cut_off = std::mem::take(&mut self.calls);
-        (self.node, self.pace) = load(&self.log, &self.history, self.clock.now(), &mut self.dice);
-        self.say(format_args!("{fault}; loaded with {} segments", self.node.segments()));
-        self.tally.load(self.history.latest());
+        (self.node, self.pace) = load(&mut self.log, &mut self.history, self.clock.now(), &mut self.dice);
+        self.say(format_args!("loaded with {} segments", self.node.segments()));
+        self.tally.load(self.history.latest(), self.clock.now());
         self.sweep_all();
         for call in cut_off.into_values() {
             if self.dice.one_in(2) {
@@ -317,69 +319,6 @@ impl<'a> World<'a> {
         panic!("the node never comes to rest");
     }
 
-    /// The units go to the queue, whose holds lapse in their turn, until nobody who waits can be served.
-    fn let_holds_lapse(&mut self) {
-        loop {
-            let sale = self.history.latest();
-            let deadlines = sale.holds().map(|order| order.deadline()).chain([sale.terms.opens_at]);
-            let now = deadlines.fold(self.clock.peak().plus_seconds(1), Ord::max);
-            self.clock.set(now);
-            self.sweep_all();
-            self.settle();
-            let sale = self.history.latest();
-            assert!(
-                !sale.holds().any(|hold| sale.is_overdue(hold, now)),
-                "P4: a hold outlived a sweep after its deadline"
-            );
-            assert_eq!(queue_rules::draw_step(sale, now), None, "the draw is overdue");
-            self.history.owes_no_turn(now).unwrap_or_else(|fault| panic!("at rest: {fault}"));
-            if sale.holds().next().is_none() {
-                return;
-            }
-        }
-    }
-
-    /// Ends a pause, supplies the randomness that a draw waits for, and lets the queue make any number of holds.
-    fn lift_restraints(&mut self) {
-        let sale = self.history.latest().clone();
-        if sale.mode == Mode::Paused {
-            self.send(Input::change(Change::Switch(Mode::Running)));
-        }
-        if sale.queue.stage == Stage::Sealed {
-            self.send(Input::Queue(QueueCommand::Supply { randomness: Text::stored("last"), by: unsigned().by }));
-        }
-        if sale.terms.max_open_holds.is_some() {
-            let to = Arc::new(Terms { max_open_holds: None, ..Terms::clone(&sale.terms) });
-            let stock = vec![0; sale.stock.len()];
-            self.send(Input::change(Change::Edit { from: sale.terms, to, stock, draw_secret: None }));
-        }
-        self.settle();
-    }
-
-    /// New buyers ask for exactly the units that are left, so none may be refused. If there is a queue they enter
-    /// it, and pass those who still wait for more than there is.
-    fn buy_the_rest(&mut self) {
-        let sale = self.history.latest().clone();
-        let terms = &sale.terms;
-        for ((id, item), stock) in terms.items.iter().zip(&sale.stock) {
-            let limits = item.limit_per_buyer.iter().chain(&terms.limit_per_buyer);
-            let limit = limits.chain(terms.limit_per_identity.values()).copied().fold(Units::MAX, Ord::min);
-            let mut left = stock.available as Units;
-            while left > 0 {
-                let quantity = self.dice.roll(1..=limit.min(left));
-                let mut turn = Turn { dice: &mut self.dice, terms, now: self.clock.now() };
-                let request = turn.latecomer(RequestedLine { item: id.clone(), quantity, price: None });
-                let input =
-                    turn.reserve_or_enter(request, terms.takes_entries() || sale.queue.waits_for([id].into_iter()));
-                self.send(input);
-                left -= quantity;
-            }
-        }
-        self.settle();
-        assert!(self.history.latest().stock.iter().all(|item| item.available == 0), "P2: units are stranded");
-        self.tally.count("path", "sale of every unit left");
-    }
-
     fn say(&self, what: Arguments) {
         if self.trace {
             println!("{} {what}", self.clock.now());
@@ -387,7 +326,15 @@ impl<'a> World<'a> {
     }
 }
 
-fn load(log: &[Event], history: &History, now: Time, dice: &mut Dice) -> (Node, Vec<(u64, Step)>) {
+/// First logs the purchases that are still to be carried over, as the supervisor does.
+fn load(log: &mut Vec<Event>, history: &mut History, now: Time, dice: &mut Dice) -> (Node, Vec<(u64, Step)>) {
+    for from in &history.latest().terms.clone().carry_over {
+        if history.latest().carried.iter().all(|carried| carried.from != *from) {
+            let purchases = offer::purchases(from, dice);
+            history.append(&purchases).expect("purchases can be carried over at any time");
+            log.push(purchases);
+        }
+    }
     let segments = dice.roll(1..=5) as usize;
     let mut pace = vec![(dice.roll(100..=400), Step::Send), (dice.roll(5..=40), Step::Tick)];
     pace.push((dice.roll(0..=10), Step::Crash));
