@@ -43,7 +43,6 @@ pub fn confirm(sale: &Sale, order: &Order, mut payment: Payment, now: Time) -> R
             return Err(vec![Refusal::Halted]);
         }
         Held => return Ok(vec![confirmed(payment)]),
-        Expired if paid >= due && sale.halt.is_some() => return Err(vec![Refusal::Halted]),
         Expired if paid >= due && could_reserve_again(sale, order, now)? => {
             let reinstated = Event::Reinstated { hold, decided_at: now, by: payment.by.clone() };
             return Ok(vec![reinstated, confirmed(payment)]);
@@ -65,6 +64,7 @@ fn could_reserve_again(sale: &Sale, order: &Order, now: Time) -> Result<bool, Ve
     let refusals = admit(sale, &Applicant::with_hold(order, &None), Purpose::LatePayment(order), &wants, now).err();
     let is_final = |refusal: &Refusal| matches!(refusal, Refusal::LimitReached { scope, .. } if !matches!(scope, Scope::Identity(_)));
     match refusals {
+        Some(all) if all.contains(&Refusal::Halted) => Err(all),
         Some(all) if all.contains(&Refusal::EditedMeanwhile) && !all.iter().any(is_final) => {
             Err(vec![Refusal::EditedMeanwhile])
         }

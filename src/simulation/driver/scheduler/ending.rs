@@ -69,6 +69,7 @@ impl World<'_> {
         let mut to = Terms { max_open_holds: None, ..Terms::clone(&sale.terms) };
         to.items.values_mut().for_each(|item| item.on_sale = true);
         if !to.phases.is_empty() {
+            to.closes_at = None;
             to.phases.push(offer::plain_phase(&to, offer::earliest_start(&to, self.clock.now())));
         }
         let stock = vec![0; sale.stock.len()];
