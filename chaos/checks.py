@@ -119,7 +119,9 @@ def does_not_fit_at(seq: int, call: Call, ledger: Ledger) -> bool:
     if code == "entry_required":
         return not ledger.line.queued.at(seq).isdisjoint(gains(wanted))
     if code == "limit_reached":
-        return ledger.exceeds_limit(buyer, wanted, seq, phase)
+        current = ledger.schedule.current.at(seq)
+        grows_later = phase != current and ledger.schedule.limit(current) is not None and sum(wanted.values()) > 0
+        return grows_later or ledger.exceeds_limit(buyer, wanted, seq, phase)
     return ledger.stock.bears_out(call, wanted, seq)
 
 
@@ -130,7 +132,9 @@ def is_true_at(seq: int, call: Call, ledger: Ledger) -> bool:
     if request.kind == "malformed":
         return code == "invalid"
     if code == "halted":
-        is_barred = request.kind in ("reserve", "enter", "change") or (request.kind, status) == ("confirm", "expired")
+        needs_codes = any(map(ledger.numbers.is_imported, ledger.reservations[request.reservation].at(seq).units or ()))
+        must_wait = request.kind == "confirm" and (status == "expired" or (status == "held" and needs_codes))
+        is_barred = must_wait or request.kind in ("reserve", "enter", "change")
         is_plain_resume = request.kind == "resume" and "halt" not in request.body
         return ledger.halts.standing.at(seq) is not None and (is_barred or is_plain_resume)
     if code == "not_found":

@@ -445,6 +445,9 @@ class Orders:
         require(all(line["price"] == prices[line["item"]] for line in kept), "a line that is kept has another price")
         if basket - before:
             self.check_sale("changed", data, before)
+        for phase in self.stock.begun[-1:]:
+            is_free = phase["limit_per_buyer"] is None or phase["id"] == data.get("phase")
+            require(is_free or sum(basket.values()) <= sum(before.values()), "a hold grows past a later phase's limit")
 
     def move(self, data: Data, basket: Counter[str], source: str, target: str) -> None:
         made = self.made[data["reservation"]]

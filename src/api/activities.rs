@@ -163,8 +163,7 @@ impl<'a> ActivityStatus<'a> {
         let state = snapshot.rules.state(at);
         let shown = |number: u64| (has_key || terms.show_stock).then_some(number);
         let private = |metadata: &'a Metadata| (has_key && !metadata.is_empty()).then_some(Cow::Borrowed(metadata));
-        let quotas = terms.quotas.iter().map(|quota| {
-            let counts = snapshot.quota_counts(quota);
+        let quotas = snapshot.quotas().map(|(quota, counts)| {
             let items = quota.items.iter().filter_map(|&item| terms.items.get_index(item));
             QuotaStatus {
                 id: Cow::Borrowed(&quota.id),

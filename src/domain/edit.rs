@@ -33,9 +33,13 @@ impl Activity {
         {
             return Err(Invalid::new(field, "is fixed once the activity has opened"));
         }
-        if let Some((index, _, taken)) = self.state().exceeded_quota(&terms.quotas) {
-            let problem = format!("must be at least {taken}, the units of its items that are held or sold");
-            return Err(Invalid::new(format_args!("quotas[{index}].size"), problem));
+        for (index, quota) in terms.quotas.iter().enumerate() {
+            let counts = self.state().count_quota(quota);
+            let taken = counts.held + counts.sold;
+            if taken > quota.size {
+                let problem = format!("must be at least {taken}, the units of its items that are held or sold");
+                return Err(Invalid::new(format_args!("quotas[{index}].size"), problem));
+            }
         }
         self.check_codes_edit(terms)?;
         self.check_phases_edit(terms)?;

@@ -212,6 +212,8 @@ impl Rules {
             }
         }
         let phase = match kind {
+            // A hold may shrink even if it stays above a limit that was lowered.
+            RequestKind::Change if request.wants.is_empty() => return Ok(()),
             RequestKind::LatePayment | RequestKind::Change => {
                 request.details.phase.as_ref().and_then(|id| self.terms.phase(id))
             }

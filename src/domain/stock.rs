@@ -1,5 +1,5 @@
 //! What can be had of an item: what its own stock and every quota that covers it allow. A quota's use is the sum of its
-//! items' counts, so it adds no state.
+//! items' counts, so the log has nothing of it but its size.
 
 use super::{Counts, ItemId, PublicStatus, Quota, Refusal, RequestedLine, Shortage, Units};
 
@@ -7,18 +7,15 @@ use super::{Counts, ItemId, PublicStatus, Quota, Refusal, RequestedLine, Shortag
 pub(super) type Returned = [(ItemId, Units)];
 
 impl PublicStatus {
-    pub fn quota_counts(&self, quota: &Quota) -> Counts {
-        let sum = |of: fn(&Counts) -> Units| quota.items.iter().map(|&item| of(&self.counts[item])).sum();
-        Counts { stock: quota.size, held: sum(|counts| counts.held), sold: sum(|counts| counts.sold) }
+    /// Each quota, with its size as the stock.
+    pub fn quotas(&self) -> impl Iterator<Item = (&Quota, Counts)> {
+        self.rules.terms.quotas.iter().zip(self.quota_counts.iter().copied())
     }
 
-    /// The first quota that has more units taken than its size. No event may lead to a status that has one.
-    pub(super) fn exceeded_quota<'a>(&self, quotas: &'a [Quota]) -> Option<(usize, &'a Quota, Units)> {
-        quotas.iter().enumerate().find_map(|(index, quota)| {
-            // An edit may add an item and put it into a quota at once.
-            let taken = quota.items.iter().filter_map(|&item| self.counts.get(item)).map(|it| it.held + it.sold).sum();
-            (taken > quota.size).then_some((index, quota, taken))
-        })
+    /// An edit may add an item and put it into a quota at once, so an item may have no counts yet.
+    pub(super) fn count_quota(&self, quota: &Quota) -> Counts {
+        let sum = |of: fn(&Counts) -> Units| quota.items.iter().filter_map(|&item| self.counts.get(item)).map(of).sum();
+        Counts { stock: quota.size, held: sum(|counts| counts.held), sold: sum(|counts| counts.sold) }
     }
 
     /// How many units of the item at this position a buyer could get.
@@ -26,7 +23,7 @@ impl PublicStatus {
         if !self.rules.terms.items[item].on_sale {
             return 0;
         }
-        let in_quotas = self.quotas_of(item).map(|quota| self.quota_counts(quota).available());
+        let in_quotas = self.quotas_of(item).map(|(_, counts)| counts.available());
         in_quotas.fold(self.counts[item].available(), Units::min)
     }
 
@@ -56,14 +53,15 @@ impl PublicStatus {
         }
         let items = &self.rules.terms.items;
         let waiting_for = |requested: &RequestedLine| self.queue.waiting_for.get(items.get_index_of(&requested.item)?);
-        let takes_from_waiting = |quota: &Quota| {
+        let takes_from_waiting = |(quota, counts): (&Quota, Counts)| {
+            // Entries that their item's own stock keeps waiting have no use for a place.
+            let claim = |&item: &usize| Some(self.counts[item].available().min(*self.queue.waiting_units.get(item)?));
             let on_sale = quota.items.iter().filter(|&&item| items[item].on_sale);
-            let needed: Units = on_sale.filter_map(|&item| self.queue.waiting_units.get(item)).sum();
-            let spare = self.quota_counts(quota).available().saturating_sub(needed);
+            let needed: Units = on_sale.filter_map(claim).sum();
+            let spare = counts.available().saturating_sub(needed);
             needed > 0 && self.wanted_of(quota, wants, returned) > spare
         };
-        wants.iter().filter_map(waiting_for).any(|&entries| entries > 0)
-            || self.rules.terms.quotas.iter().any(takes_from_waiting)
+        wants.iter().filter_map(waiting_for).any(|&entries| entries > 0) || self.quotas().any(takes_from_waiting)
     }
 
     /// The most lasting of the shortages in the item's own stock and in its quotas. On a tie, it is the item's own.
@@ -74,8 +72,8 @@ impl PublicStatus {
         in_quota: impl Fn(&Quota) -> Units,
     ) -> Option<(Shortage, Option<&Quota>)> {
         let mut worst = self.counts[item].shortage(quantity).map(|shortage| (shortage, None));
-        for quota in self.quotas_of(item) {
-            let shortage = self.quota_counts(quota).shortage(in_quota(quota));
+        for (quota, counts) in self.quotas_of(item) {
+            let shortage = counts.shortage(in_quota(quota));
             if shortage > worst.map(|(shortage, _)| shortage) {
                 worst = shortage.map(|shortage| (shortage, Some(quota)));
             }
@@ -90,7 +88,7 @@ impl PublicStatus {
         taken.saturating_sub(returned.iter().filter(|(item, _)| is_covered(item)).map(|(_, units)| units).sum())
     }
 
-    pub(super) fn quotas_of(&self, item: usize) -> impl Iterator<Item = &Quota> {
-        self.rules.terms.quotas.iter().filter(move |quota| quota.covers(item))
+    pub(super) fn quotas_of(&self, item: usize) -> impl Iterator<Item = (&Quota, Counts)> {
+        self.quotas().filter(move |(quota, _)| quota.covers(item))
     }
 }

@@ -4,8 +4,8 @@
 use super::model::event::OrderLines;
 use super::rules::RequestKind;
 use super::{
-    Activity, Event, Hold, Invalid, ItemId, OrderLine, Refusal, Request, RequestedLine, Reservation, Status,
-    SwapRequest, Time, Units, UnitsByItem,
+    Activity, Event, Hold, Invalid, ItemId, OrderLine, Phase, Refusal, Request, RequestedLine, Reservation, Scope,
+    Status, SwapRequest, Time, Units, UnitsByItem,
 };
 
 /// Changes are capped because each is kept, for its idempotency key.
@@ -86,13 +86,17 @@ impl Activity {
     pub(super) fn judge_swap(
         &self,
         swap: &Swap,
-        gains: &Request,
+        gains: &mut Request,
         taken: &UnitsByItem,
         now: Time,
     ) -> Result<(), Refusal> {
         let rules = &self.state().rules;
         rules.check_items(&swap.request.wants)?;
         rules.check_size(&swap.request.wants)?;
+        let tier_of_code = swap.hold.details.access_code.and_then(|hash| self.access_codes.tier(&hash));
+        if tier_of_code.is_some() && rules.terms.phase_at(now).is_some_and(|phase| phase.admits(tier_of_code)) {
+            gains.tier = tier_of_code.cloned();
+        }
         let returned = swap.returned();
         let mut taken = taken.clone();
         for (item, units) in &returned {
@@ -100,6 +104,14 @@ impl Activity {
             taken.add_to_phase(swap.hold.details.phase.as_ref(), -(*units as i64));
         }
         self.state().judge(gains, &returned, &taken, RequestKind::Change, now)?;
+        // The hold counts against its own phase, so growing it would get round the limit of a later one.
+        if let Some(Phase { id, limit_per_buyer: Some(limit), .. }) = rules.terms.phase_at(now)
+            && swap.hold.details.phase.as_ref() != Some(id)
+            && gains.units() > returned.iter().map(|(_, units)| units).sum()
+        {
+            let scope = Scope::Phase(id.clone());
+            return Err(Refusal::LimitReached { limit: *limit, scope, reservations: Vec::new() });
+        }
         let lines = self.swapped_lines(swap);
         match swap.request.wants.iter().zip(lines).find(|(it, line)| it.price.is_some_and(|seen| seen != line.price)) {
             Some((_, OrderLine { item, price, .. })) => Err(Refusal::PriceChanged { item, price }),

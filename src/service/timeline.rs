@@ -80,7 +80,7 @@ impl Watch {
     /// changed. The first event changes nothing.
     fn see_items(&mut self, at: Time, last: Option<&PublicStatus>, snapshot: &PublicStatus) {
         let terms = &snapshot.rules.terms;
-        let quotas = Vec::from_iter(terms.quotas.iter().map(|quota| snapshot.quota_counts(quota).shortage(1)));
+        let quotas = Vec::from_iter(snapshot.quotas().map(|(_, counts)| counts.shortage(1)));
         let comparable = last.filter(|last| last.terms_seq == snapshot.terms_seq && quotas == self.quotas);
         self.quotas = quotas;
         self.items.resize(terms.items.len(), "");

@@ -225,7 +225,8 @@ impl Ledger {
     }
 
     /// Checks that an order which has gone from the lines `before` to `lines` has left enough of each quota for the
-    /// entries that wait for its items. An entry has no claim while its item is off sale.
+    /// entries that wait for its items. Entries claim no more than their item had available, and nothing while it is
+    /// off sale.
     pub(super) fn check_quotas_spare(&mut self, lines: &[Line], before: &[Line]) {
         if self.queue.waiting.is_empty() {
             return;
@@ -233,7 +234,11 @@ impl Ledger {
         for quota in &self.quotas {
             let gain = |&item: &usize| units_of(lines, item as u32) - units_of(before, item as u32);
             let on_sale = quota.items.iter().filter(|&&item| !self.items[item].is_off_sale);
-            let needed: i128 = on_sale.filter_map(|item| self.queue.waiting_for.get(item)).map(|it| it.units).sum();
+            let claim = |item: &usize| {
+                let asked = self.queue.waiting_for.get(item).map_or(0, |demand| demand.units);
+                asked.min(self.items[*item].available() + gain(item))
+            };
+            let needed: i128 = on_sale.map(claim).sum();
             let is_spare =
                 needed == 0 || needed <= quota.available() || quota.items.iter().map(gain).sum::<i128>() <= 0;
             require!(self, is_spare, "units of the quota {} go past entries that wait for {needed}", quota.id);

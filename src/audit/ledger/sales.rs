@@ -44,10 +44,20 @@ impl Ledger {
         if matches!(sale, Sale::Race | Sale::Turn) {
             self.check_tier_of_code(self.details_of(order).access_code);
         }
+        if matches!(sale, Sale::Changed(_)) {
+            self.check_growth(order, &lines, before);
+        }
         if !matches!(sale, Sale::Turn) {
             self.check_nobody_waits(&gained);
             self.check_quotas_spare(&lines, before);
         }
+    }
+
+    fn check_growth(&mut self, order: usize, lines: &[Line], before: &[Line]) {
+        let Some(phase) = self.schedule.current().filter(|phase| phase.limit_per_buyer.is_some()) else { return };
+        let units = |lines: &[Line]| lines.iter().map(|line| u128::from(line.quantity)).sum::<u128>();
+        let is_allowed = self.details_of(order).phase == Some(self.schedule.begun - 1) || units(lines) <= units(before);
+        require!(self, is_allowed, "a hold of an earlier phase grows in {}, which has a limit", phase.id);
     }
 
     pub(super) fn check_order_size(&mut self, quantities: impl Iterator<Item = u64>) {

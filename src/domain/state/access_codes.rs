@@ -24,6 +24,10 @@ impl AccessCodes {
         self.codes.contains_key(hash)
     }
 
+    pub fn tier(&self, hash: &CodeHash) -> Option<&Text> {
+        self.codes.get(hash).map(|code| &self.tiers[code.tier as usize])
+    }
+
     /// Gives a request the tier of its code, if it has a code.
     pub fn redeem(&self, request: &mut Request) -> Result<(), Refusal> {
         let Some(hash) = &request.details.access_code else { return Ok(()) };

@@ -69,12 +69,21 @@ pub struct PublicStatus {
     pub rules: Arc<Rules>,
     /// In the order of the terms' items.
     pub counts: Vec<Counts>,
+    /// In the order of the terms' quotas. The sums are kept, since every item of a quota asks for them.
+    pub(in crate::domain) quota_counts: Vec<Counts>,
     pub queue: Progress,
 }
 
 impl PublicStatus {
     pub fn new(seq: Seq, terms_seq: Seq, rules: Rules, counts: Vec<Counts>) -> Self {
-        Self { seq, terms_seq, era: 0, rules: Arc::new(rules), counts, queue: Progress::default() }
+        let (rules, queue) = (Arc::new(rules), Progress::default());
+        let mut status = Self { seq, terms_seq, era: 0, rules, counts, quota_counts: Vec::new(), queue };
+        status.count_quotas();
+        status
+    }
+
+    fn count_quotas(&mut self) {
+        self.quota_counts = self.rules.terms.quotas.iter().map(|quota| self.count_quota(quota)).collect();
     }
 
     /// A waiting list that is turned off goes on until it is empty.
@@ -150,7 +159,8 @@ impl PublicStatus {
             Event::CarriedOver(carried) => Arc::make_mut(&mut self.rules).carry(carried),
             _ => event.moves().try_for_each(|(line, signs)| self.shift(&line.item, line.quantity, signs))?,
         }
-        if let Some((_, quota, taken)) = self.exceeded_quota(&self.rules.terms.quotas) {
+        if let Some((quota, counts)) = self.quotas().find(|(_, counts)| counts.held + counts.sold > counts.stock) {
+            let taken = counts.held + counts.sold;
             return Err(InvalidEvent(format!("{taken} units are taken of the quota {}, of {}", quota.id, quota.size)));
         }
         self.queue.apply(event, &self.rules.terms);
@@ -175,16 +185,23 @@ impl PublicStatus {
         self.counts.extend(added.iter().map(|&stock| Counts { stock, ..Counts::default() }));
         Arc::make_mut(&mut self.rules).terms = terms.clone();
         self.terms_seq = self.seq + 1;
+        self.count_quotas();
         Ok(())
     }
 
     /// Moves units of an item, with these signs for stock, held and sold.
     fn shift(&mut self, item: &ItemId, quantity: Units, signs: [i64; 3]) -> Result<(), InvalidEvent> {
         let index = self.rules.terms.items.get_index_of(item);
-        let counts = &mut self.counts[index.ok_or_else(|| InvalidEvent(format!("there is no item {item}")))?];
-        *counts = counts
+        let index = index.ok_or_else(|| InvalidEvent(format!("there is no item {item}")))?;
+        let before = self.counts[index];
+        let after = before
             .moved(quantity, signs)
-            .ok_or_else(|| InvalidEvent(format!("moving {quantity} of {item} does not add up with {counts:?}")))?;
+            .ok_or_else(|| InvalidEvent(format!("moving {quantity} of {item} does not add up with {before:?}")))?;
+        self.counts[index] = after;
+        for (_, sums) in self.rules.terms.quotas.iter().zip(&mut self.quota_counts).filter(|(it, _)| it.covers(index)) {
+            sums.held = sums.held + after.held - before.held;
+            sums.sold = sums.sold + after.sold - before.sold;
+        }
         Ok(())
     }
 }
@@ -217,6 +234,9 @@ impl SaleState {
         self.rules.judge(request, taken, kind, self.is_waited_for(&request.wants, returned), now)?;
         if self.rules.still_to_carry().next().is_some() {
             return Err(Refusal::EditedMeanwhile);
+        }
+        if request.wants.is_empty() {
+            return Ok(());
         }
         let given_up: Units = returned.iter().map(|(_, units)| units).sum();
         let kept = |identity: &Identity| self.by_identity.units(identity).saturating_sub(given_up);

@@ -132,9 +132,9 @@ impl SellOut {
     /// Returns whether any quota's shortage has changed, which concerns all of its items.
     fn observe_quotas(&mut self, status: &PublicStatus, now: Moment) -> bool {
         let mut has_changed = false;
-        for (QuotaReport { stock, .. }, quota) in self.quotas.iter_mut().zip(&status.rules.terms.quotas) {
+        for (QuotaReport { stock, .. }, (_, counts)) in self.quotas.iter_mut().zip(status.quotas()) {
             let before = stock.ran_out();
-            stock.set(status.quota_counts(quota));
+            stock.set(counts);
             stock.moments.observe(stock.ran_out(), now);
             has_changed |= stock.ran_out() != before;
         }

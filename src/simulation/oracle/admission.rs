@@ -5,7 +5,7 @@ use super::model::Sale;
 use super::order::Order;
 use super::rules::{invalid, refuse_any, refuse_if};
 use super::stock::Basket;
-use crate::domain::{BuyerId, Identity, Mode, Phase, Proof, Refusal, Request, RequestedLine, Text, Time, Units};
+use crate::domain::{BuyerId, Identity, Mode, Phase, Proof, Refusal, Request, RequestedLine, Scope, Text, Time, Units};
 
 pub struct Applicant<'a> {
     pub buyer: &'a BuyerId,
@@ -92,6 +92,16 @@ pub fn admit(sale: &Sale, applicant: &Applicant, purpose: Purpose, wants: &[Requ
         _ => sale.phase(now).map(|phase| phase.id.clone()),
     };
     let mut refusals = limits::passed(sale, applicant.buyer, applicant.identities, &phase, basket, is_entry);
+    if wants.is_empty() {
+        refusals.clear();
+    }
+    if let (Purpose::Change(..), Some(current)) = (purpose, sale.phase(now))
+        && let Some(limit) = current.limit_per_buyer
+        && phase.as_ref() != Some(&current.id)
+        && basket.units(|_| true) > 0
+    {
+        refusals.push(Refusal::LimitReached { limit, scope: Scope::Phase(current.id.clone()), reservations: vec![] });
+    }
     if refusals.is_empty() && !is_entry {
         refusals = sale.shortages(basket);
     }
@@ -106,7 +116,12 @@ fn check_tier(sale: &Sale, tier: &Option<Text>, purpose: Purpose, now: Time) -> 
     match purpose {
         Purpose::LatePayment(_) => return Ok(()),
         Purpose::Change(order, _) if order.hold.details.phase.as_ref() == phase.map(|it| &it.id) => return Ok(()),
-        Purpose::Change(..) => {}
+        Purpose::Change(order, _) => {
+            let tier = order.hold.details.access_code.map(|hash| &sale.codes.access[&hash].1);
+            if tier.is_some_and(|tier| phase.iter().flat_map(|it| it.tiers.iter().flatten()).any(|it| it == tier)) {
+                return Ok(());
+            }
+        }
         Purpose::Race | Purpose::Entry | Purpose::Turn => refuse_if(!is_among(&sale.terms.tiers), Refusal::WrongTier)?,
     }
     let next_at = sale.to_come().find(admits).map(|phase| phase.starts_at);

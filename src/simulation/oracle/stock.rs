@@ -90,9 +90,13 @@ impl Sale {
     /// Whether somebody waits for an item that the basket gains, or for places in a quota that it would take.
     pub fn is_waited_for(&self, basket: &Basket) -> bool {
         let leaves_too_few = |quota: &Quota| {
-            let lines = self.queue.waiting().flat_map(|entrant| &entrant.entered.wants);
-            let lines = lines.filter(|line| self.is_in(quota, &line.item) && self.terms.items[&line.item].on_sale);
-            let needed: i64 = lines.map(|line| line.quantity as i64).sum();
+            let claim = |item: &ItemId| {
+                let lines = self.queue.waiting().flat_map(|entrant| &entrant.entered.wants);
+                let asked: i64 = lines.filter(|line| line.item == *item).map(|line| line.quantity as i64).sum();
+                asked.min(self.stock_of(item).map_or(0, |it| it.available))
+            };
+            let items = self.terms.items.iter().filter(|(id, item)| self.is_in(quota, id) && item.on_sale);
+            let needed: i64 = items.map(|(id, _)| claim(id)).sum();
             let taken = basket.units(|item| self.is_in(quota, item));
             needed > 0 && taken > 0 && self.places(quota).available - taken < needed
         };

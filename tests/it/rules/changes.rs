@@ -155,3 +155,38 @@ async fn only_its_buyer_or_the_shop_changes_a_live_hold_in_an_open_sale_a_hundre
     change().await.refused("hold_ended");
     sale.audit().await;
 }
+
+#[tokio::test]
+async fn a_hold_does_not_grow_past_the_limit_of_a_later_phase() {
+    let phases = [phase("all", -1, json!({})), phase("last", LATER, json!({"limit_per_buyer": 1}))];
+    let sale = sizes(json!({"phases": phases})).await;
+    let hold = sale.reserve("ann").lines(&[(ITEM, 2)]).await.held();
+    begin(&sale, "last").await;
+
+    assert_eq!(sale.change(&hold, &[(ITEM, 50)]).await.refused("limit_reached")["phase"], "last");
+    sale.change(&hold, &[("big", 2)]).await.ok();
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_hold_shrinks_under_limits_that_were_lowered() {
+    let sale = sizes(json!({"limit_per_buyer": 3, "limit_per_identity": {"device": 3}})).await;
+    let hold = sale.reserve_for("ann").with("device", "tablet").lines(&[(ITEM, 3)]).await.held();
+    sale.edit(json!({"limit_per_buyer": 1, "limit_per_identity": {"device": 1}})).await.ok();
+
+    sale.change(&hold, &[(ITEM, 2)]).await.ok();
+    sale.change(&hold, &[("big", 2)]).await.refused("limit_reached");
+    sale.audit().await;
+}
+
+#[tokio::test]
+async fn a_holds_access_code_lets_it_change_in_a_later_phase() {
+    let for_vips = |id, seconds| phase(id, seconds, json!({"tiers": ["vip"]}));
+    let sale = sizes(json!({"phases": [for_vips("first", -1), for_vips("second", LATER)]})).await;
+    invite(&sale, &["ONCE"]).await.ok();
+    let hold = sale.reserve("ann").with("access_code", "ONCE").await.held();
+    begin(&sale, "second").await;
+
+    assert_eq!(sale.change(&hold, &[("big", 1)]).await.ok()["lines"][0]["item"], "big");
+    sale.audit().await;
+}

@@ -156,3 +156,18 @@ async fn max_per_order_caps_each_reservation_entry_and_change_and_bad_quotas_are
     }
     sale.audit().await;
 }
+
+#[tokio::test]
+async fn those_who_wait_for_an_item_that_has_run_out_do_not_block_its_quota() {
+    let items = [item(ITEM, 1, json!({})), item("hat", 5, json!({}))];
+    let quotas = [json!({"id": "all", "size": 2, "items": [ITEM, "hat"]})];
+    let sale = Sale::with(0, unlimited(json!({"items": items, "quotas": quotas, "waiting_list": true}))).await;
+    let ann = sale.reserve("ann").await.held();
+    sale.enter("bob").await.expect(201);
+
+    sale.reserve("cy").lines(&[("hat", 1)]).await.held();
+
+    sale.release(&ann).await.ok();
+    sale.served("bob").await;
+    sale.audit().await;
+}
