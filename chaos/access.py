@@ -39,6 +39,9 @@ class AccessCodes:
         found = self._by_reason.get(reason_for(code))
         return found if found and found.since <= seq else None
 
+    def of_hold(self, reservation: str) -> AccessCode | None:
+        return self._by_hold.get(reservation)
+
     def is_used_up(self, reservation: str) -> bool:
         """Whether the code with which a hold was made has no free use."""
         return reservation in self._by_hold and self._by_hold[reservation].free.now <= 0

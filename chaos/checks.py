@@ -95,6 +95,9 @@ def is_eligible(request: Request, seq: int, ledger: Ledger) -> bool:
     own_phase = ledger.reservations[request.reservation].at(seq).phase
     if request.kind == "change" and own_phase == ledger.schedule.current.at(seq):
         return True
+    own_code = ledger.access.of_hold(request.reservation)
+    if request.kind == "change" and own_code and ledger.schedule.admits(own_code.tier, seq):
+        return True
     code = ledger.access.known(request.body.get("access_code", ""), seq)
     return ledger.schedule.admits(code.tier if code else request.body.get("tier"), seq)
 

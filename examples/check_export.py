@@ -359,7 +359,9 @@ class Queue:
         """The newcomer's hold has gone from the units `before` to those of `basket`."""
         require(not (basket - before) & self.wanted, "units go past entries that wait for them")
         for quota, left in self.stock.quotas():
-            needed = sum(self.wanted[item] for item in quota["items"] if not self.stock.setting(item, "off_sale"))
+            on_sale = (item for item in quota["items"] if not self.stock.setting(item, "off_sale"))
+            was_free = {item: self.stock.units[item]["available"] + basket[item] - before[item] for item in on_sale}
+            needed = sum(min(self.wanted[item], units) for item, units in was_free.items())
             gain = sum(basket[item] - before[item] for item in quota["items"])
             require(gain <= 0 or needed <= left, f"units of the quota {quota['id']!r} go past entries that wait")
 
