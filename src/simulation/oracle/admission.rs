@@ -92,9 +92,6 @@ pub fn admit(sale: &Sale, applicant: &Applicant, purpose: Purpose, wants: &[Requ
         _ => sale.phase(now).map(|phase| phase.id.clone()),
     };
     let mut refusals = limits::passed(sale, applicant.buyer, applicant.identities, &phase, basket, is_entry);
-    if wants.is_empty() {
-        refusals.clear();
-    }
     if let (Purpose::Change(..), Some(current)) = (purpose, sale.phase(now))
         && let Some(limit) = current.limit_per_buyer
         && phase.as_ref() != Some(&current.id)

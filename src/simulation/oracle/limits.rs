@@ -6,7 +6,7 @@ use super::stock::Basket;
 use crate::domain::{BuyerId, CarriedOver, Identity, ItemId, PhaseId, Refusal, Scope, Text, Units};
 
 /// The limits that the basket would pass, in a hold of this phase. A lowered limit for an item binds only those who
-/// take more of it.
+/// take more of it, and none binds a hold that only shrinks.
 pub fn passed(
     sale: &Sale,
     buyer: &BuyerId,
@@ -15,6 +15,9 @@ pub fn passed(
     basket: &Basket,
     counts_entries: bool,
 ) -> Vec<Refusal> {
+    if basket.gains().next().is_none() {
+        return Vec::new();
+    }
     let terms = &sale.terms;
     let units = basket.units(|_| true);
     let mut passed = Vec::new();
