@@ -22,17 +22,21 @@ const TAKE: &str = "
     RETURNING *, clock_timestamp() AS read_at, true AS is_leased";
 
 /// Raising the epoch fences this writer's own last commit, if that is still in flight. If the head still has everything
-/// that the writer acknowledged, nothing was lost, so the current timeline is recorded as the stream's. It may have
-/// changed too recently for any load to notice.
+/// that the writer acknowledged, nothing was lost, so the current timeline is recorded as the stream's, and webhooks
+/// stay enabled in it. It may have changed too recently for this node to notice.
 const RELEASE: &str = "
     WITH head AS (
         UPDATE doorbuster.streams
         SET epoch = epoch + 1, owner = $4, owner_url = $5, resting = coalesce(seq = $3, false),
             lease_until = CASE WHEN $4 IS NULL THEN '-infinity' ELSE clock_timestamp() + $6 END
         WHERE stream = $1 AND epoch = $2 RETURNING seq
+    ), intact AS (
+        UPDATE doorbuster.loads SET timeline = doorbuster.timeline() FROM head
+        WHERE stream = $1 AND head.seq >= $7 AND timeline <> doorbuster.timeline() RETURNING stream
     )
-    UPDATE doorbuster.loads SET timeline = doorbuster.timeline() FROM head
-    WHERE stream = $1 AND head.seq >= $7 AND timeline <> doorbuster.timeline()";
+    UPDATE doorbuster.webhooks SET enabled_in = doorbuster.origin()
+    FROM intact JOIN doorbuster.loads AS before USING (stream)
+    WHERE before.lineage = doorbuster.lineage() AND enabled_in = before.lineage || '@' || before.timeline";
 
 /// What happens to a stream when its owner releases it.
 #[derive(Clone, Debug)]

@@ -73,6 +73,21 @@ async fn an_owner_that_finds_all_it_acknowledged_sells_on_even_with_no_redis() {
 }
 
 #[tokio::test]
+async fn an_owner_that_stops_before_it_notices_the_failover_keeps_the_webhooks_enabled() {
+    let pair = Pair::selling(false).await;
+    pair.fail_over().await;
+    let noticed = "SELECT timeline = 2 AND enabled_in LIKE '%@2' FROM doorbuster.loads, doorbuster.webhooks";
+    let connect = async || PgConnection::connect(&pair.standby.url()).await.unwrap();
+    until("it is noticed", async || sqlx::query_scalar(noticed).fetch_one(&mut connect().await).await.unwrap()).await;
+    let as_if_unnoticed = "UPDATE doorbuster.loads SET timeline = 1;
+        UPDATE doorbuster.webhooks SET enabled_in = doorbuster.lineage() || '@1'";
+    pair.sale.reserve("dee").key("k").retried().await.held();
+    sqlx::raw_sql(as_if_unnoticed).execute(&mut connect().await).await.unwrap();
+
+    pair.sells_with_no_halt().await;
+}
+
+#[tokio::test]
 async fn synchronous_commits_and_the_mark_in_redis_vouch_for_an_owner_that_has_died() {
     let pair = Pair::selling(true).await;
     pair.sale.node.kill().await;
