@@ -9,7 +9,7 @@ use sse_stream::{Sse, SseByteStream};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::support::{Hold, ITEM, Sale, at_once, in_seconds, until};
+use crate::support::{Hold, ITEM, Sale, Stack, at_once, in_seconds, until};
 
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(40);
 
@@ -245,7 +245,9 @@ async fn a_timeline_shows_that_the_last_unit_was_held_when_the_buyer_tried() {
 
 #[tokio::test]
 async fn the_clock_opens_and_closes_a_sale_in_the_past_too() {
-    let sale = Sale::with(1, json!({"opens_at": in_seconds(3), "closes_at": in_seconds(4)})).await;
+    // The times are taken after the node has started, which may be slow.
+    let stack = Stack::start().await;
+    let sale = stack.sale(1, json!({"opens_at": in_seconds(3), "closes_at": in_seconds(4)})).await;
     let status = sale.until_state("closed").await;
 
     for (edge, state) in [("opens_at", "open"), ("closes_at", "closed")] {
