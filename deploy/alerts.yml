@@ -21,6 +21,13 @@ groups:
         annotations:
           summary: "An activity may have lost sales, and waits for an admin. Run doorbuster activity list."
 
+      - alert: DoorbusterDrawAwaitsBeacon
+        expr: doorbuster_draws_awaiting_beacon > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A draw cannot get its round from drand. The node's log says why, and an admin can post the signature."
+
       - alert: DoorbusterClockJumped
         expr: increase(doorbuster_clock_jumps_total[10m]) > 0 or doorbuster_clock_skew_seconds != 0
         labels: {severity: critical}

@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
-"""Works a draw's order out again from its public record, as docs/reference/api.md describes, and prints the winners.
+"""Works a draw's order out again from its public record, as docs/reference/api.md describes, and gives a verdict.
 
 Usage: check_draw.py http://127.0.0.1:8080/v1/activities/drop
 
-Each line is a served entry's rank and id. The exit status is 1 if the record does not hold together.
+After the verdict, each line is a served entry: `winner`, `forfeited` or `refunded`, its rank and its id. The exit status
+is 1 if the record does not hold together. Python's library cannot check signatures, so this script verifies neither
+the beacon's nor the log's. `doorbuster verify` does both.
 """
 
 from __future__ import annotations
@@ -11,9 +13,12 @@ from __future__ import annotations
 import json
 import sys
 import urllib.request
+from collections import Counter
 from hashlib import sha256
 from typing import Any
 from uuid import UUID
+
+RESULTS = {"holding": "winner", "paid": "winner", "forfeited": "forfeited", "refunded": "refunded"}
 
 
 def fetch(activity_url: str) -> dict[str, Any]:
@@ -27,7 +32,8 @@ def fetch(activity_url: str) -> dict[str, Any]:
             return {**page, "entries": entries}
 
 
-def winners(record: dict[str, Any]) -> list[tuple[int, str]]:
+def served(record: dict[str, Any]) -> list[dict[str, Any]]:
+    """The entries that were served, by rank."""
     if record["secret"] is None:
         raise ValueError("the draw has not been made")
     secret = bytes.fromhex(record["secret"])
@@ -36,6 +42,8 @@ def winners(record: dict[str, Any]) -> list[tuple[int, str]]:
     digest = sha256(b"".join(UUID(entry["id"]).bytes for entry in record["entries"]))
     if digest.hexdigest() != record["digest"]:
         raise ValueError("the entries are not the ones that were sealed")
+    if record["beacon"] and record["beacon"]["signature"] != record["randomness"]:
+        raise ValueError("the randomness is not the beacon's signature")
 
     seed = sha256(b"doorbuster.draw.v1" + secret + digest.digest() + (record["randomness"] or "").encode()).digest()
     order = sorted(record["entries"], key=lambda entry: sha256(seed + UUID(entry["id"]).bytes).digest())
@@ -49,14 +57,32 @@ def winners(record: dict[str, Any]) -> list[tuple[int, str]]:
             passed_over.setdefault(basket, rank)
         elif entry["status"] == "served" and basket in passed_over:
             raise ValueError(f"rank {rank} was served before rank {passed_over[basket]}, which wants the same")
-    return [(rank, entry["id"]) for rank, entry in enumerate(order, 1) if entry["status"] == "served"]
+    return [entry for entry in order if entry["status"] == "served"]
+
+
+def report(record: dict[str, Any]) -> list[str]:
+    results = [(RESULTS[entry["outcome"]], entry["rank"], entry["id"]) for entry in served(record)]
+    if beacon := record["beacon"]:
+        randomness = (
+            f"It used round {beacon['round']} of the drand chain {beacon['chain_hash']}.\n"
+            f"Not checked: that the round's signature is {beacon['signature']}."
+        )
+    else:
+        randomness = "The draw has no verified beacon, so the shop could have steered it."
+    counts = Counter(result for result, _, _ in results)
+    return [
+        f"The order follows from the record. {randomness}",
+        *(f"The opening moved from {it['from']} to {it['to']} after {it['entries']} entries." for it in record["moves"]),
+        f"Of {record['count']} entries, {counts['winner']} won, {counts['forfeited']} forfeited their turn, "
+        f"and {counts['refunded']} were refunded.",
+        *(f"{result} {rank} {entry}" for result, rank, entry in results),
+    ]
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     try:
-        for winner in winners(fetch(sys.argv[1].rstrip("/"))):
-            print(*winner)
+        print(*report(fetch(sys.argv[1].rstrip("/"))), sep="\n")
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")

@@ -42,6 +42,7 @@ metrics! {
     commit_failures: Counter = Counter::default(), "Commits and renewals of a lease that failed";
     reloads: Counter = Counter::default(), "Loads of an activity after its commit or one of its actors failed";
     halted_activities: Gauge = Gauge::default(), "Activities on this node that are halted";
+    draws_awaiting_beacon: Gauge = Gauge::default(), "Draws on this node whose round is due, and has not come";
     clock_jumps: Counter = Counter::default(), "Jumps of the database's clock";
     clock_skew_seconds: Gauge = Gauge::default(), "How far the database's clock has jumped ahead of the node's time";
     task_panics: Counter = Counter::default(), "Panics of background tasks, each of which was started again";

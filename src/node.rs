@@ -14,7 +14,7 @@ use crate::cluster::traffic::Traffic;
 use crate::cluster::{self, HighWaterMarks, Lookups, Membership, Ownership, Rebalancer};
 use crate::db::{Database, Deployment, Member};
 use crate::events::Log;
-use crate::followers::{Auditor, Followers, supervise};
+use crate::followers::{Auditor, DrandSettings, Followers, Relays, supervise};
 use crate::projections::Projections;
 use crate::redis::{Mirrors, Redis};
 use crate::service::history::History;
@@ -46,6 +46,9 @@ pub struct Settings {
     /// Let webhooks go to loopback and private addresses
     #[arg(long, env = "DOORBUSTER_WEBHOOK_ALLOW_PRIVATE")]
     pub webhook_allow_private: bool,
+
+    #[command(flatten)]
+    pub drand: DrandSettings,
 }
 
 fn parse_origin(text: &str) -> Result<String, &'static str> {
@@ -105,6 +108,7 @@ impl Node {
             mirrors: mirrors.clone(),
             high_water_marks: high_water_marks.clone(),
             auditor: auditor.clone(),
+            relays: Relays::new(&settings.drand)?,
         });
         let node = Arc::new(Self {
             secrets: Secrets::read(&log.database).await?,
@@ -116,6 +120,7 @@ impl Node {
                 ownership: ownership.clone(),
                 projections: projections.clone(),
                 mirrors: mirrors.clone(),
+                beacons: settings.drand.policy(),
             },
             catalogue: Catalogue::new(&log, &registry, &projections),
             changes: Changes { ownership: ownership.clone() },

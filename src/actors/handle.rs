@@ -21,7 +21,7 @@ use crate::domain::segment::Message;
 use crate::domain::sequencer::SequencerMessage;
 use crate::domain::{
     ActivityId, Answer, Applied, Attribution, BuyerId, BuyerShard, ChangeRequest, Command, HighWaterMark, Holds,
-    ItemId, PublicStatus, Reservation, ReservationId, Time,
+    ItemId, PublicStatus, Reservation, ReservationId, Text, Time,
 };
 use crate::events::Head;
 
@@ -170,6 +170,11 @@ impl ActivityHandle {
         Ok(narrow!(self.call_queue(command, permit).await?, Answer::Draw(record) => record))
     }
 
+    /// Makes the draw with its beacon's signature. It needs no permit, since an activity has only one fetcher.
+    pub async fn supply(&self, randomness: Text, by: Text) -> Result<Reply, Unanswered> {
+        self.ask_queue(QueueCommand::Supply { randomness, by }, None).await
+    }
+
     /// Releases the `holds` of one segment that were made up to `until`, and returns how many there were.
     /// It sends one batch at a time, so that buyers are served in between.
     pub async fn release_holds(
@@ -193,7 +198,11 @@ impl ActivityHandle {
     }
 
     pub async fn call_queue(&self, command: QueueCommand, permit: Permit) -> Result<Reply, Unanswered> {
-        let (responder, answer) = self.responder(Some(permit))?;
+        self.ask_queue(command, Some(permit)).await
+    }
+
+    async fn ask_queue(&self, command: QueueCommand, permit: Option<Permit>) -> Result<Reply, Unanswered> {
+        let (responder, answer) = self.responder(permit)?;
         self.inboxes.sequencer.send([Envelope::Message(SequencerMessage::Queue(Box::new((responder, command))))]);
         only(answer).await
     }

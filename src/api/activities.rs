@@ -121,6 +121,9 @@ pub struct LineStatus<'a> {
     /// For a draw: whether it has been made, so that entries have their ranks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drawn: Option<bool>,
+    /// For a draw: `quicknet`, `other` for a chain that the shop chose, or `none` if it has no verified beacon.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub beacon: Option<Cow<'a, str>>,
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]
@@ -217,6 +220,7 @@ impl<'a> ActivityStatus<'a> {
                 queued: queued_items(snapshot, at),
                 commitment: terms.draw.as_ref().map(|draw| hex::encode(draw.commitment)),
                 drawn: terms.draw.as_ref().map(|_| snapshot.queue.stage == Stage::Drawn),
+                beacon: terms.draw.as_ref().map(|draw| draw.beacon_name().into()),
             }),
             seq: shown(snapshot.seq),
             items: items.collect(),

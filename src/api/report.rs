@@ -17,6 +17,7 @@ pub struct Report {
     pub rejected_payments: u64,
     #[serde(flatten)]
     pub figures: Figures,
+    pub beacon: Option<String>,
     pub items: Vec<Item>,
     pub per_second: Vec<Second>,
 }

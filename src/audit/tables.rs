@@ -27,7 +27,7 @@ const FIELDS: &str = "
     SELECT key, value FROM doorbuster.activities, LATERAL (VALUES
         ('title', title), ('currency', currency), ('listed', listed::text), ('phase', phase),
         ('currency_decimals', currency_decimals::text), ('halt_seq', halt_seq::text),
-        ('phases_begun', phases_begun::text),
+        ('phases_begun', phases_begun::text), ('beacon', beacon || ' ' || beacon_round),
         ('terms_seq', terms_seq::text), ('created_at', (extract(epoch FROM created_at) * 1000000)::bigint::text),
         ('opens_at', (extract(epoch FROM opens_at) * 1000000)::bigint::text),
         ('closes_at', (extract(epoch FROM closes_at) * 1000000)::bigint::text)
@@ -256,6 +256,9 @@ fn fields_of(ledger: &Ledger) -> BTreeMap<String, String> {
         set("listed".into(), &terms.listed);
         set("opens_at".into(), &terms.opens_at);
         terms.closes_at.map(|closes_at| set("closes_at".into(), &closes_at));
+    }
+    if let Some(beacon) = ledger.beacon.as_ref().and_then(|beacon| beacon.parse().ok()) {
+        set("beacon".into(), &format_args!("{} {}", beacon.chain.name(), beacon.round));
     }
     if let Some((seq, ..)) = &ledger.queue.sealed {
         let seed = ledger.queue.seed.map(|seed| format!(" {}", hex::encode(seed.0)));

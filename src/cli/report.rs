@@ -8,6 +8,7 @@ use reqwest::Method;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::target::Target;
+use crate::api::draw::describe_beacon;
 use crate::api::report::{Figures, Item, Moment, Report};
 use crate::api::{Client, Page};
 use crate::tools::output::{Output, columns, or_dash, table};
@@ -49,7 +50,8 @@ pub async fn run(Args { activity, target }: Args, output: Output) -> Result<()> 
         let [conversion, all_taken, sold_out] = outcome(&it);
         [id, stock, available, held, sold, revenue, received, conversion, all_taken, sold_out, title]
     });
-    let summary = table(summary.map(|(name, value)| [name.to_owned(), value]));
+    let beacon = report.beacon.map(|name| ("the draw's beacon", describe_beacon(&name).to_owned()));
+    let summary = table(summary.into_iter().chain(beacon).map(|(name, value)| [name.to_owned(), value]));
     output.print(&raw, format_args!("{summary}\n\n{}", columns(ITEM_COLUMNS, rows)))
 }
 

@@ -3,21 +3,42 @@
 use super::queue::Stage;
 use super::{Activity, CodeSource, Invalid, PhaseId, Terms, Time};
 
+/// Each move of a draw's opening is in every page of its public record.
+const MAX_MOVES: usize = 100;
+
 impl Activity {
     /// Checks the terms that entrants have relied on, which an edit may not change.
     fn check_draw_edit(&self, terms: &Terms, now: Time) -> Result<(), Invalid> {
         let old = &self.state().rules.terms;
         let is_sealed = self.state().queue.stage != Stage::Entering;
-        if terms.draw != old.draw {
+        let changed = match (&old.draw, &terms.draw) {
+            (None, None) => None,
+            (Some(old), Some(new)) if old.is_like(new) => None,
+            (Some(old), Some(new)) if old.source != new.source => Some("randomness_source"),
+            (Some(_), Some(_)) => Some("beacon"),
+            _ => Some("admission"),
+        };
+        if let Some(field) = changed {
             if now >= old.opens_at || self.has_sold || self.entries.len() > 0 || is_sealed {
-                let field = if terms.draw.is_some() == old.draw.is_some() { "randomness_source" } else { "admission" };
                 return Err(Invalid::new(field, "is fixed once the activity has opened, or has an entry"));
             }
             terms.check_draw_is_ahead(now)?;
         }
-        match is_sealed && terms.opens_at != old.opens_at {
-            true => Err(Invalid::new("opens_at", "is fixed once the draw's entries are sealed")),
-            false => Ok(()),
+        if terms.opens_at == old.opens_at {
+            return Ok(());
+        }
+        // A halt delays the seal, but not the round. A move could then swap a known round for another.
+        if is_sealed || (old.beacon().is_some() && now >= old.opens_at) {
+            return Err(Invalid::new("opens_at", "is fixed once the draw's entries are sealed"));
+        }
+        if self.entries.moves() >= MAX_MOVES {
+            return Err(Invalid::new("opens_at", format!("has moved {MAX_MOVES} times since the draw's first entry")));
+        }
+        match terms.beacon() {
+            Some(beacon) if beacon.due_at() <= now.max(terms.opens_at) => {
+                Err(Invalid::new("opens_at", "has a round of the beacon that is public by now; send the edit again"))
+            }
+            _ => Ok(()),
         }
     }
 

@@ -2,6 +2,7 @@
 //! dormant when it is closed and idle. No buyer waits for them. Each is supervised, and all end with the load.
 
 mod audits;
+mod beacon;
 mod lag;
 mod tasks;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 pub use self::audits::Auditor;
+pub use self::beacon::{DrandSettings, Relays};
 use self::lag::{Lag, Share};
 pub use self::tasks::supervise;
 use crate::actors::{ActivityHandle, Registry, Watcher};
@@ -33,6 +35,7 @@ pub struct Followers {
     pub mirrors: Mirrors,
     pub high_water_marks: Arc<HighWaterMarks>,
     pub auditor: Arc<Auditor>,
+    pub relays: Relays,
 }
 
 impl Followers {
@@ -64,6 +67,7 @@ impl Followers {
             supervise("queueing webhooks", || self.queue_webhooks(handle)),
             supervise("high-water marks", || self.high_water_marks.follow(handle)),
             supervise("audits", || self.auditor.audit_regularly(handle)),
+            supervise("the beacon", || self.relays.draw_when_due(handle)),
             supervise("going dormant", || self.unload_when_idle(handle)),
             supervise("noting the end", || self.note_halt_and_end(handle)),
         );
@@ -104,7 +108,9 @@ impl Followers {
             tokio::time::sleep(IDLE).await;
             let snapshot = handle.latest();
             let over = !handle.was_used(Watcher::Dormancy) && snapshot.is_over(now());
+            // Closing a sale must not be a way to keep the result of its draw unknown.
             if over
+                && beacon::awaited(&snapshot).is_none()
                 && self.projections.cursor(stream).await.is_ok_and(|cursor| cursor == snapshot.seq)
                 && self.webhooks.owed(stream).await.is_ok_and(|owed| owed.iter().all(|&(_, is_behind)| !is_behind))
             {

@@ -8,6 +8,7 @@ use crate::actors::Registry;
 use crate::api::activities::Readiness;
 use crate::cluster::Ownership;
 use crate::db::now;
+use crate::domain::queue::beacon::BeaconPolicy;
 use crate::domain::queue::draw;
 use crate::domain::{ActivityId, Event, Invalid, State, Terms, Text, Time, Units};
 use crate::events::{Log, LogError};
@@ -23,6 +24,7 @@ pub struct Activities {
     pub ownership: Arc<Ownership>,
     pub projections: Arc<Projections>,
     pub mirrors: Mirrors,
+    pub beacons: BeaconPolicy,
 }
 
 impl Activities {

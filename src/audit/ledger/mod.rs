@@ -52,6 +52,7 @@ pub struct Ledger {
     /// The idempotency keys of admins' changes.
     change_keys: HashSet<Name>,
     pub queue: queue::Queue,
+    pub beacon: Option<StoredBeacon>,
     open_holds: i128,
     blocked: HashSet<Name>,
     /// The identities of the orders that have any, and the units taken under each.
@@ -153,6 +154,7 @@ macro_rules! require {
     };
 }
 
+mod beacon;
 mod carry_over;
 mod codes;
 mod details;
@@ -196,11 +198,13 @@ impl Ledger {
             Data::Created(CreatedV2 { created, settings }) => {
                 self.created_at = at;
                 self.mode = "running";
+                self.set_beacon(at, &created.terms, settings.beacon.as_ref());
                 self.set_terms(seq, &created.terms, settings);
             }
             _ if self.terms.is_none() => return Err("the activity has not been created".into()),
             Data::Edited(EditedV2 { edited, settings, idempotency }) => {
                 self.use_key(idempotency.as_ref());
+                self.set_beacon(at, &edited.terms, settings.beacon.as_ref());
                 self.set_terms(seq, &edited.terms, settings);
             }
             Data::Blocked(BlocksV2 { blocks, idempotency }) => {
@@ -238,7 +242,7 @@ impl Ledger {
             Data::Reinstated(reinstated) => self.reinstate(seq, &reinstated.event)?,
             Data::PaymentRejected(rejected) => self.reject(seq, at, &rejected.event)?,
             Data::Entered(entered) => self.enter_queue(seq, &entered.event, &entered.details)?,
-            Data::Withdrawn(withdrawn) => self.withdraw(seq, withdrawn)?,
+            Data::Withdrawn(withdrawn) => self.withdraw(seq, at, withdrawn)?,
             Data::Sealed(sealed) => self.seal(seq, at, sealed)?,
             Data::Drawn(drawn) => self.draw(drawn)?,
             Data::Refunded(refunded) => self.refund(seq, at, &refunded.event)?,

@@ -135,7 +135,8 @@ impl Ledger {
         }
     }
 
-    pub(super) fn withdraw(&mut self, seq: Seq, withdrawn: &WithdrawnV1) -> Result<(), String> {
+    pub(super) fn withdraw(&mut self, seq: Seq, at: i64, withdrawn: &WithdrawnV1) -> Result<(), String> {
+        self.check_round_is_unknown(at, "an entry is withdrawn before the seal, and");
         let index = self.end_entry(seq, withdrawn.entry, withdrawn.buyer, "withdrawn")?;
         self.queue.entries[index].reason = withdrawn.why.reason.map(Name::from);
         let details = self.queue.details.remove(&index).unwrap_or_default();
@@ -179,6 +180,7 @@ impl Ledger {
     }
 
     pub(super) fn draw(&mut self, drawn: &DrawnV1) -> Result<(), String> {
+        self.check_round_is_signed(drawn.randomness);
         let promised = self.settings().draw;
         let (Some((commitment, has_source)), Some((_, digest, positions)), None) =
             (promised, &self.queue.sealed, self.queue.seed)
@@ -192,7 +194,7 @@ impl Ledger {
         );
         require!(
             self,
-            drawn.randomness.is_some() == has_source,
+            drawn.randomness.is_some() == (has_source || self.beacon.is_some()),
             "the public randomness is missing, or was never named"
         );
         let parts: [&[u8]; 4] =

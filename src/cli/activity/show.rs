@@ -5,12 +5,13 @@ use serde_json::{Map, Value, json};
 
 use crate::api::Client;
 use crate::api::activities::{PhaseStatus, Readiness, Status};
+use crate::api::draw::describe_beacon;
 use crate::tools::output::{Output, columns, or_dash, table};
 use crate::tools::settings_text::{SettingsText, elements, is_unset};
 
 /// The settings that the text of a status has already.
-const IN_THE_STATUS: [&str; 8] =
-    ["id", "title", "opens_at", "closes_at", "currency", "limit_per_buyer", "hold_seconds", "quotas"];
+const IN_THE_STATUS: [&str; 9] =
+    ["beacon", "id", "title", "opens_at", "closes_at", "currency", "limit_per_buyer", "hold_seconds", "quotas"];
 
 pub async fn run(client: &Client, activity: &str, output: Output) -> Result<()> {
     let status = client.status(activity).await?;
@@ -46,6 +47,7 @@ fn terms(status: &Status) -> Vec<[String; 2]> {
         ("phase", status.phase.as_ref().map(phase)),
         ("next_phase", status.next_phase.as_ref().map(phase)),
         ("opens_at", Some(status.opens_at.to_string())),
+        ("beacon", status.line.as_ref().and_then(|line| line.beacon.as_deref()).map(|it| describe_beacon(it).into())),
         ("closes_at", Some(or_dash(status.closes_at))),
         ("currency", Some(status.currency.to_string())),
         ("limit_per_buyer", Some(or_dash(status.limit_per_buyer))),

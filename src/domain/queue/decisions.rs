@@ -122,8 +122,9 @@ impl Activity {
 
     pub fn record(&self, skip: usize, limit: usize, now: Time) -> Record {
         let page = self.entries.sealed.iter().skip(skip).take(limit);
-        let entries = page.map(|&index| self.entries.listed(index, self.is_closed(now))).collect();
-        Record { entries, ..self.entries.record.clone() }
+        let entries: Vec<_> = page.map(|&index| self.entries.listed(index, self.is_closed(now))).collect();
+        let outcomes = entries.iter().map(|entry| self.entries.outcomes.of(entry.reservation?)).collect();
+        Record { entries, outcomes, ..self.entries.record.clone() }
     }
 
     fn is_closed(&self, now: Time) -> bool {
@@ -133,28 +134,40 @@ impl Activity {
     /// The draw's next event, if its time has come and it needs nothing from anyone.
     pub fn draw_step(&self, secret: Option<&Hash>, now: Time) -> Option<Event> {
         let rules = &self.state().rules;
-        let source = &rules.terms.draw.as_ref().filter(|_| rules.halt.is_none())?.source;
+        let promise = rules.terms.draw.as_ref().filter(|_| rules.halt.is_none())?;
+        let needs_nothing = promise.source.is_none() && promise.beacon.is_none();
         match self.state().queue.stage {
             Stage::Entering if now >= rules.terms.opens_at && rules.mode != Mode::Closed => {
                 let digest = draw::digest(self.entries.waiting().map(|index| self.entries.at(index).id));
                 Some(Event::Sealed { entries: self.state().queue.waiting, digest })
             }
-            Stage::Sealed if source.is_none() => Some(self.drawn(secret, None, Text::stored(BY_THE_QUEUE))),
+            Stage::Sealed if needs_nothing => Some(self.drawn(secret, None, Text::stored(BY_THE_QUEUE))),
             _ => None,
         }
+    }
+
+    /// A halt can delay the seal until the beacon's round is public. Withdrawing entries would then choose the order.
+    pub fn check_withdrawal(&self, now: Time) -> Result<(), Refusal> {
+        let terms = &self.state().rules.terms;
+        let is_overdue = self.state().queue.stage == Stage::Entering && now >= terms.opens_at;
+        if is_overdue && terms.beacon().is_some() { Err(Refusal::Halted) } else { Ok(()) }
     }
 
     pub fn supply(&self, secret: Option<&Hash>, randomness: Text, by: Text) -> Result<Option<Event>, Refusal> {
         let terms = &self.state().rules.terms;
         let wrong = |problem| Err(Invalid::new("randomness", problem).into());
         match self.state().queue.stage {
-            _ if terms.draw.as_ref().is_none_or(|draw| draw.source.is_none()) => {
+            _ if terms.draw.as_ref().is_none_or(|draw| draw.source.is_none() && draw.beacon.is_none()) => {
                 wrong("the activity names no randomness_source")
             }
             Stage::Entering | Stage::Sealed if self.state().rules.halt.is_some() => Err(Refusal::Halted),
             Stage::Entering => Err(Refusal::NotOpen { opens_at: Some(terms.opens_at) }),
+            Stage::Drawn if self.entries.record.randomness.as_ref() == Some(&randomness) => Ok(None),
+            _ if let Some(beacon) = terms.beacon().filter(|beacon| !beacon.verifies(&randomness)) => {
+                let problem = format!("is not the signature of round {} of the draw's beacon", beacon.round);
+                Err(Invalid::new("signature", problem).into())
+            }
             Stage::Sealed => Ok(Some(self.drawn(secret, Some(randomness), by))),
-            Stage::Drawn if self.entries.record.randomness == Some(randomness) => Ok(None),
             Stage::Drawn => wrong("the draw has been made with another value"),
         }
     }

@@ -3,6 +3,8 @@
 use sha2::{Digest, Sha256};
 
 use super::Entry;
+use super::beacon::Beacon;
+use super::history::{History, Outcome};
 use crate::domain::{EntryId, Text};
 
 pub type Hash = [u8; 32];
@@ -14,6 +16,16 @@ pub struct Draw {
     pub commitment: Hash,
     /// A public source of randomness, whose value is supplied after the entries are sealed.
     pub source: Option<Text>,
+    /// A draw with a beacon has no other source.
+    pub beacon: Option<Beacon>,
+}
+
+impl Draw {
+    /// Whether the two promise the same but for the round, which follows the opening.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let [chain, other_chain] = [self, other].map(|draw| draw.beacon.as_ref().map(|beacon| &beacon.chain));
+        (self.commitment, &self.source, chain) == (other.commitment, &other.source, other_chain)
+    }
 }
 
 /// What is public of a draw so far.
@@ -26,6 +38,9 @@ pub struct Record {
     pub count: usize,
     /// Some of them, in the order in which they came.
     pub entries: Vec<Entry>,
+    /// The outcome of each of those entries.
+    pub outcomes: Vec<Option<Outcome>>,
+    pub history: History,
 }
 
 pub fn commitment(secret: &Hash) -> Hash {

@@ -9,10 +9,12 @@ use indexmap::IndexSet;
 
 use super::baskets::Queues;
 use super::draw::{self, Record};
+use super::history::Outcomes;
 use super::{DropReason, Entered, Entry, EntryStatus};
 use crate::domain::state::identities::UnitsByIdentity;
 use crate::domain::{
-    BuyerId, EntryId, Event, Identity, InvalidEvent, RequestedLine, ReservationId, SharedDetails, Text, UnitsByItem,
+    BuyerId, EntryId, Event, Identity, InvalidEvent, PublicStatus, RequestedLine, ReservationId, SharedDetails, Text,
+    UnitsByItem,
 };
 
 /// Where an entry is kept: its position in the order of arrival.
@@ -62,6 +64,7 @@ pub struct Entries {
     /// The entries of the draw, in the order of arrival.
     pub(super) sealed: Vec<EntryIndex>,
     pub(super) record: Record,
+    pub(super) outcomes: Outcomes,
     /// The units that waiting entries ask for, under each identity.
     pub(super) asked_for: UnitsByIdentity,
     pub(super) spent: HashSet<[u8; 16]>,
@@ -178,6 +181,19 @@ impl Entries {
         {
             self.taken.insert(entrant, taken);
         }
+    }
+
+    /// Follows what a draw's record tells of an event, given the state before it.
+    pub fn follow_draw(&mut self, event: &Event, before: &PublicStatus) {
+        self.record.history.apply(before.seq + 1, event, &before.rules.terms, self.kept.len());
+        if before.rules.terms.draw.is_some() {
+            self.outcomes.apply(event);
+        }
+    }
+
+    /// How often the draw's opening has moved since its first entry.
+    pub fn moves(&self) -> usize {
+        self.record.history.moves.len()
     }
 
     /// `is_queueing` is false while a draw is still to be made.

@@ -3,9 +3,11 @@
 //! changes the queue.
 
 mod baskets;
+pub mod beacon;
 mod decisions;
 pub mod draw;
 mod entries;
+pub mod history;
 #[cfg(test)]
 mod tests;
 
@@ -179,7 +181,7 @@ pub enum QueueCommand {
         skip: usize,
         limit: usize,
     },
-    /// Makes the draw, with the value of the public source that the terms name.
+    /// Makes the draw, with the signature of its beacon's round, or the value of the public source that it names.
     Supply {
         randomness: Text,
         by: Text,

@@ -30,7 +30,10 @@ impl<T> Sequencer<T> {
             QueueCommand::Withdraw { id, buyer, why } => {
                 let entry = self.activity.entry(id, buyer.as_ref(), now)?;
                 match entry.status {
-                    EntryStatus::Waiting => self.record(vec![Event::Withdrawn { id, buyer: entry.buyer, why }], now),
+                    EntryStatus::Waiting => {
+                        self.activity.check_withdrawal(now)?;
+                        self.record(vec![Event::Withdrawn { id, buyer: entry.buyer, why }], now);
+                    }
                     EntryStatus::Served => return Err(Refusal::AlreadyServed),
                     EntryStatus::Withdrawn | EntryStatus::Lost => {}
                 }

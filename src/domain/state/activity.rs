@@ -295,6 +295,7 @@ impl Activity {
     }
 
     pub fn apply(&mut self, event: &Event) -> Result<(), InvalidEvent> {
+        self.entries.follow_draw(event, &self.state.status);
         Arc::make_mut(&mut self.state.status).apply(event)?;
         self.entries.apply(event, self.state.rules.terms.draw.is_none() || self.state.queue.stage == Stage::Drawn)?;
         self.open_holds = self.open_holds.saturating_add_signed(event.signs()[1]);

@@ -39,6 +39,7 @@ impl OptionalSettings {
             carry_over: terms.carry_over.clone(),
             metadata: terms.metadata.clone(),
             item_settings: terms.items.iter().filter_map(item).collect(),
+            beacon: terms.beacon().map(Into::into),
         }
     }
 }
@@ -117,6 +118,7 @@ impl<'a> TermsV1<'a> {
         let RateLimitsV1 { buyer, device, ip, activity } = self.rate_limits;
         let [buyer, device, ip, activity] = [buyer, device, ip, activity]
             .map(|rate| rate.map(|RateV1 { per_second, burst }| Rate { per_second, burst }));
+        let beacon = settings.beacon.as_ref().map(StoredBeacon::parse).transpose()?;
         let terms = Terms {
             title: Text::stored(self.title),
             opens_at: Time(self.opens_at.0),
@@ -139,9 +141,11 @@ impl<'a> TermsV1<'a> {
             normalize_identities: settings.normalize_identities,
             tiers: self.tiers.map(|tiers| tiers.into_iter().map(Text::stored).collect()),
             challenge: self.challenge,
-            draw: self
-                .draw
-                .map(|draw| Draw { commitment: draw.commitment.0, source: draw.randomness_source.map(Text::stored) }),
+            draw: self.draw.map(|draw| Draw {
+                commitment: draw.commitment.0,
+                source: draw.randomness_source.map(Text::stored),
+                beacon,
+            }),
             waiting_list: self.waiting_list,
             max_open_holds: self.max_open_holds,
             show_stock: self.show_stock,

@@ -59,7 +59,11 @@ fn samples() -> Vec<Event> {
         normalize_identities: true,
         tiers: Some(vec![text("verified")]),
         challenge: true,
-        draw: Some(queue::draw::Draw { commitment: [1; 32], source: Some(text("round 5000 of a public beacon")) }),
+        draw: Some(queue::draw::Draw {
+            commitment: [1; 32],
+            source: Some(text("round 5000 of a public beacon")),
+            beacon: None,
+        }),
         waiting_list: false,
         max_open_holds: Some(20),
         show_stock: false,

@@ -1,5 +1,6 @@
 //! The stored form of events, in every version that was ever written, and its translation to the domain's.
 
+pub mod beacon;
 pub mod codec;
 pub mod convert;
 pub mod convert_details;

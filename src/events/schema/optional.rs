@@ -10,6 +10,7 @@ use bincode::error::{DecodeError, EncodeError};
 use bincode::{BorrowDecode, Encode};
 use serde::{Deserialize, Serialize};
 
+pub use super::beacon::StoredBeacon;
 use super::stored::Hex16;
 use crate::domain::{ActivityId, ItemId, Metadata, PhaseId, QuotaId, Text, Time};
 
@@ -34,6 +35,8 @@ pub struct OptionalSettings {
     pub metadata: Metadata,
     #[serde(skip_serializing_if = "is_default")]
     pub item_settings: BTreeMap<ItemId, OptionalItemSettings>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub beacon: Option<StoredBeacon>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

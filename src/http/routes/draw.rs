@@ -1,59 +1,53 @@
 //! The routes of a draw. Its public record has everything needed to verify the order, and never a buyer's id.
 
-use std::collections::BTreeMap;
-
 use axum::http::HeaderMap;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
+use crate::actors::ActivityHandle;
 use crate::admission::permits::Lane;
+use crate::api::draw::{DrawBeacon, DrawEntry, DrawMove, DrawRecord};
+use crate::db::now;
+use crate::domain::queue::draw::Record;
+use crate::domain::queue::history::{Move, Outcome};
 use crate::domain::queue::{Entry, QueueCommand};
-use crate::domain::{ItemId, Text};
+use crate::domain::{Invalid, Refusal, Text};
 use crate::http::paging::fit;
 use crate::http::reply::public;
-use crate::http::{App, BUYER_BODY, Body, Caller, Code, Handled, Ids, Problem, Query, Role, State, ok, page_size};
+use crate::http::{BUYER_BODY, Body, Caller, Code, Handled, Ids, Problem, Query, Role, State, ok, page_size};
 
-#[derive(Serialize, ToSchema)]
-struct DrawRecord {
-    /// The SHA-256 of the secret, public from the start.
-    commitment: String,
-    randomness_source: Option<Text>,
-    /// The hash of the entries. Null until the activity opens.
-    digest: Option<String>,
-    /// The secret behind `commitment`. Null until the draw is made.
-    secret: Option<String>,
-    randomness: Option<Text>,
-    /// How many entries are in the draw.
-    count: usize,
-    /// The entries, in the order of their arrival.
-    entries: Vec<DrawEntry>,
-    next_cursor: Option<String>,
+fn not_a_draw() -> Problem {
+    Problem::new(Code::NotFound, "the activity is not a draw")
 }
 
-#[derive(Serialize, ToSchema)]
-struct DrawEntry {
-    id: uuid::Uuid,
-    rank: Option<u32>,
-    status: &'static str,
-    /// Each item's quantity.
-    lines: BTreeMap<ItemId, u64>,
-}
-
-async fn record(app: &App, ids: &Ids, lane: Lane, skip: usize, command: QueueCommand) -> Result<DrawRecord, Problem> {
-    let permit = app.server.permits.take(lane)?;
-    let handle = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
-    let draw = handle.latest().rules.terms.draw.clone();
-    let draw = draw.ok_or_else(|| Problem::new(Code::NotFound, "the activity is not a draw"))?;
-    let record = handle.draw(command, permit).await?.0?;
-    let entry = |Entry { id, rank, status, wants, .. }| {
+fn render(handle: &ActivityHandle, record: Record, skip: usize) -> Result<DrawRecord, Problem> {
+    // The terms are read after the record, so that a record which is sealed has the round that it was sealed for.
+    let rules = handle.latest().rules.clone();
+    let draw = rules.terms.draw.as_ref().ok_or_else(not_a_draw)?;
+    let entry = |(Entry { id, rank, status, wants, .. }, outcome): (_, Option<Outcome>)| {
         let lines = wants.iter().map(|want| (want.item.clone(), want.quantity)).collect();
-        DrawEntry { id: id.0, rank, status: status.name(), lines }
+        let outcome = outcome.map(|outcome| <&str>::from(outcome).into());
+        DrawEntry { id: id.0, rank, status: status.name().into(), outcome, lines }
     };
-    let entries = fit(record.entries.into_iter().map(entry));
+    let entries = fit(record.entries.into_iter().zip(record.outcomes).map(entry));
     let next = skip.saturating_add(entries.len());
+    let beacon = draw.beacon.as_ref().map(|beacon| DrawBeacon {
+        name: draw.beacon_name().into(),
+        chain_hash: hex::encode(beacon.chain.hash),
+        public_key: hex::encode(beacon.chain.public_key),
+        genesis_time: beacon.chain.genesis_time,
+        period: beacon.chain.period,
+        round: beacon.round,
+        round_at: beacon.due_at(),
+        signature: record.randomness.clone(),
+    });
     Ok(DrawRecord {
         commitment: hex::encode(draw.commitment),
-        randomness_source: draw.source,
+        opens_at: rules.terms.opens_at,
+        closed: rules.is_closed(now()),
+        beacon,
+        moves: record.history.moves.iter().map(|&Move { from, to, entries }| DrawMove { from, to, entries }).collect(),
+        randomness_source: draw.source.clone(),
         digest: record.digest.map(hex::encode),
         secret: record.secret.map(hex::encode),
         randomness: record.randomness,
@@ -85,14 +79,33 @@ pub async fn get_draw(app: State, ids: Ids, query: Query, headers: HeaderMap) ->
     let DrawQuery { cursor, limit } = query.parse()?;
     let skip = cursor.unwrap_or(0);
     let limit = page_size(limit)? as usize;
-    public(&headers, &record(&app, &ids, Lane::DrawRecord, skip, QueueCommand::Record { skip, limit }).await?)
+    let permit = app.server.permits.take(Lane::DrawRecord)?;
+    let handle = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
+    let record = handle.draw(QueueCommand::Record { skip, limit }, permit).await?.0?;
+    public(&headers, &render(&handle, *record, skip)?)
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Randomness {
-    /// The value of the activity's `randomness_source`.
-    randomness: Text,
+    /// For a draw with a beacon: the signature of its round, in hex.
+    signature: Option<Text>,
+    /// For any other draw: the value of its `randomness_source`.
+    randomness: Option<Text>,
+}
+
+impl Randomness {
+    fn value(self, has_beacon: bool) -> Result<Text, Invalid> {
+        match (self.signature, self.randomness) {
+            (_, Some(_)) if has_beacon => {
+                Err(Invalid::new("randomness", "cannot replace the draw's beacon; send `signature`"))
+            }
+            (Some(signature), None) if has_beacon => Ok(Text::stored(&signature.to_ascii_lowercase())),
+            (Some(_), _) => Err(Invalid::new("signature", "is only for a draw with a beacon")),
+            (None, Some(randomness)) => Ok(randomness),
+            (None, None) => Err(Invalid::new(if has_beacon { "signature" } else { "randomness" }, "is required")),
+        }
+    }
 }
 
 /// Supplies the public randomness that a draw is waiting for, and makes the draw. For an admin.
@@ -102,6 +115,11 @@ struct Randomness {
 )]
 pub async fn make_draw(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
     caller.require(Role::ADMIN)?;
-    let Randomness { randomness } = app.server.json(body, BUYER_BODY).await?;
-    ok(&record(&app, &ids, Lane::Changing, 0, QueueCommand::Supply { randomness, by: caller.name }).await?)
+    let given: Randomness = app.server.json(body, BUYER_BODY).await?;
+    let permit = app.server.permits.take(Lane::Changing)?;
+    let handle = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
+    let has_beacon = handle.latest().rules.terms.draw.as_ref().ok_or_else(not_a_draw)?.beacon.is_some();
+    let randomness = given.value(has_beacon).map_err(Refusal::from)?;
+    let record = handle.draw(QueueCommand::Supply { randomness, by: caller.name }, permit).await?.0?;
+    ok(&render(&handle, *record, 0)?)
 }

@@ -14,6 +14,7 @@ use super::reservations::reserve::{NewReservation, reserve_routed};
 use super::reservations::{BuyerPage, BuyerQuery, activity_to_read};
 use crate::actors::{ActivityHandle, Reply};
 use crate::admission::permits::Lane;
+use crate::domain::queue::draw::Draw;
 use crate::domain::queue::{DropReason, Entry, QueueCommand};
 use crate::domain::{Answer, Attribution, Seq};
 use crate::http::paging::{encode_cursor, fit};
@@ -39,6 +40,9 @@ struct EntryBody<'a> {
     /// The id of the reservation that it was served with.
     reservation: Option<uuid::Uuid>,
     lines: Vec<EntryLine<'a>>,
+    /// In a draw: `quicknet`, `other` for a chain that the shop chose, or `none` if it has no verified beacon.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    beacon: Option<&'static str>,
     /// A seq of the activity's log at which the entry was in this state.
     seq: u64,
 }
@@ -71,6 +75,7 @@ impl<'a> EntryBody<'a> {
             reason: entry.reason.map(DropReason::name),
             reservation: entry.reservation.map(|id| id.0),
             lines: lines.collect(),
+            beacon: handle.latest().rules.terms.draw.as_ref().map(Draw::beacon_name),
             seq,
         }
     }

@@ -28,6 +28,9 @@ pub struct Report {
     #[serde(flatten)]
     stock: Stock,
     entries: EntryTally,
+    /// For a draw: `quicknet`, `other` for a chain that the shop chose, or `none` if it has no verified beacon.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    beacon: Option<&'static str>,
     items: Vec<ItemReport>,
     quotas: Vec<QuotaReport>,
     /// The phases that have begun.
@@ -260,6 +263,7 @@ impl Fold {
             totals: self.whole,
             stock: self.stock.whole,
             entries: self.entries,
+            beacon: terms.draw.as_ref().map(|draw| draw.beacon_name()),
             items: items.collect(),
             quotas: self.stock.quotas,
             phases: phases.collect(),

@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
 use sqlx::types::Json;
 
+use crate::domain::queue::draw::Draw;
 use crate::domain::{Counts, Event, Mode, PublicStatus, Rules, Seq, Time};
 use crate::events::schema::stored::OptionalSettings;
 use crate::events::{Corruption, Log, LogError, Record, Stream};
@@ -22,12 +23,12 @@ const LOAD: &str = "
 const WRITE_ACTIVITY: &str = "
     INSERT INTO doorbuster.activities
         (stream, title, currency, created_at, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq,
-            phases_begun, quotas, phases)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+            phases_begun, quotas, phases, beacon, beacon_round)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
     ON CONFLICT (stream) DO UPDATE
     SET (title, currency, opens_at, closes_at, terms_seq, listed, phase, currency_decimals, halt_seq,
-            phases_begun, quotas, phases)
-        = ($2, $3, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
+            phases_begun, quotas, phases, beacon, beacon_round)
+        = ($2, $3, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
 
 const WRITE_STOCK: &str = "
     INSERT INTO doorbuster.stock AS kept (stream, item, position, title, price, stock, available, held, sold)
@@ -114,6 +115,8 @@ impl Stock {
                 .bind(terms.phases_begun as i32)
                 .bind(Json(quotas))
                 .bind(Json(phases))
+                .bind(terms.draw.as_ref().filter(|draw| draw.beacon.is_some()).map(Draw::beacon_name))
+                .bind(terms.beacon().map(|beacon| beacon.round as i64))
                 .execute(&mut *connection)
                 .await?;
         }

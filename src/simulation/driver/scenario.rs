@@ -51,7 +51,7 @@ pub fn amend(from: &Arc<Terms>, dice: &mut Dice, amend: impl FnOnce(&mut Terms, 
 }
 
 pub fn draw(dice: &mut Dice) -> Draw {
-    Draw { commitment: hash(&[&DRAW_SECRET]), source: dice.one_in(2).then(|| dice.name("beacon", 2)) }
+    Draw { commitment: hash(&[&DRAW_SECRET]), source: dice.one_in(2).then(|| dice.name("beacon", 2)), beacon: None }
 }
 
 /// Draws a stock that is mostly large enough to be allocated, yet small enough to run out. An activity with a queue

@@ -351,9 +351,11 @@ fn tells_of_the_queue(answer: &Answer, call: &Call, sale: &Sale, clock: &Clock) 
                 Answer::Entries(queue.of(buyer).skip(*skip).take(*limit).map(shown).collect())
             }
             Input::Queue(QueueCommand::Record { skip, limit }) => {
-                Answer::Draw(queue.record(*skip, *limit, is_closed).into())
+                Answer::Draw(queue.record(*skip, *limit, is_closed, &sale.orders).into())
             }
-            Input::Queue(QueueCommand::Supply { .. }) => Answer::Draw(queue.record(0, 0, is_closed).into()),
+            Input::Queue(QueueCommand::Supply { .. }) => {
+                Answer::Draw(queue.record(0, 0, is_closed, &sale.orders).into())
+            }
             _ => return None,
         })
     };

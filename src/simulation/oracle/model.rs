@@ -143,6 +143,7 @@ impl Sale {
     pub fn after(&self, event: &Event) -> Result<Self> {
         let mut next = self.clone();
         Queue::follow(&mut next.queue, event, &self.terms)?;
+        Queue::note_promise(&mut next.queue, self.seq + 1, event, &self.terms);
         Codes::follow(&mut next.codes, event, &self.terms)?;
         next.seq += 1;
         next.remember_key(event)?;

@@ -6,9 +6,13 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
+use super::order::Order;
 use crate::domain::queue::draw::{Hash, Record};
+use crate::domain::queue::history::{History, Move, Outcome};
 use crate::domain::queue::{DropReason, Entered, Entry, EntryStatus, Progress, Stage};
-use crate::domain::{BuyerId, EntryId, Event, Identity, ItemId, RequestedLine, ReservationId, Terms, Text, Units};
+use crate::domain::{
+    BuyerId, EntryId, Event, Identity, ItemId, RequestedLine, ReservationId, Seq, Status, Terms, Text, Units,
+};
 
 /// An entry as the log tells it. The log has no `Lost`.
 #[derive(Clone, Debug)]
@@ -26,6 +30,7 @@ pub struct Queue {
     /// In the order of arrival.
     pub entrants: Vec<Entrant>,
     pub stage: Stage,
+    history: History,
     /// Known once the draw is made.
     secret: Option<Hash>,
     pub randomness: Option<Text>,
@@ -78,8 +83,18 @@ impl Queue {
     }
 
     /// A page of the public record.
-    pub fn record(&self, skip: usize, limit: usize, is_closed: bool) -> Record {
+    pub fn record(&self, skip: usize, limit: usize, is_closed: bool, orders: &[Rc<Order>]) -> Record {
+        let outcome = |entrant: &Entrant| {
+            Some(match orders.iter().find(|order| Some(order.hold.id) == entrant.reservation)?.status {
+                Status::Held => Outcome::Holding,
+                Status::Confirmed => Outcome::Paid,
+                Status::Expired | Status::Released => Outcome::Forfeited,
+                Status::Refunded => Outcome::Refunded,
+            })
+        };
         Record {
+            outcomes: self.sealed().skip(skip).take(limit).map(outcome).collect(),
+            history: self.history.clone(),
             digest: (self.stage != Stage::Entering).then(|| digest(self.sealed())),
             secret: self.secret,
             randomness: self.randomness.clone(),
@@ -136,6 +151,24 @@ impl Queue {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Notes the events that the draw's record lists. `terms` are those before the event.
+    pub fn note_promise(queue: &mut Rc<Self>, seq: Seq, event: &Event, terms: &Terms) {
+        let entries = queue.entrants.len();
+        match event {
+            Event::Sealed { .. } | Event::Drawn { .. } => {}
+            Event::Edited { terms: to, .. } if to.draw.is_some() && entries > 0 && to.opens_at != terms.opens_at => {
+                Rc::make_mut(queue).history.moves.push(Move { from: terms.opens_at, to: to.opens_at, entries });
+            }
+            Event::Edited { terms: to, .. }
+                if to.draw.is_some() && (to.draw != terms.draw || to.opens_at != terms.opens_at) =>
+            {
+                Rc::make_mut(queue).history.seqs.clear();
+            }
+            _ => return,
+        }
+        Rc::make_mut(queue).history.seqs.push(seq);
     }
 
     fn join(&mut self, entered: &Entered, terms: &Terms) -> Result<()> {

@@ -48,7 +48,11 @@ impl Plan {
         // A file with no time to open means "now", and a sale that has opened has done that.
         let default_opening = running.as_ref().map_or(now, |running| now.min(running.status.opens_at));
         let (terms, stock) = given.terms(default_opening, None).map_err(|error| invalid(error.to_string()))?;
-        let mut wanted = serde_json::from_value(json!(ActivitySettings::of_terms(&given.id, &terms, stock)))?;
+        let mut wanted = ActivitySettings::of_terms(&given.id, &terms, stock);
+        // The default of `beacon` depends on the node, so a file that leaves it out leaves it to the node.
+        let current_beacon = running.as_ref().and_then(|running| running.settings.get("beacon")?.as_bool());
+        wanted.beacon = terms.draw.as_ref().and(given.beacon.or(current_beacon));
+        let mut wanted = serde_json::from_value(json!(wanted))?;
         let mut plan = Self {
             id: given.id.clone(),
             is_new: running.is_none(),

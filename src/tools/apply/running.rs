@@ -101,7 +101,7 @@ impl Running {
         let has_opened = self.status.opens_at <= self.now;
         for Difference { path, from, to, .. } in &plan.differences {
             let obstacle = match Vec::from_iter(path.iter().map(String::as_str))[..] {
-                ["currency" | "checkout" | "admission" | "randomness_source"] if has_opened => {
+                ["currency" | "checkout" | "admission" | "beacon" | "randomness_source"] if has_opened => {
                     "is fixed once the activity has opened"
                 }
                 ["phases", id] if self.has_begun(id) => "has begun, so it must stay in the file",

@@ -252,6 +252,7 @@ fn untested(settings: &Settings) -> impl Iterator<Item = String> {
             true => Some("Every account had a tier that its phase admits, bots included.".into()),
             false => tier.map(|tier| format!("Every account had the tier {tier}, bots included.")),
         },
+        (settings.admission == "draw").then(|| "The draw had no verified beacon, and waited for no round.".into()),
         settings.randomness_source.as_ref().map(|source| format!("The draw used a pretend value for {source}.")),
     ];
     untested.into_iter().flatten()

@@ -19,7 +19,7 @@ pub async fn open(sale: &Sale) {
     sale.edit(json!({"opens_at": in_seconds(0)})).await.ok();
 }
 
-async fn record(sale: &Sale) -> Value {
+pub async fn record(sale: &Sale) -> Value {
     sale.node.anyone().get(&sale.path("/draw?limit=10000")).await.ok()
 }
 
@@ -33,7 +33,9 @@ async fn recomputed_winners(sale: &Sale) -> String {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/check_draw.py");
     let ran = tokio::process::Command::new("python3").args([script, &url]).env("no_proxy", "*").output().await.unwrap();
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
-    String::from_utf8(ran.stdout).unwrap()
+    let text = String::from_utf8(ran.stdout).unwrap();
+    assert!(text.starts_with("The order follows from the record. The draw has no verified beacon"), "{text}");
+    text.lines().filter_map(|line| Some(format!("{}\n", line.strip_prefix("winner ")?))).collect()
 }
 
 #[tokio::test]
@@ -58,7 +60,7 @@ async fn a_draw_serves_the_first_ranks_and_a_script_finds_the_same_winners() {
     assert_eq!(served_ranks(&sale).await, [1, 2, 3, 4, 5]);
     assert_eq!(
         sale.status().await["line"],
-        json!({"reached": {ITEM: 5}, "waiting": 55, "queued": [ITEM], "commitment": promised, "drawn": true})
+        json!({"reached": {ITEM: 5}, "waiting": 55, "queued": [ITEM], "commitment": promised, "drawn": true, "beacon": "none"})
     );
     assert!(!record(&sale).await.to_string().contains("buyer"));
     let page = sale.node.anyone().get(&sale.path("/draw?limit=9&cursor=50")).await.ok();
@@ -79,6 +81,7 @@ async fn the_clock_makes_the_draw_and_alternates_get_what_winners_do_not_pay_for
 
     until("all have had their turn", async || sale.events_of_type("expired").await.len() == 5).await;
     assert_eq!(served_ranks(&sale).await, [1, 2, 3, 4, 5]);
+    assert_eq!(recomputed_winners(&sale).await, "", "those who forfeited are no winners");
     sale.audit().await;
 }
 

@@ -3,6 +3,7 @@
 mod activities;
 mod admin_retries;
 mod batches;
+pub mod beacons;
 pub mod draws;
 mod editing;
 mod holds;

@@ -2,6 +2,7 @@
 //! Everything listens on loopback and goes away with the test process.
 
 mod audit;
+mod beacon;
 mod call;
 mod certificates;
 mod dump;
@@ -24,6 +25,7 @@ mod sale;
 mod stack;
 mod wait;
 
+pub use beacon::{Relay, Relaying};
 pub use call::{Call, Caller, at_once};
 pub use certificates::Certificates;
 pub use fake_clock::FakeClock;

@@ -143,11 +143,19 @@ impl Forged {
     }
 
     pub fn enter(self, name: &'static str, rank: u32, lines: &Lines) -> Self {
+        self.enter_at(name, Some(rank), lines)
+    }
+
+    pub fn enter_draw(self, name: &'static str, lines: &Lines) -> Self {
+        self.enter_at(name, None, lines)
+    }
+
+    fn enter_at(self, name: &'static str, rank: Option<u32>, lines: &Lines) -> Self {
         let entered = EnteredV1 {
             entry: id(name),
             buyer: name,
             lines: lines.iter().map(|&(item, quantity, _)| WantV1 { item, quantity, price: None }).collect(),
-            rank: Some(rank),
+            rank,
             decided_at: Micros(self.now.0),
             key: None,
             by: "buyer",

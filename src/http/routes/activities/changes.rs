@@ -94,7 +94,8 @@ pub async fn edit_activity(app: State, caller: Caller, ids: Ids, headers: Header
 /// Builds the change that a patch makes to the current terms.
 async fn edit_from(app: &App, activity: &ActivityId, patch: &Map<String, Value>) -> Result<Change, Problem> {
     let snapshot = app.node.ownership.activity(activity).await?.snapshot().await?;
-    let (mut to, stock) = match ActivitySettings::edit(activity, &snapshot, patch, now()) {
+    let (mut to, stock) = match ActivitySettings::edit(activity, &snapshot, patch, &app.node.activities.beacons, now())
+    {
         Ok(edited) => edited,
         Err(invalid) => return Ok(Change::InvalidEdit(invalid)),
     };

@@ -33,8 +33,12 @@ pub async fn create_activity(app: State, caller: Caller, body: Body) -> Handled 
     caller.require(Role::ADMIN)?;
     let _permit = app.server.permits.take(Lane::Admin)?;
     let settings: ActivitySettings = app.server.admin_json(body).await?;
-    let is_new =
-        app.node.activities.create(&settings.id, caller.name, |now, before| settings.terms(now, before)).await?;
+    let beacons = &app.node.activities.beacons;
+    let is_new = app
+        .node
+        .activities
+        .create(&settings.id, caller.name, |now, before| settings.terms_with_round(beacons, now, before))
+        .await?;
     let snapshot = match app.node.ownership.activity(&settings.id).await {
         // Another node loaded the new activity first. Forwarding would give a 200 instead of a 201, so replay it here.
         Err(Failure::Elsewhere(_)) if is_new => app.node.history.replay(&settings.id, None).await?.snapshot.into(),

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::settings::{ActivitySettings, given_twice};
+use crate::domain::queue::beacon::BeaconPolicy;
 use crate::domain::{ActivityId, Invalid, ItemId, PublicStatus, Terms, Time, Units};
 use crate::http::extract::from_value;
 
@@ -15,9 +16,12 @@ impl ActivitySettings {
         id: &ActivityId,
         snapshot: &PublicStatus,
         patch: &Map<String, Value>,
+        beacons: &BeaconPolicy,
         now: Time,
     ) -> Result<(Terms, Vec<Units>), Invalid> {
         let mut merged = serde_json::to_value(Self::of(id, snapshot)).expect("wire types are plain data");
+        // A draw keeps its beacon by default, and one that becomes a race need not turn it off.
+        merged["beacon"] = Value::Null;
         let from = &snapshot.rules.terms;
         for (field, given) in patch {
             match (field.as_str(), &mut merged[field], given) {
@@ -35,7 +39,7 @@ impl ActivitySettings {
         if settings.id != *id {
             return Err(Invalid::new("id", "cannot be changed"));
         }
-        let (to, stock) = settings.terms(now, Some(from))?;
+        let (to, stock) = settings.terms_with_round(beacons, now, Some(from))?;
         // A patch that added an item has that item's `stock`, and a retry of it must still succeed.
         let is_repeat = to == **from && stock.iter().eq(snapshot.counts.iter().map(|counts| &counts.stock));
         let restocks =

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use super::schedule::{PhaseSettings, QuotaSettings};
 use crate::api::activities::{Admission, Checkout, Codes, is_rehearsal};
+use crate::domain::queue::beacon::BeaconPolicy;
 use crate::domain::queue::draw::Draw;
 use crate::domain::{
     ActivityId, Invalid, Item, ItemId, Metadata, Phase, PublicStatus, Rate, RateLimits, Terms, Text, Time, Units,
@@ -58,7 +59,12 @@ pub struct ActivitySettings {
     challenge: Option<bool>,
     /// Default: `race`.
     admission: Option<Admission>,
-    /// For a draw: names a public source of randomness, whose value an admin supplies after the opening.
+    /// For a draw: whether a round of drand decides it. Default: true on a node with `--drand-url`, unless there is a
+    /// `randomness_source`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub beacon: Option<bool>,
+    /// For a draw: names a public source of randomness, whose value an admin supplies after the opening. The node
+    /// cannot verify it.
     randomness_source: Option<Text>,
     /// In a race, whether buyers may queue for returned units. Default: false.
     waiting_list: Option<bool>,
@@ -130,6 +136,18 @@ struct RateSettings {
 }
 
 impl ActivitySettings {
+    /// Builds the [terms](Self::terms) as a node stores them, with the round of a draw's beacon.
+    pub fn terms_with_round(
+        &self,
+        beacons: &BeaconPolicy,
+        now: Time,
+        before: Option<&Terms>,
+    ) -> Result<(Terms, Vec<Units>), Invalid> {
+        let (mut terms, stock) = self.terms(now, before)?;
+        beacons.fix_round(&mut terms, self.beacon, before, now)?;
+        Ok((terms, stock))
+    }
+
     /// Builds the terms and each item's stock for an activity created at `now`. If the activity exists, `before` has
     /// its earlier terms, which supply the values that settings cannot express. The caller fills in a new draw's
     /// commitment.
@@ -163,7 +181,8 @@ impl ActivitySettings {
         };
         let commitment = before.and_then(|terms| terms.draw.as_ref()).map(|draw| draw.commitment).unwrap_or_default();
         let draw = match (self.admission, self.randomness_source.clone()) {
-            (Some(Admission::Draw), source) => Some(Draw { commitment, source }),
+            (Some(Admission::Draw), source) => Some(Draw { commitment, source, beacon: None }),
+            _ if self.beacon == Some(true) => return Err(Invalid::new("beacon", "is for a draw only")),
             (_, Some(_)) => return Err(Invalid::new("randomness_source", "is for a draw only")),
             (_, None) => None,
         };
@@ -257,6 +276,7 @@ impl ActivitySettings {
             tiers: terms.tiers.clone(),
             challenge: Some(terms.challenge),
             admission: Some(Admission::from(terms)),
+            beacon: terms.draw.as_ref().map(|draw| draw.beacon.is_some()),
             randomness_source: terms.draw.as_ref().and_then(|draw| draw.source.clone()),
             waiting_list: Some(terms.waiting_list),
             max_open_holds: terms.max_open_holds,

@@ -104,6 +104,10 @@ impl Draft {
             // Real buyers' purchases must not be copied, and no buyer of the crowd has any.
             ("carry_over", Value::Null),
         ];
+        if file.admission.as_deref() == Some("draw") {
+            // A rehearsal calls no outside host, and does not wait for a round.
+            draft.settings.set("beacon", false)?;
+        }
         for (field, value) in replaced.into_iter().chain(file.title.is_none().then(|| ("title", json!(file.id)))) {
             draft.settings.set(field, value)?;
         }
