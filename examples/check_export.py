@@ -94,7 +94,11 @@ LAYOUTS = {
     "ItemUnitsV2": "item:str units:u64",
     "ItemPriceV2": "item:str price:u64",
     "CarriedBuyerV2": "buyer:str item:str units:u64",
-    "CarriedIdentityV2": ":IdentityV1 units:u64",
+    "CarriedIdentityV2": "buyer:str :IdentityV1 units:u64",
+    "WithdrawnV2": ":WithdrawnV1",
+    "ErasedV2": "pseudonym:?str people:u64 by:str",
+    "PersonalV2": "salt:hex16 buyer:?str key:?str payment_ref:?str refund_ref:?str reason:?str digest:?hex16 "
+    "identities:*hex16 metadata:?json",
 }
 
 # Where each type of event takes its reservation's units from, and where it puts them.
@@ -176,10 +180,41 @@ PRIMITIVES: dict[str, Callable[[Payload], object]] = {
 }
 
 
-def decode(kind: str, version: int, raw: bytes) -> Any:  # noqa: ANN401
+def fill(target: Data, part: Data) -> None:
+    """Puts a personal part's values in place of their stand-ins."""
+    for identity, value in zip(target.get("identities", [target]), part["identities"], strict=False):
+        identity["hash"] = value
+    for name in ("buyer", "key", "payment_ref", "refund_ref", "reason", "digest", "metadata"):
+        if part[name] is not None:
+            is_of_a_change = name in ("key", "digest") and "idempotency" in target
+            (target["idempotency"] if is_of_a_change else target)[name] = part[name]
+
+
+def join(kind: str, data: Data, payload: Payload, personal: bytes) -> None:
+    """Fills in the personal parts that are there, each checked against its hash at the end of the payload."""
+    listed = [{"buyer": buyer} for buyer in data["buyers"]] if kind in ("blocked", "unblocked") else []
+    if kind == "carried_over":
+        targets = data["buyers"] + data["identities"]
+    else:
+        targets = [*listed, data] if listed or "buyer" in data or kind == "change_requested" else []
+    parts = Payload(personal)
+    for target in targets:
+        promised = payload.take(32)
+        if personal and parts.flag():
+            start, part = parts.tell(), parts.value("PersonalV2")
+            require(hashlib.sha256(personal[start : parts.tell()]).digest() == promised, "a personal part is changed")
+            fill(target, part)
+    require(not parts.read(), "the personal parts have bytes left over")
+    if listed:
+        data["buyers"] = [target["buyer"] for target in listed]
+
+
+def decode(kind: str, version: int, raw: bytes, personal: bytes) -> Any:  # noqa: ANN401
     layout, payload = f"{kind.title().replace('_', '')}V{version}", Payload(raw)
     require(layout in LAYOUTS, f"this checker does not know version {version} of {kind!r}")
     data = payload.value(layout)
+    if version > 1:
+        join(kind, data, payload, personal)
     require(not payload.read(), "the payload has bytes left over")
     return data
 
@@ -514,10 +549,11 @@ class Sale:
         self.orders = Orders(self.stock, self.queue)
 
     def follow(self, event: Data) -> None:
-        require(set(event) == FIELDS, "the line is malformed: its fields are not those of an event")
+        require(set(event) - {"personal"} == FIELDS, "the line is malformed: its fields are not those of an event")
         payload = base64.b64decode(event["payload"], validate=True)
         self.check_link(event, payload)
-        data = decode(event["type"], event["version"], payload)
+        personal = base64.b64decode(event.get("personal", ""), validate=True)
+        data = decode(event["type"], event["version"], payload, personal)
         require(data == event["data"], "the data differs from the payload")
         require((event["type"] == "created") == (self.seq == 0), "a stream has one `created`, at its start")
         self.stock.follow(event["type"], data, self.micros)

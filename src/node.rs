@@ -17,7 +17,9 @@ use crate::events::Log;
 use crate::followers::{Auditor, Followers, supervise};
 use crate::projections::Projections;
 use crate::redis::{Mirrors, Redis};
+use crate::service::erasure::Erasures;
 use crate::service::history::History;
+use crate::service::personal_data::PersonalData;
 use crate::service::{Activities, Catalogue, Changes, Maintenance, Secrets};
 use crate::webhooks::Webhooks;
 
@@ -42,6 +44,11 @@ pub struct Settings {
     #[arg(long, env = "DOORBUSTER_RECONCILE_SECONDS", value_name = "SECONDS", default_value_t = 60)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=604_800))]
     pub reconcile_seconds: u64,
+
+    /// Erase buyers' personal data from each activity this many days after it closes [default: keep it]
+    #[arg(long, env = "DOORBUSTER_RETAIN_PERSONAL_DAYS", value_name = "DAYS")]
+    #[arg(value_parser = clap::value_parser!(u64).range(0..=36_500))]
+    pub retain_personal_days: Option<u64>,
 
     /// Let webhooks go to loopback and private addresses
     #[arg(long, env = "DOORBUSTER_WEBHOOK_ALLOW_PRIVATE")]
@@ -73,6 +80,8 @@ pub struct Node {
     pub changes: Changes,
     pub history: History,
     pub maintenance: Maintenance,
+    pub erasures: Erasures,
+    pub personal_data: PersonalData,
     registry: Arc<Registry>,
     background: Mutex<Vec<AbortOnDropHandle<()>>>,
 }
@@ -121,6 +130,8 @@ impl Node {
             changes: Changes { ownership: ownership.clone() },
             history: History { log: log.clone(), ownership: ownership.clone() },
             maintenance: Maintenance::new(&ownership, &followers),
+            erasures: Erasures::new(History { log: log.clone(), ownership: ownership.clone() }, mirrors.clone()),
+            personal_data: PersonalData { log: log.clone(), projections: projections.clone() },
             log,
             redis,
             deployment,
@@ -145,6 +156,10 @@ impl Node {
         node.supervise("watching leases", async |node| {
             node.ownership.watch_leases(&node.rebalancer, &node.high_water_marks).await;
         });
+        if let Some(age) = settings.retain_personal_days.map(|days| Duration::from_hours(24 * days)) {
+            let interval = Duration::from_secs(settings.reconcile_seconds).min(Duration::from_hours(1));
+            node.supervise("retention", move |node| async move { node.erasures.apply_retention(age, interval).await });
+        }
         Ok(node)
     }
 

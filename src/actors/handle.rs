@@ -150,7 +150,8 @@ impl ActivityHandle {
         limit: usize,
         permit: Permit,
     ) -> Result<Reply<ReservationPage>, Unanswered> {
-        let reply = self.call(buyer.shard(), Command::List { buyer, skip, limit }, permit).await?;
+        let reply =
+            self.call(self.latest().rules.key.shard(&buyer), Command::List { buyer, skip, limit }, permit).await?;
         Ok(narrow!(reply, Answer::Reservations { page, has_more } => (page, has_more)))
     }
 

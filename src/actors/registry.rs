@@ -37,10 +37,11 @@ impl Registry {
         gather_evidence: GatherEvidence,
     ) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<Arc<ActivityHandle>>)> {
         let code_key = CodeKey::read(&log.database).await?;
+        let secret = log.database.secret("activities").await?;
         let slots = Slots::default();
         let (loads, receiver) = mpsc::unbounded_channel();
         let (actor, _) = Actor::spawn(None, RegistryActor { slots: slots.clone() }, ()).await?;
-        Ok((Self { slots, host: Host { log, node, gather_evidence, code_key, loads }, actor }, receiver))
+        Ok((Self { slots, host: Host { log, node, gather_evidence, code_key, secret, loads }, actor }, receiver))
     }
 
     /// `None` if the activity is not loaded, or is in its first load.

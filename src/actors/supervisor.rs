@@ -24,7 +24,7 @@ use crate::db::{Member, Origin, now};
 use crate::domain::queue::{Stage, draw};
 use crate::domain::segment::Segment;
 use crate::domain::sequencer::Sequencer;
-use crate::domain::{Event, HighWaterMark, MAX_SEGMENTS, PublicStatus, Replay, Terms};
+use crate::domain::{ActivityKey, Event, HighWaterMark, MAX_SEGMENTS, PublicStatus, Replay, Terms};
 use crate::events::{Corruption, Log, LogError, ReleaseMode, Stream, Writer};
 use crate::metrics::METRICS;
 
@@ -51,6 +51,8 @@ pub struct Host {
     pub node: Member,
     pub gather_evidence: GatherEvidence,
     pub code_key: CodeKey,
+    /// What each [`ActivityKey`] is made from.
+    pub secret: [u8; 32],
     /// Each new load is sent here.
     pub loads: mpsc::UnboundedSender<Arc<ActivityHandle>>,
 }
@@ -181,18 +183,19 @@ impl Actor for Supervisor {
 impl Supervisor {
     /// Takes the lease and replays the log. Returns `None` if another node has the lease.
     async fn replay(&self) -> Result<Option<Replayed>, LogError> {
-        let take = Writer::take(&self.host.log, &self.stream, &self.host.node);
+        let key = ActivityKey::new(&self.host.secret, &self.stream.activity);
+        let take = Writer::take(&self.host.log, &self.stream, &self.host.node, key);
         let Some(mut writer) = self.host.log.in_turn(take).await? else {
             return Ok(None);
         };
         let last = self.host.log.last_load(&self.stream).await?;
         let evidence = (self.host.gather_evidence)(self.stream.activity.clone(), last.clone());
-        let (replay, evidence) = tokio::join!(fold(&mut writer, None), evidence);
+        let (replay, evidence) = tokio::join!(fold(&mut writer, None, key), evidence);
         let mut replay = replay?;
         let segments = segments_for(&replay.activity.state().rules.terms);
         if segments != replay.buyers.len() {
             // An edit has changed the number of segments, so the log is replayed again.
-            replay = fold(&mut writer, Some(segments)).await?;
+            replay = fold(&mut writer, Some(segments), key).await?;
         }
         if let Some(halt) = halting::judge(&last, &evidence, replay.activity.state()) {
             tracing::error!(activity = %self.stream.activity, "halted: {}", halt.reason);
@@ -287,15 +290,15 @@ fn discard(myself: &ActorRef<Order>, loaded: &mut Option<Loaded>) -> Option<Arc<
 }
 
 /// Replays the log into the given number of segments, or else as many as the activity was created with.
-async fn fold(writer: &mut Writer, segments: Option<usize>) -> Result<Replay, LogError> {
+async fn fold(writer: &mut Writer, segments: Option<usize>, key: ActivityKey) -> Result<Replay, LogError> {
     let mut folded: Option<Replay> = None;
     writer
-        .replay(|record| {
-            let event = record.event()?;
-            let applied = match (&mut folded, &event) {
-                (Some(replay), _) => replay.apply(&event),
+        .replay(|record, event| {
+            let applied = match (&mut folded, event) {
+                (Some(replay), _) => replay.apply(event),
                 (None, Event::Created { terms, .. }) => {
-                    Replay::new(&event, segments.unwrap_or(segments_for(terms))).map(|replay| folded = Some(replay))
+                    let key = if record.is_separable() { key } else { key.with_unkeyed_shards() };
+                    Replay::new(event, segments.unwrap_or(segments_for(terms)), key).map(|replay| folded = Some(replay))
                 }
                 (None, _) => return Err(Corruption::at(1, "it is not `created`").into()),
             };

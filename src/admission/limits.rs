@@ -122,8 +122,8 @@ impl Limits {
         let share = |holder: Holder, rate, key, width, shortfall| {
             let Some(redis) = redis else { return };
             let deepest = refill_time(rate, rate.burst) * DEEPEST_DEBT + Duration::from_secs(1);
-            let bucket = || format!("{}:{}", holder.redis_key(rate), deployment.name());
-            let begin = || Spending { bucket: bucket(), cost: Duration::ZERO, shortfall, deepest };
+            let begin =
+                || Spending { bucket: holder.redis_key(rate, deployment), cost: Duration::ZERO, shortfall, deepest };
             self.buckets.record(redis, key, width, refill_time(rate, 1), begin);
         };
         for (holder, rate) in attempt.narrow().filter(|_| redis.is_some()) {
@@ -174,20 +174,26 @@ impl Attempt<'_> {
 }
 
 impl Holder<'_> {
-    fn redis_key(self, Rate { per_second, burst }: Rate) -> String {
+    fn redis_key(self, Rate { per_second, burst }: Rate, deployment: &Deployment) -> String {
         let name: &str = self.into();
         let limit = format!("rate:{name}:{per_second}:{burst}");
         let narrow = |activity: &ActivityId, who: String| {
             format!("doorbuster:{{{activity}}}:{limit}:{}", hex::encode(&Sha256::digest(who)[..16]))
         };
-        match self {
+        let bucket = match self {
             Self::Buyer(activity, buyer) => narrow(activity, buyer.to_string()),
             Self::Device(activity, device) => narrow(activity, device.to_string()),
             Self::Ip(activity, ip) => narrow(activity, ip.to_string()),
             Self::Activity(activity) => format!("doorbuster:{{{activity}}}:{limit}"),
             Self::Service | Self::Challenge(_) => format!("doorbuster:{limit}"),
-        }
+        };
+        format!("{bucket}:{}", deployment.name())
     }
+}
+
+/// The key in Redis of a buyer's shared bucket, which has a hash of their id.
+pub fn buyer_bucket(activity: &ActivityId, terms: &Terms, buyer: &BuyerId, deployment: &Deployment) -> Option<String> {
+    Some(Holder::Buyer(activity, buyer).redis_key(terms.rate_limits.buyer?, deployment))
 }
 
 /// Returns the address that identifies one client: an IPv4 address, or an IPv6 /64, since a subscriber may use any

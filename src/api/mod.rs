@@ -6,6 +6,7 @@ pub mod activities;
 pub mod changes;
 mod client;
 pub mod codes;
+pub mod erasures;
 pub mod log;
 pub mod report;
 

@@ -37,6 +37,8 @@ struct Line {
     data: Value,
     version: i16,
     payload: String,
+    #[serde(default)]
+    personal: String,
 }
 
 /// Audits the export in `file`, skipping blank lines.
@@ -77,12 +79,21 @@ impl Check {
         }
         let line = serde_json::from_slice(text).and_then(|UniqueKeys| serde_json::from_slice::<Line>(text));
         let line = line.map_err(|error| wrong(format!("it is not an event: {error}")))?;
-        let payload = BASE64_STANDARD.decode(&line.payload).map_err(|error| wrong(format!("payload: {error}")))?.into();
+        let decode = |name, text| BASE64_STANDARD.decode(text).map_err(|error| wrong(format!("{name}: {error}")));
+        let payload = decode("payload", &line.payload)?.into();
+        let personal = decode("personal", &line.personal)?.into();
         let hash = hex::FromHex::from_hex(&line.hash).map_err(|error| wrong(format!("hash: {error}")))?;
-        let record =
-            Record { seq: line.seq, at: line.at, kind: line.kind.into(), version: line.version, payload, hash };
+        let record = Record {
+            seq: line.seq,
+            at: line.at,
+            kind: line.kind.into(),
+            version: line.version,
+            payload,
+            personal,
+            hash,
+        };
 
-        let fresh = || (line.activity.clone(), Audit::new(line.activity.clone()));
+        let fresh = || (line.activity.clone(), Audit { may_be_public: true, ..Audit::new(line.activity.clone()) });
         let (activity, audit) = self.audit.get_or_insert_with(fresh);
         if line.activity != *activity {
             return Err(wrong(format!("it is of the activity {}, not {activity}", line.activity)));

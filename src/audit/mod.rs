@@ -2,6 +2,7 @@
 //! a bug in the engine's rules cannot hide itself.
 
 mod counts;
+mod erasures;
 mod export;
 mod ledger;
 mod stream;
@@ -14,6 +15,7 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 
 pub use self::counts::ReportedCounts;
+use self::erasures::MissingParts;
 pub use self::export::{Noted, check_export};
 use self::ledger::Ledger;
 pub use self::stream::check_stream;
@@ -66,6 +68,9 @@ pub struct Verdict {
 struct Audit {
     chain: Chain,
     ledger: Ledger,
+    missing: MissingParts,
+    /// Whether the events may come without their personal parts, as in a public export.
+    may_be_public: bool,
     compared: BTreeMap<Source, Seq>,
     findings: Findings,
 }
@@ -84,12 +89,26 @@ impl Findings {
 impl Audit {
     fn new(activity: ActivityId) -> Self {
         let chain = Chain::start(activity);
-        Self { chain, ledger: Ledger::default(), compared: BTreeMap::new(), findings: Findings::default() }
+        Self {
+            chain,
+            ledger: Ledger::default(),
+            missing: MissingParts::default(),
+            may_be_public: false,
+            compared: BTreeMap::new(),
+            findings: Findings::default(),
+        }
     }
 
     fn follow(&mut self, record: &Record) -> Result<(), Corruption> {
         self.chain.follow(record)?;
-        for fault in self.ledger.apply(record.seq, record.at.0, record.version, record.data()?) {
+        let is_public = self.may_be_public && record.personal.is_empty();
+        let data = record.data_observing(|fields, part| {
+            if part.is_none() && !is_public {
+                self.missing.note(record.seq, fields.buyer.as_deref().copied());
+            }
+        })?;
+        self.missing.apply(&data);
+        for fault in self.ledger.apply(record.seq, record.at.0, record.version, data) {
             self.findings.add(Source::Rules, record.seq, fault);
         }
         Ok(())
@@ -98,6 +117,8 @@ impl Audit {
     fn conclude(mut self, damage: Option<Corruption>) -> Verdict {
         if let Some(Corruption { seq, cause }) = damage {
             self.findings.add(Source::Chain, seq, cause);
+        } else if let Some(seq) = self.missing.first() {
+            self.findings.add(Source::Rules, seq, "its personal part is missing, and the log has no erasure of it");
         }
         let Self { chain, compared, findings: Findings(findings), .. } = self;
         Verdict { ok: findings.is_empty(), seq: chain.seq, hash: hex::encode(chain.hash), compared, findings }

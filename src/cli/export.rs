@@ -13,6 +13,10 @@ pub struct Args {
     /// The activity's id
     activity: String,
 
+    /// Leave the personal data out, so that the file can be given to anyone
+    #[arg(long)]
+    public: bool,
+
     #[command(flatten)]
     destination: Destination,
 
@@ -20,16 +24,17 @@ pub struct Args {
     target: Target,
 }
 
-pub async fn run(Args { activity, destination, target }: Args) -> Result<()> {
+pub async fn run(Args { activity, public, destination, target }: Args) -> Result<()> {
     let client = target.client()?;
-    let get = |route| client.send(client.activity(Method::GET, &activity, route));
-    let Err(error) = async { destination.save(get("export").await?).await }.await else { return Ok(()) };
+    let request = |route| client.activity(Method::GET, &activity, route);
+    let export = client.send(request("export").query(&[("public", public)]));
+    let Err(error) = async { destination.save(export.await?).await }.await else { return Ok(()) };
     // An aborted response carries no cause, and even its headers may be lost. The report route reads the same log
     // before it answers, so asking for the report reveals any corruption.
     if !error.is::<Refused>()
         && !error.is::<ReaderLeft>()
         && !error.is::<std::io::Error>()
-        && let Err(cause) = get("report").await
+        && let Err(cause) = client.send(request("report")).await
         && cause.is::<Refused>()
     {
         return Err(cause.context("the export is incomplete"));

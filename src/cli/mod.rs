@@ -11,6 +11,7 @@ mod completions;
 mod data_dir;
 mod download;
 mod env;
+mod erase;
 mod events;
 mod export;
 mod history;
@@ -84,6 +85,8 @@ enum Command {
     Block(block::Args),
     /// Let the buyers in a CSV file reserve again
     Unblock(block::List),
+    /// Erase a person from every activity
+    Erase(erase::Args),
     /// Print an activity's events, or follow them live
     Events(events::Args),
     /// Show an activity's state and stock as they were at a time or seq
@@ -144,6 +147,7 @@ fn execute(command: Command, output: Output) -> Result<()> {
         Command::Codes(args) => runtime.block_on(codes::run(args, output)),
         Command::Block(args) => runtime.block_on(block::block(args, output)),
         Command::Unblock(args) => runtime.block_on(block::unblock(args, output)),
+        Command::Erase(args) => runtime.block_on(erase::run(args, output)),
         Command::Export(args) => runtime.block_on(export::run(args)),
         Command::Orders(args) => runtime.block_on(orders::run(args)),
         Command::Report(args) => runtime.block_on(report::run(args, output)),

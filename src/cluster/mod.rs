@@ -17,7 +17,7 @@ use std::time::Duration;
 pub use high_water_marks::{HighWaterMarks, MARKS_PATH};
 pub use lookups::Lookups;
 pub use membership::Membership;
-pub use ownership::{Owner, Ownership};
+pub use ownership::{Owner, Ownership, RELOAD_PATH};
 pub use rebalancing::Rebalancer;
 pub use remote::Remote;
 

@@ -9,6 +9,7 @@ use futures_util::future::join_all;
 use hashbrown::HashMap;
 use parking_lot::RwLock;
 use rand::seq::IndexedRandom;
+use reqwest::Method;
 
 use super::peers::Peers;
 use super::{HighWaterMarks, Lookups, Membership, Rebalancer, Remote, WATCH_INTERVAL};
@@ -20,6 +21,8 @@ use crate::failure::Failure;
 use crate::redis::Mirrors;
 use crate::timing::START_TIMEOUT;
 
+/// The path at which one node asks another to load an activity again. The activity's id follows it.
+pub const RELOAD_PATH: &str = "/peers/reload/";
 /// How long a node that has handed an activity over may take to answer what it was sent before.
 const LAST_ANSWERS: Duration = Duration::from_secs(5);
 
@@ -92,6 +95,31 @@ impl Ownership {
     /// Where the activity's stream ends, according to Postgres.
     pub async fn head(&self, activity: &ActivityId) -> Result<Head, Failure> {
         existing(self.log.head(activity).await?)
+    }
+
+    /// Waits until no load is left that began before the epoch of `fenced` was raised. Its owner is told to reload at
+    /// once. If that message is lost, the owner finds out when it next renews its lease.
+    pub async fn await_reload(&self, fenced: &Head) -> Result<(), Failure> {
+        let activity = &fenced.stream.activity;
+        match fenced.owner.as_ref().filter(|&owner| *owner != self.membership.me) {
+            Some(owner) => {
+                let path = format!("{RELOAD_PATH}{activity}");
+                let request =
+                    self.peers.request_with(Method::POST, owner, &path, Default::default(), Default::default());
+                drop(request.timeout(LAST_ANSWERS).send().await);
+            }
+            None => self.reload(activity),
+        }
+        let is_stale = |head: Head| head.epoch == fenced.epoch + 1 && head.owner.is_some();
+        while self.log.head(activity).await?.is_some_and(is_stale) {
+            tokio::time::sleep(WATCH_INTERVAL / 10).await;
+        }
+        Ok(())
+    }
+
+    /// Loads the activity again, if it is loaded here.
+    pub fn reload(&self, activity: &ActivityId) {
+        self.registry.peek(activity).inspect(|handle| handle.reload());
     }
 
     /// The other node that is believed to own the activity.

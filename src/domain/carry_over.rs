@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 
+use super::pseudonym::is_pseudonym;
 use super::{ActivityId, BuyerId, Event, Identity, ItemId, ReservationId, Rules, Text, Units, UnitsByItem};
 
 /// The most buyers' lines, and the most identities, in one event.
@@ -17,8 +18,14 @@ pub struct CarriedOver {
     /// Whether that activity normalised identities before it hashed them.
     pub is_normalized: bool,
     pub buyers: Vec<(BuyerId, ItemId, Units)>,
-    /// With that activity's hashes.
-    pub identities: Vec<(Identity, Units)>,
+    /// With that activity's hashes. Each buyer's share is apart, so that it is erased with them.
+    pub identities: Vec<(BuyerId, Identity, Units)>,
+}
+
+impl CarriedOver {
+    pub fn people(&self) -> impl Iterator<Item = &BuyerId> {
+        self.buyers.iter().map(|(buyer, ..)| buyer).chain(self.identities.iter().map(|(buyer, ..)| buyer))
+    }
 }
 
 /// All that was carried over from one activity.
@@ -42,7 +49,9 @@ impl Rules {
         for (buyer, item, units) in buyers {
             carried.buyers.entry(buyer.clone()).or_default().add(item, *units as i64);
         }
-        carried.identities.extend(identities.iter().map(|(it, units)| (alias(from, it), (it.kind.clone(), *units))));
+        for (_, identity, units) in identities {
+            carried.identities.entry(alias(from, identity)).or_insert_with(|| (identity.kind.clone(), 0)).1 += units;
+        }
     }
 
     /// The activities that the terms carry over, and whose purchases are not logged yet. Nothing is sold until they are.
@@ -83,7 +92,7 @@ impl Rules {
 pub struct Purchases {
     is_normalized: bool,
     buyers: BTreeMap<(BuyerId, ItemId), i64>,
-    identities: BTreeMap<(Text, [u8; 16]), i64>,
+    identities: BTreeMap<(BuyerId, Text, [u8; 16]), i64>,
     identities_of: HashMap<ReservationId, Vec<Identity>>,
 }
 
@@ -96,12 +105,13 @@ impl Purchases {
             }
             _ => {}
         }
-        let Some(hold) = event.hold() else { return };
+        // An erased person cannot be recognised, and their pseudonym must not link the two activities.
+        let Some(hold) = event.hold().filter(|hold| !is_pseudonym(&hold.buyer)) else { return };
         for (item, units) in event.takings() {
             *self.buyers.entry((hold.buyer.clone(), item.clone())).or_default() += units;
         }
         for Identity { kind, hash } in self.identities_of.get(&hold.id).into_iter().flatten() {
-            *self.identities.entry((kind.clone(), *hash)).or_default() += event.units_taken();
+            *self.identities.entry((hold.buyer.clone(), kind.clone(), *hash)).or_default() += event.units_taken();
         }
     }
 
@@ -110,8 +120,8 @@ impl Purchases {
         let positive = |units: i64| Units::try_from(units).ok().filter(|&units| units > 0);
         let buyers = self.buyers.into_iter().filter_map(|((buyer, item), units)| Some((buyer, item, positive(units)?)));
         let identities = self.identities.into_iter();
-        let identities =
-            identities.filter_map(|((kind, hash), units)| Some((Identity { kind, hash }, positive(units)?)));
+        let identities = identities
+            .filter_map(|((buyer, kind, hash), units)| Some((buyer, Identity { kind, hash }, positive(units)?)));
         let mut buyers = buyers.peekable();
         let mut identities = identities.peekable();
         let mut events = Vec::new();

@@ -4,10 +4,12 @@
 mod carry_over;
 mod change;
 mod edit;
+mod erasure;
 mod halt;
 pub mod model;
 mod payment;
 pub mod precheck;
+pub mod pseudonym;
 pub mod queue;
 mod refund;
 mod rules;
@@ -19,6 +21,7 @@ mod swap;
 
 pub use carry_over::{CarriedOver, Purchases};
 pub use change::{Applied, Attribution, Change, ChangeRequest};
+pub use erasure::{KeepReason, People};
 pub use halt::{Deadlines, Halt, Renewal};
 pub use model::command::{Answer, Command, CommandResult, Holds, Proof, Request, RequestedLine, SwapRequest, Target};
 pub use model::details::{CodeHash, CodeRange, Details, Metadata, SharedDetails, check_metadata};
@@ -31,6 +34,7 @@ pub use model::terms::{
 };
 pub use model::time::Time;
 pub use payment::{Payment, RejectionCause};
+pub use pseudonym::ActivityKey;
 pub use refund::{Refund, RefundRequest};
 pub use rules::{Mode, Rules, State};
 pub use state::activity::{Activity, Counts, HighWaterMark, InvalidEvent, PublicStatus, SaleState};

@@ -131,7 +131,8 @@ impl Reservation {
         let due = total - payment.discount.unwrap_or(0);
         Ok(match self.status {
             Status::Held => Settlement::New(Box::new(self.pay(payment, due)?)),
-            Status::Expired if payment.amount_for(total) >= due => Settlement::Late(payment),
+            // An erased buyer's limits can no longer be checked.
+            Status::Expired if payment.amount_for(total) >= due && !self.is_erased() => Settlement::Late(payment),
             Status::Expired => self.reject(payment, RejectionCause::Expired),
             Status::Released => self.reject(payment, RejectionCause::Released),
             Status::Confirmed | Status::Refunded => self.reject(payment, RejectionCause::AlreadyPaid),
@@ -243,7 +244,7 @@ mod tests {
                             payment_ref: None,
                             why: why.clone(),
                         };
-                        order.refund(&request).unwrap_or_default()
+                        order.refund(request, &Default::default()).unwrap_or_default()
                     }
                 };
                 events.iter().for_each(|event| order.apply(event).unwrap());

@@ -5,8 +5,8 @@ use super::model::command::MAX_AMOUNT;
 use super::model::event::OrderLines;
 use super::model::refusal::within;
 use super::{
-    Attribution, Event, Hold, Invalid, Money, OrderLine, Refusal, RejectionCause, RequestedLine, Reservation, Status,
-    Text, Units,
+    ActivityKey, Attribution, Event, Hold, Invalid, Money, OrderLine, Refusal, RejectionCause, RequestedLine,
+    Reservation, Status, Text, Units,
 };
 
 /// Refunds are capped because every answer about a reservation lists them all.
@@ -46,7 +46,9 @@ impl Reservation {
         repaid(self.refunds(), payment_ref)
     }
 
-    pub(super) fn refund(&self, request: &RefundRequest) -> Result<Vec<Event>, Refusal> {
+    pub(super) fn refund(&self, mut request: RefundRequest, key: &ActivityKey) -> Result<Vec<Event>, Refusal> {
+        request.payment_ref.iter_mut().chain([&mut request.refund_ref]).for_each(|given| self.recognise(given, key));
+        let request = &request;
         let refunds = self.refunds();
         if let Some(index) = refunds.iter().position(|(refund, _)| refund.refund_ref == request.refund_ref) {
             let is_repeat = self.is_repeat(request, &refunds[index], &refunds[..index]);

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::carry_over::Carried;
 use super::queue::Turn;
 use super::{
-    ActivityId, BuyerId, CodeSource, Deadlines, Event, Hold, Identity, Invalid, Item, OrderLine, Phase, Proof, Refusal,
-    Renewal, Request, RequestedLine, Scope, Seq, Terms, Time, Units, UnitsByItem,
+    ActivityId, ActivityKey, BuyerId, CodeSource, Deadlines, Event, Hold, Identity, Invalid, Item, OrderLine, Phase,
+    Proof, Refusal, Renewal, Request, RequestedLine, Scope, Seq, Terms, Time, Units, UnitsByItem,
 };
 
 /// Every reply about an order lists its codes, so one order has at most this many.
@@ -27,6 +27,7 @@ pub struct Rules {
     pub blocked: imbl::HashSet<BuyerId>,
     /// What was bought in each activity that the terms carry over, or once did.
     pub(super) carried: BTreeMap<ActivityId, Carried>,
+    pub key: ActivityKey,
 }
 
 /// The kind of request that is being judged.
@@ -83,6 +84,7 @@ impl Rules {
             renewal,
             blocked: imbl::HashSet::new(),
             carried: BTreeMap::new(),
+            key: ActivityKey::default(),
         }
     }
 

@@ -14,8 +14,8 @@ use super::sequencer::{PaymentRequest, Purpose, SequencerMessage, StockRequest};
 use super::state::buyers::ReservationIndex;
 use super::swap::Swap;
 use super::{
-    Answer, Attribution, BuyerId, Buyers, Command, CommandResult, Deadlines, Event, Holds, Payment, Proof, Refusal,
-    Renewal, Request, Reservation, ReservationId, Rules, Status, SwapRequest, Target, Time, Units,
+    ActivityKey, Answer, Attribution, BuyerId, Buyers, Command, CommandResult, Deadlines, Event, Holds, Payment, Proof,
+    Refusal, Renewal, Request, Reservation, ReservationId, Rules, Status, SwapRequest, Target, Time, Units,
 };
 
 /// The most holds that one sweep or release looks at, so that a mass of them takes turns with buyers.
@@ -63,6 +63,7 @@ pub struct Segment<T> {
     buyers: Buyers,
     /// While this is `None`, the segment judges nothing and passes every request to the sequencer.
     rules: Option<Arc<Rules>>,
+    key: ActivityKey,
     allocation: Vec<Units>,
     deadlines: Deadlines,
     /// Holds are extended after a halt. The sweep has extended those before this index.
@@ -89,6 +90,7 @@ impl<T> Segment<T> {
             number,
             buyers,
             rules: None,
+            key: rules.key,
             allocation: Vec::new(),
             deadlines: rules.deadlines(),
             renewed: 0,
@@ -156,7 +158,10 @@ impl<T> Segment<T> {
             Command::Extend { target, until, longest_seconds, by } => {
                 self.amend(&target, now, &mut events, |it| it.extend(until, longest_seconds, by))
             }
-            Command::Refund { target, request } => self.amend(&target, now, &mut events, |it| it.refund(&request)),
+            Command::Refund { target, request } => {
+                let key = self.key;
+                self.amend(&target, now, &mut events, |it| it.refund(*request, &key))
+            }
             Command::ReleaseMany { holds, from, until, why } => {
                 Ok(self.release_many(&holds, from, until, &why, &mut events))
             }
@@ -222,14 +227,15 @@ impl<T> Segment<T> {
         }
     }
 
-    fn confirm(&mut self, responder: T, target: &Target, payment: Payment, now: Time) {
+    fn confirm(&mut self, responder: T, target: &Target, mut payment: Payment, now: Time) {
         let mut events = Vec::new();
-        let payment_ref = payment.payment_ref.clone();
         let position = match self.open(target, now, &mut events) {
             Ok(position) => position,
             Err(refusal) => return self.answer(responder, events, Err(refusal), now),
         };
         let reservation = self.buyers.at(position);
+        reservation.recognise(&mut payment.payment_ref, &self.key);
+        let payment_ref = payment.payment_ref.clone();
         match reservation.confirm(payment) {
             Err(refusal) => self.answer(responder, events, Err(refusal), now),
             Ok(Settlement::Repeat) => self.answer(responder, events, Ok(reservation.answer_to(&payment_ref)), now),

@@ -27,6 +27,11 @@ impl Chain {
         Self { activity, seq: 0, at: Time::default(), hash: [0; 32] }
     }
 
+    /// Goes on from a head, without verifying what came before it.
+    pub(super) fn after(head: &Head) -> Self {
+        Self { seq: head.seq, hash: head.hash, ..Self::start(head.stream.activity.clone()) }
+    }
+
     /// Adds a link, and returns its hash.
     pub fn extend(&mut self, at: Time, kind: &str, version: i16, payload: &[u8]) -> Hash {
         self.seq += 1;

@@ -29,15 +29,17 @@ const FULL: usize = 5_000;
 macro_rules! append_runs {
     () => {
         ", appended AS (
-            INSERT INTO doorbuster.commits (stream, first_seq, last_seq, at, types, versions, ends, payloads, hashes)
+            INSERT INTO doorbuster.commits (stream, first_seq, last_seq, at, types, versions, ends, payloads, hashes,
+                personal_ends, personal)
             SELECT stream, first_seq, last_seq, at, string_to_array(types, ' '),
                 ($16::smallint[])[start : start + last_seq - first_seq],
-                ($17::integer[])[start : start + last_seq - first_seq], payloads, hashes
+                ($17::integer[])[start : start + last_seq - first_seq], payloads, hashes,
+                ($18::integer[])[start : start + last_seq - first_seq], personal
             FROM (
                 SELECT unnest((SELECT $8::bigint[])), unnest($9::bigint[]), unnest($10::bigint[]),
                     unnest($11::timestamptz[]), unnest($12::text[]), unnest($13::bytea[]), unnest($14::bytea[]),
-                    unnest($15::integer[])
-            ) AS run (stream, first_seq, last_seq, at, types, payloads, hashes, start)
+                    unnest($15::integer[]), unnest($19::bytea[])
+            ) AS run (stream, first_seq, last_seq, at, types, payloads, hashes, start, personal)
             WHERE stream = ANY(array(TABLE head))
         )
         TABLE head"
@@ -191,12 +193,14 @@ async fn write(connection: &mut PgConnection, commits: &[Commit]) -> sqlx::Resul
     let mut starts = Vec::new();
     let mut versions = Vec::new();
     let mut ends = Vec::new();
+    let mut personal_ends = Vec::new();
     for commit in commits {
         for run in &commit.runs {
             rows.push((commit, run));
             starts.push(ends.len() as i32 + 1);
             versions.extend_from_slice(&run.versions);
             ends.extend_from_slice(&run.ends);
+            personal_ends.extend_from_slice(&run.personal_ends);
         }
     }
     heads
@@ -211,6 +215,8 @@ async fn write(connection: &mut PgConnection, commits: &[Commit]) -> sqlx::Resul
         .bind(starts)
         .bind(versions)
         .bind(ends)
+        .bind(personal_ends)
+        .bind(column(&rows, |(_, run)| run.personal.as_slice()))
         .fetch_all(connection)
         .await
 }

@@ -19,7 +19,7 @@ use crate::domain::{ActivityId, Event, Seq, Time};
 
 /// The most events that one statement reads.
 const PAGE: u64 = 10_000;
-/// A page ends with the row that brings its payloads to this many bytes.
+/// A page ends with the row that brings its events to this many bytes.
 pub(super) const PAGE_BYTES: usize = 2 << 20;
 const ANY_BYTES: usize = isize::MAX as usize;
 /// The most loads that may take a lease at once. The other commit connections stay free for activities that are
@@ -67,6 +67,12 @@ impl Head {
     }
 }
 
+impl FromRow<'_, PgRow> for Stream {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        Ok(Self { id: row.try_get("stream")?, activity: ActivityId::stored(row.try_get("activity")?) })
+    }
+}
+
 impl FromRow<'_, PgRow> for Head {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let owner = Option::zip(row.try_get("owner")?, row.try_get::<Option<&str>, _>("owner_url")?);
@@ -74,7 +80,7 @@ impl FromRow<'_, PgRow> for Head {
         let is_leased = row.try_get("is_leased")? || !clock::is_steady_at(read_at.into());
         Ok(Self {
             owner: owner.filter(|_| is_leased).map(|(id, url)| Member { id, url: url.into() }),
-            stream: Stream { id: row.try_get("stream")?, activity: ActivityId::stored(row.try_get("activity")?) },
+            stream: Stream::from_row(row)?,
             epoch: row.try_get("epoch")?,
             era: row.try_get::<i64, _>("era")? as u32,
             seq: row.try_get::<i64, _>("seq")? as Seq,
@@ -98,7 +104,8 @@ impl Log {
 
     /// Starts a stream with its first event. Returns false, and writes nothing, if the id is taken.
     pub async fn create(&self, activity: &ActivityId, created: &Event, at: Time) -> Result<bool, LogError> {
-        let (kind, version, payload) = Data::from(created).encode();
+        let mut payload = Vec::new();
+        let (kind, version) = Data::from(created).encode_into(&mut payload);
         let hash = Chain::start(activity.clone()).extend(at, kind, version, &payload);
         let insert = sqlx::query(
             "WITH head AS (
@@ -290,7 +297,15 @@ impl Reader {
         let log = self.log.clone();
         let stream = self.head.stream.clone();
         let last = self.head.seq.min(seq + PAGE);
-        tokio::spawn(async move { log.read_page(&stream, seq, last, PAGE_BYTES).await })
+        let head = self.head.seq;
+        tokio::spawn(async move {
+            let read = async |db: &mut PgConnection| {
+                let records = Log::read_page_on(db, &stream, seq, last).await?;
+                // After an erasure, this page would name a person otherwise than the pages before it did.
+                if Log::has_erasure_after(db, &stream, head).await? { Err(LogError::Erased) } else { Ok(records) }
+            };
+            log.database.run(read).await
+        })
     }
 
     pub fn into_chain(self) -> Chain {

@@ -1,8 +1,10 @@
 //! The log in Postgres: one gapless, hash-chained stream of events for each activity.
-//! Only a [`Writer`] appends, and only while its epoch is the stream's. No other folder names the log's table.
+//! Only a [`Writer`] appends, and only while its epoch is the stream's, except that an erasure takes a new epoch to log
+//! itself. No other folder names the log's table.
 
 mod chain;
 mod commits;
+mod erasure;
 mod loads;
 mod log;
 mod record;
@@ -12,6 +14,7 @@ mod search;
 mod writer;
 
 pub use chain::{Chain, Hash};
+pub use erasure::{Rewrite, Sighting};
 pub use loads::{HaltPoint, LastLoad};
 pub use log::{Head, Log, Stream};
 pub use record::{Record, RecordJson};
@@ -50,6 +53,8 @@ pub enum LogError {
     Fenced,
     #[error("the stream has been purged")]
     Purged,
+    #[error("a person was erased while the log was being read; try again")]
+    Erased,
     #[error(transparent)]
     Damaged(#[from] Corruption),
 }

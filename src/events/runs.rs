@@ -8,7 +8,7 @@ use sqlx::error::BoxDynError;
 use sqlx::postgres::{PgHasArrayType, PgRow, PgTypeInfo, PgValueRef};
 use sqlx::{Decode, Postgres, Row, Type};
 
-use super::schema::stored::Data;
+use super::schema::split::Splitter;
 use super::{Chain, Corruption, Hash, LogError, Record};
 use crate::domain::{Event, Seq, Time};
 
@@ -16,9 +16,9 @@ use crate::domain::{Event, Seq, Time};
 /// without a migration.
 pub(super) const LONGEST: usize = 64;
 /// The most bytes of events in a row, so that it fits in one page of the table. A larger event has a row to itself.
-const ROOM: usize = 7_900;
-/// What an event takes besides its type and payload: its hash, version and end, and its type's length and padding.
-const OVERHEAD: usize = size_of::<Hash>() + 2 + 4 + 7;
+const ROOM: usize = 7_870;
+/// What an event takes besides its type and its bytes: its hash, version and two ends, and its type's length and padding.
+const OVERHEAD: usize = size_of::<Hash>() + 2 + 8 + 7;
 
 /// A row to be written.
 pub(super) struct Run {
@@ -30,6 +30,8 @@ pub(super) struct Run {
     pub ends: Vec<i32>,
     pub payloads: Vec<u8>,
     pub hashes: Vec<u8>,
+    pub personal_ends: Vec<i32>,
+    pub personal: Vec<u8>,
 }
 
 impl Run {
@@ -40,18 +42,20 @@ impl Run {
             kinds: String::with_capacity(events * 12),
             versions: Vec::with_capacity(events),
             ends: Vec::with_capacity(events),
-            payloads: Vec::with_capacity(events * 120),
+            payloads: Vec::with_capacity(ROOM.min(events * 150)),
             hashes: Vec::with_capacity(events * size_of::<Hash>()),
+            personal_ends: Vec::with_capacity(events),
+            personal: Vec::with_capacity(events * 48),
         }
     }
 
-    fn has_room_for(&self, kind: &str, payload: &[u8]) -> bool {
+    fn has_room_for(&self, size: usize) -> bool {
         let events = self.ends.len() + 1;
-        let bytes = self.kinds.len() + kind.len() + self.payloads.len() + payload.len() + events * OVERHEAD;
+        let bytes = self.kinds.len() + self.payloads.len() + self.personal.len() + size + events * OVERHEAD;
         events <= LONGEST && bytes <= ROOM
     }
 
-    fn push(&mut self, kind: &str, version: i16, payload: &[u8], hash: &Hash) {
+    fn push(&mut self, kind: &str, version: i16, payload: &[u8], personal: &[u8], hash: &Hash) {
         if !self.kinds.is_empty() {
             self.kinds.push(' ');
         }
@@ -61,21 +65,25 @@ impl Run {
         self.payloads.extend_from_slice(payload);
         self.ends.push(self.payloads.len() as i32);
         self.hashes.extend_from_slice(hash);
+        self.personal.extend_from_slice(personal);
+        self.personal_ends.push(self.personal.len() as i32);
     }
 }
 
 /// Adds `events` to the chain, and cuts them into rows.
-pub(super) fn pack(chain: &mut Chain, events: &[Event], at: Time) -> Vec<Run> {
+pub(super) fn pack(chain: &mut Chain, splitter: &mut Splitter, events: &[Event], at: Time) -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
     let mut payload = Vec::new();
+    let mut personal = Vec::new();
     for (done, event) in events.iter().enumerate() {
         payload.clear();
-        let (kind, version) = Data::from(event).encode_into(&mut payload);
+        personal.clear();
+        let (kind, version) = splitter.split(event, &mut payload, &mut personal);
         let hash = chain.extend(at, kind, version, &payload);
-        if !runs.last().is_some_and(|run| run.has_room_for(kind, &payload)) {
+        if !runs.last().is_some_and(|run| run.has_room_for(kind.len() + payload.len() + personal.len())) {
             runs.push(Run::starting_at(chain.seq, LONGEST.min(events.len() - done)));
         }
-        runs.last_mut().expect("there is a run with room").push(kind, version, &payload, &hash);
+        runs.last_mut().expect("there is a run with room").push(kind, version, &payload, &personal, &hash);
     }
     runs
 }
@@ -83,7 +91,7 @@ pub(super) fn pack(chain: &mut Chain, events: &[Event], at: Time) -> Vec<Run> {
 /// Selects what an [`Unpacker`] reads.
 macro_rules! select_runs {
     ($($rest:expr),+) => {
-        concat!("SELECT first_seq, last_seq, at, types, versions, ends, payloads, hashes FROM ", $($rest),+)
+        concat!("SELECT first_seq, last_seq, at, types, versions, ends, payloads, hashes, personal_ends, personal FROM ", $($rest),+)
     };
 }
 pub(super) use select_runs;
@@ -96,15 +104,15 @@ macro_rules! runs_in_range {
 }
 pub(super) use runs_in_range;
 
-/// Those of [`runs_in_range`] that meet a further condition, as far as the row that brings their payloads to `$4`
+/// Those of [`runs_in_range`] that meet a further condition, as far as the row that brings their size to `$4`
 /// bytes. Postgres knows a value's length without reading it.
 macro_rules! page_of_runs {
     ($condition:literal) => {
         $crate::events::runs::select_runs!(
-            "(SELECT *, sum(octet_length(payloads)) OVER (ORDER BY last_seq ROWS UNBOUNDED PRECEDING) AS bytes FROM ",
+            "(SELECT *, sum(octet_length(payloads) + octet_length(personal)) OVER (ORDER BY last_seq ROWS UNBOUNDED PRECEDING) AS bytes FROM ",
             $crate::events::runs::runs_in_range!(),
             $condition,
-            ") AS runs WHERE bytes - octet_length(payloads) < $4 ORDER BY last_seq"
+            ") AS runs WHERE bytes - octet_length(payloads) - octet_length(personal) < $4 ORDER BY last_seq"
         )
     };
 }
@@ -116,7 +124,7 @@ pub(super) struct Unpacker {
     last: i64,
     /// The last seq of the latest row.
     reached: Option<i64>,
-    /// The payload bytes of the rows so far, in the range or not.
+    /// The bytes of the payloads and personal parts of the rows so far, in the range or not.
     pub bytes: usize,
 }
 
@@ -141,6 +149,9 @@ impl Unpacker {
         let ends: Vec<i32> = row.try_get(5).map_err(malformed)?;
         let payloads = Bytes::copy_from_slice(row.try_get(6)?);
         let (hashes, rest) = row.try_get::<&[u8], _>(7)?.as_chunks();
+        let personal_ends: Option<Vec<i32>> = row.try_get(8).map_err(malformed)?;
+        let personal_ends = personal_ends.unwrap_or_else(|| vec![0; kinds.len()]);
+        let personal = Bytes::copy_from_slice(row.try_get(9)?);
 
         let count = kinds.len();
         if !(1..=LONGEST).contains(&count)
@@ -149,29 +160,33 @@ impl Unpacker {
         {
             return Err(damaged("its row does not have one type, version, payload and hash for each seq").into());
         }
-        if ends[0] < 0 || !ends.is_sorted() || ends[count - 1] as usize != payloads.len() {
-            return Err(damaged("the ends of its row's payloads do not fit their bytes").into());
+        for (name, ends, bytes) in [("payloads", &ends, &payloads), ("personal parts", &personal_ends, &personal)] {
+            if ends.len() != count || ends[0] < 0 || !ends.is_sorted() || ends[count - 1] as usize != bytes.len() {
+                return Err(damaged(&format!("the ends of its row's {name} do not fit their bytes")).into());
+            }
+            self.bytes += bytes.len();
         }
-        self.bytes += payloads.len();
-        let mut start = 0;
         for (index, Kind(kind)) in kinds.into_iter().enumerate() {
             let seq = first_seq + index as i64;
-            let end = ends[index] as usize;
             if (self.first..=self.last).contains(&seq) {
-                let payload = payloads.slice(start..end);
                 records.push(Record {
                     seq: seq as Seq,
                     at,
                     kind,
                     version: versions[index],
-                    payload,
+                    payload: slice(&payloads, &ends, index),
+                    personal: slice(&personal, &personal_ends, index),
                     hash: hashes[index],
                 });
             }
-            start = end;
         }
         Ok(())
     }
+}
+
+fn slice(bytes: &Bytes, ends: &[i32], index: usize) -> Bytes {
+    let start = index.checked_sub(1).map_or(0, |before| ends[before]);
+    bytes.slice(start as usize..ends[index] as usize)
 }
 
 /// An event's type, decoded with no allocation.

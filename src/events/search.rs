@@ -1,11 +1,12 @@
 //! Finds a stream's events by type, buyer or reservation without an index. Postgres scans a bounded range of seqs for
-//! rows whose payloads contain the id, and their events are then decoded and checked. A gap in the searched range is
+//! rows whose bytes contain the id, and their events are then decoded and checked. A gap in the searched range is
 //! an error.
 
 use bytes::Bytes;
 
 use super::log::PAGE_BYTES;
 use super::runs::{Unpacker, page_of_runs, runs_in_range};
+use super::schema::codec::bytes_of;
 use super::{Corruption, Head, Log, LogError, Record, Stream};
 use crate::domain::{BuyerId, Event, ReservationId, Seq};
 
@@ -36,11 +37,7 @@ impl Event {
     /// Whether the event concerns `buyer`. An event type that names buyers must store their ids as plain text, or the
     /// scan in Postgres would miss it.
     pub fn is_about(&self, buyer: &BuyerId) -> bool {
-        match self {
-            Self::Blocked { buyers, .. } | Self::Unblocked { buyers, .. } => buyers.contains(buyer),
-            Self::CarriedOver(carried) => carried.buyers.iter().any(|(carried, ..)| carried == buyer),
-            _ => self.buyer() == Some(buyer),
-        }
+        self.people().any(|person| person == buyer)
     }
 }
 
@@ -97,7 +94,8 @@ impl Log {
                 if filter.confirms(&record)? {
                     // A slice would keep its whole row in memory.
                     record.payload = Bytes::copy_from_slice(&record.payload);
-                    bytes += record.payload.len();
+                    record.personal = Bytes::copy_from_slice(&record.personal);
+                    bytes += record.size();
                     found.reached = record.seq;
                     found.records.push(record);
                     if found.records.len() == bound.events || bytes >= bound.bytes {
@@ -121,12 +119,12 @@ impl Log {
     ) -> Result<Found, LogError> {
         let candidates = sqlx::query(page_of_runs!(
             " AND ($5::text IS NULL OR $5 = ANY(types))
-            AND ($6::bytea IS NULL OR position($6 IN payloads) > 0)
+            AND ($6::bytea IS NULL OR position($6 IN personal) > 0 OR position($6 IN payloads) > 0)
             AND ($7::bytea IS NULL OR position($7 IN payloads) > 0)
             ORDER BY last_seq LIMIT $8"
         ));
         let candidates = candidates.bind(stream.id).bind(after as i64).bind(last as i64).bind(bound.bytes as i64);
-        let candidates = candidates.bind(filter.kind).bind(filter.buyer.as_ref().map(|buyer| buyer.as_bytes()));
+        let candidates = candidates.bind(filter.kind).bind(filter.buyer.as_ref().map(|buyer| bytes_of(buyer)));
         let candidates = candidates.bind(filter.reservation.map(|id| id.0.into_bytes())).bind(bound.events as i64);
         let count = sqlx::query_scalar(concat!(
             "SELECT coalesce(sum(least(last_seq, $3) - greatest(first_seq - 1, $2)), 0)::bigint FROM ",

@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use super::commits::{Commit, Tip};
 use super::runs::{Run, pack};
+use super::schema::split::Splitter;
 use super::{Chain, Head, Log, LogError, Record, Stream};
 use crate::db::{DbError, Member, clock};
-use crate::domain::{Event, Seq, Time};
+use crate::domain::{ActivityKey, Event, Seq, Time};
 use crate::timing::{LEASE, LEASE_CLOCK_TOLERANCE, LEASE_MARGIN, RENEW_AFTER};
 
 /// Raising the epoch waits for the head's row lock, so it settles any commit still in flight. Another node's lease
@@ -54,13 +55,14 @@ pub struct Writer {
     /// The head as it was when the stream was taken.
     head: Head,
     chain: Chain,
+    splitter: Box<Splitter>,
     /// When the last renewal was sent, which is before Postgres started the lease.
     renewed: Instant,
 }
 
 impl Writer {
     /// Takes the stream, unless another node holds its lease. [`Writer::replay`] must come before any commit.
-    pub async fn take(log: &Log, stream: &Stream, node: &Member) -> Result<Option<Self>, LogError> {
+    pub async fn take(log: &Log, stream: &Stream, node: &Member, key: ActivityKey) -> Result<Option<Self>, LogError> {
         let renewed = Instant::now();
         let head = log.database.write::<Option<Head>, DbError>(async |db| {
             let take = sqlx::query_as(TAKE).bind(stream.id).bind(node.id).bind(LEASE).bind(&*node.url);
@@ -68,15 +70,25 @@ impl Writer {
             Ok(take.bind(LEASE_CLOCK_TOLERANCE).fetch_optional(db).await?)
         });
         let head = head.await?;
-        Ok(head.map(|head| Self { log: log.clone(), chain: Chain::start(head.stream.activity.clone()), head, renewed }))
+        let chain = Chain::start(stream.activity.clone());
+        let splitter = Box::new(Splitter::new(key, rand::make_rng()));
+        Ok(head.map(|head| Self { log: log.clone(), head, chain, splitter, renewed }))
     }
 
     /// Hands every stored event to `fold`, keeping the lease meanwhile.
-    pub async fn replay(&mut self, mut fold: impl FnMut(&Record) -> Result<(), LogError>) -> Result<(), LogError> {
+    pub async fn replay(
+        &mut self,
+        mut fold: impl FnMut(&Record, &Event) -> Result<(), LogError>,
+    ) -> Result<(), LogError> {
         self.log.check_bounds(&self.head.stream).await?;
         let mut reader = self.log.reader(self.head.clone());
         while let Some(page) = reader.next_page().await? {
-            page.iter().try_for_each(&mut fold)?;
+            for record in &page {
+                let data = record.data_observing(|fields, part| {
+                    part.into_iter().for_each(|part| self.splitter.learn(fields, part));
+                })?;
+                fold(record, &record.convert(data)?)?;
+            }
             if self.needs_renewal() {
                 let tip = Tip { seq: self.head.seq as i64, hash: self.head.hash };
                 self.send(tip, tip, Time::default(), Vec::new()).await?;
@@ -103,7 +115,7 @@ impl Writer {
     pub async fn commit(mut self, events: &[Event], at: Time) -> Result<Self, LogError> {
         let before = self.tip();
         let at = at.max(self.chain.at);
-        let runs = pack(&mut self.chain, events, at);
+        let runs = pack(&mut self.chain, &mut self.splitter, events, at);
         self.send(before, self.tip(), at, runs).await.map(|()| self)
     }
 

@@ -43,6 +43,7 @@ fn complete(path: &str, operation: &mut Value) {
             let schema = match name {
                 "activity" => json!({"$ref": "#/components/schemas/ActivityId"}),
                 "item" => json!({"$ref": "#/components/schemas/ItemId"}),
+                "buyer" => json!({"$ref": "#/components/schemas/BuyerId"}),
                 "code" => json!({"$ref": "#/components/schemas/Text"}),
                 _ => json!({"type": "string", "format": "uuid"}),
             };

@@ -151,6 +151,10 @@ impl Problem {
         self.code
     }
 
+    pub fn detail(&self) -> &str {
+        &self.detail
+    }
+
     pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
         self.members.push((name, serde_json::to_value(value).expect("wire types are plain data")));
         self

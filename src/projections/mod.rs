@@ -6,6 +6,7 @@ mod rebuild;
 mod runner;
 mod tables;
 
+pub use self::tables::erasure::{erase_rows, lock_rows};
 pub use queries::orders::{Order, OrderFilter, Position};
 pub use queries::report::Report;
 pub use runner::Projections;

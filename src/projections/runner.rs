@@ -126,7 +126,10 @@ impl Projections {
             // An error in the second page is ignored here. It recurs, and is reported, when that page is projected
             // normally.
             let Ok(ahead) = ahead else { return Ok(cursor) };
-            if lock_cursor(&mut transaction, stream).await? != Some(middle) {
+            // The page was read without the lock, so it may still name a person who has been erased since.
+            if lock_cursor(&mut transaction, stream).await? != Some(middle)
+                || Log::has_erasure_after(&mut transaction, stream, latest.seq).await?
+            {
                 return Ok(cursor);
             }
             let count = ahead.finish(&mut transaction, stream).await?;

@@ -25,6 +25,11 @@ pub struct Spending {
 }
 
 impl Redis {
+    /// If Redis does not answer, the bucket still expires as soon as it is full again.
+    pub async fn forget_bucket(&self, bucket: &str) {
+        self.run(|mut redis| async move { redis::cmd("DEL").arg(bucket).exec_async(&mut redis).await }).await;
+    }
+
     /// Charges the buckets, and returns how long each now needs to refill. Returns `None` if Redis failed.
     pub async fn spend(&self, spendings: impl IntoIterator<Item = &Spending>) -> Option<Vec<Duration>> {
         // A cluster accepts a pipeline only if all its keys are in one slot, so the keys are grouped by hash tag.

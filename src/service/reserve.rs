@@ -267,7 +267,7 @@ impl Sales<'_> {
         let hashed = |given: &BuyerAttributes| given.hashed_identities(attempt.activity, rules, self.secrets);
         let access_code = purchase.access_code.as_ref().map(|code| self.secrets.access_code(attempt.activity, code));
         Request {
-            id: ReservationId::new(time_at(attempt.at), purchase.buyer.shard(), rand::random()),
+            id: ReservationId::new(time_at(attempt.at), rules.key.shard(&purchase.buyer), rand::random()),
             buyer: purchase.buyer.clone(),
             wants: purchase.lines.clone(),
             key: purchase.idempotency_key.clone(),

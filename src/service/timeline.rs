@@ -143,7 +143,7 @@ impl History {
             watch.see(at, snapshot);
             if event.is_about(buyer) {
                 if records.len() < MOST_EVENTS && bytes < MOST_BYTES {
-                    bytes += record.payload.len();
+                    bytes += record.size();
                     records.push(record.clone());
                 } else {
                     more_records = true;

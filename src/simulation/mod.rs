@@ -16,12 +16,15 @@ mod driver;
 mod oracle;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
 use self::coverage::Tally;
 use self::driver::scheduler::World;
-use crate::domain::Event;
+use crate::domain::{ActivityId, ActivityKey, Event};
 
 const SEEDS: u64 = 300;
+
+static KEY: LazyLock<ActivityKey> = LazyLock::new(|| ActivityKey::new(&[7; 32], &ActivityId::stored("sale")));
 
 fn setting(name: &str) -> Option<u64> {
     let value = std::env::var(name).ok()?;

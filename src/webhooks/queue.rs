@@ -34,12 +34,13 @@ const TAKE: &str = concat!(
         WHERE (d.stream, d.webhook, d.seq) = (due.stream, $1, due.seq)
         RETURNING d.stream, d.seq, d.attempts, d.step
     )
-    SELECT c.seq, e.at, e.type, e.version, e.payload, e.hash,
+    SELECT c.seq, e.at, e.type, e.version, e.payload, e.hash, e.personal,
         e.is_large, c.stream, c.attempts, c.step, (SELECT activity FROM doorbuster.streams WHERE stream = c.stream)
     FROM claimed c, ",
     event_of!(
         "c",
-        "at, type, version, hash, size > 8192 AS is_large, CASE WHEN size > 8192 THEN '' ELSE payload END AS payload"
+        "at, type, version, hash, size > 8192 AS is_large, CASE WHEN size > 8192 THEN '' ELSE payload END AS payload,
+        CASE WHEN size > 8192 THEN '' ELSE personal END AS personal"
     ),
     " e
     ORDER BY c.attempts, c.stream, c.seq"

@@ -28,8 +28,10 @@ impl Ledger {
         for &CarriedBuyerV2 { buyer, item, units } in &event.buyers {
             carried.buyers.entry(buyer.into()).or_default().push((item.into(), units));
         }
-        for &CarriedIdentityV2 { identity: IdentityV1 { kind, hash }, units } in &event.identities {
-            carried.identities.insert((format!("{kind}@{from}").into(), hash), (kind.into(), units));
+        for &CarriedIdentityV2 { identity: IdentityV1 { kind, hash }, units, .. } in &event.identities {
+            let (_, sum) =
+                carried.identities.entry((format!("{kind}@{from}").into(), hash)).or_insert((kind.into(), 0));
+            *sum = sum.saturating_add(units);
         }
     }
 

@@ -218,6 +218,7 @@ impl Ledger {
             Data::HoldsReleased(HoldsReleasedV2 { key, .. }) => {
                 require!(self, self.change_keys.contains(*key), "no request had the key {key:?}");
             }
+            Data::Erased(_) => {}
             Data::HaltedV1(_) if self.mode == "closed" => {}
             Data::HaltedV1(_) | Data::Halted(_) => {
                 self.halt = Some((seq, !self.is_old_event));

@@ -162,6 +162,12 @@ pub enum Event {
         seed: draw::Hash,
         by: Text,
     },
+    /// The personal parts of this many people were erased. An erasure on request names its one person's pseudonym.
+    Erased {
+        pseudonym: Option<BuyerId>,
+        people: u64,
+        by: Text,
+    },
 }
 
 /// What a reservation is for. Only `Changed` alters its lines, and only `Confirmed` its details.
@@ -197,6 +203,7 @@ impl Event {
             | Self::Withdrawn { .. }
             | Self::Sealed { .. }
             | Self::Drawn { .. }
+            | Self::Erased { .. }
             | Self::StockAdjusted { .. }
             | Self::PhaseBegan { .. }
             | Self::CodesAdded { .. }
@@ -223,6 +230,16 @@ impl Event {
             Self::Entered(Entered { buyer, .. }) | Self::Withdrawn { buyer, .. } => Some(buyer),
             _ => self.hold().map(|hold| &hold.buyer),
         }
+    }
+
+    /// Everyone whom the event names, some of them more than once.
+    pub fn people(&self) -> impl Iterator<Item = &BuyerId> {
+        let (listed, carried) = match self {
+            Self::Blocked { buyers, .. } | Self::Unblocked { buyers, .. } => (&buyers[..], None),
+            Self::CarriedOver(carried) => (&[][..], Some(carried.people())),
+            _ => (&[][..], None),
+        };
+        self.buyer().into_iter().chain(listed).chain(carried.into_iter().flatten())
     }
 
     /// The payment that this event reports, if any.

@@ -53,7 +53,7 @@ impl Request {
     pub fn example(now: Time) -> Self {
         let buyer = BuyerId::stored("ann");
         Self {
-            id: ReservationId::new(now, buyer.shard(), 1),
+            id: ReservationId::new(now, buyer.unkeyed_shard(), 1),
             buyer,
             wants: smallvec![RequestedLine { item: ItemId::stored("shoe"), quantity: 1, price: None }],
             key: Some(Text::stored("k")),

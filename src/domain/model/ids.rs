@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use uuid::Uuid;
 
 use crate::domain::Time;
+use crate::domain::pseudonym::is_pseudonym;
 
 macro_rules! text_type {
     ($(#[$doc:meta])* $name:ident, $check:ident) => {
@@ -58,7 +59,7 @@ text_type!(ActivityId, check_slug);
 text_type!(ItemId, check_slug);
 text_type!(PhaseId, check_slug);
 text_type!(QuotaId, check_slug);
-text_type!(BuyerId, check_text);
+text_type!(BuyerId, check_buyer);
 text_type!(
     /// A key, ref, title, reason or name: one short line.
     Text,
@@ -79,6 +80,11 @@ fn check_text(text: &str) -> Result<(), &'static str> {
         _ if text.chars().any(char::is_control) => Err("must not contain control characters"),
         _ => Ok(()),
     }
+}
+
+/// An erased person's orders go by their pseudonym, which is public, so no caller may have it as an id.
+fn check_buyer(text: &str) -> Result<(), &'static str> {
+    if is_pseudonym(text) { Err("is a pseudonym from the log, and not a buyer's id") } else { check_text(text) }
 }
 
 /// Shops often keep their ids as integers.
@@ -109,6 +115,10 @@ impl de::Visitor<'_> for TextOrDigits {
 pub struct BuyerShard(u16);
 
 impl BuyerShard {
+    pub(in crate::domain) fn of_hash(hash: u64) -> Self {
+        Self((hash >> 52) as u16)
+    }
+
     pub fn segment(self, segments: usize) -> usize {
         usize::from(self.0) % segments
     }
@@ -117,10 +127,10 @@ impl BuyerShard {
 impl BuyerId {
     /// FNV-1a, then a multiplication that spreads the last bytes over the top bits.
     /// Stored reservation ids carry the result, so this function can never change.
-    pub fn shard(&self) -> BuyerShard {
+    pub fn unkeyed_shard(&self) -> BuyerShard {
         let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0000_0100_0000_01b3);
         let hash = self.bytes().fold(0xcbf2_9ce4_8422_2325, step);
-        BuyerShard((hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 52) as u16)
+        BuyerShard::of_hash(hash.wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 }
 
@@ -161,7 +171,7 @@ mod tests {
 
     #[test]
     fn shards_never_change() {
-        let shards = ["ann", "u-1001", "买家"].map(|buyer| BuyerId::stored(buyer).shard().0);
+        let shards = ["ann", "u-1001", "买家"].map(|buyer| BuyerId::stored(buyer).unkeyed_shard().0);
         assert_eq!(shards, [1588, 3004, 2136]);
     }
 
@@ -169,14 +179,14 @@ mod tests {
     fn numbered_buyers_spread_evenly() {
         let mut shares = [0; 8];
         for number in 0..80_000 {
-            shares[BuyerId::stored(&format!("u-{number}")).shard().segment(8)] += 1;
+            shares[BuyerId::stored(&format!("u-{number}")).unkeyed_shard().segment(8)] += 1;
         }
         assert!(shares.iter().all(|share| (9_500..10_500).contains(share)), "{shares:?}");
     }
 
     #[test]
     fn a_reservation_id_is_a_uuid_v7_that_knows_its_shard() {
-        let shard = BuyerId::stored("ann").shard();
+        let shard = BuyerId::stored("ann").unkeyed_shard();
         let id = ReservationId::new(Time(1_800_000_000_000_000), shard, u64::MAX);
         assert_eq!((id.0.get_version_num(), id.0.get_variant(), id.shard()), (7, uuid::Variant::RFC4122, shard));
     }

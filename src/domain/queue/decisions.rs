@@ -186,7 +186,7 @@ impl Activity {
         let (tier, identities) = self.entries.standing(index);
         let taken = self.entries.taken(&buyer).unwrap_or_default();
         let request = Request {
-            id: ReservationId::new(now, buyer.shard(), kept.id.0.as_u64_pair().1 << 2),
+            id: ReservationId::new(now, self.state().rules.key.shard(&buyer), kept.id.0.as_u64_pair().1 << 2),
             buyer,
             wants: self.entries.wants(basket).into(),
             key: None,

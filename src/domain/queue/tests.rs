@@ -22,7 +22,7 @@ fn a_few_buyers_who_wait_for_every_basket_shut_nobody_else_out() {
     let items = (0..1_000).map(|item| (ItemId::stored(&item.to_string()), example.items[0].clone())).collect();
     let terms = Arc::new(Terms { items, limit_per_buyer: None, waiting_list: true, ..example });
     let created = Event::Created { terms, stock: vec![0; 1_000], by: Text::stored("admin") };
-    let mut activity = Activity::created(&created).unwrap();
+    let mut activity = Activity::created(&created, Default::default()).unwrap();
 
     for buyer in 0..10 {
         (0..1_000).for_each(|item| enter(&mut activity, &format!("bot-{buyer}"), item, buyer + 2).unwrap());

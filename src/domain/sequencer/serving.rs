@@ -97,7 +97,8 @@ impl<T> Sequencer<T> {
     /// Sends events to their buyer's segment. They arrive before any caller can know of them, since that takes a
     /// commit.
     fn tell_buyers_segment(&mut self, events: &[Event]) {
-        let shard = events[0].buyer().expect("the queue's decisions are about a buyer").shard();
+        let buyer = events[0].buyer().expect("the queue's decisions are about a buyer");
+        let shard = self.state().rules.key.shard(buyer);
         self.messages.push((shard.segment(self.segments), Message::FromQueue(events.to_vec())));
     }
 }

@@ -13,8 +13,8 @@ use crate::domain::queue::{Entries, Progress, Stage};
 use crate::domain::rules::RequestKind;
 use crate::domain::stock::Returned;
 use crate::domain::{
-    Event, Identity, ItemId, Mode, Payment, PhaseId, Refusal, Request, ReservationId, Rules, Seq, Shortage, State,
-    Terms, Text, Time, Units, UnitsByItem,
+    ActivityKey, Event, Identity, ItemId, Mode, Payment, PhaseId, Refusal, Request, ReservationId, Rules, Seq,
+    Shortage, State, Terms, Text, Time, Units, UnitsByItem,
 };
 
 /// An event that cannot follow the ones before it. A new one is a bug, and a stored one is corruption.
@@ -265,6 +265,8 @@ pub struct Activity {
     identities: HashMap<ReservationId, Box<[Identity]>>,
     /// The refs of all payments, accepted or not.
     payment_refs: HashSet<Text>,
+    /// Whether some of those refs may have been erased, and so be known only by their hashes.
+    has_erasures: bool,
     pub change_keys: ChangeKeys,
     pub entries: Entries,
     pub access_codes: AccessCodes,
@@ -275,12 +277,14 @@ pub struct Activity {
 }
 
 impl Activity {
-    pub fn created(event: &Event) -> Result<Self, InvalidEvent> {
-        let status = Arc::new(PublicStatus::created(event)?);
+    pub fn created(event: &Event, key: ActivityKey) -> Result<Self, InvalidEvent> {
+        let mut status = PublicStatus::created(event)?;
+        Arc::make_mut(&mut status.rules).key = key;
         Ok(Self {
-            state: SaleState { status, by_identity: UnitsByIdentity::default() },
+            state: SaleState { status: Arc::new(status), by_identity: UnitsByIdentity::default() },
             identities: HashMap::new(),
             payment_refs: HashSet::new(),
+            has_erasures: false,
             change_keys: ChangeKeys::default(),
             entries: Entries::default(),
             access_codes: AccessCodes::default(),
@@ -303,6 +307,7 @@ impl Activity {
         self.access_codes.apply(event, &self.entries);
         self.unit_codes.apply(event, &self.state.rules.terms)?;
         self.payment_refs.extend(event.payment().map(|payment| payment.payment_ref.clone()));
+        self.has_erasures |= matches!(event, Event::Erased { .. });
         if let Event::Reserved { hold, identities, .. } = event {
             self.has_sold = true;
             self.identities.extend((!identities.is_empty()).then(|| (hold.id, identities[..].into())));
@@ -336,7 +341,9 @@ impl Activity {
 
     /// Refuses a payment that is new to its own reservation, if another reservation has its ref.
     pub fn check_payment_ref(&self, payment: &Payment) -> Result<(), Refusal> {
-        if self.payment_refs.contains(&payment.payment_ref) && !payment.is_a_share() {
+        let is_known = self.payment_refs.contains(&payment.payment_ref)
+            || (self.has_erasures && self.payment_refs.contains(&self.state.rules.key.hash_ref(&payment.payment_ref)));
+        if is_known && !payment.is_a_share() {
             return Err(Refusal::PaymentReused);
         }
         Ok(())

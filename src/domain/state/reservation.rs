@@ -1,10 +1,11 @@
 //! One reservation's life. A hold ends once, and asking again changes nothing.
 
 use crate::domain::model::event::OrderLines;
+use crate::domain::pseudonym::is_pseudonym;
 use crate::domain::swap::is_same_basket;
 use crate::domain::{
-    Attribution, Event, Hold, InvalidEvent, Money, OrderLine, Payment, Refund, Refusal, RejectionCause, RequestedLine,
-    Text, Time,
+    ActivityKey, Attribution, Event, Hold, InvalidEvent, Money, OrderLine, Payment, Refund, Refusal, RejectionCause,
+    RequestedLine, Text, Time,
 };
 
 /// Extensions are capped because each is an event, and no rate limit covers them.
@@ -110,6 +111,25 @@ impl Reservation {
     /// Oldest first, each with the lines that it gave back.
     pub fn refunds(&self) -> &[(Refund, OrderLines)] {
         self.history.as_ref().map_or(&[], |history| &history.refunds)
+    }
+
+    pub fn is_erased(&self) -> bool {
+        is_pseudonym(&self.hold.buyer)
+    }
+
+    /// Replaces a ref with its hash, if that is all that an erasure has left of it here. A notice that is repeated after
+    /// the erasure then keeps its answer.
+    pub(in crate::domain) fn recognise(&self, given: &mut Text, key: &ActivityKey) {
+        if !self.is_erased() {
+            return;
+        }
+        let hashed = key.hash_ref(given);
+        let rejected = self.rejected_payments().iter().map(|(payment, _)| payment);
+        let payments = self.payment().into_iter().chain(self.part_payments()).chain(rejected);
+        let refunds = self.refunds().iter().map(|(refund, _)| &refund.refund_ref);
+        if payments.map(|payment| &payment.payment_ref).chain(refunds).any(|known| *known == hashed) {
+            *given = hashed;
+        }
     }
 
     /// Whether its units count against its buyer's limits.

@@ -1,6 +1,7 @@
 //! Turns stored structs into bytes and back. The row names the type and version; the payload has no tag of its own.
 
 use bincode::config::{self, Config};
+use bincode::error::DecodeError;
 use bincode::{BorrowDecode, Encode};
 use serde::Serialize;
 
@@ -33,14 +34,7 @@ macro_rules! event_types {
                 }
             }
 
-            /// The type, the version and the payload.
-            pub fn encode(&self) -> (&'static str, i16, Vec<u8>) {
-                let mut payload = Vec::new();
-                let (kind, version) = self.encode_into(&mut payload);
-                (kind, version, payload)
-            }
-
-            /// Appends the payload to `buffer`, and returns the type and the version.
+            /// Appends the struct to `buffer`, and returns the type and the version.
             pub fn encode_into(&self, buffer: &mut Vec<u8>) -> (&'static str, i16) {
                 match self {
                     $($(Self::$variant(stored) => {
@@ -50,9 +44,12 @@ macro_rules! event_types {
                 }
             }
 
-            pub fn decode(kind: &str, version: i16, payload: &'a [u8]) -> Result<Self, String> {
+            /// Also returns the bytes that follow the struct.
+            pub fn decode(kind: &str, version: i16, payload: &'a [u8]) -> Result<(Self, &'a [u8]), String> {
                 match (kind, version) {
-                    $($(($kind, $version) => decode(payload).map(Self::$variant),)+)*
+                    $($(($kind, $version) => decode(payload)
+                        .map(|(stored, rest)| (Self::$variant(stored), rest))
+                        .map_err(|error| format!("its payload cannot be decoded: {error}")),)+)*
                     _ => Err(format!("this release does not know version {version} of the event type {kind:?}")),
                 }
             }
@@ -67,6 +64,7 @@ event_types! {
     "paused": 1 => PausedV1(WhyV1<'a>), 2 => Paused(SwitchedV2<'a>);
     "resumed": 1 => ResumedV1(WhyV1<'a>), 2 => Resumed(SwitchedV2<'a>);
     "closed": 1 => ClosedV1(WhyV1<'a>), 2 => Closed(SwitchedV2<'a>);
+    "erased": 2 => Erased(ErasedV2<'a>);
     "halted": 1 => HaltedV1(HaltedV1<'a>), 2 => Halted(HaltedV2<'a>);
     "stock_adjusted": 1 => StockAdjusted(StockAdjustedV1<'a>);
     "phase_began": 2 => PhaseBegan(PhaseBeganV2<'a>);
@@ -88,19 +86,23 @@ event_types! {
     "payment_rejected": 1 => PaymentRejectedV1(PaymentRejectedV1<'a>), 2 => PaymentRejected(Detailed<PaymentRejectedV2<'a>>);
     "refunded": 1 => RefundedV1(RefundedV1<'a>), 2 => Refunded(Detailed<RefundedV1<'a>>);
     "entered": 1 => EnteredV1(EnteredV1<'a>), 2 => Entered(Detailed<EnteredV1<'a>>);
-    "withdrawn": 1 => Withdrawn(WithdrawnV1<'a>);
+    "withdrawn": 1 => WithdrawnV1(WithdrawnV1<'a>), 2 => Withdrawn(WithdrawnV1<'a>);
     "sealed": 1 => Sealed(SealedV1);
     "drawn": 1 => Drawn(DrawnV1<'a>);
 }
 
-fn encode(stored: &impl Encode, buffer: &mut Vec<u8>) {
+pub(super) fn encode(stored: &impl Encode, buffer: &mut Vec<u8>) {
     bincode::encode_into_std_write(stored, buffer, format()).expect("encoding into memory cannot fail");
 }
 
-fn decode<'a, T: BorrowDecode<'a, ()>>(payload: &'a [u8]) -> Result<T, String> {
-    match bincode::borrow_decode_from_slice(payload, format()) {
-        Ok((stored, length)) if length == payload.len() => Ok(stored),
-        Ok((_, length)) => Err(format!("its payload has {} bytes too many", payload.len() - length)),
-        Err(error) => Err(format!("its payload cannot be decoded: {error}")),
-    }
+/// Also returns the bytes that follow the value.
+pub(super) fn decode<'a, T: BorrowDecode<'a, ()>>(bytes: &'a [u8]) -> Result<(T, &'a [u8]), DecodeError> {
+    bincode::borrow_decode_from_slice(bytes, format()).map(|(stored, length)| (stored, &bytes[length..]))
+}
+
+/// The bytes that a string is stored as, for a search.
+pub fn bytes_of(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode(&text, &mut bytes);
+    bytes
 }

@@ -55,8 +55,11 @@ impl<'a> From<&'a Event> for Data<'a> {
             }
             Event::CarriedOver(CarriedOver { from, is_normalized, buyers, identities }) => {
                 let buyers = buyers.iter().map(|(buyer, item, units)| CarriedBuyerV2 { buyer, item, units: *units });
-                let identities =
-                    identities.iter().map(|(it, units)| CarriedIdentityV2 { identity: it.into(), units: *units });
+                let identities = identities.iter().map(|(buyer, it, units)| CarriedIdentityV2 {
+                    buyer,
+                    identity: it.into(),
+                    units: *units,
+                });
                 Self::CarriedOver(CarriedOverV2 {
                     from,
                     normalized: *is_normalized,
@@ -141,6 +144,9 @@ impl<'a> From<&'a Event> for Data<'a> {
             Event::Drawn { secret, randomness, seed, by } => {
                 Self::Drawn(DrawnV1 { secret: Hex(*secret), randomness: randomness.as_deref(), seed: Hex(*seed), by })
             }
+            Event::Erased { pseudonym, people, by } => {
+                Self::Erased(ErasedV2 { pseudonym: pseudonym.as_deref(), people: *people, by })
+            }
             Event::Expired { hold } => Self::Expired(Detailed::new(&hold.details, ExpiredV1 { hold: hold.into() })),
             Event::Released { hold, why } => {
                 Self::Released(Detailed::new(&hold.details, ReleasedV1 { hold: hold.into(), why: why.into() }))
@@ -208,7 +214,10 @@ impl TryFrom<Data<'_>> for Event {
                         .iter()
                         .map(|it| (BuyerId::stored(it.buyer), ItemId::stored(it.item), it.units))
                         .collect(),
-                    identities: identities.into_iter().map(|it| (it.identity.into(), it.units)).collect(),
+                    identities: identities
+                        .into_iter()
+                        .map(|it| (BuyerId::stored(it.buyer), it.identity.into(), it.units))
+                        .collect(),
                 })
             }
             Data::Changed(Detailed { event: ChangedV2 { hold, from, key, decided_at, by }, details }) => {
@@ -277,6 +286,9 @@ impl TryFrom<Data<'_>> for Event {
                 seed: seed.0,
                 by: Text::stored(by),
             },
+            Data::Erased(ErasedV2 { pseudonym, people, by }) => {
+                Self::Erased { pseudonym: pseudonym.map(BuyerId::stored), people, by: Text::stored(by) }
+            }
             Data::Expired(Detailed { event: ExpiredV1 { hold }, details }) => {
                 Self::Expired { hold: hold.with(details) }
             }

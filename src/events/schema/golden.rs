@@ -3,9 +3,12 @@
 
 use std::sync::Arc;
 
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
 use smallvec::smallvec;
 
+use super::split::Splitter;
 use super::stored::Data;
 use crate::domain::*;
 use crate::events::{Chain, Record};
@@ -73,7 +76,7 @@ fn samples() -> Vec<Event> {
     });
     let buyer = BuyerId::stored("u-1001");
     let line = OrderLine { item: ItemId::stored("size-42"), quantity: 2, price: 89_900 };
-    let id = ReservationId::new(AT, buyer.shard(), 0x0123_4567_89ab_cdef);
+    let id = ReservationId::new(AT, buyer.unkeyed_shard(), 0x0123_4567_89ab_cdef);
     let from = vec![OrderLine { quantity: 1, ..line.clone() }];
     let hold = Hold { id, buyer, lines: smallvec![line], details: details.into() };
     let hold = || hold.clone();
@@ -125,6 +128,7 @@ fn samples() -> Vec<Event> {
             ends_halt: Some(Renewal { decided_at: AT, holds_until: expires_at }),
         },
         Event::Switched { mode: Mode::Closed, why: why("admin", "enough"), keyed: None, ends_halt: None },
+        Event::Erased { pseudonym: Some(pseudonym::pseudonym(&[6; 12])), people: 1, by: text("admin") },
         Event::Halted(Halt { acknowledged: 300, era: 1, reason: text("it was restored"), intact: Some(280) }),
         Event::StockAdjusted { item: ItemId::stored("size-42"), change: -3, key: text("k"), why: why("admin", "lost") },
         Event::PhaseBegan {
@@ -138,7 +142,7 @@ fn samples() -> Vec<Event> {
             from: ActivityId::stored("last-week"),
             is_normalized: true,
             buyers: vec![(hold().buyer, size(), 1)],
-            identities: vec![(identities[0].clone(), 1)],
+            identities: vec![(hold().buyer, identities[0].clone(), 1)],
         }),
         Event::Blocked { buyers: buyers(), why: why("admin", "scalpers"), keyed: Some(keyed()) },
         Event::Unblocked { buyers: buyers(), why: why("admin", "a mistake"), keyed: None },
@@ -171,13 +175,27 @@ fn samples() -> Vec<Event> {
     ]
 }
 
+/// The type, the version, the payload and the personal parts.
+fn split(event: &Event) -> (&'static str, i16, Vec<u8>, Vec<u8>) {
+    let key = ActivityKey::new(&[7; 32], &ActivityId::stored("drop"));
+    let mut payload = Vec::new();
+    let mut personal = Vec::new();
+    let mut splitter = Splitter::new(key, Xoshiro256PlusPlus::seed_from_u64(1));
+    let (kind, version) = splitter.split(event, &mut payload, &mut personal);
+    (kind, version, payload, personal)
+}
+
 /// An event as the first of a stream.
-fn line(kind: &str, version: i16, payload: Vec<u8>) -> (Record, Value) {
+fn line(kind: &str, version: i16, payload: Vec<u8>, personal: Vec<u8>) -> (Record, Value) {
     let activity = ActivityId::stored("drop");
     let hash = Chain::start(activity.clone()).extend(AT, kind, version, &payload);
-    let record = Record { seq: 1, at: AT, kind: kind.into(), version, payload: payload.into(), hash };
-    let json =
+    let record =
+        Record { seq: 1, at: AT, kind: kind.into(), version, payload: payload.into(), personal: personal.into(), hash };
+    let mut json =
         json!({"version": version, "payload": hex::encode(&record.payload), "event": record.json(&activity).unwrap()});
+    if !record.personal.is_empty() {
+        json["personal"] = hex::encode(&record.personal).into();
+    }
     (record, json)
 }
 
@@ -190,8 +208,8 @@ fn every_type_of_event_is_written_as_its_golden_bytes() {
     let mut kinds = Vec::new();
     let mut new = String::new();
     for event in samples() {
-        let (kind, version, payload) = Data::from(&event).encode();
-        let (record, json) = line(kind, version, payload);
+        let (kind, version, payload, personal) = split(&event);
+        let (record, json) = line(kind, version, payload, personal);
         assert_eq!(record.event().unwrap(), event);
         kinds.push(kind);
         if !golden().contains(&json) {
@@ -207,7 +225,8 @@ fn every_golden_line_is_read_as_it_always_was() {
     for expected in golden() {
         let kind = expected["event"]["type"].as_str().unwrap();
         let version = expected["version"].as_i64().unwrap();
-        let (record, json) = line(kind, version as i16, hex::decode(expected["payload"].as_str().unwrap()).unwrap());
+        let bytes = |field: &str| hex::decode(expected[field].as_str().unwrap_or_default()).unwrap();
+        let (record, json) = line(kind, version as i16, bytes("payload"), bytes("personal"));
         record.event().unwrap();
         assert_eq!(json, expected);
     }
@@ -216,9 +235,30 @@ fn every_golden_line_is_read_as_it_always_was() {
 #[test]
 fn a_payload_that_is_cut_padded_or_of_an_unknown_version_is_refused() {
     for event in samples() {
-        let (kind, version, payload) = Data::from(&event).encode();
-        assert!(Data::decode(kind, version, &payload[..payload.len() - 1]).is_err());
-        assert!(Data::decode(kind, version, &[&payload[..], &[0]].concat()).is_err());
-        assert!(Data::decode(kind, 99, &payload).unwrap_err().contains("version 99"));
+        let (kind, version, payload, personal) = split(&event);
+        let error =
+            |version, payload: &[u8], personal: &[u8]| Data::join(kind, version, payload, personal, |_, _| {}).err();
+        assert!(error(version, &payload[..payload.len() - 1], &personal).is_some());
+        assert!(error(version, &[&payload[..], &[0]].concat(), &personal).is_some());
+        assert!(error(version, &[&payload[..], &[0; 32]].concat(), &[]).is_some());
+        assert!(error(version, &payload, &[&personal[..], &[0]].concat()).is_some());
+        assert!(error(99, &payload, &personal).unwrap().contains("version 99"));
+        for index in 1..personal.len() {
+            let mut changed = personal.clone();
+            changed[index] ^= 1;
+            assert!(error(version, &payload, &changed).is_some(), "{kind}: byte {index}");
+        }
+    }
+}
+
+#[test]
+fn no_payload_has_anything_personal() {
+    let personal: [&[u8]; 9] =
+        [b"u-1001", b"bot-", b"pay-1", b"re-1", b"wrong size", b"returned", b"scalpers", &[0xab; 16], b"WR-42"];
+    for event in samples().iter().filter(|event| event.people().next().is_some()) {
+        let (kind, _, payload, _) = split(event);
+        for text in personal {
+            assert!(!payload.windows(text.len()).any(|window| window == text), "{kind} has {}", text.escape_ascii());
+        }
     }
 }

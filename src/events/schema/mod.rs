@@ -9,5 +9,7 @@ pub mod convert_terms;
 pub mod golden;
 pub mod list;
 pub mod optional;
+pub mod personal;
+pub mod split;
 pub mod stored;
 pub mod upgrade;

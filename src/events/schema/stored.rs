@@ -387,9 +387,30 @@ frozen! {
     }
 
     pub struct CarriedIdentityV2<'a> {
+        pub buyer: &'a str,
         #[serde(flatten)]
         pub identity: IdentityV1<'a>,
         pub units: u64,
+    }
+
+    pub struct ErasedV2<'a> {
+        pub pseudonym: Option<&'a str>,
+        pub people: u64,
+        pub by: &'a str,
+    }
+
+    /// The personal part of an event: the values that its payload has a stand-in for, or leaves out.
+    pub struct PersonalV2<'a> {
+        pub salt: Hex16,
+        pub buyer: Option<&'a str>,
+        pub key: Option<&'a str>,
+        pub payment_ref: Option<&'a str>,
+        pub refund_ref: Option<&'a str>,
+        pub reason: Option<&'a str>,
+        pub digest: Option<Hex16>,
+        pub identities: Vec<Hex16>,
+        /// A JSON object.
+        pub metadata: Option<&'a str>,
     }
 
     pub struct KeyedV2<'a> {

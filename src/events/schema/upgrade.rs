@@ -38,6 +38,7 @@ impl Data<'_> {
             Self::ExtendedV1(extended) => Self::Extended(plain(extended)),
             Self::ReinstatedV1(reinstated) => Self::Reinstated(plain(reinstated)),
             Self::EnteredV1(entered) => Self::Entered(plain(entered)),
+            Self::WithdrawnV1(withdrawn) => Self::Withdrawn(withdrawn),
             newest => newest,
         }
     }

@@ -1,6 +1,7 @@
 //! Every route, listed once. A documented route's method and path are in the `utoipa::path` on its handler.
 
 pub mod activities;
+pub mod buyers;
 pub mod codes;
 pub mod draw;
 pub mod entries;
@@ -70,6 +71,8 @@ pub fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(report::get_report))
         .routes(routes!(traffic::get_traffic))
         .routes(routes!(orders::list_orders))
+        .routes(routes!(buyers::get_buyer))
+        .routes(routes!(buyers::erase_buyer))
         .routes(routes!(webhooks::list_webhooks, webhooks::create_webhook))
         .routes(routes!(webhooks::delete_webhook, webhooks::change_webhook))
         .routes(routes!(webhooks::list_failures))
@@ -89,6 +92,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route(&format!("{PURCHASES_PATH}{{activity}}"), post(peers::decide_purchases))
         .route(&format!("{TRAFFIC_PATH}{{activity}}"), get(peers::get_traffic))
         .route(&format!("{}{{activity}}", crate::cluster::MARKS_PATH), get(peers::get_marks))
+        .route(&format!("{}{{activity}}", crate::cluster::RELOAD_PATH), post(peers::reload_activity))
         .route("/openapi.json", get(openapi::get_document))
         .route("/console", get(pages::get_console))
         .route("/console/", get(Redirect::permanent("../console")))

@@ -41,3 +41,10 @@ pub async fn get_marks(app: State, ids: Ids, headers: HeaderMap) -> Handled {
     require_a_node(&app, &headers)?;
     ok(&app.node.high_water_marks.report_to_peer(ids.activity()?).await)
 }
+
+/// Loads an activity again, because another node has erased a person from it.
+pub async fn reload_activity(app: State, ids: Ids, headers: HeaderMap) -> Handled {
+    require_a_node(&app, &headers)?;
+    app.node.ownership.reload(ids.activity()?);
+    ok(&())
+}

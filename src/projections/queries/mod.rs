@@ -1,5 +1,6 @@
 //! The read-only queries that analysts and admins run on a sale.
 
+mod entries;
 pub mod orders;
 pub mod report;
 mod sell_out;

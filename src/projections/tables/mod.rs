@@ -2,6 +2,7 @@
 
 mod copy;
 pub mod entries;
+pub mod erasure;
 pub mod orders;
 pub mod payments;
 pub mod refunds;

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use crate::domain::queue::{Entered, QueueCommand};
 use crate::domain::{Attribution, BuyerShard, Change, ChangeRequest, Command, Event, ItemId, Seq, Target, Text};
+use crate::simulation::KEY;
 
 pub type CallId = u64;
 
@@ -57,8 +58,8 @@ impl Input {
     /// `None` if it is about no one buyer.
     pub fn shard(&self) -> Option<BuyerShard> {
         match self {
-            Self::Command(Command::Reserve(request) | Command::Enter(_, request)) => Some(request.buyer.shard()),
-            Self::Command(Command::List { buyer, .. }) => Some(buyer.shard()),
+            Self::Command(Command::Reserve(request) | Command::Enter(_, request)) => Some(KEY.shard(&request.buyer)),
+            Self::Command(Command::List { buyer, .. }) => Some(KEY.shard(buyer)),
             _ => self.target().map(|target| target.id.shard()),
         }
     }

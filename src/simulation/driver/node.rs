@@ -8,6 +8,7 @@ use crate::domain::queue::Entry;
 use crate::domain::segment::{Message, Segment};
 use crate::domain::sequencer::{Batch, Sequencer, SequencerMessage};
 use crate::domain::{BuyerId, Command, Event, Refusal, Replay, SaleState, Time, precheck};
+use crate::simulation::KEY;
 
 pub const DRAW_SECRET: [u8; 32] = [7; 32];
 
@@ -34,7 +35,7 @@ pub struct Node {
 impl Node {
     /// Also returns each entry as the replay has it at `now`.
     pub fn load(log: &[Event], segments: usize, now: Time) -> (Self, Vec<Entry>) {
-        let mut replay = Replay::new(&log[0], segments).expect("a log starts with its creation");
+        let mut replay = Replay::new(&log[0], segments, *KEY).expect("a log starts with its creation");
         log[1..].iter().for_each(|event| replay.apply(event).expect("a committed log replays"));
         let entry = |event: &Event| match event {
             Event::Entered(entered) => replay.activity.entry(entered.id, None, now).ok(),

@@ -98,6 +98,8 @@ pub fn purchases(from: &ActivityId, dice: &mut Dice) -> Event {
     }
     let all =
         IDENTITY_KINDS.iter().flat_map(|kind| (1..=8).map(|it| Identity { kind: Text::stored(kind), hash: [it; 16] }));
-    let identities = all.filter_map(|identity| Some((identity, dice.maybe(2, 1..=6)?))).collect();
+    let shares =
+        all.flat_map(|identity| ["buyer-1", "buyer-2"].map(|buyer| (BuyerId::stored(buyer), identity.clone())));
+    let identities = shares.filter_map(|(buyer, identity)| Some((buyer, identity, dice.maybe(3, 1..=4)?))).collect();
     Event::CarriedOver(CarriedOver { from: from.clone(), is_normalized: true, buyers, identities })
 }

@@ -14,6 +14,7 @@ use crate::domain::{
     MAX_HOLD_SECONDS, OrderLine, Payment, Proof, RefundRequest, Request, RequestedLine, ReservationId, SwapRequest,
     Target, Terms, Text, Time, Units,
 };
+use crate::simulation::KEY;
 
 /// `None` if the move can't be made yet.
 type Move = fn(&Crowd, &mut Turn) -> Option<Input>;
@@ -401,7 +402,7 @@ impl Turn<'_> {
     }
 
     fn id_for(&mut self, buyer: &BuyerId) -> ReservationId {
-        ReservationId::new(self.now, buyer.shard(), self.dice.bits())
+        ReservationId::new(self.now, KEY.shard(buyer), self.dice.bits())
     }
 
     /// Mostly picks one of the last few, since races are between calls that are close in time.

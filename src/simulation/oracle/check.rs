@@ -159,12 +159,12 @@ impl History {
             for line in order.live_lines() {
                 *buyers.entry((&order.hold.buyer, &line.item)).or_default() += line.quantity;
                 for identity in &order.identities {
-                    *identities.entry((&identity.kind, identity.hash)).or_default() += line.quantity;
+                    *identities.entry((&order.hold.buyer, &identity.kind, identity.hash)).or_default() += line.quantity;
                 }
             }
         }
         let told_buyers = told.buyers.iter().map(|(buyer, item, units)| ((buyer, item), *units));
-        let told_identities = told.identities.iter().map(|(it, units)| ((&it.kind, it.hash), *units));
+        let told_identities = told.identities.iter().map(|(buyer, it, units)| ((buyer, &it.kind, it.hash), *units));
         ensure!(told_buyers.eq(buyers) && told_identities.eq(identities), "the log does not have {told:?}");
         Ok(())
     }

@@ -68,8 +68,9 @@ fn taken(sale: &Sale, buyer: &BuyerId, item: Option<&ItemId>) -> Units {
 /// The kind and the units of the identity that goes by `KIND@ACTIVITY`, if it was carried over.
 fn carried_under<'a>(sale: &'a Sale, alias: &Identity) -> Option<(&'a Text, Units)> {
     let (kind, from) = alias.kind.split_once('@')?;
-    let mut there = in_force(sale).filter(|carried| *carried.from == *from).flat_map(|carried| &carried.identities);
-    there.find(|(it, _)| *it.kind == *kind && it.hash == alias.hash).map(|(it, units)| (&it.kind, *units))
+    let there = in_force(sale).filter(|carried| *carried.from == *from).flat_map(|carried| &carried.identities);
+    let shares = there.filter(|(_, it, _)| *it.kind == *kind && it.hash == alias.hash);
+    shares.map(|(_, it, units)| (&it.kind, *units)).reduce(|(kind, sum), (_, units)| (kind, sum + units))
 }
 
 fn in_force(sale: &Sale) -> impl Iterator<Item = &CarriedOver> {

@@ -10,6 +10,7 @@ use super::rules::{self, NO_EFFECT, Ruling, invalid, refuse_if};
 use super::stock::Basket;
 use crate::domain::queue::{Entered, EntryStatus, QueueCommand, Stage, Turn};
 use crate::domain::{Attribution, EntryId, Event, Mode, Proof, Refusal, Request, ReservationId, Text, Time};
+use crate::simulation::KEY;
 use crate::simulation::driver::node::DRAW_SECRET;
 
 const THE_QUEUE: &str = "line";
@@ -133,7 +134,7 @@ fn has_room_for_a_hold(sale: &Sale) -> bool {
 pub fn is_due(sale: &Sale, events: &[Event], now: Time) -> bool {
     match events {
         [Event::Reserved { hold, .. }, ..] => {
-            let is_at_home = hold.id.shard() == hold.buyer.shard();
+            let is_at_home = hold.id.shard() == KEY.shard(&hold.buyer);
             is_at_home && next_up(sale, now).is_some_and(|entrant| serve(sale, entrant, hold.id, now) == events)
         }
         [Event::Withdrawn { id, buyer, why: Attribution { by, reason: Some(reason) } }] if **by == *THE_QUEUE => {

@@ -102,7 +102,7 @@ async fn the_manuals_role_runs_the_manuals_queries_and_can_touch_no_table() {
     }
 
     let tables = ["commits", "events", "orders", "streams", "layouts"].map(|table| format!("TABLE doorbuster.{table}"));
-    let others = ["CREATE TABLE reporting.mine ()", "SELECT doorbuster.event_data(1, '', 1::smallint, '')"];
+    let others = ["CREATE TABLE reporting.mine ()", "SELECT doorbuster.event_data(1, '', 1::smallint, '', '')"];
     for sql in tables.iter().map(String::as_str).chain(others) {
         let error = sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *analyst).await.unwrap_err();
         assert!(error.to_string().contains("permission denied"), "{sql}: {error}");
@@ -116,11 +116,14 @@ async fn decodes_as(
     kind: &str,
     version: i16,
     hex: &str,
+    personal: &str,
     data: &Value,
 ) -> sqlx::Result<()> {
-    let query = sqlx::query_as("SELECT data = $4, data FROM doorbuster.event_data(7, $1, $2, decode($3, 'hex')) data");
+    let query = sqlx::query_as(
+        "SELECT data = $4, data FROM doorbuster.event_data(7, $1, $2, decode($3, 'hex'), decode($5, 'hex')) data",
+    );
     let (same, found): (bool, Value) =
-        query.bind(kind).bind(version).bind(hex).bind(data).fetch_one(connection).await?;
+        query.bind(kind).bind(version).bind(hex).bind(data).bind(personal).fetch_one(connection).await?;
     assert!(same, "{found} is not {data}");
     Ok(())
 }
@@ -133,9 +136,10 @@ async fn sql_decodes_every_golden_event_and_names_one_that_is_cut_padded_or_unkn
         let line: Value = serde_json::from_str(line).unwrap();
         let (kind, data) = (line["event"]["type"].as_str().unwrap(), &line["event"]["data"]);
         let (version, hex) = (line["version"].as_i64().unwrap() as i16, line["payload"].as_str().unwrap());
-        decodes_as(connection, kind, version, hex, data).await.unwrap();
+        let personal = line["personal"].as_str().unwrap_or_default();
+        decodes_as(connection, kind, version, hex, personal, data).await.unwrap();
         for (version, hex) in [(version, &hex[..hex.len() - 2]), (version, &format!("{hex}00")), (99, hex)] {
-            let error = decodes_as(connection, kind, version, hex, data).await.unwrap_err();
+            let error = decodes_as(connection, kind, version, hex, personal, data).await.unwrap_err();
             assert!(error.to_string().contains("at seq 7"), "{error}");
         }
     }
@@ -155,5 +159,5 @@ async fn sql_decodes_every_kind_of_field_at_its_extremes() {
     let data = json!({"flags": [true, false], "big": big, "signed": signed, "real": real, "maybe": maybe, "none": [],
         "times": ["1970-01-01T00:00:00Z", "1970-01-01T00:00:01.500Z", "9999-12-31T23:59:59.999999Z"],
         "short": "ab".repeat(16), "long": "fe".repeat(32)});
-    decodes_as(&mut stack.database.connect().await, "all", 1, &hex, &data).await.unwrap();
+    decodes_as(&mut stack.database.connect().await, "all", 1, &hex, "", &data).await.unwrap();
 }

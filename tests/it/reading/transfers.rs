@@ -27,11 +27,14 @@ async fn an_export_is_the_events_with_their_stored_bytes() {
     let reply = sale.node.auditor().get(&sale.path("/export")).await;
 
     assert_eq!(reply.header("content-type"), "application/x-ndjson");
-    let stored = sqlx::query_as("SELECT version, payload FROM doorbuster.events ORDER BY seq");
-    let stored: Vec<(i16, Vec<u8>)> = stored.fetch_all(&mut sale.database.connect().await).await.unwrap();
+    let stored = sqlx::query_as("SELECT version, payload, personal FROM doorbuster.events ORDER BY seq");
+    let stored: Vec<(i16, Vec<u8>, Vec<u8>)> = stored.fetch_all(&mut sale.database.connect().await).await.unwrap();
     let mut expected = sale.events().await;
-    for (event, (version, payload)) in expected.iter_mut().zip(stored) {
+    for (event, (version, payload, personal)) in expected.iter_mut().zip(stored) {
         (event["version"], event["payload"]) = (version.into(), BASE64_STANDARD.encode(payload).into());
+        if !personal.is_empty() {
+            event["personal"] = BASE64_STANDARD.encode(personal).into();
+        }
     }
     assert_eq!(Vec::from_iter(reply.text.lines().map(|line| line.parse::<Value>().unwrap())), expected);
     assert_eq!(stdout(sale.node.command(&["export", "drop"]).await), reply.text);

@@ -125,15 +125,20 @@ impl Database {
     pub async fn rewrite_events(&self, sql: &str) {
         let rewrite = format!(
             "BEGIN; SET LOCAL session_replication_role = replica; LOCK TABLE doorbuster.commits IN EXCLUSIVE MODE;
-            CREATE TEMP TABLE events AS SELECT stream, seq, at, version, type, payload, hash FROM doorbuster.events;
+            CREATE TEMP TABLE events AS SELECT stream, seq, at, version, type, payload, hash, personal
+            FROM doorbuster.events;
             {sql};
             DELETE FROM doorbuster.commits;
-            INSERT INTO doorbuster.commits (stream, first_seq, last_seq, at, types, versions, ends, payloads, hashes)
+            INSERT INTO doorbuster.commits (stream, first_seq, last_seq, at, types, versions, ends, payloads, hashes,
+                personal_ends, personal)
             SELECT stream, min(seq), max(seq), at, array_agg(type ORDER BY seq), array_agg(version ORDER BY seq),
-                array_agg(ends_at ORDER BY seq), string_agg(payload, '' ORDER BY seq), string_agg(hash, '' ORDER BY seq)
+                array_agg(ends_at ORDER BY seq), string_agg(payload, '' ORDER BY seq), string_agg(hash, '' ORDER BY seq),
+                array_agg(own_end ORDER BY seq), coalesce(string_agg(personal, '' ORDER BY seq), '')
             FROM (
-                SELECT *, sum(length(payload)) OVER (PARTITION BY stream, at, seq / 64, run ORDER BY seq) AS ends_at
+                SELECT *, sum(length(payload)) OVER so_far AS ends_at,
+                    coalesce(sum(length(personal)) OVER so_far, 0) AS own_end
                 FROM (SELECT *, seq - row_number() OVER (PARTITION BY stream, at ORDER BY seq) AS run FROM events) runs
+                WINDOW so_far AS (PARTITION BY stream, at, seq / 64, run ORDER BY seq)
             ) placed GROUP BY stream, at, seq / 64, run;
             COMMIT"
         );

@@ -9,7 +9,7 @@ use crate::events::schema::stored::Data;
 fn hold(buyer: &str) -> Hold {
     let buyer = BuyerId::stored(buyer);
     let lines = [OrderLine { item: ItemId::stored("shoe"), quantity: 1, price: 100 }].into();
-    Hold { id: ReservationId::new(Time(0), buyer.shard(), 1), buyer, lines, details: SharedDetails::default() }
+    Hold { id: ReservationId::new(Time(0), buyer.unkeyed_shard(), 1), buyer, lines, details: SharedDetails::default() }
 }
 
 fn payment(payment_ref: &str, amount: Money) -> Payment {

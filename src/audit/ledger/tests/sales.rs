@@ -116,7 +116,7 @@ fn purchases_that_are_carried_over_count_against_the_limits() {
             from: "old",
             normalized: true,
             buyers: vec![CarriedBuyerV2 { buyer: "ann", item: "a", units: 1 }],
-            identities: vec![CarriedIdentityV2 { identity, units: 2 }],
+            identities: vec![CarriedIdentityV2 { buyer: "cat", identity, units: 2 }],
         })
     };
     let created = || {

@@ -2,39 +2,57 @@
 
 use axum::http::Version;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use crate::domain::ActivityId;
+use crate::domain::{ActivityId, Invalid};
 use crate::events::{LogError, Record};
 use crate::http::transfer::transfer;
-use crate::http::{Caller, Handled, Ids, Role, State};
+use crate::http::{Caller, Handled, Ids, Query, Role, State};
 
 /// Lines are made this many at a time, so that a stalled export keeps little more than its page of the log.
 const LINES_AT_ONCE: usize = 500;
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ExportQuery {
+    /// Leaves the personal parts out, so that the export names nobody. It is refused for an activity of format 1.
+    #[serde(default)]
+    public: bool,
+}
+
 /// Every event up to the present head, one on each line. For any key.
 #[utoipa::path(
-    get, path = "/v1/activities/{activity}/export", tag = "reading", security(("bearer" = [])),
+    get, path = "/v1/activities/{activity}/export", tag = "reading", security(("bearer" = [])), params(ExportQuery),
     responses((
         status = 200, body = String, content_type = "application/x-ndjson",
-        description = "Each line is an event with its `version` and base64 `payload`. A failure aborts the body.",
+        description = "Each line is an event with its `version`, and its `payload` and `personal` parts in base64. A failure aborts the body.",
     )),
 )]
-pub async fn export_events(app: State, caller: Caller, ids: Ids, version: Version) -> Handled {
+pub async fn export_events(app: State, caller: Caller, ids: Ids, query: Query, version: Version) -> Handled {
     caller.require(Role::KEYS)?;
+    let ExportQuery { public } = query.parse()?;
     let permit = app.server.permits.take_for_export(ids.activity()?)?;
     let head = app.node.ownership.head(ids.activity()?).await?;
+    if public && !app.node.log.read(&head.stream, 0, 1).await?.iter().all(Record::is_separable) {
+        let problem = "cannot be given: the activity was created in format 1, whose events name their buyers";
+        return Err(Invalid::new("public", problem).into());
+    }
     let activity = head.stream.activity.clone();
     let pages = stream::try_unfold(app.node.log.reader(head), |mut reader| async move {
         let page = reader.next_page().await?;
         Ok::<_, LogError>(page.map(|records| (stream::iter(records).chunks(LINES_AT_ONCE).map(Ok), reader)))
     });
-    let pages = pages.try_flatten().map(move |records: Result<Vec<Record>, LogError>| lines(&activity, &records?));
+    let pages =
+        pages.try_flatten().map(move |records: Result<Vec<Record>, LogError>| lines(&activity, records?, public));
     transfer(permit, version, "application/x-ndjson", pages).await
 }
 
-fn lines(activity: &ActivityId, records: &[Record]) -> Result<Vec<u8>, LogError> {
+fn lines(activity: &ActivityId, records: Vec<Record>, is_public: bool) -> Result<Vec<u8>, LogError> {
     let mut lines = Vec::new();
     for record in records {
+        let record = if is_public { record.public() } else { record };
         serde_json::to_writer(&mut lines, &record.export_line(activity)?).expect("events are plain data");
         lines.push(b'\n');
     }

@@ -43,7 +43,7 @@ struct OrderQuery {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Order)]
-struct OrderBody<'a> {
+pub struct OrderBody<'a> {
     id: uuid::Uuid,
     activity: &'a str,
     buyer: &'a str,

@@ -14,6 +14,7 @@ use super::workload::{Crowd, Turn};
 use super::{offer, scenario};
 use crate::domain::precheck::InOrder;
 use crate::domain::{Answer, Change, Command, CommandResult, Event, Halt, Refusal, Request, Seq, Text, Time};
+use crate::simulation::KEY;
 use crate::simulation::coverage::{Supplies, Tally};
 use crate::simulation::oracle::check::{self, History};
 use crate::simulation::oracle::queue_rules;
@@ -172,7 +173,7 @@ impl<'a> World<'a> {
         let mut left: Vec<_> = (self.last_call_id + 1..).zip(requests).collect();
         for &(call_id, request) in &left {
             let siblings = left.iter().filter(|(id, other)| *id != call_id && other.buyer == request.buyer);
-            let segment = request.buyer.shard().segment(self.node.segments());
+            let segment = KEY.shard(&request.buyer).segment(self.node.segments());
             self.open(segment, Input::Command(Command::Reserve(request.clone())), siblings.map(|it| it.0).collect());
         }
         let is_direct = self.dice.one_in(2);

@@ -1,0 +1,176 @@
+//! Says which fields of an event are personal, and joins stored personal parts to their payload again.
+//!
+//! An event has a personal part for each person in it. Its payload is the struct with stand-ins for those fields,
+//! followed by the SHA-256 of each part. The parts are stored beside it as one `Option<PersonalV2>` after another, so
+//! erasing one changes no hash. An event whose part is missing reads with its stand-ins.
+
+use sha2::{Digest, Sha256};
+
+use super::codec::{decode, encode};
+use super::stored::*;
+use crate::domain::Metadata;
+
+/// The fields of an event that one personal part fills.
+#[derive(Default)]
+pub struct Fields<'d, 'a> {
+    pub buyer: Option<&'d mut &'a str>,
+    /// A buyer's idempotency key, which the payload leaves out.
+    pub key: Option<&'d mut Option<&'a str>>,
+    /// The key of a change to the block list, which the payload has the hash of.
+    pub change_key: Option<&'d mut &'a str>,
+    pub payment_ref: Option<&'d mut &'a str>,
+    pub refund_ref: Option<&'d mut &'a str>,
+    pub reason: Option<&'d mut Option<&'a str>>,
+    /// The hash of an admin's request, against which a stranger could test names.
+    pub digest: Option<&'d mut Hex16>,
+    pub identities: &'d mut [IdentityV1<'a>],
+    pub metadata: Option<&'d mut Metadata>,
+}
+
+impl<'d, 'a> Fields<'d, 'a> {
+    fn of(buyer: &'d mut &'a str) -> Self {
+        Self { buyer: Some(buyer), ..Self::default() }
+    }
+
+    fn with(buyer: &'d mut &'a str, details: &'d mut OptionalDetails) -> Self {
+        Self { metadata: Some(&mut details.metadata), ..Self::of(buyer) }
+    }
+
+    fn fill(self, part: PersonalV2<'a>) -> Result<(), String> {
+        fn put<T>(field: Option<&mut T>, value: Option<T>) {
+            if let Some((field, value)) = field.zip(value) {
+                *field = value;
+            }
+        }
+        put(self.buyer, part.buyer);
+        put(self.key, part.key.map(Some));
+        put(self.change_key, part.key);
+        put(self.payment_ref, part.payment_ref);
+        put(self.refund_ref, part.refund_ref);
+        put(self.reason, part.reason.map(Some));
+        put(self.digest, part.digest);
+        self.identities.iter_mut().zip(part.identities).for_each(|(identity, hash)| identity.hash = hash);
+        let metadata = part.metadata.map(serde_json::from_str).transpose();
+        put(self.metadata, metadata.map_err(|error| format!("its metadata cannot be decoded: {error}"))?);
+        Ok(())
+    }
+}
+
+impl<'a> Data<'a> {
+    /// Calls `visit` for each personal part that the event has, in their stored order. No event of version 1 has any.
+    pub fn visit_parts(&mut self, mut visit: impl FnMut(Fields<'_, 'a>)) {
+        match self {
+            Self::Reserved(Detailed { event: ReservedV1 { hold, key, identities, .. }, details }) => {
+                visit(Fields { key: Some(key), identities, ..Fields::with(&mut hold.buyer, details) });
+            }
+            Self::Entered(Detailed { event: EnteredV1 { buyer, key, identities, .. }, details }) => {
+                visit(Fields { key: Some(key), identities, ..Fields::with(buyer, details) });
+            }
+            Self::Changed(Detailed { event: ChangedV2 { hold, key, .. }, details }) => {
+                visit(Fields { key: Some(key), ..Fields::with(&mut hold.buyer, details) });
+            }
+            Self::PartPaid(Detailed { event: PartPaidV2 { hold, payment, .. }, details })
+            | Self::PaymentRejected(Detailed {
+                event: PaymentRejectedV2 { rejected: PaymentRejectedV1 { hold, payment, .. }, .. },
+                details,
+            }) => {
+                visit(Fields { payment_ref: Some(&mut payment.payment_ref), ..Fields::with(&mut hold.buyer, details) })
+            }
+            Self::Confirmed(Detailed { event: ConfirmedV2 { confirmed, .. }, details }) => {
+                let payment_ref = confirmed.payment_ref.as_mut();
+                visit(Fields { payment_ref, ..Fields::with(&mut confirmed.hold.buyer, details) });
+            }
+            Self::Expired(Detailed { event: ExpiredV1 { hold }, details })
+            | Self::Extended(Detailed { event: ExtendedV1 { hold, .. }, details })
+            | Self::Reinstated(Detailed { event: ReinstatedV1 { hold, .. }, details }) => {
+                visit(Fields::with(&mut hold.buyer, details));
+            }
+            Self::Released(Detailed { event: ReleasedV1 { hold, why }, details }) => {
+                visit(Fields { reason: Some(&mut why.reason), ..Fields::with(&mut hold.buyer, details) });
+            }
+            Self::Refunded(Detailed { event, details }) => visit(Fields {
+                payment_ref: event.payment_ref.as_mut(),
+                refund_ref: Some(&mut event.refund_ref),
+                reason: Some(&mut event.why.reason),
+                ..Fields::with(&mut event.hold.buyer, details)
+            }),
+            // Its reason is one of the queue's codes, and no free text.
+            Self::Withdrawn(withdrawn) => visit(Fields::of(&mut withdrawn.buyer)),
+            Self::Blocked(BlocksV2 { blocks, idempotency }) | Self::Unblocked(BlocksV2 { blocks, idempotency }) => {
+                blocks.buyers.iter_mut().for_each(|buyer| visit(Fields::of(buyer)));
+                let (change_key, digest) = idempotency.as_mut().map(|it| (&mut it.key, &mut it.digest)).unzip();
+                visit(Fields { change_key, digest, reason: Some(&mut blocks.why.reason), ..Fields::default() });
+            }
+            Self::ChangeRequested(ChangeRequestedV2 { why, idempotency, .. }) => {
+                let digest = Some(&mut idempotency.digest);
+                visit(Fields { digest, reason: Some(&mut why.reason), ..Fields::default() });
+            }
+            Self::CarriedOver(CarriedOverV2 { buyers, identities, .. }) => {
+                buyers.iter_mut().for_each(|carried| visit(Fields::of(&mut carried.buyer)));
+                for CarriedIdentityV2 { buyer, identity, .. } in identities {
+                    visit(Fields { identities: std::slice::from_mut(identity), ..Fields::of(buyer) });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Decodes an event and fills in its personal parts, each checked against its hash. `observe` is given each part, or
+    /// `None` for a missing one, while its fields still have their stand-ins. With no `personal` bytes, all are missing.
+    pub fn join(
+        kind: &str,
+        version: i16,
+        payload: &'a [u8],
+        personal: &'a [u8],
+        mut observe: impl FnMut(&Fields<'_, 'a>, Option<&PersonalV2<'a>>),
+    ) -> Result<Self, String> {
+        let (mut data, hashes) = Self::decode(kind, version, payload)?;
+        let mut parts = Parts { hashes, bytes: personal, are_withheld: personal.is_empty() };
+        let mut joined = Ok(());
+        data.visit_parts(|fields| {
+            if joined.is_ok() {
+                joined = parts.next().and_then(|part| {
+                    observe(&fields, part.as_ref());
+                    part.map_or(Ok(()), |part| fields.fill(part))
+                });
+            }
+        });
+        joined?;
+        match (parts.hashes.len(), parts.bytes.len()) {
+            (0, 0) => Ok(data),
+            (0, extra) => Err(format!("its personal parts have {extra} bytes too many")),
+            (extra, _) => Err(format!("its payload has {extra} bytes too many")),
+        }
+    }
+}
+
+/// What is still to be read of an event's parts, and of their hashes.
+struct Parts<'a> {
+    hashes: &'a [u8],
+    bytes: &'a [u8],
+    are_withheld: bool,
+}
+
+impl<'a> Parts<'a> {
+    fn next(&mut self) -> Result<Option<PersonalV2<'a>>, String> {
+        let (hash, hashes) = self.hashes.split_first_chunk::<32>().ok_or("its payload lacks a personal part's hash")?;
+        self.hashes = hashes;
+        if self.are_withheld {
+            return Ok(None);
+        }
+        let (part, rest): (Option<PersonalV2>, _) =
+            decode(self.bytes).map_err(|error| format!("its personal part cannot be decoded: {error}"))?;
+        // The first byte says that the part is there, and is not hashed.
+        let stored = &self.bytes[1..self.bytes.len() - rest.len()];
+        self.bytes = rest;
+        if part.is_some() && Sha256::digest(stored)[..] != *hash {
+            return Err("its personal part does not match the hash in its payload".into());
+        }
+        Ok(part)
+    }
+}
+
+/// Appends one part, or the mark of an erased one, to an event's personal bytes.
+pub fn put_part(part: Option<&PersonalV2>, personal: &mut Vec<u8>) {
+    encode(&part, personal);
+}
