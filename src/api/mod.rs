@@ -7,6 +7,7 @@ pub mod changes;
 mod client;
 pub mod codes;
 pub mod draw;
+pub mod erasures;
 pub mod log;
 pub mod report;
 
