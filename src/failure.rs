@@ -18,6 +18,10 @@ pub enum Failure {
     RefundsDue,
     /// These webhooks are still owed some of its events.
     Undelivered(Vec<uuid::Uuid>),
+    NoSigningKey,
+    /// The size of the activity's tree would tell how much has been sold.
+    StockHidden,
+    NotSignedYet,
     Damaged(Corruption),
     Refused(Refusal),
     Unavailable(Unavailable),

@@ -19,6 +19,7 @@ mod metrics;
 mod node;
 mod offload;
 mod projections;
+mod proofs;
 mod redis;
 mod service;
 #[cfg(test)]

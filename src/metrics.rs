@@ -52,6 +52,7 @@ metrics! {
     connections_limit: Labelled<Gauge> = Family::default(), "Connections that may be open, by pool";
     projection_lag_events: Gauge = Gauge::default(), "Events not yet projected, over all loaded activities";
     mirror_lag_events: Gauge = Gauge::default(), "Events not yet in the mirror, over all loaded activities";
+    tree_lag_events: Gauge = Gauge::default(), "Events not yet in the Merkle tree, over all loaded activities";
     webhook_lag_events: Gauge = Gauge::default(), "Events not yet queued for a webhook, over all loaded activities";
     webhook_deliveries: Counter = Counter::default(), "Attempts that a webhook accepted";
     webhook_failures: Counter = Counter::default(), "Attempts that a webhook failed";

@@ -1,9 +1,11 @@
 //! One running node. It builds the parts, starts their background tasks and stops them, and has no logic of its own.
 //! Each part owns its state and is given the parts that it uses, never the node.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,11 +16,12 @@ use crate::cluster::traffic::Traffic;
 use crate::cluster::{self, HighWaterMarks, Lookups, Membership, Ownership, Rebalancer};
 use crate::db::{Database, Deployment, Member};
 use crate::events::Log;
-use crate::followers::{Auditor, Followers, supervise};
+use crate::followers::{Auditor, Followers, Signer, supervise};
 use crate::projections::Projections;
+use crate::proofs::SigningKey;
 use crate::redis::{Mirrors, Redis};
 use crate::service::history::History;
-use crate::service::{Activities, Catalogue, Changes, Maintenance, Secrets};
+use crate::service::{Activities, Catalogue, Changes, Maintenance, Receipts, Secrets};
 use crate::webhooks::Webhooks;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -38,6 +41,14 @@ pub struct Settings {
     #[arg(long, env = "DOORBUSTER_ADVERTISE_URL", value_name = "URL", value_parser = parse_origin)]
     pub advertise_url: Option<String>,
 
+    /// The secret key that signs checkpoints, from `doorbuster signing-key` [default: the private stack's, else none]
+    #[arg(long, env = "DOORBUSTER_SIGNING_KEY", value_name = "KEY", hide_env_values = true)]
+    pub signing_key: Option<String>,
+
+    /// A file that has that key
+    #[arg(long, env = "DOORBUSTER_SIGNING_KEY_FILE", value_name = "FILE", conflicts_with = "signing_key")]
+    pub signing_key_file: Option<PathBuf>,
+
     /// The least time between an activity's automatic audits
     #[arg(long, env = "DOORBUSTER_RECONCILE_SECONDS", value_name = "SECONDS", default_value_t = 60)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=604_800))]
@@ -46,6 +57,18 @@ pub struct Settings {
     /// Let webhooks go to loopback and private addresses
     #[arg(long, env = "DOORBUSTER_WEBHOOK_ALLOW_PRIVATE")]
     pub webhook_allow_private: bool,
+}
+
+impl Settings {
+    /// An empty value, such as a template leaves of an unset variable, means no key.
+    fn read_signing_key(&self) -> anyhow::Result<Option<SigningKey>> {
+        let Some(path) = &self.signing_key_file else {
+            let given = self.signing_key.as_deref().filter(|key| !key.is_empty());
+            return given.map(str::parse).transpose().context("--signing-key");
+        };
+        let read = || std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').parse().map(Some);
+        read().with_context(|| format!("cannot read the signing key in {}", path.display()))
+    }
 }
 
 fn parse_origin(text: &str) -> Result<String, &'static str> {
@@ -72,6 +95,7 @@ pub struct Node {
     pub catalogue: Catalogue,
     pub changes: Changes,
     pub history: History,
+    pub receipts: Receipts,
     pub maintenance: Maintenance,
     registry: Arc<Registry>,
     background: Mutex<Vec<AbortOnDropHandle<()>>>,
@@ -80,6 +104,11 @@ pub struct Node {
 impl Node {
     /// Connects, migrates, and loads every activity that is not dormant and has no owner.
     pub async fn start(settings: &Settings, listening_at: &str) -> anyhow::Result<Arc<Self>> {
+        let signing_key = settings.read_signing_key()?;
+        match &signing_key {
+            Some(key) => tracing::info!(verifier_key = %key.verifier, "signing checkpoints"),
+            None => tracing::info!("this node has no --signing-key, and signs nothing"),
+        }
         let redis = settings.redis_url.as_deref().map(Redis::new).transpose()?.map(Arc::new);
         let url = settings.database_url.as_deref().ok_or_else(|| anyhow::anyhow!("a node needs a database URL"))?;
         let log = Log::new(Database::open(url).await?);
@@ -97,6 +126,7 @@ impl Node {
         let (lookups, answer_lookups) = Lookups::new(log.clone());
         let ownership = Ownership::new(&log, &registry, &membership, &peers, &mirrors, lookups);
         let auditor = Auditor::new(&log, &registry, &ownership, &mirrors, settings.reconcile_seconds);
+        let signer = Signer::new(&log, signing_key, &high_water_marks);
         let followers = Arc::new(Followers {
             log: log.clone(),
             registry: registry.clone(),
@@ -105,6 +135,7 @@ impl Node {
             mirrors: mirrors.clone(),
             high_water_marks: high_water_marks.clone(),
             auditor: auditor.clone(),
+            signer: signer.clone(),
         });
         let node = Arc::new(Self {
             secrets: Secrets::read(&log.database).await?,
@@ -120,6 +151,7 @@ impl Node {
             catalogue: Catalogue::new(&log, &registry, &projections),
             changes: Changes { ownership: ownership.clone() },
             history: History { log: log.clone(), ownership: ownership.clone() },
+            receipts: Receipts::new(&ownership, &projections, &signer),
             maintenance: Maintenance::new(&ownership, &followers),
             log,
             redis,

@@ -39,6 +39,11 @@ impl Evidence {
     }
 }
 
+/// Whether the database may have lost events of which no mark is left.
+pub(super) fn is_in_doubt(last: &LastLoad, evidence: &Evidence) -> bool {
+    last.is_restored || (last.is_new_timeline && !evidence.vouches_for(last))
+}
+
 /// Returns the halt to log, or `None` if the log is sound.
 pub(super) fn judge(last: &LastLoad, evidence: &Evidence, state: &PublicStatus) -> Option<Halt> {
     let found = evidence.overlooked_at.unwrap_or(HighWaterMark::from(state));
@@ -46,14 +51,12 @@ pub(super) fn judge(last: &LastLoad, evidence: &Evidence, state: &PublicStatus) 
     let was_over = last.is_over || (state.rules.mode == Mode::Closed && state.held() == 0);
     let reason = if found < evidence.furthest {
         "the database has lost events that were acknowledged"
-    } else if was_over {
+    } else if was_over || !is_in_doubt(last, evidence) {
         return None;
     } else if last.is_restored {
         "the database was restored from a backup, and may have lost events that were acknowledged"
-    } else if last.is_new_timeline && !evidence.vouches_for(last) {
-        "the database has a new timeline, and may have lost events that were acknowledged"
     } else {
-        return None;
+        "the database has a new timeline, and may have lost events that were acknowledged"
     };
     Some(Halt {
         acknowledged: evidence.furthest.max(found).seq,

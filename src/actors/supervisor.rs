@@ -199,6 +199,9 @@ impl Supervisor {
             let halted = [Event::Halted(halt)];
             replay.apply(&halted[0]).expect("a halt can follow any event");
             writer = writer.commit(&halted, now()).await?;
+        } else if halting::is_in_doubt(&last, &evidence) {
+            // An activity that was over does not halt, but a checkpoint may have been signed over a refund that is lost.
+            self.host.log.begin_origin(&self.stream, replay.activity.state().seq).await?;
         }
         let predecessor = evidence.predecessor(&last);
         if let Some(predecessor) = &predecessor {

@@ -1,7 +1,8 @@
 //! The load monitor. It counts the events that this process commits, so that work which can wait gives way to buyers.
-//! Projections and webhooks work in short steps, and ask about the last moments with a [`Sample`]. An audit cannot
-//! pause, so it waits to start until the rate is low or steady.
+//! Projections, trees and webhooks work in short steps, and ask about the last moments with a [`Sample`]. An audit
+//! cannot pause, so it waits to start until the rate is low or steady.
 
+use std::collections::VecDeque;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -13,6 +14,10 @@ use tokio::time::sleep;
 const RUSH: f64 = 1_000.0;
 /// The shortest time over which a rate is judged.
 const WINDOW: Duration = Duration::from_millis(20);
+/// How often work that is giving way looks at the load.
+const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+/// A rush is over when it has been absent for this many looks. With fewer, one slow commit would pass for its end.
+const CALM_LOOKS: usize = 4;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 /// For an audit, fewer events a second than `QUIET` are never a rush, and more than `HEAVY` always are.
@@ -73,6 +78,26 @@ impl Sample {
 
     pub fn has_been_a_rush(&self) -> bool {
         self.events() > RUSH * self.started.elapsed().max(WINDOW).as_secs_f64()
+    }
+
+    /// Pauses after work that began with this sample, for at most `factor` times as long as it took and only while a
+    /// rush lasts, to leave the machine to buyers. Returns whether the rush continues.
+    pub async fn give_way(self, factor: u32) -> bool {
+        if !self.has_been_a_rush() {
+            return false;
+        }
+        let until = Instant::now() + self.started.elapsed() * factor;
+        let mut looks = VecDeque::with_capacity(CALM_LOOKS);
+        loop {
+            looks.push_back(Self::start());
+            sleep(LOOK_INTERVAL).await;
+            if looks.len() == CALM_LOOKS {
+                let is_rush = looks.pop_front().is_some_and(|oldest| oldest.has_been_a_rush());
+                if !is_rush || Instant::now() >= until {
+                    return is_rush;
+                }
+            }
+        }
     }
 
     fn events(&self) -> f64 {

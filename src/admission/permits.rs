@@ -40,6 +40,9 @@ pub enum Lane {
     ForwardingFirst,
     /// Pages of a draw's record, which are large and open to anyone.
     DrawRecord,
+    /// Checkpoints and consistency proofs, which are open to anyone.
+    Checkpoint,
+    Receipt,
     /// Exports, which last as long as their readers take.
     Export,
     /// Orders as CSV. Each also keeps a connection to Postgres for that long.
@@ -83,7 +86,7 @@ impl Permits {
                 Lane::Forwarding => reserving.div_ceil(2) as usize,
                 Lane::Paying => 8_192,
                 Lane::Reading | Lane::Releasing | Lane::ForwardingOther | Lane::ForwardingFirst => 2_048,
-                Lane::Admin => 256,
+                Lane::Admin | Lane::Checkpoint | Lane::Receipt => 256,
                 Lane::Following => 128,
                 Lane::Changing => 64,
                 Lane::Chore => 32,

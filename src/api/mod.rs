@@ -7,6 +7,7 @@ pub mod changes;
 mod client;
 pub mod codes;
 pub mod log;
+pub mod proofs;
 pub mod report;
 
 use serde::de::{DeserializeOwned, Error};

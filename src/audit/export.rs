@@ -39,8 +39,12 @@ struct Line {
     payload: String,
 }
 
-/// Audits the export in `file`, skipping blank lines.
-pub fn check_export(mut file: impl BufRead, noted: Noted) -> io::Result<Verdict> {
+/// Audits the export in `file`, skipping blank lines. `visit` is given each event that follows from those before it.
+pub fn check_export(
+    mut file: impl BufRead,
+    noted: Noted,
+    mut visit: impl FnMut(&ActivityId, &Record),
+) -> io::Result<Verdict> {
     let mut check = Check { audit: None, noted };
     let mut text = Vec::new();
     for number in 1.. {
@@ -49,7 +53,7 @@ pub fn check_export(mut file: impl BufRead, noted: Noted) -> io::Result<Verdict>
             break;
         }
         if !text.trim_ascii().is_empty()
-            && let Err(Corruption { seq, cause }) = check.line(&text)
+            && let Err(Corruption { seq, cause }) = check.line(&text, &mut visit)
         {
             return Ok(check.conclude(Some(Corruption::at(seq, format_args!("line {number}: {cause}")))));
         }
@@ -69,7 +73,7 @@ impl Check {
         self.audit.as_ref().map_or((0, None), |(_, audit)| (audit.chain.seq, Some(audit.chain.hash)))
     }
 
-    fn line(&mut self, text: &[u8]) -> Result<(), Corruption> {
+    fn line(&mut self, text: &[u8], mut visit: impl FnMut(&ActivityId, &Record)) -> Result<(), Corruption> {
         let (seq, hash) = self.reached();
         let wrong = |cause: String| Corruption::at(seq + 1, cause);
         if hash.is_some() && hash == self.noted.head {
@@ -88,6 +92,7 @@ impl Check {
             return Err(wrong(format!("it is of the activity {}, not {activity}", line.activity)));
         }
         audit.follow(&record)?;
+        visit(activity, &record);
         self.noted.passes.take_if(|noted| *noted == hash);
         let decoded = serde_json::to_value(record.data()?).expect("stored types are plain data");
         difference(&line.data, &decoded).map_or(Ok(()), |difference| Err(wrong(format!("data{difference}"))))

@@ -6,6 +6,7 @@ mod export;
 mod ledger;
 mod stream;
 mod tables;
+mod tree;
 mod unique_keys;
 
 use std::collections::BTreeMap;

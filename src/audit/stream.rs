@@ -4,6 +4,7 @@
 use futures_util::TryStreamExt;
 use sqlx::{Connection, PgConnection};
 
+use super::tree::TreeCheck;
 use super::{Audit, ReportedCounts, Source, Verdict};
 use crate::domain::Seq;
 use crate::events::{Corruption, Head, Log, LogError, Stream};
@@ -37,16 +38,18 @@ impl Audit {
         let cursor =
             sqlx::query_scalar("SELECT seq FROM doorbuster.cursors WHERE stream = $1 AND projection = 'tables'");
         let cursor: i64 = cursor.bind(stream.id).fetch_optional(&mut *db).await?.unwrap_or(0);
+        let mut tree = TreeCheck::read(db, stream).await?;
 
-        self.fold(db, &head, (i64::MIN, cursor), reported).await?;
+        self.fold(db, &head, (i64::MIN, cursor), reported, &mut tree).await?;
         if self.chain.seq as i64 == cursor {
             self.compare_tables(db, stream).await?;
         }
-        self.fold(db, &head, (cursor.saturating_add(1), i64::MAX), reported).await?;
+        self.fold(db, &head, (cursor.saturating_add(1), i64::MAX), reported, &mut tree).await?;
         if self.chain.seq < head.seq {
             return Err(Corruption::at(self.chain.seq + 1, "it is missing").into());
         }
         self.chain.expect_head(&head)?;
+        tree.inspect(|tree| tree.end(head.seq, &mut self.findings));
 
         let claims = reported.iter().map(|counts| (counts.place, counts.epoch, counts.seq));
         for (place, epoch, seq) in claims.chain([(Source::Projections, 0, cursor as Seq)]) {
@@ -64,6 +67,7 @@ impl Audit {
         head: &Head,
         (first, last): (i64, i64),
         reported: &[ReportedCounts],
+        tree: &mut Option<TreeCheck>,
     ) -> Result<(), LogError> {
         let mut records = Log::scan_on(db, &head.stream, first, last);
         while let Some(record) = records.try_next().await? {
@@ -72,6 +76,9 @@ impl Audit {
                 return Err(Corruption::at(record.seq, cause).into());
             }
             self.follow(&record)?;
+            if let Some(tree) = tree {
+                tree.follow(&record, &mut self.findings);
+            }
             reported.iter().filter(|counts| counts.seq == record.seq).for_each(|counts| self.check_reported(counts));
         }
         Ok(())

@@ -71,7 +71,7 @@ pub async fn rebuild(args: RebuildArgs, output: Output) -> Result<()> {
 }
 
 fn check_file(path: &Path, noted: Noted) -> Result<Verdict> {
-    Ok(check_export(BufReader::new(DecodeReaderBytesBuilder::new().build(input::open(path)?)), noted)?)
+    Ok(check_export(BufReader::new(DecodeReaderBytesBuilder::new().build(input::open(path)?)), noted, |_, _| {})?)
 }
 
 fn hash(text: &str) -> Result<Hash> {

@@ -20,8 +20,10 @@ mod reconcile;
 mod report;
 mod sending;
 mod serve;
+mod signing_key;
 mod target;
 mod token;
+mod verify;
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -76,6 +78,8 @@ enum Command {
     Restore(backup::RestoreArgs),
     /// Sign a buyer's token, for testing
     Token(token::Args),
+    /// Make the key that signs checkpoints and receipts
+    SigningKey(signing_key::Args),
     /// Create, inspect and change activities
     Activity(activity::Args),
     /// Import unit codes and access codes, and look a code up
@@ -92,6 +96,8 @@ enum Command {
     Timeline(history::TimelineArgs),
     /// Check an activity's log, actors, mirror and projections against each other, or check an export
     Audit(audit::Args),
+    /// Check a receipt or an export with the shop's verifier key, and say what it proves
+    Verify(verify::Args),
     /// Rebuild an activity's projections and mirror from its log
     Rebuild(audit::RebuildArgs),
     /// Write an activity's whole log as JSON Lines
@@ -135,6 +141,8 @@ fn execute(command: Command, output: Output) -> Result<()> {
         Command::Rehearse(args) => runtime.block_on(rehearse::run(args, output)),
         Command::Completions { shell } => completions::run(shell, output),
         Command::Audit(args) => runtime.block_on(audit::run(args, output)),
+        Command::Verify(args) => runtime.block_on(verify::run(args, output)),
+        Command::SigningKey(args) => signing_key::run(args, output),
         Command::Rebuild(args) => runtime.block_on(audit::rebuild(args, output)),
         Command::Env(data_dir) => env::run(&data_dir, output),
         Command::Backup(args) => runtime.block_on(backup::backup(args, output)),

@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::data_dir::DataDir;
+use super::signing_key;
 use crate::embedded::{Folder, Keys, Stack};
 use crate::http::{self, HttpServer};
 use crate::node::{self, Node};
@@ -55,6 +56,7 @@ async fn serve_private(mut args: Args, folder: &Folder, shutdown: CancellationTo
     let mut folder_lock = folder.occupy()?;
     let folder = folder_lock.folder().clone();
     let keys = fill_in_keys(&mut args.http, Keys::read_or_make(&folder_lock)?);
+    fill_in_signing_key(&mut args.node, &folder)?;
     let server = BoundServer::prepare(&args)?;
     let other_redis = args.node.redis_url.take().filter(|url| *url != folder.redis_url());
     let mut stack = Stack::find(&folder_lock, args.postgres_bin.as_deref(), other_redis.is_none())?;
@@ -90,6 +92,17 @@ fn fill_in_keys(settings: &mut http::Settings, stored: Keys) -> Keys {
         auditor_key: fill_in(&mut settings.auditor_key, stored.auditor_key),
         buyer_secret: fill_in(&mut settings.buyer_secret, stored.buyer_secret),
     }
+}
+
+/// Uses the data folder's signing key unless a flag gives one, and makes it on first use.
+fn fill_in_signing_key(settings: &mut node::Settings, folder: &Folder) -> Result<()> {
+    if settings.signing_key.is_none() && settings.signing_key_file.is_none() {
+        let path = settings.signing_key_file.insert(folder.path().join("signing.key"));
+        if !path.try_exists()? {
+            signing_key::make(&format!("doorbuster.localhost/{}", hex::encode(rand::random::<[u8; 4]>())), path)?;
+        }
+    }
+    Ok(())
 }
 
 /// An HTTP server whose keys are validated and whose port is bound, before its node has started.

@@ -130,6 +130,11 @@ impl HighWaterMarks {
         join_all(self.marks_to_raise(handle).iter().map(|mark| mark.follow(handle.changes()))).await;
     }
 
+    /// Whether the current load's log is known not to be behind the mark in Redis.
+    pub fn is_checked(&self, activity: &ActivityId) -> bool {
+        self.remember(activity, |memory| matches!(memory.redis, RedisCheck::Done))
+    }
+
     /// After a failover this includes the old primary's mark. That primary may come back, and must then find that it is
     /// behind.
     fn marks_to_raise(&self, handle: &ActivityHandle) -> Vec<SharedMark> {

@@ -33,16 +33,47 @@ impl Chain {
         self.at = at;
         // One call hashes whole blocks straight from this buffer, which is on the stack for all but large events.
         let mut input = Input::new();
-        sized(&mut input, TAG.as_bytes());
-        input.extend_from_slice(&self.hash);
-        sized(&mut input, self.activity.as_bytes());
-        input.extend_from_slice(&self.seq.to_be_bytes());
-        input.extend_from_slice(&at.0.to_be_bytes());
-        sized(&mut input, kind.as_bytes());
-        input.extend_from_slice(&version.to_be_bytes());
-        sized(&mut input, payload);
+        self.write_input(&mut input, kind, version, payload);
         self.hash = Sha256::digest(&input).into();
         self.hash
+    }
+
+    /// The chain must have the event's seq and time, and still the hash before it.
+    fn write_input(&self, input: &mut Input, kind: &str, version: i16, payload: &[u8]) {
+        sized(input, TAG.as_bytes());
+        input.extend_from_slice(&self.hash);
+        sized(input, self.activity.as_bytes());
+        input.extend_from_slice(&self.seq.to_be_bytes());
+        input.extend_from_slice(&self.at.0.to_be_bytes());
+        sized(input, kind.as_bytes());
+        input.extend_from_slice(&version.to_be_bytes());
+        sized(input, payload);
+    }
+
+    /// The bytes that a record's hash covers.
+    pub fn input_of(activity: &ActivityId, previous: &Hash, record: &Record) -> Vec<u8> {
+        let mut input = Input::new();
+        let chain = Self { activity: activity.clone(), seq: record.seq, at: record.at, hash: *previous };
+        chain.write_input(&mut input, &record.kind, record.version, &record.payload);
+        input.into_vec()
+    }
+
+    /// The reverse of [`Self::input_of`]. `None` if the bytes are not those of an event.
+    pub fn record_of(mut input: &[u8]) -> Option<(ActivityId, Record)> {
+        let hash = Sha256::digest(input).into();
+        let input = &mut input;
+        take_sized(input).filter(|tag| *tag == TAG.as_bytes())?;
+        let _previous: Hash = take(input)?;
+        let activity = str::from_utf8(take_sized(input)?).ok()?.parse().ok()?;
+        let record = Record {
+            seq: Seq::from_be_bytes(take(input)?),
+            at: Time(i64::from_be_bytes(take(input)?)),
+            kind: str::from_utf8(take_sized(input)?).ok()?.into(),
+            version: i16::from_be_bytes(take(input)?),
+            payload: take_sized(input)?.to_vec().into(),
+            hash,
+        };
+        input.is_empty().then_some((activity, record))
     }
 
     /// Checks that `record` is the next link, and moves on to it.
@@ -70,4 +101,13 @@ impl Chain {
 fn sized(input: &mut Input, bytes: &[u8]) {
     input.extend_from_slice(&(bytes.len() as u32).to_be_bytes());
     input.extend_from_slice(bytes);
+}
+
+fn take<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
+    input.split_off(..N)?.try_into().ok()
+}
+
+fn take_sized<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = u32::from_be_bytes(take(input)?);
+    input.split_off(..length as usize)
 }

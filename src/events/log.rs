@@ -58,6 +58,8 @@ pub struct Head {
     pub owner: Option<Member>,
     /// Whether the stream's events have been deleted, leaving only this head.
     pub purged: bool,
+    /// Whether the activity is over, and is loaded only when it is asked for.
+    pub is_dormant: bool,
 }
 
 impl Head {
@@ -79,6 +81,7 @@ impl FromRow<'_, PgRow> for Head {
             era: row.try_get::<i64, _>("era")? as u32,
             seq: row.try_get::<i64, _>("seq")? as Seq,
             hash: row.try_get::<&[u8], _>("hash")?.try_into().unwrap_or_default(),
+            is_dormant: row.try_get("resting")?,
             purged: row.try_get::<Option<DateTime<Utc>>, _>("purged_at")?.is_some(),
         })
     }

@@ -3,6 +3,7 @@
 
 mod chain;
 mod commits;
+mod hashes;
 mod loads;
 mod log;
 mod record;

@@ -4,6 +4,7 @@
 mod audits;
 mod lag;
 mod tasks;
+mod tree;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use tokio::sync::mpsc;
 pub use self::audits::Auditor;
 use self::lag::{Lag, Share};
 pub use self::tasks::supervise;
+pub use self::tree::Signer;
 use crate::actors::{ActivityHandle, Registry, Watcher};
 use crate::cluster::HighWaterMarks;
 use crate::db::now;
@@ -33,6 +35,7 @@ pub struct Followers {
     pub mirrors: Mirrors,
     pub high_water_marks: Arc<HighWaterMarks>,
     pub auditor: Arc<Auditor>,
+    pub signer: Arc<Signer>,
 }
 
 impl Followers {
@@ -61,6 +64,7 @@ impl Followers {
             supervise("projections", || self.projections.follow(stream, handle.changes(), |seq| lag.reach(seq))),
             lag.watch(handle),
             mirror,
+            self.signer.follow(handle),
             supervise("queueing webhooks", || self.queue_webhooks(handle)),
             supervise("high-water marks", || self.high_water_marks.follow(handle)),
             supervise("audits", || self.auditor.audit_regularly(handle)),

@@ -90,6 +90,9 @@ codes! {
     Underpaid 409,
     PaymentReused 409,
     LogDamaged 409,
+    NoSigningKey 404,
+    StockHidden 409,
+    NotSignedYet 503,
     Misdirected 421,
     Overloaded 503,
     Unavailable 503,
@@ -137,7 +140,7 @@ impl Problem {
         let problem = Self { code, detail: detail.into(), members: Vec::new(), headers: Vec::new(), forward: None };
         match code {
             Code::Unauthenticated => problem.header(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
-            Code::Overloaded | Code::Unavailable => problem.retry_after(Duration::from_secs(1)),
+            Code::Overloaded | Code::Unavailable | Code::NotSignedYet => problem.retry_after(Duration::from_secs(1)),
             _ => problem,
         }
     }
@@ -351,6 +354,11 @@ impl From<Failure> for Problem {
                 let detail = "webhooks are still owed its events: see their failures";
                 Self::new(Code::Undelivered, detail).with("webhooks", webhooks)
             }
+            Failure::NoSigningKey => Self::new(Code::NoSigningKey, "this node has no signing key, and signs nothing"),
+            Failure::StockHidden => {
+                Self::new(Code::StockHidden, "the activity hides its stock, and gives no proofs until it closes")
+            }
+            Failure::NotSignedYet => Self::new(Code::NotSignedYet, "no checkpoint covers the latest events yet"),
             // For a caller who reads the log itself, corruption is a final answer, so this is not a retryable 503.
             Failure::Damaged(damage) => Self::new(Code::LogDamaged, damage.to_string()).with("seq", damage.seq),
             Failure::Refused(refusal) => refusal.into(),

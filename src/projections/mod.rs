@@ -8,4 +8,5 @@ mod tables;
 
 pub use queries::orders::{Order, OrderFilter, Position};
 pub use queries::report::Report;
+pub use queries::subjects::Subject;
 pub use runner::Projections;

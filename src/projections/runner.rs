@@ -1,7 +1,6 @@
 //! Moves a stream's cursor, a page of events at a time. It keeps no state between pages: a lock in Postgres makes
 //! any number of runners safe, and one that is killed loses nothing.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,10 +24,8 @@ const RUNNERS: usize = 2;
 const PAGE_INTERVAL: Duration = Duration::from_millis(20);
 /// In a rush, a runner pauses for this many times as long as it worked.
 const RUSH_PAUSE_FACTOR: u32 = 39;
-/// How often a pausing runner looks at the load, and a waiting reader at the cursor.
+/// How often a waiting reader looks at the cursor.
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
-/// A rush is over when it has been absent for this many looks. With fewer, one slow commit would pass for its end.
-const CALM_LOOKS: usize = 4;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How soon to retry after finding corruption, which a rebuild may have repaired by then.
 const RETRY_DAMAGED: Duration = Duration::from_secs(10);
@@ -65,7 +62,7 @@ impl Projections {
             done = *projected.as_ref().unwrap_or(&0);
             if let Ok(cursor) = projected {
                 reached(cursor);
-                page = if pause_for_rush(sample).await || cursor >= head { SHORT_PAGE } else { PAGE };
+                page = if sample.give_way(RUSH_PAUSE_FACTOR).await || cursor >= head { SHORT_PAGE } else { PAGE };
             }
             drop(permit);
             match projected {
@@ -170,25 +167,5 @@ impl Projections {
     /// A stream's rules and counts at its cursor, for an activity that is not loaded.
     pub async fn snapshot(&self, stream: &Stream) -> Result<Option<PublicStatus>, LogError> {
         self.log.database.run(async |db| Ok(Stock::load(db, stream).await?.into_status())).await
-    }
-}
-
-/// Pauses after work that began at `sample`, for a bounded time and only while a rush lasts, to leave the machine to
-/// buyers. Returns whether the rush continues.
-async fn pause_for_rush(sample: Sample) -> bool {
-    if !sample.has_been_a_rush() {
-        return false;
-    }
-    let until = Instant::now() + sample.started.elapsed() * RUSH_PAUSE_FACTOR;
-    let mut looks = VecDeque::with_capacity(CALM_LOOKS);
-    loop {
-        looks.push_back(Sample::start());
-        sleep(LOOK_INTERVAL).await;
-        if looks.len() == CALM_LOOKS {
-            let is_rush = looks.pop_front().is_some_and(|oldest| oldest.has_been_a_rush());
-            if !is_rush || Instant::now() >= until {
-                return is_rush;
-            }
-        }
     }
 }

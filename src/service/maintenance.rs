@@ -37,20 +37,26 @@ impl Maintenance {
         self.followers.auditor.check(&stream).await
     }
 
-    /// Rebuilds the projections and the mirror from the log. Returns the seq that the new rows have reached.
+    /// Rebuilds the projections, the tree and the mirror from the log. Returns the seq that the new rows have reached.
     pub async fn rebuild(&self, activity: &ActivityId) -> Result<Seq, Failure> {
         let stream = self.ownership.head(activity).await?.stream;
         let _permit = self.permits.acquire().await;
         let projections = Projections::new(self.followers.log.clone());
-        let seq = offload::run(async move { projections.rebuild(&stream).await }).await?;
+        let trees = self.followers.signer.trees.clone();
+        let seq = offload::run(async move {
+            let seq = projections.rebuild(&stream).await?;
+            trees.rebuild(&stream).await.map(|()| seq)
+        })
+        .await?;
         self.followers.auditor.repair_mirror(activity).await;
         Ok(seq)
     }
 
-    /// Deletes everything of a closed activity except the head of its log, which is returned.
+    /// Deletes everything of a closed activity except its last checkpoint and the head of its log, which is returned.
     pub async fn purge(&self, activity: &ActivityId) -> Result<Head, Failure> {
         let _permit = self.permits.acquire().await;
-        let Followers { log, registry, projections, webhooks, mirrors, high_water_marks, .. } = &*self.followers;
+        let Followers { log, registry, projections, webhooks, mirrors, high_water_marks, signer, .. } =
+            &*self.followers;
         loop {
             let head = log.head(activity).await?.ok_or(Failure::NoSuchActivity)?;
             if head.purged {
@@ -59,6 +65,7 @@ impl Maintenance {
                 if let Some(mirror) = mirrors.of(activity) {
                     mirror.forget().await;
                 }
+                signer.trees.purge(&head).await?;
                 return Ok(head);
             }
             // The state from the log decides whether the sale is over. The database checks the projections as a second
@@ -78,6 +85,9 @@ impl Maintenance {
                 OrderFilter { stream: Some(head.stream.clone()), refund_due: Some(true), ..OrderFilter::default() };
             if !projections.orders(&owing, Default::default(), 1).await?.is_empty() {
                 return Err(Failure::RefundsDue);
+            }
+            if !signer.wait_for(&head.stream, snapshot.seq, PURGE_TIMEOUT).await? {
+                return Err(Failure::NotSignedYet);
             }
             if !log.purge(&head.stream).await? {
                 return Err(

@@ -13,3 +13,4 @@ pub mod rehearse;
 pub mod settings_text;
 pub mod sheet;
 mod temp_node;
+pub mod verify;

@@ -8,7 +8,7 @@ const LAYERS: &[&[&str]] = &[
     &["domain", "metrics", "timing", "offload"],
     &["db"],
     &["events", "embedded"],
-    &["redis", "codes"],
+    &["redis", "codes", "proofs"],
     &["admission"],
     &["actors", "projections", "audit", "webhooks", "api"],
     &["failure"],

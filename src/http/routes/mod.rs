@@ -9,6 +9,7 @@ pub mod log;
 pub mod orders;
 pub mod pages;
 pub mod peers;
+pub mod proofs;
 pub mod report;
 pub mod reservations;
 pub mod storefront;
@@ -67,6 +68,11 @@ pub fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(history::replay_activity))
         .routes(routes!(history::get_timeline))
         .routes(routes!(export::export_events))
+        .routes(routes!(proofs::get_verifier_key))
+        .routes(routes!(proofs::get_checkpoint))
+        .routes(routes!(proofs::get_consistency))
+        .routes(routes!(proofs::get_reservation_receipt))
+        .routes(routes!(proofs::get_entry_receipt))
         .routes(routes!(report::get_report))
         .routes(routes!(traffic::get_traffic))
         .routes(routes!(orders::list_orders))

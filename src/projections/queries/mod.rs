@@ -3,3 +3,4 @@
 pub mod orders;
 pub mod report;
 mod sell_out;
+pub mod subjects;

@@ -10,8 +10,8 @@ use crate::events::schema::stored::EnteredV1;
 use crate::events::{Record, Stream};
 
 const INSERT: &str = "
-    INSERT INTO doorbuster.entries (stream, status, id, seq, created_at, rank, buyer, lines)
-    SELECT $1, 'waiting', id, seq, created_at, rank, buyer, lines::json
+    INSERT INTO doorbuster.entries (stream, status, id, created_seq, seq, created_at, rank, buyer, lines)
+    SELECT $1, 'waiting', id, seq, seq, created_at, rank, buyer, lines::json
     FROM unnest($2::uuid[], $3::bigint[], $4::timestamptz[], $5::bigint[], $6::text[], $7::text[])
         AS fresh (id, seq, created_at, rank, buyer, lines)";
 
