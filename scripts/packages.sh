@@ -17,6 +17,7 @@ has() {
       on_path "${CHROMIUM:-chromium}" || on_path chromium-browser || on_path google-chrome ||
         [[ -d "/Applications/Google Chrome.app" ]]
       ;;
+    go-sumdb) ! on_path apt-get || [[ -d /usr/share/gocode/src/golang.org/x/mod/sumdb ]] ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     certificates) ! on_path apt-get || [[ -s /etc/ssl/certs/ca-certificates.crt ]] ;;
     *) on_path "$1" ;;
@@ -28,6 +29,8 @@ package_for() {
     apt:postgres) echo postgresql ;;
     apt:redis) echo redis-server ;;
     apt:cc) echo build-essential ;;
+    apt:go) echo golang-go ;;
+    apt:go-sumdb) echo golang-golang-x-mod-dev ;;
     apt:luacheck) echo lua-check ;;
     apt:venv) echo python3-venv ;;
     apt:certificates) echo ca-certificates ;;
@@ -90,9 +93,16 @@ need_rust() {
   need cc certificates
 }
 
+# Lets Go find golang.org/x/mod in Debian's package, with no network. Without that package, Go fetches the module.
+use_packaged_go_modules() {
+  if [[ -d /usr/share/gocode/src/golang.org/x/mod/sumdb ]]; then
+    export GO111MODULE=off GOPATH=/usr/share/gocode
+  fi
+}
+
 # What the tests call. Their Python is target/python/bin/python.
 need_for_tests() {
-  need postgres pgbouncer redis nginx faketime openssl curl jq chromium python3 venv
+  need postgres pgbouncer redis nginx faketime openssl curl jq chromium python3 venv go go-sumdb
   [[ -x target/python/bin/pip ]] || python3 -m venv target/python
   target/python/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement tests/requirements.txt >&2
 }

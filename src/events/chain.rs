@@ -27,6 +27,11 @@ impl Chain {
         Self { activity, seq: 0, at: Time::default(), hash: [0; 32] }
     }
 
+    /// Goes on from a head, without verifying what came before it.
+    pub(super) fn after(head: &Head) -> Self {
+        Self { seq: head.seq, hash: head.hash, ..Self::start(head.stream.activity.clone()) }
+    }
+
     /// Adds a link, and returns its hash.
     pub fn extend(&mut self, at: Time, kind: &str, version: i16, payload: &[u8]) -> Hash {
         self.seq += 1;
@@ -58,7 +63,7 @@ impl Chain {
         input.into_vec()
     }
 
-    /// The reverse of [`Self::input_of`]. `None` if the bytes are not those of an event.
+    /// The reverse of [`Self::input_of`], with no personal parts. `None` if the bytes are not those of an event.
     pub fn record_of(mut input: &[u8]) -> Option<(ActivityId, Record)> {
         let hash = Sha256::digest(input).into();
         let input = &mut input;
@@ -71,6 +76,7 @@ impl Chain {
             kind: str::from_utf8(take_sized(input)?).ok()?.into(),
             version: i16::from_be_bytes(take(input)?),
             payload: take_sized(input)?.to_vec().into(),
+            personal: bytes::Bytes::new(),
             hash,
         };
         input.is_empty().then_some((activity, record))

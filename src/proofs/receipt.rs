@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tlog_tiles::{check_record, node_hash, record_hash};
 
@@ -37,8 +37,15 @@ impl Receipt {
         note: &str,
     ) -> Self {
         let event = Chain::input_of(activity, previous, record);
-        let extra = [&(event.len() as u32).to_be_bytes(), &event[..]].concat();
+        let extra = [&(event.len() as u32).to_be_bytes(), &event[..], &record.personal].concat();
         Self { extra, index: record.seq - 1, path, note: note.to_owned() }
+    }
+
+    /// The receipt as a stranger may see it.
+    pub fn public(mut self) -> Self {
+        let personal = self.split_extra().map_or(0, |(_, personal)| personal.len());
+        self.extra.truncate(self.extra.len() - personal);
+        self
     }
 
     pub fn verify(&self, key: &VerifierKey) -> Result<VerifiedReceipt> {
@@ -55,7 +62,7 @@ impl Receipt {
             record.seq == self.index + 1 && activity == checkpoint.origin.activity,
             "the signed log has the event at another place than the event itself names"
         );
-        record.data()?;
+        record.data().map_err(|damage| anyhow!("the receipt's event cannot be read: {}", damage.cause))?;
         Ok(VerifiedReceipt { own_root: self.own_root(leaf, checkpoint.size), record, checkpoint })
     }
 
@@ -65,9 +72,15 @@ impl Receipt {
     }
 
     fn event(&self) -> Option<(ActivityId, Record)> {
+        let (event, personal) = self.split_extra()?;
+        let (activity, record) = Chain::record_of(event)?;
+        Some((activity, Record { personal: personal.to_vec().into(), ..record }))
+    }
+
+    /// The bytes that the event's hash covers, and its personal parts.
+    fn split_extra(&self) -> Option<(&[u8], &[u8])> {
         let (length, rest) = self.extra.split_first_chunk()?;
-        let (event, _personal) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        Chain::record_of(event)
+        rest.split_at_checked(u32::from_be_bytes(*length) as usize)
     }
 
     /// The siblings to the left of a leaf are the subtrees that make up the tree before it. The path must be verified.

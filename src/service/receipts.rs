@@ -130,7 +130,9 @@ impl Receipts {
         let trees = &self.signer.trees;
         self.read(async {
             match trees.checkpoint(stream).await? {
-                Some(stored) if stored.verifier_key == key && trees.still_has(stream, &stored).await? => Ok(Some(stored)),
+                Some(stored) if stored.verifier_key == key && trees.still_has(stream, &stored).await? => {
+                    Ok(Some(stored))
+                }
                 _ => Ok(None),
             }
         })

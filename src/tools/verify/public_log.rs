@@ -1,6 +1,6 @@
 //! An activity's log as a node shows it to anyone. Nothing that the node says is believed without its signature.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use reqwest::{Method, Url};
 
 use super::Verdict;
@@ -35,7 +35,11 @@ impl PublicLog {
             anyhow::Ok(client.send(client.activity(Method::GET, activity, "checkpoint")).await?.text().await?)
         };
         let note = note.await.context("cannot fetch the shop's checkpoint")?;
-        let checkpoint = verdict.require(Checkpoint::open(&note, key).context("the shop's log cannot be compared"));
+        let opened = Checkpoint::open(&note, key).and_then(|checkpoint| {
+            ensure!(checkpoint.origin.activity == *activity, "the checkpoint is of another activity");
+            Ok(checkpoint)
+        });
+        let checkpoint = verdict.require(opened.context("the shop's log cannot be compared"));
         Ok(checkpoint.map(|checkpoint| Self { client, checkpoint }))
     }
 

@@ -92,7 +92,8 @@ async fn compare(receipt: &VerifiedReceipt, log: &PublicLog) -> Result<Compariso
     let has_all = log.begins_with(receipt.checkpoint.size, receipt.checkpoint.root).await?;
     Ok(Comparison {
         size: log.checkpoint.size,
-        is_new_origin: log.checkpoint.origin != receipt.checkpoint.origin,
+        // A log that begins with another first event has not halted: it has been replaced.
+        is_new_origin: log.checkpoint.origin != receipt.checkpoint.origin && log.checkpoint.origin.seq > 1,
         has_all,
         has_event: has_all || log.begins_with(receipt.record.seq, receipt.own_root).await?,
     })

@@ -28,6 +28,7 @@ pub use call::{Call, Caller, at_once};
 pub use certificates::Certificates;
 pub use fake_clock::FakeClock;
 pub use nginx::Nginx;
+pub use node::signing_key;
 pub use pgbouncer::PgBouncer;
 pub use postgres::{Database, bin_folder};
 pub use private::Home;

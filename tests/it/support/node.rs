@@ -4,10 +4,13 @@
 use std::process::{ExitStatus, Output};
 use std::sync::Arc;
 
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jsonwebtoken::{EncodingKey, Header};
 use nix::sys::signal::Signal;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::call::Caller;
 use super::process::{Process, tethered};
@@ -28,12 +31,22 @@ pub struct Keys {
     pub shop: String,
     pub auditor: String,
     pub buyer_secret: String,
+    /// Empty for a node that signs nothing.
+    pub signing: String,
 }
 
 impl Keys {
     pub fn random() -> Self {
-        Self { admin: secret(), shop: secret(), auditor: secret(), buyer_secret: secret() }
+        Self { admin: secret(), shop: secret(), auditor: secret(), buyer_secret: secret(), signing: signing_key() }
     }
+}
+
+/// A new key in the text form of Go's `sumdb/note`, made with none of the node's code.
+pub fn signing_key() -> String {
+    let seed: [u8; 32] = rand::random();
+    let pair = Ed25519KeyPair::from_seed_unchecked(&seed).unwrap();
+    let id = Sha256::digest([b"shop.example\n\x01", pair.public_key().as_ref()].concat());
+    format!("PRIVATE+KEY+shop.example+{}+{}", hex::encode(&id[..4]), BASE64_STANDARD.encode([&[1], &seed[..]].concat()))
 }
 
 pub struct Node {
@@ -58,6 +71,7 @@ impl Node {
                 ("DOORBUSTER_SHOP_KEY", keys.shop.clone()),
                 ("DOORBUSTER_AUDITOR_KEY", keys.auditor.clone()),
                 ("DOORBUSTER_BUYER_SECRET", keys.buyer_secret.clone()),
+                ("DOORBUSTER_SIGNING_KEY", keys.signing.clone()),
             ],
             keys,
             more_variables: Mutex::default(),

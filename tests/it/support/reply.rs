@@ -91,11 +91,11 @@ fn status_of(code: &str) -> u16 {
         "malformed" => 400,
         "unauthenticated" => 401,
         "forbidden" | "blocked" | "not_eligible" | "challenge_required" | "code_invalid" => 403,
-        "not_found" => 404,
+        "not_found" | "no_signing_key" => 404,
         "too_large" => 413,
         "invalid" | "key_reused" => 422,
         "rate_limited" => 429,
-        "overloaded" | "unavailable" => 503,
+        "overloaded" | "unavailable" | "not_signed_yet" => 503,
         _ => 409,
     }
 }
