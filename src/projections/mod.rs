@@ -9,4 +9,5 @@ mod tables;
 pub use self::tables::erasure::{erase_rows, lock_rows};
 pub use queries::orders::{Order, OrderFilter, Position};
 pub use queries::report::Report;
+pub use queries::subjects::Subject;
 pub use runner::Projections;
