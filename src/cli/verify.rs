@@ -1,4 +1,4 @@
-//! `doorbuster verify`: checks a receipt or an export with a verifier key, and needs no API key. Any verdict but
+//! `doorbuster verify`: checks a receipt, an export or a draw with a verifier key, and needs no API key. Any verdict but
 //! "verified" makes the command fail.
 
 use anyhow::{Result, ensure};
@@ -9,7 +9,7 @@ use crate::tools::verify::{self, Outcome};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A receipt or an export, or `-` for standard input
+    /// A receipt, an export, `-` for standard input, or a draw's URL
     #[arg(value_name = "WHAT")]
     subject: String,
 

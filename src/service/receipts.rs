@@ -9,8 +9,9 @@ use tokio::sync::Semaphore;
 use crate::actors::{ActivityHandle, Unavailable};
 use crate::cluster::{Owner, Ownership};
 use crate::db::now;
-use crate::domain::{ActivityId, Invalid, PublicStatus, Seq};
-use crate::events::{Corruption, Head, LogError, Stream};
+use crate::domain::queue::history::History;
+use crate::domain::{ActivityId, Event, Invalid, PublicStatus, Seq};
+use crate::events::{Corruption, Head, LogError, Record, Stream};
 use crate::failure::Failure;
 use crate::followers::Signer;
 use crate::projections::{Projections, Subject};
@@ -106,6 +107,31 @@ impl Receipts {
     pub async fn public_receipt(&self, handle: &ActivityHandle, seq: Seq) -> Result<Receipt, Failure> {
         self.check_available(&handle.latest())?;
         Ok(self.prove(&handle.taken.stream, seq).await?.public())
+    }
+
+    /// The events of a draw's promise, seal and result, each with its receipt if a stranger may have that.
+    pub async fn of_draw(
+        &self,
+        handle: &ActivityHandle,
+        history: &History,
+    ) -> Result<Vec<(Record, Option<Receipt>)>, Failure> {
+        let stream = &handle.taken.stream;
+        let is_available = self.check_available(&handle.latest()).is_ok();
+        let mut events = Vec::new();
+        for &seq in [1].iter().chain(&history.seqs) {
+            let record =
+                self.read(self.signer.trees.log.read(stream, seq - 1, seq)).await?.pop().ok_or(Failure::Purged)?;
+            let is_private = match record.event().map_err(Failure::Damaged)? {
+                Event::Created { terms, .. } | Event::Edited { terms, .. } => {
+                    !terms.metadata.is_empty() || terms.items.values().any(|item| !item.metadata.is_empty())
+                }
+                _ => false,
+            };
+            let receipt =
+                if is_available && !is_private { Some(self.public_receipt(handle, seq).await?) } else { None };
+            events.push((record, receipt));
+        }
+        Ok(events)
     }
 
     async fn prove(&self, stream: &Stream, seq: Seq) -> Result<Receipt, Failure> {

@@ -47,18 +47,18 @@ pub fn commitment(secret: &Hash) -> Hash {
     Sha256::digest(secret).into()
 }
 
-pub(super) fn digest(ids: impl Iterator<Item = EntryId>) -> Hash {
+pub fn digest(ids: impl Iterator<Item = EntryId>) -> Hash {
     ids.fold(Sha256::new(), |digest, id| digest.chain_update(id.0)).finalize().into()
 }
 
-pub(super) fn seed(secret: &Hash, digest: &Hash, randomness: Option<&str>) -> Hash {
+pub fn seed(secret: &Hash, digest: &Hash, randomness: Option<&str>) -> Hash {
     let both = Sha256::new_with_prefix("doorbuster.draw.v1").chain_update(secret).chain_update(digest);
     both.chain_update(randomness.unwrap_or_default()).finalize().into()
 }
 
 /// Sorts things by their entries' lots, where a lot is the hash of the seed and the entry's id. Only eight bytes of
 /// each lot are kept, and the whole lot is computed again to break a tie.
-pub(super) fn shuffle<T: Copy>(seed: &Hash, things: &[T], id: impl Fn(T) -> EntryId) -> impl Iterator<Item = T> {
+pub fn shuffle<T: Copy>(seed: &Hash, things: &[T], id: impl Fn(T) -> EntryId) -> impl Iterator<Item = T> {
     let lot = |thing: T| -> Hash { Sha256::new_with_prefix(seed).chain_update(id(thing).0).finalize().into() };
     let start = |thing| u64::from_be_bytes(*lot(thing).first_chunk().expect("a hash has 32 bytes"));
     let mut lots: Vec<_> = things.iter().map(|&thing| (start(thing), thing)).collect();

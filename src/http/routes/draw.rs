@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::actors::ActivityHandle;
 use crate::admission::permits::Lane;
-use crate::api::draw::{DrawBeacon, DrawEntry, DrawMove, DrawRecord};
+use crate::api::draw::{DrawBeacon, DrawEntry, DrawEvent, DrawEvents, DrawMove, DrawRecord};
 use crate::db::now;
 use crate::domain::queue::draw::Record;
 use crate::domain::queue::history::{Move, Outcome};
@@ -83,6 +83,26 @@ pub async fn get_draw(app: State, ids: Ids, query: Query, headers: HeaderMap) ->
     let handle = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
     let record = handle.draw(QueueCommand::Record { skip, limit }, permit).await?.0?;
     public(&headers, &render(&handle, *record, skip)?)
+}
+
+/// The events that promised, sealed and made the draw, with their receipts. Public.
+#[utoipa::path(
+    get, path = "/v1/activities/{activity}/draw/events", tag = "line",
+    responses(
+        (status = 200, description = "Those that have happened, oldest first", body = DrawEvents),
+        (status = 304, description = "It still has the ETag in `If-None-Match`"),
+    ),
+)]
+pub async fn get_draw_events(app: State, ids: Ids, headers: HeaderMap) -> Handled {
+    let permit = app.server.permits.take(Lane::DrawRecord)?;
+    let handle = app.node.ownership.activity_for_crowd(ids.activity()?).await?;
+    handle.latest().rules.terms.draw.as_ref().ok_or_else(not_a_draw)?;
+    let record = handle.draw(QueueCommand::Record { skip: 0, limit: 0 }, permit).await?.0?;
+    let _permit = app.server.permits.take(Lane::DrawRecord)?;
+    let events = app.node.receipts.of_draw(&handle, &record.history).await?.into_iter().map(|(event, receipt)| {
+        DrawEvent { seq: event.seq, kind: event.kind.into(), at: event.at, receipt: receipt.map(|it| it.to_string()) }
+    });
+    public(&headers, &DrawEvents { events: events.collect() })
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -65,6 +65,7 @@ pub fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(entries::list_entries, entries::create_entry))
         .routes(routes!(entries::get_entry, entries::withdraw_entry))
         .routes(routes!(draw::get_draw, draw::make_draw))
+        .routes(routes!(draw::get_draw_events))
         .routes(routes!(events::list_events))
         .routes(routes!(history::replay_activity))
         .routes(routes!(history::get_timeline))

@@ -4,6 +4,7 @@ use std::io::BufRead;
 
 use anyhow::{Result, bail, ensure};
 
+use super::draw::ExportedDraw;
 use super::input::Input;
 use super::public_log::PublicLog;
 use super::receipt::{self, Comparison};
@@ -22,7 +23,7 @@ pub struct Export {
     activity: Option<ActivityId>,
     hashes: Vec<Hash>,
     halts: Vec<Seq>,
-    is_a_draw: bool,
+    draw: ExportedDraw,
 }
 
 impl Export {
@@ -30,14 +31,14 @@ impl Export {
         let mut activity = None;
         let mut hashes = Vec::new();
         let mut halts = Vec::new();
-        let mut is_a_draw = false;
+        let mut draw = ExportedDraw::default();
         let audit = audit::check_export(file, Noted::default(), |of, record| {
             activity.get_or_insert_with(|| of.clone());
             hashes.push(record.hash);
             halts.extend((record.kind == "halted").then_some(record.seq));
-            is_a_draw |= record.kind == "drawn";
+            draw.follow(record);
         })?;
-        Ok(Self { audit, activity, hashes, halts, is_a_draw })
+        Ok(Self { audit, activity, hashes, halts, draw })
     }
 
     /// Adds the audit's findings to the verdict. Returns whether the events are at least one unbroken chain.
@@ -166,10 +167,7 @@ fn describe(export: &Export, activity: &ActivityId, verdict: &mut Verdict) {
     }
     verdict.does_not_prove("Who else asked. Refusals are not logged, so someone who was turned away leaves no trace.");
     verdict.does_not_prove("That different buyers are different people, or that none of them is the shop itself.");
-    if export.is_a_draw {
-        verdict
-            .does_not_prove("That the draw's randomness was out of the shop's hands. Verify the draw's URL for that.");
-    }
+    export.draw.describe(export.audit.ok, verdict);
     for halt in &export.halts {
         verdict.does_not_prove(format_args!("That nothing was lost before event {halt}, where the sale halted."));
     }

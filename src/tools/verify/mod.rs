@@ -1,6 +1,7 @@
-//! Checks a receipt or an export with nothing but a verifier key, and compares it with other views of the same log. A
+//! Checks a receipt, an export or a draw with nothing but a verifier key, and compares it with other views of the same log. A
 //! check that does not pass is a verdict. Only input that cannot be read or fetched is an error.
 
+mod draw;
 mod export;
 mod input;
 mod public_log;
@@ -22,6 +23,6 @@ pub async fn verify(subject: &str, against: Option<&str>, key: &VerifierKey) -> 
         (Input::Receipt(text), against) => receipt::verify(&text, against, key).await,
         (Input::Export(export), against) => export::verify(export, against, key).await,
         (Input::Checkpoint(_), _) => bail!("a checkpoint alone proves nothing: give an export, and it as --against"),
-        (Input::Url(_), _) => bail!("give a receipt or an export, and an activity's URL as --against"),
+        (Input::Url(url), against) => draw::verify(url, against, key).await,
     }
 }

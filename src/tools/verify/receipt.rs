@@ -88,7 +88,7 @@ fn sentence_for(event: &Event) -> Option<String> {
     Some(format!("reservation {} of the buyer \"{}\"{lines} {happened}", hold.id.0, hold.buyer))
 }
 
-async fn compare(receipt: &VerifiedReceipt, log: &PublicLog) -> Result<Comparison> {
+pub async fn compare(receipt: &VerifiedReceipt, log: &PublicLog) -> Result<Comparison> {
     let has_all = log.begins_with(receipt.checkpoint.size, receipt.checkpoint.root).await?;
     Ok(Comparison {
         size: log.checkpoint.size,
@@ -99,7 +99,7 @@ async fn compare(receipt: &VerifiedReceipt, log: &PublicLog) -> Result<Compariso
     })
 }
 
-fn judge(receipt: &VerifiedReceipt, later: &Comparison, name: &str, verdict: &mut Verdict) {
+pub fn judge(receipt: &VerifiedReceipt, later: &Comparison, name: &str, verdict: &mut Verdict) {
     let signed = receipt.checkpoint.size;
     let Comparison { size, is_new_origin, has_all, has_event } = *later;
     match (has_all, is_new_origin, has_event) {

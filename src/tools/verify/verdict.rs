@@ -28,6 +28,9 @@ pub struct Verdict {
     problems: Vec<String>,
     proved: Vec<String>,
     not_proved: Vec<String>,
+    /// Lists under their headings, which only the text has.
+    #[serde(skip)]
+    sections: Vec<(String, Vec<String>)>,
     /// Details for programs, which only the JSON has.
     facts: Map<String, Value>,
 }
@@ -60,6 +63,11 @@ impl Verdict {
         checked.map_err(|error| self.problem(Outcome::Failed, sentence(error))).ok()
     }
 
+    /// Adds a list after the conclusions. An empty one is left out.
+    pub fn section(&mut self, heading: impl Display, lines: impl IntoIterator<Item = String>) {
+        self.sections.push((heading.to_string(), Vec::from_iter(lines)));
+    }
+
     pub fn fact(&mut self, name: &str, value: impl Serialize) {
         self.facts.insert(name.to_owned(), serde_json::to_value(value).expect("facts are plain data"));
     }
@@ -74,9 +82,9 @@ impl Display for Verdict {
             Outcome::Lost => write!(f, "LOST: the shop signed for events that its log no longer has."),
             Outcome::Failed => write!(f, "FAILED: {subject} did not pass the checks."),
         }?;
-        for (heading, sentences) in
-            [("Problems", &self.problems), ("Proved", &self.proved), ("Not proved", &self.not_proved)]
-        {
+        let conclusions = [("Problems", &self.problems), ("Proved", &self.proved), ("Not proved", &self.not_proved)];
+        let sections = self.sections.iter().map(|(heading, lines)| (heading.as_str(), lines));
+        for (heading, sentences) in conclusions.into_iter().chain(sections) {
             if !sentences.is_empty() {
                 write!(f, "\n\n{heading}:")?;
             }

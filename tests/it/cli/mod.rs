@@ -11,6 +11,7 @@ mod private_stack;
 mod reconciling;
 mod rehearsing;
 mod sales;
+mod verifying_draws;
 
 use crate::support::{Home, Stack};
 
