@@ -93,11 +93,9 @@ need_rust() {
   need cc certificates
 }
 
-# Lets Go find golang.org/x/mod in Debian's package, with no network. Without that package, Go fetches the module.
-use_packaged_go_modules() {
-  if [[ -d /usr/share/gocode/src/golang.org/x/mod/sumdb ]]; then
-    export GO111MODULE=off GOPATH=/usr/share/gocode
-  fi
+# Lets Go build against Debian's package of golang.org/x/mod, with no network. Elsewhere, put it in your own GOPATH.
+use_go_sumdb() {
+  export GO111MODULE=off GOPATH=/usr/share/gocode:${GOPATH:-$HOME/go}
 }
 
 # What the tests call. Their Python is target/python/bin/python.
