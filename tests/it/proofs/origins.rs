@@ -108,7 +108,7 @@ async fn a_restored_sale_that_was_over_does_not_halt_but_signs_its_next_event_un
     sale.admin("/close", json!({})).await.ok();
     let backup = Database::create().await;
     copy_by_hand(&sale.database, &backup).await;
-    sale.refund(&holds[0], "refund-1").await.ok();
+    sale.refund(&holds[0], "refund-1").with("restock", false).await.ok();
     let refunded = sale.receipt(&holds[0]).await;
     let before = sale.checkpoint().await;
     sale.node.terminate().await;
@@ -116,7 +116,7 @@ async fn a_restored_sale_that_was_over_does_not_halt_but_signs_its_next_event_un
 
     let stack = sale.elsewhere(&backup.url_through(backup.port()), sale.redis.clone(), &[]).await;
     let restored = Sale { stack, id: sale.id.clone() };
-    restored.refund(&holds[1], "refund-2").retried().await.ok();
+    restored.refund(&holds[1], "refund-2").with("restock", false).retried().await.ok();
 
     assert_ne!(origin(&restored.checkpoint().await), origin(&before));
     assert!(restored.events_of_type("halted").await.is_empty());
