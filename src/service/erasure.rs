@@ -152,6 +152,8 @@ impl Erasures {
                         their_reasons.extend(why.reason.clone());
                     }
                 }
+                // A change to the block list that changed nothing does not say whom it named, and its digest may be of them.
+                Event::ChangeRequested { action, .. } if action.ends_with("block") => seqs.push(record.seq),
                 Event::ChangeRequested { why, .. } => requests.extend(why.reason.clone().map(|it| (record.seq, it))),
                 _ => {}
             },

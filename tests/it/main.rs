@@ -9,6 +9,7 @@ mod faults;
 mod format_1;
 mod layering;
 mod manual;
+mod privacy;
 mod reading;
 mod rules;
 mod security;

@@ -29,7 +29,7 @@ fn assert_fault(events: &[Value], flags: &[&str], fault: &str) {
 }
 
 /// Numbers and hashes the events afresh, as a forger would.
-fn rechained(mut events: Vec<Value>) -> Vec<Value> {
+pub fn rechained(mut events: Vec<Value>) -> Vec<Value> {
     let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
     let mut hash = vec![0; 32];
     for (event, seq) in events.iter_mut().zip(1_u64..) {
@@ -146,11 +146,14 @@ async fn the_python_checker_follows_phases_quotas_codes_and_changes() {
         assert_fault(&rechained(twice), &[], fault);
     }
 
-    // Dan's name is as long as Bob's, so it can stand in its place in a payload.
+    // Dan's name is as long as Bob's, so it can stand in its place in a personal part, whose hash ends the payload.
     let mut as_dan = events.clone();
     let reserved = &mut as_dan[first("entered") - 1];
     let mut payload = BASE64_STANDARD.decode(reserved["payload"].as_str().unwrap()).unwrap();
-    payload[17..20].copy_from_slice(b"dan");
+    let mut personal = BASE64_STANDARD.decode(reserved["personal"].as_str().unwrap()).unwrap();
+    personal[19..22].copy_from_slice(b"dan");
+    payload.last_chunk_mut::<32>().unwrap().copy_from_slice(&Sha256::digest(&personal[1..]));
+    reserved["personal"] = BASE64_STANDARD.encode(personal).into();
     reserved["payload"] = BASE64_STANDARD.encode(payload).into();
     reserved["data"]["buyer"] = json!("dan");
     assert_fault(&rechained(as_dan), &[], "'dan' passes the buyer's limit of 1");
@@ -165,7 +168,7 @@ import json
 from examples.check_export import decode
 for golden in map(json.loads, open("src/events/schema/golden.jsonl", "rb")):
     event = golden["event"]
-    data = decode(event["type"], golden["version"], bytes.fromhex(golden["payload"]))
+    data = decode(event["type"], golden["version"], bytes.fromhex(golden["payload"]), bytes.fromhex(golden.get("personal", "")))
     assert data == event["data"], (data, event)
 "#;
     let mut python = Command::new("python3");

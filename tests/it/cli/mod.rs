@@ -6,7 +6,7 @@ mod backup;
 mod codes;
 mod commands;
 mod demo;
-mod examples;
+pub mod examples;
 mod private_stack;
 mod reconciling;
 mod rehearsing;

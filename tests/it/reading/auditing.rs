@@ -162,23 +162,26 @@ async fn an_altered_count_in_the_mirror_is_found_and_a_rebuild_mends_it() {
 
 #[tokio::test]
 async fn faults_in_a_log_whose_chain_is_valid_are_found() {
-    let another_hold = "overlay(overlay(payload PLACING 'eve' FROM 18) PLACING 'x' FROM 1)";
-    let second_of_anns = "overlay(overlay(payload PLACING 'ann' FROM 18) PLACING 'y' FROM 1)";
+    // The id in a personal part follows a byte that says that the part is there, its salt, and two more bytes.
+    let [eve, ann] = ["eve", "ann"].map(|buyer| format!("overlay(personal PLACING '{buyer}' FROM 20)"));
+    let another_hold = (3, "overlay(payload PLACING 'x' FROM 1)", &*eve);
+    let second_of_anns = (3, "overlay(payload PLACING 'y' FROM 1)", &*ann);
     for (forged, expected) in [
-        (vec![(3, another_hold), (3, second_of_anns)], "rules 9: shoe is oversold"),
-        (vec![(3, second_of_anns)], r#"rules 8: "ann" has 2 units, and limit_per_buyer is 1"#),
-        (vec![(6, "payload")], "rules 8: reservation"),
+        (vec![another_hold, second_of_anns], "rules 9: shoe is oversold"),
+        (vec![second_of_anns], r#"rules 8: "ann" has 2 units, and limit_per_buyer is 1"#),
+        (vec![(6, "payload", "personal")], "rules 8: reservation"),
     ] {
         let sale = mixed_sale(&[]).await;
         sale.node.terminate().await;
-        for (like, payload) in forged {
+        for (like, payload, personal) in forged {
             let append = format!(
                 "WITH event AS (
-                    SELECT stream, head.seq + 1 AS seq, now() AS at, version, type, {payload} AS payload,
+                    SELECT stream, head.seq + 1 AS seq, now() AS at, version, type, {personal} AS personal,
+                        overlay({payload} PLACING sha256(substr({personal}, 2)) FROM length(payload) - 31) AS payload,
                         head.hash AS previous, activity
                     FROM events JOIN doorbuster.streams AS head USING (stream) WHERE events.seq = {like}
                 ), appended AS (
-                    INSERT INTO events SELECT stream, seq, at, version, type, payload, {} FROM event
+                    INSERT INTO events SELECT stream, seq, at, version, type, payload, {}, personal FROM event
                     RETURNING *
                 )
                 UPDATE doorbuster.streams SET (seq, hash) = (SELECT seq, hash FROM appended), resting = true",

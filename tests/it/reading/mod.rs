@@ -6,7 +6,7 @@ mod mirror;
 mod orders;
 mod reads;
 pub mod replay;
-mod reporting;
+pub mod reporting;
 mod runs;
 mod sales;
 mod transfers;

@@ -80,7 +80,7 @@ async fn accounts_that_share_a_phone_share_its_limit_in_every_segment_and_across
 
     sale.release(&replies.iter().find(|reply| reply.status == 201).unwrap().held()).await.ok();
     sale.reserve("eve").by(token).await.held();
-    let stored = format!("SELECT count(*) FROM doorbuster.events WHERE position('{PHONE}' IN payload) > 0");
+    let stored = format!("SELECT count(*) FROM doorbuster.events WHERE position('{PHONE}' IN payload || personal) > 0");
     assert_eq!(sale.database.number(&stored).await, 0);
     sale.audit().await;
 }
