@@ -172,12 +172,11 @@ impl Client {
         let query = [("activity", activity), ("min_seq", &head.to_string()), ("limit", "1")];
         let mut waits = 1;
         loop {
-            match self.send(self.request(Method::GET, &["v1", "orders"]).query(&query)).await {
-                Err(error) if waits < ORDER_WAITS && error.to_string().contains("have not reached min_seq") => {
-                    waits += 1
-                }
-                answer => return answer.map(|_| head),
+            let response = self.answer(self.request(Method::GET, &["v1", "orders"]).query(&query)).await?;
+            if response.status() != StatusCode::SERVICE_UNAVAILABLE || waits == ORDER_WAITS {
+                return self.successful(response).await.map(|_| head);
             }
+            waits += 1;
             tracing::info!("waiting for the orders to reach seq {head}");
         }
     }
