@@ -229,6 +229,7 @@ def joined(first: Stack, database_url: str | None = None, *flags: str) -> Iterat
     """Starts another node with the first one's keys and Redis, and by default its database."""
     shared = ("DATABASE_URL", "REDIS_URL", "ADMIN_KEY", "SHOP_KEY", "BUYER_SECRET")
     env = {f"DOORBUSTER_{name}": first.settings[f"DOORBUSTER_{name}"] for name in shared}
+    env["DOORBUSTER_SIGNING_KEY_FILE"] = str(first.data_dir / "signing.key")
     if database_url:
         env["DOORBUSTER_DATABASE_URL"] = database_url
     unused = first.data_dir.with_name("unused")

@@ -67,6 +67,11 @@ class Stack:
         self.nodes = [Node(self, f"node-{number}") for number in range(1, nodes + 1)]
 
     async def start(self) -> None:
+        # With a key the nodes sign, and their audits compare each tree with its log.
+        key = self.host.folder / "signing.key"
+        if await self.host.output("signing-key", self.binary, "signing-key", "chaos", "--output", key, env={}) is None:
+            raise self.host.failure("signing-key", "no signing key was made")
+        self.keys["DOORBUSTER_SIGNING_KEY_FILE"] = str(key)
         await self.redis.start()
         await self.postgres.start()
         for node in self.nodes:

@@ -93,6 +93,13 @@ groups:
         annotations:
           summary: "Orders and reports are behind the log."
 
+      - alert: DoorbusterSigningBehind
+        expr: min_over_time(doorbuster_tree_lag_events[5m]) > 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Checkpoints are behind the log, so buyers get no receipts. Check Redis and the node's log."
+
       - alert: DoorbusterMirrorBehind
         expr: min_over_time(doorbuster_mirror_lag_events[2m]) > 1000
         for: 1m

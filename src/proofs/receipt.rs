@@ -118,3 +118,39 @@ impl FromStr for Receipt {
         Ok(Self { extra, index, path, note: note.to_owned() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tlog_tiles::{HashReader, prove_record, stored_hashes};
+
+    use super::*;
+    use crate::proofs::Frontier;
+
+    struct WholeTree(Vec<TreeHash>);
+
+    impl HashReader for WholeTree {
+        fn read_hashes(&self, positions: &[u64]) -> Result<Vec<TreeHash>, tlog_tiles::Error> {
+            Ok(positions.iter().map(|&position| self.0[position as usize]).collect())
+        }
+    }
+
+    #[test]
+    fn a_path_in_a_tree_of_any_size_gives_the_root_of_the_tree_that_ends_with_its_leaf() {
+        let events: Vec<Hash> = (0..40).map(|number| [number; 32]).collect();
+        let mut tree = WholeTree(Vec::new());
+        for (index, event) in (0..).zip(&events) {
+            let hashes = stored_hashes(index, event, &tree).unwrap();
+            tree.0.extend(hashes);
+            let own_root = Frontier::root_of(&events[..=index as usize]);
+            assert_eq!(own_root, tlog_tiles::tree_hash(index + 1, &tree).unwrap());
+        }
+        for (index, event) in (0..).zip(&events) {
+            let own_root = tlog_tiles::tree_hash(index + 1, &tree).unwrap();
+            for size in index + 1..=events.len() as u64 {
+                let path = prove_record(size, index, &tree).unwrap();
+                let receipt = Receipt { extra: Vec::new(), index, path, note: String::new() };
+                assert_eq!(receipt.own_root(record_hash(event), size), own_root, "leaf {index} of {size}");
+            }
+        }
+    }
+}
