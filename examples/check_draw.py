@@ -72,7 +72,10 @@ def report(record: dict[str, Any]) -> list[str]:
     counts = Counter(result for result, _, _ in results)
     return [
         f"The order follows from the record. {randomness}",
-        *(f"The opening moved from {it['from']} to {it['to']} after {it['entries']} entries." for it in record["moves"]),
+        *(
+            f"The opening moved from {it['from']} to {it['to']} after {it['entries']} entries."
+            for it in record["moves"]
+        ),
         f"Of {record['count']} entries, {counts['winner']} won, {counts['forfeited']} forfeited their turn, "
         f"and {counts['refunded']} were refunded.",
         *(f"{result} {rank} {entry}" for result, rank, entry in results),

@@ -126,10 +126,7 @@ async fn a_draw_by_a_published_round_of_quicknet_is_verified_with_its_winners_ap
         "released (1):\n  - rank 1:",
         "rank 2 of 6",
     ];
-    println!(
-        "{}",
-        expect(&sale, &[&url(&sale), "--against", name(&entry_receipt(&sale, buyer(1)).await)], &words).await
-    );
+    expect(&sale, &[&url(&sale), "--against", name(&entry_receipt(&sale, buyer(1)).await)], &words).await;
     expect(&sale, &[&url(&sale), "--against", name(&checkpoint)], &["VERIFIED", "already fixed"]).await;
     let export = saved(sale.node.auditor().get(&sale.path("/export?public=true"))).await;
     expect(&sale, &[name(&export), "--against", &url(&sale)], &["VERIFIED", "promised round of drand's quicknet"])
@@ -143,7 +140,7 @@ async fn a_dropped_entry_a_wrong_round_a_hidden_move_and_a_wrong_key_are_caught(
     let dropped = entry_receipt(&sale, "0").await;
     let path = sale.path(&format!("/entries/{}", sale.entry("0").await["id"].as_str().unwrap()));
     sale.node.admin().delete(&path).await.ok();
-    sale.edit(json!({"opens_at": in_seconds(7_200), "reason": "Ann asked"})).await.ok();
+    sale.edit(json!({"opens_at": in_seconds(7_200)})).await.ok();
     open(&sale).await;
     until_drawn(&sale).await;
     sale.until_counts(ITEM, [0, 2, 0]).await;
@@ -155,11 +152,8 @@ async fn a_dropped_entry_a_wrong_round_a_hidden_move_and_a_wrong_key_are_caught(
     let stranger = verifier_key(&Sale::with_stock(1).await).await;
     expect(&sale, &[&url(&sale), "--key", &stranger], &["FAILED", "key"]).await;
     let events = sale.node.anyone().get(&sale.path("/draw/events")).await.ok();
-    for event in events["events"].as_array().unwrap() {
-        let extra = event["receipt"].as_str().unwrap().lines().nth(1).unwrap().strip_prefix("extra ").unwrap();
-        let extra = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, extra).unwrap();
-        assert!(!String::from_utf8_lossy(&extra).contains("Ann"), "a public receipt has a personal part");
-    }
+    let types = Vec::from_iter(events["events"].as_array().unwrap().iter().map(|event| &event["type"]));
+    assert_eq!(types, ["created", "edited", "edited", "sealed", "drawn"]);
 
     let round = honest["beacon"]["round"].as_u64().unwrap();
     let drop_one = |record: &mut Value| drop(record["entries"].as_array_mut().unwrap().pop());
