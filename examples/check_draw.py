@@ -3,9 +3,9 @@
 
 Usage: check_draw.py http://127.0.0.1:8080/v1/activities/drop
 
-After the verdict, each line is a served entry: `winner`, `forfeited` or `refunded`, its rank and its id. The exit status
-is 1 if the record does not hold together. Python's library cannot check signatures, so this script verifies neither
-the beacon's nor the log's. `doorbuster verify` does both.
+After the verdict, each line is a served entry: `winner`, `forfeited` or `refunded`, its rank and its id.
+The exit status is 1 if the record does not hold together. Python's library cannot check signatures, so this script
+verifies neither the beacon's nor the log's. `doorbuster verify` does both.
 """
 
 from __future__ import annotations

@@ -244,7 +244,9 @@ async fn a_crowd_that_is_kept_from_the_sale_fails_and_one_that_meets_some_errors
 
 #[tokio::test]
 async fn draws_and_waiting_lists_are_played_to_their_end_on_two_nodes() {
-    let stack = Stack::start().await;
+    // A rehearsal must not wait for the beacon that this node gives to real draws.
+    let relay = Relay::start(Relaying::Nothing).await;
+    let stack = Stack::with_flags(&relay.flags()).await;
     let other = stack.join(&[]).await;
     let flags = format!("--url {} --buyers 60 --bot-percent 0 --pay-percent 70 --hold-seconds 2", url(&other));
     let cut_short = format!("--url {} --buyers 60 --bot-percent 0 --pay-percent 0 --hold-seconds 1", url(&other));
@@ -257,6 +259,7 @@ async fn draws_and_waiting_lists_are_played_to_their_end_on_two_nodes() {
         rehearse(&stack, activity(1, draw(Value::Null)), &cut_short),
     );
     for draw in [&plain, &beacon] {
+        assert_mentions(&draw["rehearsal"]["differences"], &["no verified beacon"]);
         assert_eq!(draw["outcomes"]["entered"], 60, "{draw}");
         assert_eq!(draw["audit"]["units"]["buyers"], json!({"available": 0, "held": 0, "sold": 10}), "{draw}");
     }

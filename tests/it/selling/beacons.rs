@@ -138,3 +138,21 @@ async fn a_halt_that_delays_the_seal_lets_nobody_withdraw_an_entry_or_move_the_o
     assert_eq!(until_drawn(&sale).await["count"], 5);
     sale.audit().await;
 }
+
+#[tokio::test]
+async fn a_file_that_says_nothing_of_the_beacon_leaves_it_to_the_node() {
+    let relay = Relay::start(Relaying::Honestly).await;
+    let sale = Sale { stack: Stack::with_flags(&relay.flags()).await, id: "drop".into() };
+    let file = tempfile::NamedTempFile::with_suffix(".json").unwrap();
+    let mut settings = activity(2, json!({"admission": "draw", "opens_at": in_seconds(3_600)}));
+
+    for (wanted, name, events) in [(None, "other", 1), (None, "other", 1), (Some(false), "none", 2), (None, "none", 2)]
+    {
+        settings["beacon"] = wanted.into();
+        std::fs::write(&file, settings.to_string()).unwrap();
+        let ran = sale.node.command(&["activity", "apply", file.path().to_str().unwrap()]).await;
+        assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+        assert_eq!((&sale.status().await["line"]["beacon"], sale.events().await.len()), (&json!(name), events));
+    }
+    sale.audit().await;
+}
