@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 
-use crate::support::{Home, ITEM, Receiver, Stack, activity, eventually, in_seconds, until};
+use crate::support::{Home, ITEM, Receiver, Relay, Relaying, Stack, activity, eventually, in_seconds, until};
 
 const COPIES: &str = "SELECT count(*) FROM doorbuster.streams WHERE rehearsal";
 const COPIES_LEFT: &str = "SELECT count(*) FROM doorbuster.streams WHERE rehearsal AND purged_at IS NULL";
