@@ -58,10 +58,6 @@ impl Signer {
 
     async fn keep_signing(&self, key: &SigningKey, handle: &ActivityHandle, lag: &Lag) {
         let activity = &handle.taken.stream.activity;
-        // A sale may begin before Redis has said whether events were lost. A signature cannot be taken back, so it waits.
-        while !self.high_water_marks.is_checked(activity) {
-            sleep(INTERVAL).await;
-        }
         let mut growth = None;
         let mut was_stuck = false;
         loop {
@@ -70,6 +66,9 @@ impl Signer {
                     was_stuck = false;
                     sleep(INTERVAL).await;
                     let _ = handle.changes().wait_for(|status| status.seq > size).await;
+                    while !self.high_water_marks.is_checked(activity) {
+                        sleep(INTERVAL).await;
+                    }
                 }
                 // Another load has the stream, and this one is about to end.
                 Err(LogError::Fenced) => return,
@@ -89,7 +88,7 @@ impl Signer {
         }
     }
 
-    /// Signs all that has been committed so far, and returns the tree's size.
+    /// Signs all that has been committed so far, if it may, and returns the tree's size.
     async fn catch_up<'a>(
         &'a self,
         key: &'a SigningKey,
@@ -105,12 +104,14 @@ impl Signer {
                 Some(growth) => growth,
                 None => growth.insert(Growth::resume(&self.trees, key, &handle.taken, handle.found.seq).await?),
             };
-            if growth.size() < head {
+            // A sale may begin before Redis has said whether events were lost. A signature cannot be taken back.
+            let may_sign = self.high_water_marks.is_checked(&handle.taken.stream.activity);
+            if may_sign && growth.size() < head {
                 growth.step(head).await?;
             }
             lag.reach(growth.size());
             sample.give_way(RUSH_PAUSE_FACTOR).await;
-            if growth.size() >= head {
+            if !may_sign || growth.size() >= head {
                 return Ok(growth.size());
             }
         }

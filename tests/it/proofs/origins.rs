@@ -112,6 +112,7 @@ async fn a_restored_sale_that_was_over_does_not_halt_but_signs_its_next_event_un
     let refunded = sale.receipt(&holds[0]).await;
     let before = sale.checkpoint().await;
     sale.node.terminate().await;
+    sale.redis.query::<()>(&redis::cmd("FLUSHALL")).await;
     backup.execute("UPDATE doorbuster.streams SET lease_until = '-infinity'").await.unwrap();
 
     let stack = sale.elsewhere(&backup.url_through(backup.port()), sale.redis.clone(), &[]).await;
