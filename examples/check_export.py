@@ -97,7 +97,7 @@ LAYOUTS = {
     "CarriedIdentityV2": "buyer:str :IdentityV1 units:u64",
     "WithdrawnV2": ":WithdrawnV1",
     "ErasedV2": "pseudonym:?str people:u64 by:str",
-    "PersonalV2": "salt:hex16 buyer:?str key:?str payment_ref:?str refund_ref:?str reason:?str digest:?hex16 "
+    "PersonalV2": "salt:hex16 buyer:?str key:?str payment_ref:?str refund_ref:?str reason:?str "
     "identities:*hex16 metadata:?json",
 }
 
@@ -184,10 +184,9 @@ def fill(target: Data, part: Data) -> None:
     """Puts a personal part's values in place of their stand-ins."""
     for identity, value in zip(target.get("identities", [target]), part["identities"], strict=False):
         identity["hash"] = value
-    for name in ("buyer", "key", "payment_ref", "refund_ref", "reason", "digest", "metadata"):
+    for name in ("buyer", "key", "payment_ref", "refund_ref", "reason", "metadata"):
         if part[name] is not None:
-            is_of_a_change = name in ("key", "digest") and "idempotency" in target
-            (target["idempotency"] if is_of_a_change else target)[name] = part[name]
+            target[name] = part[name]
 
 
 def join(kind: str, data: Data, payload: Payload, personal: bytes) -> None:

@@ -39,7 +39,7 @@ UPDATE doorbuster.layouts SET fields = 'buyer:text ' || fields WHERE name = 'car
 INSERT INTO doorbuster.layouts VALUES
     ('withdrawn/2', 'withdrawn/1'),
     ('erased/2', 'pseudonym:?text people:u64 by:text'),
-    ('personal2', 'salt:hex16 buyer:?text key:?text payment_ref:?text refund_ref:?text reason:?text digest:?hex16 identities:*hex16 metadata:?text');
+    ('personal2', 'salt:hex16 buyer:?text key:?text payment_ref:?text refund_ref:?text reason:?text identities:*hex16 metadata:?text');
 
 -- Puts the values of `parts`, in order, into the objects of `list`: as `buyer`, and as `hash` if the part has one.
 CREATE FUNCTION doorbuster.join_list(list jsonb, parts jsonb[]) RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
@@ -63,11 +63,6 @@ BEGIN
         IF data ? 'identities' THEN
             RETURN data || jsonb_build_object('identities', doorbuster.join_list(data -> 'identities', parts[listed + 1:]));
         END IF;
-    END IF;
-    IF part ? 'digest' THEN
-        data := jsonb_set(data, '{idempotency}',
-            data -> 'idempotency' || jsonb_strip_nulls(jsonb_build_object('key', part -> 'key', 'digest', part -> 'digest')));
-        part := part - '{key, digest}'::text[];
     END IF;
     FOR identity IN SELECT * FROM jsonb_array_elements(part -> 'identities') WITH ORDINALITY AS it (hash, n) LOOP
         data := jsonb_set(data, ARRAY['identities', (identity.n - 1)::text, 'hash'], identity.hash);

@@ -167,7 +167,14 @@ impl Actor for Supervisor {
             SupervisionEvent::ActorTerminated(_, _, Some(reason)) => reason.into(),
             _ => return Ok(()),
         };
-        if loaded.is_some() {
+        if loaded.is_some() && matches!(cause.downcast_ref(), Some(LogError::Fenced)) {
+            // An erasure or another node has raised the epoch. Nothing is broken, so callers wait to learn who owns it now.
+            self.presence.send_replace(Presence::Loading);
+            discard(&myself, loaded);
+            METRICS.reloads.inc();
+            tracing::warn!(activity = %self.stream.activity, "reloading: {cause}");
+            myself.cast(Order::Load).map_err(|_| "the supervisor has stopped")?;
+        } else if loaded.is_some() {
             self.presence.send_replace(Presence::Failed(Unavailable::reloading()));
             discard(&myself, loaded);
             METRICS.reloads.inc();

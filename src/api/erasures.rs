@@ -1,14 +1,15 @@
-//! The request to erase a person, and its answer.
+//! The request to erase a person and its answer, and the hashes that an erasure leaves of refs.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::BuyerId;
+use crate::domain::Text;
 
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ErasureRequest {
-    pub buyer: BuyerId,
+    /// The buyer's id, or the pseudonym that an earlier erasure left.
+    pub buyer: Text,
 }
 
 #[derive(Default, Deserialize, Serialize, ToSchema)]
@@ -26,4 +27,20 @@ pub struct Kept {
     pub reason: String,
     /// The reason in words.
     pub detail: String,
+}
+
+/// The most refs in one [`Refs`].
+pub const MOST_REFS: usize = 1_000;
+
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Refs {
+    /// Up to 1,000 refs of payments or refunds.
+    pub refs: Vec<Text>,
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct RefHashes {
+    /// What an erased order has in place of each ref, in the same order.
+    pub hashes: Vec<Text>,
 }

@@ -23,11 +23,12 @@ impl MissingParts {
     }
 
     pub fn apply(&mut self, data: &Data) {
-        let Data::Erased(ErasedV2 { pseudonym, .. }) = data else { return };
+        let Data::Erased(ErasedV2 { pseudonym, people, .. }) = data else { return };
         self.shared = None;
         match pseudonym {
             Some(pseudonym) => drop(self.by_pseudonym.remove(*pseudonym)),
-            None => self.by_pseudonym.clear(),
+            None if *people > 0 => self.by_pseudonym.clear(),
+            None => {}
         }
     }
 

@@ -6,13 +6,13 @@ use reqwest::Method;
 use super::target::Target;
 use crate::api::erasures::{ErasureRequest, ErasureResult};
 use crate::api::{Raw, Refused};
-use crate::domain::BuyerId;
+use crate::domain::Text;
 use crate::tools::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The buyer's id, exactly as the shop gives it
-    buyer: BuyerId,
+    /// The buyer's id, exactly as the shop gives it, or their pseudonym
+    buyer: Text,
 
     #[command(flatten)]
     target: Target,

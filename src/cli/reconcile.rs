@@ -13,6 +13,7 @@ use crate::tools::output::Output;
 use crate::tools::reconcile::amount::Unit;
 use crate::tools::reconcile::columns::{self, ColumnFlags};
 use crate::tools::reconcile::compare::{Finding, Kind, compare};
+use crate::tools::reconcile::erased::recover_refs;
 use crate::tools::reconcile::records::{self, Ledger};
 use crate::tools::reconcile::statement::{self, Options, Statement};
 use crate::tools::reconcile::verdict::Verdict;
@@ -43,7 +44,9 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     let client = args.target.client()?;
     let mut activities = Vec::new();
     for id in IndexSet::<&ActivityId>::from_iter(&args.activities) {
-        activities.push(records::fetch(&client, id, args.options.decimals).await?);
+        let mut activity = records::fetch(&client, id, args.options.decimals).await?;
+        recover_refs(&client, &mut activity, &columns).await?;
+        activities.push(activity);
     }
 
     let ledger = Ledger::new(&activities, args.options.expect)?;

@@ -8,7 +8,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use siphasher::sip::SipHasher24;
 
-use super::{ActivityId, BuyerId, BuyerShard, Text};
+use super::{ActivityId, BuyerId, BuyerShard, ChangeKey, Text};
 
 const PREFIX: &str = "anon~";
 /// The random bytes of a pseudonym, and their length in base 64.
@@ -34,6 +34,10 @@ pub fn is_pseudonym(buyer: &str) -> bool {
     symbols_of(buyer, PSEUDONYM_SYMBOLS).is_some()
 }
 
+pub fn is_hashed_ref(text: &str) -> bool {
+    symbols_of(text, REF_SYMBOLS).is_some()
+}
+
 pub fn pseudonym(bits: &PseudonymBits) -> BuyerId {
     spell(bits, PSEUDONYM_SYMBOLS, BuyerId::stored)
 }
@@ -55,7 +59,7 @@ pub struct ActivityKey {
 impl ActivityKey {
     /// `secret` is the one that all nodes share.
     pub fn new(secret: &[u8; 32], activity: &ActivityId) -> Self {
-        let derive = |purpose: &str| hmac(secret, &format!("{purpose} {activity}"));
+        let derive = |purpose: &str| hmac(secret, format!("{purpose} {activity}").as_bytes());
         Self { for_refs: derive("refs"), for_shards: derive("shards").first_chunk().copied() }
     }
 
@@ -73,16 +77,23 @@ impl ActivityKey {
 
     /// The form in which a ref outlasts its person's erasure. A ref that is already in that form stays as it is.
     pub fn hash_ref(&self, text: &str) -> Text {
-        match symbols_of(text, REF_SYMBOLS) {
-            Some(_) => Text::stored(text),
-            None => spell(&hmac(&self.for_refs, text)[..16], REF_SYMBOLS, Text::stored),
+        if is_hashed_ref(text) {
+            return Text::stored(text);
         }
+        spell(&hmac(&self.for_refs, text.as_bytes())[..16], REF_SYMBOLS, Text::stored)
+    }
+
+    /// The form in which a request that names buyers is logged. Its key may name one, and a stranger could test names
+    /// against its digest.
+    pub fn hash_change(&self, ChangeKey { key, digest }: &ChangeKey) -> ChangeKey {
+        let digest = *hmac(&self.for_refs, digest).first_chunk().expect("SHA-256 has 32 bytes");
+        ChangeKey { key: self.hash_ref(key), digest }
     }
 }
 
-fn hmac(key: &[u8; 32], text: &str) -> [u8; 32] {
+fn hmac(key: &[u8; 32], bytes: &[u8]) -> [u8; 32] {
     let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
-    mac.chain_update(text).finalize().into_bytes().into()
+    mac.chain_update(bytes).finalize().into_bytes().into()
 }
 
 impl fmt::Debug for ActivityKey {

@@ -47,7 +47,12 @@ impl Reservation {
     }
 
     pub(super) fn refund(&self, mut request: RefundRequest, key: &ActivityKey) -> Result<Vec<Event>, Refusal> {
-        request.payment_ref.iter_mut().chain([&mut request.refund_ref]).for_each(|given| self.recognise(given, key));
+        request.payment_ref.iter_mut().for_each(|given| self.recognise(given, key));
+        if self.is_erased() {
+            // Nothing personal is stored anew for a person who can no longer be found by their id.
+            request.refund_ref = key.hash_ref(&request.refund_ref);
+            request.why.reason = None;
+        }
         let request = &request;
         let refunds = self.refunds();
         if let Some(index) = refunds.iter().position(|(refund, _)| refund.refund_ref == request.refund_ref) {

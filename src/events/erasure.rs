@@ -13,10 +13,13 @@ use super::{Chain, Head, Log, LogError, Record, Stream};
 use crate::db::{DbError, now};
 use crate::domain::{BuyerId, Event, Seq};
 
+/// `$1` is the id as a whole stored text, and `$3` its bytes alone, which an admin's reason may have.
 const SIGHTINGS: &str = "
     SELECT stream, activity, first_seq, last_seq FROM (
         SELECT stream, min(first_seq) AS first_seq, max(last_seq) AS last_seq FROM doorbuster.commits
-        WHERE stream >= $2 AND (position($1 IN personal) > 0 OR position($1 IN payloads) > 0) GROUP BY stream
+        WHERE stream >= $2 AND (position($1 IN personal) > 0 OR position($1 IN payloads) > 0
+            OR (types && '{blocked, unblocked, change_requested}' AND position($3 IN personal) > 0))
+        GROUP BY stream
     ) AS seen JOIN doorbuster.streams USING (stream) ORDER BY stream";
 
 /// A webhook that is still being delivered needs its buyer, so its stream waits. A dead letter does not count.
@@ -68,7 +71,7 @@ pub struct Rewrite {
 impl Log {
     /// Scans the logs of the streams from `first_stream` on, so it takes as long as they are large.
     pub async fn sightings(&self, buyer: &BuyerId, first_stream: i64) -> Result<Vec<Sighting>, LogError> {
-        let query = sqlx::query_as(SIGHTINGS).bind(bytes_of(buyer)).bind(first_stream);
+        let query = sqlx::query_as(SIGHTINGS).bind(bytes_of(buyer)).bind(first_stream).bind(buyer.as_bytes());
         self.database.run_untimed(async |db| Ok(query.fetch_all(db).await?)).await
     }
 

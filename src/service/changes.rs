@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 
 use crate::actors::{ActivityHandle, Unavailable};
 use crate::cluster::Ownership;
-use crate::domain::{ActivityId, Applied, Attribution, Change, ChangeRequest, Holds, PublicStatus, Time};
+use crate::domain::{ActivityId, Applied, Attribution, Change, ChangeRequest, Holds, PublicStatus, Text, Time};
 use crate::failure::Failure;
 
 pub struct Changes {
@@ -21,7 +21,7 @@ impl Changes {
         request: ChangeRequest,
     ) -> Result<(Applied, Arc<PublicStatus>), Failure> {
         let mut handle = self.ownership.activity(activity).await?;
-        let applied = apply(&handle, request).await?;
+        let applied = apply(&handle, without_names(&handle, request)).await?;
         if handle.latest().rules.still_to_carry().next().is_some() {
             // The next load copies the purchases. The answer waits for that, or the admin could purge them first.
             handle.reload();
@@ -40,7 +40,12 @@ impl Changes {
         holds: Holds,
     ) -> Result<(Applied, Arc<PublicStatus>), Failure> {
         let handle = self.ownership.activity(activity).await?;
-        let why = request.why.clone();
+        let request = without_names(&handle, request);
+        let mut why = request.why.clone();
+        if matches!(&request.change, Change::Block(buyers) if buyers.len() > 1) {
+            // The reason may name one of the buyers, and would outlast their erasure in the events of the others.
+            why.reason = Some(Text::stored("blocked"));
+        }
         let key = request.key.clone();
         let mut applied = apply(&handle, request).await?;
         if applied.released.is_none() {
@@ -52,6 +57,14 @@ impl Changes {
         }
         Ok((applied, handle.latest()))
     }
+}
+
+/// The key of a change to the block list must outlast an erasure, or a retry would act again. So it is logged as a hash.
+fn without_names(handle: &ActivityHandle, mut request: ChangeRequest) -> ChangeRequest {
+    if matches!(request.change, Change::Block(_) | Change::Unblock(_)) {
+        request.key = request.key.map(|key| handle.latest().rules.key.hash_change(&key));
+    }
+    request
 }
 
 async fn apply(handle: &ActivityHandle, request: ChangeRequest) -> Result<Applied, Failure> {

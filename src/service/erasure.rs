@@ -15,8 +15,8 @@ use crate::actors::Unavailable;
 use crate::admission::limits::buyer_bucket;
 use crate::admission::load::LOAD;
 use crate::db::now;
-use crate::domain::{ActivityId, BuyerId, Event, KeepReason, People, Rules, Seq, Text};
-use crate::events::{Filter, Head, Log, LogError, Stream};
+use crate::domain::{ActivityId, BuyerId, Event, KeepReason, People, PublicStatus, Rules, Seq, Text};
+use crate::events::{Filter, Head, Log, LogError, Record, Rewrite, Stream};
 use crate::failure::Failure;
 use crate::projections::{erase_rows, lock_rows};
 use crate::redis::Mirrors;
@@ -87,18 +87,18 @@ impl Erasures {
     async fn erase_from(&self, stream: &Stream, buyer: &BuyerId, by: &Text) -> Result<Option<Erasure>, Failure> {
         for _ in 0..ATTEMPTS {
             let survey = self.survey(stream, Some(buyer)).await?;
-            if survey.people.ids().all(|person| person != buyer) {
+            if survey.seqs.is_empty() && survey.people.ids().all(|person| person != buyer) {
                 return Ok(None);
             }
             if let Some(reason) = survey.people.keep_reason(buyer, &survey.rules, now()) {
                 return Ok(Some(Erasure::Kept(reason)));
             }
-            if self.carry_out(&survey, Scope::Person(buyer), by).await?.is_ok() {
+            if let Ok(seq) = self.carry_out(&survey, Scope::Person(buyer), by).await? {
                 let bucket = buyer_bucket(&stream.activity, &survey.rules.terms, buyer, &self.mirrors.deployment);
                 if let Some((redis, bucket)) = self.mirrors.redis.as_ref().zip(bucket) {
                     redis.forget_bucket(&bucket).await;
                 }
-                return Ok(Some(Erasure::Erased));
+                return Ok((seq > survey.head.seq).then_some(Erasure::Erased));
             }
         }
         Err(Unavailable("the buyer is still active in it".into()).into())
@@ -139,30 +139,16 @@ impl Erasures {
         let head = self.history.ownership.head(&stream.activity).await?;
         let mut people = People::default();
         let mut seqs = Vec::new();
-        let mut their_reasons = HashSet::new();
-        let mut requests = Vec::new();
-        let folded = self.history.fold(
-            head.clone(),
-            |_, _| false,
-            |record, _, event, _| match event {
-                _ if buyer.is_none_or(|buyer| event.is_about(buyer)) => {
-                    people.apply(event, record.is_separable());
-                    seqs.extend((!record.personal.is_empty()).then_some(record.seq));
-                    if let (Some(_), Event::Released { why, .. }) = (buyer, event) {
-                        their_reasons.extend(why.reason.clone());
-                    }
-                }
-                // A change to the block list that changed nothing does not say whom it named, and its digest may be of them.
-                Event::ChangeRequested { action, .. } if action.ends_with("block") => seqs.push(record.seq),
-                Event::ChangeRequested { why, .. } => requests.extend(why.reason.clone().map(|it| (record.seq, it))),
-                _ => {}
-            },
-        );
-        let rules = folded.await?.snapshot.rules;
-        // An admin's request names no buyer, but its reason may, or may be the one that their holds were released with.
-        requests.retain(|(_, reason)| their_reasons.contains(reason) || buyer.is_some_and(|it| reason.contains(&**it)));
-        seqs.extend(requests.into_iter().map(|(seq, _)| seq));
-        seqs.sort_unstable();
+        let visit = |record: &Record, _, event: &Event, _: &PublicStatus| {
+            let is_theirs = buyer.is_none_or(|buyer| event.is_about(buyer));
+            if is_theirs {
+                people.apply(event, record.is_separable());
+            }
+            if !record.personal.is_empty() && (is_theirs || buyer.is_some_and(|buyer| mentions(event, buyer))) {
+                seqs.push(record.seq);
+            }
+        };
+        let rules = self.history.fold(head.clone(), |_, _| false, visit).await?.snapshot.rules;
         Ok(Survey { head, rules, people, seqs })
     }
 
@@ -199,8 +185,7 @@ impl Erasures {
             let rewrites = Log::erase_parts(&mut transaction, stream, seqs, |buyer| scope.covers(buyer)).await?;
             erase_rows(&mut transaction, stream, &rewrites).await?;
             has_changed |= !rewrites.is_empty();
-            let renamed = rewrites.iter().flat_map(|it| it.before.people().zip(it.after.people()));
-            pseudonyms.extend(renamed.filter(|(before, after)| before != after).map(|(_, after)| after.clone()));
+            pseudonyms.extend(rewrites.iter().flat_map(erased_by).cloned());
         }
         if !has_changed {
             transaction.rollback().await?;
@@ -237,6 +222,24 @@ impl Erasures {
         }
         Ok(false)
     }
+}
+
+/// Whether an admin's reason has the id as a word of its own.
+fn mentions(event: &Event, buyer: &str) -> bool {
+    let (Event::Blocked { why, .. } | Event::Unblocked { why, .. } | Event::ChangeRequested { why, .. }) = event else {
+        return false;
+    };
+    let reason = why.reason.as_deref().unwrap_or_default();
+    let is_in_a_word = |sign: char| sign.is_ascii_alphanumeric();
+    let stands_alone =
+        |start| !reason[..start].ends_with(is_in_a_word) && !reason[start + buyer.len()..].starts_with(is_in_a_word);
+    reason.match_indices(buyer).any(|(start, _)| stands_alone(start))
+}
+
+/// The pseudonyms of the people whose parts a rewrite has removed.
+fn erased_by(Rewrite { before, after }: &Rewrite) -> impl Iterator<Item = &BuyerId> {
+    let renamed = before.people().zip(after.people()).filter(|(before, after)| before != after);
+    renamed.map(|(_, after)| after).chain(after.buyer())
 }
 
 impl Scope<'_> {

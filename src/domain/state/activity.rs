@@ -285,7 +285,7 @@ impl Activity {
             identities: HashMap::new(),
             payment_refs: HashSet::new(),
             has_erasures: false,
-            change_keys: ChangeKeys::default(),
+            change_keys: ChangeKeys::new(key),
             entries: Entries::default(),
             access_codes: AccessCodes::default(),
             unit_codes: UnitCodes::default(),

@@ -3,7 +3,7 @@
 
 use hashbrown::HashMap;
 
-use crate::domain::{Applied, Event, ItemId, Refusal, Text, Time};
+use crate::domain::{ActivityKey, Applied, Event, ItemId, Refusal, Text, Time};
 
 /// A key, and a hash of the route and the body that it came with.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,13 +25,21 @@ enum Use {
     Change { digest: [u8; 16], applied: Applied },
 }
 
-#[derive(Debug, Default)]
-pub struct ChangeKeys(HashMap<Text, Use>);
+/// Some keys are logged only as their hashes, so all are kept by their hashes.
+#[derive(Debug)]
+pub struct ChangeKeys {
+    hasher: ActivityKey,
+    uses: HashMap<Text, Use>,
+}
 
 impl ChangeKeys {
+    pub fn new(hasher: ActivityKey) -> Self {
+        Self { hasher, uses: HashMap::new() }
+    }
+
     /// What the request with this key did, if it has been made before.
     pub fn find(&self, key: &ChangeKey) -> Result<Option<Applied>, Refusal> {
-        match self.0.get(&key.key) {
+        match self.uses.get(&self.hasher.hash_ref(&key.key)) {
             None => Ok(None),
             Some(Use::Change { digest, applied }) if *digest == key.digest => Ok(Some(*applied)),
             Some(_) => Err(Refusal::KeyReused),
@@ -40,7 +48,7 @@ impl ChangeKeys {
 
     /// Whether this stock adjustment has been made before.
     pub fn has_adjusted(&self, key: &Text, item: &ItemId, change: i64) -> Result<bool, Refusal> {
-        match self.0.get(key) {
+        match self.uses.get(&self.hasher.hash_ref(key)) {
             None => Ok(false),
             Some(Use::Adjustment { item: before, change: by }) if (before, *by) == (item, change) => Ok(true),
             Some(_) => Err(Refusal::KeyReused),
@@ -50,7 +58,7 @@ impl ChangeKeys {
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::StockAdjusted { item, change, key, .. } => {
-                self.0.insert(key.clone(), Use::Adjustment { item: item.clone(), change: *change });
+                self.uses.insert(self.hasher.hash_ref(key), Use::Adjustment { item: item.clone(), change: *change });
             }
             Event::Edited { keyed: Some(keyed), .. }
             | Event::Switched { keyed: Some(keyed), .. }
@@ -58,10 +66,11 @@ impl ChangeKeys {
             | Event::Unblocked { keyed: Some(keyed), .. }
             | Event::ChangeRequested { keyed, .. } => {
                 let applied = Applied::new(Some(event), keyed.decided_at);
-                self.0.insert(keyed.key.key.clone(), Use::Change { digest: keyed.key.digest, applied });
+                self.uses
+                    .insert(self.hasher.hash_ref(&keyed.key.key), Use::Change { digest: keyed.key.digest, applied });
             }
             Event::HoldsReleased { key, count, .. } => {
-                if let Some(Use::Change { applied, .. }) = self.0.get_mut(key) {
+                if let Some(Use::Change { applied, .. }) = self.uses.get_mut(&self.hasher.hash_ref(key)) {
                     applied.released = Some(*count);
                 }
             }

@@ -117,7 +117,7 @@ impl Reservation {
         is_pseudonym(&self.hold.buyer)
     }
 
-    /// Replaces a ref with its hash, if that is all that an erasure has left of it here. A notice that is repeated after
+    /// Replaces a payment's ref with its hash, if that is all that an erasure has left of it here. A notice that is repeated after
     /// the erasure then keeps its answer.
     pub(in crate::domain) fn recognise(&self, given: &mut Text, key: &ActivityKey) {
         if !self.is_erased() {
@@ -125,9 +125,8 @@ impl Reservation {
         }
         let hashed = key.hash_ref(given);
         let rejected = self.rejected_payments().iter().map(|(payment, _)| payment);
-        let payments = self.payment().into_iter().chain(self.part_payments()).chain(rejected);
-        let refunds = self.refunds().iter().map(|(refund, _)| &refund.refund_ref);
-        if payments.map(|payment| &payment.payment_ref).chain(refunds).any(|known| *known == hashed) {
+        let mut payments = self.payment().into_iter().chain(self.part_payments()).chain(rejected);
+        if payments.any(|payment| payment.payment_ref == hashed) {
             *given = hashed;
         }
     }

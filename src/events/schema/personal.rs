@@ -16,13 +16,9 @@ pub struct Fields<'d, 'a> {
     pub buyer: Option<&'d mut &'a str>,
     /// A buyer's idempotency key, which the payload leaves out.
     pub key: Option<&'d mut Option<&'a str>>,
-    /// The key of a change to the block list, which the payload has the hash of.
-    pub change_key: Option<&'d mut &'a str>,
     pub payment_ref: Option<&'d mut &'a str>,
     pub refund_ref: Option<&'d mut &'a str>,
     pub reason: Option<&'d mut Option<&'a str>>,
-    /// The hash of an admin's request, against which a stranger could test names.
-    pub digest: Option<&'d mut Hex16>,
     pub identities: &'d mut [IdentityV1<'a>],
     pub metadata: Option<&'d mut Metadata>,
 }
@@ -44,11 +40,9 @@ impl<'d, 'a> Fields<'d, 'a> {
         }
         put(self.buyer, part.buyer);
         put(self.key, part.key.map(Some));
-        put(self.change_key, part.key);
         put(self.payment_ref, part.payment_ref);
         put(self.refund_ref, part.refund_ref);
         put(self.reason, part.reason.map(Some));
-        put(self.digest, part.digest);
         self.identities.iter_mut().zip(part.identities).for_each(|(identity, hash)| identity.hash = hash);
         let metadata = part.metadata.map(serde_json::from_str).transpose();
         put(self.metadata, metadata.map_err(|error| format!("its metadata cannot be decoded: {error}"))?);
@@ -96,14 +90,12 @@ impl<'a> Data<'a> {
             }),
             // Its reason is one of the queue's codes, and no free text.
             Self::Withdrawn(withdrawn) => visit(Fields::of(&mut withdrawn.buyer)),
-            Self::Blocked(BlocksV2 { blocks, idempotency }) | Self::Unblocked(BlocksV2 { blocks, idempotency }) => {
+            Self::Blocked(BlocksV2 { blocks, .. }) | Self::Unblocked(BlocksV2 { blocks, .. }) => {
                 blocks.buyers.iter_mut().for_each(|buyer| visit(Fields::of(buyer)));
-                let (change_key, digest) = idempotency.as_mut().map(|it| (&mut it.key, &mut it.digest)).unzip();
-                visit(Fields { change_key, digest, reason: Some(&mut blocks.why.reason), ..Fields::default() });
+                visit(Fields { reason: Some(&mut blocks.why.reason), ..Fields::default() });
             }
-            Self::ChangeRequested(ChangeRequestedV2 { why, idempotency, .. }) => {
-                let digest = Some(&mut idempotency.digest);
-                visit(Fields { digest, reason: Some(&mut why.reason), ..Fields::default() });
+            Self::ChangeRequested(ChangeRequestedV2 { why, .. }) => {
+                visit(Fields { reason: Some(&mut why.reason), ..Fields::default() });
             }
             Self::CarriedOver(CarriedOverV2 { buyers, identities, .. }) => {
                 buyers.iter_mut().for_each(|carried| visit(Fields::of(&mut carried.buyer)));

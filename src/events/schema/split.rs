@@ -23,8 +23,8 @@ pub struct Splitter<R = StdRng> {
 /// The texts that a payload has in place of one part's, and that part's hash.
 struct StandIns {
     buyer: Option<BuyerId>,
-    /// For the change's key, the payment's ref and the refund's ref.
-    refs: [Option<Text>; 3],
+    /// For the payment's ref and the refund's ref.
+    refs: [Option<Text>; 2],
     hash: [u8; 32],
 }
 
@@ -51,7 +51,7 @@ impl<R: Rng> Splitter<R> {
         data.visit_parts(|fields| {
             let StandIns { buyer, refs, .. } = remaining.next().expect("both visits find the same parts");
             let texts = [buyer.as_deref()].into_iter().chain(refs.iter().map(Option::as_deref));
-            let fields = [fields.buyer, fields.change_key, fields.payment_ref, fields.refund_ref].into_iter();
+            let fields = [fields.buyer, fields.payment_ref, fields.refund_ref].into_iter();
             fields.zip(texts).filter_map(|(field, text)| field.zip(text)).for_each(|(field, text)| *field = text);
         });
         let kind_and_version = data.encode_into(payload);
@@ -61,19 +61,18 @@ impl<R: Rng> Splitter<R> {
 
     /// Moves the personal values into a new part. The texts are only copied, since their stand-ins must be borrowed.
     fn take_part(&mut self, fields: Fields, personal: &mut Vec<u8>) -> StandIns {
-        let refs = [fields.change_key, fields.payment_ref, fields.refund_ref].map(|field| field.copied());
-        let [change_key, payment_ref, refund_ref] = refs;
+        let refs = [fields.payment_ref, fields.refund_ref].map(|field| field.copied());
+        let [payment_ref, refund_ref] = refs;
         let metadata = fields.metadata.map(std::mem::take).filter(|metadata| !metadata.is_empty());
         let metadata = metadata.map(|metadata| serde_json::to_string(&metadata).expect("metadata is plain data"));
         let part = PersonalV2 {
             salt: Hex(self.random.random()),
             // An event about an erased person's order has only their pseudonym.
             buyer: fields.buyer.copied().filter(|buyer| !is_pseudonym(buyer)),
-            key: fields.key.and_then(Option::take).or(change_key),
+            key: fields.key.and_then(Option::take),
             payment_ref,
             refund_ref,
             reason: fields.reason.and_then(Option::take),
-            digest: fields.digest.map(|digest| std::mem::replace(digest, Hex([0; 16]))),
             identities: fields.identities.iter_mut().map(|identity| self.take_identity(identity)).collect(),
             metadata: metadata.as_deref(),
         };

@@ -407,7 +407,6 @@ frozen! {
         pub payment_ref: Option<&'a str>,
         pub refund_ref: Option<&'a str>,
         pub reason: Option<&'a str>,
-        pub digest: Option<Hex16>,
         pub identities: Vec<Hex16>,
         /// A JSON object.
         pub metadata: Option<&'a str>,

@@ -8,10 +8,10 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::orders::OrderBody;
 use crate::admission::permits::Lane;
-use crate::api::erasures::{ErasureRequest, ErasureResult, Kept};
+use crate::api::erasures::{ErasureRequest, ErasureResult, Kept, MOST_REFS, RefHashes, Refs};
 use crate::domain::{BuyerId, Invalid};
 use crate::http::paging::{decode_cursor, encode_cursor};
-use crate::http::{BUYER_BODY, Body, Caller, Handled, Problem, Query, Role, State, ok};
+use crate::http::{BUYER_BODY, Body, Caller, Handled, Ids, Problem, Query, Role, State, ok};
 use crate::service::erasure::Erasure;
 use crate::service::personal_data::Dossier;
 
@@ -64,7 +64,7 @@ pub async fn erase_buyer(app: State, caller: Caller, body: Body) -> Handled {
     let ErasureRequest { buyer } = app.server.json(body, BUYER_BODY).await?;
     let _permit = app.server.permits.take(Lane::Chore)?;
     let mut result = ErasureResult::default();
-    for (activity, outcome) in app.node.erasures.erase(&buyer, &caller.name).await? {
+    for (activity, outcome) in app.node.erasures.erase(&BuyerId::stored(&buyer), &caller.name).await? {
         let activity = activity.to_string();
         let (reason, detail) = match outcome {
             Erasure::Erased => {
@@ -77,4 +77,20 @@ pub async fn erase_buyer(app: State, caller: Caller, body: Body) -> Handled {
         result.kept.push(Kept { activity, reason: reason.into(), detail });
     }
     ok(&result)
+}
+
+/// Hashes refs as an erasure does, so that a provider's records can be matched to erased orders. For any key.
+#[utoipa::path(
+    post, path = "/v1/activities/{activity}/ref-hashes", tag = "privacy", security(("bearer" = [])), request_body = Refs,
+    responses((status = 200, description = "The hashes", body = RefHashes)),
+)]
+pub async fn hash_refs(app: State, caller: Caller, ids: Ids, body: Body) -> Handled {
+    caller.require(Role::KEYS)?;
+    let _permit = app.server.permits.take(Lane::Admin)?;
+    let Refs { refs } = app.server.admin_json(body).await?;
+    if refs.len() > MOST_REFS {
+        return Err(Invalid::new("refs", format!("must have at most {MOST_REFS} refs")).into());
+    }
+    let key = app.node.ownership.activity(ids.activity()?).await?.latest().rules.key;
+    ok(&RefHashes { hashes: refs.iter().map(|text| key.hash_ref(text)).collect() })
 }

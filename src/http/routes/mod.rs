@@ -73,6 +73,7 @@ pub fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(orders::list_orders))
         .routes(routes!(buyers::get_buyer))
         .routes(routes!(buyers::erase_buyer))
+        .routes(routes!(buyers::hash_refs))
         .routes(routes!(webhooks::list_webhooks, webhooks::create_webhook))
         .routes(routes!(webhooks::delete_webhook, webhooks::change_webhook))
         .routes(routes!(webhooks::list_failures))

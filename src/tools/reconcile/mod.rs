@@ -4,6 +4,7 @@
 pub mod amount;
 pub mod columns;
 pub mod compare;
+pub mod erased;
 mod footer;
 mod guess;
 mod layouts;

@@ -68,6 +68,13 @@ impl Order {
         matches!(self.status.as_str(), "confirmed" | "refunded")
     }
 
+    pub(super) fn refs_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let parts = self.part_payments.iter_mut().map(|part| &mut part.payment_ref);
+        let rejected = self.rejected_payments.iter_mut().map(|payment| &mut payment.payment_ref);
+        let refunds = self.refunds.iter_mut().flat_map(|it| it.payment_ref.iter_mut().chain([&mut it.refund_ref]));
+        self.payment_ref.iter_mut().chain(parts).chain(rejected).chain(refunds)
+    }
+
     fn involves_money(&self) -> bool {
         self.was_confirmed() || !self.rejected_payments.is_empty() || !self.part_payments.is_empty()
     }

@@ -26,7 +26,8 @@ const HERS: [&str; 10] = [
 async fn busy_life(sale: &Sale) -> Hold {
     let reserve = |buyer| sale.reserve_for(buyer).with("identities", json!({"phone": "+1 555 0100"}));
     reserve(ANN).await.held();
-    sale.admin("/release-holds", json!({"reason": "she phoned"})).key("r").await.ok();
+    block_her(sale).await.ok();
+    sale.admin("/unblocks", json!({"buyers": [ANN, "cy"], "reason": "she moved"})).await.ok();
     let hold = reserve(ANN).key("key-of-hers").with("metadata", json!({"to": "12 Her Street"})).await.held();
     sale.extend(&hold, 5).by(sale.node.shop()).await.ok();
     sale.confirm(&hold, "her-part").with("amount", 200).await.refused("underpaid");
@@ -35,13 +36,12 @@ async fn busy_life(sale: &Sale) -> Hold {
     sale.refund(&hold, "her-repayment").with("payment_ref", "her-double").await.ok();
     some_back(sale, &hold).await.ok();
     sale.confirm(&reserve("bob").await.held(), "pay-bob").await.ok();
-    for route in ["/blocks", "/unblocks"] {
-        sale.admin(route, json!({"buyers": [ANN, "cy"], "reason": "she moved"}))
-            .key(&format!("{route}-key-of-hers"))
-            .await
-            .ok();
-    }
     hold
+}
+
+fn block_her(sale: &Sale) -> Call {
+    let body = json!({"buyers": [ANN, "cy"], "reason": "she phoned", "release_holds": true});
+    sale.admin("/blocks", body).key("block-key-of-hers")
 }
 
 fn some_back(sale: &Sale, hold: &Hold) -> Call {
@@ -114,6 +114,7 @@ async fn an_erased_person_is_in_no_dump_and_everything_else_is_as_before() {
     sale.lasting(|| sale.confirm(&order, "her-rest")).await.ok();
     sale.confirm(&order, "her-double").await.refused("refund_required");
     some_back(&sale, &order).await.ok();
+    assert_eq!(block_her(&sale).await.ok(), json!({"changed": 2, "released": 1, "blocked": 0}));
     sale.refund(&order, "her-repayment").with("payment_ref", "her-double").await.ok();
     next.confirm(&next.served("bob").await, "her-rest").await.ok();
     assert_eq!(sale.events().await.len(), now.len());
@@ -193,7 +194,15 @@ async fn an_open_sale_goes_on_and_the_erased_person_comes_back_as_a_stranger() {
     let bobs = sale.reserve("bob").await.held();
     sale.confirm(&bobs, "pay-1").await.refused("payment_reused");
     sale.confirm(&lapsed, "pay-2").await.refused("refund_required");
-    sale.refund(&paid, "back").with("restock", true).await.ok();
+    sale.refund(&paid, "her-refund").with("restock", true).with("reason", "she phoned").await.ok();
+    let repaid = sale.refund(&lapsed, "her-repayment").with("payment_ref", "pay-2").await.ok();
+    assert_eq!(erase(&sale, repaid["buyer"].as_str().unwrap()).await["erased"], json!(["drop"]));
+    assert_eq!(sale.database.dump_has(&["her-re", "she phoned", "pay-2"]).await, [""; 0]);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "payment_ref,amount\npay-1,5.00\npay-2,5.00\nher-refund,-5.00\nher-repayment,-5.00\n")
+        .unwrap();
+    let reconciled = sale.node.command(&["reconcile", "drop", file.path().to_str().unwrap()]).await;
+    assert!(reconciled.status.success(), "{reconciled:?}");
     sale.reserve("ann").await.held();
     let public = export(&sale, "?public=true").await;
     let events = public.lines().map(|line| line.parse::<Value>().unwrap());
@@ -232,6 +241,19 @@ async fn a_personal_part_that_is_changed_or_dropped_behind_the_log_is_found() {
         let verdict = sale.node.auditor().get(&sale.path("/audit")).await;
         assert!(verdict.text.contains(finding), "{verdict}");
     }
+}
+
+#[tokio::test]
+async fn an_admins_reason_goes_only_if_it_has_the_id_as_a_word() {
+    let sale = Sale::with_stock(1).await;
+    sale.admin("/unblocks", json!({"buyers": ["lee"], "reason": "lee appealed"})).key("again-lee").await.ok();
+    sale.admin("/release-holds", json!({"reason": "a fleet of bots"})).key("r").await.ok();
+
+    assert_eq!(erase(&sale, "lee").await["erased"], json!(["drop"]));
+
+    assert_eq!(sale.database.dump_has(&["lee appealed", "again-lee", "a fleet"]).await, ["a fleet"]);
+    assert_eq!(erase(&sale, "lee").await["erased"], json!([]));
+    sale.audit().await;
 }
 
 #[tokio::test]
