@@ -99,7 +99,7 @@ enum Command {
     Timeline(history::TimelineArgs),
     /// Check an activity's log, actors, mirror and projections against each other, or check an export
     Audit(audit::Args),
-    /// Check a receipt or an export with the shop's verifier key, and say what it proves
+    /// Check a receipt, an export or a draw with the shop's verifier key, and say what it proves
     Verify(verify::Args),
     /// Rebuild an activity's projections and mirror from its log
     Rebuild(audit::RebuildArgs),
