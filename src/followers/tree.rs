@@ -13,7 +13,7 @@ use crate::actors::ActivityHandle;
 use crate::admission::load::Sample;
 use crate::cluster::HighWaterMarks;
 use crate::domain::Seq;
-use crate::events::{Log, LogError, Stream};
+use crate::events::{Head, Log, LogError, Stream};
 use crate::metrics::METRICS;
 use crate::proofs::{Growth, SigningKey, Trees};
 
@@ -88,6 +88,11 @@ impl Signer {
         }
     }
 
+    async fn has_signed(&self, key: &SigningKey, head: &Head) -> Result<bool, LogError> {
+        let stored = self.trees.checkpoint(&head.stream).await?;
+        Ok(stored.is_some_and(|stored| stored.last_hash == head.hash && stored.verifier_key == key.verifier.as_str()))
+    }
+
     /// Signs all that has been committed so far, if it may, and returns the tree's size.
     async fn catch_up<'a>(
         &'a self,
@@ -100,6 +105,11 @@ impl Signer {
             let _permit = self.permit.acquire().await;
             let sample = Sample::start();
             let head = handle.latest().seq;
+            // After an outage every activity is loaded again, and most have nothing new. That costs only one query.
+            if growth.is_none() && head == handle.taken.seq && self.has_signed(key, &handle.taken).await? {
+                lag.reach(head);
+                return Ok(head);
+            }
             let growth = match growth {
                 Some(growth) => growth,
                 None => growth.insert(Growth::resume(&self.trees, key, &handle.taken, handle.found.seq).await?),
