@@ -16,7 +16,7 @@ use crate::cluster::traffic::Traffic;
 use crate::cluster::{self, HighWaterMarks, Lookups, Membership, Ownership, Rebalancer};
 use crate::db::{Database, Deployment, Member};
 use crate::events::Log;
-use crate::followers::{Auditor, Followers, Signer, supervise};
+use crate::followers::{Auditor, DrandSettings, Followers, Relays, Signer, supervise};
 use crate::projections::Projections;
 use crate::proofs::SigningKey;
 use crate::redis::{Mirrors, Redis};
@@ -64,6 +64,9 @@ pub struct Settings {
     /// Let webhooks go to loopback and private addresses
     #[arg(long, env = "DOORBUSTER_WEBHOOK_ALLOW_PRIVATE")]
     pub webhook_allow_private: bool,
+
+    #[command(flatten)]
+    pub drand: DrandSettings,
 }
 
 impl Settings {
@@ -144,6 +147,7 @@ impl Node {
             mirrors: mirrors.clone(),
             high_water_marks: high_water_marks.clone(),
             auditor: auditor.clone(),
+            relays: Relays::new(&settings.drand)?,
             signer: signer.clone(),
         });
         let node = Arc::new(Self {
@@ -156,6 +160,7 @@ impl Node {
                 ownership: ownership.clone(),
                 projections: projections.clone(),
                 mirrors: mirrors.clone(),
+                beacons: settings.drand.policy(),
             },
             catalogue: Catalogue::new(&log, &registry, &projections),
             changes: Changes { ownership: ownership.clone() },

@@ -3,6 +3,8 @@
 use sha2::{Digest, Sha256};
 
 use super::Entry;
+use super::beacon::Beacon;
+use super::history::{History, Outcome};
 use crate::domain::{EntryId, Text};
 
 pub type Hash = [u8; 32];
@@ -14,6 +16,16 @@ pub struct Draw {
     pub commitment: Hash,
     /// A public source of randomness, whose value is supplied after the entries are sealed.
     pub source: Option<Text>,
+    /// A draw with a beacon has no other source.
+    pub beacon: Option<Beacon>,
+}
+
+impl Draw {
+    /// Whether the two promise the same but for the round, which follows the opening.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let [chain, other_chain] = [self, other].map(|draw| draw.beacon.as_ref().map(|beacon| &beacon.chain));
+        (self.commitment, &self.source, chain) == (other.commitment, &other.source, other_chain)
+    }
 }
 
 /// What is public of a draw so far.
@@ -26,24 +38,27 @@ pub struct Record {
     pub count: usize,
     /// Some of them, in the order in which they came.
     pub entries: Vec<Entry>,
+    /// The outcome of each of those entries.
+    pub outcomes: Vec<Option<Outcome>>,
+    pub history: History,
 }
 
 pub fn commitment(secret: &Hash) -> Hash {
     Sha256::digest(secret).into()
 }
 
-pub(super) fn digest(ids: impl Iterator<Item = EntryId>) -> Hash {
+pub fn digest(ids: impl Iterator<Item = EntryId>) -> Hash {
     ids.fold(Sha256::new(), |digest, id| digest.chain_update(id.0)).finalize().into()
 }
 
-pub(super) fn seed(secret: &Hash, digest: &Hash, randomness: Option<&str>) -> Hash {
+pub fn seed(secret: &Hash, digest: &Hash, randomness: Option<&str>) -> Hash {
     let both = Sha256::new_with_prefix("doorbuster.draw.v1").chain_update(secret).chain_update(digest);
     both.chain_update(randomness.unwrap_or_default()).finalize().into()
 }
 
 /// Sorts things by their entries' lots, where a lot is the hash of the seed and the entry's id. Only eight bytes of
 /// each lot are kept, and the whole lot is computed again to break a tie.
-pub(super) fn shuffle<T: Copy>(seed: &Hash, things: &[T], id: impl Fn(T) -> EntryId) -> impl Iterator<Item = T> {
+pub fn shuffle<T: Copy>(seed: &Hash, things: &[T], id: impl Fn(T) -> EntryId) -> impl Iterator<Item = T> {
     let lot = |thing: T| -> Hash { Sha256::new_with_prefix(seed).chain_update(id(thing).0).finalize().into() };
     let start = |thing| u64::from_be_bytes(*lot(thing).first_chunk().expect("a hash has 32 bytes"));
     let mut lots: Vec<_> = things.iter().map(|&thing| (start(thing), thing)).collect();
