@@ -4,15 +4,18 @@ import { badge, buyerLink } from "./dom.js";
 import { formatCount, formatMoney, formatPayment } from "./money.js";
 import { table } from "./table.js";
 
-/** @import { Currency, Line, LogEvent, Status } from "./types" */
+/** @import { Line, LogEvent, Status } from "./types" */
 
 /** @param {Line[]} lines */
 export const formatLines = (lines) => lines.map(({ item, quantity }) => `${quantity} × ${item}`).join(", ");
 
-/** @type {(event: LogEvent, unit: Currency) => string} */
-function describe({ data }, unit) {
+const BEACONS = { quicknet: "drand's quicknet", other: "a beacon that the shop chose", none: "no verified beacon" };
+
+/** @type {(event: LogEvent, status: Status) => string} */
+function describe({ type, data }, status) {
   const buyers = new Set(data.buyers?.map((it) => (typeof it === "string" ? it : it.buyer)));
   const parts = [
+    type === "drawn" && BEACONS[status.line?.beacon ?? "none"],
     data.action?.replaceAll("_", " "),
     data.count !== undefined && `${data.item ? `codes for ${data.item}` : "holds"}: ${formatCount(data.count)}`,
     data.hashes && `codes for the tier ${data.tier}: ${formatCount(data.hashes.length)} · uses of each: ${data.uses}`,
@@ -20,14 +23,14 @@ function describe({ data }, unit) {
     data.from && (typeof data.from === "string" ? `from ${data.from}` : `was ${formatLines(data.from)}`),
     data.phase && `phase ${data.phase}`,
     data.add_stock?.map(({ item, units }) => `+${formatCount(units)} ${item}`).join(", "),
-    data.prices?.map(({ item, price }) => `${item} at ${formatMoney(price, unit)}`).join(", "),
+    data.prices?.map(({ item, price }) => `${item} at ${formatMoney(price, status)}`).join(", "),
     data.change && `${data.change > 0 ? "+" : ""}${formatCount(data.change)} ${data.item}`,
     data.buyers && `buyers: ${formatCount(buyers.size)}`,
     data.rank && `rank ${formatCount(data.rank)}`,
-    data.amount && formatPayment(data.amount, data.currency, unit),
-    data.discount && `${formatMoney(data.discount, unit)} off`,
+    data.amount && formatPayment(data.amount, data.currency, status),
+    data.discount && `${formatMoney(data.discount, status)} off`,
     data.payment_ref,
-    data.due && `${formatMoney(data.paid ?? 0, unit)} of ${formatMoney(data.due, unit)} paid`,
+    data.due && `${formatMoney(data.paid ?? 0, status)} of ${formatMoney(data.due, status)} paid`,
     data.cause?.replaceAll("_", " "),
     data.reason && `“${data.reason}”`,
     (data.reason || !data.buyer) && data.by && `by ${data.by}`,

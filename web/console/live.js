@@ -15,6 +15,11 @@ import { trafficPanel } from "./traffic.js";
 
 const REST_MS = 1000;
 const LATEST_EVENTS = 8;
+const BEACON_WARNINGS = {
+  quicknet: "",
+  other: "This draw's beacon is the shop's choice, not drand's quicknet. Whoever runs it could steer the draw.",
+  none: "This draw has no verified beacon, so buyers cannot check that the shop did not steer it.",
+};
 
 /** @param {string} which @param {Phase | null} phase */
 function describePhase(which, phase) {
@@ -37,13 +42,14 @@ export async function showLive(view) {
   const [tiles, stock, line, traffic] = [stockTiles(), stockTable(), tile("In line"), trafficPanel(signal)];
   const [events, reached] = [eventTable(formatClock), note()];
   const [stale, halted] = [0, 1].map(() => el("p", { className: "warning", role: "status" }));
+  const noBeacon = el("p", { className: "warning" });
   const lower = box("pair", card("Items", stock.node, reached), card("Latest events", events.node));
   const thisPhase = el("p");
   const nextPhase = note();
   const phases = card("Phases", thisPhase, nextPhase);
   const figures = box("stack live", phases, tiles.node, traffic.node, lower);
   tiles.node.append(traffic.rate, line.node);
-  root.append(stale, halted, figures);
+  root.append(stale, halted, noBeacon, figures);
 
   let current = opened.status;
   let [eventsSeq, freshAt] = [0, Date.now()];
@@ -53,6 +59,7 @@ export async function showLive(view) {
     current = status;
     for (const part of [opened.showHeading, tiles.show, stock.show, buttons?.show]) part?.(status);
     update(halted, status.detail ? `Halted: ${status.detail}.` : "");
+    update(noBeacon, status.line?.beacon ? BEACON_WARNINGS[status.line.beacon] : "");
     phases.toggleAttribute("hidden", !status.phase && !status.next_phase);
     update(thisPhase, describePhase("Now", status.phase));
     update(nextPhase, describePhase("Next", status.next_phase));

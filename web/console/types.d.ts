@@ -27,7 +27,7 @@ export type Status = Currency & {
   quotas?: Quota[];
   phase: Phase | null;
   next_phase: Phase | null;
-  line?: { waiting: number; reached: Record<string, number>; drawn?: boolean };
+  line?: { waiting: number; reached: Record<string, number>; drawn?: boolean; beacon?: "quicknet" | "other" | "none" };
 };
 
 export type Second = { at: string; outcomes: Record<string, number>; p50_ms: number; p99_ms: number; max_ms: number };

@@ -10,8 +10,8 @@
  * @typedef {{id: string, title: string, state: SaleState, opens_at: string, closes_at: string | null, currency: string,
  *   currency_decimals?: number, limit_per_buyer: number | null, max_per_order?: number, checkout: "hold" | "instant",
  *   admission: "race" | "draw", challenge: boolean, phase: Phase | null, next_phase: Phase | null,
- *   line?: {reached: Record<string, number>, queued?: string[], drawn?: boolean}, items: Item[],
- *   quotas?: {items: string[]}[]}} Sale
+ *   line?: {reached: Record<string, number>, queued?: string[], drawn?: boolean,
+ *   beacon?: "quicknet" | "other" | "none"}, items: Item[], quotas?: {items: string[]}[]}} Sale
  * @typedef {{id: string, activity: string, status: "held" | "confirmed" | "expired" | "released" | "refunded",
  *   lines: Line[], total: number, discount: number, created_at: string, expires_at: string, phase?: string,
  *   refunds: {lines: Line[]}[], part_payments: {amount: number}[],
@@ -20,7 +20,8 @@
  *   ahead: number | null, reason: string | null, lines: Line[]}} Entry
  * @typedef {{code?: string, field?: string, limit?: string, phase?: string, next_at?: string}} ProblemBody
  * @typedef {{buyer: string, token: string}} Session
- * @typedef {{method?: string, token?: string, key?: string, body?: object, cache?: RequestCache}} Options
+ * @typedef {{method?: string, token?: string, key?: string, body?: object, cache?: RequestCache,
+ *   isText?: boolean}} Options
  */
 
 const TRIES = 4;
@@ -51,7 +52,7 @@ export class Problem extends Error {
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms * (1 + Math.random())));
 
 /** One try. @param {string} url @param {Options} [options] @returns {Promise<any>} */
-export async function call(url, { method, token, key, body, cache } = {}) {
+export async function call(url, { method, token, key, body, cache, isText } = {}) {
   const headers = {
     ...(token && { Authorization: `Bearer ${token}` }),
     ...(key && { "Idempotency-Key": key }),
@@ -61,7 +62,7 @@ export async function call(url, { method, token, key, body, cache } = {}) {
   let response;
   try {
     response = await fetch(url, { method, headers, body: JSON.stringify(body), cache, signal });
-    if (response.ok) return await response.json();
+    if (response.ok) return await (isText ? response.text() : response.json());
   } catch {
     throw new Problem("unavailable");
   }

@@ -22,6 +22,7 @@ export const en = {
     timeToPay: "Time left to pay",
     cancel: "Cancel",
     orders: "Your order",
+    receipts: "A receipt proves what the shop recorded for you. Save it now, and you can check it at any time.",
   },
   blank: {
     loading: { title: "Loading…", hint: "" },
@@ -98,6 +99,19 @@ export const en = {
   /** @type {Counted} */ left: (units) => `${units.toLocaleString("en")} left`,
   /** @type {Counted} */ days: (days) => `${days}d`,
   orderNumber: (/** @type {string} */ id) => `Order ${id}`,
+  noBeacon: "This draw has no verified public randomness, so nobody can check that the shop did not steer it.",
+  otherBeacon: "This draw’s randomness is from a source that the shop chose, so whoever runs that could steer it.",
+  /** @type {Worded} */ entryFor: (goods) => `Entry: ${goods}`,
+  /** @type {Worded} */ orderFor: (goods) => `Order: ${goods}`,
+  saveReceipt: "Save receipt",
+  checkReceipt: "Check a receipt",
+  checkDraw: "Check this draw, or a receipt",
+  /** By the node's `code`. `unknown` stands for any other. */
+  receiptRefusals: {
+    no_signing_key: "This shop does not give receipts.",
+    stock_hidden: "Receipts for this sale can be saved once it has ended.",
+    unknown: "We could not get your receipt just now. Please try again.",
+  },
   questions: {
     cancel: {
       title: "Cancel your reservation?",

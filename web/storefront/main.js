@@ -8,6 +8,7 @@ import { setClock } from "./clock.js";
 import { element, field } from "./dom.js";
 import { switchLanguage } from "./language.js";
 import { guardPresses, renewRun, spendRun } from "./presses.js";
+import { saveReceipt } from "./proof.js";
 import { noteStatus, phaseToBuyIn, saleState } from "./schedule.js";
 import * as shop from "./shop.js";
 import {
@@ -40,7 +41,6 @@ const NOT_YET = ["not_open", "paused", "halted", "all_held"];
 
 /** The activity's. */
 let url = "";
-let node = "";
 /** Counts the changes to the buyer's records, so that a slow read cannot undo a newer one. */
 let ownVersion = 0;
 
@@ -113,9 +113,9 @@ async function refresh(cache) {
   try {
     if (!url) {
       const found = await shop.findSale();
-      [node, url] = [found.node, `${found.node}/v1/activities/${encodeURIComponent(found.activity)}`];
+      [state.node, url] = [found.node, `${found.node}/v1/activities/${encodeURIComponent(found.activity)}`];
     }
-    await setClock(node);
+    await setClock(state.node);
     const sale = await readSale(cache);
     if (state.session && isOwnStale(sale)) await readOwn(sale, state.session);
     state.trouble = "";
@@ -267,6 +267,9 @@ onBuyerClick("pay", "paying", async (session) => {
 });
 on("cancel", "click", () => (state.questionAbout = hold()?.id ?? ""));
 on("line", "click", ({ target }) => target instanceof HTMLButtonElement && (state.questionAbout = target.value));
+on("receipts", "click", ({ target }) => {
+  if (target instanceof HTMLButtonElement && state.session) saveReceipt(url, target.value, state.session.token);
+});
 on("keep", "click", () => (state.questionAbout = ""));
 // Escape, or a phone's Back.
 on("question", "cancel", () => (state.questionAbout = ""));

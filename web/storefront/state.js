@@ -8,6 +8,8 @@ import { session } from "./shop.js";
 /** @typedef {"" | "buying" | "changing" | "paying" | "working"} Busy */
 
 export const state = {
+  /** The node's origin. */
+  node: "",
   /** @type {Sale | null} */
   sale: null,
   /** @type {Session | null} */

@@ -7,6 +7,7 @@ import { element, enable, rows, show, write } from "./dom.js";
 import { countdown, language, moment, money, texts } from "./language.js";
 import { renderPoster } from "./poster.js";
 import { spendRun } from "./presses.js";
+import { renderProof } from "./proof.js";
 import {
   amountDue,
   droppedEntries,
@@ -47,9 +48,11 @@ export function render() {
 
   show("blank", !hasSale);
   show("sale", hasSale);
+  show("proof", hasSale);
   if (hasSale) {
     renderPoster(sale);
     renderCounter(sale);
+    renderProof(sale, (lines) => goods(sale, lines));
   } else {
     write("blank-title", t.blank[trouble || "loading"].title);
     write("blank-hint", t.blank[trouble || "loading"].hint);

@@ -19,6 +19,7 @@ export const zh = {
     timeToPay: "剩余支付时间",
     cancel: "取消订单",
     orders: "我的订单",
+    receipts: "凭证可以证明商店为你记录的内容。现在保存，以后随时可以核验。",
   },
   blank: {
     loading: { title: "加载中…", hint: "" },
@@ -90,6 +91,18 @@ export const zh = {
   left: (units) => `剩余 ${units.toLocaleString("zh")} 件`,
   days: (days) => `${days}天`,
   orderNumber: (id) => `订单号 ${id}`,
+  noBeacon: "本次抽签没有使用经过验证的公开随机数，无法核实商店是否操纵结果。",
+  otherBeacon: "本次抽签的随机数来源由商店自选，其运营者有可能操纵结果。",
+  entryFor: (goods) => `报名：${goods}`,
+  orderFor: (goods) => `订单：${goods}`,
+  saveReceipt: "保存凭证",
+  checkReceipt: "核验凭证",
+  checkDraw: "核验本次抽签或凭证",
+  receiptRefusals: {
+    no_signing_key: "本商店不提供凭证。",
+    stock_hidden: "本活动的凭证需在活动结束后保存。",
+    unknown: "暂时无法获取凭证，请重试。",
+  },
   questions: {
     cancel: {
       title: "确定取消订单吗？",

@@ -94,6 +94,8 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/console/", get(Redirect::permanent("../console")))
         .route("/docs", get(pages::get_docs))
         .route("/docs/", get(Redirect::permanent("../docs")))
+        .route("/verify", get(pages::get_verify))
+        .route("/verify/", get(Redirect::permanent("../verify")))
         .route("/assets/{folder}/{*file}", get(pages::get_asset))
         .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
         .method_not_allowed_fallback(async || Problem::new(Code::MethodNotAllowed, "this route has no such method"))

@@ -1,15 +1,21 @@
-//! The console and the API reference: files from `web/`, inside the binary. They hold no data and need no key.
+//! The console, the API reference and `/verify`: files from `web/`, inside the binary. They hold no data and need no key.
 //! A page calls the API with a key in a header, never a cookie, so another site cannot act in its user's name.
+
+use std::sync::LazyLock;
 
 use axum::body::Body;
 use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, HeaderValue};
+use axum::response::Response;
 use rust_embed::{Embed, EmbeddedFile};
 
+use self::verify::VerifyPage;
 use crate::http::problem::{Code, Problem};
 use crate::http::reply::{Handled, cacheable};
+
+mod verify;
 
 /// The content security policy: no inline code, no content from other origins, and no framing.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
@@ -43,6 +49,13 @@ pub async fn get_docs(headers: HeaderMap) -> Handled {
     serve(Docs::get("index.html"), &headers, "")
 }
 
+pub async fn get_verify(headers: HeaderMap) -> Handled {
+    static PAGE: LazyLock<VerifyPage> = LazyLock::new(VerifyPage::assemble);
+    let response = cacheable(&headers, &PAGE.hash, "no-cache", Body::from(PAGE.html.as_str()));
+    // A policy in the page itself cannot forbid framing.
+    Ok(with_page_headers(response, "text/html; charset=utf-8", format!("{}; frame-ancestors 'none'", PAGE.policy)))
+}
+
 pub async fn get_asset(path: Result<Path<(String, String)>, PathRejection>, headers: HeaderMap) -> Handled {
     let file = path.ok().and_then(|Path((folder, name))| match folder.as_str() {
         "console" => Console::get(&name),
@@ -56,13 +69,17 @@ pub async fn get_asset(path: Result<Path<(String, String)>, PathRejection>, head
 /// `more_policy` continues the content security policy, whose last directive is `connect-src`.
 pub fn serve(file: Option<EmbeddedFile>, request: &HeaderMap, more_policy: &str) -> Handled {
     let EmbeddedFile { data, metadata } = file.ok_or_else(|| Problem::new(Code::NotFound, "there is no such file"))?;
+    let response = cacheable(request, &metadata.sha256_hash(), "no-cache", Body::from(data));
+    Ok(with_page_headers(response, metadata.mimetype(), format!("{POLICY}{more_policy}")))
+}
+
+fn with_page_headers(mut response: Response, content_type: &str, policy: String) -> Response {
     let value = |text: String| HeaderValue::try_from(text).expect("it is ASCII");
-    let mut response = cacheable(request, &metadata.sha256_hash(), "no-cache", Body::from(data));
-    response.headers_mut().insert(CONTENT_TYPE, value(metadata.mimetype().to_owned()));
+    response.headers_mut().insert(CONTENT_TYPE, value(content_type.to_owned()));
     response.headers_mut().extend([
-        (CONTENT_SECURITY_POLICY, value(format!("{POLICY}{more_policy}"))),
+        (CONTENT_SECURITY_POLICY, value(policy)),
         (X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
         (REFERRER_POLICY, HeaderValue::from_static("no-referrer")),
     ]);
-    Ok(response)
+    response
 }

@@ -1,5 +1,7 @@
 //! Lets pages from `--cors-origins` call the node. Every reply has `Vary: Origin`, even if its request had no origin.
 //! Otherwise a cache could give that reply to a page which the browser then forbids to read it.
+//!
+//! Any page may read the public proofs, so that a saved copy of `/verify` or a stranger's checker can fetch them.
 
 use anyhow::ensure;
 use axum::http::header::{
@@ -14,6 +16,7 @@ use crate::http::{Code, Handled, Problem};
 
 const ALLOWED: &str = "authorization, content-type, idempotency-key, if-none-match, last-event-id, x-request-id";
 const EXPOSED: &str = "etag, ratelimit, ratelimit-policy, retry-after, x-request-id";
+static ANY_ORIGIN: HeaderValue = HeaderValue::from_static("*");
 
 /// Parses an origin into the form that a browser sends: in lower case, with no default port and no trailing slash.
 pub fn parse_origin(text: &str) -> anyhow::Result<HeaderValue> {
@@ -24,6 +27,13 @@ pub fn parse_origin(text: &str) -> anyhow::Result<HeaderValue> {
     Ok(origin.try_into()?)
 }
 
+/// Whether a path is one of the public proofs, which need no credential and name no buyer.
+fn is_public_proof(path: &str) -> bool {
+    let under_activity = path.strip_prefix("/v1/activities/").and_then(|rest| rest.split_once('/'));
+    path == "/v1/verifier-key"
+        || matches!(under_activity, Some((_, "checkpoint" | "consistency" | "draw" | "draw/events")))
+}
+
 /// The CORS decision for one request.
 pub struct Cors<'a> {
     allowed: Option<&'a HeaderValue>,
@@ -31,8 +41,11 @@ pub struct Cors<'a> {
 }
 
 impl<'a> Cors<'a> {
-    /// Returns `None` if no origins are configured.
+    /// Returns `None` if the reply needs no CORS header.
     pub fn judge<B>(origins: &'a [HeaderValue], request: &Request<B>) -> Option<Self> {
+        if request.method() == Method::GET && is_public_proof(request.uri().path()) {
+            return Some(Self { allowed: Some(&ANY_ORIGIN), is_preflight: false });
+        }
         if origins.is_empty() {
             return None;
         }
