@@ -43,5 +43,5 @@ function checkLatest(evidence, keys) {
   if (checkpoint.activity !== evidence.activity) {
     return { latest: null, findings: [finding("failed", (t) => t.log.otherSale(checkpoint.activity))] };
   }
-  return { latest: { checkpoint, proofs: evidence.proofs }, findings: [] };
+  return { latest: { checkpoint, evidence }, findings: [] };
 }

@@ -22,6 +22,7 @@ export function checkDraw(evidence, record, keys, latest, entered) {
   const { findings, order } = checkRecord(record);
   const signed = checkSteps(evidence, keys, latest);
   findings.push(...checkRandomness(record), ...signed.findings);
+  if (record.digest) findings.push(finding("randomness", (t) => t.draw.fingerprint(String(record.digest))));
   if (!hasFailed(signed.findings)) findings.push(...compareWithLog(record, signed.steps));
   for (const { from, to, entries } of record.moves) {
     findings.push(finding("caution", (t) => t.draw.moved(Date.parse(from), Date.parse(to), entries)));

@@ -142,6 +142,8 @@ export const en = {
     notSealed: (at) => `The draw has not been made. Its entries are to be sealed on ${when(at)}.`,
     /** @type {(count: number) => string} */
     notDrawn: (count) => `The draw is sealed with ${entryCount(count)}, and is waiting for its randomness.`,
+    /** @type {(digest: string) => string} */
+    fingerprint: (digest) => `The fingerprint of the sealed entries: ${digest}`,
     entriesDiffer: "The list of entries is not the one that was sealed. An entry has been dropped, added or changed.",
     wrongSecret: "The secret that the shop revealed is not the one that it promised.",
     wrongOrder: "The published order is not the one that the randomness gives.",
@@ -188,8 +190,8 @@ export const en = {
     value: (signature) => `The round’s value: ${signature}`,
     /** @type {(isQuicknet: boolean, round: number) => string} */
     right: (isQuicknet, round) =>
-      `The randomness really is round ${round} of ${isQuicknet ? "quicknet, which the shop does ` +
-      "not control" : "that beacon"}.",
+      `The randomness really is round ${round} of ` +
+      (isQuicknet ? "quicknet, which the shop does not control." : "that beacon."),
     /** @type {(round: number) => string} */
     wrong: (round) => `The randomness is not the beacon’s value for round ${round}.`,
     /** @type {(round: number) => string} */
@@ -229,7 +231,7 @@ export const en = {
     sameLog: "That everyone is shown the same log. The more people check their receipts, the harder that is to fake.",
     rest: "That the rest of the sale kept to its stock and its limits. That takes an audit of the whole log.",
     ownEntry: "That your own entry is in the draw. Choose the receipt of your entry to check that.",
-    clock: "That the shop’s clock was right. Evidence that you save between the sealing and the round settles that.",
+    clock: "That the shop’s clock was right. Anyone who noted the same fingerprint before the round knows that.",
     people: "That each entry is a different, real person. The shop could have made entries of its own.",
     keptOut: "That nobody was kept from entering.",
     outcomes: "Who was served and who paid. That is the shop’s report, which only an audit of the whole log checks.",
@@ -250,6 +252,6 @@ export const en = {
     node: (node) => `The evidence was fetched just now from ${node}.`,
     /** @type {(at: number) => string} */
     file: (at) => `The evidence is from a file dated ${when(at)}, so “the latest log” means the log of that time.`,
-    page: "This page came from the same shop. A copy that you saved earlier, or got from someone you trust, proves more.",
+    page: "This page came from the same shop. A copy that you saved earlier, or from someone you trust, proves more.",
   },
 };

@@ -2,7 +2,7 @@
 // other form. Editors and mail programs change white space, so the lines that were signed are put together again.
 
 import { areEqual, fromBase64, hashOf, utf8 } from "./bytes.js";
-import { ed25519, hexToBytes } from "./noble.js";
+import { bytesToHex, ed25519, hexToBytes } from "./noble.js";
 import { Reader } from "./reader.js";
 
 /** @import { Checkpoint, Key, LogEvent, Receipt } from "./types" */
@@ -97,3 +97,6 @@ export function parseReceipt(text) {
     checkpoint: parseCheckpoint(rest.slice(checkpointAt).join("\n")),
   };
 }
+
+/** Tells receipts apart, and shows nothing of their buyers. @param {Receipt} receipt */
+export const nameOfReceipt = ({ index, checkpoint }) => `${index} ${bytesToHex(checkpoint.root)}`;

@@ -2,7 +2,7 @@
 // the sale's id and two sizes of its log.
 
 import { CannotCheck } from "./findings.js";
-import { parseCheckpoint, parseReceipt } from "./formats.js";
+import { nameOfReceipt, parseCheckpoint, parseReceipt } from "./formats.js";
 import { passedOver } from "./order.js";
 
 /** @import { DrawRecord, Evidence, Receipt } from "./types" */
@@ -94,6 +94,7 @@ async function addLog(evidence, url, receipt) {
   const receipts = evidence.draw_events.flatMap((event) => (event.receipt ? [parseReceipt(event.receipt)] : []));
   if (receipt) receipts.push(receipt);
   evidence.checkpoint = await fetchCheckpoint(url, receipts);
+  evidence.fetched_after = receipts.map(nameOfReceipt);
   const latest = parseCheckpoint(evidence.checkpoint);
   const sizes = receipts.flatMap(({ checkpoint, index }) =>
     checkpoint.origin === latest.origin ? [checkpoint.size] : [checkpoint.size, index + 1],
@@ -117,6 +118,7 @@ export async function gather(node, activity, receipt, onPage) {
     key: await fetchKey(node),
     checkpoint: null,
     proofs: {},
+    fetched_after: [],
     draw: null,
     draw_events: [],
     refusal: null,

@@ -1,13 +1,13 @@
 // Checks a receipt by itself, and against the latest checkpoint of its log.
 
 import { finding } from "./findings.js";
-import { isSignedBy, parseHash } from "./formats.js";
+import { isSignedBy, nameOfReceipt, parseHash } from "./formats.js";
 import { includesLeaf, isPrefixOf, treeEndingWith } from "./merkle.js";
 import { isAboutABuyer, isPersonalPartIntact, readBuyer, readClaim } from "./payloads.js";
 
 /** @import { Tree } from "./merkle.js" */
 /** @import { Checkpoint, Evidence, Finding, Key, Receipt } from "./types" */
-/** @typedef {{checkpoint: Checkpoint, proofs: Evidence["proofs"]}} Latest a checkpoint whose signature is good */
+/** @typedef {{checkpoint: Checkpoint, evidence: Evidence}} Latest a checkpoint whose signature is good */
 
 /** @param {Receipt} receipt @param {Key[]} keys @returns {"wrongKey" | "altered" | null} */
 export function faultOf(receipt, keys) {
@@ -23,17 +23,21 @@ export function faultOf(receipt, keys) {
  * @param {Receipt} receipt @param {Latest | null} latest
  * @returns {"kept" | "keptThroughHalt" | "survived" | "lost" | "rewritten" | "unknown"}
  */
-export function fateOf({ event, index, path, checkpoint }, latest) {
+export function fateOf(receipt, latest) {
+  const { event, index, path, checkpoint } = receipt;
   if (!latest) return "unknown";
   /** Null if the shop gave no proof either way. @param {Tree} tree */
   const isKept = (tree) => {
-    const proof = tree.size < latest.checkpoint.size ? latest.proofs[tree.size] : [];
+    const proof = tree.size < latest.checkpoint.size ? latest.evidence.proofs[tree.size] : [];
     return proof ? isPrefixOf(tree, latest.checkpoint, proof.map(parseHash)) : null;
   };
   const isSameOrigin = checkpoint.origin === latest.checkpoint.origin;
   const isAllKept = isKept(checkpoint);
   if (isAllKept === null) return "unknown";
   if (isAllKept) return isSameOrigin ? "kept" : "keptThroughHalt";
+  if (isSameOrigin && checkpoint.size <= latest.checkpoint.size) return "rewritten";
+  // Saved evidence may simply be older than the receipt.
+  if (!latest.evidence.fetched_after.includes(nameOfReceipt(receipt))) return "unknown";
   if (isSameOrigin) return "rewritten";
   // The receipt is known not to fit the new log, so an event that the shop does not prove to be there counts as lost.
   return isKept(treeEndingWith(checkpoint, event.hash, index, path)) ? "survived" : "lost";

@@ -67,6 +67,8 @@ export type Evidence = {
   checkpoint: string | null;
   /** Consistency proofs to the checkpoint, by the size that they start from. */
   proofs: Record<number, string[]>;
+  /** The receipts that the checkpoint is known to be no older than, as `nameOfReceipt` names them. */
+  fetched_after: string[];
   draw: DrawRecord | null;
   draw_events: { type: string; receipt: string | null }[];
   /** The code of the first refusal that left a part of this empty. */

@@ -54,3 +54,21 @@ async fn cors_is_off_by_default_and_a_bad_origin_is_named() {
     }
     sale.audit().await;
 }
+
+#[tokio::test]
+async fn any_page_may_read_the_public_proofs_and_nothing_else() {
+    let sale = Sale::with_stock(1).await;
+    let allowed = async |path: &str| {
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let reply = client.get(format!("http://{}{path}", sale.node.address())).header("origin", "null").send().await;
+        reply.unwrap().headers().get("access-control-allow-origin").cloned()
+    };
+    assert_eq!(allowed("/v1/verifier-key").await.unwrap(), "*");
+    for route in ["/checkpoint", "/consistency?from=1&to=1", "/draw", "/draw/events"] {
+        assert_eq!(allowed(&sale.path(route)).await.unwrap(), "*", "{route}");
+    }
+    for route in ["", "/events", "/export", "/codes/draw", "/entries/1/receipt"] {
+        assert_eq!(allowed(&sale.path(route)).await, None, "{route}");
+    }
+    sale.audit().await;
+}
