@@ -3,9 +3,9 @@
 
 Usage: check_draw.py http://127.0.0.1:8080/v1/activities/drop
 
-After the verdict, each line is a served entry: `winner`, `forfeited` or `refunded`, its rank and its id. The exit status
-is 1 if the record does not hold together. Python's library cannot check signatures, so this script verifies neither
-the beacon's nor the log's. `doorbuster verify` does both.
+After the verdict, each line is a served entry: `winner`, `forfeited` or `refunded`, its rank and its id.
+The exit status is 1 if the record does not hold together. Python's library cannot check signatures, so this script
+verifies neither the beacon's nor the log's. `doorbuster verify` does both.
 """
 
 from __future__ import annotations
@@ -72,7 +72,10 @@ def report(record: dict[str, Any]) -> list[str]:
     counts = Counter(result for result, _, _ in results)
     return [
         f"The order follows from the record. {randomness}",
-        *(f"The opening moved from {it['from']} to {it['to']} after {it['entries']} entries." for it in record["moves"]),
+        *(
+            f"The opening moved from {it['from']} to {it['to']} after {it['entries']} entries."
+            for it in record["moves"]
+        ),
         f"Of {record['count']} entries, {counts['winner']} won, {counts['forfeited']} forfeited their turn, "
         f"and {counts['refunded']} were refunded.",
         *(f"{result} {rank} {entry}" for result, rank, entry in results),

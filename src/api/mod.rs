@@ -9,6 +9,7 @@ pub mod codes;
 pub mod draw;
 pub mod erasures;
 pub mod log;
+pub mod proofs;
 pub mod report;
 
 use serde::de::{DeserializeOwned, Error};

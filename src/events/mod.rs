@@ -5,6 +5,7 @@
 mod chain;
 mod commits;
 mod erasure;
+mod hashes;
 mod loads;
 mod log;
 mod record;

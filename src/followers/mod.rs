@@ -5,6 +5,7 @@ mod audits;
 mod beacon;
 mod lag;
 mod tasks;
+mod tree;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ pub use self::audits::Auditor;
 pub use self::beacon::{DrandSettings, Relays};
 use self::lag::{Lag, Share};
 pub use self::tasks::supervise;
+pub use self::tree::Signer;
 use crate::actors::{ActivityHandle, Registry, Watcher};
 use crate::cluster::HighWaterMarks;
 use crate::db::now;
@@ -36,6 +38,7 @@ pub struct Followers {
     pub high_water_marks: Arc<HighWaterMarks>,
     pub auditor: Arc<Auditor>,
     pub relays: Relays,
+    pub signer: Arc<Signer>,
 }
 
 impl Followers {
@@ -64,6 +67,7 @@ impl Followers {
             supervise("projections", || self.projections.follow(stream, handle.changes(), |seq| lag.reach(seq))),
             lag.watch(handle),
             mirror,
+            self.signer.follow(handle),
             supervise("queueing webhooks", || self.queue_webhooks(handle)),
             supervise("high-water marks", || self.high_water_marks.follow(handle)),
             supervise("audits", || self.auditor.audit_regularly(handle)),

@@ -9,6 +9,8 @@ mod faults;
 mod format_1;
 mod layering;
 mod manual;
+mod privacy;
+mod proofs;
 mod reading;
 mod rules;
 mod security;

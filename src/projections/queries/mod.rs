@@ -4,3 +4,4 @@ mod entries;
 pub mod orders;
 pub mod report;
 mod sell_out;
+pub mod subjects;

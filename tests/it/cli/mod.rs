@@ -6,11 +6,12 @@ mod backup;
 mod codes;
 mod commands;
 mod demo;
-mod examples;
+pub mod examples;
 mod private_stack;
 mod reconciling;
 mod rehearsing;
 mod sales;
+mod verifying_draws;
 
 use crate::support::{Home, Stack};
 
