@@ -3,17 +3,18 @@
 import json
 import time
 from datetime import datetime, timezone
+from urllib.error import HTTPError
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import Request
 
 import pytest
-from consoles import Sale, button, proxied, sign_in, site
+from consoles import Sale, button, proxied, site
 from forgeries import WEB, Signer, base64, consistency, inclusion, redrawn, root, with_extra
 from nodes import DIRECT, serving
 from playwright.sync_api import expect
 from storefronts import in_seconds
+from verifying import FAILED, PARTLY, PASSED, UNCHECKED, choose, expect_verdict, saved
 
-PASSED, PARTLY, FAILED, UNCHECKED = "Every check passed", "Only partly proved", "A check failed", "Nothing was checked"
 # The values that drand publishes for quicknet, and the signature of its round 1000.
 QUICKNET = {
     "public_key": "83cf0f2896adee7eb8b5f01fcad3912212c437e0073e911fb90022d3e760183c8c4b450b6a0a6c3ac6a5776a2d106451"
@@ -35,7 +36,7 @@ def shop(binary, signer, tmp_path_factory):
     """A node whose signing key and beacon the tests have."""
     chain = tmp_path_factory.mktemp("beacon") / "info.json"
     chain.write_text(signer.chain())
-    flags = f"--signing-key={signer.signing_key}", f"--drand-chain={chain}", "--drand-delay-seconds=2"
+    flags = f"--signing-key={signer.signing_key}", f"--drand-chain={chain}", "--drand-delay-seconds=3"
     with serving(binary, *flags) as node:
         yield node
 
@@ -50,8 +51,17 @@ def until(read):
 
 def receipt_of(sale, path):
     headers = {"Authorization": f"Bearer {sale.node.admin_key}"}
-    with DIRECT.open(Request(f"{sale.node.url}{sale.path}/{path}/receipt", headers=headers), timeout=60) as reply:
-        return reply.read().decode()
+
+    def read():
+        try:
+            with DIRECT.open(Request(f"{sale.node.url}{sale.path}/{path}/receipt", headers=headers), timeout=60) as got:
+                return got.read().decode()
+        except HTTPError as problem:
+            if problem.code != 503:
+                raise
+            return None
+
+    return until(read)
 
 
 class Draw(Sale):
@@ -59,7 +69,7 @@ class Draw(Sale):
 
     def __init__(self, node, signer):
         items = [{"id": "shoe", "price": 1999, "stock": 2}]
-        super().__init__(node, admission="draw", beacon=True, opens_at=in_seconds(3), items=items)
+        super().__init__(node, admission="draw", beacon=True, opens_at=in_seconds(5), items=items)
         self.ids = {}
         for buyer in ("ann", "bob", "cat", "dan", "eve", "fay", "gus"):
             entry = node.ok(f"{self.path}/entries", {"buyer": buyer, "lines": [{"item": "shoe"}]})["id"]
@@ -83,30 +93,6 @@ class Draw(Sale):
 @pytest.fixture(scope="module")
 def draw(shop, signer):
     return Draw(shop, signer)
-
-
-def choose(page, label, content):
-    data = content if isinstance(content, bytes) else content.encode()
-    page.get_by_label(label).set_input_files({"name": "saved.txt", "mimeType": "text/plain", "buffer": data})
-
-
-def expect_verdict(page, headline, receipt=None, **sections):
-    """Presses Check, and expects a text in each of the sections that is named."""
-    if receipt:
-        choose(page, "Your receipt", receipt)
-    button(page, "Check").click()
-    expect(page.get_by_role("status")).to_contain_text(headline)
-    for section, text in sections.items():
-        expect(page.locator(f"#{section}")).to_be_visible()
-        expect(page.locator(f"#{section}")).to_contain_text(text)
-
-
-def saved(page, name, folder):
-    with page.expect_download() as started:
-        button(page, name).first.click()
-    path = folder / started.value.suggested_filename
-    started.value.save_as(path)
-    return path
 
 
 def lie(proxy, **answers):
@@ -225,6 +211,7 @@ def test_a_dropped_entry_and_a_wrong_round_are_caught_however_well_the_record_ad
             (redrawn(record, randomness=next_value), f"value for round {beacon['round']}"),
             (redrawn(record, randomness=record["randomness"].upper()), "randomness is not the beacon"),
             (redrawn(record, randomness=next_value, beacon=next_round), "not the one that the signed log promised"),
+            (redrawn(record, beacon=None), "had not announced"),
             (redrawn(record, secret="00" * 32), "not the one that it promised"),
             ({**record, "entries": swapped}, "not the one that the randomness gives"),
             ({**record, "entries": favoured}, "No. 4 was passed over"),
@@ -360,38 +347,3 @@ def test_the_proofs_of_every_small_tree_are_accepted_and_none_that_is_spoiled(ne
         page = new_page()
         page.goto(url)
         assert page.evaluate(judge, cases) == []
-
-
-def test_a_buyer_saves_a_receipt_and_is_told_everywhere_that_the_draw_has_no_beacon(demo, new_page, tmp_path):
-    sale = demo.sale(admission="draw", opens_at=in_seconds(3600))
-    store = sale.visit(new_page())
-    button(store, "Enter the draw").click()
-    receipt = saved(store, "Save receipt", tmp_path)
-    with store.expect_popup() as opened:
-        store.get_by_role("link", name="Check this draw").click()
-    page = opened.value
-    expect_verdict(page, PARTLY, receipt.read_text(), caution="The draw has not been made", yours="Entered: red")
-
-    sale.edit(opens_at=in_seconds(0))
-    expect(store.locator("#hold")).to_be_visible()
-    expect(store.locator("#no-beacon")).to_contain_text("no verified public randomness")
-    expect_verdict(page, PARTLY, yours="you won", randomness="Only a secret")
-    expect(page.locator("#caution li")).to_contain_text(
-        ["no verified beacon", "After 1 entry, the shop moved the draw"]
-    )
-    button(store, "中文").click()
-    expect(store.locator("#no-beacon")).to_contain_text("没有使用经过验证的公开随机数")
-    expect(button(store, "保存凭证")).to_have_count(2)
-
-    console = sign_in(new_page(), demo.url, demo.admin_key, f"#/activities/{sale.id}")
-    expect(console.get_by_text("This draw has no verified beacon")).to_be_visible()
-    expect(console.get_by_role("row").filter(has_text="drawn")).to_contain_text("no verified beacon")
-
-
-def test_a_sale_that_hides_its_stock_says_when_its_receipts_can_be_had(demo, new_page):
-    sale = demo.sale(show_stock=False)
-    store = sale.visit(new_page())
-    button(store, "Buy now").click()
-    button(store, "Save receipt").click()
-    expect(store.locator("#proof")).to_contain_text("can be saved once it has ended")
-    expect(store.locator("#no-beacon")).to_be_hidden()

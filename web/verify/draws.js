@@ -41,6 +41,7 @@ function checkRecord(record) {
   const { commitment, digest, secret, count, entries } = record;
   /** @param {Finding} only */
   const stopWith = (only) => ({ findings: [only], order: null });
+  if (digest === null && record.closed) return stopWith(finding("caution", (t) => t.draw.closed));
   if (digest === null) return stopWith(finding("caution", (t) => t.draw.notSealed(Date.parse(record.opens_at))));
   if (entries.length !== count || digestOf(entries) !== digest)
     return stopWith(finding("failed", (t) => t.draw.entriesDiffer));
@@ -56,6 +57,7 @@ function checkRecord(record) {
 
 /** @param {DrawRecord} record @returns {Finding[]} */
 function checkRandomness({ beacon, secret, randomness, randomness_source: source, opens_at }) {
+  if (!beacon && source === null && randomness !== null) return [finding("failed", (t) => t.beacon.unpromised)];
   if (!beacon) {
     return [
       finding("caution", (t) => t.beacon.none),
@@ -131,6 +133,7 @@ function compareWithLog(record, { promise, sealed, drawn }) {
   findings.push(finding("proved", (t) => (record.secret === null ? t.draw.signedSoFar : t.draw.signed)));
   if (!sealed || !record.beacon) return findings;
   if (sealed.at >= dueAt) return [...findings, finding("caution", (t) => t.draw.sealedLate(sealed.at))];
+  if (drawn && drawn.at < dueAt) return [...findings, finding("caution", (t) => t.draw.drawnEarly)];
   return [
     ...findings,
     finding("proved", (t) => t.draw.sealedInTime(sealed.at)),

@@ -144,6 +144,8 @@ export const en = {
     notDrawn: (count) => `The draw is sealed with ${entryCount(count)}, and is waiting for its randomness.`,
     /** @type {(digest: string) => string} */
     fingerprint: (digest) => `The fingerprint of the sealed entries: ${digest}`,
+    closed: "The shop closed the sale without making the draw.",
+    drawnEarly: "The log has the round’s value before it was due. Its times are wrong, or the value was known early.",
     entriesDiffer: "The list of entries is not the one that was sealed. An entry has been dropped, added or changed.",
     wrongSecret: "The secret that the shop revealed is not the one that it promised.",
     wrongOrder: "The published order is not the one that the randomness gives.",
@@ -175,8 +177,9 @@ export const en = {
   beacon: {
     none: "This draw has no verified beacon, which is a public source of randomness. The shop could have steered it.",
     other:
-      "This draw’s beacon is one that the shop chose, not drand’s public one. " +
+      "This draw’s beacon, or source of randomness, is one that the shop chose, not the public one of drand. " +
       "Whoever runs it could have steered the draw.",
+    unpromised: "The shop mixed a value into the draw that it had not announced.",
     secretOnly: "Only a secret that the shop itself knew all along.",
     /** @type {(source: string, value: string | null) => string} */
     typed: (source, value) =>

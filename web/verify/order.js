@@ -47,7 +47,7 @@ export function passedOver(entries) {
     .filter(({ status, lines }) => {
       const basket = JSON.stringify(Object.entries(lines).sort());
       if (status === "served") servedBaskets.add(basket);
-      return (status === "waiting" || status === "lost") && servedBaskets.has(basket);
+      return status !== "served" && status !== "withdrawn" && servedBaskets.has(basket);
     });
   return skipped.reverse();
 }

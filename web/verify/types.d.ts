@@ -47,6 +47,7 @@ export type DrawEntry = {
 export type DrawRecord = {
   commitment: string;
   opens_at: string;
+  closed: boolean;
   beacon: Round | null;
   moves: { from: string; to: string; entries: number }[];
   randomness_source: string | null;

@@ -107,6 +107,8 @@ export const zh = {
     notSealed: (at) => `尚未抽签。报名名单将于 ${whenInChinese(at)} 封存。`,
     notDrawn: (count) => `${count} 条报名已封存，正在等待随机数。`,
     fingerprint: (digest) => `封存名单的指纹：${digest}`,
+    closed: "商店没有抽签就结束了活动。",
+    drawnEarly: "日志在公布时间之前就记下了该轮的值。要么日志的时间有误，要么该值被提前获知。",
     entriesDiffer: "报名名单与封存时的不一致，有报名被删除、添加或改动。",
     wrongSecret: "商店公布的秘密值与它事先承诺的不一致。",
     wrongOrder: "公布的顺序与随机数算出的顺序不一致。",
@@ -131,6 +133,7 @@ export const zh = {
   beacon: {
     none: "本次抽签没有使用经过验证的公开随机信标，商店有可能操纵结果。",
     other: "本次抽签使用的是商店自选的信标，而非 drand 的公开信标，其运营者有可能操纵结果。",
+    unpromised: "商店在抽签中混入了事先未声明的值。",
     secretOnly: "只有商店自己一直知道的秘密值。",
     typed: (source, value) =>
       `商店的秘密值，以及商店手动输入、声称来自“${source}”的值${value ? `：“${value}”` : ""}。本页无法核验该值。`,
