@@ -184,6 +184,10 @@ def fill(target: Data, part: Data) -> None:
     """Puts a personal part's values in place of their stand-ins."""
     for identity, value in zip(target.get("identities", [target]), part["identities"], strict=False):
         identity["hash"] = value
+    if "items" in target:
+        for item, metadata in (part["metadata"] or {}).items():
+            (target["item_settings"][item] if item else target)["metadata"] = metadata
+        part["metadata"] = None
     for name in ("buyer", "key", "payment_ref", "refund_ref", "reason", "metadata"):
         if part[name] is not None:
             target[name] = part[name]
@@ -195,7 +199,7 @@ def join(kind: str, data: Data, payload: Payload, personal: bytes) -> None:
     if kind == "carried_over":
         targets = data["buyers"] + data["identities"]
     else:
-        targets = [*listed, data] if listed or "buyer" in data or kind == "change_requested" else []
+        targets = [*listed, data] if listed or "buyer" in data or kind in ("created", "edited", "change_requested") else []
     parts = Payload(personal)
     for target in targets:
         promised = payload.take(32)

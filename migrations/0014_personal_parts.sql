@@ -57,6 +57,7 @@ DECLARE
     listed integer := coalesce(jsonb_array_length(data -> 'buyers'), 0);
     part jsonb := parts[listed + 1];
     identity record;
+    owned record;
 BEGIN
     IF data ? 'buyers' THEN
         data := data || jsonb_build_object('buyers', doorbuster.join_list(data -> 'buyers', parts[:listed]));
@@ -67,7 +68,13 @@ BEGIN
     FOR identity IN SELECT * FROM jsonb_array_elements(part -> 'identities') WITH ORDINALITY AS it (hash, n) LOOP
         data := jsonb_set(data, ARRAY['identities', (identity.n - 1)::text, 'hash'], identity.hash);
     END LOOP;
-    IF part ? 'metadata' THEN
+    IF part ? 'metadata' AND data ? 'items' THEN
+        FOR owned IN SELECT * FROM jsonb_each((part ->> 'metadata')::jsonb) LOOP
+            data := jsonb_set(data,
+                CASE owned.key WHEN '' THEN ARRAY['metadata'] ELSE ARRAY['item_settings', owned.key, 'metadata'] END, owned.value);
+        END LOOP;
+        part := part - 'metadata';
+    ELSIF part ? 'metadata' THEN
         part := jsonb_set(part, '{metadata}', (part ->> 'metadata')::jsonb);
     END IF;
     RETURN data || part - '{salt, identities}'::text[];

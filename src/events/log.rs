@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
+use rand::rngs::StdRng;
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row};
 use tokio::sync::Semaphore;
@@ -12,10 +13,10 @@ use tokio::task::JoinHandle;
 
 use super::commits::{Commits, TRIAL_APPEND};
 use super::runs::{LONGEST, Unpacker, page_of_runs, select_runs};
-use super::schema::stored::Data;
+use super::schema::split::Splitter;
 use super::{Chain, Corruption, Hash, LogError, Record};
 use crate::db::{Database, DbError, Member, clock, draw_secret_name};
-use crate::domain::{ActivityId, Event, Seq, Time};
+use crate::domain::{ActivityId, ActivityKey, Event, Seq, Time};
 
 /// The most events that one statement reads.
 const PAGE: u64 = 10_000;
@@ -108,18 +109,23 @@ impl Log {
     /// Starts a stream with its first event. Returns false, and writes nothing, if the id is taken.
     pub async fn create(&self, activity: &ActivityId, created: &Event, at: Time) -> Result<bool, LogError> {
         let mut payload = Vec::new();
-        let (kind, version) = Data::from(created).encode_into(&mut payload);
+        let mut personal = Vec::new();
+        // No key is needed, since the event has no ref.
+        let mut splitter = Splitter::new(ActivityKey::default(), rand::make_rng::<StdRng>());
+        let (kind, version) = splitter.split(created, &mut payload, &mut personal);
         let hash = Chain::start(activity.clone()).extend(at, kind, version, &payload);
         let insert = sqlx::query(
             "WITH head AS (
                 INSERT INTO doorbuster.streams (activity, seq, hash) VALUES ($1, 1, $2)
                 ON CONFLICT (activity) DO NOTHING RETURNING stream
             )
-            INSERT INTO doorbuster.commits (stream, first_seq, last_seq, at, types, versions, ends, payloads, hashes)
-            SELECT stream, 1, 1, $3, ARRAY[$4], ARRAY[$5], ARRAY[octet_length($6)], $6, $2 FROM head",
+            INSERT INTO doorbuster.commits (stream, first_seq, last_seq, at, types, versions, ends, payloads, hashes,
+                personal_ends, personal)
+            SELECT stream, 1, 1, $3, ARRAY[$4], ARRAY[$5], ARRAY[octet_length($6)], $6, $2, ARRAY[octet_length($7)], $7
+            FROM head",
         );
         let insert = insert.bind(&**activity).bind(hash).bind(at.utc()).bind(kind).bind(version).bind(payload);
-        let inserted = self.database.execute(insert).await;
+        let inserted = self.database.execute(insert.bind(personal)).await;
         Ok(inserted.inspect_err(|error| self.database.suspect(error, TRIAL_APPEND))? == 1)
     }
 

@@ -144,7 +144,12 @@ impl Erasures {
             if is_theirs {
                 people.apply(event, record.is_separable());
             }
-            if !record.personal.is_empty() && (is_theirs || buyer.is_some_and(|buyer| mentions(event, buyer))) {
+            // The part of an event with settings is private to the shop, but is about no buyer, and the sale needs it.
+            let has_settings = matches!(event, Event::Created { .. } | Event::Edited { .. });
+            if !record.personal.is_empty()
+                && !has_settings
+                && (is_theirs || buyer.is_some_and(|buyer| mentions(event, buyer)))
+            {
                 seqs.push(record.seq);
             }
         };

@@ -121,14 +121,7 @@ impl Receipts {
         for &seq in [1].iter().chain(&history.seqs) {
             let record =
                 self.read(self.signer.trees.log.read(stream, seq - 1, seq)).await?.pop().ok_or(Failure::Purged)?;
-            let is_private = match record.event().map_err(Failure::Damaged)? {
-                Event::Created { terms, .. } | Event::Edited { terms, .. } => {
-                    !terms.metadata.is_empty() || terms.items.values().any(|item| !item.metadata.is_empty())
-                }
-                _ => false,
-            };
-            let receipt =
-                if is_available && !is_private { Some(self.public_receipt(handle, seq).await?) } else { None };
+            let receipt = if is_available { Some(self.public_receipt(handle, seq).await?) } else { None };
             events.push((record, receipt));
         }
         Ok(events)

@@ -257,9 +257,19 @@ fn a_payload_that_is_cut_padded_or_of_an_unknown_version_is_refused() {
 
 #[test]
 fn no_payload_has_anything_personal() {
-    let personal: [&[u8]; 9] =
-        [b"u-1001", b"bot-", b"pay-1", b"re-1", b"wrong size", b"returned", b"scalpers", &[0xab; 16], b"WR-42"];
-    for event in samples().iter().filter(|event| event.people().next().is_some()) {
+    let personal: [&[u8]; 10] = [
+        b"u-1001",
+        b"bot-",
+        b"pay-1",
+        b"re-1",
+        b"wrong size",
+        b"returned",
+        b"scalpers",
+        &[0xab; 16],
+        b"WR-42",
+        b"wrong price",
+    ];
+    for event in &samples() {
         let (kind, _, payload, _) = split(event);
         for text in personal {
             assert!(!payload.windows(text.len()).any(|window| window == text), "{kind} has {}", text.escape_ascii());

@@ -4,6 +4,8 @@
 //! followed by the SHA-256 of each part. The parts are stored beside it as one `Option<PersonalV2>` after another, so
 //! erasing one changes no hash. An event whose part is missing reads with its stand-ins.
 
+use std::collections::BTreeMap;
+
 use sha2::{Digest, Sha256};
 
 use super::codec::{decode, encode};
@@ -21,6 +23,18 @@ pub struct Fields<'d, 'a> {
     pub reason: Option<&'d mut Option<&'a str>>,
     pub identities: &'d mut [IdentityV1<'a>],
     pub metadata: Option<&'d mut Metadata>,
+    /// The metadata of an activity and of its items. It is the shop's own, and no public route shows it.
+    pub settings: Option<&'d mut OptionalSettings>,
+}
+
+/// The metadata in some settings, by item id. That of the activity itself is under an empty id.
+pub type MetadataByOwner = BTreeMap<String, Metadata>;
+
+impl OptionalSettings {
+    pub(super) fn metadata_mut(&mut self) -> impl Iterator<Item = (&str, &mut Metadata)> {
+        let of_items = self.item_settings.iter_mut().map(|(id, item)| (&**id, &mut item.metadata));
+        [("", &mut self.metadata)].into_iter().chain(of_items)
+    }
 }
 
 impl<'d, 'a> Fields<'d, 'a> {
@@ -44,8 +58,14 @@ impl<'d, 'a> Fields<'d, 'a> {
         put(self.refund_ref, part.refund_ref);
         put(self.reason, part.reason.map(Some));
         self.identities.iter_mut().zip(part.identities).for_each(|(identity, hash)| identity.hash = hash);
-        let metadata = part.metadata.map(serde_json::from_str).transpose();
-        put(self.metadata, metadata.map_err(|error| format!("its metadata cannot be decoded: {error}"))?);
+        let Some(json) = part.metadata else { return Ok(()) };
+        let undecodable = |error| format!("its metadata cannot be decoded: {error}");
+        if let Some(settings) = self.settings {
+            let mut all: MetadataByOwner = serde_json::from_str(json).map_err(undecodable)?;
+            settings.metadata_mut().for_each(|(owner, metadata)| put(Some(metadata), all.remove(owner)));
+        } else {
+            put(self.metadata, Some(serde_json::from_str(json).map_err(undecodable)?));
+        }
         Ok(())
     }
 }
@@ -96,6 +116,12 @@ impl<'a> Data<'a> {
             }
             Self::ChangeRequested(ChangeRequestedV2 { why, .. }) => {
                 visit(Fields { reason: Some(&mut why.reason), ..Fields::default() });
+            }
+            Self::Created(CreatedV2 { settings, .. }) => {
+                visit(Fields { settings: Some(settings), ..Fields::default() })
+            }
+            Self::Edited(EditedV2 { edited, settings, .. }) => {
+                visit(Fields { settings: Some(settings), reason: Some(&mut edited.why.reason), ..Fields::default() });
             }
             Self::CarriedOver(CarriedOverV2 { buyers, identities, .. }) => {
                 buyers.iter_mut().for_each(|carried| visit(Fields::of(&mut carried.buyer)));

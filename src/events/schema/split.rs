@@ -8,7 +8,7 @@ use rand::{Rng, RngExt};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
-use super::personal::{Fields, put_part};
+use super::personal::{Fields, MetadataByOwner, put_part};
 use super::stored::*;
 use crate::domain::pseudonym::{PseudonymBits, bits_of, is_pseudonym, pseudonym};
 use crate::domain::{ActivityKey, BuyerId, Event, Text};
@@ -65,6 +65,7 @@ impl<R: Rng> Splitter<R> {
         let [payment_ref, refund_ref] = refs;
         let metadata = fields.metadata.map(std::mem::take).filter(|metadata| !metadata.is_empty());
         let metadata = metadata.map(|metadata| serde_json::to_string(&metadata).expect("metadata is plain data"));
+        let metadata = metadata.or_else(|| take_metadata(fields.settings?));
         let part = PersonalV2 {
             salt: Hex(self.random.random()),
             // An event about an erased person's order has only their pseudonym.
@@ -91,4 +92,11 @@ impl<R: Rng> Splitter<R> {
         let stand_in = self.identities.entry(identity.hash).or_insert_with(|| Hex(self.random.random()));
         std::mem::replace(&mut identity.hash, *stand_in)
     }
+}
+
+/// Moves all metadata out of the settings, and returns it as JSON if there was any.
+fn take_metadata(settings: &mut OptionalSettings) -> Option<String> {
+    let given = settings.metadata_mut().filter(|(_, metadata)| !metadata.is_empty());
+    let all: MetadataByOwner = given.map(|(owner, metadata)| (owner.to_owned(), std::mem::take(metadata))).collect();
+    (!all.is_empty()).then(|| serde_json::to_string(&all).expect("metadata is plain data"))
 }

@@ -36,6 +36,9 @@ const REFUNDS: &str = "
         FROM unnest($2::uuid[], $3::text[], $4::text[], $5::text[]) AS it (id, plain, hashed, repays)
     ) AS erased WHERE refunds.ctid = erased.place";
 
+/// Columns: the reservation, the refund's ref and its hash, and the hash of the payment's ref that it repays.
+type Refunds<'a> = (Vec<Uuid>, Vec<&'a str>, Vec<&'a str>, Vec<Option<&'a str>>);
+
 /// Waits for the lock on the stream's rows, and keeps it until the transaction ends.
 pub async fn lock_rows(connection: &mut PgConnection, stream: &Stream) -> sqlx::Result<()> {
     let lock = sqlx::query("SELECT pg_advisory_xact_lock(doorbuster.rows_lock($1))");
@@ -46,7 +49,7 @@ pub async fn erase_rows(connection: &mut PgConnection, stream: &Stream, rewrites
     let mut orders: (Vec<Uuid>, Vec<&str>) = Default::default();
     let mut entries: (Vec<Uuid>, Vec<&str>) = Default::default();
     let mut payments: (Vec<Uuid>, Vec<&str>, Vec<&str>) = Default::default();
-    let mut refunds: (Vec<Uuid>, Vec<&str>, Vec<&str>, Vec<Option<&str>>) = Default::default();
+    let mut refunds = Refunds::default();
     for Rewrite { before, after } in rewrites {
         match (before, after) {
             (_, Event::Reserved { hold, .. }) => orders.extend([(hold.id.0, &*hold.buyer)]),

@@ -191,8 +191,13 @@ async fn a_draw_that_could_have_been_steered_or_is_not_signed_is_never_called_ve
     open(&typed).await;
     typed.admin("/draw", json!({"randomness": "I typed this myself"})).await.ok();
     let words =
-        ["INCOMPLETE", "no verified beacon", "It typed \"I typed this myself\"", "no receipt for what it promised"];
+        ["INCOMPLETE", "no verified beacon", "It typed \"I typed this myself\"", "signed the promise of this very draw"];
     expect(&typed, &[&url(&typed)], &words).await;
+    for event in typed.node.anyone().get(&typed.path("/draw/events")).await.ok()["events"].as_array().unwrap() {
+        let extra = event["receipt"].as_str().unwrap().lines().find_map(|line| line.strip_prefix("extra ")).unwrap();
+        let shown = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, extra).unwrap();
+        assert!(!String::from_utf8_lossy(&shown).contains("cost"), "a public receipt shows private metadata");
+    }
 
     let hidden = entered(&stack, json!({"id": "hidden", "beacon": false, "show_stock": false})).await;
     open(&hidden).await;

@@ -8,7 +8,11 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_public_export_names_nobody_and_a_second_unit_for_one_buyer_shows_in_it() {
-    let sale = Sale::with(9, json!({"limit_per_buyer": 1, "limit_per_identity": {"phone": 1}})).await;
+    let sale = Sale::with(
+        9,
+        json!({"limit_per_buyer": 1, "limit_per_identity": {"phone": 1}, "metadata": {"cost": "secret"}}),
+    )
+    .await;
     let reserve = |buyer: &str| sale.reserve_for(buyer).with("identities", json!({"phone": buyer})).key("secret-key");
     let first = reserve("secret-ann").with("metadata", json!({"to": "secret street"})).await.held();
     sale.release(&first).with("reason", "secret reason").await.ok();

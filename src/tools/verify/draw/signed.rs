@@ -86,8 +86,7 @@ impl Signed {
             }
             None => verdict.problem(
                 Outcome::Incomplete,
-                "The shop gave no receipt for what it promised, as happens when a sale's settings have private \
-                 metadata. So it may have picked the randomness afterwards. An export of the log settles that.",
+                "The shop gave no receipt for what it promised, so it may have picked the randomness afterwards.",
             ),
         }
         let Some(beacon) = &promise.beacon else { return };
