@@ -2,6 +2,7 @@
 //! subtrees that grows with the logarithm of the log, and at most two blocks of the log's own hashes.
 
 use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 
 use sqlx::PgConnection;
@@ -123,9 +124,8 @@ impl Trees {
             let (level, number) = split_stored_hash_index(position);
             let offset = (number << level) % BLOCK;
             let start = (number << level) - offset;
-            if !blocks.contains_key(&start) {
-                let block = self.log.hashes(stream, start, size.min(start + BLOCK)).await?;
-                blocks.insert(start, block);
+            if let Entry::Vacant(block) = blocks.entry(start) {
+                block.insert(self.log.hashes(stream, start, size.min(start + BLOCK)).await?);
             }
             hashes.insert(position, Frontier::root_of(&blocks[&start][offset as usize..][..1 << level]));
         }
