@@ -106,12 +106,6 @@ export const en = {
   saveReceipt: "Save receipt",
   checkReceipt: "Check a receipt",
   checkDraw: "Check this draw, or a receipt",
-  /** By the node's `code`. `unknown` stands for any other. */
-  receiptRefusals: {
-    no_signing_key: "This shop does not give receipts.",
-    stock_hidden: "Receipts for this sale can be saved once it has ended.",
-    unknown: "We could not get your receipt just now. Please try again.",
-  },
   questions: {
     cancel: {
       title: "Cancel your reservation?",
@@ -192,6 +186,9 @@ export const en = {
     already_entered: "You already have a place in line.",
     already_served: "Your turn has just come, so you are no longer in line.",
     refund_required: "We could not use this payment for your order. You will get it back in full.",
+    no_signing_key: "This shop does not give receipts.",
+    stock_hidden: "Receipts for this sale can be saved once it has ended.",
+    not_signed_yet: "Your receipt is not ready yet. Please try again in a moment.",
     overloaded: "The shop is very busy. Please try again.",
     unavailable: "We did not hear back from the shop. It is safe to try again: nothing will be done twice.",
     bad_name: "That name can’t be used. Try a short one, in letters or digits.",

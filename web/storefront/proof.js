@@ -29,7 +29,7 @@ export function renderProof(sale, goods) {
     save.setAttribute("value", path);
   });
   show("receipts-hint", records.length);
-  const refusals = /** @type {Record<string, string>} */ (t.receiptRefusals);
+  const refusals = /** @type {Record<string, string>} */ (t.refusals);
   write("receipt-refusal", refusal && records.length ? (refusals[refusal] ?? refusals.unknown) : "");
   write("verify", sale.admission === "draw" ? t.checkDraw : t.checkReceipt);
   const query = new URLSearchParams({ activity: sale.id, lang: language() });

@@ -98,11 +98,6 @@ export const zh = {
   saveReceipt: "保存凭证",
   checkReceipt: "核验凭证",
   checkDraw: "核验本次抽签或凭证",
-  receiptRefusals: {
-    no_signing_key: "本商店不提供凭证。",
-    stock_hidden: "本活动的凭证需在活动结束后保存。",
-    unknown: "暂时无法获取凭证，请重试。",
-  },
   questions: {
     cancel: {
       title: "确定取消订单吗？",
@@ -179,6 +174,9 @@ export const zh = {
     already_entered: "你已在队列中，无需重复排队。",
     already_served: "刚刚已轮到你，无需再排队。",
     refund_required: "这笔付款未能用于你的订单，款项将全额退回。",
+    no_signing_key: "本商店不提供凭证。",
+    stock_hidden: "本活动的凭证需在活动结束后保存。",
+    not_signed_yet: "凭证尚未生成，请稍后再试。",
     overloaded: "当前抢购人数过多，请重试。",
     unavailable: "暂未收到结果。请放心重试，不会重复下单或扣款。",
     bad_name: "该昵称无法使用，请换一个简短的昵称。",
