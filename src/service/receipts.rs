@@ -10,7 +10,7 @@ use crate::actors::{ActivityHandle, Unavailable};
 use crate::cluster::{Owner, Ownership};
 use crate::db::now;
 use crate::domain::queue::history::History;
-use crate::domain::{ActivityId, Event, Invalid, PublicStatus, Seq};
+use crate::domain::{ActivityId, Invalid, PublicStatus, Seq};
 use crate::events::{Corruption, Head, LogError, Record, Stream};
 use crate::failure::Failure;
 use crate::followers::Signer;
