@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
 """Works a draw's order out again from its public record, as docs/reference/api.md describes, and gives a verdict.
 
-Usage: check_draw.py http://127.0.0.1:8080/v1/activities/drop
+Usage: check_draw.py http://127.0.0.1:8080/v1/activities/drop/draw
 
+The URL can also be that of the activity, or of its page, /verify?activity=drop.
 After the verdict, each line is a served entry: `winner`, `forfeited` or `refunded`, its rank and its id.
-The exit status is 1 if the record does not hold together. Python's library cannot check signatures, so this script
-verifies neither the beacon's nor the log's. `doorbuster verify` does both.
+The exit status is 1 if the record does not hold together, or if the shop removed an entry ahead of a served one.
+Python's library cannot check signatures, so this script verifies neither the beacon's nor the log's.
+`doorbuster verify` does both.
 """
 
 from __future__ import annotations
@@ -16,9 +18,19 @@ import urllib.request
 from collections import Counter
 from hashlib import sha256
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 from uuid import UUID
 
 RESULTS = {"holding": "winner", "paid": "winner", "forfeited": "forfeited", "refunded": "refunded"}
+
+
+def activity_url_in(given: str) -> str:
+    url = urlsplit(given)
+    node, _, rest = url.path.rstrip("/").partition("/v1/activities/")
+    activity = rest.split("/")[0] or parse_qs(url.query).get("activity", [""])[0]
+    if not activity:
+        raise ValueError("a draw's URL has the form https://shop.example/v1/activities/ID/draw")
+    return f"{url.scheme}://{url.netloc}{node.removesuffix('/verify')}/v1/activities/{activity}"
 
 
 def fetch(activity_url: str) -> dict[str, Any]:
@@ -60,6 +72,18 @@ def served(record: dict[str, Any]) -> list[dict[str, Any]]:
     return [entry for entry in order if entry["status"] == "served"]
 
 
+def removed(record: dict[str, Any]) -> list[int]:
+    """The ranks that lost their place or their hold, unless the record says that their buyer gave it up."""
+    ended = (it for it in record["entries"] if it["status"] == "withdrawn" or it["outcome"] == "forfeited")
+    return [entry["rank"] for entry in ended if entry.get("ended_by") != "buyer"]
+
+
+def removed_ahead(record: dict[str, Any]) -> int:
+    """How many of those rank ahead of a served entry. Entries that came after the seal rank behind all others."""
+    last_served = max((entry["rank"] for entry in record["entries"] if entry["status"] == "served"), default=0)
+    return sum(record.get("served_late", False) or rank < last_served for rank in removed(record))
+
+
 def report(record: dict[str, Any]) -> list[str]:
     results = [(RESULTS[entry["outcome"]], entry["rank"], entry["id"]) for entry in served(record)]
     if beacon := record["beacon"]:
@@ -72,12 +96,14 @@ def report(record: dict[str, Any]) -> list[str]:
     counts = Counter(result for result, _, _ in results)
     return [
         f"The order follows from the record. {randomness}",
+        "Not checked: that the log has no other seal or promise, which an export shows.",
         *(
             f"The opening moved from {it['from']} to {it['to']} after {it['entries']} entries."
             for it in record["moves"]
         ),
         f"Of {record['count']} entries, {counts['winner']} won, {counts['forfeited']} forfeited their turn, "
         f"and {counts['refunded']} were refunded.",
+        f"After the seal, {len(removed(record))} lost their place or their hold, and not by their buyer's own act.",
         *(f"{result} {rank} {entry}" for result, rank, entry in results),
     ]
 
@@ -86,6 +112,11 @@ if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     try:
-        print(*report(fetch(sys.argv[1].rstrip("/"))), sep="\n")
+        draw = fetch(activity_url_in(sys.argv[1]))
+        lines = report(draw)
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
+    if ahead := removed_ahead(draw):
+        print(f"INCOMPLETE: the shop could have chosen the winners, since it removed {ahead} ahead of a served entry.")
+    print(*lines, sep="\n")
+    sys.exit(1 if ahead else 0)

@@ -27,6 +27,9 @@ pub struct DrawRecord {
     pub randomness: Option<Text>,
     /// How many entries are in the draw.
     pub count: usize,
+    /// Whether an entry that came after the seal has been served. Such entries rank behind all of the draw's.
+    #[serde(default)]
+    pub served_late: bool,
     /// The entries, in the order of their arrival.
     pub entries: Vec<DrawEntry>,
     pub next_cursor: Option<String>,
@@ -65,6 +68,8 @@ pub struct DrawEntry {
     pub status: String,
     /// What became of a served entry's hold: `holding`, `paid`, `forfeited` or `refunded`. Otherwise null.
     pub outcome: Option<String>,
+    /// Who ended an entry that is `withdrawn` or `forfeited`: `buyer`, also by not paying, or `shop`. Otherwise null.
+    pub ended_by: Option<String>,
     /// Each item's quantity.
     pub lines: BTreeMap<ItemId, u64>,
 }
@@ -81,8 +86,7 @@ pub struct DrawEvent {
     #[serde(rename = "type")]
     pub kind: String,
     pub at: Time,
-    /// Proves that the event is in the signed log. Null if the node signs nothing, while the sale hides its stock, and
-    /// for settings with `metadata`.
+    /// Proves that the event is in the signed log. Null if the node signs nothing, and while the sale hides its stock.
     pub receipt: Option<String>,
 }
 

@@ -1,6 +1,7 @@
 """`/verify` passes an honest receipt and draw, wherever it is opened, and says in plain words what a shop has faked."""
 
 import json
+import subprocess
 import time
 from datetime import datetime, timezone
 from urllib.error import HTTPError
@@ -10,7 +11,7 @@ from urllib.request import Request
 import pytest
 from consoles import Sale, button, proxied, site
 from forgeries import WEB, Signer, base64, consistency, inclusion, redrawn, root, with_extra
-from nodes import DIRECT, serving
+from nodes import CLEAN_ENV, DIRECT, serving
 from playwright.sync_api import expect
 from storefronts import in_seconds
 from verifying import FAILED, PARTLY, PASSED, UNCHECKED, choose, expect_verdict, saved
@@ -67,7 +68,7 @@ def receipt_of(sale, path):
 class Draw(Sale):
     """Six buyers for two pairs, and a seventh who is withdrawn before the draw. The first in rank forfeits."""
 
-    def __init__(self, node, signer):
+    def __init__(self, node, signer, binary):
         items = [{"id": "shoe", "price": 1999, "stock": 2}]
         super().__init__(node, admission="draw", beacon=True, opens_at=in_seconds(5), items=items)
         self.ids = {}
@@ -83,7 +84,10 @@ class Draw(Sale):
         node.ok(f"{self.path}/draw", {"signature": signer.round(beacon["round"])})
         self.by_rank = [entry["id"] for entry in sorted(self.record()["entries"], key=lambda entry: entry["rank"])]
         first, second = (node.ok(f"{self.path}/entries/{entry}")["reservation"] for entry in self.by_rank[:2])
-        node.ok(f"{self.path}/reservations/{first}/release", {})
+        self.buyers = {entry: buyer for buyer, entry in self.ids.items()}
+        command = [binary, "token", self.buyers[self.by_rank[0]]]
+        token = subprocess.check_output(command, env={**CLEAN_ENV, **node.settings}, text=True).strip()
+        node.ok(f"{self.path}/reservations/{first}/release", {}, key=token)
         self.pay(second, "ref-1")
 
     def record(self):
@@ -91,8 +95,8 @@ class Draw(Sale):
 
 
 @pytest.fixture(scope="module")
-def draw(shop, signer):
-    return Draw(shop, signer)
+def draw(shop, signer, binary):
+    return Draw(shop, signer, binary)
 
 
 def lie(proxy, **answers):
@@ -121,6 +125,7 @@ def test_an_honest_draw_shows_its_randomness_its_winners_and_the_buyers_own_entr
     expect(page.locator("#caution li")).to_contain_text(["one that the shop chose"])
     expect(page.locator("#caution li")).to_have_count(1)
     expect(page.locator("#proved")).to_contain_text("before the round was due")
+    expect(page.locator("#unproved")).to_contain_text("no other sealed list or promise")
     expect(page.locator("#randomness li")).to_contain_text([f"Round {record['beacon']['round']}", record["randomness"]])
     expect(page.locator("#source")).to_contain_text("The shop handed over the key just now")
     groups = page.locator("#results details")
@@ -222,6 +227,42 @@ def test_a_dropped_entry_and_a_wrong_round_are_caught_however_well_the_record_ad
 
         lie(proxy, draw=lambda _: "<html>")
         expect_verdict(page, UNCHECKED, verdict="not in the form that it should have")
+
+
+def test_entries_that_the_shop_removed_ahead_of_a_winner_leave_a_draw_only_partly_proved(draw, new_page):
+    record, page = draw.record(), new_page()
+
+    def show(rank, served_late=False, **changes):
+        entries = [{**entry, **changes} if entry["rank"] == rank else entry for entry in record["entries"]]
+        lie(proxy, draw=lambda _: {**record, "entries": entries, "served_late": served_late})
+
+    with proxied(draw.node) as proxy:
+        page.goto(f"{proxy.url}/verify?activity={draw.id}")
+        show(6, status="withdrawn", ended_by="shop")
+        expect_verdict(page, PARTLY, results="Removed by the shop 1")
+        expect(page.locator("#caution li")).to_have_count(1)
+        show(6, served_late=True, status="withdrawn", ended_by="shop")
+        expect_verdict(page, PARTLY, caution="starting with No. 6")
+        show(2, status="withdrawn", outcome=None, ended_by=None)
+        expect_verdict(page, PARTLY, caution="starting with No. 2")
+        show(1, ended_by="shop")
+        receipt = draw.receipts[draw.buyers[draw.by_rank[0]]]
+        expect_verdict(page, PARTLY, receipt, caution="starting with No. 1", yours="cancelled, and not by you")
+        button(page, "中文").click()
+        expect(page.locator("#caution")).to_contain_text("从第 1 号起")
+
+
+def test_after_a_purge_a_receipt_is_still_genuine_and_the_page_advises_an_export(shop, new_page):
+    sale = Sale(shop)
+    hold = sale.hold("ann")
+    receipt = receipt_of(sale, f"reservations/{hold}")
+    sale.pay(hold, "ref-3")
+    shop.ok(f"{sale.path}/close", {})
+    receipt_of(sale, f"reservations/{hold}")
+    shop.ok(sale.path, method="DELETE")
+    page = new_page()
+    page.goto(f"{shop.url}/verify")
+    expect_verdict(page, PARTLY, receipt, proved="The receipt is genuine", caution="Ask the shop for an export")
 
 
 def test_a_record_that_moves_on_while_its_pages_are_read_is_not_taken_for_an_unfair_one(draw, new_page):

@@ -5,7 +5,7 @@ import { hashOf } from "./bytes.js";
 import { finding, hasFailed } from "./findings.js";
 import { parseReceipt } from "./formats.js";
 import { bytesToHex, hexToBytes } from "./noble.js";
-import { checkedOrder, digestOf, passedOver } from "./order.js";
+import { checkedOrder, digestOf, isRemoved, passedOver, removedAhead } from "./order.js";
 import { isKnownVersion, readClaim, readDrawn, readPromise, readSealed } from "./payloads.js";
 import { fateOf, faultOf } from "./receipts.js";
 
@@ -30,7 +30,7 @@ export function checkDraw(evidence, record, keys, latest, entered) {
   const isSound = !hasFailed(findings);
   if (entered) findings.push(...findEntry(entered, record, signed.steps, isSound));
   else findings.push(finding("unproved", (t) => t.unproved.ownEntry));
-  for (const limit of /** @type {const} */ (["people", "keptOut", "outcomes", "edits"])) {
+  for (const limit of /** @type {const} */ (["onlySeal", "people", "keptOut", "outcomes", "willing", "edits"])) {
     findings.push(finding("unproved", (t) => t.unproved[limit]));
   }
   return { findings, order: isSound ? order : null };
@@ -52,7 +52,10 @@ function checkRecord(record) {
   if (!order) return stopWith(finding("failed", (t) => t.draw.wrongOrder));
   const [skipped] = passedOver(order);
   if (skipped) return stopWith(finding("failed", (t) => t.draw.passedOver(Number(skipped.rank))));
-  return { findings: [finding("proved", (t) => t.draw.rightOrder(count))], order };
+  const findings = [finding("proved", (t) => t.draw.rightOrder(count))];
+  const removed = removedAhead(record, order);
+  if (removed.length) findings.push(finding("caution", (t) => t.draw.removed(removed.length, Number(removed[0].rank))));
+  return { findings, order };
 }
 
 /** @param {DrawRecord} record @returns {Finding[]} */
@@ -177,7 +180,9 @@ function findEntry(entered, record, { promise, sealed }, isSound) {
 }
 
 /** What an entry came to. Only those who hold or have paid are winners. @param {DrawEntry} entry */
-export function resultOf({ status, outcome }) {
+export function resultOf(entry) {
+  const { status, outcome } = entry;
+  if (isRemoved(entry)) return "removed";
   if (status !== "served") return status === "waiting" || status === "withdrawn" ? status : "lost";
   return outcome === "holding" || outcome === "paid" ? "won" : outcome === "refunded" ? "refunded" : "forfeited";
 }

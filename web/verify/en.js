@@ -135,7 +135,9 @@ export const en = {
       "accident can cause that, but so can the shop.",
     rewritten:
       "The log has been rewritten. The history that the shop signs now does not continue the one in your receipt.",
-    unknown: "The receipt could not be compared with the shop’s latest log, so your event may no longer be in it.",
+    unknown:
+      "The receipt could not be compared with the shop’s latest log, so your event may no longer be in it. " +
+      "Ask the shop for an export of the log, which the command “doorbuster verify” can compare it with.",
   },
   draw: {
     /** @type {(at: number) => string} */
@@ -151,6 +153,10 @@ export const en = {
     wrongOrder: "The published order is not the one that the randomness gives.",
     /** @type {(rank: number) => string} */
     passedOver: (rank) => `No. ${rank} was passed over for a later entry that wanted the same.`,
+    /** @type {(count: number, first: number) => string} */
+    removed: (count, first) =>
+      `${entryCount(count)} ahead of one that was served, starting with No. ${first}, dropped out, and not by the ` +
+      "buyer’s own act. The shop could have chosen the winners that way.",
     /** @type {(count: number) => string} */
     rightOrder: (count) => `This page drew the ${entryCount(count)} again, and got the order that the shop published.`,
     /** @type {(from: number, to: number, entries: number) => string} */
@@ -213,7 +219,8 @@ export const en = {
     won: "you won",
     forfeited: "your turn came, but you did not pay in time or gave it up",
     refunded: "you won, and were refunded",
-    withdrawn: "your entry was withdrawn",
+    withdrawn: "you withdrew your entry",
+    removed: "your entry or your reservation was cancelled, and not by you",
     waiting: "your turn has not come yet",
     lost: "your turn did not come",
   },
@@ -221,7 +228,8 @@ export const en = {
     won: "Winners",
     forfeited: "Forfeited their turn",
     refunded: "Won, and were refunded",
-    withdrawn: "Withdrawn",
+    withdrawn: "Withdrawn by their buyer",
+    removed: "Removed by the shop",
     waiting: "Still waiting",
     lost: "Did not win",
   },
@@ -235,6 +243,10 @@ export const en = {
     rest: "That the rest of the sale kept to its stock and its limits. That takes an audit of the whole log.",
     ownEntry: "That your own entry is in the draw. Choose the receipt of your entry to check that.",
     clock: "That the shop’s clock was right. Anyone who noted the same fingerprint before the round knows that.",
+    onlySeal:
+      "That the log has no other sealed list or promise, from which the shop could have picked once it knew the " +
+      "round. An export of the whole log shows that.",
+    willing: "That those who withdrew, did not pay or were refunded chose to. The shop runs their sign-in and payment.",
     people: "That each entry is a different, real person. The shop could have made entries of its own.",
     keptOut: "That nobody was kept from entering.",
     outcomes: "Who was served and who paid. That is the shop’s report, which only an audit of the whole log checks.",

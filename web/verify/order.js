@@ -51,3 +51,19 @@ export function passedOver(entries) {
     });
   return skipped.reverse();
 }
+
+/**
+ * Whether the entry lost its place or its hold, and the record does not say that its buyer gave it up.
+ * @param {DrawEntry} entry
+ */
+export const isRemoved = ({ status, outcome, ended_by }) =>
+  (status === "withdrawn" || outcome === "forfeited") && ended_by !== "buyer";
+
+/**
+ * The removed entries that rank ahead of a served one. A shop that knows the order can choose the winner that way.
+ * @param {DrawRecord} record @param {DrawEntry[]} order
+ */
+export function removedAhead({ served_late }, order) {
+  const end = served_late ? order.length : order.map(({ status }) => status).lastIndexOf("served");
+  return order.slice(0, Math.max(end, 0)).filter(isRemoved);
+}

@@ -42,6 +42,7 @@ export type DrawEntry = {
   rank: number | null;
   status: string;
   outcome: string | null;
+  ended_by?: string | null;
   lines: Record<string, number>;
 };
 export type DrawRecord = {
@@ -55,6 +56,7 @@ export type DrawRecord = {
   secret: string | null;
   randomness: string | null;
   count: number;
+  served_late?: boolean;
   entries: DrawEntry[];
   next_cursor?: string | null;
 };

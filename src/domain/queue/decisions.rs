@@ -124,7 +124,8 @@ impl Activity {
         let page = self.entries.sealed.iter().skip(skip).take(limit);
         let entries: Vec<_> = page.map(|&index| self.entries.listed(index, self.is_closed(now))).collect();
         let outcomes = entries.iter().map(|entry| self.entries.outcomes.of(entry.reservation?)).collect();
-        Record { entries, outcomes, ..self.entries.record.clone() }
+        let removed = entries.iter().map(|entry| self.entries.removals.has(entry.id)).collect();
+        Record { entries, outcomes, removed, ..self.entries.record.clone() }
     }
 
     fn is_closed(&self, now: Time) -> bool {

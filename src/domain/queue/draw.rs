@@ -40,6 +40,8 @@ pub struct Record {
     pub entries: Vec<Entry>,
     /// The outcome of each of those entries.
     pub outcomes: Vec<Option<Outcome>>,
+    /// Whether each of them was removed by anyone but its buyer.
+    pub removed: Vec<bool>,
     pub history: History,
 }
 

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::baskets::Queues;
 use super::draw::{self, Record};
-use super::history::Outcomes;
+use super::history::{Outcomes, Removals};
 use super::{DropReason, Entered, Entry, EntryStatus};
 use crate::domain::state::identities::UnitsByIdentity;
 use crate::domain::{
@@ -65,6 +65,7 @@ pub struct Entries {
     pub(super) sealed: Vec<EntryIndex>,
     pub(super) record: Record,
     pub(super) outcomes: Outcomes,
+    pub(super) removals: Removals,
     /// The units that waiting entries ask for, under each identity.
     pub(super) asked_for: UnitsByIdentity,
     pub(super) spent: HashSet<[u8; 16]>,
@@ -188,6 +189,7 @@ impl Entries {
         self.record.history.apply(before.seq + 1, event, &before.rules.terms, self.kept.len());
         if before.rules.terms.draw.is_some() {
             self.outcomes.apply(event);
+            self.removals.apply(event);
         }
     }
 

@@ -1,8 +1,8 @@
 //! What a draw's record says besides its order: where its promises are in the log, and what became of the winners.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
-use crate::domain::{Event, ReservationId, Seq, Terms, Time};
+use crate::domain::{EntryId, Event, ReservationId, Seq, Terms, Time};
 
 /// A move of a draw's opening after its first entry.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,5 +66,33 @@ impl Outcomes {
 
     pub fn of(&self, reservation: ReservationId) -> Option<Outcome> {
         self.0.get(&reservation).copied()
+    }
+}
+
+/// The entries that were withdrawn, or whose hold was released, by anyone but their buyer. Each moves later ranks up.
+/// Those that the queue drops count too, since an admin can cause that with a block or an edit.
+#[derive(Debug, Default)]
+pub struct Removals {
+    served: HashMap<ReservationId, EntryId>,
+    removed: HashSet<EntryId>,
+}
+
+impl Removals {
+    /// What an event has as its `by` when a buyer's token caused it.
+    const BY_THE_BUYER: &str = "buyer";
+
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Reserved { hold, turn: Some(turn), .. } => self.served.extend([(hold.id, turn.entry)]),
+            Event::Withdrawn { id, why, .. } if *why.by != *Self::BY_THE_BUYER => self.removed.extend([*id]),
+            Event::Released { hold, why } if *why.by != *Self::BY_THE_BUYER => {
+                self.removed.extend(self.served.get(&hold.id).copied());
+            }
+            _ => {}
+        }
+    }
+
+    pub fn has(&self, entry: EntryId) -> bool {
+        self.removed.contains(&entry)
     }
 }

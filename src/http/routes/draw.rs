@@ -10,7 +10,7 @@ use crate::api::draw::{DrawBeacon, DrawEntry, DrawEvent, DrawEvents, DrawMove, D
 use crate::db::now;
 use crate::domain::queue::draw::Record;
 use crate::domain::queue::history::{Move, Outcome};
-use crate::domain::queue::{Entry, QueueCommand};
+use crate::domain::queue::{Entry, EntryStatus, QueueCommand};
 use crate::domain::{Invalid, Refusal, Text};
 use crate::http::paging::fit;
 use crate::http::reply::public;
@@ -24,12 +24,14 @@ fn render(handle: &ActivityHandle, record: Record, skip: usize) -> Result<DrawRe
     // The terms are read after the record, so that a record which is sealed has the round that it was sealed for.
     let rules = handle.latest().rules.clone();
     let draw = rules.terms.draw.as_ref().ok_or_else(not_a_draw)?;
-    let entry = |(Entry { id, rank, status, wants, .. }, outcome): (_, Option<Outcome>)| {
+    let entry = |((Entry { id, rank, status, wants, .. }, outcome), is_removed): ((_, Option<Outcome>), bool)| {
         let lines = wants.iter().map(|want| (want.item.clone(), want.quantity)).collect();
+        let has_ended = status == EntryStatus::Withdrawn || outcome == Some(Outcome::Forfeited);
+        let ended_by = has_ended.then(|| if is_removed { "shop" } else { "buyer" }.into());
         let outcome = outcome.map(|outcome| <&str>::from(outcome).into());
-        DrawEntry { id: id.0, rank, status: status.name().into(), outcome, lines }
+        DrawEntry { id: id.0, rank, status: status.name().into(), outcome, ended_by, lines }
     };
-    let entries = fit(record.entries.into_iter().zip(record.outcomes).map(entry));
+    let entries = fit(record.entries.into_iter().zip(record.outcomes).zip(record.removed).map(entry));
     let next = skip.saturating_add(entries.len());
     let beacon = draw.beacon.as_ref().map(|beacon| DrawBeacon {
         name: draw.beacon_name().into(),
@@ -52,6 +54,7 @@ fn render(handle: &ActivityHandle, record: Record, skip: usize) -> Result<DrawRe
         secret: record.secret.map(hex::encode),
         randomness: record.randomness,
         count: record.count,
+        served_late: handle.latest().queue.reached.iter().any(|&rank| rank as usize > record.count),
         entries,
         next_cursor: (next < record.count).then(|| next.to_string()),
     })

@@ -18,6 +18,8 @@ use crate::domain::{
 #[derive(Clone, Debug)]
 pub struct Entrant {
     pub entered: Rc<Entered>,
+    /// Whether anyone but its buyer withdrew it, or released its hold.
+    is_removed: bool,
     pub rank: Option<u32>,
     pub status: EntryStatus,
     pub reservation: Option<ReservationId>,
@@ -94,6 +96,7 @@ impl Queue {
         };
         Record {
             outcomes: self.sealed().skip(skip).take(limit).map(outcome).collect(),
+            removed: self.sealed().skip(skip).take(limit).map(|entrant| entrant.is_removed).collect(),
             history: self.history.clone(),
             digest: (self.stage != Stage::Entering).then(|| digest(self.sealed())),
             secret: self.secret,
@@ -134,7 +137,15 @@ impl Queue {
         match event {
             Event::Entered(entered) => Rc::make_mut(queue).join(entered, terms)?,
             Event::Withdrawn { id, buyer, why } => {
-                Rc::make_mut(queue).end(*id, buyer, EntryStatus::Withdrawn)?.reason = DropReason::of(why);
+                let entrant = Rc::make_mut(queue).end(*id, buyer, EntryStatus::Withdrawn)?;
+                entrant.reason = DropReason::of(why);
+                entrant.is_removed = &*why.by != "buyer";
+            }
+            Event::Released { hold, why } if terms.draw.is_some() => {
+                let mut entrants = Rc::make_mut(queue).entrants.iter_mut();
+                if let Some(entrant) = entrants.find(|entrant| entrant.reservation == Some(hold.id)) {
+                    entrant.is_removed = &*why.by != "buyer";
+                }
             }
             Event::Reserved { hold, turn: Some(turn), .. } => {
                 let entrant = Rc::make_mut(queue).end(turn.entry, &hold.buyer, EntryStatus::Served)?;
@@ -177,7 +188,15 @@ impl Queue {
         ensure!(rank.is_some() || entered.decided_at < terms.opens_at, "an entry joins the draw after the opening");
         let entered = Rc::new(entered.clone());
         let status = EntryStatus::Waiting;
-        self.entrants.push(Entrant { entered, rank, status, reservation: None, reason: None, is_in_the_draw: false });
+        self.entrants.push(Entrant {
+            entered,
+            rank,
+            status,
+            reservation: None,
+            reason: None,
+            is_in_the_draw: false,
+            is_removed: false,
+        });
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::draw::ExportedDraw;
 use super::input::Input;
-use super::public_log::PublicLog;
+use super::public_log::{PublicLog, unless_refused};
 use super::receipt::{self, Comparison};
 use super::{Outcome, Verdict};
 use crate::audit::{self, Finding, Noted, Source};
@@ -99,7 +99,7 @@ pub async fn verify(export: Export, against: Option<Input>, key: &VerifierKey) -
         }
         Some(Input::Checkpoint(note)) => verdict.require(Checkpoint::open(&note, key)),
         Some(Input::Receipt(text)) => verdict.require(receipt::open(&text, key)).map(|receipt| receipt.checkpoint),
-        Some(Input::Url(url)) => match PublicLog::fetch(url, activity, key, &mut verdict).await? {
+        Some(Input::Url(url)) => match PublicLog::fetch(url, activity, export.size(), key, &mut verdict).await? {
             Some(log) if log.checkpoint.size > export.size() => {
                 compare_with_longer(&export, &log, key, &mut verdict).await?;
                 None
@@ -121,6 +121,9 @@ fn compare_with_checkpoint(export: &Export, signed: &Checkpoint, key: &VerifierK
     verdict.fact("origin", signed.origin.to_string());
     if export.root_at(size) == Some(signed.root) {
         verdict.proves(format_args!("The holder of the key {} signed exactly its first {size} events.", key.name()));
+        if export.audit.ok && export.draw.is_sealed_and_undrawn_at(size) {
+            verdict.proves("The draw's promise and its entries were already fixed in those events.");
+        }
         if size < export.size() {
             let advice =
                 format_args!("The events after number {size} are not signed. Check them with a later checkpoint.");
@@ -149,7 +152,10 @@ fn compare_with_checkpoint(export: &Export, signed: &Checkpoint, key: &VerifierK
 async fn compare_with_longer(export: &Export, log: &PublicLog, key: &VerifierKey, verdict: &mut Verdict) -> Result<()> {
     let size = export.size();
     verdict.fact("origin", log.checkpoint.origin.to_string());
-    if log.begins_with(size, Frontier::root_of(&export.hashes)).await? {
+    let compared = log.begins_with(size, Frontier::root_of(&export.hashes)).await;
+    let advice = "The signed log is longer than the export, so ask the shop for a whole one.";
+    let Some(is_its_start) = unless_refused(compared, advice, verdict)? else { return Ok(()) };
+    if is_its_start {
         verdict.proves(format_args!("The holder of the key {} signed a log that begins with it.", key.name()));
         let more =
             format_args!("The signed log has {} events, and the export only the first {size}.", log.checkpoint.size);

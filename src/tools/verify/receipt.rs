@@ -4,7 +4,7 @@
 use anyhow::{Result, bail};
 
 use super::input::Input;
-use super::public_log::PublicLog;
+use super::public_log::{PublicLog, unless_refused};
 use super::{Outcome, Verdict};
 use crate::domain::{Event, Seq};
 use crate::proofs::{Receipt, VerifiedReceipt, VerifierKey};
@@ -29,8 +29,12 @@ pub async fn verify(text: &str, against: Option<Input>, key: &VerifierKey) -> Re
             "That the shop's log still has this event. To check that, add --against and the shop's address.",
         ),
         Some(Input::Url(url)) => {
-            if let Some(log) = PublicLog::fetch(url, &receipt.checkpoint.origin.activity, key, &mut verdict).await? {
-                judge(&receipt, &compare(&receipt, &log).await?, "The log that the shop signs now", &mut verdict);
+            let signed = &receipt.checkpoint;
+            let advice = "To check that the log kept this event, ask the shop for an export and give it as --against.";
+            if let Some(log) = PublicLog::fetch(url, &signed.origin.activity, signed.size, key, &mut verdict).await?
+                && let Some(later) = unless_refused(compare(&receipt, &log).await, advice, &mut verdict)?
+            {
+                judge(&receipt, &later, "The log that the shop signs now", &mut verdict);
             }
         }
         Some(Input::Export(export)) => {

@@ -13,7 +13,7 @@ use crate::api::printable;
 pub enum Outcome {
     #[default]
     Verified,
-    /// Nothing is wrong, but no signature covers all of it.
+    /// Nothing is wrong, but no signature covers all of it, or a draw is not proved fair.
     Incomplete,
     /// The shop signed for an event that its log no longer has, and says that it lost data.
     Lost,

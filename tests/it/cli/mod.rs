@@ -12,6 +12,7 @@ mod reconciling;
 mod rehearsing;
 mod sales;
 mod verifying_draws;
+mod verifying_receipts;
 
 use crate::support::{Home, Stack};
 

@@ -24,7 +24,7 @@ async fn verifier_key(sale: &Sale) -> String {
     sale.node.anyone().get("/v1/verifier-key").await.text.trim().into()
 }
 
-async fn saved(call: Call) -> NamedTempFile {
+pub async fn saved(call: Call) -> NamedTempFile {
     let reply = call.await;
     assert_eq!(reply.status, 200, "{}", reply.text);
     let file = NamedTempFile::new().unwrap();
@@ -37,12 +37,12 @@ async fn entry_receipt(sale: &Sale, buyer: &str) -> NamedTempFile {
     saved(sale.node.buyer(buyer).get(&sale.path(&format!("/entries/{}/receipt", id.as_str().unwrap())))).await
 }
 
-fn name(file: &NamedTempFile) -> &str {
+pub fn name(file: &NamedTempFile) -> &str {
     file.path().to_str().unwrap()
 }
 
 /// Runs `verify`, and expects a verdict that begins with the first of the `words` and has the others.
-async fn expect(sale: &Sale, arguments: &[&str], words: &[&str]) -> String {
+pub async fn expect(sale: &Sale, arguments: &[&str], words: &[&str]) -> String {
     let key = verifier_key(sale).await;
     let key = if arguments.contains(&"--key") { vec![] } else { vec!["--key", &key] };
     let ran = sale.node.command(&[&["verify"], arguments, &key].concat()).await;
@@ -56,13 +56,49 @@ fn url(sale: &Sale) -> String {
     format!("http://{}{}", sale.node.address(), sale.path("/draw"))
 }
 
-/// A shop that passes on all that its node says, except for the draw's record.
-async fn showing(sale: &Sale, shown: Arc<Mutex<Value>>) -> (String, AbortOnDropHandle<()>) {
+/// The link that buyers are given.
+pub fn link(sale: &Sale) -> String {
+    format!("http://{}/verify?activity={}", sale.node.address(), sale.path("").rsplit('/').next().unwrap())
+}
+
+/// Expects the same verdict from the draw's URL and from its export.
+async fn expect_of_both(sale: &Sale, words: &[&str]) {
+    sale.checkpoint().await;
+    let export = saved(sale.node.auditor().get(&sale.path("/export?public=true"))).await;
+    expect(sale, &[&url(sale)], words).await;
+    expect(sale, &[name(&export), "--against", &link(sale)], words).await;
+}
+
+/// Runs `check_draw.py`, and expects its text to begin with the first of the `words` and to have the others.
+async fn expect_of_script(url: &str, words: &[&str]) {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/check_draw.py");
+    let ran = tokio::process::Command::new("python3").args([script, url]).env("no_proxy", "*").output().await.unwrap();
+    let text = String::from_utf8(ran.stdout).unwrap() + &String::from_utf8(ran.stderr).unwrap();
+    assert!(text.starts_with(words[0]) && words.iter().all(|word| text.contains(word)), "{words:?} not in {text}");
+    assert_eq!(ran.status.success(), words[0] != "INCOMPLETE", "{text}");
+}
+
+/// Each of the six buyers, and the path of their entry.
+async fn by_rank(sale: &Sale) -> Vec<(String, String)> {
+    let mut ranked = vec![Default::default(); 6];
+    for buyer in (0..6).map(|buyer| buyer.to_string()) {
+        let entry = sale.entry(&buyer).await;
+        let path = sale.path(&format!("/entries/{}", entry["id"].as_str().unwrap()));
+        ranked[entry["rank"].as_u64().unwrap() as usize - 1] = (buyer, path);
+    }
+    ranked
+}
+
+/// A shop that passes on all that its node says, except where `replace` has an answer for the request's path.
+pub async fn replacing(
+    sale: &Sale,
+    replace: impl Fn(&str) -> Option<String> + Clone + Send + Sync + 'static,
+) -> (String, AbortOnDropHandle<()>) {
     let node = format!("http://{}", sale.node.address());
     let http = http_client().build().unwrap();
     let answer = move |request: Request| async move {
-        if request.uri().path().ends_with("/draw") {
-            return shown.lock().to_string();
+        if let Some(answer) = replace(request.uri().path()) {
+            return answer;
         }
         http.get(format!("{node}{}", request.uri())).send().await.unwrap().text().await.unwrap()
     };
@@ -103,7 +139,7 @@ async fn a_draw_by_a_published_round_of_quicknet_is_verified_with_its_winners_ap
     for buyer in 0..6 {
         sale.enter(&buyer.to_string()).await.expect(201);
     }
-    expect(&sale, &[&url(&sale)], &["INCOMPLETE", "not been made yet", "round 1000 of drand's quicknet"]).await;
+    expect_of_both(&sale, &["INCOMPLETE", "not been made yet", "round 1000 of drand's quicknet"]).await;
     sale.node.terminate().await;
     set_before_the_round(12);
     sale.node.start().await;
@@ -124,13 +160,55 @@ async fn a_draw_by_a_published_round_of_quicknet_is_verified_with_its_winners_ap
         "signature of round 1000 of drand's quicknet",
         &second,
         "released (1):\n  - rank 1:",
-        "rank 2 of 6",
+        "rank 2 of 6. The shop reports that it won, and you have paid.",
+        "no other seal or promise",
     ];
     expect(&sale, &[&url(&sale), "--against", name(&entry_receipt(&sale, buyer(1)).await)], &words).await;
-    expect(&sale, &[&url(&sale), "--against", name(&checkpoint)], &["VERIFIED", "already fixed"]).await;
+    let words = ["VERIFIED", "this seal were already in the log", "no other seal or promise"];
+    assert!(!expect(&sale, &[&link(&sale), "--against", name(&checkpoint)], &words).await.contains("already fixed"));
     let export = saved(sale.node.auditor().get(&sale.path("/export?public=true"))).await;
     expect(&sale, &[name(&export), "--against", &url(&sale)], &["VERIFIED", "promised round of drand's quicknet"])
         .await;
+    expect(&sale, &[name(&export), "--against", name(&checkpoint)], &["INCOMPLETE", "already fixed"]).await;
+
+    // Neither a buyer who leaves, nor the removal of an entry that nobody served was behind, chooses a winner.
+    let ranked = by_rank(&sale).await;
+    sale.node.buyer(&ranked[3].0).delete(&ranked[3].1).await.ok();
+    sale.node.admin().delete(&ranked[5].1).await.ok();
+    sale.release(&sale.served(&ranked[2].0).await).await.ok();
+    until("rank 5 is served", async || sale.entry(&ranked[4].0).await["status"] == "served").await;
+    expect_of_both(&sale, &["VERIFIED", "1 of the entries lost", "None ranked ahead"]).await;
+    expect_of_script(&url(&sale), &["The order follows", "After the seal, 1 lost", "winner 5", "no other seal"]).await;
+
+    sale.enter("friend").await.expect(201);
+    sale.release(&sale.served(&ranked[4].0).await).by(sale.node.admin()).await.ok();
+    until("the late entry is served", async || sale.entry("friend").await["status"] == "served").await;
+    expect_of_both(&sale, &["INCOMPLETE", "2 ranked ahead of an entry that was served, starting with rank 5"]).await;
+    expect_of_script(&link(&sale), &["INCOMPLETE", "removed 2 ahead"]).await;
+}
+
+#[tokio::test]
+async fn an_admin_who_deletes_or_blocks_the_first_ranks_is_shown_to_have_chosen_the_winners() {
+    let relay = Relay::start(Relaying::Honestly).await;
+    let sale = entered(&Stack::with_flags(&relay.flags()).await, json!({})).await;
+    sale.admin("/pause", json!({})).await.ok();
+    open(&sale).await;
+    until_drawn(&sale).await;
+    let ranked = by_rank(&sale).await;
+    let receipt = entry_receipt(&sale, &ranked[0].0).await;
+
+    sale.node.admin().delete(&ranked[0].1).await.ok();
+    sale.node.buyer(&ranked[1].0).delete(&ranked[1].1).await.ok();
+    sale.node.shop().delete(&ranked[2].1).await.ok();
+    sale.admin("/blocks", json!({"buyers": [ranked[3].0]})).await.ok();
+    sale.admin("/resume", json!({})).await.ok();
+    sale.until_counts(ITEM, [0, 2, 0]).await;
+
+    expect_of_both(&sale, &["INCOMPLETE", "3 ranked ahead of an entry that was served, starting with rank 1"]).await;
+    let words = ["INCOMPLETE", "rank 1 of 6. The shop reports that it was withdrawn, and not by you"];
+    expect(&sale, &[&url(&sale), "--against", name(&receipt)], &words).await;
+    expect_of_script(&url(&sale), &["INCOMPLETE", "removed 3 ahead", "winner 5"]).await;
+    sale.audit().await;
 }
 
 #[tokio::test]
@@ -171,9 +249,13 @@ async fn a_dropped_entry_a_wrong_round_a_hidden_move_and_a_wrong_key_are_caught(
         (&[&|it| it["entries"][at_rank(5)]["status"] = "served".into()], "Rank 5 was served before rank 3"),
     ];
     let shown = Arc::new(Mutex::new(honest.clone()));
-    let (doctored, _server) = showing(&sale, shown.clone()).await;
+    let served = shown.clone();
+    let (doctored, _server) =
+        replacing(&sale, move |path| path.ends_with("/draw").then(|| served.lock().to_string())).await;
     shown.lock()["beacon"]["name"] = "quicknet".into();
     expect(&sale, &[&doctored], &words).await;
+    shown.lock()["entries"][at_rank(1)]["status"] = "withdrawn".into();
+    expect(&sale, &[&doctored], &["INCOMPLETE", "1 ranked ahead"]).await;
     for (doctors, caught) in lies {
         *shown.lock() = honest.clone();
         doctors.iter().for_each(|doctor| doctor(&mut shown.lock()));
@@ -190,9 +272,14 @@ async fn a_draw_that_could_have_been_steered_or_is_not_signed_is_never_called_ve
         entered(&stack, json!({"id": "typed", "randomness_source": "my dice", "metadata": {"cost": "12"}})).await;
     open(&typed).await;
     typed.admin("/draw", json!({"randomness": "I typed this myself"})).await.ok();
-    let words =
-        ["INCOMPLETE", "no verified beacon", "It typed \"I typed this myself\"", "signed the promise of this very draw"];
+    let words = [
+        "INCOMPLETE",
+        "no verified beacon",
+        "It typed \"I typed this myself\"",
+        "signed the promise of this very draw",
+    ];
     expect(&typed, &[&url(&typed)], &words).await;
+    expect_of_both(&typed, &words[..3]).await;
     for event in typed.node.anyone().get(&typed.path("/draw/events")).await.ok()["events"].as_array().unwrap() {
         let extra = event["receipt"].as_str().unwrap().lines().find_map(|line| line.strip_prefix("extra ")).unwrap();
         let shown = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, extra).unwrap();
@@ -206,7 +293,7 @@ async fn a_draw_that_could_have_been_steered_or_is_not_signed_is_never_called_ve
 
     let closed = entered(&stack, json!({"id": "closed"})).await;
     closed.admin("/close", json!({})).await.ok();
-    expect(&closed, &[&url(&closed)], &["INCOMPLETE", "without making the draw"]).await;
+    expect_of_both(&closed, &["INCOMPLETE", "without making the draw"]).await;
 
     let late = entered(&stack, json!({"id": "late"})).await;
     late.edit(json!({"opens_at": in_seconds(3)})).await.ok();
@@ -215,6 +302,6 @@ async fn a_draw_that_could_have_been_steered_or_is_not_signed_is_never_called_ve
     until("the round is public", async || chrono::Utc::now() > due_at).await;
     stack.node.start().await;
     until_drawn(&late).await;
-    expect(&late, &[&url(&late)], &["INCOMPLETE", "when the round was public"]).await;
+    expect_of_both(&late, &["INCOMPLETE", "not drand's quicknet", "when the round was public"]).await;
     late.audit().await;
 }

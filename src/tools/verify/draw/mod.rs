@@ -13,10 +13,10 @@ use serde_json::json;
 pub use self::exported::ExportedDraw;
 use self::signed::Signed;
 use super::input::Input;
-use super::{Outcome, Verdict};
+use super::{Outcome, Verdict, public_log};
 use crate::api::Client;
 use crate::api::draw::{DrawEntry, DrawMove, DrawRecord};
-use crate::domain::ActivityId;
+use crate::domain::{ActivityId, Time};
 use crate::proofs::VerifierKey;
 
 /// The most entries that a node takes for a draw, and gives in a page.
@@ -32,16 +32,11 @@ struct Source {
 }
 
 impl Source {
-    /// `url` is an activity's, or that of anything under it.
-    fn at(mut url: Url) -> Result<Self> {
-        let path = url.path().to_owned();
-        let (node, rest) = path
-            .split_once("/v1/activities/")
-            .context("a draw's URL has the form https://shop.example/v1/activities/ID/draw")?;
-        let activity = rest.split('/').next().and_then(|id| id.parse().ok()).context("the URL names no activity")?;
-        url.set_path(node);
-        url.set_query(None);
-        Ok(Self { client: Client::new(url, None)?, activity })
+    fn at(url: Url) -> Result<Self> {
+        let (node, activity) = public_log::locate(url);
+        let activity = activity.context("a draw's URL has the form https://shop.example/v1/activities/ID/draw")?;
+        let activity = activity.parse().ok().context("the URL names no activity")?;
+        Ok(Self { client: Client::new(node, None)?, activity })
     }
 
     async fn page(&self, cursor: &str) -> Result<DrawRecord> {
@@ -82,7 +77,8 @@ pub async fn verify(url: Url, against: Option<Input>, key: &VerifierKey) -> Resu
         verdict.problem(Outcome::Incomplete, doubt);
     }
     if record.secret.is_none() {
-        verdict.problem(Outcome::Incomplete, describe_wait(&record));
+        let wait = describe_wait(record.digest.as_deref(), record.count, record.closed, record.opens_at);
+        verdict.problem(Outcome::Incomplete, wait);
         return Ok(verdict);
     }
 
@@ -90,8 +86,9 @@ pub async fn verify(url: Url, against: Option<Input>, key: &VerifierKey) -> Resu
     if let Some(problem) = find_passed_over(&source, &ranked).await? {
         verdict.problem(Outcome::Failed, problem);
     }
+    order::check_removals(&record, &ranked, &mut verdict);
     randomness::check_signature(&promise, &record, &mut verdict);
-    let signed = Signed::fetch(&source, key, &mut verdict).await?;
+    let signed = Signed::fetch(&source, against.as_ref(), key, &mut verdict).await?;
     if let Some(signed) = &signed {
         signed.check(&record, &promise, key, &mut verdict);
         signed.compare(against, &record, key, &mut verdict).await?;
@@ -104,10 +101,14 @@ pub async fn verify(url: Url, against: Option<Input>, key: &VerifierKey) -> Resu
         ));
         list_results(&ranked, &mut verdict);
     }
+    verdict.does_not_prove(
+        "That the log has no other seal or promise, from which the shop could have picked once it knew the round. \
+         An export of the whole log shows that.",
+    );
     verdict.does_not_prove("That different entries are different people, or that none of them is the shop itself.");
     verdict.does_not_prove("That nobody was turned away, and that the shop lists every move of the opening.");
     verdict.does_not_prove(
-        "Who paid or forfeited, and that entries for different items were served in turn. \
+        "Who paid, forfeited or withdrew, and that entries for different items were served in turn. \
          An export of the whole log shows that.",
     );
     Ok(verdict)
@@ -129,14 +130,28 @@ fn describe_move(DrawMove { from, to, entries }: &DrawMove) -> String {
     format!("After {entries} entries had been made, the shop moved the opening from {from} to {to}.")
 }
 
-fn describe_wait(record: &DrawRecord) -> String {
-    match &record.digest {
-        Some(digest) => format!(
-            "The draw has not been made yet. Its {} entries are sealed, with the digest {digest}.",
-            record.count
-        ),
-        None if record.closed => "The shop closed the sale without making the draw.".into(),
-        None => format!("The draw has not been made yet. It takes entries until {}.", record.opens_at),
+fn describe_wait(digest: Option<&str>, count: usize, is_closed: bool, opens_at: Time) -> String {
+    match digest {
+        Some(digest) => {
+            format!("The draw has not been made yet. Its {count} entries are sealed, with the digest {digest}.")
+        }
+        None if is_closed => "The shop closed the sale without making the draw.".into(),
+        None => format!("The draw has not been made yet. It takes entries until {opens_at}."),
+    }
+}
+
+/// What the record says became of an entry, to follow "The shop reports that".
+fn describe_status(entry: &DrawEntry) -> &'static str {
+    match (entry.status.as_str(), entry.outcome.as_deref(), order::is_removed(entry)) {
+        ("withdrawn", _, true) => "it was withdrawn, and not by you",
+        ("withdrawn", _, false) => "you withdrew it",
+        ("served", _, true) => "it won, but its hold was released, and not by you",
+        ("served", Some("holding"), _) => "it won, and you have yet to pay",
+        ("served", Some("paid"), _) => "it won, and you have paid",
+        ("served", Some("refunded"), _) => "it won, and you were refunded",
+        ("served", ..) => "it won, but you did not pay in time or gave it up",
+        ("waiting", ..) => "its turn has not come yet",
+        _ => "its turn did not come",
     }
 }
 
@@ -152,13 +167,17 @@ fn list_results(ranked: &[&DrawEntry], verdict: &mut Verdict) {
         ("winners", "Winners"),
         ("forfeited", "Had their turn, but their hold expired or was released"),
         ("refunded", "Won, and were refunded"),
-        ("withdrawn", "Withdrawn after the seal, by their buyer or by the shop"),
+        ("withdrawn", "Withdrawn after the seal"),
     ];
     for (name, heading) in headings {
         let entries = Vec::from_iter(ranked.iter().filter(|entry| result(entry) == name));
         let line = |entry: &&&DrawEntry| {
-            let unpaid = if entry.outcome.as_deref() == Some("holding") { ", has yet to pay" } else { "" };
-            format!("rank {}: entry {}{unpaid}", entry.rank.unwrap_or_default(), entry.id)
+            let note = match entry.outcome.as_deref() {
+                _ if order::is_removed(entry) => ", not by its buyer",
+                Some("holding") => ", has yet to pay",
+                _ => "",
+            };
+            format!("rank {}: entry {}{note}", entry.rank.unwrap_or_default(), entry.id)
         };
         let more =
             entries.get(MOST_LISTED).map(|_| format!("and {} more, which --json lists", entries.len() - MOST_LISTED));

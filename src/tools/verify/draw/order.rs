@@ -7,6 +7,7 @@ use hex::FromHex;
 use crate::api::draw::{DrawEntry, DrawRecord};
 use crate::domain::EntryId;
 use crate::domain::queue::draw::{self, Draw, Hash};
+use crate::tools::verify::{Outcome, Verdict};
 
 /// Returns the entries in the order of their ranks.
 pub fn check<'a>(record: &'a DrawRecord, promise: &Draw) -> Result<Vec<&'a DrawEntry>> {
@@ -50,4 +51,40 @@ pub fn passed_over(ranked: &[&DrawEntry], is_unserved: impl Fn(&DrawEntry) -> bo
         }
     }
     None
+}
+
+/// Whether the entry lost its place or its hold, and the record does not say that its buyer gave it up.
+pub fn is_removed(entry: &DrawEntry) -> bool {
+    let has_ended = entry.status == "withdrawn" || entry.outcome.as_deref() == Some("forfeited");
+    has_ended && entry.ended_by.as_deref() != Some("buyer")
+}
+
+pub fn check_removals(record: &DrawRecord, ranked: &[&DrawEntry], verdict: &mut Verdict) {
+    let removed = Vec::from_iter(ranked.iter().filter(|entry| is_removed(entry)).filter_map(|entry| entry.rank));
+    let last_drawn = ranked.iter().rfind(|entry| entry.status == "served").and_then(|entry| entry.rank);
+    judge_removals(&removed, if record.served_late { u32::MAX } else { last_drawn.unwrap_or(0) }, verdict);
+}
+
+/// A shop that knows the order can choose the winner by removing those ahead. `removed` has their ranks, in order.
+pub fn judge_removals(removed: &[u32], last_served: u32, verdict: &mut Verdict) {
+    let ahead = removed.partition_point(|&rank| rank < last_served);
+    let count = format!(
+        "After the seal, {} of the entries lost their place or their hold, and not by their buyer's own act.",
+        removed.len()
+    );
+    if ahead > 0 {
+        let problem = format_args!(
+            "{count} Of those, {ahead} ranked ahead of an entry that was served, starting with rank {}. \
+             The shop could have chosen the winners that way.",
+            removed[0]
+        );
+        verdict.problem(Outcome::Incomplete, problem);
+    } else if !removed.is_empty() {
+        verdict.section("Removed entries", [format!("{count} None ranked ahead of an entry that was served.")]);
+    }
+    verdict.fact("removed_ranks", removed);
+    verdict.does_not_prove(
+        "That those who withdrew, did not pay or were refunded chose to. \
+         The shop issues the buyers' tokens, and takes their payments.",
+    );
 }

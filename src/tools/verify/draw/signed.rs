@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::Method;
 
-use super::{Source, randomness};
+use super::{Source, describe_status, randomness};
 use crate::api::draw::{DrawEvent, DrawEvents, DrawRecord};
 use crate::domain::queue::draw::Draw;
 use crate::domain::{Event, Seq, Time};
@@ -33,7 +33,12 @@ pub struct Signed {
 
 impl Signed {
     /// Returns `None`, and says why in the verdict, unless the shop's latest checkpoint covers every receipt.
-    pub async fn fetch(source: &Source, key: &VerifierKey, verdict: &mut Verdict) -> Result<Option<Self>> {
+    pub async fn fetch(
+        source: &Source,
+        saved: Option<&Input>,
+        key: &VerifierKey,
+        verdict: &mut Verdict,
+    ) -> Result<Option<Self>> {
         let Source { client, activity } = source;
         let listed = client.json(client.request(Method::GET, &["v1", "activities", activity, "draw", "events"])).await;
         let DrawEvents { events } = listed.context("cannot fetch the draw's events")?;
@@ -44,7 +49,16 @@ impl Signed {
             verdict.problem(Outcome::Incomplete, unsigned);
             return Ok(None);
         }
-        let Some(log) = PublicLog::fetch(client.url().clone(), activity, key, verdict).await? else { return Ok(None) };
+        // A saved file that does not verify is reported when it is compared.
+        let saved = match saved {
+            Some(Input::Receipt(text)) => receipt::open(text, key).ok().map(|own| own.checkpoint),
+            Some(Input::Checkpoint(note)) => Checkpoint::open(note, key).ok(),
+            _ => None,
+        };
+        let needed = events.iter().map(|event| event.seq).chain(saved.map(|saved| saved.size)).max().unwrap_or(0);
+        let Some(log) = PublicLog::fetch(client.url().clone(), activity, needed, key, verdict).await? else {
+            return Ok(None);
+        };
         let mut steps = Vec::new();
         for DrawEvent { seq, at, receipt, .. } in events {
             let Some(text) = receipt else {
@@ -98,8 +112,8 @@ impl Signed {
             self.sealed.at
         ));
         verdict.does_not_prove(format_args!(
-            "That the shop's clock was true. A checkpoint that you saved between the seal and {} shows that, \
-             if you add it as --against.",
+            "That the shop's clock was true. A checkpoint that you saved between the seal and {} shows that this \
+             seal was there by then, if you add it as --against.",
             beacon.due_at()
         ));
     }
@@ -180,7 +194,8 @@ impl Signed {
                         "The log that the shop signs now does not begin with that of your checkpoint.",
                     );
                 } else if saved.size >= self.sealed.seq {
-                    verdict.proves("The promise and the entries were already fixed when you saved your checkpoint.");
+                    verdict
+                        .proves("This promise and this seal were already in the log when you saved your checkpoint.");
                 } else {
                     verdict.does_not_prove("Anything from your checkpoint about the seal, which came after it.");
                 }
@@ -210,6 +225,11 @@ impl Signed {
         let entry = record.entries.iter().find(|entry| entry.id == id).with_context(|| {
             format!("your entry {id} was accepted, but is not in the draw. Unless you withdrew it, the shop dropped it")
         })?;
-        Ok(format!("Entry {id} is in the draw, and drew rank {} of {}.", entry.rank.unwrap_or_default(), record.count))
+        Ok(format!(
+            "Entry {id} is in the draw, and drew rank {} of {}. The shop reports that {}.",
+            entry.rank.unwrap_or_default(),
+            record.count,
+            describe_status(entry)
+        ))
     }
 }
