@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use rand::rngs::StdRng;
 use rand::{Rng, RngExt};
 use sha2::{Digest, Sha256};
+use siphasher::sip128::SipHasher13;
 use smallvec::SmallVec;
 
 use super::personal::{Fields, MetadataByOwner, put_part};
@@ -16,7 +17,9 @@ use crate::domain::{ActivityKey, BuyerId, Event, Text};
 pub struct Splitter<R = StdRng> {
     key: ActivityKey,
     random: R,
-    buyers: HashMap<BuyerId, PseudonymBits>,
+    /// By a hash of the id, which takes half the memory. At 96 bits, no two buyers will share one.
+    buyers: HashMap<[u8; 12], PseudonymBits>,
+    hasher: SipHasher13,
     identities: HashMap<Hex16, Hex16>,
 }
 
@@ -31,13 +34,14 @@ struct StandIns {
 impl<R: Rng> Splitter<R> {
     /// `random` makes the salts and the pseudonyms, so it must be unpredictable.
     pub fn new(key: ActivityKey, random: R) -> Self {
-        Self { key, random, buyers: HashMap::new(), identities: HashMap::new() }
+        let hasher = SipHasher13::new_with_key(&rand::random());
+        Self { key, random, buyers: HashMap::new(), hasher, identities: HashMap::new() }
     }
 
     /// Notes the pseudonyms of a stored part, given its `fields` as the payload has them.
     pub fn learn(&mut self, fields: &Fields, part: &PersonalV2) {
         if let Some((buyer, bits)) = part.buyer.zip(fields.buyer.as_ref().and_then(|stand_in| bits_of(stand_in))) {
-            self.buyers.insert(BuyerId::stored(buyer), bits);
+            self.buyers.insert(self.hash_of(buyer), bits);
         }
         self.identities.extend(part.identities.iter().copied().zip(fields.identities.iter().map(|it| it.hash)));
     }
@@ -79,12 +83,16 @@ impl<R: Rng> Splitter<R> {
         };
         let start = personal.len() + 1;
         put_part(Some(&part), personal);
-        let mut bits = |buyer| *self.buyers.entry(BuyerId::stored(buyer)).or_insert_with(|| self.random.random());
+        let mut bits = |buyer| *self.buyers.entry(self.hash_of(buyer)).or_insert_with(|| self.random.random());
         StandIns {
             buyer: part.buyer.map(|buyer| pseudonym(&bits(buyer))),
             refs: refs.map(|text| text.map(|text| self.key.hash_ref(text))),
             hash: Sha256::digest(&personal[start..]).into(),
         }
+    }
+
+    fn hash_of(&self, buyer: &str) -> [u8; 12] {
+        *self.hasher.hash(buyer.as_bytes()).as_bytes().first_chunk().expect("the hash has 16 bytes")
     }
 
     /// Puts the identity's pseudonym in place of its hash, and returns the hash.
