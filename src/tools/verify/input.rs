@@ -22,7 +22,7 @@ const SIGNATURE_MARK: &str = "— ";
 pub enum Input {
     Receipt(String),
     Checkpoint(String),
-    Export(Export),
+    Export(Box<Export>),
     Url(Url),
 }
 
@@ -41,7 +41,7 @@ impl Input {
         let is_export = start.trim_ascii_start().starts_with(b"{");
         let file = Cursor::new(start).chain(file);
         if is_export {
-            return Export::read(file).map(Self::Export);
+            return Export::read(file).map(Box::new).map(Self::Export);
         }
         let text = text_of(file)?;
         let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();

@@ -21,7 +21,7 @@ pub async fn verify(subject: &str, against: Option<&str>, key: &VerifierKey) -> 
     let against = against.map(Input::open).transpose()?;
     match (subject, against) {
         (Input::Receipt(text), against) => receipt::verify(&text, against, key).await,
-        (Input::Export(export), against) => export::verify(export, against, key).await,
+        (Input::Export(export), against) => export::verify(*export, against, key).await,
         (Input::Checkpoint(_), _) => bail!("a checkpoint alone proves nothing: give an export, and it as --against"),
         (Input::Url(url), against) => draw::verify(url, against, key).await,
     }
