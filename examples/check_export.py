@@ -199,7 +199,9 @@ def join(kind: str, data: Data, payload: Payload, personal: bytes) -> None:
     if kind == "carried_over":
         targets = data["buyers"] + data["identities"]
     else:
-        targets = [*listed, data] if listed or "buyer" in data or kind in ("created", "edited", "change_requested") else []
+        targets = (
+            [*listed, data] if listed or "buyer" in data or kind in ("created", "edited", "change_requested") else []
+        )
     parts = Payload(personal)
     for target in targets:
         promised = payload.take(32)
