@@ -98,7 +98,7 @@ LAYOUTS = {
     "WithdrawnV2": ":WithdrawnV1",
     "ErasedV2": "pseudonym:?str people:u64 by:str",
     "PersonalV2": "salt:hex16 buyer:?str key:?str payment_ref:?str refund_ref:?str reason:?str "
-    "identities:*hex16 metadata:?json",
+    "identities:*hex16 metadata:?json traits:*IdentityV1",
 }
 
 # Where each type of event takes its reservation's units from, and where it puts them.

@@ -39,7 +39,7 @@ UPDATE doorbuster.layouts SET fields = 'buyer:text ' || fields WHERE name = 'car
 INSERT INTO doorbuster.layouts VALUES
     ('withdrawn/2', 'withdrawn/1'),
     ('erased/2', 'pseudonym:?text people:u64 by:text'),
-    ('personal2', 'salt:hex16 buyer:?text key:?text payment_ref:?text refund_ref:?text reason:?text identities:*hex16 metadata:?text');
+    ('personal2', 'salt:hex16 buyer:?text key:?text payment_ref:?text refund_ref:?text reason:?text identities:*hex16 metadata:?text traits:*identity1');
 
 -- Puts the values of `parts`, in order, into the objects of `list`: as `buyer`, and as `hash` if the part has one.
 CREATE FUNCTION doorbuster.join_list(list jsonb, parts jsonb[]) RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
@@ -77,7 +77,7 @@ BEGIN
     ELSIF part ? 'metadata' THEN
         part := jsonb_set(part, '{metadata}', (part ->> 'metadata')::jsonb);
     END IF;
-    RETURN data || part - '{salt, identities}'::text[];
+    RETURN data || part - '{salt, identities, traits}'::text[];
 END
 $$;
 

@@ -9,6 +9,7 @@ mod cli;
 mod cluster;
 mod codes;
 mod db;
+mod demand;
 mod domain;
 mod embedded;
 mod events;

@@ -99,7 +99,7 @@ pub struct Node {
     pub ownership: Arc<Ownership>,
     pub rebalancer: Rebalancer,
     pub high_water_marks: Arc<HighWaterMarks>,
-    pub traffic: Arc<Traffic>,
+    pub traffic: Traffic,
     pub secrets: Secrets,
     pub activities: Activities,
     pub catalogue: Catalogue,
@@ -153,7 +153,7 @@ impl Node {
         let node = Arc::new(Self {
             secrets: Secrets::read(&log.database).await?,
             rebalancer: Rebalancer { log: log.clone(), registry: registry.clone(), membership: membership.clone() },
-            traffic: Traffic::new(&membership, &peers),
+            traffic: Traffic::new(&ownership, &membership, &peers).await?,
             activities: Activities {
                 log: log.clone(),
                 registry: registry.clone(),
@@ -184,6 +184,7 @@ impl Node {
         node.spawn(answer_lookups);
         node.supervise("delivering webhooks", |node| node.webhooks.clone().deliver());
         node.supervise("the public list", async |node| node.catalogue.keep_fresh().await);
+        node.supervise("storing demand", async |node| node.traffic.keep_storing().await);
         node.supervise("the load monitor", |_| LOAD.run());
         node.supervise("the age of audits", move |_| auditor.clone().export_age());
         node.supervise("watching the database", async |it| cluster::watch_database(&it.deployment, &it.registry).await);
@@ -200,9 +201,10 @@ impl Node {
         Ok(node)
     }
 
-    /// Releases every activity's lease, so that another node can take it. Requests should have drained first.
+    /// Releases every activity's lease, so that another node can take it, and stores the last counts of demand.
+    /// Requests should have drained first.
     pub async fn stop(&self) {
-        self.registry.stop(STOP_TIMEOUT).await;
+        tokio::join!(self.registry.stop(STOP_TIMEOUT), self.traffic.store_now(None));
         self.background.lock().clear();
         self.log.database.stop_watching();
     }

@@ -70,6 +70,11 @@ impl Registry {
         let _ = self.open(stream).wait_for(|now| matches!(now, Presence::Ready(_) | Presence::Damaged(_))).await;
     }
 
+    /// Whether the activity is among [`Registry::activities`].
+    pub fn has(&self, activity: &ActivityId) -> bool {
+        self.slots.read().contains_key(activity)
+    }
+
     /// The activities that are loaded, loading or waiting for a retry.
     pub fn activities(&self) -> Vec<ActivityId> {
         self.slots.read().keys().cloned().collect()

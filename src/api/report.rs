@@ -34,6 +34,14 @@ pub struct Figures {
     pub conversion: Option<f64>,
     pub all_taken: Option<Moment>,
     pub sold_out: Option<Moment>,
+    pub funnel: Funnel,
+}
+
+#[derive(Deserialize)]
+pub struct Funnel {
+    pub tried: u64,
+    pub held: u64,
+    pub paid: u64,
 }
 
 #[derive(Clone, Copy, Deserialize)]

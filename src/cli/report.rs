@@ -13,8 +13,20 @@ use crate::api::report::{Figures, Item, Moment, Report};
 use crate::api::{Client, Page};
 use crate::tools::output::{Output, columns, or_dash, table};
 
-const ITEM_COLUMNS: [&str; 11] =
-    ["ID", "STOCK", "AVAILABLE", "HELD", "SOLD", "REVENUE", "RECEIVED", "CONVERSION", "ALL TAKEN", "SOLD OUT", "TITLE"];
+const ITEM_COLUMNS: [&str; 12] = [
+    "ID",
+    "TRIED",
+    "STOCK",
+    "AVAILABLE",
+    "HELD",
+    "SOLD",
+    "REVENUE",
+    "RECEIVED",
+    "CONVERSION",
+    "ALL TAKEN",
+    "SOLD OUT",
+    "TITLE",
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,11 +44,13 @@ pub async fn run(Args { activity, target }: Args, output: Output) -> Result<()> 
     let Report { activity, seq, currency, holds, paid, expired, released, figures, .. } = &report;
     let busiest = report.per_second.iter().rev().max_by_key(|second| second.holds);
     let [conversion, all_taken, sold_out] = outcome(figures);
+    let funnel = &figures.funnel;
     let summary = [
         ("activity", format!("{activity}, at seq {seq}")),
         ("revenue", format!("{} {currency} minor units", figures.revenue)),
         ("received", format!("{} {currency} minor units", figures.received)),
         ("sold", format!("{} of {}, and {} held", figures.sold, figures.stock, figures.held)),
+        ("people", format!("{} tried, {} held, {} paid", funnel.tried, funnel.held, funnel.paid)),
         ("holds", format!("{holds}: {paid} paid, {expired} expired, {released} released")),
         ("conversion", conversion),
         ("rejected payments", report.rejected_payments.to_string()),
@@ -48,7 +62,20 @@ pub async fn run(Args { activity, target }: Args, output: Output) -> Result<()> 
         let [stock, available, held, sold] = [it.stock, it.available, it.held, it.sold].map(|units| units.to_string());
         let [revenue, received] = [&it.revenue, &it.received].map(ToString::to_string);
         let [conversion, all_taken, sold_out] = outcome(&it);
-        [id, stock, available, held, sold, revenue, received, conversion, all_taken, sold_out, title]
+        [
+            id,
+            it.funnel.tried.to_string(),
+            stock,
+            available,
+            held,
+            sold,
+            revenue,
+            received,
+            conversion,
+            all_taken,
+            sold_out,
+            title,
+        ]
     });
     let beacon = report.beacon.map(|name| ("the draw's beacon", describe_beacon(&name).to_owned()));
     let summary = table(summary.into_iter().chain(beacon).map(|(name, value)| [name.to_owned(), value]));

@@ -15,7 +15,7 @@ use super::peers::Peers;
 use super::{HighWaterMarks, Lookups, Membership, Rebalancer, Remote, WATCH_INTERVAL};
 use crate::actors::{ActivityHandle, Registry};
 use crate::db::Member;
-use crate::domain::ActivityId;
+use crate::domain::{ActivityId, Terms};
 use crate::events::{Head, Log};
 use crate::failure::Failure;
 use crate::redis::Mirrors;
@@ -90,6 +90,18 @@ impl Ownership {
             Some(handle) => Some(handle.map(Owner::Here).map_err(Failure::from)),
             None => self.remote(activity).map(|remote| Ok(Owner::There(remote))),
         }
+    }
+
+    /// Whether the activity is known to exist without asking Postgres. This does not keep it loaded.
+    pub(super) fn knows(&self, activity: &ActivityId) -> bool {
+        self.registry.has(activity) || self.remotes.read().contains_key(activity)
+    }
+
+    /// The activity's terms, if this node has them in memory.
+    pub(super) fn latest_terms(&self, activity: &ActivityId) -> Option<Arc<Terms>> {
+        let here = self.registry.peek(activity).map(|handle| handle.latest());
+        let status = here.or_else(|| self.remotes.read().get(activity)?.last_copy())?;
+        Some(status.rules.terms.clone())
     }
 
     /// Where the activity's stream ends, according to Postgres.

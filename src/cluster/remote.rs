@@ -82,6 +82,11 @@ impl Remote {
         younger_than(STALE)
     }
 
+    /// The last copy, however old it is.
+    pub(super) fn last_copy(&self) -> Option<Arc<PublicStatus>> {
+        self.copy.borrow().as_ref().map(|(_, status)| status.clone())
+    }
+
     /// Asks the owner for its committed state.
     pub async fn exact(&self) -> Option<Arc<PublicStatus>> {
         self.adopt(&self.ask_owner(Vec::new()).await?.outline).await

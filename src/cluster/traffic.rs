@@ -1,180 +1,138 @@
-//! Counts the answers given to buyers, second by second. Refusals leave no event, so this is the only record of them.
-//! The counts are kept in memory, and only for activities that someone is watching. Each node counts its own answers.
+//! Counts the calls that this node answers, and stores the counts in the background. Each thread counts behind a lock of
+//! its own. Only activities that the node has in memory are counted, and only their items, so no caller can add a name.
 
-use std::collections::BTreeMap;
+use std::hash::Hasher;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use hashbrown::HashMap;
-use hdrhistogram::Histogram;
-use parking_lot::{Mutex, RwLock};
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
+use siphasher::sip::SipHasher13;
+use tokio::time::timeout;
 
-use super::Membership;
 use super::peers::Peers;
-use crate::db::now;
-use crate::domain::ActivityId;
+use super::{Membership, Ownership};
+use crate::db::{DbError, is_news};
+use crate::demand::{Answered, Backlog, Counts, DemandStore};
+use crate::domain::{ActivityId, BuyerId, ItemId, RequestedLine, Terms};
 
-/// Where one node asks another for its counts, followed by the activity's id.
+/// Where one node asks another to store its counts, followed by the activity's id.
 pub const TRAFFIC_PATH: &str = "/peers/traffic/";
-const KEPT_SECONDS: i64 = 120;
-/// A browser slows a hidden tab's timers to one a minute.
-const WATCH_LASTS: Duration = Duration::from_secs(150);
-const PEER_TIMEOUT: Duration = Duration::from_millis(800);
+/// How long a reader, or a node that is stopping, waits for counts to be stored.
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// Storing takes at most one part in this many of the time, so that it gives way to a rush on many activities.
+const PAUSE_FACTOR: u32 = 40;
 
-/// The counts of each second, by Unix time.
-pub type Seconds = BTreeMap<i64, Second>;
+static THREADS: AtomicUsize = AtomicUsize::new(0);
 
-#[derive(Clone, Default, Deserialize, Serialize)]
-pub struct Second {
-    pub outcomes: BTreeMap<String, u64>,
-    latencies: Latencies,
+thread_local! {
+    static THREAD_NUMBER: usize = THREADS.fetch_add(1, Ordering::Relaxed);
 }
 
-/// Latencies in microseconds, to within 7%. Nodes send them to each other as pairs of a latency and a count.
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(from = "Vec<(u64, u64)>", into = "Vec<(u64, u64)>")]
-struct Latencies(Histogram<u64>);
-
-impl Default for Latencies {
-    fn default() -> Self {
-        Self(Histogram::new(1).expect("one significant digit is a valid precision"))
-    }
-}
-
-impl From<Vec<(u64, u64)>> for Latencies {
-    fn from(counts: Vec<(u64, u64)>) -> Self {
-        let mut latencies = Self::default();
-        for (micros, count) in counts {
-            // The histogram grows as needed, so recording fails only for a latency of many centuries.
-            let _ = latencies.0.record_n(micros, count);
-        }
-        latencies
-    }
-}
-
-impl From<Latencies> for Vec<(u64, u64)> {
-    fn from(latencies: Latencies) -> Self {
-        latencies.0.iter_recorded().map(|step| (step.value_iterated_to(), step.count_at_value())).collect()
-    }
-}
-
-impl Second {
-    /// The time within which this share of the answers was given, rounded up.
-    pub fn latency_ms(&self, share: f64) -> f64 {
-        self.latencies.0.value_at_quantile(share) as f64 / 1000.0
-    }
-
-    fn add(&mut self, other: Self) {
-        other.outcomes.into_iter().for_each(|(name, count)| *self.outcomes.entry(name).or_default() += count);
-        let _ = self.latencies.0.add(other.latencies.0);
-    }
-}
-
-/// Times one call to a watched activity.
-pub struct Stopwatch(Arc<Watch>, Instant);
-
-impl Stopwatch {
-    pub fn count(&self, outcome: &str) {
-        self.0.count(outcome, self.1.elapsed());
-    }
-}
-
-/// When an activity's counts were last read, and the counts themselves.
-struct Watch(Mutex<(Instant, Seconds)>);
-
-impl Watch {
-    fn count(&self, outcome: &str, took: Duration) {
-        let at = now().utc().timestamp();
-        let seconds = &mut self.0.lock().1;
-        let second = seconds.entry(at).or_default();
-        let _ = second.latencies.0.record((took.as_micros() as u64).max(1));
-        match second.outcomes.get_mut(outcome) {
-            Some(count) => *count += 1,
-            None => drop(second.outcomes.insert(outcome.to_owned(), 1)),
-        }
-    }
-}
+/// Aligned, so that no two threads write to one cache line.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shard(Mutex<HashMap<ActivityId, Counts>>);
 
 pub struct Traffic {
+    pub store: DemandStore,
+    ownership: Arc<Ownership>,
     membership: Arc<Membership>,
     peers: Peers,
-    /// Lets requests skip the lock while no activity is watched.
-    is_watched: AtomicBool,
-    watches: RwLock<HashMap<ActivityId, Arc<Watch>>>,
+    /// It has the same key on every node, so that their sketches can be merged.
+    hasher: SipHasher13,
+    shards: Box<[Shard]>,
+    /// The terms that were last seen of each activity, which name its items while it cannot be loaded.
+    terms: Mutex<HashMap<ActivityId, Arc<Terms>>>,
+    backlog: tokio::sync::Mutex<Backlog>,
 }
 
 impl Traffic {
-    pub fn new(membership: &Arc<Membership>, peers: &Peers) -> Arc<Self> {
-        Arc::new(Self {
+    pub async fn new(ownership: &Arc<Ownership>, membership: &Arc<Membership>, peers: &Peers) -> Result<Self, DbError> {
+        let database = ownership.log.database.clone();
+        let secret = database.secret("demand").await?;
+        let threads = tokio::runtime::Handle::current().metrics().num_workers();
+        Ok(Self {
+            store: DemandStore { database },
+            ownership: ownership.clone(),
             membership: membership.clone(),
             peers: peers.clone(),
-            is_watched: AtomicBool::new(false),
-            watches: RwLock::default(),
+            hasher: SipHasher13::new_with_key(secret.first_chunk().expect("a secret has 32 bytes")),
+            shards: (0..threads).map(|_| Shard::default()).collect(),
+            terms: Mutex::default(),
+            backlog: Backlog::new().into(),
         })
     }
 
-    pub fn watch_of(&self, activity: &ActivityId) -> Option<Stopwatch> {
-        let watch = self.is_watched.load(Ordering::Relaxed).then(|| self.watches.read().get(activity).cloned())??;
-        Some(Stopwatch(watch, Instant::now()))
-    }
-
-    /// This node's counts for the seconds that are over. Starts or prolongs the watch.
-    pub fn look(self: &Arc<Self>, activity: &ActivityId) -> Seconds {
-        let start = || {
-            self.is_watched.store(true, Ordering::Relaxed);
-            let watch = Arc::new(Watch(Mutex::new((Instant::now(), Seconds::new()))));
-            tokio::spawn(self.clone().end_when_left(activity.clone(), watch.clone()));
-            watch
+    /// `asked` is the buyer and their basket, if the call was read that far.
+    pub fn count(&self, activity: &ActivityId, answered: Answered, asked: Option<(&BuyerId, &[RequestedLine])>) {
+        let mut shard = self.shards[THREAD_NUMBER.with(|number| number % self.shards.len())].0.lock();
+        let counts = match shard.get_mut(activity) {
+            Some(counts) => counts,
+            None if self.ownership.knows(activity) => shard.entry(activity.clone()).or_default(),
+            None => return,
         };
-        let watch = self.watches.write().entry(activity.clone()).or_insert_with(start).clone();
-        let this_second = now().utc().timestamp();
-        let (looked_at, seconds) = &mut *watch.0.lock();
-        *looked_at = Instant::now();
-        seconds.retain(|&at, _| at >= this_second - KEPT_SECONDS);
-        seconds.range(..this_second).map(|(&at, second)| (at, second.clone())).collect()
-    }
-
-    async fn end_when_left(self: Arc<Self>, activity: ActivityId, watch: Arc<Watch>) {
-        let time_left = || WATCH_LASTS.checked_sub(watch.0.lock().0.elapsed());
-        while let Some(left) = time_left() {
-            tokio::time::sleep(left).await;
+        counts.count_call(answered);
+        let Some((buyer, lines)) = asked else { return };
+        let mut hasher = self.hasher;
+        // Plain bytes are hashed, since what `Hash` writes may differ between two builds.
+        [activity.as_bytes(), b" ", buyer.as_bytes()].into_iter().for_each(|part| hasher.write(part));
+        let person = hasher.finish();
+        for RequestedLine { item, .. } in lines {
+            counts.count_item(answered, person, item, || self.has_item(activity, item));
         }
-        let mut watches = self.watches.write();
-        watches.remove(&activity);
-        self.is_watched.store(!watches.is_empty(), Ordering::Relaxed);
     }
 
-    /// The counts of all nodes together, and how many nodes did not give theirs.
-    pub async fn of_all_nodes(self: &Arc<Self>, activity: &ActivityId) -> (Seconds, usize) {
+    fn has_item(&self, activity: &ActivityId, item: &ItemId) -> bool {
+        let latest = self.ownership.latest_terms(activity);
+        let mut known = self.terms.lock();
+        known.extend(latest.map(|terms| (activity.clone(), terms)));
+        known.get(activity).is_some_and(|terms| terms.items.contains_key(item))
+    }
+
+    pub async fn keep_storing(&self) {
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            tokio::time::sleep(pause).await;
+            let started = Instant::now();
+            pause = match self.store_counts(None).await {
+                true => (started.elapsed() * PAUSE_FACTOR).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+                false => SHORTEST_PAUSE,
+            };
+            self.terms.lock().retain(|activity, _| self.ownership.knows(activity));
+        }
+    }
+
+    /// Stores this node's counts of one activity, or of all. Returns whether that was done in time.
+    pub async fn store_now(&self, only: Option<&ActivityId>) -> bool {
+        timeout(STORE_TIMEOUT, self.store_counts(only)).await.unwrap_or(false)
+    }
+
+    /// Has every node store its counts of the activity, and returns how many did not.
+    pub async fn gather(&self, activity: &ActivityId) -> usize {
         let others = self.membership.others();
         let path = format!("{TRAFFIC_PATH}{activity}");
-        let asked = others.iter().map(|other| self.peers.get::<Seconds>(other, &path, PEER_TIMEOUT));
-        let mut all = self.look(activity);
-        let answers = join_all(asked).await;
-        let silent = answers.iter().filter(|answer| answer.is_err()).count();
-        answers.into_iter().flatten().flatten().for_each(|(at, second)| all.entry(at).or_default().add(second));
-        (all, silent)
+        let asked = others.iter().map(|other| self.peers.get::<bool>(other, &path, STORE_TIMEOUT));
+        let (is_stored, answers) = tokio::join!(self.store_now(Some(activity)), join_all(asked));
+        usize::from(!is_stored) + answers.iter().filter(|answer| !matches!(answer, Ok(true))).count()
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_percentile_is_at_most_one_step_too_high() {
-        let watch = Watch(Mutex::new((Instant::now(), Seconds::new())));
-        (1..=100).for_each(|millis| watch.count("reserved", Duration::from_millis(millis)));
-        let mut all = Second::default();
-        let sent = serde_json::to_string(&watch.0.into_inner().1).unwrap();
-        serde_json::from_str::<Seconds>(&sent).unwrap().into_values().for_each(|second| all.add(second));
-
-        assert_eq!(all.outcomes["reserved"], 100);
-        for (share, exact) in [(0.5, 50.0), (0.99, 99.0), (1.0, 100.0)] {
-            assert!((exact..exact * 1.1).contains(&all.latency_ms(share)), "{share}: {}", all.latency_ms(share));
+    async fn store_counts(&self, only: Option<&ActivityId>) -> bool {
+        let mut backlog = self.backlog.lock().await;
+        for shard in &self.shards {
+            let taken = std::mem::take(&mut *shard.0.lock());
+            taken.into_iter().for_each(|(activity, counts)| backlog.add(activity, counts));
         }
+        let stored = backlog.store(&self.store, |activity| only.is_none_or(|only| only == activity)).await;
+        if let Err(error) = &stored
+            && is_news("demand", error)
+        {
+            tracing::warn!("cannot store the counts of demand yet: {error}");
+        }
+        stored.is_ok()
     }
 }

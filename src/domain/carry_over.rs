@@ -67,7 +67,7 @@ impl Rules {
         aliases.filter(|alias| self.is_carried(alias)).collect()
     }
 
-    pub(super) fn is_carried(&self, alias: &Identity) -> bool {
+    pub fn is_carried(&self, alias: &Identity) -> bool {
         self.in_force().any(|(_, carried)| carried.identities.contains_key(alias))
     }
 

@@ -273,9 +273,11 @@ impl Rules {
         Ok(())
     }
 
-    /// Drops the identities that no limit needs, so that they are not logged.
-    pub(super) fn keep_limited(&self, identities: &mut Vec<Identity>) {
-        identities.retain(|it| self.terms.limit_per_identity.contains_key(&it.kind) || self.is_carried(it));
+    /// Separates the identities that a limit needs from the others, which are logged as traits.
+    pub(super) fn split_limited(&self, mut identities: Vec<Identity>) -> (Vec<Identity>, Vec<Identity>) {
+        let is_limited =
+            |it: &mut Identity| self.terms.limit_per_identity.contains_key(&it.kind) || self.is_carried(it);
+        (identities.extract_if(.., is_limited).collect(), identities)
     }
 
     /// The events of a request that was judged and has its units.
@@ -286,18 +288,28 @@ impl Rules {
             price: self.item(requested).price,
         };
         let lines = request.wants.iter().map(line).collect();
-        let Request { id, buyer, key, by, mut identities, proof, mut details, .. } = request;
+        let Request { id, buyer, key, by, identities, proof, mut details, .. } = request;
         if let Some(phase) = self.terms.phase_at(now) {
             details.edit().phase = Some(phase.id.clone());
         }
         let hold = Hold { id, buyer, lines, details };
         let expires_at = now.plus_seconds(self.terms.hold_seconds);
-        self.keep_limited(&mut identities);
+        let (identities, traits) = self.split_limited(identities);
         let proof = proof.nonce();
         let confirmed = self.terms.instant.then(|| Event::Confirmed { hold: hold.clone(), payment: None, received: 0 });
         let grace_seconds = self.terms.grace_seconds;
-        let reserved =
-            Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof, turn };
+        let reserved = Event::Reserved {
+            hold,
+            key,
+            decided_at: now,
+            expires_at,
+            grace_seconds,
+            by,
+            identities,
+            traits,
+            proof,
+            turn,
+        };
         std::iter::once(reserved).chain(confirmed).collect()
     }
 

@@ -14,6 +14,7 @@ mod proof;
 mod receipts;
 pub mod reserve;
 mod secrets;
+pub mod suspects;
 pub mod timeline;
 
 pub use self::activities::Activities;

@@ -188,7 +188,7 @@ impl Sales<'_> {
             let mut screen = || {
                 status.rules.check_items(&purchase.lines).map_err(|invalid| Denial::Refused(invalid.into(), None))?;
                 self.charge_narrow(&attempt, limits)?;
-                let request = self.request(purchase, &attempt, &status.rules);
+                let mut request = self.request(purchase, &attempt, &status.rules);
                 let alone = match purchase.goal {
                     Goal::Hold => view.precheck(&request, now, at),
                     Goal::Entry if status.never_had_queue() => Err(Refusal::NoQueue),
@@ -202,6 +202,7 @@ impl Sales<'_> {
                 } else {
                     self.charge_wide(&attempt, limits)?;
                 }
+                self.add_address(&mut request, &attempt);
                 commands.reserve_exact(purchases.len() - verdicts.len());
                 commands.push(match purchase.goal {
                     Goal::Hold => (request.id.shard(), Command::Reserve(request)),
@@ -259,6 +260,16 @@ impl Sales<'_> {
                 self.limits.charge_wide(attempt, now, self.redis, self.deployment).map_err(Denial::Rejected)
             }
             RateLimits::Charged => Ok(()),
+        }
+    }
+
+    /// The address is hashed after the precheck, so that a refusal does not pay for it. A limit on an identity of the
+    /// same name is the shop's, and counts only the values that the shop gives.
+    fn add_address(&self, request: &mut Request, attempt: &Attempt) {
+        let address = attempt.ip.map(|ip| self.secrets.address(attempt.activity, ip));
+        if let Some(address) = address.filter(|it| !attempt.terms.limit_per_identity.contains_key(&it.kind)) {
+            request.identities.reserve_exact(1);
+            request.identities.push(address);
         }
     }
 

@@ -1,20 +1,31 @@
 //! Derives challenge keys and identity hashes from the secrets that all nodes share, so every node gets the same
 //! results.
 
+use std::hash::Hasher;
+use std::net::IpAddr;
+
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
+use siphasher::sip128::{Hasher128, SipHasher13};
 
+use crate::admission::limits::subscriber;
 use crate::db::Database;
 use crate::domain::{ActivityId, BuyerId, CodeHash, Identity, Text};
 
+/// The kind of the identity that a buyer's network address is logged as.
+const ADDRESS_KIND: &str = "client_ip";
+
 pub struct Secrets {
+    addresses: SipHasher13,
     identities: Hmac<Sha256>,
     challenges: Hmac<Sha256>,
 }
 
 impl Secrets {
     pub async fn read(database: &Database) -> anyhow::Result<Self> {
+        let addresses = database.secret("addresses").await?;
         Ok(Self {
+            addresses: SipHasher13::new_with_key(addresses.first_chunk().expect("a secret has 32 bytes")),
             identities: Hmac::new_from_slice(&database.secret("identities").await?)?,
             challenges: Hmac::new_from_slice(&database.secret("challenges").await?)?,
         })
@@ -31,6 +42,19 @@ impl Secrets {
     pub fn identity(&self, activity: &ActivityId, kind: Text, value: &str) -> Identity {
         let hash = keyed_hash(&self.identities, [activity, &kind, value]);
         Identity { kind, hash: *hash.first_chunk().expect("SHA-256 has 32 bytes") }
+    }
+
+    /// Nearly every hold has an address, so it gets a cheaper hash than other identities. Stored events carry the result,
+    /// so this function can never change.
+    pub fn address(&self, activity: &ActivityId, address: IpAddr) -> Identity {
+        let address = match subscriber(address) {
+            IpAddr::V4(address) => address.to_ipv6_mapped(),
+            IpAddr::V6(address) => address,
+        };
+        let mut hasher = self.addresses;
+        hasher.write(&address.octets());
+        hasher.write(activity.as_bytes());
+        Identity { kind: Text::stored(ADDRESS_KIND), hash: hasher.finish128().as_bytes() }
     }
 
     /// People type access codes, so case and the spaces around one make no difference.

@@ -10,7 +10,7 @@ const LAYERS: &[&[&str]] = &[
     &["events", "embedded"],
     &["redis", "codes", "proofs"],
     &["admission"],
-    &["actors", "projections", "audit", "webhooks", "api"],
+    &["actors", "projections", "audit", "webhooks", "api", "demand"],
     &["failure"],
     &["cluster"],
     &["followers"],

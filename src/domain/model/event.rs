@@ -90,6 +90,8 @@ pub enum Event {
         grace_seconds: u32,
         by: Text,
         identities: Vec<Identity>,
+        /// The buyer's address, and the identities that no limit needs. No rule reads them, and no state keeps them.
+        traits: Vec<Identity>,
         proof: Option<[u8; 16]>,
         turn: Option<Turn>,
     },

@@ -66,10 +66,11 @@ impl Activity {
         UnitsByIdentity::check(asked_for, &state.rules, &request.identities, request.units())?;
         self.check_room(&request).map_err(Refusal::QueueFull)?;
         let rank = (terms.draw.is_none() || state.queue.stage != Stage::Entering).then_some(state.queue.ranked + 1);
-        let Request { buyer, wants, key, by, tier, mut identities, proof, details, .. } = request;
-        state.rules.keep_limited(&mut identities);
+        let Request { buyer, wants, key, by, tier, identities, proof, details, .. } = request;
+        let (identities, traits) = state.rules.split_limited(identities);
         let wants = wants.into_boxed_slice();
-        let entered = Entered { id, buyer, wants, rank, decided_at: now, key, tier, identities, proof, by, details };
+        let entered =
+            Entered { id, buyer, wants, rank, decided_at: now, key, tier, identities, traits, proof, by, details };
         Ok(Admission::New(vec![Event::Entered(entered)]))
     }
 

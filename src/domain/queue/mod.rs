@@ -38,6 +38,8 @@ pub struct Entered {
     pub key: Option<Text>,
     pub tier: Option<Text>,
     pub identities: Vec<Identity>,
+    /// As in [`Event::Reserved`](crate::domain::Event::Reserved).
+    pub traits: Vec<Identity>,
     pub proof: Proof,
     pub by: Text,
     /// They pass to the hold that it is served with.

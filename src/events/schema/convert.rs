@@ -75,8 +75,19 @@ impl<'a> From<&'a Event> for Data<'a> {
             }
             Event::Blocked { buyers, why, keyed } => Self::Blocked(BlocksV2::new(buyers, why, keyed.as_ref())),
             Event::Unblocked { buyers, why, keyed } => Self::Unblocked(BlocksV2::new(buyers, why, keyed.as_ref())),
-            Event::Reserved { hold, key, decided_at, expires_at, grace_seconds, by, identities, proof, turn } => {
-                Self::Reserved(Detailed::new(
+            Event::Reserved {
+                hold,
+                key,
+                decided_at,
+                expires_at,
+                grace_seconds,
+                by,
+                identities,
+                traits,
+                proof,
+                turn,
+            } => Self::Reserved(
+                Detailed::new(
                     &hold.details,
                     ReservedV1 {
                         hold: hold.into(),
@@ -89,8 +100,9 @@ impl<'a> From<&'a Event> for Data<'a> {
                         proof: proof.map(Hex),
                         entry: turn.map(|Turn { entry, rank }| TurnV1 { id: entry.into(), rank }),
                     },
-                ))
-            }
+                )
+                .with_traits(traits),
+            ),
             Event::PartPaid { hold, payment, paid, due } => Self::PartPaid(Detailed::new(
                 &hold.details,
                 PartPaidV2 {
@@ -136,7 +148,9 @@ impl<'a> From<&'a Event> for Data<'a> {
                     why: why.into(),
                 },
             )),
-            Event::Entered(entered) => Self::Entered(Detailed::new(&entered.details, entered.into())),
+            Event::Entered(entered) => {
+                Self::Entered(Detailed::new(&entered.details, entered.into()).with_traits(&entered.traits))
+            }
             Event::Withdrawn { id, buyer, why } => {
                 Self::Withdrawn(WithdrawnV1 { entry: (*id).into(), buyer, why: why.into() })
             }
@@ -235,7 +249,8 @@ impl TryFrom<Data<'_>> for Event {
             Data::Unblocked(BlocksV2 { blocks, idempotency }) => {
                 Self::Unblocked { buyers: blocks.buyers(), why: blocks.why.into(), keyed: idempotency.map(Into::into) }
             }
-            Data::Reserved(Detailed { event: reserved, details }) => Self::Reserved {
+            Data::Reserved(Detailed { event: reserved, mut details }) => Self::Reserved {
+                traits: std::mem::take(&mut details.traits),
                 hold: reserved.hold.with(details),
                 key: reserved.key.map(Text::stored),
                 decided_at: Time(reserved.decided_at.0),

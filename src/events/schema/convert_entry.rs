@@ -24,7 +24,7 @@ impl<'a> From<&'a Entered> for EnteredV1<'a> {
 }
 
 impl From<Detailed<EnteredV1<'_>>> for Entered {
-    fn from(Detailed { event: stored, details }: Detailed<EnteredV1<'_>>) -> Self {
+    fn from(Detailed { event: stored, mut details }: Detailed<EnteredV1<'_>>) -> Self {
         let want = |WantV1 { item, quantity, price }| RequestedLine { item: ItemId::stored(item), quantity, price };
         let unsolved = if stored.proof_waived { Proof::Waived } else { Proof::Missing };
         Self {
@@ -36,6 +36,7 @@ impl From<Detailed<EnteredV1<'_>>> for Entered {
             key: stored.key.map(Text::stored),
             tier: stored.tier.map(Text::stored),
             identities: stored.identities.into_iter().map(Into::into).collect(),
+            traits: std::mem::take(&mut details.traits),
             proof: stored.proof.map_or(unsolved, |nonce| Proof::Solved(nonce.0)),
             by: Text::stored(stored.by),
             details: details.into(),

@@ -100,6 +100,7 @@ fn samples() -> Vec<Event> {
     let why = |by, reason| Attribution { by: text(by), reason: Some(text(reason)) };
     let buyers = || vec![BuyerId::stored("bot-1"), BuyerId::stored("bot-2")];
     let identities = vec![Identity { kind: text("phone"), hash: [0xab; 16] }];
+    let traits = vec![Identity { kind: text("client_ip"), hash: [0xcd; 16] }];
     let proof = Some([7; 16]);
     let refund = Refund { refund_ref: text("re-1"), amount: 179_800, restock: true, repays: None };
     let entry = EntryId::new(AT, 0x0123_4567_89ab_cdef_0123_4567_89ab_cdef);
@@ -112,6 +113,7 @@ fn samples() -> Vec<Event> {
         key: key.clone(),
         tier: Some(text("verified")),
         identities: identities.clone(),
+        traits: traits.clone(),
         proof: Proof::Solved([7; 16]),
         by: text("buyer"),
         details: Details { access_code: Some([5; 16]), ..Details::default() }.into(),
@@ -160,6 +162,7 @@ fn samples() -> Vec<Event> {
             grace_seconds: 30,
             by: text("buyer"),
             identities,
+            traits,
             proof,
             turn: Some(queue::Turn { entry, rank: 300 }),
         },
@@ -257,7 +260,7 @@ fn a_payload_that_is_cut_padded_or_of_an_unknown_version_is_refused() {
 
 #[test]
 fn no_payload_has_anything_personal() {
-    let personal: [&[u8]; 10] = [
+    let personal: [&[u8]; 11] = [
         b"u-1001",
         b"bot-",
         b"pay-1",
@@ -266,6 +269,7 @@ fn no_payload_has_anything_personal() {
         b"returned",
         b"scalpers",
         &[0xab; 16],
+        &[0xcd; 16],
         b"WR-42",
         b"wrong price",
     ];

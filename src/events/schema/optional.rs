@@ -88,6 +88,9 @@ pub struct OptionalDetails {
     pub metadata: Metadata,
     #[serde(skip_serializing_if = "is_default")]
     pub code_numbers: Vec<StoredCodeRange>,
+    /// Only `reserved` and `entered` have any. They are stored in the personal part, and are in no JSON.
+    #[serde(skip)]
+    pub traits: Vec<crate::domain::Identity>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

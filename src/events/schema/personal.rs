@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::codec::{decode, encode};
 use super::stored::*;
-use crate::domain::Metadata;
+use crate::domain::{Identity, Metadata};
 
 /// The fields of an event that one personal part fills.
 #[derive(Default)]
@@ -23,6 +23,8 @@ pub struct Fields<'d, 'a> {
     pub reason: Option<&'d mut Option<&'a str>>,
     pub identities: &'d mut [IdentityV1<'a>],
     pub metadata: Option<&'d mut Metadata>,
+    /// The payload has nothing in their place.
+    pub traits: Option<&'d mut Vec<Identity>>,
     /// The metadata of an activity and of its items. It is the shop's own, and no public route shows it.
     pub settings: Option<&'d mut OptionalSettings>,
 }
@@ -43,7 +45,7 @@ impl<'d, 'a> Fields<'d, 'a> {
     }
 
     fn with(buyer: &'d mut &'a str, details: &'d mut OptionalDetails) -> Self {
-        Self { metadata: Some(&mut details.metadata), ..Self::of(buyer) }
+        Self { metadata: Some(&mut details.metadata), traits: Some(&mut details.traits), ..Self::of(buyer) }
     }
 
     fn fill(self, part: PersonalV2<'a>) -> Result<(), String> {
@@ -58,6 +60,7 @@ impl<'d, 'a> Fields<'d, 'a> {
         put(self.refund_ref, part.refund_ref);
         put(self.reason, part.reason.map(Some));
         self.identities.iter_mut().zip(part.identities).for_each(|(identity, hash)| identity.hash = hash);
+        put(self.traits, Some(part.traits.into_iter().map(Into::into).collect()));
         let Some(json) = part.metadata else { return Ok(()) };
         let undecodable = |error| format!("its metadata cannot be decoded: {error}");
         if let Some(settings) = self.settings {

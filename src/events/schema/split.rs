@@ -70,6 +70,7 @@ impl<R: Rng> Splitter<R> {
         let metadata = fields.metadata.map(std::mem::take).filter(|metadata| !metadata.is_empty());
         let metadata = metadata.map(|metadata| serde_json::to_string(&metadata).expect("metadata is plain data"));
         let metadata = metadata.or_else(|| take_metadata(fields.settings?));
+        let traits = fields.traits.map(std::mem::take).unwrap_or_default();
         let part = PersonalV2 {
             salt: Hex(self.random.random()),
             // An event about an erased person's order has only their pseudonym.
@@ -80,6 +81,7 @@ impl<R: Rng> Splitter<R> {
             reason: fields.reason.and_then(Option::take),
             identities: fields.identities.iter_mut().map(|identity| self.take_identity(identity)).collect(),
             metadata: metadata.as_deref(),
+            traits: traits.iter().map(Into::into).collect(),
         };
         let start = personal.len() + 1;
         put_part(Some(&part), personal);

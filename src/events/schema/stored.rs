@@ -410,6 +410,7 @@ frozen! {
         pub identities: Vec<Hex16>,
         /// A JSON object.
         pub metadata: Option<&'a str>,
+        pub traits: Vec<IdentityV1<'a>>,
     }
 
     pub struct KeyedV2<'a> {

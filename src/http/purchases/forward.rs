@@ -24,6 +24,13 @@ struct Progress {
 }
 
 impl Progress {
+    /// Takes a denial, or `None`, for each pending purchase.
+    fn deny(&mut self, denials: impl Iterator<Item = Option<Denial>>, tally: &Tally) {
+        let tally = tally.stopped();
+        let replies = self.pending.iter().zip(denials).map(|(it, denial)| Some(render_denial(denial?, &tally.of(it))));
+        self.answer(Vec::from_iter(replies));
+    }
+
     /// Takes a reply, or `None`, for each pending purchase.
     fn answer(&mut self, replies: impl IntoIterator<Item = Option<Rendered>>) {
         let places = self.replies.iter_mut().filter(|reply| reply.is_none());
@@ -43,12 +50,13 @@ impl App {
         activity: &ActivityId,
         purchases: Vec<Purchase>,
         outcome: Outcome,
-        tally: &Tally,
+        tally: &Tally<'_>,
     ) -> Vec<Rendered> {
         let mut progress = Progress { replies: vec![None; purchases.len()], pending: purchases };
         let problem = self.answer_pending(activity, &mut progress, outcome, tally).await.err();
-        let unanswered = || tally.problem(problem.clone().unwrap_or_else(owner_did_not_answer));
-        progress.replies.into_iter().map(|reply| reply.unwrap_or_else(unanswered)).collect()
+        let problem = || problem.clone().unwrap_or_else(owner_did_not_answer);
+        progress.answer(Vec::from_iter(progress.pending.iter().map(|it| Some(tally.of(it).problem(problem())))));
+        progress.replies.into_iter().flatten().collect()
     }
 
     /// An error is the reply to all that are still pending.
@@ -57,7 +65,7 @@ impl App {
         activity: &ActivityId,
         progress: &mut Progress,
         mut outcome: Outcome,
-        tally: &Tally,
+        tally: &Tally<'_>,
     ) -> Result<(), Problem> {
         let mut retries = Retries::start();
         let mut permit = None;
@@ -68,7 +76,7 @@ impl App {
                     return Ok(());
                 }
                 Outcome::Forward(verdicts, limits) => {
-                    progress.answer(verdicts.into_iter().map(|verdict| Some(render_denial(verdict.err()?, tally))));
+                    progress.deny(verdicts.into_iter().map(Result::err), tally);
                     limits
                 }
             };
@@ -99,12 +107,12 @@ impl App {
     async fn admit_for_forwarding(
         &self,
         progress: &mut Progress,
-        tally: &Tally,
+        tally: &Tally<'_>,
     ) -> Result<Arc<OwnedSemaphorePermit>, Rejection> {
         let wanted = progress.pending.len();
         let permit = self.server.permits.take_for_purchases(Lane::Forwarding, wanted).await?;
-        let refuse = || render_denial(Denial::Rejected(Rejection::LaneFull), tally);
-        progress.answer((0..wanted).map(|number| (number >= permit.num_permits()).then(refuse)));
+        let refuse = || Denial::Rejected(Rejection::LaneFull);
+        progress.deny((0..wanted).map(|number| (number >= permit.num_permits()).then(refuse)), tally);
         Ok(Arc::new(permit))
     }
 
@@ -125,7 +133,7 @@ impl App {
         match outcome.map_err(Problem::from) {
             Ok(Outcome::Handled(handle, results)) => Some(render_all(&handle, purchases, results, &tally)),
             Ok(Outcome::Forward(..)) => None,
-            Err(problem) => Some(purchases.iter().map(|_| tally.problem(problem.clone())).collect()),
+            Err(problem) => Some(purchases.iter().map(|it| tally.of(it).problem(problem.clone())).collect()),
         }
     }
 }

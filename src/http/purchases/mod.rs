@@ -44,14 +44,19 @@ impl App {
         }
     }
 
-    /// Answers a client's purchases, in order, whichever node owns the activity. After an error, nothing was done.
+    /// Answers a client's purchases, in order, whichever node owns the activity. After an error, nothing was done:
+    /// the purchases are counted in the demand, and the error is still to be counted in the metrics.
     pub(super) async fn purchase(
         &self,
         activity: &ActivityId,
         purchases: Vec<Purchase>,
-        tally: &Tally,
+        tally: &Tally<'_>,
     ) -> Result<Vec<Rendered>, Problem> {
-        let outcome = self.sales().reserve(activity, &purchases, RateLimits::Due).await?;
+        let outcome = self.sales().reserve(activity, &purchases, RateLimits::Due).await.map_err(|failure| {
+            let problem = Problem::from(failure);
+            purchases.iter().for_each(|purchase| tally.of(purchase).count_demand(problem.code().into()));
+            problem
+        })?;
         Ok(match outcome {
             Outcome::Handled(handle, results) => render_all(&handle, &purchases, results, tally),
             // Boxed, so that forwarding does not enlarge the future of every request to an owner.
@@ -67,7 +72,9 @@ fn render_all(
     tally: &Tally,
 ) -> Vec<Rendered> {
     let mut bytes = 0;
+    let tally = tally.stopped();
     let render = |(purchase, result): (&Purchase, Result<Reply, Denial>)| {
+        let tally = &tally.of(purchase);
         let rendered = match (result, purchase.goal) {
             (Ok((Ok(Answer::Reservation(_)) | Err(Refusal::LimitReached { .. }), _)), _) if bytes > FULL => {
                 tally.problem(Problem::new(Code::Overloaded, "the batch's reply is full; nothing was done"))

@@ -1,23 +1,36 @@
-//! Counts the replies to purchases: in the metrics, and in their activity's traffic if someone is watching that.
+//! Counts the replies to purchases, in the metrics and in their activity's demand.
 
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use axum::http::StatusCode;
 use prometheus_client::metrics::counter::Counter;
 
-use crate::cluster::traffic::Stopwatch;
+use crate::cluster::traffic::Traffic;
+use crate::db::clock::time_at;
+use crate::demand::Answered;
 use crate::domain::ActivityId;
 use crate::http::problem::{OK, REFUSALS};
 use crate::http::reply::Rendered;
 use crate::http::{App, Code, Problem};
 use crate::metrics::METRICS;
-use crate::service::reserve::Goal;
+use crate::service::reserve::{Goal, Purchase};
 
-static RESERVED: LazyLock<Counter> = LazyLock::new(|| METRICS.outcome("reserved"));
+const RESERVED_OUTCOME: &str = "reserved";
 
-pub struct Tally(Option<Stopwatch>);
+static RESERVED: LazyLock<Counter> = LazyLock::new(|| METRICS.outcome(RESERVED_OUTCOME));
 
-impl Tally {
+#[derive(Clone, Copy)]
+pub struct Tally<'a> {
+    traffic: &'a Traffic,
+    /// With none, replies count only in the metrics.
+    activity: Option<&'a ActivityId>,
+    purchase: Option<&'a Purchase>,
+    started: Instant,
+    stopped: Option<Instant>,
+}
+
+impl<'a> Tally<'a> {
     /// Makes the series of replies appear. One that starts at zero lets an alert see its first rise.
     pub fn start_series() {
         LazyLock::force(&REFUSALS);
@@ -26,8 +39,18 @@ impl Tally {
     }
 
     /// Starts the clock on a request.
-    pub fn start(app: &App, activity: Option<&ActivityId>) -> Self {
-        Self(activity.and_then(|activity| app.node.traffic.watch_of(activity)))
+    pub fn start(app: &'a App, activity: Option<&'a ActivityId>) -> Self {
+        Self { traffic: &app.node.traffic, activity, purchase: None, started: Instant::now(), stopped: None }
+    }
+
+    /// Reads the clock once for all the replies of a batch.
+    pub fn stopped(self) -> Self {
+        Self { stopped: Some(Instant::now()), ..self }
+    }
+
+    /// Counts the reply for this purchase's buyer and items too.
+    pub fn of(self, purchase: &'a Purchase) -> Self {
+        Self { purchase: Some(purchase), ..self }
     }
 
     pub fn reply(&self, goal: Goal, reply: Result<Rendered, Problem>) -> Rendered {
@@ -36,7 +59,7 @@ impl Tally {
             Err(problem) => return self.problem(problem),
         };
         match (rendered.status, goal) {
-            (StatusCode::CREATED, Goal::Hold) => self.count(&RESERVED, "reserved"),
+            (StatusCode::CREATED, Goal::Hold) => self.count(&RESERVED, RESERVED_OUTCOME),
             (StatusCode::CREATED, Goal::Entry) => self.count(&OK, "entered"),
             _ => self.count(&OK, "repeated"),
         }
@@ -52,10 +75,20 @@ impl Tally {
         self.count(&REFUSALS[code as usize], code.into());
     }
 
-    fn count(&self, metric: &Counter, outcome: &str) {
+    fn count(&self, metric: &Counter, outcome: &'static str) {
         metric.inc();
-        if let Some(watch) = &self.0 {
-            watch.count(outcome);
-        }
+        self.count_demand(outcome);
+    }
+
+    pub fn count_demand(&self, outcome: &'static str) {
+        let Some(activity) = self.activity else { return };
+        let stopped = self.stopped.unwrap_or_else(Instant::now);
+        let answered = Answered {
+            second: time_at(stopped).unix_seconds(),
+            outcome,
+            took: stopped - self.started,
+            is_hold: outcome == RESERVED_OUTCOME,
+        };
+        self.traffic.count(activity, answered, self.purchase.map(|purchase| (&purchase.buyer, &purchase.lines[..])));
     }
 }

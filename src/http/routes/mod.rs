@@ -14,6 +14,7 @@ pub mod proofs;
 pub mod report;
 pub mod reservations;
 pub mod storefront;
+pub mod suspects;
 pub mod traffic;
 pub mod webhooks;
 
@@ -77,6 +78,8 @@ pub fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(proofs::get_entry_receipt))
         .routes(routes!(report::get_report))
         .routes(routes!(traffic::get_traffic))
+        .routes(routes!(traffic::get_demand))
+        .routes(routes!(suspects::list_suspects))
         .routes(routes!(orders::list_orders))
         .routes(routes!(buyers::get_buyer))
         .routes(routes!(buyers::erase_buyer))
@@ -98,7 +101,7 @@ pub fn router(app: Arc<App>) -> Router {
     Router::from(documented())
         .route(crate::cluster::screening::SCREENING_PATH, post(peers::screen_batch))
         .route(&format!("{PURCHASES_PATH}{{activity}}"), post(peers::decide_purchases))
-        .route(&format!("{TRAFFIC_PATH}{{activity}}"), get(peers::get_traffic))
+        .route(&format!("{TRAFFIC_PATH}{{activity}}"), get(peers::store_traffic))
         .route(&format!("{}{{activity}}", crate::cluster::MARKS_PATH), get(peers::get_marks))
         .route(&format!("{}{{activity}}", crate::cluster::RELOAD_PATH), post(peers::reload_activity))
         .route("/openapi.json", get(openapi::get_document))

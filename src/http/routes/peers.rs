@@ -30,10 +30,10 @@ pub async fn decide_purchases(app: State, ids: Ids, headers: HeaderMap, body: Bo
     })
 }
 
-/// Reports the traffic that this node alone has counted for an activity.
-pub async fn get_traffic(app: State, ids: Ids, headers: HeaderMap) -> Handled {
+/// Stores this node's counts of an activity's demand, and says whether that was done.
+pub async fn store_traffic(app: State, ids: Ids, headers: HeaderMap) -> Handled {
     require_a_node(&app, &headers)?;
-    ok(&app.node.traffic.look(ids.activity()?))
+    ok(&app.node.traffic.store_now(Some(ids.activity()?)).await)
 }
 
 /// Reports this node's high-water marks for an activity's log.

@@ -22,11 +22,11 @@ struct ReportQuery {
 struct ReportPage {
     #[serde(flatten)]
     report: Report,
-    /// Pass this as `cursor` for the next rows of `per_second`. The other figures and `seq` stay the same.
+    /// Pass this as `cursor` for the next rows of `per_second`. `seq` and the figures from the log stay the same.
     next_cursor: Option<String>,
 }
 
-/// Revenue, conversion, time to sell out, and figures per item and per second. For any key.
+/// Revenue, the funnel, time to sell out, and figures per item and per second. For any key.
 #[utoipa::path(
     get, path = "/v1/activities/{activity}/report", tag = "reading", security(("bearer" = [])), params(ReportQuery),
     responses((status = 200, description = "The figures, all true at `seq`", body = ReportPage)),
@@ -41,8 +41,10 @@ pub async fn get_report(app: State, caller: Caller, ids: Ids, query: Query) -> H
         Some([seq, second]) if (1..=head.seq).contains(&seq) => (seq, Time(second as i64)),
         Some(_) => return Err(foreign_cursor().into()),
     };
+    app.node.traffic.gather(&head.stream.activity).await;
+    let tried = app.node.traffic.store.people(&head.stream).await?;
     let node = app.node.clone();
-    let report = offload::run(async move { node.projections.report(head, seq, first_second).await }).await?;
+    let report = offload::run(async move { node.projections.report(head, seq, first_second, tried).await }).await?;
     let next_cursor = report.next_second.map(|second| encode_cursor([seq, second.0 as u64]));
     ok(&ReportPage { report, next_cursor })
 }

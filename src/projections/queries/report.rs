@@ -1,9 +1,12 @@
 //! Computes a sale's report. Its figures are folded from the verified log and not read from the tables, so all of them
 //! are true at the same seq.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::funnel::{Funnel, Funnels};
 use super::sell_out::{Moments, QuotaReport, SellOut, Stock};
 use crate::domain::{ActivityId, Event, Hold, InvalidEvent, ItemId, OrderLine, PhaseId, PublicStatus, Seq, Text, Time};
 use crate::events::{Corruption, Head, LogError};
@@ -27,6 +30,7 @@ pub struct Report {
     conversion: Option<f64>,
     #[serde(flatten)]
     stock: Stock,
+    funnel: Funnel,
     entries: EntryTally,
     /// For a draw: `quicknet`, `other` for a chain that the shop chose, or `none` if it has no verified beacon.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,6 +92,7 @@ struct ItemReport {
     conversion: Option<f64>,
     #[serde(flatten)]
     stock: Stock,
+    funnel: Funnel,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -234,7 +239,7 @@ impl Fold {
         }
     }
 
-    fn finish(mut self, activity: ActivityId) -> Report {
+    fn finish(mut self, activity: ActivityId, funnels: &Funnels) -> Report {
         let next_second = self.seconds.get(MOST_SECONDS).map(|second| second.at);
         self.seconds.truncate(MOST_SECONDS);
         let terms = &self.status.rules.terms;
@@ -245,6 +250,7 @@ impl Fold {
             conversion: totals.conversion(),
             totals,
             stock: followed.stock,
+            funnel: funnels.of(Some(id)),
         });
         let phases = terms.phases.iter().zip(self.phases).zip(self.stock.phases);
         let phases = phases.map(|((phase, totals), moments)| PhaseReport {
@@ -262,6 +268,7 @@ impl Fold {
             conversion: self.whole.conversion(),
             totals: self.whole,
             stock: self.stock.whole,
+            funnel: funnels.of(None),
             entries: self.entries,
             beacon: terms.draw.as_ref().map(|draw| draw.beacon_name()),
             items: items.collect(),
@@ -274,14 +281,22 @@ impl Fold {
 }
 
 impl Projections {
-    /// The figures as of the seq `last`, with the seconds from `first_second` on.
-    pub async fn report(&self, head: Head, last: Seq, first_second: Time) -> Result<Report, LogError> {
+    /// The figures as of the seq `last`, with the seconds from `first_second` on. `tried` has the people who asked, by item.
+    pub async fn report(
+        &self,
+        head: Head,
+        last: Seq,
+        first_second: Time,
+        tried: BTreeMap<String, u64>,
+    ) -> Result<Report, LogError> {
         let activity = head.stream.activity.clone();
         let mut reader = self.log.reader(head);
         let mut fold = None::<Fold>;
+        let mut funnels = Funnels::new(tried);
         while let Some(records) = reader.next_page().await? {
             for record in records.iter().take_while(|record| record.seq <= last) {
                 let event = record.event()?;
+                funnels.apply(&event);
                 let applied = match &mut fold {
                     Some(fold) => fold.apply(record.at, &event),
                     None => Fold::start(record.at, &event, first_second).map(|started| fold = Some(started)),
@@ -289,7 +304,7 @@ impl Projections {
                 applied.map_err(|broken| Corruption::at(record.seq, broken))?;
             }
         }
-        Ok(fold.ok_or_else(|| Corruption::at(1, "it is missing"))?.finish(activity))
+        Ok(fold.ok_or_else(|| Corruption::at(1, "it is missing"))?.finish(activity, &funnels))
     }
 }
 
@@ -310,7 +325,7 @@ mod tests {
                     fold.count(Time(at), &Event::Expired { hold: hold.clone() }, &hold);
                 }
             }
-            fold.finish(ActivityId::stored("drop"))
+            fold.finish(ActivityId::stored("drop"), &Funnels::default())
         };
 
         let first = report(Time(i64::MIN));

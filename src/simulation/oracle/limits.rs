@@ -51,10 +51,11 @@ pub fn passed(
     passed
 }
 
-/// The identities that are logged: those that a limit needs.
-pub fn needed(sale: &Sale, mut identities: Vec<Identity>) -> Vec<Identity> {
-    identities.retain(|it| sale.terms.limit_per_identity.contains_key(&it.kind) || carried_under(sale, it).is_some());
+/// The identities that a limit needs, and the others, which are logged as traits.
+pub fn needed(sale: &Sale, identities: Vec<Identity>) -> (Vec<Identity>, Vec<Identity>) {
     identities
+        .into_iter()
+        .partition(|it| sale.terms.limit_per_identity.contains_key(&it.kind) || carried_under(sale, it).is_some())
 }
 
 /// The units that count against a buyer's limit for one item, or for all.

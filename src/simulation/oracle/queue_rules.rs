@@ -36,7 +36,7 @@ pub fn enter(sale: &Sale, id: EntryId, request: &Request, now: Time) -> Ruling {
     let Request { buyer, wants, key, by, tier, identities, details, .. } = request.clone();
     let mut wants = wants.into_boxed_slice();
     wants.sort_by_key(|requested| requested.item.clone());
-    let identities = limits::needed(sale, identities);
+    let (identities, traits) = limits::needed(sale, identities);
     let rank = queue.next_rank(terms);
     Ok(vec![Event::Entered(Entered {
         id,
@@ -47,6 +47,7 @@ pub fn enter(sale: &Sale, id: EntryId, request: &Request, now: Time) -> Ruling {
         key,
         tier,
         identities,
+        traits,
         proof,
         by,
         details,

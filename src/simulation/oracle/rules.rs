@@ -128,12 +128,12 @@ pub fn grant(sale: &Sale, request: Request, turn: Option<Turn>, now: Time) -> Ve
     let line = |RequestedLine { item, quantity, .. }| OrderLine { price: terms.items[&item].price, item, quantity };
     let details = Details { phase: sale.phase(now).map(|phase| phase.id.clone()), ..Details::clone(&details) }.into();
     let hold = Hold { id, buyer, lines: wants.into_iter().map(line).collect(), details };
-    let identities = limits::needed(sale, identities);
+    let (identities, traits) = limits::needed(sale, identities);
     let expires_at = now.plus_seconds(terms.hold_seconds);
     let grace_seconds = terms.grace_seconds;
     let confirmed = Event::Confirmed { hold: sale.codes.issued(&hold, terms), payment: None, received: 0 };
     let reserved =
-        Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, proof, turn };
+        Event::Reserved { hold, key, decided_at: now, expires_at, grace_seconds, by, identities, traits, proof, turn };
     if terms.instant { vec![reserved, confirmed] } else { vec![reserved] }
 }
 

@@ -21,8 +21,8 @@ const NO_SEPARATOR: u8 = 0x1f;
 /// A sentinel row that is added to each page. The csv crate lets an unclosed quote swallow the rest of a file, which is
 /// detected because it swallows this row too.
 const END: &str = "\u{1e}";
-/// How a file from `doorbuster orders` starts.
-const OWN_HEADER: &str = "id,activity,buyer,status,";
+/// How the files of orders and of suspects start.
+const OWN_HEADERS: [&str; 2] = ["id,activity,buyer,status,", "buyer,kind,group,accounts,"];
 
 pub struct Sheet {
     pub name: String,
@@ -181,8 +181,9 @@ impl Table<'_> {
     }
 
     pub fn cell(&self, record: &Record, index: usize) -> Cell {
-        // Spaces around a value are trimmed, except in a file from `doorbuster orders`, where they are part of it.
-        Cell::read(record.fields.get(index).unwrap_or_default(), !self.page.text.starts_with(OWN_HEADER))
+        // Spaces around a value are trimmed, except in a file that Doorbuster wrote, where they are part of it.
+        let is_own = OWN_HEADERS.iter().any(|header| self.page.text.starts_with(header));
+        Cell::read(record.fields.get(index).unwrap_or_default(), !is_own)
     }
 
     fn check_width(&self, record: &Record) -> Result<()> {

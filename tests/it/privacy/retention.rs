@@ -34,6 +34,9 @@ async fn a_closed_sale_loses_its_people_once_the_period_is_over_and_nothing_is_o
         sale.events_of_type("erased").await[0]["data"],
         json!({"pseudonym": null, "people": 2, "by": "retention"})
     );
+    let sketches = format!("SELECT count(sketch) FROM doorbuster.demand_people WHERE stream = {}", sale.stream_sql());
+    until("the sketches are gone", async || stack.database.number(&sketches).await == 0).await;
+    assert_eq!(sale.node.auditor().get(&sale.path("/demand")).await.ok()["people"], 2);
     sale.refund(&owed, "back").with("payment_ref", "pay-twice").retried().await.ok();
     erasures(2).await;
     assert_eq!(stack.database.dump_has(&all).await, all[..1]);

@@ -1,6 +1,7 @@
 //! Reading, replaying and auditing a sale.
 
 mod auditing;
+mod demand;
 pub mod log;
 mod mirror;
 mod orders;

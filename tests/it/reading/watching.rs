@@ -28,7 +28,6 @@ async fn traffic_counts_each_answer_once_whichever_node_gave_it() {
     let [owner, other] = Sale::on_two_nodes(&[], 3, json!({})).await;
     let elsewhere = owner.stack.sale(1, json!({"id": "elsewhere"})).await;
     owner.reserve("before-anyone-watched").await.held();
-    assert_eq!(traffic(&other).await["seconds"], json!([]));
 
     owner.reserve("ann").key("k").await.held();
     other.reserve("ann").key("k").await.held();
@@ -38,9 +37,10 @@ async fn traffic_counts_each_answer_once_whichever_node_gave_it() {
         sale.reserve(buyer).await.refused("all_held");
     }
 
-    let expected = json!({"all_held": 3, "repeated": 1, "reserved": 2});
+    let expected = json!({"all_held": 3, "repeated": 1, "reserved": 3});
     for sale in [&owner, &other] {
         until("every answer is counted", async || outcomes(sale).await == expected).await;
+        assert_eq!(traffic(sale).await["totals"], expected);
     }
     owner.audit().await;
 }

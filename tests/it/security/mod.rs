@@ -7,4 +7,5 @@ mod challenges;
 mod cors;
 mod rate_limits;
 mod scalpers;
+mod suspects;
 mod tokens;

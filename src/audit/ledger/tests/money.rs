@@ -40,6 +40,7 @@ fn faults(events: &[Event]) -> String {
         grace_seconds: 0,
         by: why().by,
         identities: Vec::new(),
+        traits: Vec::new(),
         proof: None,
         turn: None,
     };

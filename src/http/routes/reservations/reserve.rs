@@ -146,7 +146,7 @@ pub async fn reserve(
     let Some(activity) = activity else { return tally.problem(Failure::NoSuchActivity.into()) };
     match app.purchase(activity, purchases, &tally).await {
         Ok(mut replies) => replies.pop().expect("each purchase has a reply"),
-        Err(problem) => tally.problem(problem),
+        Err(problem) => Tally::start(app, None).problem(problem),
     }
 }
 
