@@ -20,8 +20,10 @@ mod node;
 mod offload;
 mod projections;
 mod proofs;
+mod reconcile;
 mod redis;
 mod service;
+mod sheet;
 #[cfg(test)]
 mod simulation;
 mod timing;

@@ -39,6 +39,7 @@ pub type Timeline = BuyerTimeline<'static>;
 #[schema(bound = "")]
 pub struct BuyerTimeline<'a, E = Event> {
     pub buyer: String,
+    pub answer: Explanation,
     pub at: Time,
     /// The activity's status at `at`.
     pub status: ActivityStatus<'a>,
@@ -52,6 +53,17 @@ pub struct BuyerTimeline<'a, E = Event> {
     pub more_changes_before: bool,
     pub more_changes_after: bool,
     pub note: String,
+}
+
+/// Why a buyer got nothing, or what they got.
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct Explanation {
+    /// The error code that they would have got, or one of `held`, `bought`, `expired`, `paid_late`, `released`, `refunded`,
+    /// `in_line`, `not_drawn`, `not_drawn_yet`, `entry_withdrawn`, `not_entered` and `no_attempt`.
+    pub code: String,
+    pub sentence: String,
+    /// When what the sentence tells of happened, if that was at one time.
+    pub at: Option<Time>,
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]

@@ -19,6 +19,9 @@ use serde_json::value::RawValue;
 pub use self::client::{Client, READ_TIMEOUT, Refused, http_url, printable};
 use crate::domain::Seq;
 
+/// The media type of an .xlsx file.
+pub const WORKBOOK: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
+
 /// One page from a route that lists by cursor. Each route has its own name for the list.
 #[derive(Deserialize)]
 pub struct Page<T> {

@@ -12,9 +12,9 @@ use super::sending::{announce_key, send_part_once};
 use super::target::Target;
 use crate::api::changes::{Blocks, BlocksChanged};
 use crate::domain::{BuyerId, Text};
+use crate::sheet::column::Row;
+use crate::tools::input;
 use crate::tools::output::Output;
-use crate::tools::sheet::Sheet;
-use crate::tools::sheet::column::Row;
 
 /// An id takes at most 513 bytes in a JSON list, so this many ids stay under the 4 MiB that a node accepts.
 const BUYERS_PER_CALL: usize = 8_000;
@@ -101,7 +101,7 @@ impl List {
     }
 
     fn buyers(&self) -> Result<Vec<BuyerId>> {
-        let sheet = Sheet::open(&self.file)?;
+        let sheet = input::sheet(&self.file)?;
         let names = self.column.as_deref().map_or(vec!["buyer", "buyer id"], |name| vec![name]);
         let table = match sheet.headed(&names, self.no_header)? {
             Some(table) => table,

@@ -17,6 +17,10 @@ pub struct Destination {
 }
 
 impl Destination {
+    pub fn has_extension(&self, extension: &str) -> bool {
+        self.output.as_ref().and_then(|path| path.extension()).is_some_and(|it| it.eq_ignore_ascii_case(extension))
+    }
+
     pub async fn save(&self, response: Response) -> Result<()> {
         match &self.output {
             Some(path) => replace(path, response).await.with_context(|| format!("{} was not written", path.display())),

@@ -42,6 +42,14 @@ pub struct TimelineArgs {
     /// The buyer's id
     buyer: String,
 
+    /// The item that they wanted [default: any]
+    #[arg(long, env = "DOORBUSTER_ITEM")]
+    item: Option<String>,
+
+    /// The tier that they had
+    #[arg(long, env = "DOORBUSTER_TIER")]
+    tier: Option<String>,
+
     /// When the buyer tried to reserve, such as 2027-01-15T10:00:05+08:00 [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Time>,
@@ -61,9 +69,19 @@ pub async fn replay(args: ReplayArgs, output: Output) -> Result<()> {
 pub async fn timeline(args: TimelineArgs, output: Output) -> Result<()> {
     let client = args.target.client()?;
     let request = client.activity(Method::GET, &args.activity, "timeline");
-    let timeline: Raw<Timeline> =
-        client.json(request.query(&[("buyer", args.buyer)]).query(&[("at", args.at)])).await?;
-    let parts = [as_of(timeline.value.at, &timeline.value.status), story(&timeline.value), remarks(&timeline.value)];
+    let timeline: Raw<Timeline> = client
+        .json(
+            request
+                .query(&[("buyer", Some(args.buyer)), ("item", args.item), ("tier", args.tier)])
+                .query(&[("at", args.at)]),
+        )
+        .await?;
+    let parts = [
+        as_of(timeline.value.at, &timeline.value.status),
+        story(&timeline.value),
+        remarks(&timeline.value),
+        printable(&timeline.value.answer.sentence),
+    ];
     output.print(&timeline, parts.join("\n\n"))
 }
 

@@ -105,7 +105,7 @@ enum Command {
     Rebuild(audit::RebuildArgs),
     /// Write an activity's whole log as JSON Lines
     Export(export::Args),
-    /// Write an activity's orders as CSV
+    /// Write an activity's orders as CSV, or as a workbook with `-o FILE.xlsx`
     Orders(orders::Args),
     /// Show a sale in figures: revenue, conversion and time to sell out
     Report(report::Args),

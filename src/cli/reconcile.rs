@@ -7,17 +7,12 @@ use anyhow::Result;
 use indexmap::IndexSet;
 
 use super::target::Target;
-use crate::api::Refused;
+use crate::api::{Refused, printable};
 use crate::domain::ActivityId;
-use crate::tools::output::Output;
-use crate::tools::reconcile::amount::Unit;
-use crate::tools::reconcile::columns::{self, ColumnFlags};
-use crate::tools::reconcile::compare::{Finding, Kind, compare};
-use crate::tools::reconcile::erased::recover_refs;
-use crate::tools::reconcile::records::{self, Ledger};
-use crate::tools::reconcile::statement::{self, Options, Statement};
-use crate::tools::reconcile::verdict::Verdict;
-use crate::tools::sheet::Sheet;
+use crate::reconcile::{Flags, PaymentFile, Verdict, count};
+use crate::tools::input;
+use crate::tools::output::{self, Output};
+use crate::tools::reconcile::fetch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,54 +24,58 @@ pub struct Args {
     file: PathBuf,
 
     #[command(flatten)]
-    columns: ColumnFlags,
-
-    #[command(flatten)]
-    options: Options,
+    flags: Flags,
 
     #[command(flatten)]
     target: Target,
 }
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
-    let sheet = Sheet::open(&args.file)?;
-    let (columns, statuses) = columns::find(&sheet, &args.columns)?;
+    let sheet = input::sheet(&args.file)?;
+    let file = PaymentFile::new(&sheet, &args.flags)?;
     let client = args.target.client()?;
     let mut activities = Vec::new();
     for id in IndexSet::<&ActivityId>::from_iter(&args.activities) {
-        let mut activity = records::fetch(&client, id, args.options.decimals).await?;
-        recover_refs(&client, &mut activity, &columns).await?;
-        activities.push(activity);
+        activities.push(fetch(&client, id, args.flags.options.decimals, &file).await?);
     }
-
-    let ledger = Ledger::new(&activities, args.options.expect)?;
-    let statement = statement::read(&columns, statuses, &ledger, args.options)?;
-    let comparison = compare(&ledger, &statement);
-    let verdict = Verdict::new(&activities, &columns, &statement, &comparison);
-    output.print(&verdict, verdict.text())?;
-    let findings = &comparison.findings;
-    if findings.is_empty() {
-        return Ok(());
-    }
-    let hint = hint(findings, &statement, args.options.amounts);
-    Err(Refused(format!("the payments and the orders disagree; findings: {}{hint}", findings.len())).into())
+    file.compare(&activities, |verdict| {
+        output.print(verdict, describe(verdict))?;
+        if verdict.ok {
+            return Ok(());
+        }
+        let hint = verdict.hint.map_or_else(String::new, |hint| format!("; {hint}"));
+        let findings = verdict.findings.len();
+        Err(Refused(format!("the payments and the orders disagree; findings: {findings}{hint}")).into())
+    })?
 }
 
-/// Suggests a flag that would explain some of the findings, or returns an empty string.
-fn hint(findings: &[Finding], statement: &Statement, unit: Unit) -> &'static str {
-    // A file in the other unit makes every amount differ by the same factor.
-    let mut differing = findings.iter().filter(|it| it.kind == Kind::AmountDiffers && it.paid != it.expected);
-    let scale = |finding: &Finding| statement.currencies[finding.currency].scale();
-    match unit {
-        Unit::Major if differing.any(|it| it.paid == it.expected * scale(it)) => {
-            "; if the file is in minor units, give --amounts minor"
-        }
-        Unit::Minor if differing.any(|it| it.paid * scale(it) == it.expected) => {
-            "; if the file is in major units, give --amounts major"
-        }
-        _ if findings.iter().all(|finding| finding.orders.is_empty()) => {
-            "; if the file has other sales too, name their activities, or give --other-sales"
-        }
-        _ => "",
+fn describe(verdict: &Verdict) -> String {
+    let seqs = verdict.activities.iter().map(|it| format!("{} at seq {}", it.activity, it.seq));
+    let scope = [
+        format!("file: {} of {}", count(verdict.rows, "row"), verdict.layout),
+        format!("orders: {} in {}", verdict.orders, Vec::from_iter(seqs).join(", ")),
+        format!("checked: {}", verdict.checked.join(", ")),
+        "not checked:".to_owned(),
+    ];
+    let gaps = verdict.not_checked.iter().map(|gap| format!("  {}", printable(gap)));
+    let scope = Vec::from_iter(scope.into_iter().chain(gaps)).join("\n");
+    if verdict.ok {
+        return format!("the {} and the orders agree\n{scope}", verdict.checked[0]);
+    }
+    let header = ["FINDING", "PAYMENT", "ROWS", "ORDERS", "DETAIL"];
+    let rows = verdict.findings.iter().map(|finding| {
+        let kind = finding.kind.to_string().replace('_', " ");
+        let payment_ref = finding.payment_ref.unwrap_or("-").into();
+        [kind, payment_ref, listed(&finding.rows), listed(&finding.orders), finding.detail.clone()]
+    });
+    format!("{}\n\n{scope}", output::columns(header, rows))
+}
+
+/// Shortens a list, because one long cell would widen every row of the table. The JSON has the whole list.
+fn listed(values: &[impl ToString]) -> String {
+    match values {
+        [] => "-".into(),
+        [first, _, _, ..] => format!("{} and {} more", first.to_string(), values.len() - 1),
+        few => Vec::from_iter(few.iter().map(ToString::to_string)).join(","),
     }
 }

@@ -22,7 +22,8 @@ const BATCH_BYTES: usize = 256 << 10;
 /// An event must meet every condition that is given.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    pub kind: Option<&'static str>,
+    /// Any of these types.
+    pub kinds: Option<Vec<&'static str>>,
     pub buyer: Option<BuyerId>,
     pub reservation: Option<ReservationId>,
 }
@@ -43,12 +44,12 @@ impl Event {
 
 impl Filter {
     fn is_empty(&self) -> bool {
-        self.kind.is_none() && self.buyer.is_none() && self.reservation.is_none()
+        self.kinds.is_none() && self.buyer.is_none() && self.reservation.is_none()
     }
 
     /// Whether a candidate really matches.
     fn confirms(&self, candidate: &Record) -> Result<bool, Corruption> {
-        if self.kind.is_some_and(|kind| candidate.kind != kind) {
+        if self.kinds.as_ref().is_some_and(|kinds| !kinds.contains(&&*candidate.kind)) {
             return Ok(false);
         }
         let event = candidate.event()?;
@@ -118,13 +119,13 @@ impl Log {
         bound: Bound,
     ) -> Result<Found, LogError> {
         let candidates = sqlx::query(page_of_runs!(
-            " AND ($5::text IS NULL OR $5 = ANY(types))
+            " AND ($5::text[] IS NULL OR $5 && types)
             AND ($6::bytea IS NULL OR position($6 IN personal) > 0 OR position($6 IN payloads) > 0)
             AND ($7::bytea IS NULL OR position($7 IN payloads) > 0)
             ORDER BY last_seq LIMIT $8"
         ));
         let candidates = candidates.bind(stream.id).bind(after as i64).bind(last as i64).bind(bound.bytes as i64);
-        let candidates = candidates.bind(filter.kind).bind(filter.buyer.as_ref().map(|buyer| bytes_of(buyer)));
+        let candidates = candidates.bind(&filter.kinds).bind(filter.buyer.as_ref().map(|buyer| bytes_of(buyer)));
         let candidates = candidates.bind(filter.reservation.map(|id| id.0.into_bytes())).bind(bound.events as i64);
         let count = sqlx::query_scalar(concat!(
             "SELECT coalesce(sum(least(last_seq, $3) - greatest(first_seq - 1, $2)), 0)::bigint FROM ",

@@ -33,7 +33,7 @@ impl History {
         let head = self.ownership.head(activity).await?;
         let (last, until) = match point {
             None => (head.seq, None),
-            Some(Point::Time(at)) => (head.seq, Some(self.check_past(&head, at).await?)),
+            Some(Point::Time(at)) => (head.seq, Some(self.check_past(&head, [at, at]).await?)),
             Some(Point::Seq(seq)) if (1..=head.seq).contains(&seq) => (seq, None),
             Some(Point::Seq(_)) => {
                 return Err(invalid("at_seq", format!("must be from 1, the creation, to {}, the head", head.seq)));
@@ -45,16 +45,17 @@ impl History {
         Ok(Moment { at, snapshot })
     }
 
-    /// Refuses a time that is before the activity was created, or in the future.
-    pub(super) async fn check_past(&self, head: &Head, at: Time) -> Result<Time, Failure> {
+    /// Refuses a period that ends before the activity was created, or starts in the future. Returns its first moment in
+    /// the activity.
+    pub(super) async fn check_past(&self, head: &Head, [at, end]: [Time; 2]) -> Result<Time, Failure> {
         let created = self.log.read(&head.stream, 0, 1).await?.remove(0).at;
         let now = now();
-        if at < created {
+        if end < created {
             Err(invalid("at", format!("is before the activity was created, at {created}")))
         } else if at > now {
             Err(invalid("at", format!("is in the future: it is now {now}")))
         } else {
-            Ok(at)
+            Ok(at.max(created))
         }
     }
 

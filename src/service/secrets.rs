@@ -5,11 +5,12 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::db::Database;
-use crate::domain::{ActivityId, BuyerId, CodeHash, Identity, Text};
+use crate::domain::{ActivityId, ActivityKey, BuyerId, CodeHash, Identity, Text};
 
 pub struct Secrets {
     identities: Hmac<Sha256>,
     challenges: Hmac<Sha256>,
+    activities: [u8; 32],
 }
 
 impl Secrets {
@@ -17,6 +18,7 @@ impl Secrets {
         Ok(Self {
             identities: Hmac::new_from_slice(&database.secret("identities").await?)?,
             challenges: Hmac::new_from_slice(&database.secret("challenges").await?)?,
+            activities: database.secret("activities").await?,
         })
     }
 
@@ -31,6 +33,12 @@ impl Secrets {
     pub fn identity(&self, activity: &ActivityId, kind: Text, value: &str) -> Identity {
         let hash = keyed_hash(&self.identities, [activity, &kind, value]);
         Identity { kind, hash: *hash.first_chunk().expect("SHA-256 has 32 bytes") }
+    }
+
+    /// What an erasure leaves of each of these refs.
+    pub fn ref_hashes(&self, activity: &ActivityId, refs: &[Text]) -> Vec<Text> {
+        let key = ActivityKey::new(&self.activities, activity);
+        refs.iter().map(|text| key.hash_ref(text)).collect()
     }
 
     /// People type access codes, so case and the spaces around one make no difference.

@@ -7,9 +7,9 @@ use anyhow::{Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use indexmap::IndexSet;
 
-use super::sheet::column::Row;
-use super::sheet::{Sheet, Table};
 use crate::domain::Text;
+use crate::sheet::column::Row;
+use crate::sheet::{Sheet, Table};
 
 /// The headers under which codes are found without `--column`.
 const HEADERS: [&str; 10] = [
@@ -54,7 +54,7 @@ pub struct Listed {
 
 impl CodeFile {
     pub fn read(&self) -> Result<Listed> {
-        let sheet = Sheet::of_codes(&self.file)?;
+        let sheet = super::input::sheet(&self.file)?.of_codes();
         let rows = self.rows(&sheet)?;
         ensure!(!rows.is_empty(), "{} lists no codes", sheet.name);
         if !self.as_is {

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::sheet::Sheet;
+
 /// Reads the file with `parse`. Returns the file's name for messages, and what `parse` made of it.
 pub fn read<T>(path: &Path, parse: impl FnOnce(Box<dyn Read>) -> Result<T>) -> Result<(String, T)> {
     let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
@@ -15,4 +17,9 @@ pub fn read<T>(path: &Path, parse: impl FnOnce(Box<dyn Read>) -> Result<T>) -> R
 
 pub fn open(path: &Path) -> Result<Box<dyn Read>> {
     Ok(if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
+pub fn sheet(path: &Path) -> Result<Sheet> {
+    let (name, file) = read(path, Ok)?;
+    Sheet::read(name, file)
 }

@@ -11,6 +11,5 @@ pub mod paging;
 pub mod reconcile;
 pub mod rehearse;
 pub mod settings_text;
-pub mod sheet;
 mod temp_node;
 pub mod verify;

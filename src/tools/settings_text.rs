@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::reconcile::amount::Money;
+use crate::reconcile::Money;
 
 /// Writes values, with prices in one currency.
 pub struct SettingsText {

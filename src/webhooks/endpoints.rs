@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use super::Webhooks;
 use super::address::{Guard, Unusable};
+use super::sender::Sender;
 use crate::domain::Invalid;
 use crate::events::LogError;
 
@@ -138,6 +139,18 @@ impl Webhooks {
     pub async fn endpoints(&self) -> Result<Vec<Endpoint>, LogError> {
         let query = sqlx::query_as(LIST);
         self.log.database.run(async |db| Ok(query.fetch_all(db).await?)).await
+    }
+
+    /// How many events an endpoint is still owed, and how many more are dead letters.
+    pub async fn backlog(&self, webhook: Uuid) -> Result<(i64, i64), LogError> {
+        let query = sqlx::query_as("SELECT * FROM doorbuster.webhook_backlog($1)").bind(webhook);
+        self.log.database.run_untimed(async |db| Ok(query.fetch_one(db).await?)).await
+    }
+
+    /// Sends a `ping` at once, past the queue. An error says why the endpoint did not accept it.
+    pub async fn ping(&self, endpoint: &Endpoint) -> Result<(), String> {
+        let sent = async { Sender::new(&endpoint.url, &endpoint.secrets, self.allow_private)?.ping().await };
+        sent.await.map_err(|failed| failed.error)
     }
 
     pub(super) async fn is_enabled(&self, webhook: Uuid) -> Result<bool, LogError> {

@@ -93,7 +93,16 @@ impl Sender {
 
     pub async fn send(&self, activity: &ActivityId, record: &Record) -> Result<(), Failed> {
         let body = serde_json::to_vec(&record.json(activity).map_err(Failed::of_event)?).map_err(Failed::of_event)?;
-        let id = message_id(&record.hash);
+        self.post(message_id(&record.hash), body).await
+    }
+
+    /// Sends a message that is no event, but is signed like one.
+    pub async fn ping(&self) -> Result<(), Failed> {
+        let body = serde_json::json!({"type": "ping", "at": now(), "data": {}});
+        self.post(message_id(&rand::random()), body.to_string().into()).await
+    }
+
+    async fn post(&self, id: String, body: Vec<u8>) -> Result<(), Failed> {
         let timestamp = now().utc().timestamp();
         let signatures = self.signers.iter().map(|signer| signer.sign(&id, timestamp, &body));
         let signatures = signatures.collect::<Result<Vec<_>, _>>().map_err(Failed::of_event)?;

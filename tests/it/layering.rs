@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 /// A folder may use those in earlier layers, and none in its own or a later one.
 const LAYERS: &[&[&str]] = &[
     &["domain", "metrics", "timing", "offload"],
-    &["db"],
+    &["db", "sheet"],
     &["events", "embedded"],
     &["redis", "codes", "proofs"],
     &["admission"],
     &["actors", "projections", "audit", "webhooks", "api"],
-    &["failure"],
+    &["failure", "reconcile"],
     &["cluster"],
     &["followers"],
     &["service"],

@@ -91,6 +91,6 @@ pub async fn hash_refs(app: State, caller: Caller, ids: Ids, body: Body) -> Hand
     if refs.len() > MOST_REFS {
         return Err(Invalid::new("refs", format!("must have at most {MOST_REFS} refs")).into());
     }
-    let key = app.node.ownership.activity(ids.activity()?).await?.latest().rules.key;
-    ok(&RefHashes { hashes: refs.iter().map(|text| key.hash_ref(text)).collect() })
+    let head = app.node.ownership.head(ids.activity()?).await?;
+    ok(&RefHashes { hashes: app.node.secrets.ref_hashes(&head.stream.activity, &refs) })
 }

@@ -108,6 +108,12 @@ struct Webhook {
     /// The time of the first failed delivery since the last successful one.
     failing_since: Option<Time>,
     last_error: Option<String>,
+    /// In a list: how many events it is still owed, without the dead letters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backlog: Option<i64>,
+    /// In a list: how many events have been given up on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dead_letters: Option<i64>,
 }
 
 impl From<Endpoint> for Webhook {
@@ -115,7 +121,19 @@ impl From<Endpoint> for Webhook {
         let Endpoint { id, url, types, suspended, created_by, created_at, failing_since, last_error, .. } = endpoint;
         let created_at = created_at.into();
         let failing_since = failing_since.map(Time::from);
-        Self { id, secret: None, url, types, suspended, created_by, created_at, failing_since, last_error }
+        Self {
+            id,
+            secret: None,
+            url,
+            types,
+            suspended,
+            created_by,
+            created_at,
+            failing_since,
+            last_error,
+            backlog: None,
+            dead_letters: None,
+        }
     }
 }
 
@@ -159,10 +177,35 @@ pub async fn list_webhooks(app: State, caller: Caller) -> Handled {
     caller.require(READERS)?;
     let _permit = app.server.permits.take(Lane::Admin)?;
     let mut webhooks: Vec<_> = app.node.webhooks.endpoints().await?.into_iter().map(Webhook::from).collect();
-    if caller.role != Role::Admin {
-        webhooks.iter_mut().for_each(|webhook| hide_query(&mut webhook.url));
+    for webhook in &mut webhooks {
+        (webhook.backlog, webhook.dead_letters) = Some(app.node.webhooks.backlog(webhook.id).await?).unzip();
+        if caller.role != Role::Admin {
+            hide_query(&mut webhook.url);
+        }
     }
     ok(&WebhookList { webhooks })
+}
+
+#[derive(Serialize, ToSchema)]
+struct WebhookTest {
+    delivered: bool,
+    /// Why the endpoint did not accept it.
+    error: Option<String>,
+}
+
+/// Sends the endpoint one signed message of the type `ping`, and waits for its answer. For an admin.
+#[utoipa::path(
+    post, path = "/v1/webhooks/{webhook}/test", tag = "webhooks", security(("bearer" = [])),
+    responses((status = 200, description = "Whether the endpoint accepted it", body = WebhookTest)),
+)]
+pub async fn test_webhook(app: State, caller: Caller, id: Id) -> Handled {
+    caller.require(Role::ADMIN)?;
+    let webhook = webhook_in(id)?;
+    let _permit = app.server.permits.take(Lane::Chore)?;
+    let endpoints = app.node.webhooks.endpoints().await?;
+    let endpoint = endpoints.iter().find(|endpoint| endpoint.id == webhook).ok_or(Refusal::NoSuchWebhook)?;
+    let error = app.node.webhooks.ping(endpoint).await.err();
+    ok(&WebhookTest { delivered: error.is_none(), error })
 }
 
 /// Hides a URL's query string, where many receivers expect a secret of their own.

@@ -70,6 +70,9 @@ pub struct OrderFilter {
     pub payment_ref: Option<Text>,
     /// Whether the order has a payment that must go back.
     pub refund_due: Option<bool>,
+    /// The period in which it was paid or, if it was not, made.
+    pub since: Option<DateTime<Utc>>,
+    pub before: Option<DateTime<Utc>>,
 }
 
 /// An order's stream, and the seq of the event that made it.
@@ -91,6 +94,7 @@ pub struct Order {
     pub currency_decimals: Option<i16>,
     pub created_at: DateTime<Utc>,
     pub expires_at: DateTime<Utc>,
+    pub paid_at: Option<DateTime<Utc>>,
     pub payment_ref: Option<String>,
     pub paid_amount: Option<i64>,
     pub part_payments: Json<Box<RawValue>>,
@@ -171,6 +175,11 @@ impl OrderFilter {
         }
         if let Some(status) = self.status {
             sql.push(" AND status = ").push_bind(status);
+        }
+        for (comparison, time) in [(" >= ", self.since), (" < ", self.before)] {
+            if let Some(time) = time {
+                sql.push(" AND coalesce(paid_at, created_at)").push(comparison).push_bind(time);
+            }
         }
         const PAID: &str = "EXISTS (SELECT FROM doorbuster.payments WHERE stream = orders.stream AND reservation = id";
         if let Some(payment_ref) = &self.payment_ref {

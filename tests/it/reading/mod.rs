@@ -1,6 +1,7 @@
 //! Reading, replaying and auditing a sale.
 
 mod auditing;
+mod finance;
 pub mod log;
 mod mirror;
 mod orders;
@@ -11,3 +12,4 @@ mod runs;
 mod sales;
 mod transfers;
 mod watching;
+mod why_not;

@@ -1,4 +1,5 @@
 //! Telling the shop of events.
 
+mod checking;
 mod delivery;
 mod suspension;

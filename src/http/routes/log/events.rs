@@ -21,7 +21,7 @@ struct EventQuery {
     after: Option<u64>,
     /// The most events in a page. Default: 100. Not allowed for a live stream.
     limit: Option<u32>,
-    /// Only events of this type.
+    /// Only events of this type, or of any of several that are separated by commas.
     #[serde(rename = "type")]
     kind: Option<String>,
     /// Only events about this buyer.
@@ -54,8 +54,9 @@ struct EventPage<'a> {
 pub async fn list_events(app: State, caller: Caller, ids: Ids, headers: HeaderMap, query: Query) -> Handled {
     caller.require(Role::KEYS)?;
     let EventQuery { after, limit, kind, buyer, reservation } = query.parse()?;
-    let kind = kind.map(|kind| one_of("type", &kind, Data::TYPES, |name| name)).transpose()?;
-    let filter = Filter { kind, buyer, reservation };
+    let known = |kind| one_of("type", kind, Data::TYPES, |name| name);
+    let kinds = kind.as_deref().map(|kinds| kinds.split(',').map(known).collect()).transpose()?;
+    let filter = Filter { kinds, buyer, reservation };
     let after = after.unwrap_or(0);
     if follow::is_wanted(&headers) {
         if limit.is_some() {

@@ -7,9 +7,9 @@ use super::events::as_json;
 use crate::admission::permits::Lane;
 use crate::api::activities::ActivityStatus;
 use crate::api::log::{BuyerTimeline, PastStatus};
-use crate::domain::{BuyerId, Invalid, Time};
+use crate::domain::{BuyerId, Inquiry, Invalid, ItemId, Text, Time};
 use crate::http::paging::fit_beside;
-use crate::http::{Caller, Handled, Ids, Query, Role, State, ok};
+use crate::http::{Caller, Handled, Ids, Problem, Query, Role, State, ok};
 use crate::offload;
 use crate::service::history::{Moment, Point};
 use crate::service::timeline::Timeline;
@@ -61,8 +61,14 @@ pub async fn replay_activity(app: State, caller: Caller, ids: Ids, query: Query)
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct TimelineQuery {
-    buyer: BuyerId,
-    /// The time at which the buyer tried to reserve. Default: now.
+    /// Spaces around it are dropped, unless a buyer has exactly that id.
+    #[param(value_type = BuyerId)]
+    buyer: String,
+    /// The item that they wanted. Default: any.
+    item: Option<ItemId>,
+    /// The tier that they had, which the log does not record of a refused request.
+    tier: Option<Text>,
+    /// The time at which the buyer tried to reserve. With no fraction, `answer` covers the whole second. Default: now.
     #[serde(default, deserialize_with = "time_in_query")]
     at: Option<Time>,
 }
@@ -74,22 +80,31 @@ struct TimelineQuery {
 )]
 pub async fn get_timeline(app: State, caller: Caller, ids: Ids, query: Query) -> Handled {
     caller.require(Role::KEYS)?;
-    let TimelineQuery { buyer, at } = query.parse()?;
+    let TimelineQuery { buyer, item, tier, at } = query.parse()?;
     let _permit = app.server.permits.take(Lane::Transfer)?;
     let activity = ids.activity()?;
-    let reading = {
+    let read = async |id: &str| {
+        let buyer: BuyerId = id.parse().map_err(|problem| Invalid::new("buyer", problem))?;
+        let inquiry = Inquiry { buyer: buyer.clone(), item: item.clone(), tier: tier.clone() };
         let node = app.node.clone();
         let activity = activity.clone();
-        let buyer = buyer.clone();
-        async move { node.history.timeline(&activity, &buyer, at).await }
+        Ok::<_, Problem>((
+            buyer,
+            offload::run(async move { node.history.timeline(&activity, &inquiry, at).await }).await?,
+        ))
     };
-    let Timeline { moment, records, more_records, changes } = offload::run(reading).await?;
+    let mut found = read(&buyer).await;
+    if buyer.trim() != buyer && !found.as_ref().is_ok_and(|(_, timeline)| !timeline.records.is_empty()) {
+        found = read(buyer.trim()).await;
+    }
+    let (buyer, Timeline { moment, records, more_records, changes, answer }) = found?;
     let status = ActivityStatus::new(activity, &moment.snapshot, moment.at);
     let shown: Vec<_> = changes.before.into_iter().chain(changes.after).collect();
     let events = fit_beside(&(&status, &shown), as_json(&records, activity)?);
     let has_more = more_records || events.len() < records.len();
     ok(&BuyerTimeline {
         buyer: buyer.to_string(),
+        answer,
         at: moment.at,
         status,
         next_after: records[..events.len()].last().filter(|_| has_more).map(|record| record.seq),

@@ -2,13 +2,11 @@
 
 use std::borrow::Cow;
 
-use axum::http::HeaderMap;
-use axum::http::header::ACCEPT;
 use chrono::Month;
 use csv::ByteRecord;
 use futures_util::{Stream, StreamExt};
-use serde::Deserialize;
 
+use super::summary::Summary;
 use crate::domain::Time;
 use crate::events::LogError;
 use crate::projections::Order;
@@ -23,40 +21,6 @@ const HEADER: &str = "\u{feff}id,activity,buyer,status,items,titles,units,total,
 const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 /// Excel shows a longer number with an exponent, and drops the digits after the fifteenth.
 const PLAIN_DIGITS: usize = 11;
-
-#[derive(Deserialize)]
-struct Line<'a> {
-    item: &'a str,
-    #[serde(borrow)]
-    title: Cow<'a, str>,
-    quantity: u64,
-}
-
-#[derive(Deserialize)]
-struct Rejected {
-    repaid: bool,
-}
-
-#[derive(Deserialize)]
-struct Refund {
-    lines: Vec<Refunded>,
-    amount: u64,
-    payment_ref: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Refunded {
-    quantity: u64,
-}
-
-pub fn is_wanted(headers: &HeaderMap) -> bool {
-    let mut ranges = headers.get_all(ACCEPT).iter().flat_map(|value| value.to_str().unwrap_or_default().split(','));
-    ranges.any(|range| {
-        let mut parts = range.split(';').map(str::trim);
-        parts.next().is_some_and(|kind| kind.eq_ignore_ascii_case("text/csv"))
-            && !parts.any(|part| part.strip_prefix("q=").is_some_and(|weight| weight.parse() == Ok(0.0)))
-    })
-}
 
 /// Encodes pages of orders. The header is sent with the first page, which exists even if no order matches.
 pub fn pages(
@@ -73,40 +37,33 @@ pub fn pages(
 }
 
 pub fn record(order: &Order) -> sqlx::Result<ByteRecord> {
-    let row = row(order).map_err(|error| sqlx::Error::Decode(error.into()))?;
-    Ok(row.iter().map(|cell| cell.as_bytes()).collect())
+    Ok(row(order, &Summary::of(order)?).iter().map(|cell| cell.as_bytes()).collect())
 }
 
-fn row(order: &Order) -> serde_json::Result<[Cow<'_, str>; 21]> {
-    let lines: Vec<Line> = serde_json::from_str(order.lines.get())?;
-    let rejected: Vec<Rejected> = serde_json::from_str(order.rejected_payments.get())?;
-    let mut refunds: Vec<Refund> = serde_json::from_str(order.refunds.get())?;
-    refunds.retain(|refund| refund.payment_ref.is_none());
-    let items = Vec::from_iter(lines.iter().map(|line| format!("{} x {}", line.item, line.quantity)));
-    let titles = Vec::from_iter(lines.iter().map(|line| &*line.title));
-    Ok([
+fn row<'a>(order: &'a Order, summary: &Summary) -> [Cow<'a, str>; 21] {
+    [
         order.id.to_string().into(),
         text(&order.activity).into(),
         text(&order.buyer).into(),
         order.status.as_str().into(),
-        text(&items.join(" | ")).into(),
-        text(&titles.join(" | ")).into(),
-        lines.iter().map(|line| line.quantity).sum::<u64>().to_string().into(),
+        text(&summary.items).into(),
+        text(&summary.titles).into(),
+        summary.units.to_string().into(),
         order.total.to_string().into(),
         order.currency.as_str().into(),
         Time::from(order.created_at).to_string().into(),
         Time::from(order.expires_at).to_string().into(),
         text(order.payment_ref.as_deref().unwrap_or_default()).into(),
-        rejected.len().to_string().into(),
+        summary.rejected_payments.to_string().into(),
         order.seq.to_string().into(),
-        refunds.iter().flat_map(|refund| &refund.lines).map(|line| line.quantity).sum::<u64>().to_string().into(),
-        refunds.iter().map(|refund| refund.amount).sum::<u64>().to_string().into(),
-        rejected.iter().filter(|payment| !payment.repaid).count().to_string().into(),
+        summary.units_refunded.to_string().into(),
+        summary.refunded.to_string().into(),
+        summary.refunds_due.to_string().into(),
         order.discount.to_string().into(),
         order.received.to_string().into(),
         text(order.phase.as_deref().unwrap_or_default()).into(),
         text(order.metadata.as_ref().map_or("", |metadata| metadata.get())).into(),
-    ])
+    ]
 }
 
 /// Escapes text with an apostrophe or a tab, so that a spreadsheet keeps it as text. The escaping is reversible: a

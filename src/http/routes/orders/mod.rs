@@ -1,20 +1,26 @@
 //! The route that lists orders. It reads a projection, which lags behind the log; `min_seq` waits for it to catch up.
 
 pub mod csv;
+mod download;
+pub mod reconciliation;
+mod summary;
+mod workbook;
 
 use std::time::Duration;
 
 use axum::http::{HeaderMap, Version};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, TimeDelta, Utc};
+use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::reservations::body::{PartPayment, RefundBody, RejectedPayment};
 use crate::admission::permits::Lane;
-use crate::domain::{ActivityId, BuyerId, Invalid, Status, Text, Time};
+use crate::domain::{ActivityId, BuyerId, Invalid, Seq, Status, Text, Time};
+use crate::events::Stream;
 use crate::http::extract::one_of;
 use crate::http::paging::{fit, foreign_cursor};
-use crate::http::transfer::transfer;
 use crate::http::{App, Caller, Code, Handled, Problem, Query, Role, State, ok, page_size};
 use crate::projections::{Order, OrderFilter, Position};
 
@@ -33,6 +39,12 @@ struct OrderQuery {
     payment_ref: Option<Text>,
     /// Whether the order has a payment that must be repaid.
     refund_due: Option<bool>,
+    /// The first day, such as 2027-03-01. An order's day is that of its payment or, if it is unpaid, of its hold.
+    from: Option<NaiveDate>,
+    /// The last day, which is included.
+    to: Option<NaiveDate>,
+    /// The IANA name of the zone of those days and of a workbook's times, such as Asia/Shanghai. Default: UTC.
+    time_zone: Option<String>,
     /// With `activity`: waits up to 10 s until the orders include this seq.
     min_seq: Option<u64>,
     /// The `next_cursor` of the previous page.
@@ -62,6 +74,8 @@ pub struct OrderBody<'a> {
     currency_decimals: Option<i16>,
     created_at: Time,
     expires_at: Time,
+    /// When it was confirmed.
+    paid_at: Option<Time>,
     payment_ref: Option<&'a str>,
     /// The amount of the payment that confirmed it, if the shop gave one.
     paid_amount: Option<i64>,
@@ -96,6 +110,7 @@ impl<'a> From<&'a Order> for OrderBody<'a> {
             currency_decimals: order.currency_decimals,
             created_at: order.created_at.into(),
             expires_at: order.expires_at.into(),
+            paid_at: order.paid_at.map(Time::from),
             payment_ref: order.payment_ref.as_deref(),
             paid_amount: order.paid_amount,
             part_payments: &order.part_payments,
@@ -118,15 +133,16 @@ struct OrderPage<'a> {
 #[utoipa::path(
     get, path = "/v1/orders", tag = "reading", security(("bearer" = [])), params(OrderQuery),
     responses((
-        status = 200, description = "A page; or, with `Accept: text/csv`, all that match. A failure aborts the body.",
-        content((OrderPage = "application/json"), (String = "text/csv")),
+        status = 200, description = "A page; or, with `Accept` for CSV or a workbook, all that match. A failure aborts the body.",
+        content((OrderPage = "application/json"), (String = "text/csv"),
+            (String = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet")),
     )),
 )]
 pub async fn list_orders(app: State, caller: Caller, query: Query, headers: HeaderMap, version: Version) -> Handled {
     caller.require(Role::KEYS)?;
     let query: OrderQuery = query.parse()?;
-    if self::csv::is_wanted(&headers) {
-        return all_as_csv(&app, query, version).await;
+    if let Some(format) = download::Format::wanted(&headers) {
+        return download::send_all(app.0, query, format, version).await;
     }
     let limit = page_size(query.limit)?;
     let after = query.cursor.as_deref().map(parse_cursor).transpose()?.unwrap_or_default();
@@ -140,19 +156,43 @@ pub async fn list_orders(app: State, caller: Caller, query: Query, headers: Head
     ok(&OrderPage { orders: page, next_cursor })
 }
 
-async fn all_as_csv(app: &App, query: OrderQuery, version: Version) -> Handled {
-    if query.cursor.is_some() || query.limit.is_some() {
-        let field = if query.cursor.is_some() { "cursor" } else { "limit" };
-        return Err(Invalid::new(field, "does not apply to CSV, which has all the orders that match").into());
+async fn wait_for_orders(app: &App, stream: &Stream, seq: Seq) -> Result<(), Problem> {
+    if !app.node.projections.wait_for(stream, seq, MIN_SEQ_TIMEOUT).await? {
+        return Err(Problem::new(Code::Unavailable, format!("the orders have not reached min_seq {seq} yet")));
     }
-    let permit = app.server.permits.take_for_csv(query.activity.as_ref())?;
-    let orders = app.node.projections.all_orders(&query.into_filter(app).await?, self::csv::record).await?;
-    transfer(permit, version, self::csv::CONTENT_TYPE, self::csv::pages(orders)).await
+    Ok(())
+}
+
+/// The first moment of a day. Where clocks go forward at midnight, that is later than 00:00.
+fn start_of(day: NaiveDate, zone: Tz) -> Option<DateTime<Utc>> {
+    let mut times = (0..=96).map(|quarters| day.and_time(NaiveTime::MIN) + TimeDelta::minutes(15 * quarters));
+    times.find_map(|time| time.and_local_timezone(zone).earliest()).map(|start| start.to_utc())
 }
 
 impl OrderQuery {
+    fn zone(&self) -> Result<Tz, Invalid> {
+        let name = self.time_zone.as_deref().unwrap_or("UTC");
+        let zone = chrono_tz::TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(name));
+        zone.ok_or_else(|| Invalid::new("time_zone", "must be a zone's IANA name, such as Asia/Shanghai"))
+    }
+
+    /// The start of the first day, and that of the day after the last.
+    fn period(&self) -> Result<[Option<DateTime<Utc>>; 2], Invalid> {
+        let zone = self.zone()?;
+        for (field, day) in [("from", self.from), ("to", self.to)] {
+            if day.is_some_and(|day| !(1970..=9999).contains(&day.year())) {
+                return Err(Invalid::new(field, "must be in the years 1970 to 9999"));
+            }
+        }
+        if self.from.zip(self.to).is_some_and(|(from, to)| to < from) {
+            return Err(Invalid::new("to", "must not be before `from`"));
+        }
+        Ok([self.from, self.to.and_then(|to| to.succ_opt())].map(|day| start_of(day?, zone)))
+    }
+
     /// Finds the activity, and waits for `min_seq`.
     async fn into_filter(self, app: &App) -> Result<OrderFilter, Problem> {
+        let [since, before] = self.period()?;
         let Self { activity, buyer, reservation, status, payment_ref, refund_due, min_seq, .. } = self;
         let status =
             status.map(|status| one_of("status", &status, strum::VariantArray::VARIANTS, Status::name)).transpose()?;
@@ -162,11 +202,18 @@ impl OrderQuery {
         };
         if let Some(seq) = min_seq {
             let stream = stream.as_ref().ok_or_else(|| Invalid::new("min_seq", "needs an `activity`"))?;
-            if !app.node.projections.wait_for(stream, seq, MIN_SEQ_TIMEOUT).await? {
-                return Err(Problem::new(Code::Unavailable, format!("the orders have not reached min_seq {seq} yet")));
-            }
+            wait_for_orders(app, stream, seq).await?;
         }
-        Ok(OrderFilter { stream, buyer, reservation, status: status.map(Status::name), payment_ref, refund_due })
+        Ok(OrderFilter {
+            stream,
+            buyer,
+            reservation,
+            status: status.map(Status::name),
+            payment_ref,
+            refund_due,
+            since,
+            before,
+        })
     }
 }
 

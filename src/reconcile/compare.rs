@@ -8,7 +8,8 @@ use super::layouts::Lists;
 use super::records::{Claim, Ledger, Payment};
 use super::statement::{Paid, Statement};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, utoipa::ToSchema)]
+#[schema(as = ReconciliationFindingKind)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
@@ -18,7 +19,8 @@ pub enum Kind {
     AmountDiffers,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = ReconciliationFinding)]
 pub struct Finding<'a> {
     pub kind: Kind,
     pub payment_ref: Option<&'a str>,
@@ -26,8 +28,10 @@ pub struct Finding<'a> {
     pub rows: Vec<usize>,
     pub orders: Vec<Uuid>,
     /// What the file shows, less the refunds in it.
+    #[schema(value_type = i64)]
     pub paid: Amount,
     /// What the shop should be left with.
+    #[schema(value_type = i64)]
     pub expected: Amount,
     pub detail: String,
 }

@@ -10,8 +10,8 @@ use iso_currency::Currency;
 use super::guess::{self, Guess, Sample};
 use super::layouts::{Layout, PLAIN, PROVIDERS};
 use super::meaning::{COMMON, Explanation, Meaning, Vocabulary, WENT_WRONG, folded, look_up};
-use crate::tools::sheet::cell::Cell;
-use crate::tools::sheet::{Record, Sheet, Table};
+use crate::sheet::cell::Cell;
+use crate::sheet::{Record, Sheet, Table};
 
 /// Every column that looks like a status is read on every row, so the number of columns needs a limit.
 const MAX_COLUMNS: usize = 1_000;

@@ -14,8 +14,8 @@ use super::meaning::Meaning;
 use super::records::{Expect, Ledger, PaymentKey};
 use super::totals::Totals;
 use crate::domain::Text;
-use crate::tools::sheet::Record;
-use crate::tools::sheet::cell::{Cell, as_number, mangled};
+use crate::sheet::Record;
+use crate::sheet::cell::{Cell, as_number, mangled};
 
 /// The file's rows for one payment.
 #[derive(Default)]

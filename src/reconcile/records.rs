@@ -5,15 +5,11 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
-use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::amount::{Amount, Money};
-use crate::api::{Client, Page};
-use crate::tools::paging::all_pages;
-
-const PAGE_SIZE: &str = "10000";
+use crate::domain::pseudonym::is_hashed_ref;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Expect {
@@ -68,19 +64,20 @@ impl Order {
         matches!(self.status.as_str(), "confirmed" | "refunded")
     }
 
-    pub(super) fn refs_mut(&mut self) -> impl Iterator<Item = &mut String> {
+    fn refs_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let parts = self.part_payments.iter_mut().map(|part| &mut part.payment_ref);
         let rejected = self.rejected_payments.iter_mut().map(|payment| &mut payment.payment_ref);
         let refunds = self.refunds.iter_mut().flat_map(|it| it.payment_ref.iter_mut().chain([&mut it.refund_ref]));
         self.payment_ref.iter_mut().chain(parts).chain(rejected).chain(refunds)
     }
 
-    fn involves_money(&self) -> bool {
+    pub fn involves_money(&self) -> bool {
         self.was_confirmed() || !self.rejected_payments.is_empty() || !self.part_payments.is_empty()
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = ReconciledActivity)]
 pub struct Activity {
     pub activity: String,
     /// The orders reflect the log at least up to this seq.
@@ -93,19 +90,24 @@ pub struct Activity {
     pub orders: Vec<Order>,
 }
 
-pub async fn fetch(client: &Client, activity: &str, decimals: Option<u8>) -> Result<Activity> {
-    let status = client.status(activity).await?.value;
-    let money = Money::new(status.currency.to_string(), decimals.or(status.currency_decimals))?;
-    let seq = client.wait_for_orders(activity).await?;
-    let money_orders = async |cursor: Option<String>| {
-        let query = [("activity", Some(activity)), ("limit", Some(PAGE_SIZE)), ("cursor", cursor.as_deref())];
-        let request = client.request(Method::GET, &["v1", "orders"]).query(&query).query(&[("min_seq", seq)]);
-        let mut page: Page<Order> = client.json(request).await?;
-        page.elements.retain(Order::involves_money);
-        Ok(page)
-    };
-    let orders = all_pages(money_orders).await?;
-    Ok(Activity { activity: activity.to_owned(), seq, currency: status.currency.into(), money, orders })
+impl Activity {
+    pub fn new(activity: String, seq: u64, money: Money, orders: Vec<Order>) -> Self {
+        Self { activity, seq, currency: money.code.clone(), money, orders }
+    }
+
+    /// Whether some orders have only keyed hashes of their refs, because their buyers were erased.
+    pub fn has_erased_refs(&mut self) -> bool {
+        self.orders.iter_mut().flat_map(Order::refs_mut).any(|reference| is_hashed_ref(reference))
+    }
+
+    /// Gives those orders their refs back for the length of a comparison, given the file's refs by their hashes.
+    pub fn recover_refs(&mut self, by_hash: &HashMap<String, String>) {
+        for reference in self.orders.iter_mut().flat_map(Order::refs_mut) {
+            if let Some(plain) = by_hash.get(reference) {
+                reference.clone_from(plain);
+            }
+        }
+    }
 }
 
 /// Identifies a payment. The same ref in another currency is a different payment.

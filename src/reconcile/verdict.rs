@@ -1,30 +1,33 @@
-//! The result that `reconcile` prints. Beside the findings, it always says what was checked and what was not.
+//! The result of a reconciliation. Beside the findings, it always says what was checked and what was not.
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
+use super::amount::Unit;
 use super::columns::Columns;
-use super::compare::{Comparison, Finding};
+use super::compare::{Comparison, Finding, Kind};
 use super::layouts::Lists;
 use super::records::Activity;
 use super::statement::Statement;
-use crate::api::printable;
-use crate::tools::output;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = Reconciliation)]
 pub struct Verdict<'a> {
-    ok: bool,
+    pub ok: bool,
     /// The first of `activities`.
     #[serde(flatten)]
     first: &'a Activity,
-    activities: &'a [Activity],
-    layout: &'static str,
+    pub activities: &'a [Activity],
+    pub layout: &'static str,
     /// The number of payments and refunds in the file.
-    rows: usize,
+    pub rows: usize,
     /// Orders that were confirmed, paid in part, or had a payment rejected.
-    orders: usize,
-    checked: Vec<&'static str>,
-    not_checked: Vec<String>,
-    findings: &'a [Finding<'a>],
+    pub orders: usize,
+    pub checked: Vec<&'static str>,
+    pub not_checked: Vec<String>,
+    pub findings: &'a [Finding<'a>],
+    /// A flag that may explain some of the findings.
+    pub hint: Option<&'static str>,
 }
 
 impl<'a> Verdict<'a> {
@@ -33,6 +36,7 @@ impl<'a> Verdict<'a> {
         columns: &Columns,
         statement: &Statement,
         comparison: &'a Comparison,
+        unit: Unit,
     ) -> Self {
         let mut checked = Vec::new();
         let mut not_checked = Vec::new();
@@ -71,41 +75,29 @@ impl<'a> Verdict<'a> {
             checked,
             not_checked,
             findings: &comparison.findings,
+            hint: hint(&comparison.findings, statement, unit),
         }
-    }
-
-    pub fn text(&self) -> String {
-        let seqs = self.activities.iter().map(|it| format!("{} at seq {}", it.activity, it.seq));
-        let scope = [
-            format!("file: {} of {}", count(self.rows, "row"), self.layout),
-            format!("orders: {} in {}", self.orders, Vec::from_iter(seqs).join(", ")),
-            format!("checked: {}", self.checked.join(", ")),
-            "not checked:".to_owned(),
-        ];
-        let gaps = self.not_checked.iter().map(|gap| format!("  {}", printable(gap)));
-        let scope = Vec::from_iter(scope.into_iter().chain(gaps)).join("\n");
-        if self.ok {
-            return format!("the {} and the orders agree\n{scope}", self.checked[0]);
-        }
-        let header = ["FINDING", "PAYMENT", "ROWS", "ORDERS", "DETAIL"];
-        let rows = self.findings.iter().map(|finding| {
-            let kind = finding.kind.to_string().replace('_', " ");
-            let payment_ref = finding.payment_ref.unwrap_or("-").into();
-            [kind, payment_ref, listed(&finding.rows), listed(&finding.orders), finding.detail.clone()]
-        });
-        format!("{}\n\n{scope}", output::columns(header, rows))
     }
 }
 
-fn count(number: usize, noun: &str) -> String {
+pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// Shortens a list, because one long cell would widen every row of the table. The JSON has the whole list.
-fn listed(values: &[impl ToString]) -> String {
-    match values {
-        [] => "-".into(),
-        [first, _, _, ..] => format!("{} and {} more", first.to_string(), values.len() - 1),
-        few => Vec::from_iter(few.iter().map(ToString::to_string)).join(","),
+fn hint(findings: &[Finding], statement: &Statement, unit: Unit) -> Option<&'static str> {
+    // A file in the other unit makes every amount differ by the same factor.
+    let mut differing = findings.iter().filter(|it| it.kind == Kind::AmountDiffers && it.paid != it.expected);
+    let scale = |finding: &Finding| statement.currencies[finding.currency].scale();
+    match unit {
+        Unit::Major if differing.any(|it| it.paid == it.expected * scale(it)) => {
+            Some("if the file is in minor units, give --amounts minor")
+        }
+        Unit::Minor if differing.any(|it| it.paid * scale(it) == it.expected) => {
+            Some("if the file is in major units, give --amounts major")
+        }
+        _ if !findings.is_empty() && findings.iter().all(|finding| finding.orders.is_empty()) => {
+            Some("if the file has other sales too, name their activities, or give --other-sales")
+        }
+        _ => None,
     }
 }

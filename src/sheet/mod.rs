@@ -5,13 +5,12 @@ pub mod cell;
 pub mod column;
 mod pages;
 
-use std::path::Path;
+use std::io::Read;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::cell::Cell;
 use self::pages::Page;
-use super::input;
 
 /// How many rows are searched for a header.
 const TOP_ROWS: usize = 100;
@@ -63,9 +62,9 @@ fn folded(name: &str) -> impl Iterator<Item = char> {
 }
 
 impl Sheet {
-    /// Reads the file at `path`, or standard input if the path is `-`.
-    pub fn open(path: &Path) -> Result<Self> {
-        let (name, mut pages) = input::read(path, pages::read)?;
+    /// Messages call the file by `name`.
+    pub fn read(name: String, file: impl Read) -> Result<Self> {
+        let mut pages = pages::read(file).with_context(|| format!("cannot read {name}"))?;
         pages.retain(|page| !page.text.trim().is_empty());
         ensure!(!pages.is_empty(), "{name} is empty");
         for page in &mut pages {
@@ -74,8 +73,8 @@ impl Sheet {
         Ok(Self { name, pages, holds_codes: false })
     }
 
-    pub fn of_codes(path: &Path) -> Result<Self> {
-        Ok(Self { holds_codes: true, ..Self::open(path)? })
+    pub fn of_codes(self) -> Self {
+        Self { holds_codes: true, ..self }
     }
 
     /// The message for a cell that a spreadsheet has altered.

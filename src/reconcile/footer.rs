@@ -4,7 +4,7 @@
 use anyhow::{Result, ensure};
 
 use super::columns::Columns;
-use crate::tools::sheet::Record;
+use crate::sheet::Record;
 
 #[derive(Default)]
 pub struct Footer {

@@ -1,13 +1,19 @@
 //! Builds a buyer's timeline: their events, the activity's status at a time, and what changed around that time. It
-//! takes one pass over the log, and keeps a bounded number of events and changes.
+//! takes one pass over the log, and keeps a bounded number of events and changes. It also answers, in a sentence,
+//! why the buyer got nothing.
+
+mod obstacles;
+mod story;
 
 use std::collections::VecDeque;
 
+use self::obstacles::Obstacles;
+use self::story::Story;
 use super::history::{History, Moment};
 use crate::api::activities::item_availability;
-use crate::api::log::TimelineChange;
+use crate::api::log::{Explanation, TimelineChange};
 use crate::db::now;
-use crate::domain::{ActivityId, BuyerId, Event, PhaseId, PublicStatus, Rules, Seq, Shortage, State, Time};
+use crate::domain::{ActivityId, Event, Inquiry, Invalid, PhaseId, PublicStatus, Rules, Seq, Shortage, State, Time};
 use crate::events::Record;
 use crate::failure::Failure;
 
@@ -16,6 +22,7 @@ const MOST_EVENTS: usize = 1_000;
 const MOST_BYTES: usize = 2 << 20;
 /// The most changes that are kept on each side of the requested time.
 const MOST_CHANGES: usize = 20;
+const MICROS_OF_A_SECOND: i64 = 1_000_000;
 
 pub struct Timeline {
     pub moment: Moment,
@@ -23,6 +30,7 @@ pub struct Timeline {
     pub records: Vec<Record>,
     pub more_records: bool,
     pub changes: Changes,
+    pub answer: Explanation,
 }
 
 /// The changes nearest to a time.
@@ -122,26 +130,34 @@ impl Watch {
 }
 
 impl History {
-    /// The buyer's timeline around `at`, or around now if there is none.
+    /// The buyer's timeline around `asked`, or around now if there is none. The answer takes a time with no fraction
+    /// for its whole second, since a rush can be over within one.
     pub async fn timeline(
         &self,
         activity: &ActivityId,
-        buyer: &BuyerId,
-        at: Option<Time>,
+        inquiry: &Inquiry,
+        asked: Option<Time>,
     ) -> Result<Timeline, Failure> {
         let asked_at = now();
         let head = self.ownership.head(activity).await?;
-        let at = match at {
-            Some(at) => self.check_past(&head, at).await?,
-            None => asked_at,
-        };
+        let start = asked.unwrap_or(asked_at);
+        let is_whole = asked.is_some() && start.0 % MICROS_OF_A_SECOND == 0;
+        let period = [start, if is_whole { Time(start.0 + MICROS_OF_A_SECOND - 1) } else { start }];
+        let at = if asked.is_some() { self.check_past(&head, period).await? } else { start };
+        let mut story = Story::new(inquiry, asked.map(|_| period));
+        let mut obstacles = Obstacles::new(inquiry, period);
         let mut watch = Watch { changes: Changes { around: at, ..Changes::default() }, ..Watch::default() };
         let mut records = Vec::new();
         let mut more_records = false;
         let mut bytes = 0;
         let visit = |record: &Record, at: Time, event: &Event, snapshot: &PublicStatus| {
+            if let Some(before) = &watch.last {
+                obstacles.judge(&before.snapshot, before.at, at);
+            }
+            obstacles.count(event);
+            story.apply(event, at, snapshot);
             watch.see(at, snapshot);
-            if event.is_about(buyer) {
+            if event.is_about(&inquiry.buyer) {
                 if records.len() < MOST_EVENTS && bytes < MOST_BYTES {
                     bytes += record.size();
                     records.push(record.clone());
@@ -151,8 +167,19 @@ impl History {
             }
         };
         let end = self.fold(head, |_, _| false, visit).await?;
+        if let Some(item) = inquiry.item.as_ref().filter(|&item| !end.snapshot.rules.terms.items.contains_key(item)) {
+            return Err(Failure::Refused(Invalid::new("item", format!("this activity has no item {item}")).into()));
+        }
+        obstacles.judge(&end.snapshot, watch.last.as_ref().map_or(end.at, |last| last.at), Time(i64::MAX));
+        let answer = story.explain(&end.snapshot, asked_at);
+        let answer =
+            answer.unwrap_or_else(|| if asked.is_some() { obstacles.explain() } else { obstacles.explain_present() });
         watch.wait_until(asked_at.max(at));
         let moment = Moment { at, snapshot: watch.then.unwrap_or(end.snapshot) };
-        Ok(Timeline { moment, records, more_records, changes: watch.changes })
+        Ok(Timeline { moment, records, more_records, changes: watch.changes, answer })
     }
+}
+
+fn answer(code: &str, sentence: String, at: Option<Time>) -> Explanation {
+    Explanation { code: code.to_owned(), sentence, at }
 }
