@@ -10,7 +10,7 @@ use siphasher::sip128::{Hasher128, SipHasher13};
 
 use crate::admission::limits::subscriber;
 use crate::db::Database;
-use crate::domain::{ActivityId, BuyerId, CodeHash, Identity, Text};
+use crate::domain::{ActivityId, ActivityKey, BuyerId, CodeHash, Identity, Text};
 
 /// The kind of the identity that a buyer's network address is logged as.
 const ADDRESS_KIND: &str = "client_ip";
@@ -19,6 +19,7 @@ pub struct Secrets {
     addresses: SipHasher13,
     identities: Hmac<Sha256>,
     challenges: Hmac<Sha256>,
+    activities: [u8; 32],
 }
 
 impl Secrets {
@@ -28,6 +29,7 @@ impl Secrets {
             addresses: SipHasher13::new_with_key(addresses.first_chunk().expect("a secret has 32 bytes")),
             identities: Hmac::new_from_slice(&database.secret("identities").await?)?,
             challenges: Hmac::new_from_slice(&database.secret("challenges").await?)?,
+            activities: database.secret("activities").await?,
         })
     }
 
@@ -55,6 +57,12 @@ impl Secrets {
         hasher.write(&address.octets());
         hasher.write(activity.as_bytes());
         Identity { kind: Text::stored(ADDRESS_KIND), hash: hasher.finish128().as_bytes() }
+    }
+
+    /// What an erasure leaves of each of these refs.
+    pub fn ref_hashes(&self, activity: &ActivityId, refs: &[Text]) -> Vec<Text> {
+        let key = ActivityKey::new(&self.activities, activity);
+        refs.iter().map(|text| key.hash_ref(text)).collect()
     }
 
     /// People type access codes, so case and the spaces around one make no difference.

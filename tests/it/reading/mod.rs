@@ -2,6 +2,7 @@
 
 mod auditing;
 mod demand;
+mod finance;
 pub mod log;
 mod mirror;
 mod orders;
@@ -12,3 +13,4 @@ mod runs;
 mod sales;
 mod transfers;
 mod watching;
+mod why_not;
