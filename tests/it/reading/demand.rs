@@ -59,8 +59,8 @@ async fn four_hundred_buyers_on_two_nodes_are_each_counted_once_also_after_a_res
 
 #[tokio::test]
 async fn the_funnel_follows_people_and_only_real_names_are_stored_until_a_purge() {
-    let sale = Sale::with(0, json!({"items": sizes(1), "waiting_list": true})).await;
-    let rehearsal = sale.stack.sale(1, json!({"id": "rehearsal.drop"})).await;
+    let sale = Sale::with(0, json!({"items": sizes(1), "waiting_list": true, "limit_per_buyer": 2})).await;
+    let rehearsal = sale.stack.sale(1, json!({"id": "rehearsal.drop", "rehearsal": true})).await;
     rehearsal.reserve("ann").await.held();
     let first = sale.reserve("ann").lines(&[("s", 1), ("m", 1)]).await.held();
     sale.enter("bob").lines(&[("s", 1)]).await.expect(201);

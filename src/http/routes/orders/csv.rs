@@ -14,7 +14,7 @@ use crate::projections::Order;
 pub const CONTENT_TYPE: &str = "text/csv; charset=utf-8; header=present";
 
 /// Without the byte order mark, Excel reads the file in the system's code page.
-const HEADER: &str = "\u{feff}id,activity,buyer,status,items,titles,units,total,currency,created_at,expires_at,\
+pub const HEADER: &str = "\u{feff}id,activity,buyer,status,items,titles,units,total,currency,created_at,expires_at,\
                       payment_ref,rejected_payments,seq,units_refunded,refunded,refunds_due,discount,received,\
                       phase,metadata\r\n";
 /// The characters that start a formula. East Asian editions of Excel also accept the full-width ones.
@@ -22,12 +22,13 @@ const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'
 /// Excel shows a longer number with an exponent, and drops the digits after the fifteenth.
 const PLAIN_DIGITS: usize = 11;
 
-/// Encodes pages of orders. The header is sent with the first page, which exists even if no order matches.
+/// Encodes pages of rows. The header is sent with the first page, which must exist even if there is no row.
 pub fn pages(
+    header: &'static str,
     orders: impl Stream<Item = Result<Vec<ByteRecord>, LogError>>,
 ) -> impl Stream<Item = Result<Vec<u8>, LogError>> {
-    orders.enumerate().map(|(page, orders)| {
-        let start = if page == 0 { HEADER.into() } else { Vec::new() };
+    orders.enumerate().map(move |(page, orders)| {
+        let start = if page == 0 { header.into() } else { Vec::new() };
         let mut csv = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(start);
         for order in &orders? {
             csv.write_byte_record(order).expect("writing to memory cannot fail");
@@ -68,7 +69,7 @@ fn row<'a>(order: &'a Order, summary: &Summary) -> [Cow<'a, str>; 21] {
 
 /// Escapes text with an apostrophe or a tab, so that a spreadsheet keeps it as text. The escaping is reversible: a
 /// leading apostrophe is itself escaped, and users' text has no tabs.
-fn text(text: &str) -> String {
+pub fn text(text: &str) -> String {
     let mut cell = String::with_capacity(text.len() + 1);
     // Where the list separator is a semicolon, Excel starts a new cell after each.
     for part in text.split_inclusive(';') {

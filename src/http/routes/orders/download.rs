@@ -42,20 +42,23 @@ impl Format {
     }
 }
 
-pub(super) async fn send_all(app: Arc<App>, query: OrderQuery, format: Format, version: Version) -> Handled {
-    if query.cursor.is_some() || query.limit.is_some() {
-        let field = if query.cursor.is_some() { "cursor" } else { "limit" };
-        return Err(
-            Invalid::new(field, "does not apply to CSV or a workbook, which has all the orders that match").into()
-        );
+pub fn refuse_paging(cursor: Option<&str>, limit: Option<u32>) -> Result<(), Invalid> {
+    if cursor.is_some() || limit.is_some() {
+        let field = if cursor.is_some() { "cursor" } else { "limit" };
+        return Err(Invalid::new(field, "does not apply to CSV or a workbook, which has all the rows that match"));
     }
+    Ok(())
+}
+
+pub(super) async fn send_all(app: Arc<App>, query: OrderQuery, format: Format, version: Version) -> Handled {
+    refuse_paging(query.cursor.as_deref(), query.limit)?;
     let zone = query.zone()?;
     let permit = app.server.permits.take_for_csv(query.activity.as_ref())?;
     let filter = query.into_filter(&app).await?;
     match format {
         Format::Csv => {
             let orders = app.node.projections.all_orders(&filter, csv::record).await?;
-            transfer(permit, version, csv::CONTENT_TYPE, csv::pages(orders)).await
+            transfer(permit, version, csv::CONTENT_TYPE, csv::pages(csv::HEADER, orders)).await
         }
         Format::Workbook => {
             let (file, length) = offload::run(make_workbook(app, filter, zone)).await?;

@@ -1,7 +1,7 @@
 //! The route that lists orders. It reads a projection, which lags behind the log; `min_seq` waits for it to catch up.
 
 pub mod csv;
-mod download;
+pub mod download;
 pub mod reconciliation;
 mod summary;
 mod workbook;
