@@ -1,21 +1,28 @@
 // Shows the page that the address names, to whoever is signed in. One page lives at a time: leaving it ends its calls.
 
-import { showActivities } from "./activities.js";
-import { Problem, call, explain, hasKey, reachable, session, signOut } from "./api.js";
-import { showAudit } from "./audit.js";
-import { showCreate } from "./create.js";
-import { box, button, el, find, heading, update } from "./dom.js";
-import { showLive } from "./live.js";
-import { showOrders, showRefunds } from "./orders.js";
-import { showReplay } from "./replay.js";
-import { showSearch } from "./search.js";
-import { showSignIn } from "./sign-in.js";
-import { showTimeline } from "./timeline.js";
-import { showWebhooks } from "./webhooks.js";
+import { showActivities } from "./pages/activities.js";
+import { showAudit } from "./pages/audit.js";
+import { showCreate } from "./pages/create.js";
+import { showLive } from "./pages/live.js";
+import { showOrders, showRefunds } from "./pages/orders.js";
+import { showReplay } from "./pages/replay.js";
+import { showSearch } from "./pages/search.js";
+import { showSignIn } from "./pages/sign-in.js";
+import { showTimeline } from "./pages/timeline.js";
+import { showWebhooks } from "./pages/webhooks.js";
+import { readAddress } from "./parts/address.js";
+import { call, hasKey, reachable, session, signOut } from "./parts/api.js";
+import { box, button, el, find, heading, update } from "./parts/dom.js";
+import { explain } from "./parts/messages.js";
+import { Problem } from "./parts/problem.js";
 
-/** @import { Caller } from "./types" */
+/** @import { Caller, View } from "./types" */
+
+/** @type {(file: string, name: string) => (view: View) => Promise<void>} */
+const load = (file, name) => async (view) => (await import(`./pages/${file}.js`))[name](view);
 
 const ACTIVITY = /(?<=^#\/activities\/)[A-Za-z0-9][\w.-]*/;
+const ORDER = /(?<=\/orders\/)[\w-]+$/;
 const PAGES = new Map(
   Object.entries({
     "#/": showActivities,
@@ -23,9 +30,14 @@ const PAGES = new Map(
     "#/search": showSearch,
     "#/refunds": showRefunds,
     "#/webhooks": showWebhooks,
+    "#/reconcile": load("reconcile", "showReconcile"),
+    "#/erasure": load("erasure", "showErasure"),
     "#/activities/*": showLive,
     "#/activities/*/replay": showReplay,
     "#/activities/*/orders": showOrders,
+    "#/activities/*/orders/*": load("order", "showOrder"),
+    "#/activities/*/report": load("report", "showReport"),
+    "#/activities/*/suspects": load("suspects", "showSuspects"),
     "#/activities/*/timeline": showTimeline,
     "#/activities/*/audit": showAudit,
   }),
@@ -39,7 +51,7 @@ async function route(signInReason = "") {
   visit.abort();
   visit = new AbortController();
   const [{ signal }, root] = [visit, box("page")];
-  const [path, query] = (location.hash || "#/").split(/\?(.*)/);
+  const { path, query } = readAddress();
   find("main").replaceChildren(root);
   scrollTo(0, 0);
   showShell(path);
@@ -47,9 +59,9 @@ async function route(signInReason = "") {
   try {
     caller ??= /** @type {Caller} */ (await call("caller", { signal }));
     showShell(path);
-    const show = PAGES.get(path.replace(ACTIVITY, "*"));
+    const show = PAGES.get(path.replace(ORDER, "*").replace(ACTIVITY, "*"));
     if (!show) throw new Problem({ code: "not_found", detail: "The console has no page at this address." });
-    await show({ root, signal, caller, activity: ACTIVITY.exec(path)?.[0] ?? "", query: new URLSearchParams(query) });
+    await show({ root, signal, caller, activity: ACTIVITY.exec(path)?.[0] ?? "", order: ORDER.exec(path)?.[0] ?? "", query });
   } catch (error) {
     if (!root.querySelector("h1")) heading(root, { title: "This page could not be shown" });
     root.append(box("card empty", el("p", { role: "alert" }, explain(error)), button("Try again", () => route())));
@@ -65,6 +77,7 @@ function showShell(path) {
   find("#sections").hidden = !caller;
   find("#account").hidden = !hasKey();
   find("#webhooks-link").hidden = caller?.role === "shop";
+  find("#erasure-link").hidden = caller?.role !== "admin";
   update(find("#caller"), [...new Set([caller?.name, caller?.role])].join(" · "));
   const section = path.replace(/^#\/(activities|new).*/, "#/");
   for (const link of find("#sections").querySelectorAll("a")) link.ariaCurrent = link.hash === section ? "true" : null;

@@ -1,39 +1,30 @@
-// The parts of the API's answers that the console reads, and what the router gives a page.
+// The API's types under short names, the answers that the OpenAPI document leaves as bare objects, and what the router
+// gives a page.
 
-export type Caller = { role: "buyer" | "shop" | "auditor" | "admin"; name: string };
+import type { components } from "../api";
 
-/** An activity gives `currency_decimals` where ISO 4217 does not. */
-export type Currency = { currency: string; currency_decimals?: number };
+/** Every type of the OpenAPI document, such as `Schemas["Report"]`. */
+export type Schemas = components["schemas"];
 
-export type Counts = { stock: number; available: number; held: number; sold: number };
-export type Item = Counts & { id: string; title: string; price: number; availability: string; obtainable: number };
-export type Quota = Omit<Counts, "stock"> & { id: string; size: number; items: string[] };
-export type Phase = {
-  id: string;
-  starts_at: string;
-  ends_at: string | null;
-  tiers: string[] | null;
-  limit_per_buyer: number | null;
-};
-export type Status = Currency & {
-  id: string;
-  title: string;
-  state: string;
-  detail?: string;
-  opens_at: string;
-  closes_at: string | null;
-  seq: number;
-  items: Item[];
-  quotas?: Quota[];
-  phase: Phase | null;
-  next_phase: Phase | null;
-  line?: { waiting: number; reached: Record<string, number>; drawn?: boolean; beacon?: "quicknet" | "other" | "none" };
-};
+/** The document also describes what a buyer gets. The console's keys always get these fields. */
+type Given<Type, Name extends keyof Type> = Omit<Type, Name> & { [Field in Name]-?: NonNullable<Type[Field]> };
+type With<Type, Fields> = Omit<Type, keyof Fields> & Fields;
 
-export type Second = { at: string; outcomes: Record<string, number>; p50_ms: number; p99_ms: number; max_ms: number };
-export type Traffic = { now: string; seconds: Second[]; silent_nodes: number };
+export type Caller = Schemas["Caller"];
+export type Currency = Pick<Schemas["ActivityStatus"], "currency" | "currency_decimals">;
+export type Item = Given<Schemas["ItemStatus"], "stock" | "available" | "held" | "sold" | "obtainable">;
+export type Counts = Pick<Item, "stock" | "available" | "held" | "sold">;
+export type Quota = Given<Schemas["QuotaStatus"], "size" | "available" | "held" | "sold">;
+export type Phase = Schemas["PhaseStatus"];
+export type Status = With<Given<Schemas["ActivityStatus"], "seq">, { items: Item[]; quotas?: Quota[] }>;
+export type Settings = Schemas["ActivitySettings"];
+export type Traffic = Schemas["Traffic"];
+export type Line = Pick<Schemas["Line"], "item" | "quantity">;
+export type Order = With<Schemas["Order"], { lines: Schemas["Line"][] }>;
+export type Timeline = With<Schemas["BuyerTimeline"], { status: Status; events: LogEvent[] }>;
+export type Webhook = Schemas["Webhook"];
+export type Failure = Schemas["WebhookFailure"];
 
-export type Line = { item: string; quantity: number };
 export type LogEvent = {
   seq: number;
   at: string;
@@ -68,55 +59,6 @@ export type LogEvent = {
   };
 };
 
-export type Timeline = {
-  at: string;
-  status: Status;
-  events: LogEvent[];
-  next_after: number | null;
-  changes: { at: string; item: string | null; phase?: string; became: string }[];
-  more_changes_before: boolean;
-  more_changes_after: boolean;
-};
-
-export type RejectedPayment = {
-  payment_ref: string;
-  amount: number | null;
-  /** Only if it is not the activity's. */
-  currency?: string;
-  cause: string;
-  repaid: boolean;
-};
-
-export type Order = Currency & {
-  id: string;
-  activity: string;
-  buyer: string;
-  status: string;
-  lines: Line[];
-  total: number;
-  received: number;
-  created_at: string;
-  payment_ref: string | null;
-  part_payments: { payment_ref: string; amount: number }[];
-  rejected_payments: RejectedPayment[];
-};
-
-export type Webhook = {
-  id: string;
-  url: string;
-  suspended: boolean;
-  failing_since: string | null;
-  last_error: string | null;
-};
-export type Failure = {
-  activity: string;
-  seq: number;
-  type: string;
-  attempts: number;
-  last_error: string;
-  next_attempt_at: string | null;
-};
-
 export type Verdict = {
   ok: boolean;
   seq: number;
@@ -133,5 +75,7 @@ export type View = {
   caller: Caller;
   /** From the address; empty on a page that is about no one activity. */
   activity: string;
+  /** From the address; empty but on an order's page. */
+  order: string;
   query: URLSearchParams;
 };

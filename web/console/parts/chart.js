@@ -2,9 +2,9 @@
 // and is drawn only when it is given something to draw.
 
 import { box, el, update } from "./dom.js";
-import { formatClock } from "./time.js";
+import { formatClock, formatDay } from "./time.js";
 
-/** @type {typeof import("../vendor/uPlot")} */
+/** @type {typeof import("../../vendor/uPlot")} */
 const Plot = Reflect.get(window, "uPlot");
 
 /** @typedef {{name: string, colour: string, values: (number | null)[], figure: string}} Series */
@@ -18,12 +18,13 @@ const compact = new Intl.NumberFormat([], { notation: "compact", maximumSignific
  * @param {string} label
  * @param {string} caption What the legend's figures are.
  * @param {AbortSignal} signal
+ * @param {string} ifEmpty
  */
-export function chart(label, caption, signal) {
+export function chart(label, caption, signal, ifEmpty = "No calls from buyers lately.") {
   const frame = el("div", { className: "plot", role: "img", ariaLabel: label, hidden: true });
   const legend = el("ul", { className: "legend" });
-  const empty = box("empty", "No calls from buyers lately.");
-  /** @type {import("../vendor/uPlot") | undefined} */
+  const empty = box("empty", ifEmpty);
+  /** @type {import("../../vendor/uPlot") | undefined} */
   let plot;
   let names = "";
   /** @type {HTMLElement[]} */
@@ -49,7 +50,7 @@ export function chart(label, caption, signal) {
 
   return {
     node: box("chart", frame, empty, legend),
-    /** @type {(times: number[], all: Series[]) => void} */
+    /** @type {(times: number[], all: Series[]) => void} The times are in seconds since 1970. */
     show(times, all) {
       const wanted = all.map(({ name }) => name).join();
       if (wanted !== names) rebuild(all);
@@ -67,7 +68,13 @@ function swatch(colour) {
   return mark;
 }
 
-/** @type {(all: Series[], width: number) => import("../vendor/uPlot").Options} */
+/** @type {(plot: unknown, seconds: number[]) => string[]} */
+function timeLabels(_plot, seconds) {
+  const spansDays = Math.max(...seconds) - Math.min(...seconds) > 86_400;
+  return seconds.map((second) => (spansDays ? formatDay : formatClock)(second * 1000));
+}
+
+/** @type {(all: Series[], width: number) => import("../../vendor/uPlot").Options} */
 const options = (all, width) => ({
   width,
   height: HEIGHT,
@@ -76,7 +83,7 @@ const options = (all, width) => ({
   cursor: { show: false },
   scales: { y: { range: (_plot, _least, most) => [0, (most || 1) * 1.1] } },
   axes: [
-    { ...AXIS, size: 24, space: 80, grid: { show: false }, values: (_, at) => at.map((s) => formatClock(s * 1000)) },
+    { ...AXIS, size: 24, space: 80, grid: { show: false }, values: timeLabels },
     { ...AXIS, size: 42, grid: { stroke: "#e9ecf2", width: 1 }, values: (_, ticks) => ticks.map(compact.format) },
   ],
   series: [{}, ...all.map(({ colour }) => ({ stroke: colour, width: 2, points: { show: false, size: 4, filter } }))],
@@ -84,7 +91,7 @@ const options = (all, width) => ({
 
 /**
  * A lone value between two gaps makes no line, so it gets a point.
- * @param {import("../vendor/uPlot")} plot
+ * @param {import("../../vendor/uPlot")} plot
  * @param {number} series
  */
 function filter({ data }, series) {

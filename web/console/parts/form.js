@@ -1,7 +1,8 @@
 // Labelled fields, and forms that send once at a time. A refusal is shown by its field, and what was typed stays.
 
-import { Problem, explain } from "./api.js";
 import { box, el } from "./dom.js";
+import { explain, inFormWords, withLocalTimes } from "./messages.js";
+import { Problem } from "./problem.js";
 import { ZONE, formatTime, readTime } from "./time.js";
 
 /** @import { Child } from "./dom.js" */
@@ -10,7 +11,7 @@ let lastId = 0;
 
 /**
  * @param {string} label
- * @param {HTMLInputElement | HTMLSelectElement} control Its `name` is the API's name for the field.
+ * @param {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} control Its `name` is the API's name for the field.
  * @param {Child} hint
  */
 export function field(label, control, hint = "") {
@@ -26,6 +27,9 @@ export const input = (name, properties) => el("input", { name, autocomplete: "of
 /** @type {(name: string, options: [value: string, text: string][]) => HTMLSelectElement} */
 export const select = (name, options) =>
   el("select", { name }, ...options.map(([value, text]) => el("option", { value }, text)));
+
+/** @type {(name: string, properties?: Partial<HTMLTextAreaElement>) => HTMLTextAreaElement} */
+export const textarea = (name, properties) => el("textarea", { name, rows: 5, spellcheck: false, ...properties });
 
 /** @param {string} name */
 export const timeInput = (name) => input(name, { type: "datetime-local", step: "1", max: "9999-12-31T23:59:59" });
@@ -66,7 +70,8 @@ export function form(className, send, ...children) {
     try {
       await send();
     } catch (error) {
-      if (!(error instanceof Problem && showByField(element, error))) alert.textContent = explain(error);
+      const isShown = error instanceof Problem && showByField(element, error);
+      if (!isShown) alert.textContent = inFormWords(explain(error), element);
     } finally {
       element.ariaBusy = null;
     }
@@ -74,13 +79,15 @@ export function form(className, send, ...children) {
   return element;
 }
 
-/** @type {(form: HTMLFormElement, problem: Problem) => boolean} */
-function showByField(form, { field = "", message }) {
+/**
+ * Shows a refusal by the field that it is about, and says whether the form has that field.
+ * @type {(form: HTMLFormElement, problem: Problem) => boolean}
+ */
+export function showByField(form, { field = "", message }) {
   const control = form.elements.namedItem(field);
   if (!(control instanceof HTMLElement)) return false;
-  // The node words it for someone who wrote JSON.
   const cause = message.replace(`${field}: `, "").replace(/ at line \d+ column \d+$/, "");
-  const text = cause.replace(/^(must|is) /, "This $&");
+  const text = inFormWords(withLocalTimes(cause), form).replace(/^(must|is) /, "This $&");
   control.closest(".field")?.querySelector(".error")?.replaceChildren(text);
   control.ariaInvalid = "true";
   control.focus();

@@ -1,16 +1,17 @@
 // The sale as it was at any event or time. A replay folds the log, so only one is asked for at a time, and positions
 // that the slider passes meanwhile are skipped.
 
-import { openActivity } from "./activity.js";
-import { LONG_PATIENCE_MS, call, explain } from "./api.js";
-import { badge, box, card, el, update } from "./dom.js";
-import { eventTable } from "./events.js";
-import { field, form, input, submit, timeField, timeInput } from "./form.js";
-import { formatCount } from "./money.js";
-import { stockTable, stockTiles } from "./stock.js";
-import { formatInstant, readTime } from "./time.js";
+import { openActivity } from "../parts/activity.js";
+import { LONG_PATIENCE_MS, call } from "../parts/api.js";
+import { badge, box, card, el, update } from "../parts/dom.js";
+import { eventTable } from "../parts/events.js";
+import { field, form, input, submit, timeField, timeInput } from "../parts/form.js";
+import { explain } from "../parts/messages.js";
+import { formatCount } from "../parts/money.js";
+import { stockTable, stockTiles } from "../parts/stock.js";
+import { formatInstant, readTime } from "../parts/time.js";
 
-/** @import { Status, View } from "./types" */
+/** @import { Status, View } from "../types" */
 /** @typedef {{at_seq: string} | {at: string | undefined}} Point */
 
 /** @param {View} view */

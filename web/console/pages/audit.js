@@ -1,13 +1,13 @@
 // The audit's verdict. An audit reads the whole log, so it runs only when asked.
 
-import { openActivity } from "./activity.js";
-import { LONG_PATIENCE_MS, call } from "./api.js";
-import { box, el, note } from "./dom.js";
-import { form, submit } from "./form.js";
-import { formatCount } from "./money.js";
-import { table } from "./table.js";
+import { openActivity } from "../parts/activity.js";
+import { LONG_PATIENCE_MS, call } from "../parts/api.js";
+import { box, el, note } from "../parts/dom.js";
+import { form, submit } from "../parts/form.js";
+import { formatCount } from "../parts/money.js";
+import { table } from "../parts/table.js";
 
-/** @import { Verdict, View } from "./types" */
+/** @import { Verdict, View } from "../types" */
 
 /** @param {View} view */
 export async function showAudit(view) {

@@ -1,12 +1,12 @@
 // The list of activities, as it stood when the page was opened.
 
-import { activityLink, badge, box, el, heading, note } from "./dom.js";
-import { formatCount } from "./money.js";
-import { totals } from "./stock.js";
-import { pagedTable } from "./table.js";
-import { ZONE, formatTime } from "./time.js";
+import { activityLink, badge, box, el, heading, note } from "../parts/dom.js";
+import { pagedTable } from "../parts/list.js";
+import { formatCount } from "../parts/money.js";
+import { totals } from "../parts/stock.js";
+import { ZONE, formatTime } from "../parts/time.js";
 
-/** @import { Status, View } from "./types" */
+/** @import { Status, View } from "../types" */
 
 /** @param {View} view */
 export async function showActivities({ root, signal, caller }) {

@@ -2,21 +2,12 @@
 // other site can make the browser send it.
 
 import { find, withQuery } from "./dom.js";
+import { Problem } from "./problem.js";
 
 const KEY = "doorbuster-key";
 const PATIENCE_MS = 8_000;
 /** For calls that read a whole log. */
 export const LONG_PATIENCE_MS = 600_000;
-
-/** A "no" from the node or from a form, with the field that it is about, if any. */
-export class Problem extends Error {
-  /** @param {{code: string, detail: string, field?: string}} problem */
-  constructor({ code, detail, field }) {
-    super(detail);
-    this.code = code;
-    this.field = field;
-  }
-}
 
 /** Fires `change` on signing in or out, with the reason if it was not the user's wish. */
 export const session = new EventTarget();
@@ -54,8 +45,8 @@ async function sitOutOutage() {
 
 /**
  * @typedef {object} Options
- * @property {Record<string, string | number | undefined>} [query]
- * @property {object} [body] Makes it a POST.
+ * @property {import("./dom.js").Query} [query]
+ * @property {object} [body] Makes it a POST. A Blob goes as it is, and anything else as JSON.
  * @property {string} [method] In place of that.
  * @property {Record<string, string>} [headers]
  * @property {string} [key] In place of the session's.
@@ -71,12 +62,14 @@ async function sitOutOutage() {
  */
 export async function call(path, { query, body, method, headers, key, signal, patienceMs = PATIENCE_MS } = {}) {
   const credential = key ?? sessionStorage.getItem(KEY);
+  const isFile = body instanceof Blob;
+  const type = isFile ? "application/octet-stream" : "application/json";
   let problem;
   try {
     const response = await fetch(withQuery(`v1/${path}`, query), {
       method: method ?? (body ? "POST" : "GET"),
-      body: JSON.stringify(body),
-      headers: { Authorization: `Bearer ${credential}`, "Content-Type": "application/json", ...headers },
+      body: isFile ? body : JSON.stringify(body),
+      headers: { Authorization: `Bearer ${credential}`, "Content-Type": type, ...headers },
       signal: AbortSignal.any([AbortSignal.timeout(patienceMs), ...(signal ? [signal] : [])]),
     });
     if (response.ok) return await (headers?.Accept ? response.blob() : response.json());
@@ -107,18 +100,8 @@ const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 export function changeCaller() {
   let idempotencyKey = randomKey();
   return async (path, options) => {
-    const answer = await call(path, { ...options, headers: { "Idempotency-Key": idempotencyKey } });
+    const answer = await call(path, { ...options, headers: { ...options?.headers, "Idempotency-Key": idempotencyKey } });
     idempotencyKey = randomKey();
     return answer;
   };
-}
-
-/**
- * What to tell the user of a failure. One that is neither a Problem nor a cancelled call is a bug, and is thrown on.
- * @param {unknown} error
- */
-export function explain(error) {
-  if (error instanceof Problem) return error.message.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
-  if (error instanceof DOMException && error.name === "AbortError") return "";
-  throw error;
 }

@@ -1,27 +1,30 @@
 // A sale as it runs. It must cost a rush next to nothing: one call at a time, a second's rest after each round, and
 // only routes that answer from memory or read the last few events.
 
-import { openActivity } from "./activity.js";
-import { Problem, call, explain, reachable, sleep } from "./api.js";
+import { openActivity } from "../parts/activity.js";
+import { call, reachable, sleep } from "../parts/api.js";
+import { box, card, el, note, update } from "../parts/dom.js";
+import { eventTable } from "../parts/events.js";
+import { explain } from "../parts/messages.js";
+import { formatCount } from "../parts/money.js";
+import { Problem } from "../parts/problem.js";
+import { stockTable, stockTiles, tile } from "../parts/stock.js";
+import { formatClock, formatTime } from "../parts/time.js";
 import { controls } from "./controls.js";
-import { box, card, el, note, update } from "./dom.js";
-import { eventTable } from "./events.js";
-import { formatCount } from "./money.js";
-import { stockTable, stockTiles, tile } from "./stock.js";
-import { formatClock, formatTime } from "./time.js";
 import { trafficPanel } from "./traffic.js";
 
-/** @import { Phase, Status, View } from "./types" */
+/** @import { Phase, Status, View } from "../types" */
 
 const REST_MS = 1000;
 const LATEST_EVENTS = 8;
+/** @type {Record<string, string>} */
 const BEACON_WARNINGS = {
   quicknet: "",
   other: "This draw's beacon is the shop's choice, not drand's quicknet. Whoever runs it could steer the draw.",
   none: "This draw has no verified beacon, so buyers cannot check that the shop did not steer it.",
 };
 
-/** @param {string} which @param {Phase | null} phase */
+/** @param {string} which @param {Phase | null | undefined} phase */
 function describePhase(which, phase) {
   if (!phase) return `${which}: none.`;
   const { id, starts_at, ends_at, tiers, limit_per_buyer } = phase;
@@ -64,8 +67,8 @@ export async function showLive(view) {
     update(thisPhase, describePhase("Now", status.phase));
     update(nextPhase, describePhase("Next", status.next_phase));
     line.node.toggleAttribute("hidden", !status.line);
-    const { waiting = 0, drawn = undefined, reached: ranks = {} } = status.line ?? {};
-    line.show(formatCount(waiting), drawn === undefined ? "waiting list" : drawn ? "drawn" : "not drawn yet");
+    const { waiting, drawn, reached: ranks = {} } = status.line ?? {};
+    line.show(formatCount(waiting ?? 0), drawn === undefined ? "waiting list" : drawn ? "drawn" : "not drawn yet");
     const served = Object.entries(ranks).flatMap(([item, rank]) => (rank ? [`${formatCount(rank)} for ${item}`] : []));
     update(reached, served.length ? `The line has reached rank ${served.join(", ")}.` : "");
   }

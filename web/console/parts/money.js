@@ -1,8 +1,8 @@
 // Amounts as people write them, and as the API counts them: in the currency's minor units. Nothing is ever rounded.
 
-import { Problem } from "./api.js";
+import { Problem } from "./problem.js";
 
-/** @import { Currency } from "./types" */
+/** @import { Currency } from "../types" */
 
 const MAX_PRICE = 10_000_000_000;
 

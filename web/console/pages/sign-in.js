@@ -1,8 +1,9 @@
 // Asks for a key, and keeps it only once the node has said that it is one.
 
-import { Problem, call, signIn } from "./api.js";
-import { box, el, heading } from "./dom.js";
-import { field, form, input, submit } from "./form.js";
+import { call, signIn } from "../parts/api.js";
+import { box, el, heading } from "../parts/dom.js";
+import { field, form, input, submit } from "../parts/form.js";
+import { Problem } from "../parts/problem.js";
 
 /** @type {(root: HTMLElement, reason: string) => void} */
 export function showSignIn(root, reason) {

@@ -1,15 +1,15 @@
 // Orders: one activity's, those that a search finds, and those with a payment that must go back.
 
-import { openActivity } from "./activity.js";
-import { LONG_PATIENCE_MS, call } from "./api.js";
-import { activityLink, badge, box, buyerLink, card, el, heading, note } from "./dom.js";
-import { formatLines } from "./events.js";
-import { form, submit } from "./form.js";
-import { formatMoney, formatPayment } from "./money.js";
-import { pagedTable } from "./table.js";
-import { formatTime } from "./time.js";
+import { openActivity } from "../parts/activity.js";
+import { LONG_PATIENCE_MS, call } from "../parts/api.js";
+import { activityLink, badge, box, buyerLink, card, el, heading, note } from "../parts/dom.js";
+import { formatLines } from "../parts/events.js";
+import { form, submit } from "../parts/form.js";
+import { pagedTable } from "../parts/list.js";
+import { formatMoney, formatPayment } from "../parts/money.js";
+import { formatTime } from "../parts/time.js";
 
-/** @import { Order, View } from "./types" */
+/** @import { Order, View } from "../types" */
 
 export const TRAILING = "In a rush, orders trail the sale, and catch up after it.";
 
@@ -75,7 +75,7 @@ export async function showRefunds({ root, signal }) {
   /** @param {Order} order */
   const owed = (order) =>
     order.rejected_payments.filter(({ repaid }) => !repaid).map(({ payment_ref, amount, currency, cause }) => {
-      const sum = amount === null ? "Amount not reported" : formatPayment(amount, currency, order);
+      const sum = typeof amount !== "number" ? "Amount not reported" : formatPayment(amount, currency, order);
       return el("p", {}, el("strong", {}, sum), ` · ${payment_ref} `, badge(cause));
     });
   const { node } = await pagedTable({

@@ -1,14 +1,14 @@
 // Each webhook's failed deliveries. An auditor may read them, and an admin may have them sent again, or end a
 // suspension.
 
-import { call, changeCaller } from "./api.js";
-import { activityLink, badge, box, card, el, heading, note, update } from "./dom.js";
-import { form, submit } from "./form.js";
-import { formatCount } from "./money.js";
-import { pagedTable } from "./table.js";
-import { formatTime } from "./time.js";
+import { call, changeCaller } from "../parts/api.js";
+import { activityLink, badge, box, card, el, heading, note, update } from "../parts/dom.js";
+import { form, submit } from "../parts/form.js";
+import { pagedTable } from "../parts/list.js";
+import { formatCount } from "../parts/money.js";
+import { formatTime } from "../parts/time.js";
 
-/** @import { Failure, View, Webhook } from "./types" */
+/** @import { Failure, View, Webhook } from "../types" */
 
 /** @type {(label: string) => [string, string]} */
 const labelled = (label) => [label, "labelled"];

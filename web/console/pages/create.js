@@ -1,12 +1,13 @@
 // The form for a new activity. It turns prices and times into the API's terms, and leaves the rules to the node.
 
-import { Problem, changeCaller } from "./api.js";
-import { box, button, card, el, go, heading } from "./dom.js";
-import { field, form, input, select, submit, timeField, timeInput } from "./form.js";
-import { CURRENCIES, parsePrice } from "./money.js";
-import { readTime } from "./time.js";
+import { changeCaller } from "../parts/api.js";
+import { box, button, card, el, go, heading } from "../parts/dom.js";
+import { field, form, input, select, submit, timeField, timeInput } from "../parts/form.js";
+import { CURRENCIES, parsePrice } from "../parts/money.js";
+import { Problem } from "../parts/problem.js";
+import { readTime } from "../parts/time.js";
 
-/** @import { Currency, View } from "./types" */
+/** @import { Currency, View } from "../types" */
 
 /** @type {(name: string, properties: Partial<HTMLInputElement>) => HTMLInputElement} */
 const count = (name, properties) => input(name, { type: "number", min: "1", max: "1000000000", ...properties });

@@ -1,6 +1,6 @@
 // Times as the user reads and types them: in the browser's zone. The API gets and gives UTC.
 
-import { Problem } from "./api.js";
+import { Problem } from "./problem.js";
 
 export const ZONE = new Intl.DateTimeFormat().resolvedOptions().timeZone;
 
@@ -15,6 +15,7 @@ const DAY = /** @type {const} */ ({ year: "numeric", month: "short", day: "numer
 export const formatTime = formatter({ ...DAY, second: "2-digit" });
 export const formatInstant = formatter({ ...DAY, second: "2-digit", fractionalSecondDigits: 3 });
 export const formatClock = formatter({ second: "2-digit" });
+export const formatDay = formatter({ month: "short", day: "numeric" });
 
 /** @param {string} time As the value of a `datetime-local` input. */
 export function toLocal(time) {

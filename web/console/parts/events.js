@@ -4,11 +4,12 @@ import { badge, buyerLink } from "./dom.js";
 import { formatCount, formatMoney, formatPayment } from "./money.js";
 import { table } from "./table.js";
 
-/** @import { Line, LogEvent, Status } from "./types" */
+/** @import { Line, LogEvent, Status } from "../types" */
 
 /** @param {Line[]} lines */
 export const formatLines = (lines) => lines.map(({ item, quantity }) => `${quantity} × ${item}`).join(", ");
 
+/** @type {Record<string, string>} */
 const BEACONS = { quicknet: "drand's quicknet", other: "a beacon that the shop chose", none: "no verified beacon" };
 
 /** @type {(event: LogEvent, status: Status) => string} */

@@ -1,16 +1,17 @@
 // Answers "why didn't I get one?": a buyer's events, and how the sale stood when they tried. Any buyer has a timeline,
 // also one who left no event.
 
-import { openActivity } from "./activity.js";
-import { LONG_PATIENCE_MS, Problem, call } from "./api.js";
-import { badge, box, card, el, note, withQuery } from "./dom.js";
-import { eventTable } from "./events.js";
-import { field, form, input, submit, timeField, timeInput } from "./form.js";
-import { stockTable } from "./stock.js";
-import { table } from "./table.js";
-import { formatInstant, formatTime, readTime, toLocal } from "./time.js";
+import { openActivity } from "../parts/activity.js";
+import { LONG_PATIENCE_MS, call } from "../parts/api.js";
+import { badge, box, card, el, note, withQuery } from "../parts/dom.js";
+import { eventTable } from "../parts/events.js";
+import { field, form, input, submit, timeField, timeInput } from "../parts/form.js";
+import { Problem } from "../parts/problem.js";
+import { stockTable } from "../parts/stock.js";
+import { table } from "../parts/table.js";
+import { formatInstant, formatTime, readTime, toLocal } from "../parts/time.js";
 
-/** @import { Timeline, View } from "./types" */
+/** @import { Timeline, View } from "../types" */
 
 /** @param {View} view */
 export async function showTimeline(view) {

@@ -1,10 +1,11 @@
 // An admin's changes to a running sale. Each is confirmed in a dialog, needs a reason, and is safe to send again.
 
-import { Problem, changeCaller } from "./api.js";
-import { box, button, el, find, note, update } from "./dom.js";
-import { field, form, input, select, submit } from "./form.js";
+import { changeCaller } from "../parts/api.js";
+import { box, button, el, find, note, update } from "../parts/dom.js";
+import { field, form, input, select, submit } from "../parts/form.js";
+import { Problem } from "../parts/problem.js";
 
-/** @import { Status, View } from "./types" */
+/** @import { Status, View } from "../types" */
 
 const SWITCHES = {
   pause: ["Pause the sale", "Nobody can reserve until you resume. Holds can still be paid for, and still expire."],

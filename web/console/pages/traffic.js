@@ -1,11 +1,11 @@
 // Outcomes and latency by the second. Nodes count only while someone watches, so earlier seconds are blank, not zero.
 
-import { chart } from "./chart.js";
-import { box, card, note, update } from "./dom.js";
-import { formatCount } from "./money.js";
-import { tile } from "./stock.js";
+import { chart } from "../parts/chart.js";
+import { box, card, note, update } from "../parts/dom.js";
+import { formatCount } from "../parts/money.js";
+import { tile } from "../parts/stock.js";
 
-/** @import { Traffic } from "./types" */
+/** @import { Traffic } from "../types" */
 
 const [SHORTEST_SECONDS, LONGEST_SECONDS] = [30, 120];
 const SPARE_COLOURS = ["#0e7490", "#be185d", "#4d7c0f", "#92400e", "#1e293b", "#a78bfa"];

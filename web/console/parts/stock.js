@@ -5,7 +5,7 @@ import { formatCount, formatMoney } from "./money.js";
 import { table } from "./table.js";
 
 /** @import { Column } from "./table.js" */
-/** @import { Counts, Item, Quota, Status } from "./types" */
+/** @import { Counts, Item, Quota, Status } from "../types" */
 
 const PARTS = /** @type {const} */ (["available", "held", "sold"]);
 

@@ -1,11 +1,11 @@
 // One box for a buyer, a reservation or a payment ref. It leads to a buyer's timeline, with or without an order.
 
-import { call } from "./api.js";
-import { box, card, el, go, heading, note, withQuery } from "./dom.js";
-import { field, form, input, submit } from "./form.js";
+import { call } from "../parts/api.js";
+import { box, card, el, go, heading, note, withQuery } from "../parts/dom.js";
+import { field, form, input, submit } from "../parts/form.js";
 import { TRAILING, orderTable } from "./orders.js";
 
-/** @import { Status, View } from "./types" */
+/** @import { Status, View } from "../types" */
 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 const FILTERS = { buyer: "Orders of this buyer", reservation: "This reservation", payment_ref: "Orders with this ref" };
