@@ -1,7 +1,9 @@
 """What the console's tests share: a sale of their own, a signed-in page, and small loopback servers."""
 
 import http.client
+import re
 import threading
+import time
 import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -68,6 +70,25 @@ def link(page, name):
 
 def region(page, name):
     return page.get_by_role("region", name=name)
+
+
+def fill(scope, values):
+    for label, value in values.items():
+        scope.get_by_label(label, exact=True).fill(value)
+
+
+def expect_refusal(page, control, words):
+    """Of the form for a sale's settings, before anything is sent."""
+    button(page, "Review").click()
+    expect(control).to_have_accessible_description(re.compile(words))
+    expect(control).to_be_focused()
+
+
+def until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "it did not come true"
+        time.sleep(0.05)
 
 
 def expect_counts(page, available, held, sold):

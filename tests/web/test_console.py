@@ -1,82 +1,12 @@
-"""An admin runs a sale from the console: creates it, watches it, changes it and replays it."""
+"""An admin runs a sale from the console: watches it, changes it and replays it."""
 
 import re
 from datetime import datetime, timedelta
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-from consoles import HURRY, Sale, button, expect_counts, link, proxied, region, sign_in, unique, visit
+from accessibility import assert_accessible
+from consoles import HURRY, Sale, button, expect_counts, fill, link, proxied, region, sign_in, unique, until, visit
 from playwright.sync_api import expect
-
-
-def fill(scope, values):
-    for label, value in values.items():
-        scope.get_by_label(label, exact=True).fill(value)
-
-
-def expect_refusal(page, control, words):
-    button(page, "Create activity").click()
-    expect(control).to_have_accessible_description(re.compile(words))
-    expect(control).to_be_focused()
-
-
-def test_a_sale_is_created_in_the_users_zone_and_each_mistake_is_shown_by_its_field(node, new_page):
-    page, name = sign_in(new_page(timezone_id="America/New_York"), node.url, node.admin_key), unique("drop")
-    link(page, "New activity").click()
-    opens, closes, taken = page.get_by_label("Opens"), page.get_by_label("Closes"), Sale(node).id
-    expect(opens).to_have_accessible_description(re.compile("America/New_York"))
-    fill(page, {"Id": taken, "Title": "Runner", "Opens": "2099-03-08T02:30", "Closes": "2099-01-01T00:00"})
-    fill(page, {"Limit per buyer": "", "Seconds to pay": "120"})
-    # Intl gives the rupiah no decimals, and ISO 4217 two.
-    page.get_by_label("Currency").select_option("IDR")
-    page.get_by_label("Waiting list").check()
-    page.get_by_label("Listed").check()
-    button(page, "Add an item").click()
-    button(page, "Add an item").click()
-    first, second = (page.get_by_role("group", name=f"Item {number}") for number in (1, 2))
-    button(first, "Remove").click()
-    fill(first, {"Item id": "a", "Price": "19.999", "Stock": "5"})
-    fill(second, {"Item id": "a", "Price": "1,299", "Stock": "7"})
-
-    expect_refusal(page, opens, "no such time in America/New_York")
-    opens.fill("2099-07-01T10:00")
-    expect_refusal(page, first.get_by_label("Price"), "IDR has 2 decimals")
-    fill(first, {"Price": "19.99"})
-    expect_refusal(page, second.get_by_label("Price"), "plain number")
-    fill(second, {"Price": "1299"})
-    expect_refusal(page, second.get_by_label("Item id"), "given twice")
-    fill(second, {"Item id": "b b"})
-    expect_refusal(page, second.get_by_label("Item id"), "^This must be .* letter or digit$")
-    fill(second, {"Item id": "b"})
-    expect_refusal(page, closes, "must be after")
-    closes.fill("2099-12-01T10:00")
-    expect_refusal(page, page.get_by_label("Id", exact=True), taken)
-    fill(page, {"Id": name})
-    button(page, "Create activity").click()
-
-    expect(page).to_have_title("Live · Runner · Doorbuster")
-    expect(page.locator(".heading")).to_contain_text("Jul 1, 2099, 10:00:00 EDT until Dec 1, 2099, 10:00:00 EST")
-    expect(region(page, "Items")).to_contain_text("IDR 1,299.00")
-    stored = node.ok(f"/v1/activities/{name}/settings")
-    assert (stored["opens_at"][:19], stored["closes_at"][:19]) == ("2099-07-01T14:00:00", "2099-12-01T15:00:00")
-    assert [(item["price"], item["stock"]) for item in stored["items"]] == [(1999, 5), (129900, 7)]
-    rules = [stored[rule] for rule in ("limit_per_buyer", "hold_seconds", "waiting_list", "listed", "challenge")]
-    assert rules == [None, 120, True, True, False]
-
-
-def test_a_currency_outside_the_standard_is_created_and_shown_with_its_decimals(node, new_page):
-    page, name = sign_in(new_page(), node.url, node.admin_key, "#/new"), unique("points")
-    expect(page.get_by_label("Decimals")).to_be_hidden()
-    page.get_by_label("Currency").select_option("other")
-    fill(page, {"Id": name, "Code": "usd", "Decimals": "3", "Item id": "a", "Price": "1.2345", "Stock": "5"})
-    expect_refusal(page, page.get_by_label("Price"), "USD has 3 decimals")
-    fill(page, {"Price": "1.234"})
-    expect_refusal(page, page.get_by_label("Decimals"), "must be 2 for USD")
-    fill(page, {"Code": "pts"})
-    button(page, "Create activity").click()
-
-    expect(region(page, "Items")).to_contain_text("PTS 1.234")
-    stored = node.ok(f"/v1/activities/{name}/settings")
-    assert (stored["currency"], stored["currency_decimals"], stored["items"][0]["price"]) == ("PTS", 3, 1234)
 
 
 def test_a_resume_that_is_sent_again_does_not_undo_a_later_pause(node, new_page):
@@ -125,6 +55,7 @@ def test_the_live_page_follows_a_sale_with_few_and_cheap_calls(node, new_page):
     expect(page.get_by_role("group", name="In line").locator("strong")).to_have_text("1")
     expect(region(page, "Latest events").locator("tbody tr").first).to_contain_text("entered")
     assert {call.path.removeprefix(sale.path) for call in calls} == {"", "/traffic", "/events"}
+    assert_accessible(page)
 
     page.evaluate("""() => {
         window.changes = 0;
@@ -194,7 +125,13 @@ def test_changes_reach_the_log_with_their_reasons_and_a_retry_adjusts_once(node,
         change("Adjust stock", {"Change": "-2", "Reason": "damaged"})
         expect_counts(page, available=13, held=0, sold=0)
 
+        sale.hold("ann")
+        change("Release holds", {"Reason": "wrong price"})
+        expect(region(page, "Latest events")).to_contain_text("holds: 1")
+        expect_counts(page, available=13, held=0, sold=0)
+
         button(page, "Close").click()
+        assert_accessible(page)
         expect(dialog).to_contain_text("final")
         fill(dialog, {"Reason": "enough"})
         button(dialog, "Close for good").click()
@@ -202,11 +139,13 @@ def test_changes_reach_the_log_with_their_reasons_and_a_retry_adjusts_once(node,
         expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
         expect(page.get_by_role("heading", level=1)).to_be_focused()
 
-    assert [(event["type"], event["data"]["reason"]) for event in sale.events()[1:]] == [
+    assert [(event["type"], event["data"]["reason"]) for event in sale.events() if event["data"].get("reason")] == [
         ("paused", "checkout is down"),
         ("resumed", "it is back"),
         ("stock_adjusted", "found a box"),
         ("stock_adjusted", "damaged"),
+        ("change_requested", "wrong price"),
+        ("released", "wrong price"),
         ("closed", "enough"),
     ]
 
@@ -237,18 +176,99 @@ def test_a_dialog_stays_until_its_change_is_answered(node, new_page):
     assert sale.status()["items"][0]["stock"] == 15
 
 
-def test_resuming_a_halted_sale_warns_and_a_purged_one_leaves_the_page(node, new_page):
+def test_a_purged_sale_leaves_the_page(node, new_page):
     sale, page = Sale(node), new_page()
     page.add_init_script(HURRY)
-    halted = {**sale.status(), "state": "halted"}
-    page.route(f"**{sale.path}", lambda route: route.fulfill(json=halted))
-    button(sign_in(page, node.url, node.admin_key, sale.page), "Resume").click()
-    expect(page.get_by_role("dialog")).to_contain_text("or they are sold again")
-
+    expect_counts(sign_in(page, node.url, node.admin_key, sale.page), available=10, held=0, sold=0)
     node.ok(f"{sale.path}/close", {"reason": "over"})
     node.ok(sale.path, method="DELETE")
     expect(page.get_by_role("main").get_by_role("button")).to_have_text(["Try again"])
     expect(page.get_by_role("main")).to_contain_text("has been purged")
+
+
+def test_the_charts_keep_a_rush_that_is_minutes_old(node, new_page):
+    sale, page, periods = Sale(node), new_page(), []
+    page.add_init_script(HURRY)
+    for buyer in ("ann", "bob", "cy"):
+        sale.hold(buyer)
+    until(lambda: node.ok(f"{sale.path}/traffic")["totals"] == {"reserved": 3})
+    until(lambda: sum(row["outcomes"]["reserved"] for row in node.ok(f"{sale.path}/traffic")["seconds"]) == 3)
+    peak = max(row["outcomes"]["reserved"] for row in node.ok(f"{sale.path}/traffic")["seconds"])
+
+    def five_minutes_later(route):
+        answer = route.fetch().json()
+        later = datetime.fromisoformat(answer["now"]) + timedelta(minutes=5)
+        route.fulfill(json={**answer, "now": later.isoformat(), "seconds": []})
+
+    sign_in(page, node.url, node.auditor_key, sale.page)
+    outcomes, rate = region(page, "Outcomes a second"), page.get_by_role("group", name="Calls a second", exact=True)
+    expect(rate).to_contain_text(f"peak {peak}")
+    page.on("request", lambda request: "/traffic?" in request.url and periods.append(request.url))
+    page.route("**/traffic", five_minutes_later)
+    for arrive in (lambda: None, page.reload):
+        with page.expect_response("**/traffic?from=*"):
+            arrive()
+        for _ in range(2):
+            page.wait_for_event("requestfinished", lambda request: request.url.endswith("/traffic"))
+        expect(outcomes.get_by_role("listitem")).to_have_text(["In all:", "reserved 3"])
+        expect(rate).to_contain_text(f"peak {peak}")
+    assert len(periods) == 2
+    page.get_by_label("Period of the charts").select_option("recent")
+    expect(page).to_have_url(re.compile("period=recent"))
+    expect(outcomes.get_by_role("listitem")).to_have_text(["In all:", "reserved 3"])
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def test_the_replay_jumps_to_the_sell_out_of_the_sale_or_of_an_item(node, new_page):
+    sale = Sale(node, items=[{"id": name, "price": 1999, "stock": 1} for name in ("shoe", "boot")])
+    sale.pay(sale.hold("ann"), "pay-1")
+    page = sign_in(new_page(), node.url, node.auditor_key, f"{sale.page}/replay")
+    jump, moment = button(page, "Jump to the sell-out"), page.locator("#moment")
+    jump.click()
+    expect(page.get_by_text("It has not sold out")).to_be_visible()
+
+    boot = node.ok(f"{sale.path}/reservations", {"buyer": "bob", "lines": [{"item": "boot"}]})["id"]
+    jump.click()
+    expect(page.get_by_text("its last unit was taken")).to_be_visible()
+    sale.pay(boot, "pay-2")
+    node.ok(f"{sale.path}/close", {"reason": "over"})
+    jump.click()
+    expect(moment).to_contain_text("event 5 of 6")
+    expect_counts(page, available=0, held=0, sold=2)
+    page.get_by_label("Sell-out of").select_option("shoe")
+    jump.click()
+    expect(moment).to_contain_text("event 3 of 6")
+    page.reload()
+    expect(moment).to_contain_text("event 3 of 6")
+    assert_accessible(page)
+
+
+def test_the_list_of_activities_keeps_its_page_and_says_how_old_it_is(node, new_page):
+    page = new_page()
+    page.clock.install()
+    status = Sale(node).status()
+    pages = {None: ([{**status, "title": "On page one"}], "a"), "a": ([{**status, "title": "On page two"}], None)}
+
+    def answer(route):
+        activities, cursor = pages[dict(parse_qsl(urlsplit(route.request.url).query)).get("cursor")]
+        route.fulfill(json={"activities": activities, "next_cursor": cursor})
+
+    page.route("**/v1/activities?*", answer)
+    button(sign_in(page, node.url, node.admin_key), "Next").click()
+    expect(link(page, "On page two")).to_be_visible()
+    page.reload()
+    expect(link(page, "On page two")).to_be_visible()
+    assert_accessible(page)
+    page.clock.fast_forward("05:30")
+    expect(page.get_by_text("5 minutes ago")).to_be_visible()
+
+    pages["a"] = ([], None)
+    button(page, "Refresh").click()
+    expect(page.get_by_text("This page of the list is empty")).to_be_visible()
+    expect(page.get_by_text("under a minute ago")).to_be_visible()
+    expect(page.get_by_text("No activities yet")).to_have_count(0)
+    button(page, "Previous").click()
+    expect(link(page, "On page one")).to_be_visible()
 
 
 def test_the_replay_goes_to_any_event_or_time_and_skips_what_the_slider_has_passed(node, new_page):
@@ -294,7 +314,7 @@ def test_a_sale_is_paused_by_keyboard_alone(node, new_page):
 
     def press(target):
         expect(target).to_be_visible()
-        for _ in range(12):
+        for _ in range(20):
             page.keyboard.press("Tab")
             if target.evaluate("it => it.matches(':focus') && getComputedStyle(it).outlineStyle === 'solid'"):
                 return page.keyboard.press("Enter")

@@ -3,6 +3,7 @@
 import subprocess
 from urllib.parse import quote
 
+from accessibility import assert_accessible
 from consoles import Sale, button, expect_counts, link, region, sign_in, site, unique, visit
 from nodes import CLEAN_ENV
 from playwright.sync_api import expect
@@ -18,6 +19,7 @@ def test_only_a_key_signs_in_and_it_is_kept_in_the_tab_alone(node, binary, new_p
         page.keyboard.press("Enter")
         expect(page.get_by_text(words)).to_be_visible()
     assert page.evaluate("sessionStorage.length") == 0
+    assert_accessible(page)
 
     sign_in(page, node.url, node.admin_key)
     assert page.context.storage_state() == {"cookies": [], "origins": []}
@@ -44,7 +46,12 @@ def test_an_auditor_and_a_shop_see_no_controls(node, new_page):
         expect(page.get_by_role("table")).to_be_visible()
         expect(link(page, "New activity")).to_have_count(0)
         visit(page, "#/new")
-        expect(page.get_by_text("Only an admin")).to_be_visible()
+        expect(page.get_by_text("Only an admin creates")).to_be_visible()
+        visit(page, f"{sale.page}/settings")
+        expect(page.get_by_role("button")).to_have_text(["Sign out", "Refresh"])
+        expect(link(page, "Edit settings")).to_have_count(0)
+        visit(page, f"{sale.page}/settings/edit")
+        expect(page.get_by_text("Only an admin edits")).to_be_visible()
         button(page, "Sign out").click()
 
 
@@ -67,6 +74,10 @@ def test_users_text_stays_text_and_fits_a_phone_on_every_page(node, new_page):
         f"{sale.page}/timeline?buyer={quote(buyer)}": [title, f"Events of {buyer}", image],
         f"#/search?q={quote(title)}": [f"No order matches “{title}”"],
         f"{sale.page}/audit": [title],
+        f"{sale.page}/settings": [title, image],
+        f"{sale.page}/settings/edit": [title, "Reason"],
+        f"{sale.page}/changes": [title, image],
+        f"#/new?from={sale.id}": ["Move all times"],
         sale.page: [title, buyer, image],
     }
     for to, texts in pages.items():
@@ -80,7 +91,7 @@ def test_users_text_stays_text_and_fits_a_phone_on_every_page(node, new_page):
     expect(page).to_have_title(f"Live · {title} · Doorbuster")
     expect(region(page, "Latest events")).to_contain_text(f"“{image}”")
     button(page, "Adjust stock").click()
-    expect(page.get_by_role("option")).to_have_text([f"{image} (shoe)"])
+    expect(page.get_by_role("dialog").get_by_role("option")).to_have_text([f"{image} (shoe)"])
 
 
 def test_the_policy_allows_nothing_inline_or_foreign(node, new_page):

@@ -2,11 +2,13 @@
 
 import { showActivities } from "./pages/activities.js";
 import { showAudit } from "./pages/audit.js";
+import { showChanges } from "./pages/changes.js";
 import { showCreate } from "./pages/create.js";
 import { showLive } from "./pages/live.js";
 import { showOrders, showRefunds } from "./pages/orders.js";
 import { showReplay } from "./pages/replay.js";
 import { showSearch } from "./pages/search.js";
+import { showEdit, showSettings } from "./pages/settings.js";
 import { showSignIn } from "./pages/sign-in.js";
 import { showTimeline } from "./pages/timeline.js";
 import { showWebhooks } from "./pages/webhooks.js";
@@ -39,6 +41,9 @@ const PAGES = new Map(
     "#/activities/*/report": load("report", "showReport"),
     "#/activities/*/suspects": load("suspects", "showSuspects"),
     "#/activities/*/timeline": showTimeline,
+    "#/activities/*/settings": showSettings,
+    "#/activities/*/settings/edit": showEdit,
+    "#/activities/*/changes": showChanges,
     "#/activities/*/audit": showAudit,
   }),
 );

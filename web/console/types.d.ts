@@ -35,6 +35,12 @@ export type LogEvent = {
     buyers?: (string | { buyer: string })[];
     /** A changed hold's old lines, or the activity that is carried over. */
     from?: Line[] | string;
+    /** Of `created` and `edited`, which have the other settings too. */
+    items?: { id: string; price: number; stock: number }[];
+    intact_seq?: number;
+    acknowledged_seq?: number;
+    ends_halt?: unknown;
+    people?: number;
     phase?: string | null;
     add_stock?: { item: string; units: number }[];
     prices?: { item: string; price: number }[];

@@ -1,6 +1,10 @@
 // A sale as it runs. It must cost a rush next to nothing: one call at a time, a second's rest after each round, and
-// only routes that answer from memory or read the last few events.
+// only routes that answer from memory or read a few recent rows.
 
+import { controls } from "../live/controls.js";
+import { drawCard } from "../live/draw.js";
+import { haltCard } from "../live/halt.js";
+import { trafficPanel } from "../live/traffic.js";
 import { openActivity } from "../parts/activity.js";
 import { call, reachable, sleep } from "../parts/api.js";
 import { box, card, el, note, update } from "../parts/dom.js";
@@ -10,8 +14,6 @@ import { formatCount } from "../parts/money.js";
 import { Problem } from "../parts/problem.js";
 import { stockTable, stockTiles, tile } from "../parts/stock.js";
 import { formatClock, formatTime } from "../parts/time.js";
-import { controls } from "./controls.js";
-import { trafficPanel } from "./traffic.js";
 
 /** @import { Phase, Status, View } from "../types" */
 
@@ -42,9 +44,10 @@ export async function showLive(view) {
   const path = `activities/${view.activity}`;
   const buttons = view.caller.role === "admin" ? controls(view, show) : undefined;
   const opened = await openActivity(view, "Live", buttons && [buttons.node]);
-  const [tiles, stock, line, traffic] = [stockTiles(), stockTable(), tile("In line"), trafficPanel(signal)];
+  const [tiles, stock, line, traffic] = [stockTiles(), stockTable(), tile("In line"), trafficPanel(view)];
   const [events, reached] = [eventTable(formatClock), note()];
-  const [stale, halted] = [0, 1].map(() => el("p", { className: "warning", role: "status" }));
+  const [halt, draw] = [haltCard(view, buttons), drawCard(view)];
+  const stale = el("p", { className: "warning", role: "status" });
   const noBeacon = el("p", { className: "warning" });
   const lower = box("pair", card("Items", stock.node, reached), card("Latest events", events.node));
   const thisPhase = el("p");
@@ -52,7 +55,7 @@ export async function showLive(view) {
   const phases = card("Phases", thisPhase, nextPhase);
   const figures = box("stack live", phases, tiles.node, traffic.node, lower);
   tiles.node.append(traffic.rate, line.node);
-  root.append(stale, halted, noBeacon, figures);
+  root.append(stale, halt.node, draw.node, noBeacon, figures);
 
   let current = opened.status;
   let [eventsSeq, freshAt] = [0, Date.now()];
@@ -60,8 +63,7 @@ export async function showLive(view) {
   /** @param {Status} status */
   function show(status) {
     current = status;
-    for (const part of [opened.showHeading, tiles.show, stock.show, buttons?.show]) part?.(status);
-    update(halted, status.detail ? `Halted: ${status.detail}.` : "");
+    for (const part of [opened.showHeading, tiles.show, stock.show, halt.show, draw.show, buttons?.show]) part?.(status);
     update(noBeacon, status.line?.beacon ? BEACON_WARNINGS[status.line.beacon] : "");
     phases.toggleAttribute("hidden", !status.phase && !status.next_phase);
     update(thisPhase, describePhase("Now", status.phase));
@@ -81,7 +83,9 @@ export async function showLive(view) {
   }
 
   async function refreshTheRest() {
-    traffic.show(await call(`${path}/traffic`, { signal }));
+    await halt.refresh(current);
+    const now = await traffic.refresh();
+    await draw.refresh(current, now);
     const { seq } = current;
     // The rows hold still while the keyboard is on one of their links.
     if (seq === eventsSeq || events.node.matches(":focus-within")) return;
@@ -110,7 +114,6 @@ export async function showLive(view) {
         throw error;
       }
       trouble = `Stale: these figures are from ${formatTime(freshAt)}. ${explain(error)}`;
-      traffic.forget();
     }
     update(stale, trouble);
     figures.classList.toggle("stale", Boolean(trouble));

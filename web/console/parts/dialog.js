@@ -50,7 +50,7 @@ export function ask(root, { title, action = title, effect = "", isRisky, fields 
     box("actions", submit(action, isRisky ? "danger" : "primary"), cancel),
   ];
   dialog.append(form("stack", confirm, ...parts));
-  // With nothing to type, the focus would be on the confirming button, for a key that is still down to press.
+  // With nothing to type, the focus would be on the confirming button, where a second Enter would press it.
   cancel.autofocus = !dialog.querySelector("input, select, textarea");
   // The second half of a double click must not confirm, nor take the focus from the first field.
   dialog.addEventListener("mousedown", (event) => event.target === dialog && event.preventDefault());

@@ -1,5 +1,6 @@
 // Events in a few words. It goes by an event's fields, not its type, so a type from a later release is shown too.
 
+import { LONG_PATIENCE_MS, call } from "./api.js";
 import { badge, buyerLink } from "./dom.js";
 import { formatCount, formatMoney, formatPayment } from "./money.js";
 import { table } from "./table.js";
@@ -13,7 +14,7 @@ export const formatLines = (lines) => lines.map(({ item, quantity }) => `${quant
 const BEACONS = { quicknet: "drand's quicknet", other: "a beacon that the shop chose", none: "no verified beacon" };
 
 /** @type {(event: LogEvent, status: Status) => string} */
-function describe({ type, data }, status) {
+export function describe({ type, data }, status) {
   const buyers = new Set(data.buyers?.map((it) => (typeof it === "string" ? it : it.buyer)));
   const parts = [
     type === "drawn" && BEACONS[status.line?.beacon ?? "none"],
@@ -32,6 +33,9 @@ function describe({ type, data }, status) {
     data.discount && `${formatMoney(data.discount, status)} off`,
     data.payment_ref,
     data.due && `${formatMoney(data.paid ?? 0, status)} of ${formatMoney(data.due, status)} paid`,
+    data.intact_seq !== undefined && `the log was found to end at event ${formatCount(data.intact_seq)}`,
+    data.ends_halt && "ends the halt",
+    data.people !== undefined && `people: ${formatCount(data.people)}`,
     data.cause?.replaceAll("_", " "),
     data.reason && `“${data.reason}”`,
     (data.reason || !data.buyer) && data.by && `by ${data.by}`,
@@ -57,4 +61,21 @@ export function eventTable(formatAt, empty) {
       ]),
     );
   return { node, show };
+}
+
+/**
+ * All of an activity's events of some types, in order.
+ * @param {string} activity
+ * @param {string[]} types
+ * @param {{after?: number | null, signal: AbortSignal}} options
+ * @returns {AsyncGenerator<LogEvent>}
+ */
+export async function* eventsOfTypes(activity, types, { after = 0, signal }) {
+  while (typeof after === "number") {
+    const query = { type: types.join(), after, limit: 1000 };
+    /** @type {{events: LogEvent[], next_after?: number | null}} */
+    const page = await call(`activities/${activity}/events`, { query, signal, patienceMs: LONG_PATIENCE_MS });
+    yield* page.events;
+    after = page.next_after ?? null;
+  }
 }

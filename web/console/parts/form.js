@@ -84,12 +84,14 @@ export function form(className, send, ...children) {
  * @type {(form: HTMLFormElement, problem: Problem) => boolean}
  */
 export function showByField(form, { field = "", message }) {
-  const control = form.elements.namedItem(field);
+  // One field may hold a whole list, of which the node names one part.
+  const control = form.elements.namedItem(field) ?? form.elements.namedItem(field.replace(/(?<=^\w+(\[\d+\]\.\w+)?)[.[][^[]*$/, ""));
   if (!(control instanceof HTMLElement)) return false;
   const cause = message.replace(`${field}: `, "").replace(/ at line \d+ column \d+$/, "");
   const text = inFormWords(withLocalTimes(cause), form).replace(/^(must|is) /, "This $&");
   control.closest(".field")?.querySelector(".error")?.replaceChildren(text);
   control.ariaInvalid = "true";
+  control.closest("details")?.setAttribute("open", "");
   control.focus();
   return true;
 }

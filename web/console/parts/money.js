@@ -49,6 +49,9 @@ export function formatMoney(amount, unit) {
 export const formatPayment = (amount, currency, unit) =>
   formatMoney(amount, currency && currency !== unit.currency ? { currency } : unit);
 
+/** As `parsePrice` reads it. @type {(amount: number, unit: Currency) => string} */
+export const priceText = (amount, unit) => Number(`${amount}e-${decimalsOf(unit)}`).toFixed(decimalsOf(unit));
+
 /** @type {(text: string, unit: Currency, field: string) => number} */
 export function parsePrice(text, unit, field) {
   const decimals = decimalsOf(unit);

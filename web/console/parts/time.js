@@ -25,7 +25,7 @@ export function toLocal(time) {
 
 /**
  * Reads a `datetime-local` input. Of a time that comes twice, as the clocks go back, it gives the first.
- * @param {HTMLInputElement} input
+ * @param {{value: string, name: string}} input
  */
 export function readTime({ value, name }) {
   if (!value) return undefined;
