@@ -1,18 +1,20 @@
 // The audit's verdict. An audit reads the whole log, so it runs only when asked.
 
-import { openActivity } from "../parts/activity.js";
+import { openActivityEvenIfDamaged } from "../parts/activity.js";
 import { LONG_PATIENCE_MS, call } from "../parts/api.js";
-import { box, el, note } from "../parts/dom.js";
+import { box, el, facts, note } from "../parts/dom.js";
 import { form, submit } from "../parts/form.js";
+import { withLocalTimes } from "../parts/messages.js";
 import { formatCount } from "../parts/money.js";
 import { table } from "../parts/table.js";
+import { formatTime } from "../parts/time.js";
 
 /** @import { Verdict, View } from "../types" */
 
 /** @param {View} view */
 export async function showAudit(view) {
   const { root, signal, activity } = view;
-  await openActivity(view, "Audit");
+  await openActivityEvenIfDamaged(view, "Audit");
   const result = el("div", { className: "card stack", role: "status" }, box("empty", "No result yet."));
 
   async function run() {
@@ -33,16 +35,17 @@ export async function showAudit(view) {
 /** @param {Verdict} verdict */
 function tell({ ok, seq, hash, compared, findings }) {
   const copies = Object.entries(compared).map(([place, seq]) => `${place} at event ${formatCount(seq)}`);
-  const facts = {
+  const checked = {
+    Finished: formatTime(Date.now()),
     "Events verified": formatCount(seq),
     "Last hash": el("code", {}, hash),
     "Copies compared": copies.join(", ") || "none",
   };
   const list = table(["Where", ["Seq", "number"], ["Finding", "wide"]]);
-  list.fill(findings.map(({ place, seq, difference }) => [place, String(seq), difference]));
+  list.fill(findings.map(({ place, seq, difference }) => [place, String(seq), withLocalTimes(difference)]));
   return [
     el("h2", { className: ok ? "passed" : "failed" }, ok ? "The audit passed" : "The audit found faults"),
-    el("dl", {}, ...Object.entries(facts).flatMap(([name, fact]) => [el("dt", {}, name), el("dd", {}, fact)])),
+    facts(checked),
     ...(ok ? [] : [list.node]),
   ];
 }

@@ -1,74 +1,209 @@
-// Each webhook's failed deliveries. An auditor may read them, and an admin may have them sent again, or end a
-// suspension.
+// The webhooks, each with what it is owed and what has failed. An auditor may read them, and an admin may change them.
 
 import { call, changeCaller } from "../parts/api.js";
-import { activityLink, badge, box, card, el, heading, note, update } from "../parts/dom.js";
-import { form, submit } from "../parts/form.js";
-import { pagedTable } from "../parts/list.js";
+import { ask } from "../parts/dialog.js";
+import { activityLink, badge, box, el, facts, heading, rowButton, update } from "../parts/dom.js";
+import { field, input } from "../parts/form.js";
+import { pagedTable, refresher } from "../parts/list.js";
+import { explain } from "../parts/messages.js";
 import { formatCount } from "../parts/money.js";
 import { formatTime } from "../parts/time.js";
+import { askForSecret, askForUrl, askToAdd, askToDelete, askToSuspend, shownUrl } from "./webhook-dialogs.js";
 
+/** @import { Child } from "../parts/dom.js" */
+/** @import { Column } from "../parts/table.js" */
 /** @import { Failure, View, Webhook } from "../types" */
 
-/** @type {(label: string) => [string, string]} */
-const labelled = (label) => [label, "labelled"];
+/** The node waits 15 s for an endpoint's answer. */
+const TEST_PATIENCE_MS = 30_000;
 
 /** @param {View} view */
 export async function showWebhooks(view) {
-  const about = "Deliveries that failed, and have not been accepted since. They are retried for three days.";
-  heading(view.root, { title: "Webhooks", about });
-  /** @type {{webhooks: Webhook[]}} */
-  const { webhooks } = await call("webhooks", { signal: view.signal });
-  const cards = await Promise.all(webhooks.map((webhook) => webhookCard(view, webhook)));
-  const none = box("card empty", el("h2", {}, "No webhooks"), "Add one with ", el("code", {}, "POST /v1/webhooks"));
-  view.root.append(...(cards.length ? cards : [none]));
+  const { root, signal, caller } = view;
+  const about = "Each is sent the events of every activity. A failed delivery is tried again for three days.";
+  const actions = caller.role === "admin" ? [rowButton("Add a webhook", add, "primary")] : [];
+  const h1 = heading(root, { title: "Webhooks", about, actions });
+  const secret = el("div", { role: "status" });
+  const none = box("card empty", el("h2", {}, "No webhooks"));
+  const list = box("stack");
+  /** @type {Map<string, ReturnType<typeof webhookCard>>} A card outlives a refresh, with its message and its page. */
+  const cards = new Map();
+  const fresh = refresher(load, signal);
+
+  async function load() {
+    /** @type {{webhooks: Webhook[]}} */
+    const { webhooks } = await call("webhooks", { signal });
+    for (const [id, { node }] of cards) {
+      if (webhooks.some((webhook) => webhook.id === id)) continue;
+      if (node.matches(":focus-within")) h1.focus();
+      node.remove();
+      cards.delete(id);
+    }
+    none.hidden = webhooks.length > 0;
+    await Promise.all(webhooks.map((webhook) => cardOf(webhook.id).show(webhook)));
+  }
+
+  /** @param {string} id */
+  function cardOf(id) {
+    const card = cards.get(id) ?? webhookCard(view, id, fresh.refresh);
+    if (!cards.has(id)) list.append(card.node);
+    cards.set(id, card);
+    return card;
+  }
+
+  async function add() {
+    const added = await askToAdd(view);
+    if (added) secret.replaceChildren(box("card", secretNotice(added)));
+    await fresh.refresh();
+  }
+
+  await fresh.reload();
+  root.append(secret, fresh.node, none, list);
 }
 
-/** @type {(view: View, webhook: Webhook) => Promise<HTMLElement>} */
-async function webhookCard({ signal, caller }, { id, url, suspended, failing_since, last_error }) {
-  const failures = await pagedTable({
-    path: `webhooks/${id}/failures`,
-    columns: ["Activity", "Event", ...["Seq", "Attempts", "Last error", "Next attempt"].map(labelled)],
-    row: (/** @type {Failure} */ failure) => [
-      activityLink(failure.activity),
-      badge(failure.type),
-      String(failure.seq),
-      String(failure.attempts),
-      failure.last_error,
-      failure.next_attempt_at ? formatTime(failure.next_attempt_at) : badge("dead_letter"),
-    ],
-    empty: "No failed deliveries.",
-    signal,
+/** @param {Webhook} webhook */
+const secretNotice = ({ url, secret }) =>
+  box(
+    "warning",
+    el("p", {}, `Copy the signing secret for ${shownUrl(url)} now. It is not shown again.`),
+    el("code", { className: "secret" }, secret ?? "It has been replaced since. Make a new one."),
+  );
+
+/** @param {Webhook} webhook */
+function describe({ types, suspended, backlog, dead_letters, failing_since, last_error, created_at, created_by }) {
+  const state = suspended ? "suspended" : failing_since ? "failing" : "enabled";
+  const pause = suspended ? " It is sent nothing until an admin enables it. All that it is owed is kept." : "";
+  return facts({
+    State: box("", badge(state), pause),
+    ...(failing_since && { "Failing since": `${formatTime(failing_since)}: ${last_error}` }),
+    "Events owed": formatCount(backlog ?? 0),
+    "Dead letters": formatCount(dead_letters ?? 0),
+    Types: types?.join(", ") ?? "All",
+    Added: `${formatTime(created_at)} by ${created_by}`,
   });
-  const state = note(failing_since ? `Failing since ${formatTime(failing_since)}: ${last_error}` : "");
-  state.role = "status";
-
-  const sendChange = changeCaller();
-  async function redeliver() {
-    const { count } = await sendChange(`webhooks/${id}/redeliver`, { body: {}, signal });
-    await failures.reload();
-    update(state, `Deliveries due now: ${formatCount(count)}. Open this page again to see how they went.`);
-  }
-
-  const mayRedeliver = caller.role === "admin" && !failures.isEmpty;
-  // A query may hold the receiver's secret, and this page may be on a shared screen.
-  const name = url.replace(/\?.*/, "?…");
-  const bar = mayRedeliver ? form("bar", redeliver, state, submit("Redeliver all", "")) : state;
-  return card(name, ...(suspended ? [suspension({ signal, caller }, id)] : []), bar, failures.node);
 }
 
-/** @type {(view: Pick<View, "signal" | "caller">, id: string) => HTMLElement} */
-function suspension({ signal, caller }, id) {
-  const state = note("Suspended: it is sent nothing until an admin enables it. All that it is owed is kept.");
-  state.role = "status";
-  if (caller.role !== "admin") return state;
+/**
+ * @param {View} view
+ * @param {string} id
+ * @param {() => Promise<unknown>} refreshPage
+ */
+function webhookCard(view, id, refreshPage) {
+  const { root, signal, caller } = view;
+  const path = `webhooks/${id}`;
+  const isAdmin = caller.role === "admin";
+  /** @type {Webhook} */
+  let webhook;
+  const title = el("h2");
+  const about = box("");
+  const told = el("div", { role: "status", tabIndex: -1 });
+  const failed = box("failures");
 
-  const sendChange = changeCaller();
-  const button = submit("Enable", "");
-  async function enable() {
-    await sendChange(`webhooks/${id}`, { method: "PATCH", body: { enabled: true }, signal });
-    button.remove();
-    update(state, "Enabled. What it is owed is being sent.");
+  /**
+   * A button that says what came of it. Pressed again after a lost reply, it sends the same idempotency key.
+   * @type {(text: string, act: (sendChange: typeof call) => Promise<Child | undefined>, className?: string) => HTMLElement}
+   */
+  function action(text, act, className) {
+    const sendChange = changeCaller();
+    async function press() {
+      const outcome = await act(sendChange).catch((error) => el("p", { className: "error" }, explain(error)));
+      if (outcome) told.replaceChildren(outcome);
+      await refreshPage();
+      if (!button.checkVisibility()) told.focus({ preventScroll: true });
+    }
+    const button = rowButton(text, press, className);
+    return button;
   }
-  return form("bar", enable, state, button);
+
+  async function test() {
+    update(told, "Sending a test…");
+    const { delivered, error } = await call(`${path}/test`, { method: "POST", signal, patienceMs: TEST_PATIENCE_MS });
+    return delivered ? "The test was accepted." : el("p", { className: "error" }, `The test failed: ${error}`);
+  }
+
+  /** @type {(text: string, which: object) => HTMLElement} */
+  const redeliver = (text, which) =>
+    action(text, async (sendChange) => {
+      const { count } = await sendChange(`${path}/redeliver`, { body: which, signal });
+      return `Deliveries due now: ${formatCount(count)}. Refresh to see how they went.`;
+    });
+
+  /** @type {(text: string, which: object, title: string) => HTMLElement} */
+  const discard = (text, which, title) =>
+    action(text, async () => {
+      const answer = await ask(root, {
+        title,
+        effect: "The endpoint will never be sent what is discarded. The events stay in the log.",
+        isRisky: true,
+        send: (sendChange) => sendChange(`${path}/discard`, { body: which, signal }),
+      });
+      return answer && `Discarded: ${formatCount(answer.count)}.`;
+    });
+
+  const enable = action("Enable", async (sendChange) => {
+    await sendChange(path, { method: "PATCH", body: { enabled: true }, signal });
+    return "Enabled. What it is owed is being sent.";
+  });
+  const suspend = action("Suspend", async () => (await askToSuspend(view, webhook)) && "Suspended.");
+  const discardAll = discard("Discard dead letters", {}, "Discard all dead letters");
+  const controls = [
+    action("Send a test", test),
+    enable,
+    suspend,
+    action("Change URL", async () => (await askForUrl(view, webhook)) && "The URL is changed."),
+    action("New secret", () => askForSecret(view, webhook).then((changed) => changed && secretNotice(changed))),
+    action("Delete", async () => (await askToDelete(view, webhook)) && "Deleted.", "risky"),
+  ];
+
+  /** @param {Failure} failure */
+  const rowActions = ({ activity, seq, dead }) =>
+    box("actions", redeliver("Redeliver", { activity, seq }), dead ? discard("Discard", { activity, seq }, "Discard this event") : "");
+
+  // Each webhook's list has its own fields in the address.
+  const name = id.slice(0, 8);
+  const onlyDead = input(`${name}_dead`, { type: "checkbox" });
+  const openFailures = () =>
+    pagedTable({
+      name,
+      async fetchPage({ cursor, limit }) {
+        const page = await call(`${path}/failures`, { query: { cursor, limit, dead: onlyDead.checked ? "true" : "" }, signal });
+        return { entries: page.failures, next: page.next_cursor };
+      },
+      filters: [field("Only dead letters", onlyDead)],
+      columns: ["Activity", "Event", ...["Seq", "Attempts", "Last error", "Next attempt"].map(labelled), ...(isAdmin ? ["Actions"] : [])],
+      row: (/** @type {Failure} */ failure) => [
+        activityLink(failure.activity),
+        badge(failure.type),
+        String(failure.seq),
+        String(failure.attempts),
+        failure.last_error,
+        failure.next_attempt_at ? formatTime(failure.next_attempt_at) : badge("dead_letter"),
+        ...(isAdmin ? [rowActions(failure)] : []),
+      ],
+      empty: "No failed deliveries.",
+      signal,
+    });
+  /** @type {Awaited<ReturnType<typeof openFailures>> | undefined} */
+  let failures;
+
+  /** @param {Webhook} latest */
+  async function show(latest) {
+    webhook = latest;
+    node.ariaLabel = shownUrl(webhook.url);
+    update(title, shownUrl(webhook.url));
+    update(about, describe(webhook));
+    enable.hidden = !webhook.suspended;
+    suspend.hidden = webhook.suspended;
+    discardAll.hidden = !webhook.dead_letters;
+    const isEmpty = failures ? await failures.reload() : (failures = await openFailures()).isEmpty;
+    if (failed.lastChild !== failures.node) failed.replaceChildren(failedBar, failures.node);
+    failed.hidden = isEmpty && !onlyDead.checked;
+  }
+
+  const failedBar = box("bar", el("h3", {}, "Failed deliveries"), isAdmin ? box("actions", redeliver("Redeliver all", {}), discardAll) : "");
+  const node = el("section", { className: "card" }, box("bar", title, box("actions", ...(isAdmin ? controls : []))), told, about, failed);
+  return { node, show };
 }
+
+/** @type {(label: string) => Column} */
+const labelled = (label) => [label, "labelled"];
