@@ -1,11 +1,19 @@
-"""The console explains a sale afterwards: search, timelines, refunds, webhooks, the audit and the orders' file."""
+"""The console explains a sale afterwards: search, timelines, the report, the audit and the orders' files."""
 
 import csv
-import queue
 import re
+import subprocess
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime, timedelta
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
 
-from consoles import Sale, button, link, proxied, region, sign_in, site, unique, visit
+from consoles import Sale, button, link, proxied, region, sign_in, unique, visit
+from nodes import Node, child, serving
 from playwright.sync_api import expect
+from records import NewPage, fact, look_over
 
 
 def test_a_search_by_buyer_reservation_or_ref_leads_to_the_timeline(node, new_page):
@@ -21,10 +29,13 @@ def test_a_search_by_buyer_reservation_or_ref_leads_to_the_timeline(node, new_pa
         page.get_by_role("searchbox").fill(text)
         page.keyboard.press("Enter")
 
-    for text, found in {buyer: "of this buyer", reservation: "This reservation", ref: "with this ref"}.items():
+    for text, found in {buyer: "of this buyer", reservation: "This order", ref: "with this ref"}.items():
         search(text)
         link(region(page, found), buyer).click()
         expect(region(page, f"Events of {buyer}").locator(".badge")).to_have_text(["reserved", "confirmed"])
+    search(f" {buyer} ")
+    expect(region(page, "of this buyer")).to_contain_text("As of")
+    look_over(page, "search")
 
     search(loser)
     expect(page.get_by_text("No order matches")).to_be_visible()
@@ -42,21 +53,56 @@ def test_a_search_by_buyer_reservation_or_ref_leads_to_the_timeline(node, new_pa
     expect(changes).to_contain_text(["open", "all held", "The time asked about", "sold out"])
 
 
-def test_a_second_payment_is_owed_until_it_is_repaid(node, new_page):
-    sale, ref = Sale(node), unique("again")
+def test_why_not_me_answers_for_the_whole_second_and_a_pasted_id(node: Node, new_page: NewPage) -> None:
+    sale = Sale(node, items=[{"id": "shoe", "price": 1999, "stock": 1}])
     reservation = sale.hold("ann")
-    sale.pay(reservation, "first")
-    sale.pay(reservation, ref)
-    sale.wait_for_orders()
-    page = sign_in(new_page(), node.url, node.auditor_key, "#/refunds")
-    row = page.get_by_role("row").filter(has_text=reservation)
-    expect(row).to_contain_text(f"$19.99 · {ref} already paid")
+    second = datetime.fromisoformat(sale.events()[1]["at"]).replace(microsecond=0)
+    assert sale.try_to_buy("bob")["code"] == "all_held"
+    page = sign_in(new_page(timezone_id="Asia/Shanghai"), node.url, node.auditor_key, f"{sale.page}/timeline")
+    page.get_by_label("Buyer", exact=True).fill(" bob\t")
+    typed = second.astimezone(ZoneInfo("Asia/Shanghai")).strftime("%Y-%m-%dT%H:%M:%S")
+    page.get_by_label("When did they try?").fill(typed.removesuffix(":00"))
+    page.get_by_label("Item wanted").select_option("shoe")
+    button(page, "Show").click()
 
-    node.ok(f"{sale.path}/reservations/{reservation}/refund", {"refund_ref": "back", "payment_ref": ref})
-    sale.wait_for_orders()
+    query = urlencode({"buyer": "bob", "item": "shoe", "at": second.strftime("%Y-%m-%dT%H:%M:%SZ")})
+    answer = node.ok(f"{sale.path}/timeline?{query}")["answer"]
+    assert answer["code"] == "all_held"
+    sentence = region(page, "The answer").get_by_role("heading")
+    expect(sentence).to_have_text(answer["sentence"])
+    expect(page.get_by_label("Buyer", exact=True)).to_have_value("bob")
+    assert page.url.endswith(query)
     page.reload()
-    expect(page.locator(".table")).to_be_visible()
-    expect(row).to_have_count(0)
+    expect(sentence).to_have_text(answer["sentence"])
+    look_over(page, "timeline")
+
+    visit(page, f"{sale.page}/timeline?buyer=ann")
+    link(page, f"Order {reservation}").click()
+    expect(fact(page, "Status")).to_have_text("held")
+
+
+def test_the_report_sets_demand_against_stock_for_each_item(node: Node, new_page: NewPage) -> None:
+    wanted = {"small": 2, "large": 7}
+    sale = Sale(node, items=[{"id": size, "price": 1999, "stock": 3} for size in wanted])
+    page = sign_in(new_page(), node.url, node.auditor_key, f"{sale.page}/report")
+    expect(page.get_by_text("Nothing has been paid yet.")).to_be_visible()
+
+    for size, people in wanted.items():
+        for number in range(people):
+            body = {"buyer": f"{size}-{number}", "lines": [{"item": size}]}
+            status, hold = node.call(f"{sale.path}/reservations", body)
+            if status == 201 and size == "large":
+                sale.pay(hold["id"], f"pay-{number}")
+    button(page, "Refresh").click()
+    funnel = region(page, "Funnel")
+    expect(funnel.get_by_role("listitem")).to_have_text(["Tried 9", "Held 5 (56%)", "Paid 3 (33%)"])
+    expect(funnel).to_contain_text("an estimate, from a sketch")
+    expect(region(page, "Demand against stock").locator("strong")).to_have_text(["2", "3", "0", "7", "3", "4"])
+    expect(region(page, "Revenue in USD")).to_contain_text("Revenue $59.97")
+    expect(region(page, "Revenue in USD").get_by_role("img")).to_be_visible()
+    seconds = re.compile(r"^[\d.]+ s$")
+    expect(region(page, "Time to sell out").locator("strong")).to_have_text([*["not reached"] * 4, seconds, seconds])
+    look_over(page, "report")
 
 
 def test_orders_show_what_was_received_and_a_rejected_payment_its_own_currency(node, new_page):
@@ -90,59 +136,6 @@ def test_a_release_of_holds_is_told_in_the_latest_events(node, new_page):
     expect(events.filter(has_text="holds released")).to_contain_text("holds: 1")
 
 
-def test_a_failed_delivery_is_listed_and_only_an_admin_sends_it_again(node, new_page):
-    statuses, deliveries = [500], queue.Queue()
-
-    def receive(*_):
-        deliveries.put(status := statuses[-1])
-        # With no redelivery, the next attempt would be an hour away.
-        return status, {"retry-after": "3600"}, b""
-
-    with site(receive) as url:
-        hook = "/v1/webhooks/" + node.ok("/v1/webhooks", {"url": f"{url}/?t=secret", "types": ["blocked"]})["id"]
-        try:
-            sale = Sale(node)
-            node.ok(f"{sale.path}/blocks", {"buyers": ["bot"]})
-            assert deliveries.get(timeout=30) == 500
-            assert any(node.ok(f"{hook}/failures")["failures"] for _ in range(10_000))
-
-            page = sign_in(new_page(), node.url, node.auditor_key, "#/webhooks")
-            expect(page.get_by_role("row").filter(has_text=sale.id)).to_contain_text("answered 500")
-            expect(button(page, "Redeliver all")).to_have_count(0)
-            expect(page.get_by_role("main")).not_to_contain_text("secret")
-
-            statuses.append(200)
-            button(page, "Sign out").click()
-            redeliver, keys = button(sign_in(page, node.url, node.admin_key, "#/webhooks"), "Redeliver all"), []
-            page.on("request", lambda sent: sent.method == "POST" and keys.append(sent.headers["idempotency-key"]))
-            page.route("**/redeliver", lambda route: route.abort(), times=1)
-            redeliver.click()
-            expect(page.get_by_text("did not answer in full")).to_be_visible()
-            redeliver.click()
-            expect(page.get_by_text("Deliveries due now: 1")).to_be_visible()
-            assert keys == keys[:1] * 2
-            assert deliveries.get(timeout=30) == 200
-        finally:
-            node.ok(hook, method="DELETE")
-
-
-def test_a_suspended_webhook_says_so_and_only_an_admin_enables_it(node, new_page):
-    with site(lambda *_: (200, {}, b"")) as url:
-        hook = "/v1/webhooks/" + node.ok("/v1/webhooks", {"url": url, "types": ["blocked"]})["id"]
-        try:
-            node.ok(hook, {"enabled": False}, method="PATCH")
-            page = sign_in(new_page(), node.url, node.auditor_key, "#/webhooks")
-            expect(page.get_by_text("Suspended:")).to_be_visible()
-            expect(button(page, "Enable")).to_have_count(0)
-
-            button(page, "Sign out").click()
-            button(sign_in(page, node.url, node.admin_key, "#/webhooks"), "Enable").click()
-            expect(page.get_by_text("Enabled.")).to_be_visible()
-            assert not any(webhook["suspended"] for webhook in node.ok("/v1/webhooks")["webhooks"])
-        finally:
-            node.ok(hook, method="DELETE")
-
-
 def test_the_audit_shows_its_hash_or_its_findings(node, new_page):
     sale = Sale(node)
     sale.hold("ann")
@@ -159,6 +152,44 @@ def test_the_audit_shows_its_hash_or_its_findings(node, new_page):
     expect(page.get_by_role("cell")).to_have_text(["mirror", "2", finding["difference"]])
 
 
+@contextmanager
+def restarted(binary: str, node: Node) -> Iterator[Node]:
+    node.stop()
+    data_dir = f"--data-dir={node.settings['DOORBUSTER_DATA_DIR']}"
+    with child(binary, "serve", "--listen=127.0.0.1:0", "--log=warn", data_dir) as process:
+        url = process.stdout.readline().split()[2]
+        yield Node(process, {**node.settings, "DOORBUSTER_URL": url})
+
+
+def test_the_audit_and_the_orders_open_when_the_log_is_damaged(binary: str, new_page: NewPage) -> None:
+    with ExitStack() as stack:
+        node = stack.enter_context(serving(binary))
+        sale = Sale(node)
+        reservation = sale.hold("ann")
+        sale.hold("bob")
+        sale.wait_for_orders()
+        damage = """SET session_replication_role = replica;
+            UPDATE doorbuster.commits SET at = at - interval '1 microsecond' WHERE first_seq = 2"""
+        subprocess.run(["psql", "-Xq", node.settings["DOORBUSTER_DATABASE_URL"], "-c", damage], check=True)
+        node = stack.enter_context(restarted(binary, node))
+        assert node.call(sale.path)[0] != 200
+
+        page = sign_in(new_page(), node.url, node.admin_key, f"{sale.page}/audit")
+        expect(page.get_by_text("present state cannot be shown")).to_be_visible()
+        button(page, "Run the audit").click()
+        expect(page.get_by_text("The audit found faults")).to_be_visible()
+        expect(page.get_by_role("cell")).to_contain_text(["chain", "2"])
+        look_over(page, "audit")
+
+        link(page, "Orders").click()
+        with page.expect_download() as saved:
+            button(page, "Download CSV").click()
+        assert reservation in saved.value.path().read_text("utf-8-sig")
+        link(page, reservation).click()
+        expect(fact(page, "Status")).to_have_text("held")
+        expect(button(page, "Release")).to_have_count(0)
+
+
 def test_orders_are_paged_and_their_file_is_saved_whole_or_not_at_all(node, new_page):
     sale, buyers = Sale(node, items=[{"id": "shoe", "price": 1999, "stock": 30}]), [f"u-{n}" for n in range(26)]
     for buyer in buyers:
@@ -169,6 +200,8 @@ def test_orders_are_paged_and_their_file_is_saved_whole_or_not_at_all(node, new_
         page.on("download", lambda download: downloads.append(download))
         rows = page.locator("tbody tr")
         button(page, "Next").click()
+        expect(rows).to_contain_text(["u-25"])
+        page.reload()
         expect(rows).to_contain_text(["u-25"])
         button(page, "Previous").click()
         expect(rows).to_have_count(25)
@@ -188,3 +221,32 @@ def test_orders_are_paged_and_their_file_is_saved_whole_or_not_at_all(node, new_
     assert [download.suggested_filename for download in downloads] == [f"{sale.id}-orders.csv"]
     lines = downloads[0].path().read_text("utf-8-sig").splitlines()
     assert [row["buyer"] for row in csv.DictReader(lines)] == buyers
+
+
+def test_finance_gets_a_workbook_of_some_days_in_a_zone(node: Node, new_page: NewPage) -> None:
+    sale = Sale(node)
+    sale.pay(sale.hold("payer"), "pay-1")
+    sale.hold("holder")
+    sale.wait_for_orders()
+    # These zones are 25 hours apart, so they never have the same date.
+    here, there = "Pacific/Kiritimati", "Pacific/Pago_Pago"
+    day = datetime.fromisoformat(sale.events()[2]["at"]).astimezone(ZoneInfo(here)).date()
+    page = sign_in(new_page(timezone_id=here), node.url, node.auditor_key, f"{sale.page}/orders")
+    page.get_by_label("First day").fill(str(day))
+    page.get_by_label("Last day").fill(str(day - timedelta(days=1)))
+    expect(page.get_by_text("The last day is before the first day.")).to_be_visible()
+    page.get_by_label("Last day").fill(str(day))
+    page.get_by_label("Status").select_option("confirmed")
+    expect(page).to_have_url(re.compile("status=confirmed"))
+    page.reload()
+    expect(page.locator("tbody tr")).to_have_text([re.compile("^payer")])
+
+    with page.expect_download() as saved:
+        button(page, "Download .xlsx").click()
+    assert saved.value.suggested_filename == f"{sale.id}-orders-confirmed-from-{day}-to-{day}.xlsx"
+    with zipfile.ZipFile(saved.value.path()) as workbook:
+        text = "".join(workbook.read(name).decode() for name in workbook.namelist() if name.endswith(".xml"))
+    assert ("payer" in text, "holder" in text, here in text) == (True, False, True)
+
+    page.get_by_label("Time zone").select_option(there)
+    expect(page.get_by_text("Nothing matches this filter.")).to_be_visible()

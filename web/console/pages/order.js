@@ -18,7 +18,7 @@ import { askToMarkRepaid, askToRefund, askToRelease, isRefundable, mayChangeOrde
 /** @import { AnyOrder } from "../parts/order-state.js" */
 /** @import { Column } from "../parts/table.js" */
 /** @import { Currency, LogEvent, Order, Schemas, Status, View } from "../types" */
-/** @typedef {LogEvent & {data: {expires_at?: string, refund_ref?: string}}} OrderEvent */
+/** @typedef {LogEvent & {data: {expires_at?: string, grace_seconds?: number, refund_ref?: string}}} OrderEvent */
 
 /** @param {View} view */
 export async function showOrder(view) {
@@ -125,6 +125,7 @@ function summaryCard(order, unit) {
 function deadlinesCard(order, events) {
   const deadlines = events.flatMap(({ data }) => data.expires_at ?? []);
   const earlier = [...new Set(deadlines)].filter((time) => Date.parse(time) < Date.parse(order.expires_at));
+  const graceMs = 1000 * (events.find(({ type }) => type === "reserved")?.data.grace_seconds ?? 0);
   const endings = { expired: "Expired", released: "Released", reinstated: "Reinstated", confirmed: "Paid" };
   const ended = Object.entries(endings).map(([type, name]) => [name, timeOf(events.find((it) => it.type === type))]);
   return card(
@@ -133,6 +134,7 @@ function deadlinesCard(order, events) {
       "Held from": formatTime(order.created_at),
       ...(earlier.length && { "Extended from": box("", ...earlier.map((time) => el("p", {}, formatTime(time)))) }),
       "Pay by": formatTime(order.expires_at),
+      ...(graceMs && { "Grace until": formatTime(Date.parse(order.expires_at) + graceMs) }),
       ...Object.fromEntries(ended.filter(([, time]) => time)),
     }),
   );
