@@ -4,12 +4,17 @@ import { showActivities } from "./pages/activities.js";
 import { showAudit } from "./pages/audit.js";
 import { showChanges } from "./pages/changes.js";
 import { showCreate } from "./pages/create.js";
+import { showErasure } from "./pages/erasure.js";
 import { showLive } from "./pages/live.js";
+import { showOrder } from "./pages/order.js";
 import { showOrders, showRefunds } from "./pages/orders.js";
+import { showReconcile } from "./pages/reconcile.js";
 import { showReplay } from "./pages/replay.js";
+import { showReport } from "./pages/report.js";
 import { showSearch } from "./pages/search.js";
 import { showEdit, showSettings } from "./pages/settings.js";
 import { showSignIn } from "./pages/sign-in.js";
+import { showSuspects } from "./pages/suspects.js";
 import { showTimeline } from "./pages/timeline.js";
 import { showWebhooks } from "./pages/webhooks.js";
 import { readAddress } from "./parts/address.js";
@@ -20,9 +25,6 @@ import { Problem } from "./parts/problem.js";
 
 /** @import { Caller, View } from "./types" */
 
-/** @type {(file: string, name: string) => (view: View) => Promise<void>} */
-const load = (file, name) => async (view) => (await import(`./pages/${file}.js`))[name](view);
-
 const ACTIVITY = /(?<=^#\/activities\/)[A-Za-z0-9][\w.-]*/;
 const ORDER = /(?<=\/orders\/)[\w-]+$/;
 const PAGES = new Map(
@@ -32,14 +34,14 @@ const PAGES = new Map(
     "#/search": showSearch,
     "#/refunds": showRefunds,
     "#/webhooks": showWebhooks,
-    "#/reconcile": load("reconcile", "showReconcile"),
-    "#/erasure": load("erasure", "showErasure"),
+    "#/reconcile": showReconcile,
+    "#/erasure": showErasure,
     "#/activities/*": showLive,
     "#/activities/*/replay": showReplay,
     "#/activities/*/orders": showOrders,
-    "#/activities/*/orders/*": load("order", "showOrder"),
-    "#/activities/*/report": load("report", "showReport"),
-    "#/activities/*/suspects": load("suspects", "showSuspects"),
+    "#/activities/*/orders/*": showOrder,
+    "#/activities/*/report": showReport,
+    "#/activities/*/suspects": showSuspects,
     "#/activities/*/timeline": showTimeline,
     "#/activities/*/settings": showSettings,
     "#/activities/*/settings/edit": showEdit,
@@ -82,7 +84,6 @@ function showShell(path) {
   find("#sections").hidden = !caller;
   find("#account").hidden = !hasKey();
   find("#webhooks-link").hidden = caller?.role === "shop";
-  find("#erasure-link").hidden = caller?.role !== "admin";
   update(find("#caller"), [...new Set([caller?.name, caller?.role])].join(" · "));
   const section = path.replace(/^#\/(activities|new).*/, "#/");
   for (const link of find("#sections").querySelectorAll("a")) link.ariaCurrent = link.hash === section ? "true" : null;
