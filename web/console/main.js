@@ -68,10 +68,23 @@ async function route(signInReason = "") {
     showShell(path);
     const show = PAGES.get(path.replace(ORDER, "*").replace(ACTIVITY, "*"));
     if (!show) throw new Problem({ code: "not_found", detail: "The console has no page at this address." });
-    await show({ root, signal, caller, activity: ACTIVITY.exec(path)?.[0] ?? "", order: ORDER.exec(path)?.[0] ?? "", query });
+    await show({
+      root,
+      signal,
+      caller,
+      activity: ACTIVITY.exec(path)?.[0] ?? "",
+      order: ORDER.exec(path)?.[0] ?? "",
+      query,
+    });
   } catch (error) {
     if (!root.querySelector("h1")) heading(root, { title: "This page could not be shown" });
-    root.append(box("card empty", el("p", { role: "alert" }, explain(error)), button("Try again", () => route())));
+    root.append(
+      box(
+        "card empty",
+        el("p", { role: "alert" }, explain(error)),
+        button("Try again", () => route()),
+      ),
+    );
     if (error instanceof Problem && error.code === "unreachable") {
       await reachable();
       if (!signal.aborted) route();

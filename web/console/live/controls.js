@@ -36,7 +36,8 @@ export function controls({ root, signal, activity }, onChanged) {
     const answer = await ask(root, {
       ...question,
       needsReason: true,
-      send: (sendChange, reason) => sendChange(`activities/${activity}/${route}`, { body: { ...read?.(), reason }, signal }),
+      send: (sendChange, reason) =>
+        sendChange(`activities/${activity}/${route}`, { body: { ...read?.(), reason }, signal }),
     });
     if (answer?.state) onChanged(answer);
   }

@@ -1,4 +1,4 @@
-// A draw that waits for its randomness: the value of a source that the shop named, or a round that the node cannot fetch.
+// A draw that waits for its randomness: the value of a named source, or a round that the node cannot fetch.
 
 import { call } from "../parts/api.js";
 import { ask } from "../parts/dialog.js";
@@ -38,7 +38,11 @@ export function drawCard({ root, activity, signal, caller }) {
   /** @param {Schemas["DrawBeacon"]} beacon */
   function forBeacon({ name, chain_hash, round, round_at }) {
     const answer = textarea("signature", { required: true, rows: 4 });
-    const relay = el("a", { href: `https://api.drand.sh/${chain_hash}/public/${round}`, target: "_blank" }, "open the round");
+    const relay = el(
+      "a",
+      { href: `https://api.drand.sh/${chain_hash}/public/${round}`, target: "_blank" },
+      "open the round",
+    );
     const how = name === "quicknet" ? relay : "fetch the round from your beacon";
     function read() {
       const signature = /(?<=^|"signature"\s*:\s*")[0-9a-f]{96}(?=$|")/i.exec(answer.value.trim())?.[0];
@@ -64,5 +68,9 @@ export function drawCard({ root, activity, signal, caller }) {
     node.hidden = !isSealed || Boolean(secret) || !way.length;
   }
 
-  return { node, refresh, show: (/** @type {Status} */ { line }) => line?.drawn && node.toggleAttribute("hidden", true) };
+  return {
+    node,
+    refresh,
+    show: (/** @type {Status} */ { line }) => line?.drawn && node.toggleAttribute("hidden", true),
+  };
 }

@@ -28,7 +28,7 @@ export function haltCard({ activity, signal }, admin) {
       link("#/reconcile", "reconcile the provider's file"),
       ". Send lost payments, refunds and changes again.",
     ),
-    step("Withdraw the units of each lost reservation that you will honour, and one for each imported code that was lost."),
+    step("Withdraw the units of each lost reservation that you will honour, and one for each lost imported code."),
     step("Resume. Each hold then gets its full time to pay again."),
   );
   const actions = admin
@@ -42,7 +42,10 @@ export function haltCard({ activity, signal }, admin) {
   async function refresh({ halt }) {
     if (!halt || halt.seq === toldSeq) return;
     /** @type {{events: LogEvent[]}} */
-    const { events } = await call(`activities/${activity}/events`, { query: { after: halt.seq - 1, limit: 1 }, signal });
+    const { events } = await call(`activities/${activity}/events`, {
+      query: { after: halt.seq - 1, limit: 1 },
+      signal,
+    });
     const { intact_seq = 0, acknowledged_seq = 0 } = events[0].data;
     const lost = acknowledged_seq - intact_seq;
     const loss = lost > 0 ? `Events lost after that: at least ${formatCount(lost)}.` : "Later events may be lost.";

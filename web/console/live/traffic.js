@@ -51,7 +51,10 @@ export function trafficPanel({ activity, signal }) {
   const outcomes = chart("Calls a second, by outcome", "In all:", signal, "No calls from buyers yet.");
   const latency = chart("Latency in milliseconds", "Latest:", signal, "No calls from buyers yet.");
   const [rate, outcomesNote] = [tile("Calls a second"), note()];
-  const period = select("period", [["", "Whole sale"], ["recent", "Last two minutes"]]);
+  const period = select("period", [
+    ["", "Whole sale"],
+    ["recent", "Last two minutes"],
+  ]);
   period.ariaLabel = "Period of the charts";
   period.value = readAddress().query.get("period") === "recent" ? "recent" : "";
   /** @type {Record<string, string>} */
@@ -113,7 +116,11 @@ export function trafficPanel({ activity, signal }) {
     // A sale that has gone quiet keeps its shape, and is not squeezed by the hours since.
     const end = isRecent || !last ? now : Math.min(now, last.start + last.length + SHORTEST_SECONDS);
     const start = isRecent ? now - RECENT_SECONDS : Math.min((all[0]?.start ?? end) - 1, end - SHORTEST_SECONDS);
-    const spans = withGaps(all.filter((span) => span.start >= start), start, end);
+    const spans = withGaps(
+      all.filter((span) => span.start >= start),
+      start,
+      end,
+    );
     const times = spans.map((span) => span.start);
 
     const counts = [...totals.keys()].sort().map((name) => {

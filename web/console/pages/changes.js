@@ -82,7 +82,12 @@ function changeLog(status) {
 
   /** @param {LogEvent} event */
   function add(event) {
-    const { seq, at, type, data: { by, reason, ...data } } = event;
+    const {
+      seq,
+      at,
+      type,
+      data: { by, reason, ...data },
+    } = event;
     lastSeq = seq;
     if (type === "phase_began") {
       // The next edit's event has these prices too, and it did not set them.

@@ -21,7 +21,7 @@ const taken = (id) => invalid("id", `The id ${id} is taken by another sale. Choo
 export async function showCreate({ root, signal, caller, query }) {
   const original = query.get("from");
   const about = original
-    ? "Prices are as they were before any phase, and stock is what each item began with, after adjustments. Codes and blocks are not copied."
+    ? "Prices and stock are as the sale began, with the admins' corrections. Codes and blocks are not copied."
     : "You see a summary before anything is created.";
   root.classList.add("narrow");
   heading(root, { title: original ? `Copy of ${original}` : "New activity", about });
@@ -34,7 +34,10 @@ export async function showCreate({ root, signal, caller, query }) {
     // The node takes the same settings for the same id as a retry, and would not say that the sale was there already.
     if (await exists(id, signal)) throw taken(id);
     const { now } = await call("time", { signal });
-    const { sections: [sale, ...sections], lists } = summary(plan, { isBrief: true });
+    const {
+      sections: [sale, ...sections],
+      lists,
+    } = summary(plan, { isBrief: true });
     const isDone = await confirmPlan(root, {
       title: `Create ${plan.sale.title}?`,
       ...timing(plan, now),
@@ -94,5 +97,9 @@ function mover(move) {
     move(opens.value);
     done.textContent = "The close and the phases have moved with the opening.";
   }
-  return box("card stack", form("inline", send, timeField("Move the sale to", opens), submit("Move all times", "")), done);
+  return box(
+    "card stack",
+    form("inline", send, timeField("Move the sale to", opens), submit("Move all times", "")),
+    done,
+  );
 }

@@ -63,7 +63,8 @@ export async function showLive(view) {
   /** @param {Status} status */
   function show(status) {
     current = status;
-    for (const part of [opened.showHeading, tiles.show, stock.show, halt.show, draw.show, buttons?.show]) part?.(status);
+    for (const part of [opened.showHeading, tiles.show, stock.show, halt.show, draw.show, buttons?.show])
+      part?.(status);
     update(noBeacon, status.line?.beacon ? BEACON_WARNINGS[status.line.beacon] : "");
     phases.toggleAttribute("hidden", !status.phase && !status.next_phase);
     update(thisPhase, describePhase("Now", status.phase));
@@ -91,7 +92,7 @@ export async function showLive(view) {
     if (seq === eventsSeq || events.node.matches(":focus-within")) return;
     const latest = [];
     // Large events come in several pages.
-    for (let after = Math.max(seq - LATEST_EVENTS, 0); after < seq; ) {
+    for (let after = Math.max(seq - LATEST_EVENTS, 0); after < seq;) {
       const page = await call(`${path}/events`, { query: { after, limit: seq - after }, signal });
       latest.push(...page.events);
       after = page.next_after ?? seq;

@@ -80,7 +80,9 @@ function sellOutForm({ activity, signal }, { items }, seek) {
     /** @type {Schemas["Report"]} */
     const report = await call(`activities/${activity}/report`, { signal, patienceMs: LONG_PATIENCE_MS });
     // A phase that brings more units clears the sale's moments, and the earlier phase keeps them.
-    const scopes = item.value ? report.items.filter(({ id }) => id === item.value) : [report, ...report.phases.toReversed()];
+    const scopes = item.value
+      ? report.items.filter(({ id }) => id === item.value)
+      : [report, ...report.phases.toReversed()];
     const scope = scopes.find(({ all_taken, sold_out }) => sold_out ?? all_taken);
     const moment = scope?.sold_out ?? scope?.all_taken;
     if (!moment) return update(told, "It has not sold out.");

@@ -1,5 +1,5 @@
-// An activity's settings: to read, and for an admin to edit. An edit sends only what the admin changed, and is held back
-// if somebody else has changed the same setting since the form was filled.
+// An activity's settings: to read, and for an admin to edit. An edit sends only what the admin changed, and is held
+// back if somebody else has changed the same setting since the form was filled.
 
 import { openActivity } from "../parts/activity.js";
 import { call } from "../parts/api.js";
@@ -56,8 +56,8 @@ export async function showEdit(view) {
   const reason = input("reason", { spellcheck: true, ariaRequired: "true" });
 
   /**
-   * Gives the plan as it is now, and as it would be. After a clash the form begins from the former, so that an admin who
-   * has been told can replace the other's value.
+   * Gives the plan as it is now, and as it would be. After a clash the form begins from the former, so that an admin
+   * who has been told can replace the other's value.
    * @type {(mine: Difference[], base: Plan) => Promise<{current: Plan, merged: Plan}>}
    */
   async function checkForClashes(mine, base) {
@@ -65,7 +65,10 @@ export async function showEdit(view) {
     const { merged, clashes } = rebase(mine, base, current);
     if (!clashes.length) return { current, merged };
     page.refill(textsOf(merged, current), current);
-    const told = clashes.map((it) => inWords(it, base, current)).map(([name, from, to]) => `${name} went from “${from}” to “${to}”.`);
+    const told = clashes.map((clash) => {
+      const [setting, from, to] = inWords(clash, base, current);
+      return `${setting} went from “${from}” to “${to}”.`;
+    });
     const advice = "Nothing was saved. Review again to replace that with yours, or cancel.";
     throw invalid("", `The sale has been changed since you began. ${told.join(" ")} ${advice}`);
   }
@@ -83,7 +86,9 @@ export async function showEdit(view) {
     const isDone = await confirmPlan(root, {
       title: "Save these changes?",
       action: "Save",
-      effect: isRisky ? NEW_STANDINGS[standing(merged, now)] : "They apply at once. Holds and orders keep their prices.",
+      effect: isRisky
+        ? NEW_STANDINGS[standing(merged, now)]
+        : "They apply at once. Holds and orders keep their prices.",
       isRisky,
       fields: [differenceTable(found, current, merged)],
       async send(sendChange) {

@@ -22,7 +22,11 @@ const TABS = {
 
 /** @typedef {keyof typeof TABS} Tab */
 
-/** @type {(view: View, tab: Tab, actions?: HTMLElement[]) => Promise<{status: Status, showHeading: (status: Status) => void}>} */
+/**
+ * @param {View} view
+ * @param {Tab} tab
+ * @param {HTMLElement[]} actions
+ */
 export async function openActivity(view, tab, actions = []) {
   /** @type {Status} */
   const status = await call(`activities/${view.activity}`, { signal: view.signal });

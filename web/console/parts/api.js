@@ -35,7 +35,11 @@ let outage;
 export const reachable = async () => outage;
 
 async function sitOutOutage() {
-  const isUp = () => fetch("healthz", { signal: AbortSignal.timeout(PATIENCE_MS) }).then(({ ok }) => ok, () => false);
+  const isUp = () =>
+    fetch("healthz", { signal: AbortSignal.timeout(PATIENCE_MS) }).then(
+      ({ ok }) => ok,
+      () => false,
+    );
   find("#banner").hidden = false;
   do await sleep(1000);
   while (!(await isUp()));
@@ -100,7 +104,10 @@ const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 export function changeCaller() {
   let idempotencyKey = randomKey();
   return async (path, options) => {
-    const answer = await call(path, { ...options, headers: { ...options?.headers, "Idempotency-Key": idempotencyKey } });
+    const answer = await call(path, {
+      ...options,
+      headers: { ...options?.headers, "Idempotency-Key": idempotencyKey },
+    });
     idempotencyKey = randomKey();
     return answer;
   };

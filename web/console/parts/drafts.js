@@ -39,6 +39,8 @@ export function keepDraft(form, name) {
     Reflect.set(control, property(control), draft[key(control)]);
     for (const type of ["input", "change"]) control.dispatchEvent(new Event(type));
   }
-  form.addEventListener("input", () => store.write(Object.fromEntries(controls().map((it) => [key(it), it[property(it)]]))));
+  form.addEventListener("input", () =>
+    store.write(Object.fromEntries(controls().map((it) => [key(it), it[property(it)]]))),
+  );
   return store.clear;
 }

@@ -11,7 +11,7 @@ let lastId = 0;
 
 /**
  * @param {string} label
- * @param {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} control Its `name` is the API's name for the field.
+ * @param {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} control Named as the API names the field.
  * @param {Child} hint
  */
 export function field(label, control, hint = "") {
@@ -84,8 +84,9 @@ export function form(className, send, ...children) {
  * @type {(form: HTMLFormElement, problem: Problem) => boolean}
  */
 export function showByField(form, { field = "", message }) {
-  // One field may hold a whole list, of which the node names one part.
-  const control = form.elements.namedItem(field) ?? form.elements.namedItem(field.replace(/(?<=^\w+(\[\d+\]\.\w+)?)[.[][^[]*$/, ""));
+  // One field may hold a whole list or map, of which the node names one part.
+  const whole = /^\w+(\[\d+\]\.\w+)?/.exec(field)?.[0] ?? "";
+  const control = form.elements.namedItem(field) ?? form.elements.namedItem(whole);
   if (!(control instanceof HTMLElement)) return false;
   const cause = message.replace(`${field}: `, "").replace(/ at line \d+ column \d+$/, "");
   const text = inFormWords(withLocalTimes(cause), form).replace(/^(must|is) /, "This $&");

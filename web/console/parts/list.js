@@ -1,4 +1,4 @@
-// Lists that come from the node. Each can be refreshed, says how old it is, and keeps its page and filter in the address.
+// Lists from the node. Each can be refreshed, says how old it is, and keeps its page and filter in the address.
 
 import { readAddress, remember } from "./address.js";
 import { call } from "./api.js";
@@ -61,12 +61,25 @@ export function refresher(load, signal) {
  * @param {Child} [list.empty] Shown only if the whole list is empty: not for a later page, nor under a filter.
  * @param {AbortSignal} list.signal
  */
-export async function pagedTable({ path = "", fetchPage, query, name, filters = [], columns, row, empty = "", signal }) {
+export async function pagedTable({
+  path = "",
+  fetchPage,
+  query,
+  name,
+  filters = [],
+  columns,
+  row,
+  empty = "",
+  signal,
+}) {
   const nothing = box("");
   const { node, fill } = table(columns, nothing);
   const pageField = name ? `${name}_page` : "page";
   const address = readAddress().query;
-  const controls = filters.flatMap((field) => [...field.querySelectorAll("input"), ...field.querySelectorAll("select")]);
+  const controls = filters.flatMap((field) => [
+    ...field.querySelectorAll("input"),
+    ...field.querySelectorAll("select"),
+  ]);
   /** The cursors that led to the page on show. */
   let trail = address.getAll(pageField);
   let wanted = trail;
@@ -87,7 +100,12 @@ export async function pagedTable({ path = "", fetchPage, query, name, filters = 
 
   async function load() {
     const [to, chosen, turn] = [wanted, filter(), ++loads];
-    const { entries, next } = await (fetchPage ?? fromPath)({ ...query, ...chosen, cursor: to.at(-1), limit: PAGE_SIZE });
+    const { entries, next } = await (fetchPage ?? fromPath)({
+      ...query,
+      ...chosen,
+      cursor: to.at(-1),
+      limit: PAGE_SIZE,
+    });
     signal.throwIfAborted();
     const isWhole = !to.length && !next;
     if (turn === loads) {

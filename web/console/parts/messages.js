@@ -1,4 +1,5 @@
-// The node words its messages for someone who wrote JSON in UTC. These put them in the reader's zone and the form's words.
+// The node words its messages for someone who wrote JSON in UTC. These put them in the reader's zone, and in the
+// form's words.
 
 import { Problem } from "./problem.js";
 import { formatTime } from "./time.js";

@@ -34,8 +34,9 @@ export function parseCodes(text, field) {
     const quoted = /^"((?:[^"]|"")*)"$/.exec(cell)?.[1];
     const code = quoted?.replaceAll('""', '"').trim() ?? cell;
     if (!code || (!codes.size && HEADER.test(code))) continue;
-    if (quoted === undefined && /[,;|\t]/.test(code)) throw refusal("has several columns. Give the column of codes alone.");
-    if (MANGLED.test(code)) throw refusal("looks like a number that a spreadsheet has shortened. Format the column as text.");
+    const hasColumns = quoted === undefined && /[,;|\t]/.test(code);
+    if (hasColumns) throw refusal("has several columns. Give the column of codes alone.");
+    if (MANGLED.test(code)) throw refusal("is a number that a spreadsheet has shortened. Format it as text.");
     if (new TextEncoder().encode(code).length > 255) throw refusal("is longer than a code's 255 bytes.");
     if (/\p{Cc}/u.test(code)) throw refusal("has a control character.");
     codes.add(code);

@@ -40,14 +40,25 @@ function importCard({ root, signal, activity }, { title, about, fields, read }, 
     const { route, body, effect } = read();
     let [sent, added] = [0, 0];
     const found = facts({ Codes: formatCount(codes.length), First: codes[0], Last: codes[codes.length - 1] });
-    /** Another try goes on where the last one stopped. @type {(sendChange: unknown, reason: string) => Promise<void>} */
+    /**
+     * Another try goes on where the last one stopped.
+     * @type {(sendChange: unknown, reason: string) => Promise<void>}
+     */
     async function send(_sendChange, reason) {
       for (; sent < codes.length; sent += BATCH_SIZE) {
         const batch = { ...body, codes: codes.slice(sent, sent + BATCH_SIZE), reason };
-        added += (await call(`activities/${activity}/${route}`, { body: batch, signal, patienceMs: LONG_PATIENCE_MS })).added;
+        added += (await call(`activities/${activity}/${route}`, { body: batch, signal, patienceMs: LONG_PATIENCE_MS }))
+          .added;
       }
     }
-    await ask(root, { title: `Import ${title.toLowerCase()}`, action: "Import", effect, fields: [found], needsReason: true, send });
+    await ask(root, {
+      title: `Import ${title.toLowerCase()}`,
+      action: "Import",
+      effect,
+      fields: [found],
+      needsReason: true,
+      send,
+    });
     if (!sent) return;
     const done = Math.min(sent, codes.length);
     const rest = done < codes.length ? ` Not sent: ${formatCount(codes.length - done)}.` : "";
@@ -56,7 +67,10 @@ function importCard({ root, signal, activity }, { title, about, fields, read }, 
     await onImported();
   }
 
-  const sources = [field("Codes", pasted, "One on each line."), field("Or a file", file, "Text or CSV, with one column.")];
+  const sources = [
+    field("Codes", pasted, "One on each line."),
+    field("Or a file", file, "Text or CSV, with one column."),
+  ];
   const actions = box("actions", submit("Review the import", ""), result);
   return card(title, note(about), form("stack", review, box("fields", ...fields, ...sources), actions));
 }
@@ -64,7 +78,10 @@ function importCard({ root, signal, activity }, { title, about, fields, read }, 
 /** @type {(view: View, plan: Plan, onImported: () => Promise<unknown>) => HTMLElement[]} */
 export function codeCards(view, { items, phases }, onImported) {
   const imported = items.filter(({ codes }) => codes === "imported");
-  const item = select("item", imported.map(({ id }) => [id, id]));
+  const item = select(
+    "item",
+    imported.map(({ id }) => [id, id]),
+  );
   const future = phases.filter(({ starts_at }) => Date.parse(starts_at) > Date.now());
   const phase = select("phase", [["", "At once"]]);
   phase.append(...future.map(({ id }) => el("option", { value: id }, `When the phase ${id} starts`)));
@@ -83,7 +100,7 @@ export function codeCards(view, { items, phases }, onImported) {
   const uses = input("uses", { type: "number", min: "1", max: "1000000000", value: "1", required: true });
   const accessCodes = {
     title: "Access codes",
-    about: "A code gives its buyer a tier. Only hashes are stored, so codes cannot be read back. Changes lists the imports.",
+    about: "A code gives its buyer a tier. Codes cannot be read back, and Changes lists the imports.",
     fields: [field("Tier", tier), field("Uses of each code", uses)],
     read: () => ({
       route: "access-codes",

@@ -26,7 +26,10 @@ export const isSame = (one, other) => canonical(one) === canonical(other);
 /** @param {Values[]} rows */
 const byId = (rows) => new Map(rows.map((row) => [row.id, row]));
 
-/** Sales and adjustments move an item's stock, and edits do not. @type {(rules: Rule[], from: Values, to: Values) => Difference[]} */
+/**
+ * Leaves out what no edit can change, such as an item's stock, which phases and adjustments move.
+ * @type {(rules: Rule[], from: Values, to: Values) => Difference[]}
+ */
 const changedRules = (rules, from, to) =>
   rules
     .filter(({ name, isFixed }) => !isFixed && !isSame(from[name], to[name]))
@@ -49,7 +52,9 @@ export function differences(before, after) {
  * @param {Difference[]} found
  */
 export function patchOf(found) {
-  const patch = nest(Object.fromEntries(found.flatMap(({ list, rule, to }) => (!list && rule ? [[rule.name, to]] : []))));
+  const patch = nest(
+    Object.fromEntries(found.flatMap(({ list, rule, to }) => (!list && rule ? [[rule.name, to]] : []))),
+  );
   for (const list of LISTS) {
     const rows = new Map();
     for (const { id, rule, to } of found.filter((it) => it.list === list)) {
@@ -104,7 +109,11 @@ export function inWords({ list, id, rule, from, to }, before, after) {
 
 /** @type {(found: Difference[], before: Plan, after: Plan) => HTMLElement} */
 export function differenceTable(found, before, after) {
-  const { node, fill } = table([["Setting", "wide"], ["From", "labelled"], ["To", "labelled"]]);
+  const { node, fill } = table([
+    ["Setting", "wide"],
+    ["From", "labelled"],
+    ["To", "labelled"],
+  ]);
   const rows = found.map((it) => inWords(it, before, after));
   fill(rows.map(([setting, from, to]) => [setting, from, el("strong", {}, to)]));
   return node;

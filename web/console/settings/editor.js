@@ -154,7 +154,8 @@ function rowEditor({ name, title, noun, about, rules }, texts, base, isFrozen) {
   const more = button(`Add ${name === "items" ? "an" : "a"} ${noun.toLowerCase()}`, () => changed(add(blank)));
   texts.forEach(add);
   renumber();
-  const fixed = name === "items" && rows.some(({ exists }) => exists) ? " Adjust an item's stock on the Live page." : "";
+  const fixed =
+    name === "items" && rows.some(({ exists }) => exists) ? " Adjust an item's stock on the Live page." : "";
   const node = card(title, note(about + fixed), holder, box("actions", more));
   return { node, read, texts: () => rows.map((row) => row.texts()) };
 }
@@ -180,7 +181,11 @@ function complete(plan, base) {
 
 function currencyList() {
   const names = new Intl.DisplayNames("en", { type: "currency", fallback: "none" });
-  return el("datalist", { id: "currencies" }, ...CURRENCIES.map((value) => el("option", { value }, names.of(value) ?? "")));
+  return el(
+    "datalist",
+    { id: "currencies" },
+    ...CURRENCIES.map((value) => el("option", { value }, names.of(value) ?? "")),
+  );
 }
 
 /**
@@ -213,7 +218,10 @@ export function editor(base, texts, now) {
       throw invalid("currency_decimals", `${values.currency} is not in ISO 4217, so say how many decimals it has.`);
     }
     const unit = /** @type {Currency} */ (values);
-    return complete(planWith(values, (list) => lists.get(list)?.read(unit) ?? []), base);
+    return complete(
+      planWith(values, (list) => lists.get(list)?.read(unit) ?? []),
+      base,
+    );
   }
 
   return {

@@ -80,7 +80,11 @@ export const flag = {
 
 /** @type {(...options: [value: string | boolean, words: string][]) => Kind} */
 export const choice = (...options) => ({
-  control: () => select("", options.map(([value, words]) => [String(value), words])),
+  control: () =>
+    select(
+      "",
+      options.map(([value, words]) => [String(value), words]),
+    ),
   toText: String,
   parse: (typed) => options.find(([value]) => String(value) === typed)?.[0],
   show: (wanted) => options.find(([value]) => value === wanted)?.[1] ?? String(wanted),
@@ -111,7 +115,10 @@ export const ids = {
  */
 export const pairs = (of, example) => ({
   control: () => textarea("", { rows: 2, placeholder: example }),
-  toText: (values, unit) => Object.entries(values).map(([name, it]) => `${name} = ${of.toText(it, unit)}`).join("\n"),
+  toText: (values, unit) =>
+    Object.entries(values)
+      .map(([name, it]) => `${name} = ${of.toText(it, unit)}`)
+      .join("\n"),
   parse(typed, unit, field) {
     const values = new Map();
     for (const line of linesOf(typed)) {
@@ -122,5 +129,8 @@ export const pairs = (of, example) => ({
     }
     return Object.fromEntries(values);
   },
-  show: (values, unit) => Object.entries(values).map(([name, it]) => `${name}: ${of.show(it, unit)}`).join(", "),
+  show: (values, unit) =>
+    Object.entries(values)
+      .map(([name, it]) => `${name}: ${of.show(it, unit)}`)
+      .join(", "),
 });

@@ -28,7 +28,9 @@ export function valuesOf(rules, source) {
 
 /** @param {Partial<Settings>} settings */
 export const planOf = (settings) =>
-  planWith(valuesOf(SALE_RULES, settings), ({ name, rules }) => (settings[name] ?? []).map((it) => valuesOf(rules, it)));
+  planWith(valuesOf(SALE_RULES, settings), ({ name, rules }) =>
+    (settings[name] ?? []).map((it) => valuesOf(rules, it)),
+  );
 
 /** @param {Values} data Of a `created` or an `edited` event, which spells some settings in its own way. */
 export function planOfEvent(data) {

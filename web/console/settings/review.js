@@ -36,8 +36,14 @@ export function planForm({ name, fresh, now, cancelTo, reasonField, review }) {
   }
 
   const startAgain = button("Start again", () => leave(location.hash));
-  const restored = draft ? box("card bar", note("This is what you typed earlier. It has not been sent."), startAgain) : "";
-  const actions = box("actions", submit("Review"), button("Cancel", () => leave(cancelTo)));
+  const restored = draft
+    ? box("card bar", note("This is what you typed earlier. It has not been sent."), startAgain)
+    : "";
+  const actions = box(
+    "actions",
+    submit("Review"),
+    button("Cancel", () => leave(cancelTo)),
+  );
   const last = reasonField ? box("card stack", reasonField, actions) : actions;
   const node = form("stack narrow", () => review(fields.read(), base), restored, fields.node, last);
   // The browser cannot point at a field that is folded away, so the editor makes all the checks.
@@ -67,7 +73,11 @@ export function planForm({ name, fresh, now, cancelTo, reasonField, review }) {
  */
 export async function confirmPlan(root, { fields = [], send, ...question }) {
   // The keyboard must be able to scroll a long preview.
-  const preview = el("div", { className: "preview stack", role: "group", ariaLabel: "Preview", tabIndex: 0 }, ...fields);
+  const preview = el(
+    "div",
+    { className: "preview stack", role: "group", ariaLabel: "Preview", tabIndex: 0 },
+    ...fields,
+  );
   const outcome = await ask(root, {
     ...question,
     fields: [preview],

@@ -51,10 +51,18 @@ export const SECTIONS = [
         initial: "hold",
       }),
       rule("hold_seconds", "Seconds to pay", count, { hint: "Then an unpaid hold goes back on sale.", initial: 900 }),
-      rule("admission", "Admission", choice(["race", "Race: first come, first served"], ["draw", "Draw at the opening"]), {
-        initial: "race",
+      rule(
+        "admission",
+        "Admission",
+        choice(["race", "Race: first come, first served"], ["draw", "Draw at the opening"]),
+        {
+          initial: "race",
+        },
+      ),
+      rule("waiting_list", "Waiting list", flag, {
+        hint: "In a race, buyers may wait for returned units.",
+        initial: false,
       }),
-      rule("waiting_list", "Waiting list", flag, { hint: "In a race, buyers may wait for returned units.", initial: false }),
       rule("listed", "Listed", flag, { hint: "Anyone can find it in the public list.", initial: false }),
       rule("show_stock", "Show the stock", flag, { hint: "Buyers see how many units are left.", initial: true }),
     ],
@@ -76,10 +84,18 @@ export const SECTIONS = [
       rule("grace_seconds", "Seconds of grace", count, { hint: "Units stay held past the deadline.", initial: 0 }),
       rule("max_hold_seconds", "Seconds to pay if extended", count, { unset: "no extension" }),
       rule("max_open_holds", "Unpaid holds from the queue", count, { hint: "At any one time.", unset: "no limit" }),
-      rule("beacon", "A round of drand decides the draw", choice(["", "If the node has a relay"], [true, "Yes"], [false, "No"]), {
-        unset: "if the node has a relay",
+      rule(
+        "beacon",
+        "A round of drand decides the draw",
+        choice(["", "If the node has a relay"], [true, "Yes"], [false, "No"]),
+        {
+          unset: "if the node has a relay",
+        },
+      ),
+      rule("randomness_source", "Other source of randomness", text, {
+        hint: "You post its value later.",
+        unset: "none",
       }),
-      rule("randomness_source", "Other source of randomness", text, { hint: "You post its value later.", unset: "none" }),
     ],
   },
   {
@@ -95,7 +111,10 @@ export const SECTIONS = [
   {
     title: "Other",
     isRare: true,
-    rules: [rule("segments", "Segments", count, { hint: "They sell in parallel.", unset: "one for each core" }), metadata],
+    rules: [
+      rule("segments", "Segments", count, { hint: "They sell in parallel.", unset: "one for each core" }),
+      metadata,
+    ],
   },
 ];
 
@@ -115,11 +134,20 @@ export const LISTS = [
       rule("title", "Item title", text, { unset: "the id" }),
       rule("price", "Price", price),
       rule("stock", "Stock", count, { isFixed: true }),
-      rule("limit_per_buyer", "Limit for this item", count, { hint: "For each buyer.", unset: "no limit", isRare: true }),
-      rule("codes", "Codes", choice(["", "None"], ["generated", "Generated"], ["imported", "Imported, from a stock of 0"]), {
-        unset: "none",
+      rule("limit_per_buyer", "Limit for this item", count, {
+        hint: "For each buyer.",
+        unset: "no limit",
         isRare: true,
       }),
+      rule(
+        "codes",
+        "Codes",
+        choice(["", "None"], ["generated", "Generated"], ["imported", "Imported, from a stock of 0"]),
+        {
+          unset: "none",
+          isRare: true,
+        },
+      ),
       { ...metadata, label: "Item metadata", isRare: true },
       rule("on_sale", "On sale", flag, { initial: true, isRare: true }),
     ],
