@@ -1,6 +1,7 @@
 //! Reading, replaying and auditing a sale.
 
 mod auditing;
+mod demand;
 mod finance;
 pub mod log;
 mod mirror;
