@@ -78,7 +78,7 @@ def test_an_edit_is_previewed_changes_nothing_else_and_is_listed_with_what_chang
         ("Calls a second for an address", "No limit", "20"),
         ("Burst for an address", "One second's worth", "20"),
         ("Item shoe: Price", "$19.99", "$199.90"),
-        ("Item sock", "Not there", "Item title: sock · Price: $3.00 · Stock: 4"),
+        ("Item sock", "Not there", "Price: $3.00 · Stock: 4"),
         ("Phase late: New prices", "None", "sock: $2.50"),
         ("Phase last", "Starts: Jun 1, 2099, 00:00:00 UTC", "Not there"),
         ("Quota pairs: Size", "5", "6"),
@@ -161,6 +161,7 @@ def test_codes_are_imported_from_a_file_as_people_save_it_or_from_a_paste(node, 
 
     for content, words in {
         b"code;owner\nA-1;ann": "Line 1 has several columns",
+        b"Our coupons\n\ncode\nA-1": "Line 3 looks like a header",
         b"1.2E+11": "a spreadsheet has shortened",
         b"PK\x03\x04": "a workbook",
         "caf\xe9".encode("cp1252"): "not text in UTF-8",

@@ -71,7 +71,10 @@ export function form(className, send, ...children) {
       await send();
     } catch (error) {
       const isShown = error instanceof Problem && showByField(element, error);
-      if (!isShown) alert.textContent = inFormWords(explain(error), element);
+      if (isShown) return;
+      alert.textContent = inFormWords(explain(error), element);
+      // Enter may have been pressed far above it, in a long form.
+      alert.scrollIntoView({ block: "nearest" });
     } finally {
       element.ariaBusy = null;
     }

@@ -3,7 +3,7 @@
 
 import { invalid } from "../parts/problem.js";
 
-const HEADER = /^([a-z]+[ _-])?codes?$/i;
+const HEADER = /^([a-z]+[ _])?codes?$/i;
 const MANGLED = /^\d([.,]\d+)?E\+\d+$/i;
 
 /** @type {(file: Blob, field: string) => Promise<string>} */
@@ -33,7 +33,9 @@ export function parseCodes(text, field) {
     const cell = line.replace(/(?<![\s,;])[\s,;]+$/, "").trim();
     const quoted = /^"((?:[^"]|"")*)"$/.exec(cell)?.[1];
     const code = quoted?.replaceAll('""', '"').trim() ?? cell;
-    if (!code || (!codes.size && HEADER.test(code))) continue;
+    if (HEADER.test(code) && codes.size) throw refusal("looks like a header. Delete it, and any title above it.");
+    if (!code || HEADER.test(code)) continue;
+    if (quoted === undefined && code.startsWith('"')) throw refusal("opens a quote that does not end with the line.");
     const hasColumns = quoted === undefined && /[,;|\t]/.test(code);
     if (hasColumns) throw refusal("has several columns. Give the column of codes alone.");
     if (MANGLED.test(code)) throw refusal("is a number that a spreadsheet has shortened. Format it as text.");

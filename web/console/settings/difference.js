@@ -92,7 +92,7 @@ export function rebase(mine, base, current) {
 /** @type {(list: List, row: Values, unit: Currency) => string} */
 export const showRow = ({ rules }, row, unit) =>
   rules
-    .filter(({ name, initial = null }) => name !== "id" && row[name] !== initial)
+    .filter(({ name, initial = null }) => row[name] !== row.id && row[name] !== initial)
     .map((rule) => `${rule.label}: ${showValue(rule, row[rule.name], unit)}`)
     .join(" · ");
 

@@ -42,7 +42,7 @@ function ruleField(rule, text) {
   const ifEmpty = rule.unset && !(control instanceof HTMLSelectElement) ? `Empty: ${rule.unset}.` : "";
   const node =
     rule.kind === time
-      ? timeField(rule.label, /** @type {HTMLInputElement} */ (control), ifEmpty)
+      ? timeField(rule.label, /** @type {HTMLInputElement} */ (control), `${ifEmpty} ${rule.hint ?? ""}`)
       : field(rule.label, control, [rule.hint, ifEmpty].filter(Boolean).join(" "));
   return { rule, control, node };
 }

@@ -36,7 +36,7 @@ export const SECTIONS = [
     rules: [
       rule("id", "Id", id, { hint: "It is in the sale's URLs for good.", isFixed: true }),
       rule("title", "Title", text, { hint: "What buyers see.", unset: "the id" }),
-      rule("opens_at", "Opens", time, { unset: "with the first phase, or at once" }),
+      rule("opens_at", "Opens", time, { unset: "at once", hint: "With phases, when the first starts." }),
       rule("closes_at", "Closes", time, { unset: "never" }),
       rule("currency", "Currency", currency, { hint: "Such as EUR, or three letters of your own, such as PTS." }),
       rule("currency_decimals", "Decimals", count, { hint: "For a currency of your own.", unset: "as in ISO 4217" }),
@@ -139,15 +139,11 @@ export const LISTS = [
         unset: "no limit",
         isRare: true,
       }),
-      rule(
-        "codes",
-        "Codes",
-        choice(["", "None"], ["generated", "Generated"], ["imported", "Imported, from a stock of 0"]),
-        {
-          unset: "none",
-          isRare: true,
-        },
-      ),
+      rule("codes", "Codes", choice(["", "None"], ["generated", "Generated"], ["imported", "Imported"]), {
+        hint: "With imported codes, begin from a stock of 0.",
+        unset: "none",
+        isRare: true,
+      }),
       { ...metadata, label: "Item metadata", isRare: true },
       rule("on_sale", "On sale", flag, { initial: true, isRare: true }),
     ],
