@@ -117,7 +117,7 @@ def test_a_double_click_marks_one_payment_and_an_empty_later_page_is_not_all_cle
     first, second = refs
     page = sign_in(new_page(), node.url, node.auditor_key, "#/refunds")
     rows = page.get_by_role("row").filter(has_text=sale.id)
-    expect(rows).to_contain_text([f"$19.99 · {ref} already paid" for ref in refs.values()])
+    expect(rows).to_contain_text([f"$19.99 · {ref} rejected: already paid" for ref in refs.values()])
     expect(button(page, "Mark repaid")).to_have_count(0)
 
     button(page, "Sign out").click()

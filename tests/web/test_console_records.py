@@ -120,7 +120,7 @@ def test_orders_show_what_was_received_and_a_rejected_payment_its_own_currency(n
     expect(row).to_contain_text("deposit (part: PTS 50.0)")
 
     visit(page, "#/refunds")
-    expect(row).to_contain_text("¥700 · yen wrong currency")
+    expect(row).to_contain_text("¥700 · yen rejected: wrong currency")
     visit(page, f"{sale.page}/timeline?buyer=ann")
     events = region(page, "Events of ann").get_by_role("row")
     expect(events.filter(has_text="part paid")).to_contain_text("PTS 50.0 · deposit · PTS 50.0 of PTS 199.9 paid")

@@ -43,7 +43,9 @@ export async function showErasure(view) {
     go(withQuery("#/erasure", { buyer: isExact ? typed : typed.trim() }));
   }
 
-  root.append(form("card inline", lookUp, field("Buyer", wanted, "This reads every log, which slows a rush."), submit("Look up")));
+  root.append(
+    form("card inline", lookUp, field("Buyer", wanted, "This reads every log, which slows a rush."), submit("Look up")),
+  );
   if (!buyer) return wanted.focus();
 
   const outcome = el("div", { role: "status", tabIndex: -1 });
@@ -55,7 +57,8 @@ export async function showErasure(view) {
     const result = await ask(root, {
       title: `Erase “${buyer}”`,
       action: "Erase for good",
-      effect: "It cannot be undone, so ship their orders first. Their orders and events stay, under a random pseudonym.",
+      effect:
+        "It cannot be undone, so ship their orders first. Their orders and events stay, under a random pseudonym.",
       isRisky: true,
       send: (sendChange) => sendChange("erasures", { body: { buyer }, signal, patienceMs: LONG_PATIENCE_MS }),
     });
@@ -63,7 +66,16 @@ export async function showErasure(view) {
     outcome.replaceChildren(tell(result));
     outcome.focus();
     // What was on show is no longer true, and an erased id should not stay in the browser's history.
-    stored.replaceChildren(...(result.kept.length ? [box("actions", rowButton("Look again", () => go(location.hash)))] : []));
+    stored.replaceChildren(
+      ...(result.kept.length
+        ? [
+            box(
+              "actions",
+              rowButton("Look again", () => go(location.hash)),
+            ),
+          ]
+        : []),
+    );
     remember({ page: "", buyer: result.kept.length ? buyer : "" });
     if (!result.kept.length) wanted.value = "";
   }
@@ -89,7 +101,12 @@ async function storedData(buyer, signal) {
       const page = await read(buyer, cursor, signal);
       orders.fill(page.orders.map(ORDER_ROWS.row));
       entries.fill(
-        page.entries.map((it) => [activityLink(it.activity), badge(it.status), formatLines(it.lines), it.rank ? formatCount(it.rank) : ""]),
+        page.entries.map((it) => [
+          activityLink(it.activity),
+          badge(it.status),
+          formatLines(it.lines),
+          it.rank ? formatCount(it.rank) : "",
+        ]),
       );
       ordersCard.hidden = !page.orders.length;
       entriesCard.hidden = !page.entries.length;
@@ -112,7 +129,7 @@ async function storedData(buyer, signal) {
 /** @type {(buyer: string, signal: AbortSignal) => Promise<void>} */
 async function saveAll(buyer, signal) {
   const pages = [await read(buyer, "", signal)];
-  for (let cursor; (cursor = pages[pages.length - 1].next_cursor); ) pages.push(await read(buyer, cursor, signal));
+  for (let cursor; (cursor = pages[pages.length - 1].next_cursor);) pages.push(await read(buyer, cursor, signal));
   const whole = {
     buyer,
     orders: pages.flatMap(({ orders }) => orders),
@@ -129,7 +146,11 @@ function tell({ erased, kept }) {
   // A repeat after a lost reply lists no activity, so the verdict goes by what is kept.
   return box(
     "card stack",
-    el("h2", { className: kept.length ? "failed" : "passed" }, kept.length ? "Not erased everywhere yet" : "Erased everywhere"),
+    el(
+      "h2",
+      { className: kept.length ? "failed" : "passed" },
+      kept.length ? "Not erased everywhere yet" : "Erased everywhere",
+    ),
     erased.length ? el("p", {}, `Erased just now from ${erased.join(", ")}.`) : "",
     ...(kept.length
       ? [list.node, note("The request is not remembered. Erase them again once the reason has passed.")]

@@ -9,8 +9,8 @@ import { formatRejected, moneyRefunded, unitsRefunded } from "../parts/order-sta
 import { Problem, hasCode, invalid } from "../parts/problem.js";
 
 /** @import { call } from "../parts/api.js" */
-/** @import { AnyOrder } from "../parts/order-state.js" */
-/** @import { Currency, Schemas, View } from "../types" */
+/** @import { AnyOrder, Rejected } from "../parts/order-state.js" */
+/** @import { Currency, View } from "../types" */
 
 const MOVES_NO_MONEY = "Doorbuster moves no money: pay it back at your provider, and record it here.";
 
@@ -34,13 +34,15 @@ export function isRefundable(order) {
 
 /**
  * The field for a refund's ref, and the call that records the refund under it.
- * @type {(view: View, order: AnyOrder) => {node: HTMLElement, send: (sendChange: typeof call, body: object) => Promise<AnyOrder>}}
+ * @param {View} view
+ * @param {AnyOrder} order
  */
 function refundRef({ signal }, order) {
   const control = input("refund_ref");
   const madeUp = `console-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(36)}`;
   return {
     node: field("Refund ref", control, "Your provider's id for the refund, for reconciling. Empty: one is made up."),
+    /** @type {(sendChange: typeof call, body: object) => Promise<AnyOrder>} */
     async send(sendChange, body) {
       const ref = control.value.trim() || madeUp;
       // The node would take it for a repeat, and answer as if it had just been done.
@@ -85,7 +87,10 @@ export function askToRefund(view, order, unit) {
   function usualAmount() {
     const lines = chosen();
     if (lines.every(({ quantity }, index) => quantity === left.lines[index].quantity)) return left.money;
-    return Math.min(left.money, lines.reduce((sum, { quantity, price }) => sum + quantity * price, 0));
+    return Math.min(
+      left.money,
+      lines.reduce((sum, { quantity, price }) => sum + quantity * price, 0),
+    );
   }
 
   function showUsualAmount() {
@@ -121,7 +126,7 @@ export function askToRefund(view, order, unit) {
   });
 }
 
-/** @type {(view: View, order: AnyOrder, payment: Schemas["RejectedPayment"], unit: Currency) => Promise<AnyOrder | undefined>} */
+/** @type {(view: View, order: AnyOrder, payment: Rejected, unit: Currency) => Promise<AnyOrder | undefined>} */
 export function askToMarkRepaid(view, order, payment, unit) {
   const ref = refundRef(view, order);
   const { payment_ref } = payment;

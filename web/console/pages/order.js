@@ -8,14 +8,14 @@ import { download } from "../parts/files.js";
 import { form, submit } from "../parts/form.js";
 import { refresher } from "../parts/list.js";
 import { formatCount, formatMoney } from "../parts/money.js";
-import { formatRejected, moneyRefunded, orderBadges, unitsRefunded } from "../parts/order-state.js";
+import { formatRejected, moneyRefunded, orderBadges, unitsRefunded, whyRejected } from "../parts/order-state.js";
 import { Problem } from "../parts/problem.js";
 import { table } from "../parts/table.js";
 import { formatInstant, formatTime } from "../parts/time.js";
 import { askToMarkRepaid, askToRefund, askToRelease, isRefundable, mayChangeOrders } from "./order-actions.js";
 
 /** @import { Child } from "../parts/dom.js" */
-/** @import { AnyOrder } from "../parts/order-state.js" */
+/** @import { AnyOrder, Rejected } from "../parts/order-state.js" */
 /** @import { Column } from "../parts/table.js" */
 /** @import { Currency, LogEvent, Order, Schemas, Status, View } from "../types" */
 /** @typedef {LogEvent & {data: {expires_at?: string, grace_seconds?: number, refund_ref?: string}}} OrderEvent */
@@ -50,7 +50,7 @@ export async function showOrder(view) {
       ...(mayAct && isRefundable(order) ? [action("Refund", () => askToRefund(view, order, unit))] : []),
       ...(mayAct && order.status === "held" ? [action("Release", () => askToRelease(view, order))] : []),
     );
-    /** @param {Schemas["RejectedPayment"]} payment */
+    /** @param {Rejected} payment */
     const repay = (payment) => (mayAct ? action("Mark repaid", () => askToMarkRepaid(view, order, payment, unit)) : "");
     body.replaceChildren(
       box("pair", summaryCard(order, unit), deadlinesCard(order, events)),
@@ -71,7 +71,7 @@ async function readCurrent({ activity, order: id, signal }, unit) {
   const order = await call(`activities/${activity}/reservations/${id}`, { signal });
   const events = [];
   // One request searches only part of a long log.
-  for (let after = 0; after < order.seq; ) {
+  for (let after = 0; after < order.seq;) {
     const query = { reservation: id, after, limit: 1000 };
     const page = await call(`activities/${activity}/events`, { query, signal, patienceMs: LONG_PATIENCE_MS });
     events.push(...page.events);
@@ -146,13 +146,20 @@ function unitsCard(order, unit) {
   function codesOf({ codes = [], void_codes }) {
     const voided = new Set(void_codes);
     const shown = (/** @type {string} */ code) =>
-      voided.has(code) ? box("", el("del", {}, el("code", {}, code)), " ", badge("void")) : box("", el("code", {}, code));
+      voided.has(code)
+        ? box("", el("del", {}, el("code", {}, code)), " ", badge("void"))
+        : box("", el("code", {}, code));
     return box("", ...codes.map(shown));
   }
 
   const hasCodes = order.lines.some(({ codes }) => codes?.length);
   /** @type {Column[]} */
-  const columns = [["Item", "wide"], ["Price", "number"], ["Units", "number"], ["Refunded", "number"]];
+  const columns = [
+    ["Item", "wide"],
+    ["Price", "number"],
+    ["Units", "number"],
+    ["Refunded", "number"],
+  ];
   const rows = order.lines.map((line) => [
     line.item,
     formatMoney(line.price, unit),
@@ -163,25 +170,22 @@ function unitsCard(order, unit) {
   return tableCard("Units", hasCodes ? [...columns, ["Codes", "wide codes"]] : columns, rows);
 }
 
-/** @type {(order: AnyOrder, unit: Currency, events: OrderEvent[], repay: (payment: Schemas["RejectedPayment"]) => Child) => HTMLElement} */
+/** @type {(order: AnyOrder, unit: Currency, events: OrderEvent[], repay: (payment: Rejected) => Child) => Node} */
 function paymentsCard(order, unit, events, repay) {
   const arrival = (/** @type {string} */ ref) => timeOf(events.find(({ data }) => data.payment_ref === ref));
   const inParts = order.part_payments.reduce((sum, { amount }) => sum + amount, 0);
   const accepted = [
     ...order.part_payments.map((part) => ({ ...part, state: "part_paid" })),
-    ...(order.payment_ref ? [{ payment_ref: order.payment_ref, amount: order.received - inParts, state: "accepted" }] : []),
+    ...(order.payment_ref
+      ? [{ payment_ref: order.payment_ref, amount: order.received - inParts, state: "accepted" }]
+      : []),
   ];
   const rows = [
     ...accepted.map((it) => [it.payment_ref, arrival(it.payment_ref), badge(it.state), formatMoney(it.amount, unit)]),
     ...order.rejected_payments.map((it) => [
       it.payment_ref,
       arrival(it.payment_ref),
-      box(
-        "badges",
-        badge(it.repaid ? "repaid" : "refund_owed"),
-        el("small", {}, `rejected: ${it.cause.replaceAll("_", " ")}`),
-        it.repaid ? "" : repay(it),
-      ),
+      box("badges", badge(it.repaid ? "repaid" : "refund_owed"), whyRejected(it), it.repaid ? "" : repay(it)),
       formatRejected(it, unit),
     ]),
   ];

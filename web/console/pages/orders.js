@@ -2,13 +2,13 @@
 
 import { openActivityEvenIfDamaged } from "../parts/activity.js";
 import { call } from "../parts/api.js";
-import { activityLink, badge, box, buyerLink, card, el, heading, note, orderLink, rowButton } from "../parts/dom.js";
+import { activityLink, box, buyerLink, card, el, heading, note, orderLink, rowButton } from "../parts/dom.js";
 import { formatLines } from "../parts/events.js";
 import { download } from "../parts/files.js";
 import { field, form, input, select, submit } from "../parts/form.js";
 import { pagedTable } from "../parts/list.js";
 import { formatMoney } from "../parts/money.js";
-import { formatRejected, moneyRefunded, orderBadges, unitsRefunded } from "../parts/order-state.js";
+import { formatRejected, moneyRefunded, orderBadges, unitsRefunded, whyRejected } from "../parts/order-state.js";
 import { Problem } from "../parts/problem.js";
 import { ZONE, formatTime } from "../parts/time.js";
 import { askToMarkRepaid, mayChangeOrders } from "./order-actions.js";
@@ -27,7 +27,9 @@ const who = ({ activity, buyer, id }) => box("", buyerLink(activity, buyer), box
 
 /** @param {Order} order */
 function items(order) {
-  const back = order.lines.map(({ item }) => ({ item, quantity: unitsRefunded(order, item) })).filter((it) => it.quantity);
+  const back = order.lines
+    .map(({ item }) => ({ item, quantity: unitsRefunded(order, item) }))
+    .filter((it) => it.quantity);
   const refunded = back.length ? `refunded: ${formatLines(back)}` : "";
   return box("", activityLink(order.activity), note(formatLines(order.lines)), note(refunded));
 }
@@ -35,7 +37,9 @@ function items(order) {
 /** @param {Order} order */
 function payments(order) {
   const parts = order.part_payments.map((it) => note(`${it.payment_ref} (part: ${formatMoney(it.amount, order)})`));
-  const rejected = order.rejected_payments.map((it) => note(`${it.payment_ref} (${it.repaid ? "repaid" : "to repay"})`));
+  const rejected = order.rejected_payments.map((it) =>
+    note(`${it.payment_ref} (${it.repaid ? "repaid" : "to repay"})`),
+  );
   return box("", order.payment_ref ?? "", ...parts, ...rejected);
 }
 
@@ -76,7 +80,10 @@ function orderFilters() {
   const from = day("from");
   const to = day("to");
   /** @type {(first: string, names: string[]) => [string, string][]} */
-  const options = (first, names) => [["", first], ...names.map((name) => /** @type {[string, string]} */ ([name, name]))];
+  const options = (first, names) => [
+    ["", first],
+    ...names.map((name) => /** @type {[string, string]} */ ([name, name])),
+  ];
   const zones = [...new Set(["UTC", ZONE, ...Intl.supportedValuesOf("timeZone")])];
   return {
     fields: [
@@ -91,7 +98,8 @@ function orderFilters() {
      */
     complete(chosen) {
       const refuse = (/** @type {string} */ detail) => new Problem({ code: "invalid", detail });
-      if (!from.validity.valid || !to.validity.valid) throw refuse("Give each day in full, from 1970 on, or leave it empty.");
+      if (!from.validity.valid || !to.validity.valid)
+        throw refuse("Give each day in full, from 1970 on, or leave it empty.");
       if (to.value && to.value < from.value) throw refuse("The last day is before the first day.");
       return { ...chosen, time_zone: chosen.time_zone || ZONE };
     },
@@ -118,13 +126,19 @@ export async function showOrders(view) {
     const query = { activity, ...filters.complete(chosen) };
     // The file waits for every order so far. If the activity cannot be loaded, the list is all that there is.
     const { seq } = status ? await call(`activities/${activity}`, { signal }) : {};
-    const parts = [activity, "orders", chosen.status, chosen.from && `from-${chosen.from}`, chosen.to && `to-${chosen.to}`];
+    const parts = [
+      activity,
+      "orders",
+      chosen.status,
+      chosen.from && `from-${chosen.from}`,
+      chosen.to && `to-${chosen.to}`,
+    ];
     const name = `${parts.filter(Boolean).join("-")}.${extension}`;
     await download("orders", { type: FILE_TYPES[extension], name, query: { ...query, min_seq: seq }, signal });
   }
 
   const about = note(
-    "A file has all the orders that match the filter. An order's day is that of its payment or, if unpaid, of its hold. ",
+    "A file has every order that matches the filter. An order's day is that of its payment, or else of its hold. ",
     "The days and the .xlsx's times are in the chosen zone. The CSV's times are in UTC.",
   );
   const files = box(
@@ -132,6 +146,7 @@ export async function showOrders(view) {
     form("", () => saveFile("xlsx"), submit("Download .xlsx")),
     form("", () => saveFile("csv"), submit("Download CSV", "")),
   );
+  list.node.classList.add("orders");
   root.append(box("bar files", about, files), card("Orders", note(`Oldest first. ${TRAILING}`), list.node));
 }
 
@@ -163,7 +178,7 @@ export async function showRefunds(view) {
   const debt = (order, payment) =>
     box(
       "bar",
-      el("p", {}, el("strong", {}, formatRejected(payment, order)), ` · ${payment.payment_ref} `, badge(payment.cause)),
+      el("p", {}, el("strong", {}, formatRejected(payment, order)), ` · ${payment.payment_ref} `, whyRejected(payment)),
       mayChangeOrders(view) ? rowButton("Mark repaid", () => markRepaid(order, payment)) : "",
     );
 
@@ -173,7 +188,12 @@ export async function showRefunds(view) {
       return { entries: entries.filter((order) => owed(order).length), next };
     },
     query: { refund_due: "true" },
-    columns: [["Buyer and order", "wide"], "Activity", ["Order total", "number"], ["Payment to give back", "wide debts"]],
+    columns: [
+      ["Buyer and order", "wide"],
+      "Activity",
+      ["Order total", "number"],
+      ["Payment to give back", "wide debts"],
+    ],
     row: (/** @type {Order} */ order) => [
       who(order),
       activityLink(order.activity),

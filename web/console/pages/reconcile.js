@@ -26,12 +26,17 @@ const ADVICE = [
   [/--decimal-mark \. or --decimal-mark ,/, "--decimal-mark"],
   [/name their activities, or give --other-sales/, "tick their activities, or --other-sales"],
   [/(give )?(--(?:meaning|ignore-column|refund-column)) ("(?:[^"\\]|\\.)*")/g, "put $3 in $2"],
+  [/'(--[a-z-]+) <[^>]*>'/, "$1"],
+  [/expected COLUMN:VALUE=MEANING.*/, "write it like Status:offen=paid, with paid, refund, reversed or ignored"],
   [/give (?=--)/g, "fill in "],
 ];
 
 /** @param {View} view */
 export async function showReconcile({ root, signal }) {
-  heading(root, { title: "Reconcile", about: "Compare your payment provider's file with the orders. It changes nothing." });
+  heading(root, {
+    title: "Reconcile",
+    about: "Compare your payment provider's file with the orders. It changes nothing.",
+  });
   const activities = await allActivities(signal);
   if (!activities.length) return root.append(box("card empty", "There is no activity yet."));
   const ticks = activities.map(({ id }) => input("activities", { type: "checkbox", value: id }));
@@ -42,7 +47,11 @@ export async function showReconcile({ root, signal }) {
   const result = el("div", { className: "stack", role: "status" });
 
   /** @param {string} text */
-  const reword = (text) => inFormWords(ADVICE.reduce((text, [from, to]) => text.replace(from, to), text), question);
+  const reword = (text) =>
+    inFormWords(
+      ADVICE.reduce((text, [from, to]) => text.replace(from, to), text),
+      question,
+    );
 
   async function compare() {
     result.replaceChildren();
@@ -101,10 +110,31 @@ function readingOptions() {
     field("Column of refs", input("ref_column"), "Its header. Empty: the provider's, or payment_ref."),
     field("Column of amounts", input("amount_column"), "Its header. Empty: the provider's, or amount."),
     field("Column of refunds", input("refund_column"), "Its header, if refunded amounts have a column."),
-    field("Unit of amounts", select("amounts", [["", "Major units, such as 89.00"], ["minor", "Minor units, such as 8900"]])),
-    field("Decimal mark", select("decimal_mark", [["", "As the file shows"], [".", "Point: 1,234.50"], [",", "Comma: 1.234,50"]])),
-    field("Decimals of the currency", input("decimals", { type: "number", min: "0", max: "8" }), "Empty: the activity's."),
-    field("Meanings", textarea("meaning", { rows: 2 }), "One on each line, such as Status:offen=paid (or refund, reversed or ignored)."),
+    field(
+      "Unit of amounts",
+      select("amounts", [
+        ["", "Major units, such as 89.00"],
+        ["minor", "Minor units, such as 8900"],
+      ]),
+    ),
+    field(
+      "Decimal mark",
+      select("decimal_mark", [
+        ["", "As the file shows"],
+        [".", "Point: 1,234.50"],
+        [",", "Comma: 1.234,50"],
+      ]),
+    ),
+    field(
+      "Decimals of the currency",
+      input("decimals", { type: "number", min: "0", max: "8" }),
+      "Empty: the activity's.",
+    ),
+    field(
+      "Meanings",
+      textarea("meaning", { rows: 2 }),
+      "One on each line, such as Status:offen=paid (or refund, reversed or ignored).",
+    ),
     field("Columns to ignore", textarea("ignore_column", { rows: 2 }), "One header on each line."),
     field(
       "A payment should equal",
@@ -114,7 +144,11 @@ function readingOptions() {
         ["paid-amount", "The amount that it was confirmed with"],
       ]),
     ),
-    field("Leave out other sales", otherSales, "Rows that no order has are skipped, and so a lost payment goes unnoticed."),
+    field(
+      "Leave out other sales",
+      otherSales,
+      "Rows that no order has are skipped, and so a lost payment goes unnoticed.",
+    ),
   );
 
   /** @param {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} control */
@@ -125,7 +159,9 @@ function readingOptions() {
     return values.filter(Boolean);
   }
 
-  const controls = /** @type {const} */ (["input", "select", "textarea"]).flatMap((tag) => [...fields.querySelectorAll(tag)]);
+  const controls = /** @type {const} */ (["input", "select", "textarea"]).flatMap((tag) => [
+    ...fields.querySelectorAll(tag),
+  ]);
   return {
     node: el("details", {}, el("summary", {}, "How to read the file"), fields),
     read: () => Object.fromEntries(controls.map((control) => [control.name, valueOf(control)])),
@@ -152,10 +188,20 @@ function tell(verdict, name, reword) {
 
   const list = table(["Finding", "Payment", ["Rows", "labelled"], "Orders", ["Detail", "wide"]]);
   // A finding does not say which activity its order is in.
-  const link = (/** @type {string} */ id) => box("", el("a", { href: withQuery("#/search", { q: id }) }, el("code", {}, id)));
+  const link = (/** @type {string} */ id) =>
+    box("", el("a", { href: withQuery("#/search", { q: id }) }, el("code", {}, id)));
   const shown = findings.slice(0, SHOWN_FINDINGS);
-  list.fill(shown.map((it) => [badge(it.kind), it.payment_ref ?? "", it.rows.join(", "), box("", ...it.orders.map(link)), it.detail]));
-  const saveAll = () => save(new Blob([JSON.stringify(verdict, null, 2)], { type: "application/json" }), "reconciliation.json");
+  list.fill(
+    shown.map((it) => [
+      badge(it.kind),
+      it.payment_ref ?? "",
+      it.rows.join(", "),
+      box("", ...it.orders.map(link)),
+      it.detail,
+    ]),
+  );
+  const saveAll = () =>
+    save(new Blob([JSON.stringify(verdict, null, 2)], { type: "application/json" }), "reconciliation.json");
   const cut = findings.length > shown.length ? ` The first ${formatCount(shown.length)} are shown.` : "";
   const bar = box("bar", note(`${formatCount(findings.length)} in all.${cut}`), button("Download as JSON", saveAll));
   return [summary, card("Findings", bar, list.node)];

@@ -11,13 +11,14 @@ import { tile } from "../parts/stock.js";
 import { table } from "../parts/table.js";
 import { formatTime } from "../parts/time.js";
 
+/** @import { Bar } from "../parts/bars.js" */
 /** @import { Column } from "../parts/table.js" */
 /** @import { Currency, Schemas, View } from "../types" */
 /** @typedef {Schemas["ReportPage"]} Report */
 
 const COLOURS = { people: "#2f4fd0", held: "#c98a1b", paid: "#1f8a4c", stock: "#8a93a5", lost: "#c8423f" };
-const SKETCH = `The number of people who tried is an estimate, from a sketch that keeps no ids. It is all but exact up to
-  1,500 people, and usually within 2% beyond that.`;
+const SKETCH = `The number of people who tried is an estimate, from a sketch that keeps no ids. It is all but exact
+  up to 1,500 people, and usually within 2% beyond that.`;
 const percent = new Intl.NumberFormat([], { style: "percent" }).format;
 const precise = new Intl.NumberFormat([], { maximumSignificantDigits: 3 }).format;
 
@@ -77,9 +78,10 @@ export async function showReport(view) {
 /** @type {(view: View) => Promise<Report>} */
 async function readReport({ activity, signal }) {
   /** @type {(cursor?: string) => Promise<Report>} */
-  const read = (cursor) => call(`activities/${activity}/report`, { query: { cursor }, signal, patienceMs: LONG_PATIENCE_MS });
+  const read = (cursor) =>
+    call(`activities/${activity}/report`, { query: { cursor }, signal, patienceMs: LONG_PATIENCE_MS });
   const report = await read();
-  for (let cursor = report.next_cursor; cursor; ) {
+  for (let cursor = report.next_cursor; cursor;) {
     const page = await read(cursor);
     report.per_second.push(...page.per_second);
     cursor = page.next_cursor;
@@ -94,7 +96,11 @@ function headline({ revenue, received, refunded, sold, stock, held, sold_out }, 
     ["Revenue", money(revenue), `${money(received)} received, ${money(refunded)} refunded`],
     ["Sold", formatCount(sold), `of ${formatCount(stock)}, and ${formatCount(held)} held`],
     ["Got nothing", formatCount(lost), `of about ${formatCount(people)} who tried`],
-    ["Sold out after", sold_out ? formatDuration(sold_out.after_seconds) : "–", sold_out ? formatTime(sold_out.at) : "not sold out"],
+    [
+      "Sold out after",
+      sold_out ? formatDuration(sold_out.after_seconds) : "–",
+      sold_out ? formatTime(sold_out.at) : "not sold out",
+    ],
   ];
   return figures.map(([label, figure, detail]) => {
     const { node, show } = tile(label);
@@ -130,7 +136,7 @@ function demandChart({ items, silent_nodes }) {
 
 /** @param {Report} report */
 function speedChart(report) {
-  /** @type {(name: string, moment: Schemas["Moment"] | null | undefined, colour: string) => import("../parts/bars.js").Bar} */
+  /** @type {(name: string, moment: Schemas["Moment"] | null | undefined, colour: string) => Bar} */
   function bar(name, moment, colour) {
     const value = moment?.after_seconds ?? 0;
     return { name, value, figure: moment ? formatDuration(value) : "not reached", colour };

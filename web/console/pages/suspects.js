@@ -32,6 +32,7 @@ export async function showSuspects(view) {
 
   /** @type {(route: "blocks" | "unblocks", group?: Group) => Promise<void>} */
   async function change(route, group) {
+    told.replaceChildren();
     try {
       // A list names only the first accounts of a large group.
       const isCut = group && group.buyers.length < group.accounts;
@@ -60,7 +61,7 @@ export async function showSuspects(view) {
   const size = input("min_accounts", { type: "number", min: "2", placeholder: "2" });
   const list = await pagedTable({
     async fetchPage(query) {
-      if (!size.validity.valid) throw invalid("min_accounts", "“Fewest accounts” must be a whole number, 2 or more.");
+      if (!size.validity.valid) throw invalid("min_accounts", "“Fewest accounts” must be 2 or more.");
       const page = await read(query);
       return { entries: page.groups, next: page.next_cursor };
     },
@@ -76,14 +77,17 @@ export async function showSuspects(view) {
     signal,
   });
 
-  const saveFile = () => download(path, { type: "text/csv", name: `${activity}-suspects.csv`, query: list.filter(), signal });
+  const saveFile = () =>
+    download(path, { type: "text/csv", name: `${activity}-suspects.csv`, query: list.filter(), signal });
   const actions = box(
     "actions",
     isAdmin ? rowButton("Block buyers", () => change("blocks")) : "",
     isAdmin ? rowButton("Unblock buyers", () => change("unblocks")) : "",
     form("", saveFile, submit("Download CSV", "")),
   );
-  const about = note("The largest groups come first. A household or a mobile network shares an address too, so look first.");
+  const about = note(
+    "The largest groups come first. A household or a mobile network shares an address too, so look first.",
+  );
   root.append(box("bar files", about, actions), told, card("Accounts that belong together", list.node, kinds));
 }
 
@@ -123,18 +127,23 @@ function askToChangeBlocks({ root, signal, activity }, route, group) {
     if (!buyers.length) throw invalid("buyers", "Name at least one buyer.");
     const body = { buyers, reason, ...(isBlocking && { release_holds: release.checked }) };
     /** @type {Schemas["BlocksChanged"]} */
-    const { changed, released, blocked } = await sendChange(`activities/${activity}/${route}`, { body, signal }).catch((error) => {
-      const [, index] = (hasCode(error, "invalid") && /^buyers\[(\d+)\]/.exec(error.field ?? "")) || [];
-      if (!index) throw error;
-      throw invalid("buyers", error.message.replace(`${error.field}:`, `Line ${lines.indexOf(buyers[+index]) + 1}`));
-    });
+    const { changed, released, blocked } = await sendChange(`activities/${activity}/${route}`, { body, signal }).catch(
+      (error) => {
+        const [, index] = (hasCode(error, "invalid") && /^buyers\[(\d+)\]/.exec(error.field ?? "")) || [];
+        if (!index) throw error;
+        throw invalid("buyers", error.message.replace(`${error.field}:`, `Line ${lines.indexOf(buyers[+index]) + 1}`));
+      },
+    );
     const holds = release.checked ? ` Holds released: ${formatCount(released)}.` : "";
-    return `${isBlocking ? "Newly blocked" : "Unblocked"}: ${formatCount(changed)}.${holds} Blocked now: ${formatCount(blocked)}.`;
+    const done = isBlocking ? "Newly blocked" : "Unblocked";
+    return `${done}: ${formatCount(changed)}.${holds} Blocked now: ${formatCount(blocked)}.`;
   }
 
   return ask(root, {
     title: isBlocking ? "Block these buyers" : "Unblock these buyers",
-    effect: isBlocking ? "They can no longer reserve or enter in this sale. Paid orders stay." : "They can reserve again.",
+    effect: isBlocking
+      ? "They can no longer reserve or enter in this sale. Paid orders stay."
+      : "They can reserve again.",
     isRisky: isBlocking,
     fields: [
       field("Buyer ids", ids, hint.filter(Boolean).join(" ")),

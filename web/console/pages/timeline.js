@@ -11,7 +11,7 @@ import { refresher } from "../parts/list.js";
 import { Problem } from "../parts/problem.js";
 import { stockTable } from "../parts/stock.js";
 import { table } from "../parts/table.js";
-import { formatInstant, formatTime, readTime, toLocal } from "../parts/time.js";
+import { formatInstant, readTime, toLocal } from "../parts/time.js";
 
 /** @import { Timeline, View } from "../types" */
 
@@ -35,7 +35,12 @@ export async function showTimeline(view) {
   const verdict = el("div", { className: "stack", role: "status" });
   const details = box("stack", box("card empty", "Name a buyer, to see why they got what they got."));
   const fresh = refresher(load, signal);
-  const answer = el("section", { className: "card answer", ariaLabel: "The answer", hidden: true }, verdict, fresh.node);
+  const answer = el(
+    "section",
+    { className: "card answer", ariaLabel: "The answer", hidden: true },
+    verdict,
+    fresh.node,
+  );
 
   async function load() {
     // To the node, a time with no fraction means that whole second, within which a rush may be over.
@@ -80,7 +85,7 @@ function eventsCard({ buyer, events, status, next_after }) {
 function stateCard({ at, status }) {
   const stock = stockTable();
   stock.show(status);
-  return card("How the sale stood", el("p", {}, `At ${formatTime(at)} it was `, badge(status.state)), stock.node);
+  return card("How the sale stood", el("p", {}, `At ${formatInstant(at)} it was `, badge(status.state)), stock.node);
 }
 
 /** @param {Timeline} timeline */

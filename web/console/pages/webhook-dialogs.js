@@ -37,7 +37,10 @@ export function askToAdd({ root, signal }) {
 }
 
 /** @type {(view: View, id: string, read: () => object) => Parameters<typeof ask>[1]["send"]} */
-const patch = ({ signal }, id, read) => (sendChange) => sendChange(`webhooks/${id}`, { method: "PATCH", body: read(), signal });
+const patch =
+  ({ signal }, id, read) =>
+  (sendChange) =>
+    sendChange(`webhooks/${id}`, { method: "PATCH", body: read(), signal });
 
 /** @type {Question} */
 export function askForUrl(view, { id }) {
@@ -54,7 +57,7 @@ export function askForUrl(view, { id }) {
 export const askForSecret = (view, { id, url }) =>
   ask(view.root, {
     title: "Replace the secret",
-    effect: `Deliveries to ${shownUrl(url)} are signed with the old secret too for 24 hours. Give it the new one by then.`,
+    effect: `Deliveries to ${shownUrl(url)} are signed with the old secret too, but only for 24 hours.`,
     send: patch(view, id, () => ({ new_secret: true })),
   });
 
@@ -67,10 +70,12 @@ export const askToSuspend = (view, { id, url }) =>
   });
 
 /** @type {Question} */
-export const askToDelete = ({ root, signal }, { id, url, backlog, dead_letters }) =>
-  ask(root, {
+export function askToDelete({ root, signal }, { id, url, backlog, dead_letters }) {
+  const owed = formatCount((backlog ?? 0) + (dead_letters ?? 0));
+  return ask(root, {
     title: "Delete the webhook",
-    effect: `${shownUrl(url)} is never sent the events that it is owed: ${formatCount((backlog ?? 0) + (dead_letters ?? 0))} at the last refresh.`,
+    effect: `${shownUrl(url)} is never sent the events that it is owed: ${owed} at the last refresh.`,
     isRisky: true,
     send: (sendChange) => sendChange(`webhooks/${id}`, { method: "DELETE", signal }),
   });
+}

@@ -23,7 +23,6 @@ export async function showWebhooks(view) {
   const about = "Each is sent the events of every activity. A failed delivery is tried again for three days.";
   const actions = caller.role === "admin" ? [rowButton("Add a webhook", add, "primary")] : [];
   const h1 = heading(root, { title: "Webhooks", about, actions });
-  const secret = el("div", { role: "status" });
   const none = box("card empty", el("h2", {}, "No webhooks"));
   const list = box("stack");
   /** @type {Map<string, ReturnType<typeof webhookCard>>} A card outlives a refresh, with its message and its page. */
@@ -53,19 +52,19 @@ export async function showWebhooks(view) {
 
   async function add() {
     const added = await askToAdd(view);
-    if (added) secret.replaceChildren(box("card", secretNotice(added)));
+    if (added) cardOf(added.id).showSecret(added);
     await fresh.refresh();
   }
 
   await fresh.reload();
-  root.append(secret, fresh.node, none, list);
+  root.append(fresh.node, none, list);
 }
 
 /** @param {Webhook} webhook */
-const secretNotice = ({ url, secret }) =>
+const secretNotice = ({ secret }) =>
   box(
     "warning",
-    el("p", {}, `Copy the signing secret for ${shownUrl(url)} now. It is not shown again.`),
+    el("p", {}, "Copy the signing secret now. It is not shown again."),
     el("code", { className: "secret" }, secret ?? "It has been replaced since. Make a new one."),
   );
 
@@ -97,11 +96,22 @@ function webhookCard(view, id, refreshPage) {
   const title = el("h2");
   const about = box("");
   const told = el("div", { role: "status", tabIndex: -1 });
+  const secret = el("div", { tabIndex: -1 });
   const failed = box("failures");
+
+  /** @param {Webhook} changed */
+  function showSecret(changed) {
+    webhook = changed;
+    secret.replaceChildren(secretNotice(changed));
+    secret.focus();
+    return "";
+  }
 
   /**
    * A button that says what came of it. Pressed again after a lost reply, it sends the same idempotency key.
-   * @type {(text: string, act: (sendChange: typeof call) => Promise<Child | undefined>, className?: string) => HTMLElement}
+   * @param {string} text
+   * @param {(sendChange: typeof call) => Promise<Child | undefined>} act
+   * @param {string} [className]
    */
   function action(text, act, className) {
     const sendChange = changeCaller();
@@ -151,13 +161,17 @@ function webhookCard(view, id, refreshPage) {
     enable,
     suspend,
     action("Change URL", async () => (await askForUrl(view, webhook)) && "The URL is changed."),
-    action("New secret", () => askForSecret(view, webhook).then((changed) => changed && secretNotice(changed))),
+    action("New secret", () => askForSecret(view, webhook).then((changed) => changed && showSecret(changed))),
     action("Delete", async () => (await askToDelete(view, webhook)) && "Deleted.", "risky"),
   ];
 
   /** @param {Failure} failure */
   const rowActions = ({ activity, seq, dead }) =>
-    box("actions", redeliver("Redeliver", { activity, seq }), dead ? discard("Discard", { activity, seq }, "Discard this event") : "");
+    box(
+      "actions",
+      redeliver("Redeliver", { activity, seq }),
+      dead ? discard("Discard", { activity, seq }, "Discard this event") : "",
+    );
 
   // Each webhook's list has its own fields in the address.
   const name = id.slice(0, 8);
@@ -166,11 +180,19 @@ function webhookCard(view, id, refreshPage) {
     pagedTable({
       name,
       async fetchPage({ cursor, limit }) {
-        const page = await call(`${path}/failures`, { query: { cursor, limit, dead: onlyDead.checked ? "true" : "" }, signal });
+        const page = await call(`${path}/failures`, {
+          query: { cursor, limit, dead: onlyDead.checked ? "true" : "" },
+          signal,
+        });
         return { entries: page.failures, next: page.next_cursor };
       },
       filters: [field("Only dead letters", onlyDead)],
-      columns: ["Activity", "Event", ...["Seq", "Attempts", "Last error", "Next attempt"].map(labelled), ...(isAdmin ? ["Actions"] : [])],
+      columns: [
+        "Activity",
+        "Event",
+        ...["Seq", "Attempts", "Last error", "Next attempt"].map(labelled),
+        ...(isAdmin ? ["Actions"] : []),
+      ],
       row: (/** @type {Failure} */ failure) => [
         activityLink(failure.activity),
         badge(failure.type),
@@ -200,9 +222,21 @@ function webhookCard(view, id, refreshPage) {
     failed.hidden = isEmpty && !onlyDead.checked;
   }
 
-  const failedBar = box("bar", el("h3", {}, "Failed deliveries"), isAdmin ? box("actions", redeliver("Redeliver all", {}), discardAll) : "");
-  const node = el("section", { className: "card" }, box("bar", title, box("actions", ...(isAdmin ? controls : []))), told, about, failed);
-  return { node, show };
+  const failedBar = box(
+    "bar",
+    el("h3", {}, "Failed deliveries"),
+    isAdmin ? box("actions", redeliver("Redeliver all", {}), discardAll) : "",
+  );
+  const node = el(
+    "section",
+    { className: "card" },
+    box("bar", title, box("actions", ...(isAdmin ? controls : []))),
+    secret,
+    told,
+    about,
+    failed,
+  );
+  return { node, show, showSecret };
 }
 
 /** @type {(label: string) => Column} */

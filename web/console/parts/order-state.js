@@ -1,10 +1,11 @@
 // What an order's payments and refunds add up to. An order from a list and a current reservation are read alike.
 
-import { badge, box } from "./dom.js";
+import { badge, box, el } from "./dom.js";
 import { formatPayment } from "./money.js";
 
 /** @import { Currency, Schemas } from "../types" */
 /** @typedef {Omit<Schemas["Reservation"], "seq">} AnyOrder */
+/** @typedef {Schemas["RejectedPayment"]} Rejected */
 
 /**
  * Leaves out the repayments of rejected payments, whose money the order never received.
@@ -33,6 +34,9 @@ export function orderBadges(order) {
   return box("badges", ...names.filter(Boolean).map(badge));
 }
 
-/** @type {(payment: Schemas["RejectedPayment"], unit: Currency) => string} */
+/** @type {(payment: Rejected, unit: Currency) => string} */
 export const formatRejected = ({ amount, currency }, unit) =>
   typeof amount === "number" ? formatPayment(amount, currency, unit) : "Amount not reported";
+
+/** @param {Rejected} payment */
+export const whyRejected = ({ cause }) => el("small", {}, `rejected: ${cause.replaceAll("_", " ")}`);
