@@ -2,10 +2,12 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
 from accessibility import assert_accessible
+from nodes import Node
 from playwright.sync_api import Locator, Page, Route
 
 NewPage = Callable[..., Page]
@@ -14,6 +16,10 @@ PHONE_WIDTH = 390
 
 def fact(scope: Page | Locator, name: str) -> Locator:
     return scope.locator("dt", has_text=re.compile(f"^{name}$")).locator("+ dd")
+
+
+def run_sql(node: Node, statements: str) -> None:
+    subprocess.run(["psql", "-Xq", node.settings["DOORBUSTER_DATABASE_URL"], "-c", statements], check=True)
 
 
 def lose_next_reply(page: Page, pattern: str) -> None:

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler
 from consoles import Sale, button, link, region, sign_in, site, unique
 from nodes import Node
 from playwright.sync_api import expect
-from records import NewPage, fact, look_over, lose_next_reply
+from records import NewPage, fact, look_over, lose_next_reply, run_sql
 
 
 def test_an_admin_blocks_a_group_but_for_one_and_an_auditor_only_looks(node: Node, new_page: NewPage) -> None:
@@ -187,6 +187,22 @@ def test_only_an_admin_adds_tests_suspends_redelivers_and_deletes_a_webhook(node
             expect(auditor.get_by_role("row").filter(has_text=sale.id).first).to_contain_text("answered 500")
             assert set(auditor.get_by_role("main").get_by_role("button").all_inner_texts()) == {"Refresh"}
             expect(page.get_by_role("main")).not_to_contain_text("hush")
+
+            # In place of three days of failures, the first two events are made dead letters.
+            run_sql(
+                node,
+                f"""INSERT INTO doorbuster.deliveries (stream, webhook, seq, owed_since, last_error)
+                SELECT stream, '{hook.rsplit("/", 1)[1]}', seq, now(), 'answered 500'
+                FROM doorbuster.streams, generate_series(2, 3) AS seq WHERE activity = '{sale.id}'
+                ON CONFLICT (stream, webhook, seq) DO UPDATE SET due_at = NULL, last_error = 'answered 500'""",
+            )
+            button(page, "Refresh").first.click()
+            expect(fact(card, "Dead letters")).to_have_text("2")
+            card.get_by_label("Only dead letters").check()
+            button(card, "Discard").first.dblclick()
+            button(page, "Discard this event").dblclick()
+            expect(fact(card, "Dead letters")).to_have_text("1")
+            expect(card.locator("[data-label=Seq]")).to_have_text(["3"])
 
             statuses.append(200)
             keys: list[str] = []

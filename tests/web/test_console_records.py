@@ -2,7 +2,6 @@
 
 import csv
 import re
-import subprocess
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +12,7 @@ from zoneinfo import ZoneInfo
 from consoles import Sale, button, link, proxied, region, sign_in, unique, visit
 from nodes import Node, child, serving
 from playwright.sync_api import expect
-from records import NewPage, fact, look_over
+from records import NewPage, fact, look_over, run_sql
 
 
 def test_a_search_by_buyer_reservation_or_ref_leads_to_the_timeline(node, new_page):
@@ -170,7 +169,7 @@ def test_the_audit_and_the_orders_open_when_the_log_is_damaged(binary: str, new_
         sale.wait_for_orders()
         damage = """SET session_replication_role = replica;
             UPDATE doorbuster.commits SET at = at - interval '1 microsecond' WHERE first_seq = 2"""
-        subprocess.run(["psql", "-Xq", node.settings["DOORBUSTER_DATABASE_URL"], "-c", damage], check=True)
+        run_sql(node, damage)
         node = stack.enter_context(restarted(binary, node))
         assert node.call(sale.path)[0] != 200
 

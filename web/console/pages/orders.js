@@ -175,12 +175,11 @@ export async function showRefunds(view) {
   }
 
   /** @type {(order: Order, payment: Schemas["RejectedPayment"]) => HTMLElement} */
-  const debt = (order, payment) =>
-    box(
-      "bar",
-      el("p", {}, el("strong", {}, formatRejected(payment, order)), ` · ${payment.payment_ref} `, whyRejected(payment)),
-      mayChangeOrders(view) ? rowButton("Mark repaid", () => markRepaid(order, payment)) : "",
-    );
+  function debt(order, payment) {
+    const sum = el("strong", {}, formatRejected(payment, order));
+    const mark = mayChangeOrders(view) ? rowButton("Mark repaid", () => markRepaid(order, payment)) : "";
+    return box("bar", el("p", {}, sum, ` · ${payment.payment_ref} `, whyRejected(payment)), mark);
+  }
 
   const list = await pagedTable({
     async fetchPage(query) {

@@ -19,6 +19,8 @@ import { formatTime } from "../parts/time.js";
 const COLOURS = { people: "#2f4fd0", held: "#c98a1b", paid: "#1f8a4c", stock: "#8a93a5", lost: "#c8423f" };
 const SKETCH = `The number of people who tried is an estimate, from a sketch that keeps no ids. It is all but exact
   up to 1,500 people, and usually within 2% beyond that.`;
+/** A rush of one second would otherwise fill the chart, with the same time under each tick. */
+const LEAD_IN_SECONDS = 10;
 const percent = new Intl.NumberFormat([], { style: "percent" }).format;
 const precise = new Intl.NumberFormat([], { maximumSignificantDigits: 3 }).format;
 
@@ -163,7 +165,7 @@ function showMoney(plot, report, unit) {
   const refunded = [0];
   for (const second of report.per_second.filter((it) => it.paid || it.refunded)) {
     const start = Date.parse(second.at) / 1000;
-    if (!times.length) times.push(start);
+    if (!times.length) times.push(start - LEAD_IN_SECONDS);
     const before = times.length - 1;
     // The lines stay level through a quiet spell, and rise in the second in which the money came.
     const steps = times[before] < start ? [start, start + 1] : [start + 1];

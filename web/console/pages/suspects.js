@@ -56,7 +56,7 @@ export async function showSuspects(view) {
     );
 
   const kinds = el("datalist", { id: "kinds" }, ...[...KINDS].map(([value, text]) => el("option", { value }, text)));
-  const kind = input("kind", { placeholder: "Any, or such as phone" });
+  const kind = input("kind", { placeholder: "Anything" });
   kind.setAttribute("list", kinds.id);
   const size = input("min_accounts", { type: "number", min: "2", placeholder: "2" });
   const list = await pagedTable({
