@@ -192,8 +192,8 @@ def test_only_an_admin_adds_tests_suspends_redelivers_and_deletes_a_webhook(node
             run_sql(
                 node,
                 f"""INSERT INTO doorbuster.deliveries (stream, webhook, seq, owed_since, last_error)
-                SELECT stream, '{hook.rsplit("/", 1)[1]}', seq, now(), 'answered 500'
-                FROM doorbuster.streams, generate_series(2, 3) AS seq WHERE activity = '{sale.id}'
+                SELECT stream, '{hook.rsplit("/", 1)[1]}', dead, now(), 'answered 500'
+                FROM doorbuster.streams, generate_series(2, 3) AS dead WHERE activity = '{sale.id}'
                 ON CONFLICT (stream, webhook, seq) DO UPDATE SET due_at = NULL, last_error = 'answered 500'""",
             )
             button(page, "Refresh").first.click()
