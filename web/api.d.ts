@@ -688,7 +688,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Revenue, conversion, time to sell out, and figures per item and per second. For any key. */
+        /** Revenue, the funnel, time to sell out, and figures per item and per second. For any key. */
         get: operations["get_report"];
         put?: never;
         post?: never;
@@ -705,11 +705,42 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /**
-         * How calls to reserve and to enter were answered, over all nodes. For any key.
-         * @description Nodes count only from the first call to this route until 150 s after the last.
-         */
+        /** How calls to reserve and to enter were answered, over all nodes. For any key. */
         get: operations["get_traffic"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/activities/{activity}/demand": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** How many people asked for the sale and for each item, and how many of them got nothing. For any key. */
+        get: operations["get_demand"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/activities/{activity}/suspects": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Groups of accounts with holds or entries that share a device, an address or an identity. For any key. */
+        get: operations["list_suspects"];
         put?: never;
         post?: never;
         delete?: never;
@@ -729,6 +760,23 @@ export interface paths {
         get: operations["list_orders"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/reconciliations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Compares a payment provider's file with the orders of some activities. It changes nothing. For any key. */
+        post: operations["reconcile_payments"];
         delete?: never;
         options?: never;
         head?: never;
@@ -820,6 +868,23 @@ export interface paths {
         head?: never;
         /** Changes a webhook's URL or secret, or enables or suspends it. Undelivered events are kept. For an admin. */
         patch: operations["change_webhook"];
+        trace?: never;
+    };
+    "/v1/webhooks/{webhook}/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Sends the endpoint one signed message of the type `ping`, and waits for its answer. For an admin. */
+        post: operations["test_webhook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
         trace?: never;
     };
     "/v1/webhooks/{webhook}/failures": {
@@ -1159,6 +1224,7 @@ export interface components {
         BuyerId: string;
         BuyerTimeline: {
             buyer: string;
+            answer: components["schemas"]["Explanation"];
             at: components["schemas"]["Time"];
             /** @description The activity's status at `at`. */
             status: components["schemas"]["ActivityStatus"];
@@ -1221,6 +1287,32 @@ export interface components {
             to: number;
             /** @description The hashes of the RFC 6962 consistency proof, in base64. */
             proof: string[];
+        };
+        Demand: components["schemas"]["DemandCounts"] & {
+            activity: string;
+            /** @description How many nodes did not store their latest counts, so that those are missing. */
+            silent_nodes: number;
+        };
+        DemandCounts: components["schemas"]["DemandFigures"] & {
+            items: components["schemas"]["ItemDemand"][];
+        };
+        DemandFigures: {
+            /**
+             * Format: int64
+             * @description The buyers who asked, estimated with a sketch.
+             */
+            people: number;
+            /**
+             * Format: int64
+             * @description Those of them who have never had a hold.
+             */
+            lost: number;
+            /** Format: int64 */
+            calls: number;
+            /** @description The number of calls for each problem code, and for `reserved`, `entered` and `repeated` (a retry). */
+            outcomes: {
+                [key: string]: number;
+            };
         };
         DrawBeacon: {
             /** @description `quicknet`, or `other` for a chain that the shop chose. */
@@ -1386,12 +1478,34 @@ export interface components {
              */
             next_after?: number | null;
         };
+        /** @description Why a buyer got nothing, or what they got. */
+        Explanation: {
+            /**
+             * @description The error code that they would have got, or one of `held`, `bought`, `expired`, `paid_late`, `released`, `refunded`,
+             *     `in_line`, `not_drawn`, `not_drawn_yet`, `entry_withdrawn`, `not_entered` and `no_attempt`.
+             */
+            code: string;
+            sentence: string;
+            at?: components["schemas"]["Time"] | null;
+        };
         Extension: {
             expires_at: components["schemas"]["Time"];
         };
         FailureCount: {
             /** Format: int64 */
             count: number;
+        };
+        /** @description Counts of people. */
+        Funnel: {
+            /**
+             * Format: int64
+             * @description Those who asked. It is estimated with a sketch, and is as of now, not of `seq`.
+             */
+            tried: number;
+            /** Format: int64 */
+            held: number;
+            /** Format: int64 */
+            paid: number;
         };
         HaltStatus: {
             /**
@@ -1409,12 +1523,19 @@ export interface components {
             /** Format: int64 */
             released: number;
         };
+        ItemDemand: components["schemas"]["DemandFigures"] & {
+            id: string;
+            title: string;
+            /** Format: int64 */
+            stock: number;
+        };
         ItemId: string;
         ItemReport: components["schemas"]["Tally"] & components["schemas"]["Stock"] & {
             id: string;
             title: components["schemas"]["Text"];
             /** Format: double */
             conversion?: number | null;
+            funnel: components["schemas"]["Funnel"];
         };
         ItemSettings: {
             id: components["schemas"]["ItemId"];
@@ -1624,6 +1745,7 @@ export interface components {
             currency_decimals?: number | null;
             created_at: components["schemas"]["Time"];
             expires_at: components["schemas"]["Time"];
+            paid_at?: components["schemas"]["Time"] | null;
             payment_ref?: string | null;
             /**
              * Format: int64
@@ -1776,6 +1898,49 @@ export interface components {
              */
             seq: number;
         };
+        ReconciledActivity: {
+            activity: string;
+            /**
+             * Format: int64
+             * @description The orders reflect the log at least up to this seq.
+             */
+            seq: number;
+            currency: string;
+        };
+        Reconciliation: components["schemas"]["ReconciledActivity"] & {
+            ok: boolean;
+            activities: components["schemas"]["ReconciledActivity"][];
+            layout: string;
+            /** @description The number of payments and refunds in the file. */
+            rows: number;
+            /** @description Orders that were confirmed, paid in part, or had a payment rejected. */
+            orders: number;
+            checked: string[];
+            not_checked: string[];
+            findings: components["schemas"]["ReconciliationFinding"][];
+            /** @description A flag that may explain some of the findings. */
+            hint?: string | null;
+        };
+        ReconciliationFinding: {
+            kind: components["schemas"]["ReconciliationFindingKind"];
+            payment_ref?: string | null;
+            currency: string;
+            rows: number[];
+            orders: string[];
+            /**
+             * Format: int64
+             * @description What the file shows, less the refunds in it.
+             */
+            paid: number;
+            /**
+             * Format: int64
+             * @description What the shop should be left with.
+             */
+            expected: number;
+            detail: string;
+        };
+        /** @enum {string} */
+        ReconciliationFindingKind: "paid_with_no_order" | "order_with_no_payment" | "paid_twice" | "amount_differs";
         RefHashes: {
             /** @description What an erased order has in place of each ref, in the same order. */
             hashes: components["schemas"]["Text"][];
@@ -1833,6 +1998,7 @@ export interface components {
              * @description `paid` over `holds`; null until there is a hold.
              */
             conversion?: number | null;
+            funnel: components["schemas"]["Funnel"];
             entries: components["schemas"]["EntryTally"];
             /** @description For a draw: `quicknet`, `other` for a chain that the shop chose, or `none` if it has no verified beacon. */
             beacon?: string | null;
@@ -1844,7 +2010,7 @@ export interface components {
             per_second: components["schemas"]["Second"][];
         };
         ReportPage: components["schemas"]["Report"] & {
-            /** @description Pass this as `cursor` for the next rows of `per_second`. The other figures and `seq` stay the same. */
+            /** @description Pass this as `cursor` for the next rows of `per_second`. `seq` and the figures from the log stay the same. */
             next_cursor?: string | null;
         };
         Reservation: {
@@ -1913,6 +2079,40 @@ export interface components {
             /** Format: int64 */
             sold: number;
         };
+        SuspectAccount: {
+            buyer: string;
+            /**
+             * Format: int32
+             * @description All the holds that the account has had, whatever became of them.
+             */
+            holds: number;
+            /** Format: int32 */
+            entries: number;
+            /** Format: int32 */
+            paid: number;
+            blocked: boolean;
+        };
+        SuspectGroup: {
+            /** @description It stays the same as the group grows. */
+            id: string;
+            /** @description What the accounts share: `device`, `client_ip` or a kind of identity. */
+            kind: string;
+            accounts: number;
+            /** @description The first 100 accounts, or the first 5,000 if `group` is given. The CSV has all. */
+            buyers: components["schemas"]["SuspectAccount"][];
+        };
+        SuspectPage: {
+            /**
+             * Format: int64
+             * @description The last event that the groups include.
+             */
+            seq: number;
+            /** @description How many groups match, on all pages. */
+            total: number;
+            /** @description The largest first. */
+            groups: components["schemas"]["SuspectGroup"][];
+            next_cursor: string | null;
+        };
         /**
          * @description Counts of what happened to reservations: for the whole activity, for one item, for the holds made in one phase, or
          *     within one second.
@@ -1980,9 +2180,19 @@ export interface components {
         };
         Traffic: {
             now: components["schemas"]["Time"];
-            /** @description The completed seconds among the last 120 that had calls, oldest first. */
+            since: components["schemas"]["Time"] | null;
+            /**
+             * Format: int64
+             * @description How many seconds each of `seconds` adds up. It is 1 unless the period's calls span more than 600 seconds.
+             */
+            step_seconds: number;
+            /** @description The period's completed seconds that had calls, oldest first. */
             seconds: components["schemas"]["TrafficSecond"][];
-            /** @description How many nodes did not answer, so that their counts are missing. */
+            /** @description The outcomes of all of the activity's calls, whatever the period. */
+            totals: {
+                [key: string]: number;
+            };
+            /** @description How many nodes did not store their latest counts, so that those are missing. */
             silent_nodes: number;
         };
         TrafficSecond: {
@@ -2025,6 +2235,16 @@ export interface components {
             created_at: components["schemas"]["Time"];
             failing_since?: components["schemas"]["Time"] | null;
             last_error?: string | null;
+            /**
+             * Format: int64
+             * @description In a list: how many events it is still owed, without the dead letters.
+             */
+            backlog?: number | null;
+            /**
+             * Format: int64
+             * @description In a list: how many events have been given up on.
+             */
+            dead_letters?: number | null;
         };
         WebhookChange: {
             url?: string | null;
@@ -2052,6 +2272,11 @@ export interface components {
         };
         WebhookList: {
             webhooks: components["schemas"]["Webhook"][];
+        };
+        WebhookTest: {
+            delivered: boolean;
+            /** @description Why the endpoint did not accept it. */
+            error?: string | null;
         };
         /** @description Selects failed deliveries. An empty object selects all of the webhook's. */
         WhichFailures: {
@@ -3389,7 +3614,7 @@ export interface operations {
                 after?: number;
                 /** @description The most events in a page. Default: 100. Not allowed for a live stream. */
                 limit?: number;
-                /** @description Only events of this type. */
+                /** @description Only events of this type, or of any of several that are separated by commas. */
                 type?: string;
                 /** @description Only events about this buyer. */
                 buyer?: components["schemas"]["BuyerId"];
@@ -3467,8 +3692,13 @@ export interface operations {
     get_timeline: {
         parameters: {
             query: {
+                /** @description Spaces around it are dropped, unless a buyer has exactly that id. */
                 buyer: components["schemas"]["BuyerId"];
-                /** @description The time at which the buyer tried to reserve. Default: now. */
+                /** @description The item that they wanted. Default: any. */
+                item?: components["schemas"]["ItemId"];
+                /** @description The tier that they had, which the log does not record of a refused request. */
+                tier?: components["schemas"]["Text"];
+                /** @description The time at which the buyer tried to reserve. With no fraction, `answer` covers the whole second. Default: now. */
                 at?: components["schemas"]["Time"];
             };
             header?: never;
@@ -3750,6 +3980,42 @@ export interface operations {
     };
     get_traffic: {
         parameters: {
+            query?: {
+                /** @description The period's first second. Default: 120 s before its end. */
+                from?: components["schemas"]["Time"];
+                /** @description The second after the period. Default: the current one. */
+                to?: components["schemas"]["Time"];
+            };
+            header?: never;
+            path: {
+                activity: components["schemas"]["ActivityId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The period, by default the last two minutes */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Traffic"];
+                };
+            };
+            /** @description A refusal or an error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_demand: {
+        parameters: {
             query?: never;
             header?: never;
             path: {
@@ -3759,13 +4025,56 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description The last two minutes */
+            /** @description The demand so far, over all nodes */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Traffic"];
+                    "application/json": components["schemas"]["Demand"];
+                };
+            };
+            /** @description A refusal or an error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_suspects: {
+        parameters: {
+            query?: {
+                /** @description Only groups of this kind: `device`, `client_ip` or a kind of identity. */
+                kind?: components["schemas"]["Text"];
+                /** @description Only groups of at least this many accounts. Default: 2. */
+                min_accounts?: number;
+                /** @description Only the group with this `id`. */
+                group?: components["schemas"]["Text"];
+                /** @description The most groups in a page. */
+                limit?: number;
+                /** @description The `next_cursor` of the previous page. */
+                cursor?: string;
+            };
+            header?: never;
+            path: {
+                activity: components["schemas"]["ActivityId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page; or, with `Accept: text/csv`, every account of every group that matches */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SuspectPage"];
+                    "text/csv": string;
                 };
             };
             /** @description A refusal or an error */
@@ -3791,6 +4100,12 @@ export interface operations {
                 payment_ref?: components["schemas"]["Text"];
                 /** @description Whether the order has a payment that must be repaid. */
                 refund_due?: boolean;
+                /** @description The first day, such as 2027-03-01. An order's day is that of its payment or, if it is unpaid, of its hold. */
+                from?: string;
+                /** @description The last day, which is included. */
+                to?: string;
+                /** @description The IANA name of the zone of those days and of a workbook's times, such as Asia/Shanghai. Default: UTC. */
+                time_zone?: string;
                 /** @description With `activity`: waits up to 10 s until the orders include this seq. */
                 min_seq?: number;
                 /** @description The `next_cursor` of the previous page. */
@@ -3804,7 +4119,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description A page; or, with `Accept: text/csv`, all that match. A failure aborts the body. */
+            /** @description A page; or, with `Accept` for CSV or a workbook, all that match. A failure aborts the body. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -3812,6 +4127,55 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["OrderPage"];
                     "text/csv": string;
+                    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": string;
+                };
+            };
+            /** @description A refusal or an error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    reconcile_payments: {
+        parameters: {
+            query: {
+                /** @description The ids of the activities in the file, separated by commas */
+                activities: string;
+                /** @description This and the rest are the flags of `doorbuster reconcile`. */
+                ref_column?: string;
+                amount_column?: string;
+                refund_column?: string;
+                meaning?: string[];
+                ignore_column?: string[];
+                amounts?: string;
+                decimal_mark?: string;
+                decimals?: number;
+                expect?: string;
+                other_sales?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description The file, up to 16 MiB */
+        requestBody: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description Whether they agree, and the findings */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Reconciliation"];
                 };
             };
             /** @description A refusal or an error */
@@ -4051,6 +4415,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Webhook"];
+                };
+            };
+            /** @description A refusal or an error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    test_webhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                webhook: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Whether the endpoint accepted it */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WebhookTest"];
                 };
             };
             /** @description A refusal or an error */
