@@ -10,6 +10,8 @@ from pathlib import Path
 from nodes import Api, child
 from playwright.sync_api import expect
 
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+
 
 def in_seconds(seconds):
     return (datetime.now(timezone.utc) + timedelta(seconds=seconds)).isoformat()
@@ -57,6 +59,9 @@ class Sale:
     def take(self, buyer, name="red"):
         return self.post("reservations", buyer=buyer, lines=[{"item": name}])
 
+    def enter(self, buyer, name="red", **line):
+        return self.post("entries", buyer=buyer, lines=[{"item": name, **line}])
+
     def events(self, kind):
         return [event["data"] for event in self.demo.ok(f"{self.path}/events?type={kind}")["events"]]
 
@@ -69,7 +74,10 @@ class Sale:
 
 
 def expect_notice(page, text):
-    expect(page.get_by_role("status")).to_contain_text(text)
+    """The news at the top, or a refusal beside its button. Gives the one that has the text."""
+    message = page.locator("#notice, .refusal").filter(has_text=text)
+    expect(message).to_be_visible()
+    return message
 
 
 def button(page, name):

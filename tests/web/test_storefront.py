@@ -30,6 +30,7 @@ NOT_FOR_BUYERS = {
 }
 THE_PAGES_OWN = {
     *("bad_name", "phase_limit", "phase_tier", "too_many_guesses", "too_many_units", "total_changed", "unknown"),
+    "taken_back",
 }
 
 
@@ -202,9 +203,9 @@ def test_a_waiting_buyer_polls_only_the_status_until_served(demo, new_page):
     give_up(page, "Give up my place")
     expect_notice(page, "no longer in line")
     button(page, "Join the waiting list").click()
-    expect(page.locator(".rank")).to_have_text("No. 2")
+    expect(page.locator(".rank")).to_have_text("No. 1")
     page.reload()
-    expect(page.locator(".rank")).to_have_text("No. 2")
+    expect(page.locator(".rank")).to_have_text("No. 1")
 
     asked = []
     page.on("request", lambda request: asked.append((request.url, "authorization" in request.headers)))
@@ -229,7 +230,7 @@ def test_a_draw_has_a_winner_and_a_loser(demo, new_page):
     (won,) = sale.events("reserved")
     winner, (loser,) = pages.pop(won["buyer"]), pages.values()
     expect(button(winner, "Pay now")).to_be_visible()
-    expect(loser.locator(".rank")).to_have_text("No. 2")
+    expect(loser.locator(".rank")).to_have_text("No. 1")
     sale.post("close", reason="a test")
     expect_notice(loser, "ended before your turn")
 

@@ -6,15 +6,11 @@ from storefronts import button, expect_notice, give_up, in_seconds, item
 from verifying import PARTLY, expect_verdict, saved
 
 
-def enter(sale, buyer, name="red"):
-    return sale.post("entries", buyer=buyer, lines=[{"item": name}])
-
-
 def test_a_buyer_waits_for_two_items_buys_a_third_and_gives_up_one_place(demo, new_page):
     sale = demo.sale(items=[item(), item("blue"), item("green", stock=5)], waiting_list=True, limit_per_buyer=None)
     red = sale.take("bob")
     sale.take("bob", "blue")
-    enter(sale, "cat")
+    sale.enter("cat")
     page = sale.visit(new_page())
     places = page.locator(".place")
     for name in ("Red", "Blue"):
@@ -40,7 +36,7 @@ def test_a_buyer_who_is_served_twice_pays_for_each_hold(demo, new_page):
     sale = demo.sale(items=[item(), item("blue")], waiting_list=True, limit_per_buyer=None)
     holds = [sale.take("bob", name) for name in ("red", "blue")]
     for name in ("red", "blue"):
-        enter(sale, "ann", name)
+        sale.enter("ann", name)
     page = sale.visit(new_page())
     expect(page.locator(".place")).to_have_count(2)
     for hold in holds:

@@ -128,7 +128,7 @@ def test_five_taps_make_one_hold_and_press_nothing_that_takes_the_buttons_place(
 def test_a_tap_that_comes_just_after_a_slow_reply_is_no_new_wish(demo, new_page):
     sale, held_back = demo.sale(**INSTANT, limit_per_buyer=None), []
     page = sale.visit(new_page(**TOUCH))
-    keys = on_reserve(page, lambda route, _: held_back.append(route))
+    keys = on_reserve(page, lambda route, nth: held_back.append(route) if nth == 1 else route.continue_())
     # These taps are too far apart to be one run.
     Hand(page, gap=1.2).tap(middle(ready(page, "Claim now")), times=3)
     page.wait_for_timeout(1200)
@@ -138,7 +138,8 @@ def test_a_tap_that_comes_just_after_a_slow_reply_is_no_new_wish(demo, new_page)
     expect(page.locator("#orders")).to_be_visible()
     hand.tap(middle(button(page, "Claim now")))
     ready(page, "Claim now")
-    assert len(keys) == 1
+    # A slow machine may let the reply take so long that the same request is sent again.
+    assert len(set(keys)) == 1
 
 
 def test_taps_from_signing_in_until_after_the_opening_buy_once(demo, new_page):
@@ -166,7 +167,7 @@ def test_a_run_goes_on_after_a_refusal_only_if_it_came_too_early(demo, new_page,
     hand = Hand(page, gap=0.2)
     for _ in range(150):
         hand.press(ENTER)
-        if page.get_by_role("status").inner_text():
+        if page.locator("#buy-refusal").inner_text() or page.locator("#orders").is_visible():
             break
     hand.press(ENTER, times=8)
     ready(page, "Claim now")

@@ -5,9 +5,8 @@ import re
 import pytest
 from consoles import HURRY
 from playwright.sync_api import expect
-from storefronts import button, buy_after, click_in_a_run, expect_notice, in_seconds, item, on_reserve
+from storefronts import PHONE, button, buy_after, click_in_a_run, expect_notice, in_seconds, item, on_reserve
 
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 HOUR = 3600
 
 

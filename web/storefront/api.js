@@ -3,7 +3,8 @@
 /**
  * @typedef {{item: string, quantity: number, price: number, codes?: string[], void_codes?: string[]}} Line
  * @typedef {{id: string, title: string, price: number, limit_per_buyer?: number, codes?: "generated" | "imported",
- *   availability: "available" | "all_held" | "sold_out" | "off_sale", available?: number, obtainable?: number}} Item
+ *   availability: "available" | "all_held" | "sold_out" | "off_sale", available?: number, held?: number,
+ *   obtainable?: number}} Item
  * @typedef {"scheduled" | "open" | "paused" | "halted" | "closed"} SaleState
  * @typedef {{id: string, starts_at: string, ends_at: string | null, tiers: string[] | null,
  *   limit_per_buyer: number | null}} Phase
@@ -11,13 +12,14 @@
  *   currency_decimals?: number, limit_per_buyer: number | null, max_per_order?: number, checkout: "hold" | "instant",
  *   admission: "race" | "draw", challenge: boolean, phase: Phase | null, next_phase: Phase | null,
  *   line?: {reached: Record<string, number>, queued?: string[], drawn?: boolean,
- *   beacon?: "quicknet" | "other" | "none"}, items: Item[], quotas?: {items: string[]}[]}} Sale
+ *   beacon?: "quicknet" | "other" | "none"}, seq?: number, items: Item[],
+ *   quotas?: {items: string[], available?: number, held?: number}[]}} Sale
  * @typedef {{id: string, activity: string, status: "held" | "confirmed" | "expired" | "released" | "refunded",
  *   lines: Line[], total: number, discount: number, created_at: string, expires_at: string, phase?: string,
- *   refunds: {lines: Line[]}[], part_payments: {amount: number}[],
+ *   refunds: {lines: Line[], amount: number, payment_ref: string | null}[], part_payments: {amount: number}[],
  *   rejected_payments: {repaid: boolean}[]}} Reservation
  * @typedef {{id: string, status: "waiting" | "served" | "withdrawn" | "lost", rank: number | null,
- *   ahead: number | null, reason: string | null, lines: Line[]}} Entry
+ *   ahead: number | null, reason: string | null, reservation: string | null, lines: Line[]}} Entry
  * @typedef {{code?: string, field?: string, limit?: string, phase?: string, next_at?: string}} ProblemBody
  * @typedef {{buyer: string, token: string}} Session
  * @typedef {{method?: string, token?: string, key?: string, body?: object, cache?: RequestCache,
@@ -25,9 +27,15 @@
  */
 
 const TRIES = 4;
-const PATIENCE_MS = 10_000;
+/** How long a call waits for its answer: the least at first, and up to the most on a connection that proves slow. */
+const LEAST_TIMEOUT_MS = 4000;
+const MOST_TIMEOUT_MS = 16_000;
+const LONGEST_RETRY_AFTER_MS = 10_000;
 const FIRST_BACK_OFF_MS = 500;
 const LARGEST_PAGE = 1000;
+
+/** How long the last call of each method and URL took, or waited in vain. @type {Map<string, number>} */
+const lastTook = new Map();
 
 export class Problem extends Error {
   /** @param {string} code @param {number} [status] 0 if nothing came back */
@@ -58,13 +66,18 @@ export async function call(url, { method, token, key, body, cache, isText } = {}
     ...(key && { "Idempotency-Key": key }),
     ...(body && { "Content-Type": "application/json" }),
   };
-  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const target = `${method} ${url}`;
+  const timeout = Math.min(Math.max(2 * (lastTook.get(target) ?? 0), LEAST_TIMEOUT_MS), MOST_TIMEOUT_MS);
+  const signal = AbortSignal.timeout(Math.ceil(timeout));
+  const sentAt = performance.now();
   let response;
   try {
     response = await fetch(url, { method, headers, body: JSON.stringify(body), cache, signal });
     if (response.ok) return await (isText ? response.text() : response.json());
   } catch {
     throw new Problem("unavailable");
+  } finally {
+    lastTook.set(target, performance.now() - sentAt);
   }
   // A proxy's error page is not JSON.
   /** @type {ProblemBody} */
@@ -93,15 +106,20 @@ export async function readAll(url, list, token) {
   return all;
 }
 
-/** A few tries, of a request that is safe to repeat. @param {string} url @param {Options} options */
-export async function insist(url, options) {
-  for (let tries = 1; ; tries++) {
+/**
+ * A few tries, of a request that is safe to repeat.
+ * @param {string} url @param {Options} options
+ * @param {() => boolean} [isWanted] asked before each try
+ */
+export async function insist(url, options, isWanted = () => true) {
+  for (let tries = 1; isWanted(); tries++) {
     try {
       return await call(url, options);
     } catch (error) {
       if (!(error instanceof Problem && error.isPassing) || tries === TRIES) throw error;
-      if (error.retryAfterMs > PATIENCE_MS) throw error;
+      if (error.retryAfterMs > LONGEST_RETRY_AFTER_MS) throw error;
       await pause(Math.max(error.retryAfterMs, FIRST_BACK_OFF_MS * 2 ** (tries - 1)));
     }
   }
+  throw new Problem("taken_back");
 }

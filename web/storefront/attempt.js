@@ -1,9 +1,10 @@
 // One press of the button, to buy or to change a hold. It is stored with its Idempotency-Key before it is sent, and
 // until the node has said yes or no, so a second press, a lost reply or a reload sends the same request, and never
-// does it twice.
+// does it twice. A buyer who takes the press back stops it from being sent again.
 
 import { Problem, insist } from "./api.js";
 import { solve } from "./challenge.js";
+import { thisTab } from "./storage.js";
 
 /** @import { Line, Sale, Session } from "./api.js" */
 /** @typedef {"purchase" | "change"} Kind */
@@ -20,17 +21,17 @@ const kindOf = ({ hold }) => (hold ? "change" : "purchase");
  * The attempt that has had no answer, if any.
  * @param {Sale} sale @param {Session} session @param {Kind} kind @returns {Attempt | null}
  */
-export const pending = (sale, session, kind) => JSON.parse(sessionStorage.getItem(slot(sale, session, kind)) ?? "null");
+export const pending = (sale, session, kind) => JSON.parse(thisTab.get(slot(sale, session, kind)) ?? "null");
 
 /** @param {Sale} sale @param {Session} session @param {Kind} kind */
-export const forget = (sale, session, kind) => sessionStorage.removeItem(slot(sale, session, kind));
+export const forget = (sale, session, kind) => thisTab.set(slot(sale, session, kind), null);
 
 /** @param {Sale} sale @param {Session} session @param {Wish} wish @returns {Attempt} */
 export function begin(sale, session, wish) {
   // Where there is a line, everyone enters it: an entry that can be served is served at once.
   const route = wish.hold ? `reservations/${wish.hold}/change` : sale.line ? "entries" : "reservations";
   const attempt = { ...wish, key: crypto.randomUUID(), route };
-  sessionStorage.setItem(slot(sale, session, kindOf(wish)), JSON.stringify(attempt));
+  thisTab.set(slot(sale, session, kindOf(wish)), JSON.stringify(attempt));
   return attempt;
 }
 
@@ -38,9 +39,11 @@ export function begin(sale, session, wish) {
 export async function send(url, sale, session, attempt) {
   const { key, route, lines, access_code, hold } = attempt;
   const { token } = session;
+  const isWanted = () => pending(sale, session, kindOf(attempt))?.key === key;
   try {
-    const proof = sale.challenge && !hold ? await solve(await insist(`${url}/challenge`, { token })) : undefined;
-    await insist(`${url}/${route}`, { method: "POST", token, key, body: { lines, access_code, proof } });
+    const challenge = sale.challenge && !hold && (await insist(`${url}/challenge`, { token }, isWanted));
+    const proof = challenge ? await solve(challenge) : undefined;
+    await insist(`${url}/${route}`, { method: "POST", token, key, body: { lines, access_code, proof } }, isWanted);
     forget(sale, session, kindOf(attempt));
   } catch (error) {
     // A 401 is given before the key is looked at.

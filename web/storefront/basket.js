@@ -21,13 +21,12 @@ export function holdToChange(sale) {
 export const unanswered = (sale) =>
   state.session && pending(sale, state.session, holdToChange(sale) ? "change" : "purchase");
 
+/** @param {{lines: Line[]}[]} records @param {string} [item] by default, all */
+export const countUnits = (records, item) =>
+  records.flatMap(({ lines }) => lines).reduce((sum, it) => sum + (!item || it.item === item ? it.quantity : 0), 0);
+
 /** The units of these reservations that are not refunded. @param {Reservation[]} all @param {string} [item] */
-function unitsOf(all, item) {
-  /** @param {{lines: Line[]}[]} records */
-  const count = (records) =>
-    records.flatMap(({ lines }) => lines).reduce((sum, it) => sum + (!item || it.item === item ? it.quantity : 0), 0);
-  return count(all) - count(all.flatMap(({ refunds }) => refunds));
-}
+const unitsOf = (all, item) => countUnits(all, item) - countUnits(all.flatMap(({ refunds }) => refunds), item);
 
 /**
  * The most units of an item that the buyer may ask for.

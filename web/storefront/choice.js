@@ -3,11 +3,16 @@
 import { allowance, chosenItem, chosenLine, holdToChange, isExactly, unanswered } from "./basket.js";
 import { element, enable, field, rows, show, write } from "./dom.js";
 import { money, texts } from "./language.js";
+import { isRunSpent } from "./presses.js";
+import { whyOutOfReach } from "./queue.js";
 import { isStatusBehind, isTakingEntries, saleState } from "./schedule.js";
-import { haveItem, state, waitingEntries } from "./state.js";
+import { haveItem, mayHavePaid, state, waitingEntries } from "./state.js";
 
 /** @import { Item, Reservation, Sale } from "./api.js" */
 /** @typedef {[label: string, isEnabled: boolean]} Offer */
+
+/** Most presses have their answer by then, and need no way back. */
+const SLOW_ANSWER_MS = 1500;
 
 /** @param {Sale} sale */
 export function renderChoice(sale) {
@@ -21,11 +26,15 @@ export function renderChoice(sale) {
 
   const [label, isEnabled] = held ? changeOffer(sale, held) : offer(sale);
   const working = sale.challenge && !held ? t.checking : t.buying;
-  show("buy", state.session);
+  show("dock", state.session);
   element("buy").toggleAttribute("data-not-open", !held && !isEnabled && saleState(sale) !== "open");
   write("buy", state.busy === "buying" || state.busy === "changing" ? working : isFixed ? t.tryAgain : label);
   // A buyer who may just have won must see that before they can buy again.
   enable("buy", isFixed || (isEnabled && state.ownReadAt !== null));
+  const isSlow = !state.busy || performance.now() - state.busySince > SLOW_ANSWER_MS;
+  show("take-back", isFixed && !held && isSlow);
+  // Unlike the other buttons, it works while the press is being tried again.
+  element("take-back").ariaDisabled = String(isRunSpent());
   show("keep-hold", held);
   enable("keep-hold");
 }
@@ -98,12 +107,17 @@ function offer(sale) {
   const now = saleState(sale);
   if (now !== "open" && !isTakingEntries(sale)) return [t.states[now], false];
   if (availability === "off_sale") return [t.availability.off_sale, false];
+  const hopeless = whyOutOfReach(sale, chosenLine(sale));
+  if (hopeless === "soldOut") return [t.availability.sold_out, false];
   if (haveItem(waitingEntries(), id)) return [t.inLine, false];
   if (allowance(sale, item) < 1) return [t.atTheLimit, false];
+  if (hopeless) return [t.tooFew, false];
   if (isTakingEntries(sale)) return [t.enterDraw, true];
   const fits = isStatusBehind(sale) || (availability === "available" && obtainable >= chosenLine(sale).quantity);
   // Units of an item that others wait for go to them first.
-  if (fits && !sale.line?.queued?.includes(id)) return [sale.checkout === "instant" ? t.claim : t.buy, true];
+  const isAtHand = fits && !sale.line?.queued?.includes(id);
+  if ((isAtHand || sale.line) && mayHavePaid()) return [t.notPaid, true];
+  if (isAtHand) return [sale.checkout === "instant" ? t.claim : t.buy, true];
   if (sale.line) return [t.joinLine, true];
   return [availability === "available" ? t.tooFew : stockOf(sale, item), false];
 }

@@ -1,7 +1,10 @@
-// The buyer's language, and money and times in it. It is the browser's first that we have, until they switch.
+// The buyer's language, and goods, money and times in it. It is the browser's first that we have, until they switch.
 
 import { en } from "./en.js";
+import { thisBrowser } from "./storage.js";
 import { zh } from "./zh.js";
+
+/** @import { Line, Sale } from "./api.js" */
 
 /** Prices are in ISO 4217's minor unit. Intl shows fewer decimals for some currencies, so it can't say what that is. */
 const DECIMALS = {
@@ -16,7 +19,7 @@ const DECIMALS = {
   4: "CLF UYW",
 };
 
-let chosen = localStorage.getItem("language") ?? navigator.languages.find((tag) => /^(en|zh)\b/.test(tag));
+let chosen = thisBrowser.get("language") ?? navigator.languages.find((tag) => /^(en|zh)\b/.test(tag));
 
 export const texts = () => (chosen?.startsWith("zh") ? zh : en);
 
@@ -24,8 +27,15 @@ export const language = () => texts().tag;
 
 export function switchLanguage() {
   chosen = texts().other.tag;
-  localStorage.setItem("language", chosen);
+  thisBrowser.set("language", chosen);
 }
+
+/** @param {Sale} sale @param {string} id an item's */
+export const titleOf = (sale, id) => sale.items.find((item) => item.id === id)?.title ?? id;
+
+/** @param {Sale} sale @param {Line[]} lines */
+export const goods = (sale, lines) =>
+  lines.map(({ item, quantity }) => `${titleOf(sale, item)} × ${quantity}`).join(", ");
 
 /** Making one is slow, and every price is shown five times a second. @type {Record<string, Intl.NumberFormat>} */
 const formats = {};

@@ -7,23 +7,14 @@ import { chosenLine, holdToChange, isExactly, unanswered } from "./basket.js";
 import { setClock } from "./clock.js";
 import { element, field } from "./dom.js";
 import { switchLanguage } from "./language.js";
+import { isOwnStale } from "./polling.js";
 import { guardPresses, renewRun, spendRun } from "./presses.js";
 import { saveReceipt } from "./proof.js";
-import { noteStatus, phaseToBuyIn, saleState } from "./schedule.js";
+import { noteRefusal, reviewRefusal } from "./refusal.js";
+import { noteStatus, phaseToBuyIn } from "./schedule.js";
 import * as shop from "./shop.js";
-import {
-  amountDue,
-  hasTurnCome,
-  haveItem,
-  hold,
-  holds,
-  nextChance,
-  orders,
-  questioned,
-  state,
-  story,
-  waitingEntries,
-} from "./state.js";
+import { amountDue, haveItem, hold, holds, questioned, setRecords, state, story, waitingEntries } from "./state.js";
+import { thisTab } from "./storage.js";
 import { render } from "./view.js";
 
 /** @import { Line, Sale, Session } from "./api.js" */
@@ -32,10 +23,6 @@ import { render } from "./view.js";
 const POLL_MS = 1000;
 const TROUBLED_POLL_MS = 2500;
 const TICK_MS = 200;
-/** The status shows neither a dropped entry nor a voided code, so a buyer who may have one also asks this often. */
-const OWN_FRESH_MS = 60_000;
-/** While the line moves, a buyer asks sooner the fewer are ahead, so only its front adds to the node's load. */
-const FRESH_MS_FOR_EACH_AHEAD = 1000;
 /** After these refusals nothing was bought and the wish stands, so a buyer who goes on pressing tries again. */
 const NOT_YET = ["not_open", "paused", "halted", "all_held"];
 
@@ -44,17 +31,12 @@ let url = "";
 /** Counts the changes to the buyer's records, so that a slow read cannot undo a newer one. */
 let ownVersion = 0;
 
-/** @param {Sale} sale */
-const stageOf = (sale) => [saleState(sale), sale.phase?.id].join();
-
 /** @param {RequestCache} [cache] */
 async function readSale(cache) {
   /** @type {Sale} */
   const sale = await call(url, { cache });
-  const before = state.sale && stageOf(state.sale);
   noteStatus(sale);
-  const isRefusalOld = state.nextAt ? !nextChance() : before && before !== stageOf(sale);
-  if (isRefusalOld && !state.busy) state.refusal = "";
+  if (state.sale && !state.busy) reviewRefusal(sale, state.sale);
   state.sale = sale;
   state.asksForCode ||= Boolean(phaseToBuyIn(sale)?.tiers);
   state.choice ||= (sale.items.find((item) => item.availability === "available") ?? sale.items[0]).id;
@@ -68,8 +50,9 @@ async function readOwn(sale, session) {
   const entries = sale.line || waitingEntries().length ? await readAll(url, "entries", token) : state.entries;
   const reservations = await readAll(url, "reservations", token);
   if (version !== ownVersion) return;
-  Object.assign(state, { entries, reservations, ownReadAt: performance.now(), lineAtOwnRead: lineOf(sale) });
-  if (story() !== before) state.refusal = "";
+  setRecords(entries, reservations);
+  Object.assign(state, { ownReadAt: performance.now(), saleAtOwnRead: sale });
+  if (story() !== before) Object.assign(state, { refusal: "", newsAt: performance.now() });
   settleAttempts(sale, session);
 }
 
@@ -88,24 +71,9 @@ function endChange() {
   if (state.sale && state.session) attempt.forget(state.sale, state.session, "change");
 }
 
-/** @param {Sale} sale */
-const lineOf = (sale) => JSON.stringify(sale.line ?? null);
-
 function doubtOwn() {
   ownVersion++;
   state.ownReadAt = null;
-}
-
-/** @param {Sale} sale */
-function isOwnStale(sale) {
-  if (state.ownReadAt === null || hold()) return true;
-  const age = performance.now() - state.ownReadAt;
-  if (age > OWN_FRESH_MS && orders().some(({ lines }) => lines.some(({ codes }) => codes))) return true;
-  const hasLineMoved = lineOf(sale) !== state.lineAtOwnRead;
-  return waitingEntries().some((entry) => {
-    if (age > OWN_FRESH_MS || hasTurnCome(sale, entry)) return true;
-    return hasLineMoved && entry.ahead !== null && age > entry.ahead * FRESH_MS_FOR_EACH_AHEAD;
-  });
 }
 
 /** @param {RequestCache} [cache] */
@@ -129,18 +97,18 @@ async function refresh(cache) {
 /** @param {Busy} busy @param {() => Promise<unknown>} action */
 async function act(busy, action) {
   if (state.busy) return;
-  Object.assign(state, { busy, refusal: "" });
+  Object.assign(state, { busy, busySince: performance.now(), refusal: "" });
   render();
   const before = story();
   const problem = await action().then(() => undefined, asProblem);
-  const { code: refusal = "", nextAt = "" } = problem ?? {};
+  const refusal = problem?.code ?? "";
   // A refusal may hide a change, such as an earlier try that won. These two, which most of a crowd gets, cannot.
   if (refusal !== "sold_out" && refusal !== "all_held") doubtOwn();
   await refresh("no-cache");
   state.busy = "";
   // News replaces a refusal, unless the refusal is about that news.
   const isTold = story() === before || refusal === "total_changed" || refusal === "underpaid";
-  if (refusal && isTold) Object.assign(state, { refusal, nextAt, refused: busy });
+  if (problem && isTold) noteRefusal(problem, busy);
   state.asksForCode ||= busy === "buying" && (refusal === "not_eligible" || refusal === "phase_tier");
   // The quiet moment starts when the buyer can see the outcome, however long that took.
   if (busy === "buying" && NOT_YET.includes(state.refusal)) renewRun();
@@ -159,7 +127,7 @@ function signOut(refusal = "") {
   shop.signOut();
   doubtOwn();
   Object.assign(state, { session: null, reservations: [], entries: [], changeAbout: "", quantity: 1 });
-  Object.assign(state, { refusal, refused: "", nextAt: "" });
+  Object.assign(state, { refusal, refused: "signing", nextAt: "", hasTakenBack: false });
   field("access-code").value = "";
 }
 
@@ -169,9 +137,38 @@ async function buy(sale, session) {
   const current = attempt.pending(sale, session, "purchase") ?? attempt.begin(sale, session, wish);
   choose(current.lines[0]);
   state.asksForCode ||= Boolean(current.access_code);
-  await attempt.send(url, sale, session, current);
+  try {
+    await attempt.send(url, sale, session, current);
+  } catch (error) {
+    const isTakenBack = error instanceof Problem && error.isPassing && !attempt.pending(sale, session, "purchase");
+    throw isTakenBack ? new Problem("taken_back") : error;
+  }
   // The code's use is taken, so to send it with the next purchase could only get that refused.
   field("access-code").value = "";
+}
+
+/** A try may have arrived although its answer did not, so the buyer's records are read before they can buy again. */
+function takeBack() {
+  if (!state.sale || !state.session) return;
+  attempt.forget(state.sale, state.session, "purchase");
+  doubtOwn();
+  Object.assign(state, { hasTakenBack: true, newsAt: performance.now() });
+  noteRefusal(new Problem("taken_back"), "buying");
+  spendRun();
+}
+
+/** @param {Session} session */
+async function pay(session) {
+  const held = hold();
+  if (!held) return;
+  // A checkout may leave the page, and its payment may be heard of only after the hold has expired.
+  thisTab.set("paying", held.id);
+  try {
+    await shop.pay(held, amountDue(held), session);
+  } catch (error) {
+    if (error instanceof Problem && !error.isPassing) thisTab.set("paying", null);
+    throw error;
+  }
 }
 
 /** The node swaps the lines in one step, so a refusal leaves the hold. @param {Sale} sale @param {Session} session */
@@ -199,7 +196,7 @@ function submitChoice() {
 
 /** @param {number} by */
 function stepQuantity(by) {
-  if (state.sale) state.quantity = chosenLine(state.sale).quantity + by;
+  if (state.sale) Object.assign(state, { quantity: chosenLine(state.sale).quantity + by, refusal: "" });
 }
 
 /** Cancels the hold, or withdraws the entry, that the buyer was asked about. @param {Session} session */
@@ -228,9 +225,13 @@ function onBuyerClick(id, busy, action) {
 
 guardPresses(element("sale"), render);
 guardPresses(element("account"), render);
-// Whoever types a name or a code has a new wish.
-on("name", "input", renewRun);
-on("access-code", "input", renewRun);
+// Whoever types a name or a code has a new wish, and what was wrong with the old one is past.
+for (const id of ["name", "access-code"]) {
+  on(id, "input", () => {
+    renewRun();
+    if (["bad_name", "code_invalid", "code_used"].includes(state.refusal)) state.refusal = "";
+  });
+}
 element("items").addEventListener("change", ({ target }) => {
   Object.assign(state, { choice: /** @type {HTMLInputElement} */ (target).value, refusal: "" });
   render();
@@ -238,12 +239,13 @@ element("items").addEventListener("change", ({ target }) => {
 on("language", "click", switchLanguage);
 on("sign-out", "click", () => signOut());
 on("sign-in", "submit", () =>
-  act("working", async () => {
+  act("signing", async () => {
     await shop.signIn(field("name").value.trim());
     state.session = shop.session();
   }),
 );
 on("choose", "submit", submitChoice);
+on("take-back", "click", takeBack);
 on("fewer", "click", () => stepQuantity(-1));
 on("more", "click", () => stepQuantity(1));
 on("have-code", "click", () => {
@@ -261,10 +263,7 @@ on("keep-hold", "click", () => {
   endChange();
   state.refusal = "";
 });
-onBuyerClick("pay", "paying", async (session) => {
-  const held = hold();
-  if (held) await shop.pay(held, amountDue(held), session);
-});
+onBuyerClick("pay", "paying", pay);
 on("cancel", "click", () => (state.questionAbout = hold()?.id ?? ""));
 on("line", "click", ({ target }) => target instanceof HTMLButtonElement && (state.questionAbout = target.value));
 on("receipts", "click", ({ target }) => {

@@ -8,13 +8,16 @@ import { hold, nextChance } from "./state.js";
 
 /** @import { Phase, Sale } from "./api.js" */
 
+/** Whether this page has shown a countdown. */
+let hasCounted = false;
+
 /** @param {unknown[]} parts */
 const listed = (...parts) => parts.filter(Boolean).join(" · ");
 
 /** @param {Sale} sale */
 export function renderPoster(sale) {
   const t = texts();
-  renderBadge(sale);
+  const isOnSale = renderBadge(sale) === "open";
   write("title", sale.title);
   const admission = sale.admission === "draw" ? t.byDraw : sale.line ? t.byLine : t.byRace;
   const { limit_per_buyer: limit, max_per_order: most } = sale;
@@ -24,15 +27,17 @@ export function renderPoster(sale) {
   const [label, time] = isOver ? [] : deadline(sale);
   renderPhase("this-phase", t.thisPhase, isOver ? null : currentPhase(sale), time);
   renderPhase("next-phase", t.nextPhase, isOver ? null : nextPhase(sale), time);
+  hasCounted ||= Boolean(time);
+  // When the countdown ends, its room stays, so that the items do not jump just as the buyer reaches for one.
+  const hasOpened = hasCounted && isOnSale && sale.admission === "race";
   // A buyer with a hold has another clock to watch.
-  show("window", time && !hold());
-  if (!label || !time) return;
-  write("countdown-label", label);
-  write("countdown", countdown(msUntil(time)));
-  write("moment", moment(time));
+  show("window", (time || hasOpened) && !hold());
+  write("countdown-label", (time && label) || t.waitIsOver);
+  write("countdown", time ? countdown(msUntil(time)) : t.opened);
+  write("moment", moment(time ?? currentPhase(sale)?.starts_at ?? sale.opens_at));
 }
 
-/** @param {Sale} sale */
+/** Gives the state that it shows. @param {Sale} sale */
 function renderBadge(sale) {
   const { states } = texts();
   const now = saleState(sale);
@@ -40,7 +45,9 @@ function renderBadge(sale) {
   const isGone = now === "open" && !isStatusBehind(sale) && onSale.every((item) => item.availability === "sold_out");
   const gone = !onSale.length ? states.offSale : nextPhase(sale) ? states.soldOutForNow : states.soldOut;
   write("state", isTakingEntries(sale) ? states.entering : isGone ? gone : states[now]);
-  element("state").dataset.state = isGone ? "closed" : now;
+  const shown = isGone ? "closed" : now;
+  element("state").dataset.state = shown;
+  return shown;
 }
 
 /**

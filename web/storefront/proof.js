@@ -2,24 +2,27 @@
 
 import { Problem, insist } from "./api.js";
 import { element, rows, show, write } from "./dom.js";
-import { language, texts } from "./language.js";
+import { goods, language, texts } from "./language.js";
 import { state } from "./state.js";
 
-/** @import { Line, Sale } from "./api.js" */
+/** @import { Sale } from "./api.js" */
 
 /** The code of the refusal that the last request for a receipt met. */
 let refusal = "";
 
-/** @param {Sale} sale @param {(lines: Line[]) => string} goods */
-export function renderProof(sale, goods) {
+/** @param {Sale} sale */
+export function renderProof(sale) {
   const t = texts();
   const beacon = sale.line?.beacon;
   show("no-beacon", beacon && beacon !== "quicknet");
   write("no-beacon", beacon === "other" ? t.otherBeacon : t.noBeacon);
 
   const records = [
-    ...state.entries.map(({ id, lines }) => ({ path: `entries/${id}`, label: t.entryFor(goods(lines)) })),
-    ...state.reservations.map(({ id, lines }) => ({ path: `reservations/${id}`, label: t.orderFor(goods(lines)) })),
+    ...state.entries.map(({ id, lines }) => ({ path: `entries/${id}`, label: t.entryFor(goods(sale, lines)) })),
+    ...state.reservations.map(({ id, lines }) => ({
+      path: `reservations/${id}`,
+      label: t.orderFor(goods(sale, lines)),
+    })),
   ];
   const list = rows("receipts", "receipt", records.length);
   records.forEach(({ path, label }, index) => {

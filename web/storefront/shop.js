@@ -2,6 +2,7 @@
 // how they pay. The `shop/` routes exist only in `doorbuster demo --keep`.
 
 import { Problem, call, insist } from "./api.js";
+import { thisTab } from "./storage.js";
 
 /** @import { Reservation, Session } from "./api.js" */
 
@@ -12,18 +13,18 @@ export async function findSale() {
 }
 
 /** It is kept for each tab, so that two tabs can be two buyers. @returns {Session | null} */
-export const session = () => JSON.parse(sessionStorage.getItem("session") ?? "null");
+export const session = () => JSON.parse(thisTab.get("session") ?? "null");
 
 /** Believes any name. A shop's backend signs the token after its own login. @param {string} buyer */
 export async function signIn(buyer) {
   try {
-    sessionStorage.setItem("session", JSON.stringify(await call("shop/sign-in", { method: "POST", body: { buyer } })));
+    thisTab.set("session", JSON.stringify(await insist("shop/sign-in", { method: "POST", body: { buyer } })));
   } catch (error) {
     throw error instanceof Problem && error.status === 422 ? new Problem("bad_name", 422) : error;
   }
 }
 
-export const signOut = () => sessionStorage.removeItem("session");
+export const signOut = () => thisTab.set("session", null);
 
 /**
  * Takes no money. A shop opens its checkout here, and its backend confirms when the payment provider says so.

@@ -3,9 +3,10 @@
 
 import { hasCome } from "./schedule.js";
 import { session } from "./shop.js";
+import { thisTab } from "./storage.js";
 
 /** @import { Entry, Line, Reservation, Sale, Session } from "./api.js" */
-/** @typedef {"" | "buying" | "changing" | "paying" | "working"} Busy */
+/** @typedef {"" | "buying" | "changing" | "paying" | "signing" | "working"} Busy */
 
 export const state = {
   /** The node's origin. */
@@ -20,8 +21,14 @@ export const state = {
   entries: [],
   /** When those two were read, on the monotonic clock. Null while they may have changed since. */
   ownReadAt: /** @type {number | null} */ (null),
-  /** The status's `line`, as JSON, when they were read. */
-  lineAtOwnRead: "",
+  /** The status from just before they were read. */
+  saleAtOwnRead: /** @type {Sale | null} */ (null),
+  /** When they were last seen to change, or the buyer last did something that may change them. */
+  newsAt: 0,
+  /** The id of the reservation that changed last, unless an entry has changed since. */
+  newsAbout: "",
+  /** Whether the buyer has taken back a press, which may still reach the node. */
+  hasTakenBack: false,
   /** The chosen item's id. */
   choice: "",
   /** The chosen quantity, before the limits are applied to it. */
@@ -40,6 +47,8 @@ export const state = {
   questionAbout: "",
   /** The action that is under way. */
   busy: /** @type {Busy} */ (""),
+  /** When it began, on the monotonic clock. */
+  busySince: 0,
   trouble: /** @type {"" | "offline" | "missing"} */ (""),
 };
 
@@ -62,9 +71,13 @@ export const questioned = () => [...holds(), ...waitingEntries()].find(({ id }) 
 
 export const orders = () => state.reservations.filter(({ status }) => status === "confirmed");
 
-/** A refunded order stays in the list if it has codes, so that its buyer sees that they are void. */
-export const listedOrders = () =>
-  state.reservations.filter(({ status, lines }) => status === "confirmed" || lines.some(({ codes }) => codes));
+export const listedOrders = () => state.reservations.filter(({ status }) => ["confirmed", "refunded"].includes(status));
+
+/** Those of the order itself, and not of payments that bought nothing. @param {Reservation} order */
+export const refundsOf = ({ refunds }) => refunds.filter(({ payment_ref }) => !payment_ref);
+
+/** @param {Reservation} reservation */
+export const isOwed = ({ rejected_payments }) => rejected_payments.some(({ repaid }) => !repaid);
 
 /** @param {Reservation} held */
 export const amountDue = ({ total, discount, part_payments }) =>
@@ -75,20 +88,47 @@ export const nextChance = () => (state.refusal && !hasCome(state.nextAt) ? state
 
 const heldLines = () => JSON.stringify(hold()?.lines);
 
-/** What happened to the buyer last. */
-export function standing() {
-  const reservation = hold() ?? state.reservations.at(-1);
+/** What the buyer most needs to hear of. @returns {Reservation | Entry | undefined} */
+export function latestRecord() {
+  const urgent = hold() ?? state.reservations.find(({ id }) => id === state.newsAbout);
+  const reservation = state.reservations.at(-1);
   const entry = waitingEntries().at(-1) ?? state.entries.at(-1);
   // Ids are UUIDv7, which sort by time.
-  const isEntryLast = entry && !hold() && entry.id > (reservation?.id ?? "");
-  if (isEntryLast && entry.status !== "served") return entry.status;
-  const isOwed = reservation?.rejected_payments.some(({ repaid }) => !repaid);
-  return isOwed && reservation?.status !== "confirmed" ? "owed" : reservation?.status;
+  const isEntryLast = entry && entry.status !== "served" && entry.id > (reservation?.id ?? "");
+  return urgent ?? (isEntryLast ? entry : reservation);
+}
+
+/** What happened to the buyer last. */
+export function standing() {
+  const record = latestRecord();
+  if (!record || "rank" in record) return record?.status;
+  const { status, rejected_payments } = record;
+  if (status === "confirmed" && refundsOf(record).length) return "partlyRefunded";
+  if ((status === "expired" || status === "released") && rejected_payments.length) {
+    return isOwed(record) ? "owed" : "repaid";
+  }
+  return status;
+}
+
+/** Whether the buyer set out to pay for a hold that has since expired, with no word of the payment. */
+export const mayHavePaid = () => standing() === "expired" && latestRecord()?.id === thisTab.get("paying");
+
+/** @param {Reservation} reservation */
+const progressOf = ({ id, status, refunds, rejected_payments }) =>
+  [id, status, refunds.length, rejected_payments.length].join();
+
+/** Takes in the buyer's records, and notes which has changed. @param {Entry[]} entries @param {Reservation[]} all */
+export function setRecords(entries, all) {
+  const known = new Set(state.reservations.map(progressOf));
+  const changed = known.size ? all.findLast((reservation) => !known.has(progressOf(reservation))) : undefined;
+  const haveEntriesChanged = entries.some(({ status }, index) => status !== state.entries[index]?.status);
+  if (changed || haveEntriesChanged) state.newsAbout = changed?.id ?? "";
+  Object.assign(state, { entries, reservations: all });
 }
 
 /** Changes whenever there is news for the buyer. */
 export const story = () =>
-  [standing(), state.reservations.length, state.entries.length, waitingEntries().length, heldLines()].join();
+  [state.reservations.map(progressOf), state.entries.length, waitingEntries().length, heldLines()].join();
 
 /** Changes whenever a button comes, goes or is about something else, so that another may be where it was. */
 export function layout() {
@@ -97,10 +137,4 @@ export function layout() {
   const payment = held && [heldLines(), amountDue(held), state.changeAbout];
   // The banner of a lost connection pushes Pay down to where Cancel was.
   return [state.session?.buyer, held && state.trouble, payment, state.asksForCode, ...ids].join();
-}
-
-/** Whether the public status shows that a waiting entry has changed. @param {Sale} sale @param {Entry} entry */
-export function hasTurnCome({ line, state: saleState }, { rank, lines }) {
-  if (!line || saleState === "closed") return true;
-  return rank === null ? Boolean(line.drawn) : line.reached[lines[0].item] >= rank;
 }

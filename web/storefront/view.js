@@ -1,26 +1,16 @@
-// Shows the state: the page as a whole, the news, and the buyer's holds, places and orders.
+// Shows the state: the page as a whole, and the buyer's holds, places and orders.
 
-import { holdToChange, mayChange, mayChoose } from "./basket.js";
+import { countUnits, holdToChange, mayChange, mayChoose } from "./basket.js";
 import { renderChoice } from "./choice.js";
 import { msUntil } from "./clock.js";
 import { element, enable, rows, show, write } from "./dom.js";
-import { countdown, language, moment, money, texts } from "./language.js";
+import { countdown, goods, language, money, texts, titleOf } from "./language.js";
+import { renderNews } from "./news.js";
 import { renderPoster } from "./poster.js";
 import { spendRun } from "./presses.js";
 import { renderProof } from "./proof.js";
-import {
-  amountDue,
-  droppedEntries,
-  hold,
-  holds,
-  layout,
-  listedOrders,
-  nextChance,
-  questioned,
-  standing,
-  state,
-  waitingEntries,
-} from "./state.js";
+import { outlook } from "./queue.js";
+import { amountDue, hold, holds, layout, listedOrders, questioned, refundsOf, state, waitingEntries } from "./state.js";
 
 /** @import { Entry, Line, Reservation, Sale } from "./api.js" */
 
@@ -52,7 +42,7 @@ export function render() {
   if (hasSale) {
     renderPoster(sale);
     renderCounter(sale);
-    renderProof(sale, (lines) => goods(sale, lines));
+    renderProof(sale);
   } else {
     write("blank-title", t.blank[trouble || "loading"].title);
     write("blank-hint", t.blank[trouble || "loading"].hint);
@@ -81,7 +71,6 @@ function renderQuestion(sale) {
 function renderCounter(sale) {
   const held = hold();
   const entries = waitingEntries();
-  renderNotice(sale);
   show("hold", held);
   show("line", entries.length);
   show("orders", listedOrders().length);
@@ -93,40 +82,8 @@ function renderCounter(sale) {
   entries.forEach((entry, index) => renderPlace(sale, entry, places[index]));
   renderOrders(sale);
   renderChoice(sale);
+  renderNews(sale);
 }
-
-/** @param {Sale} sale */
-function renderNotice(sale) {
-  const [t, { refusal, busy }] = [texts(), state];
-  const news = standing();
-  // While an action is under way the message stays, so that the buttons below it do not move.
-  if (busy) return;
-  const told = news === "confirmed" && sale.checkout === "instant" ? t.claimed : news && t.standings[news];
-  const reasons = /** @type {Record<string, string>} */ (t.dropReasons);
-  const drops = droppedEntries().map(({ lines, reason }) =>
-    t.dropped(goods(sale, lines), reasons[reason ?? ""] ?? reasons.unknown),
-  );
-  const message = refusal ? refusalText() : [told, ...drops].filter(Boolean).join(" ");
-  write("notice", message);
-  const isGood = news === "held" || news === "confirmed";
-  element("notice").dataset.tone = refusal || news === "owed" ? "bad" : isGood ? "good" : "";
-}
-
-function refusalText() {
-  const t = texts();
-  const isChange = state.refused === "changing";
-  /** @type {Record<string, string>} */
-  const words = { ...t.refusals, ...(isChange && t.changeRefusals) };
-  const reassurance = isChange && hold() && t.holdStands;
-  const advice = nextChance() && t.tryAgainAt(moment(nextChance()));
-  return [words[state.refusal] ?? words.unknown, reassurance, advice].filter(Boolean).join(" ");
-}
-
-/** @param {Sale} sale @param {string} id an item's */
-const titleOf = (sale, id) => sale.items.find((item) => item.id === id)?.title ?? id;
-
-/** @param {Sale} sale @param {Line[]} lines */
-const goods = (sale, lines) => lines.map(({ item, quantity }) => `${titleOf(sale, item)} × ${quantity}`).join(", ");
 
 /** @param {Sale} sale @param {Reservation} held */
 function renderHold(sale, held) {
@@ -147,13 +104,17 @@ function renderHold(sale, held) {
 }
 
 /** @param {Sale} sale @param {Entry} entry @param {Element} place */
-function renderPlace(sale, { id, rank, ahead, lines }, place) {
+function renderPlace(sale, entry, place) {
   const t = texts();
+  const { id, ahead, lines } = entry;
   const [title, number, hint, row, leave] = place.children;
-  write(title, rank === null ? t.inTheDraw : t.yourPlace);
-  show(number, rank !== null);
-  write(number, rank === null ? "" : t.rank(rank));
-  write(hint, ahead === null ? t.drawHint : t.ahead(ahead));
+  const stands = outlook(sale, entry);
+  const isQueued = ahead !== null && (stands === "inLine" || stands === "notDrawn");
+  write(title, t.outlooks[stands]);
+  // The entry's rank also counts those who wait for other items, and those who have been served.
+  show(number, isQueued);
+  write(number, isQueued ? t.rank(ahead + 1) : "");
+  write(hint, isQueued ? t.ahead(ahead) : stands === "inTheDraw" ? t.drawHint : t.noNeedToWait);
   write(row.children[0], goods(sale, lines));
   write(row.children[1], lines[0].price === null ? "" : money(lines[0].price * lines[0].quantity, sale));
   write(leave, t.leave);
@@ -166,9 +127,15 @@ function renderOrders(sale) {
   const orders = listedOrders();
   const list = rows("order-list", "order", orders.length);
   orders.forEach((order, index) => {
-    const [what, total, codes, number] = list[index].children;
+    const [what, total, refunded, codes, number] = list[index].children;
     write(what, goods(sale, order.lines));
-    write(total, order.status === "refunded" ? texts().refunded : money(order.total, sale));
+    write(total, order.status === "refunded" ? texts().refunded : money(order.total - order.discount, sale));
+    const refunds = refundsOf(order);
+    const amount = refunds.reduce((sum, refund) => sum + refund.amount, 0);
+    const returned = order.lines.map((line) => ({ ...line, quantity: countUnits(refunds, line.item) }));
+    const parts = [goods(sale, returned.filter(({ quantity }) => quantity)), amount && money(amount, sale)];
+    show(refunded, refunds.length);
+    write(refunded, texts().refundOf(parts.filter(Boolean).join(" · ")));
     renderCodes(sale, order.lines, codes);
     write(number, texts().orderNumber(order.id));
   });
