@@ -1,9 +1,14 @@
 """A reader at `/verify`."""
 
+from accessibility import assert_accessible
 from consoles import button
 from playwright.sync_api import expect
 
 PASSED, PARTLY, FAILED, UNCHECKED = "Every check passed", "Only partly proved", "A check failed", "Nothing was checked"
+
+
+# Each kind of report is checked by axe-core once.
+checked_reports = set()
 
 
 def choose(page, label, content):
@@ -20,6 +25,9 @@ def expect_verdict(page, headline, receipt=None, **sections):
     for section, text in sections.items():
         expect(page.locator(f"#{section}")).to_be_visible()
         expect(page.locator(f"#{section}")).to_contain_text(text)
+    if (kind := (headline, *sorted(sections))) not in checked_reports:
+        checked_reports.add(kind)
+        assert_accessible(page)
 
 
 def saved(page, name, folder):
