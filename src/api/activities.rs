@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::domain::queue::Stage;
-use crate::domain::{CodeSource, Metadata, Phase, PublicStatus, Shortage, State, Terms, Text, Time};
+use crate::domain::{CodeSource, Item, ItemId, Metadata, Phase, PublicStatus, Shortage, State, Terms, Text, Time};
 
 pub const HALTED: &str = "the database may have lost events that were acknowledged; an admin must resume with `halt`, the `halt.seq` of the status";
 
@@ -58,6 +58,10 @@ pub struct ActivityStatus<'a> {
     /// The phase that the sale is in. Null outside all phases.
     pub phase: Option<PhaseStatus<'a>>,
     pub next_phase: Option<PhaseStatus<'a>>,
+    /// The items to which a later phase adds units, or may add imported codes. Left out if there are none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub restocked_later: Vec<ItemId>,
     /// For a caller with a key only.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<BTreeMap<String, String>>)]
@@ -227,6 +231,7 @@ impl<'a> ActivityStatus<'a> {
             quotas: quotas.collect(),
             phase: terms.phase_at(at).filter(|_| !is_over).map(Into::into),
             next_phase: terms.phases_after(at).next().filter(|_| !is_over).map(Into::into),
+            restocked_later: if is_over { Vec::new() } else { restocked_after(terms, at) },
             metadata: private(&terms.metadata),
         }
     }
@@ -235,6 +240,14 @@ impl<'a> ActivityStatus<'a> {
 /// The name for what a buyer of one unit of the item at this position would find.
 pub fn item_availability(snapshot: &PublicStatus, item: usize) -> &'static str {
     if snapshot.rules.terms.items[item].on_sale { availability(snapshot.shortage(item)) } else { "off_sale" }
+}
+
+fn restocked_after(terms: &Terms, at: Time) -> Vec<ItemId> {
+    let is_restocked = |(id, item): &(&ItemId, &Item)| {
+        let adds_units = |phase: &Phase| phase.add_stock.get(*id).is_some_and(|&units| units > 0);
+        terms.phases_after(at).any(|phase| item.codes == Some(CodeSource::Imported) || adds_units(phase))
+    };
+    terms.items.iter().filter(is_restocked).map(|(id, _)| id.clone()).collect()
 }
 
 pub fn availability(shortage: Option<Shortage>) -> &'static str {

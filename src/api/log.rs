@@ -56,7 +56,7 @@ pub struct BuyerTimeline<'a, E = Event> {
 }
 
 /// Why a buyer got nothing, or what they got.
-#[derive(Deserialize, Serialize, ToSchema)]
+#[derive(Clone, Deserialize, Serialize, ToSchema)]
 pub struct Explanation {
     /// The error code that they would have got, or one of `held`, `bought`, `expired`, `paid_late`, `released`, `refunded`,
     /// `in_line`, `not_drawn`, `not_drawn_yet`, `entry_withdrawn`, `not_entered` and `no_attempt`.

@@ -68,7 +68,7 @@ struct Figures {
     /// Those of them who have never had a hold.
     lost: i64,
     calls: i64,
-    /// The number of calls for each problem code, and for `reserved`, `entered` and `repeated` (a retry).
+    /// The number of calls for each problem code, and for `reserved`, `entered`, `changed` and `repeated` (a retry).
     #[sqlx(json)]
     #[schema(value_type = BTreeMap<String, u64>)]
     outcomes: Outcomes,

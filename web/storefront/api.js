@@ -11,6 +11,7 @@
  * @typedef {{id: string, title: string, state: SaleState, opens_at: string, closes_at: string | null, currency: string,
  *   currency_decimals?: number, limit_per_buyer: number | null, max_per_order?: number, checkout: "hold" | "instant",
  *   admission: "race" | "draw", challenge: boolean, phase: Phase | null, next_phase: Phase | null,
+ *   restocked_later?: string[],
  *   line?: {reached: Record<string, number>, queued?: string[], drawn?: boolean,
  *   beacon?: "quicknet" | "other" | "none"}, seq?: number, items: Item[],
  *   quotas?: {items: string[], available?: number, held?: number}[]}} Sale

@@ -27,8 +27,7 @@ export const itemOf = (sale, id) => sale.items.find((item) => item.id === id);
 export function whyOutOfReach(sale, { item: id, quantity }) {
   const item = itemOf(sale, id);
   if (!item || item.availability === "off_sale") return "offSale";
-  // The status does not say whether the next phase brings stock.
-  if (sale.next_phase) return "";
+  if (sale.restocked_later?.includes(id)) return "";
   if (item.availability === "sold_out") return "soldOut";
   const pools = [item, ...(sale.quotas ?? []).filter(({ items }) => items.includes(id))];
   return pools.some(({ available = Infinity, held = 0 }) => available + held < quantity) ? "tooFew" : "";

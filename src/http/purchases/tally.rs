@@ -9,7 +9,7 @@ use prometheus_client::metrics::counter::Counter;
 use crate::cluster::traffic::Traffic;
 use crate::db::clock::time_at;
 use crate::demand::Answered;
-use crate::domain::ActivityId;
+use crate::domain::{ActivityId, BuyerId, RequestedLine};
 use crate::http::problem::{OK, REFUSALS};
 use crate::http::reply::Rendered;
 use crate::http::{App, Code, Problem};
@@ -81,14 +81,19 @@ impl<'a> Tally<'a> {
     }
 
     pub fn count_demand(&self, outcome: &'static str) {
+        let asked = self.purchase.map(|purchase| (&purchase.buyer, &purchase.lines[..]));
+        self.count_asking(outcome, outcome == RESERVED_OUTCOME, asked);
+    }
+
+    /// A buyer who changes their hold asks for its new items, as a buyer who reserves them does.
+    pub fn count_change(&self, refusal: Option<&Problem>, asked: Option<(&BuyerId, &[RequestedLine])>) {
+        self.count_asking(refusal.map_or("changed", |problem| problem.code().into()), refusal.is_none(), asked);
+    }
+
+    fn count_asking(&self, outcome: &'static str, is_hold: bool, asked: Option<(&BuyerId, &[RequestedLine])>) {
         let Some(activity) = self.activity else { return };
         let stopped = self.stopped.unwrap_or_else(Instant::now);
-        let answered = Answered {
-            second: time_at(stopped).unix_seconds(),
-            outcome,
-            took: stopped - self.started,
-            is_hold: outcome == RESERVED_OUTCOME,
-        };
-        self.traffic.count(activity, answered, self.purchase.map(|purchase| (&purchase.buyer, &purchase.lines[..])));
+        let second = time_at(stopped).unix_seconds();
+        self.traffic.count(activity, Answered { second, outcome, took: stopped - self.started, is_hold }, asked);
     }
 }

@@ -44,7 +44,7 @@ struct Traffic {
 #[derive(Serialize, ToSchema)]
 struct TrafficSecond {
     at: Time,
-    /// The number of calls for each problem code, and for `reserved`, `entered` and `repeated` (a retry).
+    /// The number of calls for each problem code, and for `reserved`, `entered`, `changed` and `repeated` (a retry).
     outcomes: BTreeMap<String, u64>,
     /// The median latency inside the node that decided the call. Latencies are rounded up by at most 9%.
     p50_ms: f64,

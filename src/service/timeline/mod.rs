@@ -171,9 +171,10 @@ impl History {
             return Err(Failure::Refused(Invalid::new("item", format!("this activity has no item {item}")).into()));
         }
         obstacles.judge(&end.snapshot, watch.last.as_ref().map_or(end.at, |last| last.at), Time(i64::MAX));
-        let answer = story.explain(&end.snapshot, asked_at);
-        let answer =
-            answer.unwrap_or_else(|| if asked.is_some() { obstacles.explain() } else { obstacles.explain_present() });
+        let answer = story.explain(&end.snapshot, asked_at).unwrap_or_else(|| match asked {
+            Some(_) => obstacles.explain(story.at_any_time()),
+            None => obstacles.explain_present(),
+        });
         watch.wait_until(asked_at.max(at));
         let moment = Moment { at, snapshot: watch.then.unwrap_or(end.snapshot) };
         Ok(Timeline { moment, records, more_records, changes: watch.changes, answer })

@@ -14,6 +14,8 @@ pub struct Obstacles<'a> {
     last: Option<(Time, Option<Refusal>)>,
     had_a_chance: bool,
     tiers: Option<Vec<Text>>,
+    /// A refused request leaves no hash of its identities, so these limits cannot be judged.
+    limited_identities: Vec<Text>,
     has_queue: bool,
     is_draw: bool,
 }
@@ -29,6 +31,7 @@ impl<'a> Obstacles<'a> {
             last: None,
             had_a_chance: false,
             tiers: None,
+            limited_identities: Vec::new(),
             has_queue: false,
             is_draw: false,
         }
@@ -52,6 +55,7 @@ impl<'a> Obstacles<'a> {
             let refusal = self.inquiry.refusal(status, &self.taken, at);
             self.had_a_chance |= refusal.is_none();
             self.tiers = admitted_tiers(status, at).filter(|_| self.inquiry.tier.is_none());
+            self.limited_identities = status.rules.terms.limit_per_identity.keys().cloned().collect();
             self.has_queue = status.has_queue();
             self.is_draw = status.rules.terms.draw.is_some();
             self.first.get_or_insert_with(|| refusal.clone());
@@ -63,14 +67,29 @@ impl<'a> Obstacles<'a> {
 
     /// For a question with no time, whose period is the present.
     pub fn explain_present(self) -> Explanation {
-        let Some((_, Some(refusal))) = &self.last else { return self.nothing_in_the_way("now") };
-        let (code, cause) = describe(refusal);
+        let item = self.inquiry.item.as_ref().map_or_else(String::new, |item| format!(" for {item}"));
+        let refusal = self.last.as_ref().and_then(|(_, refusal)| refusal.as_ref()).map(describe);
+        let (code, cause) = refusal
+            .map_or(("no_attempt", String::new()), |(code, it)| (code, format!(", and when this was asked {it}")));
         let advice = "Give the time at which they tried, to learn why they got nothing then";
-        answer(code, format!("They have no reservation or entry, and when this was asked {cause}. {advice}."), None)
+        answer(code, format!("They have no reservation or entry{item}{cause}. {advice}."), None)
     }
 
-    pub fn explain(self) -> Explanation {
-        let Some((since, Some(refusal))) = &self.last else { return self.nothing_in_the_way("then") };
+    /// `other` is the fate of a reservation that they made at another time, if they did.
+    pub fn explain(self, other: Option<&Explanation>) -> Explanation {
+        let then = self.obstacle();
+        let Some(other) = other else { return then.unwrap_or_else(|| self.nothing_in_the_way()) };
+        let Some(then) = then else { return other.clone() };
+        Explanation { sentence: format!("{} At another time: {}", then.sentence, other.sentence), ..then }
+    }
+
+    fn obstacle(&self) -> Option<Explanation> {
+        let (since, Some(refusal)) = self.last.as_ref()? else {
+            let (code, cause) = describe(self.first.as_ref()?.as_ref()?);
+            let sentence =
+                format!("When that second began {cause}, so their request most likely came too early in it.");
+            return Some(answer(code, sentence, self.last.as_ref().map(|(since, _)| *since)));
+        };
         let (code, cause) = describe(refusal);
         let sentence = match refusal {
             Refusal::Short { .. } if self.had_a_chance => {
@@ -86,27 +105,24 @@ impl<'a> Obstacles<'a> {
         };
         let no_entry = if self.has_queue && code != "closed" { ", and they did not join the line" } else { "" };
         let no_entry = if matches!(refusal, Refusal::Short { .. }) { no_entry } else { "" };
-        answer(code, format!("{sentence}{no_entry}."), self.had_a_chance.then_some(*since))
+        Some(answer(code, format!("{sentence}{no_entry}."), self.had_a_chance.then_some(*since)))
     }
 
-    fn nothing_in_the_way(&self, when: &str) -> Explanation {
-        if let Some(Some(refusal)) = &self.first {
-            let (code, cause) = describe(refusal);
-            let sentence =
-                format!("When that second began {cause}, so their request most likely came too early in it.");
-            return answer(code, sentence, self.last.as_ref().map(|(since, _)| *since));
-        }
+    fn nothing_in_the_way(&self) -> Explanation {
         if let Some(tiers) = &self.tiers {
             let names = Vec::from_iter(tiers.iter().map(|tier| &**tier)).join(" or ");
-            let sentence = format!("Only the tier {names} could buy {when}, and they most likely did not have it.");
+            let sentence = format!("Only the tier {names} could buy then, and they most likely did not have it.");
             return answer("not_eligible", sentence, None);
         }
         let (code, fact) = match self.is_draw {
             true => ("not_entered", "They have no entry in the draw, although they could have made one"),
             false => ("no_attempt", "They could have had one"),
         };
-        let rest = "so their request never arrived, or was refused for something in it or by a rate limit";
-        answer(code, format!("{fact} {when}, {rest}."), None)
+        let shared =
+            String::from_iter(self.limited_identities.iter().map(|kind| format!("by the limit for each {kind}, ")));
+        let rest =
+            format!("so their request never arrived, or was refused {shared}for something in it or by a rate limit");
+        answer(code, format!("{fact} then, {rest}."), None)
     }
 }
 

@@ -1,22 +1,34 @@
-//! Says what became of a buyer's reservation or entry: the one from the time that was asked about, or else their last.
+//! Says what became of a buyer's reservation or entry: the one from the time that was asked about, or else the one
+//! that came furthest.
 
 use hashbrown::HashSet;
+use indexmap::IndexMap;
 
-use super::answer;
+use super::{MOST_EVENTS, answer};
 use crate::api::log::Explanation;
 use crate::domain::queue::{DropReason, Stage, draw};
-use crate::domain::{EntryId, Event, Hold, Inquiry, ItemId, PublicStatus, RejectionCause, ReservationId, Time};
+use crate::domain::{
+    EntryId, Event, Hold, Inquiry, ItemId, PublicStatus, RejectionCause, ReservationId, Shortage, Time,
+};
 
 pub struct Story<'a> {
     inquiry: &'a Inquiry,
     /// `None` if no time was asked about.
     period: Option<[Time; 2]>,
     entry: Option<Entry>,
-    reservation: Option<ReservationId>,
-    /// What the latest event of that entry or reservation says.
-    ending: Option<Explanation>,
+    /// Set once that entry has been withdrawn.
+    withdrawal: Option<Explanation>,
+    /// The buyer's first reservations, oldest first.
+    orders: IndexMap<ReservationId, Order>,
     /// Everyone's entries that wait for a draw, from which the buyer's rank is worked out.
     undrawn: HashSet<EntryId>,
+}
+
+struct Order {
+    /// Whether it is what the question is about: it was made at that time, or for their entry.
+    is_asked_about: bool,
+    has_the_item: bool,
+    fate: Explanation,
 }
 
 struct Entry {
@@ -25,11 +37,12 @@ struct Entry {
     rank: Option<u32>,
     /// How many entries the draw ranked.
     drawn: Option<usize>,
+    is_served: bool,
 }
 
 impl<'a> Story<'a> {
     pub fn new(inquiry: &'a Inquiry, period: Option<[Time; 2]>) -> Self {
-        Self { inquiry, period, entry: None, reservation: None, ending: None, undrawn: HashSet::new() }
+        Self { inquiry, period, entry: None, withdrawal: None, orders: IndexMap::new(), undrawn: HashSet::new() }
     }
 
     pub fn apply(&mut self, event: &Event, at: Time, status: &PublicStatus) {
@@ -44,11 +57,11 @@ impl<'a> Story<'a> {
             // Nobody gets anything from a draw or a line at the moment of asking, so an entry of any time is the answer.
             Event::Entered(entered) if entered.wants.iter().any(|line| wants(&line.item)) => {
                 let is_later = self.period.is_some_and(|[_, end]| entered.decided_at > end);
-                if !is_later || (self.entry.is_none() && self.reservation.is_none()) {
+                if !is_later || self.entry.is_none() {
                     let items = entered.wants.iter().map(|line| line.item.clone()).collect();
-                    self.entry = Some(Entry { id: entered.id, items, rank: entered.rank, drawn: None });
-                    self.reservation = None;
-                    self.ending = None;
+                    self.entry =
+                        Some(Entry { id: entered.id, items, rank: entered.rank, drawn: None, is_served: false });
+                    self.withdrawal = None;
                 }
             }
             Event::Withdrawn { id, why, .. } if is_the_entry(*id) => {
@@ -56,23 +69,44 @@ impl<'a> Story<'a> {
                     Some(reason) => format!("Their entry was dropped when its turn came, because {}.", dropped(reason)),
                     None => format!("Their entry was withdrawn by {}.", who(&why.by)),
                 };
-                self.ending = Some(answer("entry_withdrawn", sentence, Some(at)));
+                self.withdrawal = Some(answer("entry_withdrawn", sentence, Some(at)));
             }
-            Event::Reserved { hold, turn, decided_at, .. } => {
+            Event::Reserved { hold, turn, decided_at, .. } if self.orders.len() < MOST_EVENTS => {
                 let is_asked_about = match turn {
                     Some(turn) => is_the_entry(turn.entry),
-                    None => (is_then(*decided_at) || is_then(at)) && hold.lines.iter().any(|line| wants(&line.item)),
+                    None => is_then(*decided_at) || is_then(at),
                 };
-                if is_asked_about {
-                    self.reservation = Some(hold.id);
-                    self.ending = fate(event, hold, at);
+                let has_the_item = hold.lines.iter().any(|line| wants(&line.item));
+                let order = fate(event, hold, at).map(|fate| (hold.id, Order { is_asked_about, has_the_item, fate }));
+                self.orders.extend(order);
+                if let Some(entry) = self.entry.as_mut().filter(|_| turn.is_some() && is_asked_about) {
+                    entry.is_served = true;
                 }
             }
             _ => {
-                let hold = event.hold().filter(|hold| Some(hold.id) == self.reservation);
-                self.ending = hold.and_then(|hold| fate(event, hold, at)).or(self.ending.take());
+                let Some((hold, order)) = event.hold().and_then(|it| Some((it, self.orders.get_mut(&it.id)?))) else {
+                    return;
+                };
+                if let Event::Changed { decided_at, .. } = event {
+                    order.has_the_item = hold.lines.iter().any(|line| wants(&line.item));
+                    order.is_asked_about |= is_then(*decided_at);
+                }
+                if let Some(fate) = fate(event, hold, at) {
+                    order.fate = fate;
+                }
             }
         }
+    }
+
+    /// The fate of the reservation with the item that came furthest, and of those the last.
+    fn best(&self, is_wanted: impl Fn(&Order) -> bool) -> Option<&Explanation> {
+        let orders = self.orders.values().filter(|order| order.has_the_item && is_wanted(order));
+        orders.map(|order| &order.fate).max_by_key(|fate| ["held", "bought"].iter().position(|code| *code == fate.code))
+    }
+
+    /// What became of a reservation that they made at any time. A buyer's own idea of the time is seldom exact.
+    pub fn at_any_time(&self) -> Option<&Explanation> {
+        self.best(|_| true)
     }
 
     fn follow_draw(&mut self, event: &Event, status: &PublicStatus) {
@@ -93,11 +127,14 @@ impl<'a> Story<'a> {
     }
 
     /// `None` if the buyer has no reservation or entry that the question is about. `status` is the latest.
-    pub fn explain(self, status: &PublicStatus, now: Time) -> Option<Explanation> {
-        if self.ending.is_some() {
-            return self.ending;
+    pub fn explain(&self, status: &PublicStatus, now: Time) -> Option<Explanation> {
+        let order = self.best(|order| order.is_asked_about);
+        let is_settled = |fate: &&Explanation| ["held", "bought"].contains(&&*fate.code);
+        let is_served = self.entry.as_ref().is_none_or(|entry| entry.is_served);
+        if let Some(known) = order.filter(|fate| is_served || is_settled(fate)).or(self.withdrawal.as_ref()) {
+            return Some(known.clone());
         }
-        let Entry { items, rank, drawn, .. } = self.entry?;
+        let &Entry { ref items, rank, drawn, .. } = self.entry.as_ref().filter(|entry| !entry.is_served)?;
         let is_closed = status.rules.is_closed(now);
         let Some(rank) = rank else {
             let rest = if is_closed { "the sale closed before it was made" } else { "it has not been made yet" };
@@ -114,7 +151,14 @@ impl<'a> Story<'a> {
             _ if reached < rank => format!("the units of what they wanted went to ranks up to {reached}"),
             _ => "there were never enough units free for all that they asked for".to_owned(),
         };
-        let rest = if is_closed { "; the sale has closed" } else { "; they are still waiting" };
+        let terms = &status.rules.terms;
+        let is_sold_out =
+            |item| terms.items.get_index_of(item).and_then(|it| status.shortage(it)) == Some(Shortage::SoldOut);
+        let rest = match is_closed {
+            _ if items.iter().any(is_sold_out) => "; it has sold out",
+            true => "; the sale has closed",
+            false => "; they are still waiting",
+        };
         Some(answer(code, format!("{place}, and {progress}{rest}."), None))
     }
 }

@@ -58,6 +58,8 @@ async fn limits_tiers_blocks_and_ended_holds_are_each_named() {
 
     says(&why(&sale, "buyer=ann").await, "bought", &hold.id);
     says(&why(&sale, &format!("buyer=ann&{at}")).await, "limit_reached", "limit of 1");
+    let created = sale.events().await[0]["at"].as_str().unwrap().to_owned();
+    says(&why(&sale, &format!("buyer=ann&at={created}")).await, "bought", &hold.id);
     says(&why(&sale, "buyer=bob").await, "released", "by the buyer (wrong size)");
     says(&why(&sale, &format!("buyer=cy&{at}")).await, "blocked", "an admin had blocked them");
     says(&why(&sale, &format!("buyer=dee&{at}")).await, "not_eligible", "tier member");
@@ -95,4 +97,21 @@ async fn a_loser_of_a_draw_or_a_line_is_told_their_rank_and_how_far_the_units_we
     says(&why(&line, "buyer=bob").await, "entry_withdrawn", "blocked them");
     says(&why(&line, "buyer=dee").await, "in_line", "rank 3, and the units of what they wanted went to ranks up to 2");
     says(&why(&line, &format!("buyer=eve&{}", now(&line).await)).await, "all_held", "did not join the line");
+}
+
+#[tokio::test]
+async fn a_change_of_item_counts_in_the_answer_and_in_the_demand() {
+    let items = json!([{"id": ITEM, "price": 5, "stock": 1}, {"id": "hat", "price": 5, "stock": 9}]);
+    let sale = Sale::with(0, json!({"items": items, "limit_per_buyer": 2})).await;
+    let hold = sale.reserve("ann").lines(&[("hat", 1)]).await.held();
+    sale.change(&hold, &[(ITEM, 1)]).await.ok();
+    sale.confirm(&hold, "pay-1").await.ok();
+    says(&why(&sale, "buyer=ann&item=hat").await, "no_attempt", "no reservation or entry for hat");
+    sale.release(&sale.reserve("ann").lines(&[("hat", 1)]).await.held()).await.ok();
+    sale.reserve("bob").await.refused("sold_out");
+
+    says(&why(&sale, &format!("buyer=ann&item={ITEM}")).await, "bought", &hold.id);
+    says(&why(&sale, "buyer=ann").await, "bought", &hold.id);
+    let demand = sale.node.auditor().get(&sale.path("/demand")).await.ok();
+    assert_eq!([&demand["items"][0]["people"], &demand["items"][0]["lost"]], [2, 1]);
 }

@@ -2,7 +2,7 @@
 // fetches only the last two minutes, by the second.
 
 import { readAddress, remember } from "../parts/address.js";
-import { call } from "../parts/api.js";
+import { LONG_PATIENCE_MS, call } from "../parts/api.js";
 import { chart } from "../parts/chart.js";
 import { box, card, note, update } from "../parts/dom.js";
 import { select } from "../parts/form.js";
@@ -78,8 +78,9 @@ export function trafficPanel({ activity, signal }) {
   /** @type {(since: string | null | undefined, to: number) => Promise<void>} */
   async function fetchHistory(since, to) {
     if (since && toSecond(since) < to) {
+      const query = { from: since, to: new Date(to * 1000).toJSON() };
       /** @type {Traffic} */
-      const past = await call(path, { query: { from: since, to: new Date(to * 1000).toJSON() }, signal });
+      const past = await call(path, { query, signal, patienceMs: LONG_PATIENCE_MS });
       const starts = past.seconds.map((row) => ({ start: toSecond(row.at), row })).filter(({ start }) => start < to);
       history = starts.map(({ start, row }) => ({ start, length: Math.min(past.step_seconds, to - start), row }));
     }

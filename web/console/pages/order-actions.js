@@ -87,10 +87,9 @@ export function askToRefund(view, order, unit) {
   function usualAmount() {
     const lines = chosen();
     if (lines.every(({ quantity }, index) => quantity === left.lines[index].quantity)) return left.money;
-    return Math.min(
-      left.money,
-      lines.reduce((sum, { quantity, price }) => sum + quantity * price, 0),
-    );
+    const value = lines.reduce((sum, { quantity, price }) => sum + quantity * price, 0);
+    // Each unit bears its share of a discount.
+    return Math.min(left.money, order.discount ? Math.round(value * (1 - order.discount / order.total)) : value);
   }
 
   function showUsualAmount() {

@@ -48,7 +48,8 @@ export async function showReport(view) {
   const items = table([["Item", "wide"], ...figures]);
 
   async function load() {
-    const [report, demand] = await Promise.all([readReport(view), call(`activities/${activity}/demand`, { signal })]);
+    const demanded = call(`activities/${activity}/demand`, { signal, patienceMs: LONG_PATIENCE_MS });
+    const [report, demand] = await Promise.all([readReport(view), demanded]);
     tiles.replaceChildren(...headline(report, demand, status));
     funnel.replaceChildren(funnelChart(report), note(SKETCH));
     wanted.replaceChildren(...demandChart(demand));

@@ -1,6 +1,6 @@
 // The webhooks, each with what it is owed and what has failed. An auditor may read them, and an admin may change them.
 
-import { call, changeCaller } from "../parts/api.js";
+import { LONG_PATIENCE_MS, call, changeCaller } from "../parts/api.js";
 import { ask } from "../parts/dialog.js";
 import { activityLink, badge, box, el, facts, heading, rowButton, update } from "../parts/dom.js";
 import { field, input } from "../parts/form.js";
@@ -31,7 +31,7 @@ export async function showWebhooks(view) {
 
   async function load() {
     /** @type {{webhooks: Webhook[]}} */
-    const { webhooks } = await call("webhooks", { signal });
+    const { webhooks } = await call("webhooks", { signal, patienceMs: LONG_PATIENCE_MS });
     for (const [id, { node }] of cards) {
       if (webhooks.some((webhook) => webhook.id === id)) continue;
       if (node.matches(":focus-within")) h1.focus();

@@ -13,9 +13,10 @@ use super::body::{ReservationBody, respond};
 use super::reserve::{NewLine, requested_lines};
 use crate::admission::limits::Attempt;
 use crate::admission::permits::Lane;
-use crate::domain::{Command, SwapRequest, Target, Text};
+use crate::domain::{Answer, Command, SwapRequest, Target, Text};
 use crate::http::auth::choose_attributes;
 use crate::http::extract::idempotency_key;
+use crate::http::purchases::Tally;
 use crate::http::server::client_address::client_address;
 use crate::http::{BUYER_BODY, Body, Caller, Handled, Ids, Role, State};
 use crate::service::attributes::BuyerAttributes;
@@ -51,8 +52,10 @@ pub async fn change_reservation(
     let HoldChange { lines, tier } = app.server.json(body, BUYER_BODY).await?;
     let attributes = choose_attributes(caller.claimed, BuyerAttributes { tier, ..BuyerAttributes::default() })?;
     let wants = requested_lines(lines)?;
-    let request = SwapRequest { wants, key: idempotency_key(&headers)?, by: caller.name, tier: attributes.tier };
+    let request =
+        SwapRequest { wants: wants.clone(), key: idempotency_key(&headers)?, by: caller.name, tier: attributes.tier };
     let activity = ids.activity()?;
+    let tally = Tally::start(&app, Some(activity));
     let handle = app.node.ownership.activity_for_crowd(activity).await?;
     if let Some(buyer) = &caller.buyer {
         // The address of a forwarded request is a node's.
@@ -64,6 +67,11 @@ pub async fn change_reservation(
     }
     let id = ids.reservation()?;
     let permit = app.server.permits.take_for_purchases(Lane::Reserving, 1).await?;
-    let change = Command::Change { target: Target { id, buyer: caller.buyer }, request: Box::new(request) };
-    respond(&handle, handle.call(id.shard(), change, permit).await?)
+    let change = Command::Change { target: Target { id, buyer: caller.buyer.clone() }, request: Box::new(request) };
+    let reply = handle.call(id.shard(), change, permit).await?;
+    let buyer =
+        if let Ok(Answer::Reservation(order)) = &reply.0 { Some(order.hold.buyer.clone()) } else { caller.buyer };
+    let response = respond(&handle, reply);
+    tally.count_change(response.as_ref().err(), buyer.as_ref().map(|buyer| (buyer, &wants[..])));
+    response
 }
