@@ -1161,6 +1161,8 @@ export interface components {
             quotas?: components["schemas"]["QuotaStatus"][];
             phase?: components["schemas"]["PhaseStatus"] | null;
             next_phase?: components["schemas"]["PhaseStatus"] | null;
+            /** @description The items to which a later phase adds units, or may add imported codes. Left out if there are none. */
+            restocked_later?: components["schemas"]["ItemId"][];
             /** @description For a caller with a key only. */
             metadata?: {
                 [key: string]: string;
@@ -1309,7 +1311,7 @@ export interface components {
             lost: number;
             /** Format: int64 */
             calls: number;
-            /** @description The number of calls for each problem code, and for `reserved`, `entered` and `repeated` (a retry). */
+            /** @description The number of calls for each problem code, and for `reserved`, `entered`, `changed` and `repeated` (a retry). */
             outcomes: {
                 [key: string]: number;
             };
@@ -2197,7 +2199,7 @@ export interface components {
         };
         TrafficSecond: {
             at: components["schemas"]["Time"];
-            /** @description The number of calls for each problem code, and for `reserved`, `entered` and `repeated` (a retry). */
+            /** @description The number of calls for each problem code, and for `reserved`, `entered`, `changed` and `repeated` (a retry). */
             outcomes: {
                 [key: string]: number;
             };
