@@ -97,7 +97,9 @@ fn the_pages_count_minor_units_as_iso_4217_does() {
     let letters = || 'A'..='Z';
     let codes = letters().flat_map(|a| letters().flat_map(move |b| letters().map(move |c| format!("{a}{b}{c}"))));
     let standard: Vec<_> = codes.filter_map(|code| Some((Currency::from_code(&code)?.exponent()?, code))).collect();
-    for script in [include_str!("../../../web/console/parts/money.js"), include_str!("../../../web/storefront/language.js")] {
+    for script in
+        [include_str!("../../../web/console/parts/money.js"), include_str!("../../../web/storefront/language.js")]
+    {
         let table = script.split("DECIMALS = {").nth(1).unwrap().split('}').next().unwrap();
         let decimals_of = |code: &str| table.split(',').find(|row| row.contains(code))?.trim()[..1].parse().ok();
         for (decimals, code) in &standard {
