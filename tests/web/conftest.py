@@ -29,8 +29,15 @@ def node(binary):
         yield node
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def demo(binary):
+    with kept_demo(binary) as demo:
+        yield demo
+
+
+@pytest.fixture
+def own_demo(binary):
+    """For a test that ends it."""
     with kept_demo(binary) as demo:
         yield demo
 

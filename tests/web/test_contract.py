@@ -30,6 +30,7 @@ def things_to_find(node, receiver):
     node.ok(f"/v1/activities/drop/reservations/{coupon}/confirm", {"payment_ref": "third"})
     return {
         "activity": "drop",
+        "buyer": "ann",
         "item": "coupon",
         "code": "SPRING-1",
         "reservation": held,

@@ -371,7 +371,8 @@ def test_the_policy_is_strict(demo):
     }
 
 
-def test_ctrl_c_ends_the_demo_and_leaves_nothing(demo, new_page):
+def test_ctrl_c_ends_the_demo_and_leaves_nothing(own_demo, new_page):
+    demo = own_demo
     (pid_file,) = demo.folder.glob("*/postgres/postmaster.pid")
     postgres = int(pid_file.read_text().split()[0])
     page = demo.sale().visit(new_page())

@@ -72,7 +72,8 @@ async fn limits_tiers_blocks_and_ended_holds_are_each_named() {
 async fn a_loser_of_a_draw_or_a_line_is_told_their_rank_and_how_far_the_units_went() {
     let sale = entered(2, 5, json!({})).await;
     says(&why(&sale, "buyer=0").await, "not_drawn_yet", "not been made");
-    says(&why(&sale, "buyer=absent").await, "not_entered", "no entry");
+    says(&why(&sale, "buyer=absent").await, "not_entered", "no reservation or entry");
+    says(&why(&sale, &format!("buyer=absent&{}", now(&sale).await)).await, "not_entered", "no entry in the draw");
     open(&sale).await;
     sale.until_counts(ITEM, [0, 2, 0]).await;
     for buyer in ["0", "1", "2", "3", "4"] {
