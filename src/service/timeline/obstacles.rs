@@ -70,7 +70,9 @@ impl<'a> Obstacles<'a> {
         let item = self.inquiry.item.as_ref().map_or_else(String::new, |item| format!(" for {item}"));
         let refusal = self.last.as_ref().and_then(|(_, refusal)| refusal.as_ref()).map(describe);
         let (code, cause) = refusal
-            .map_or(("no_attempt", String::new()), |(code, it)| (code, format!(", and when this was asked {it}")));
+            .map_or((if self.is_draw { "not_entered" } else { "no_attempt" }, String::new()), |(code, it)| {
+                (code, format!(", and when this was asked {it}"))
+            });
         let advice = "Give the time at which they tried, to learn why they got nothing then";
         answer(code, format!("They have no reservation or entry{item}{cause}. {advice}."), None)
     }
